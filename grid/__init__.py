@@ -1,0 +1,1 @@
+"""The experiment grid: spaces, scheduling, tracking and reports."""

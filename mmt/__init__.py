@@ -1,0 +1,1 @@
+"""Multimodal machine translation: data, models, training and evaluation."""

@@ -1,0 +1,3 @@
+from mmt.cli import main
+
+main()

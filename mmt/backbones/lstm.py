@@ -1,0 +1,124 @@
+"""P2's system: a bidirectional LSTM encoder and an attentive decoder with input feeding."""
+
+from typing import Annotated, Any, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from mmt.backbones.base import Backbone, Memory, State
+from mmt.config import Options, Share
+from mmt.gate import Gate
+from mmt.speed.dropout import Dropout
+from mmt.speed.output_loss import OutputLayer
+
+RECIPE = {
+    "merges": 0,
+    "label_smoothing": 0,
+    "learning_rate": 1e-3,
+    "schedule": "plateau",
+    "adam_beta2": 0.999,
+    "clip_norm": 5,
+    "batch_tokens": None,
+    "batch_sentences": 64,
+    "batches_per_update": 1,
+    "max_updates": None,
+    "patience": None,
+    "average_last": 1,
+    "validate_bleu": True,
+    "beam": 1,
+}
+
+
+class LstmOptions(Options):
+    width: Annotated[int, Field(gt=0, multiple_of=2)] = 256
+    dropout: Share = 0
+
+
+def initialize(module: nn.Module) -> None:
+    for parameter in module.parameters():
+        nn.init.uniform_(parameter, -0.1, 0.1)
+
+
+def reverse(states: Tensor, mask: Tensor) -> Tensor:
+    """Each sentence backwards, with its padding still at the end."""
+    positions = torch.arange(mask.size(1), device=mask.device)
+    mirrored = (mask.sum(1, keepdim=True) - 1 - positions).where(mask, positions)
+    return states.gather(1, mirrored[..., None].expand_as(states))
+
+
+class Lstm(Backbone):
+    options = LstmOptions
+    joint_vocabulary = False
+    recipes: ClassVar = {"mle": RECIPE | {"max_epochs": 40}, "a2c": RECIPE | {"max_epochs": 20}}
+
+    def __init__(
+        self, options: LstmOptions, source_words: int, target_words: int, critic: bool
+    ) -> None:
+        super().__init__(options, source_words, target_words, critic)
+        self.width = width = options.width
+        self.source_embedding = nn.Embedding(source_words, width)
+        self.forwards = nn.LSTM(width, width // 2, batch_first=True)
+        self.backwards = nn.LSTM(width, width // 2, batch_first=True)
+        self.target_embedding = nn.Embedding(target_words, width)
+        self.cell = nn.LSTMCell(2 * width, width)
+        self.keys = nn.ModuleList([nn.Linear(width, width, bias=False)])  # one for each memory
+        self.combine = nn.Linear(2 * width, width, bias=False)
+        self.output: Any = None if critic else nn.Linear(width, target_words)
+        self.gate: Gate | None = None
+        self.serial = False
+        self.dropout = Dropout(options.dropout)
+        initialize(self)
+
+    def add_image_attention(self, serial: bool) -> None:
+        self.keys.append(nn.Linear(self.width, self.width, bias=False))
+        initialize(self.keys[1])
+        self.gate, self.serial = Gate(self.width, convex=True), serial
+
+    def embed(self, source: Tensor) -> Tensor:
+        return self.source_embedding(source)
+
+    def encode(self, words: Memory) -> Memory:
+        states, mask = self.dropout(words.states), words.mask
+        backwards = reverse(self.backwards(reverse(states, mask))[0], mask)
+        return Memory(torch.cat([self.forwards(states)[0], backwards], dim=2), mask)
+
+    def start(self, memories: list[Memory]) -> State:
+        fixed = {}
+        for m, (keys, memory) in enumerate(zip(self.keys, memories, strict=True)):
+            fixed |= {f"keys {m}": keys(memory.states), f"values {m}": memory.states}
+            fixed[f"padding {m}"] = ~memory.mask[:, None]
+        # The decoder starts from where each direction of the encoder ended, after fusion.
+        forwards, backwards = memories[0].states.chunk(2, dim=2)
+        summary = torch.cat([reverse(forwards, memories[0].mask)[:, 0], backwards[:, 0]], dim=1)
+        return State(fixed, {"hidden": summary, "cell": summary, "fed": torch.zeros_like(summary)})
+
+    def _context(self, query: Tensor, state: State, m: int) -> Tensor:
+        keys, values = state.fixed[f"keys {m}"], state.fixed[f"values {m}"]
+        scores = query.view(len(keys), -1, self.width) @ keys.mT  # (B, beam, S)
+        weights = scores.masked_fill(state.fixed[f"padding {m}"], -torch.inf).softmax(-1)
+        return (weights @ values).view_as(query)
+
+    def _advance(self, words: Tensor, state: State) -> tuple[Tensor, State]:
+        running = state.running
+        joined = torch.cat([words, running["fed"]], dim=1)
+        hidden, cell = self.cell(joined, (running["hidden"], running["cell"]))
+        context = self._context(hidden, state, 0)
+        if self.gate is not None:
+            image = self._context(hidden + context if self.serial else hidden, state, 1)
+            context = self.gate(context[:, None], image[:, None])[:, 0]
+        fed = self.dropout(self.combine(torch.cat([context, hidden], dim=1)).tanh())
+        return fed, State(state.fixed, {"hidden": hidden, "cell": cell, "fed": fed})
+
+    def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        return self._advance(self.dropout(self.target_embedding(tokens)), state)
+
+    def decode(self, prefix: Tensor, memories: list[Memory]) -> Tensor:
+        state, outputs = self.start(memories), []
+        for words in self.dropout(self.target_embedding(prefix)).unbind(1):
+            output, state = self._advance(words, state)
+            outputs.append(output)
+        return torch.stack(outputs, dim=1)
+
+    def output_layer(self) -> OutputLayer:
+        return OutputLayer(self.output.weight, self.output.bias)

@@ -1,0 +1,227 @@
+"""P1's Transformer: post-norm, with one matrix for both embeddings and the output."""
+
+import math
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import torch
+from pydantic import model_validator
+from torch import Tensor, nn
+
+from mmt.backbones.base import Backbone, Memory, State
+from mmt.config import AnyCase, Options, Positive, Share
+from mmt.data.vocabulary import PAD
+from mmt.gate import Gate
+from mmt.speed.attention import attend, padding_bias
+from mmt.speed.dropout import Dropout
+from mmt.speed.output_loss import OutputLayer
+
+SIZES = {
+    "tiny": {"layers": 4, "width": 128, "feed_forward": 256, "heads": 4},
+    "small": {"layers": 6, "width": 512, "feed_forward": 1024, "heads": 4},
+    "base": {"layers": 6, "width": 512, "feed_forward": 2048, "heads": 8},
+}
+FIRST_POSITION = 2  # as in fairseq
+
+
+class TransformerOptions(Options):
+    size: Annotated[Literal["tiny", "small", "base"], AnyCase] = "tiny"
+    layers: Positive
+    width: Positive
+    feed_forward: Positive
+    heads: Positive
+    dropout: Share = 0.3
+
+    @model_validator(mode="before")
+    @classmethod
+    def fill_from_size(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return SIZES.get(str(given.get("size")).strip().lower(), SIZES["tiny"]) | given
+
+    @model_validator(mode="after")
+    def check_width(self) -> Self:
+        if self.width % self.heads or self.width % 2:
+            raise ValueError(f"width {self.width} must be even and divide into {self.heads} heads")
+        return self
+
+
+def sinusoids(start: int, length: int, like: Tensor) -> Tensor:
+    half = like.size(-1) // 2
+    frequencies = torch.logspace(0, -4, half, device=like.device)
+    positions = torch.arange(length, device=like.device) + (start + FIRST_POSITION)
+    angles = positions[:, None] * frequencies
+    return torch.cat([angles.sin(), angles.cos()], dim=1).to(like.dtype)
+
+
+class Projection(nn.Linear):
+    """Any of Q, K and V as one product: (B, length, D) to `parts` x (B, H, length, D / H)."""
+
+    def __init__(self, options: TransformerOptions, parts: int) -> None:
+        super().__init__(options.width, parts * options.width)
+        self.layout = (parts, options.heads, -1)
+        for part in self.weight.data.chunk(parts):
+            nn.init.xavier_uniform_(part, gain=1 / math.sqrt(2))
+
+    def heads(self, states: Tensor) -> list[Tensor]:
+        return [part.transpose(1, 2) for part in self(states).unflatten(2, self.layout).unbind(2)]
+
+
+def attention_output(width: int) -> nn.Linear:
+    linear = nn.Linear(width, width)
+    nn.init.xavier_uniform_(linear.weight)
+    nn.init.zeros_(linear.bias)
+    return linear
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, options: TransformerOptions) -> None:
+        super().__init__()
+        self.projection = Projection(options, parts=3)
+        self.output = attention_output(options.width)
+
+    def forward(self, states: Tensor, bias: Tensor | None) -> Tensor:
+        """With no padding bias, the attention is causal."""
+        queries, keys, values = self.projection.heads(states)
+        attended = attend(queries, keys, values, bias, causal=bias is None)
+        return self.output(attended.transpose(1, 2).flatten(2))
+
+    def step(self, states: Tensor, past: Tensor | None) -> tuple[Tensor, Tensor]:
+        queries, *new = self.projection.heads(states)
+        seen = torch.stack(new, dim=1)  # (B, 2, H, T, D / H)
+        if past is not None:
+            seen = torch.cat([past, seen], dim=3)
+        return self.output(attend(queries, seen[:, 0], seen[:, 1]).reshape(states.shape)), seen
+
+
+class CrossAttention(nn.Module):
+    def __init__(self, options: TransformerOptions) -> None:
+        super().__init__()
+        self.query = Projection(options, parts=1)
+        self.key_value = Projection(options, parts=2)
+        self.output = attention_output(options.width)
+
+    def forward(self, states: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        # A sentence's whole beam reads one copy of its memory, as if it were several positions.
+        (queries,) = self.query.heads(states.view(len(keys), -1, states.size(-1)))
+        attended = attend(queries, keys, values, bias)
+        return self.output(attended.transpose(1, 2).reshape(states.shape))
+
+
+class AddAndNorm(nn.Module):
+    def __init__(self, options: TransformerOptions) -> None:
+        super().__init__()
+        self.dropout = Dropout(options.dropout)
+        self.norm = nn.LayerNorm(options.width)
+
+    def forward(self, states: Tensor, change: Tensor) -> Tensor:
+        return self.norm(self.dropout(change, states))
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, options: TransformerOptions) -> None:
+        super().__init__()
+        self.attention = SelfAttention(options)
+        self.after_attention = AddAndNorm(options)
+        self.expand = nn.Linear(options.width, options.feed_forward)
+        self.contract = nn.Linear(options.feed_forward, options.width)
+        self.after_feed_forward = AddAndNorm(options)
+
+    def feed_forward(self, states: Tensor) -> Tensor:
+        return self.after_feed_forward(states, self.contract(self.expand(states).relu()))
+
+    def forward(self, states: Tensor, bias: Tensor) -> Tensor:
+        return self.feed_forward(self.after_attention(states, self.attention(states, bias)))
+
+
+class DecoderLayer(EncoderLayer):
+    def __init__(self, options: TransformerOptions) -> None:
+        super().__init__(options)
+        self.readers = nn.ModuleList([CrossAttention(options)])  # one for each memory
+        self.after_readers = nn.ModuleList([AddAndNorm(options)])
+        self.gate: Gate | None = None
+
+    def read(self, states: Tensor, memories: list[list[Tensor]]) -> Tensor:
+        """The sublayers after self-attention. Each memory is its keys, values and bias."""
+        if self.gate is None:
+            for reader, add, memory in zip(self.readers, self.after_readers, memories, strict=True):
+                states = add(states, reader(states, *memory))
+        else:
+            add = self.after_readers[0]
+            assert isinstance(add, AddAndNorm)
+            pairs = zip(self.readers, memories, strict=True)
+            text, image = (add.dropout(reader(states, *memory)) for reader, memory in pairs)
+            states = add.norm(states + self.gate(text, image))
+        return self.feed_forward(states)
+
+
+class Transformer(Backbone):
+    options = TransformerOptions
+    joint_vocabulary = True
+    recipes: ClassVar = {"mle": {}, "a2c": {"joint_epochs": 5, "joint_rate": 1e-5}}
+
+    def __init__(
+        self, options: TransformerOptions, source_words: int, target_words: int, critic: bool
+    ) -> None:
+        super().__init__(options, source_words, target_words, critic)
+        self.width, self._options = options.width, options
+        self.embedding = nn.Embedding(target_words, options.width)
+        nn.init.normal_(self.embedding.weight, std=options.width**-0.5)
+        nn.init.zeros_(self.embedding.weight[PAD])
+        self.dropout = Dropout(options.dropout)
+        self.encoder = nn.ModuleList(EncoderLayer(options) for _ in range(options.layers))
+        self.decoder: Any = nn.ModuleList(DecoderLayer(options) for _ in range(options.layers))
+
+    def add_image_attention(self, serial: bool) -> None:
+        for layer in self.decoder:
+            layer.readers.append(CrossAttention(self._options))
+            if serial:
+                layer.after_readers.append(AddAndNorm(self._options))
+            else:
+                layer.gate = Gate(self.width, convex=True)
+
+    def embed(self, source: Tensor) -> Tensor:
+        return self.embedding(source) * math.sqrt(self.width)
+
+    def _placed(self, words: Tensor, start: int = 0) -> Tensor:
+        return self.dropout(words + sinusoids(start, words.size(1), words))
+
+    def encode(self, words: Memory) -> Memory:
+        states = self._placed(words.states)
+        bias = padding_bias(words.mask, states.dtype)
+        for layer in self.encoder:
+            states = layer(states, bias)
+        return Memory(states, words.mask)
+
+    def start(self, memories: list[Memory]) -> State:
+        fixed = {}
+        for m, memory in enumerate(memories):
+            fixed[f"bias {m}"] = padding_bias(memory.mask, memory.states.dtype)
+            for n, layer in enumerate(self.decoder):
+                keys, values = layer.readers[m].key_value.heads(memory.states)
+                fixed[f"keys {m} {n}"], fixed[f"values {m} {n}"] = keys, values
+        return State(fixed, {})
+
+    def _memories(self, state: State, n: int) -> list[list[Tensor]]:
+        return [
+            [state.fixed[name] for name in (f"keys {m} {n}", f"values {m} {n}", f"bias {m}")]
+            for m in range(len(self.decoder[n].readers))
+        ]
+
+    def decode(self, prefix: Tensor, memories: list[Memory]) -> Tensor:
+        state = self.start(memories)
+        states = self._placed(self.embed(prefix))
+        for n, layer in enumerate(self.decoder):
+            states = layer.after_attention(states, layer.attention(states, None))
+            states = layer.read(states, self._memories(state, n))
+        return states
+
+    def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        position = state.running["past 0"].size(3) if state.running else 0
+        states = self._placed(self.embed(tokens[:, None]), position)
+        running = {}
+        for n, layer in enumerate(self.decoder):
+            past = f"past {n}"
+            change, running[past] = layer.attention.step(states, state.running.get(past))
+            states = layer.read(layer.after_attention(states, change), self._memories(state, n))
+        return states[:, 0], State(state.fixed, running)
+
+    def output_layer(self) -> OutputLayer:
+        return OutputLayer(self.embedding.weight, None)

@@ -1,0 +1,35 @@
+"""Messages and progress go to stderr, so that stdout holds only results."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from rich.console import Console
+
+Item = TypeVar("Item")
+QUIET_SECONDS = 15
+
+# Markup is off because messages quote users' names and sentences.
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(message: str) -> None:
+    console.print(message)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def track(items: Sequence[Item], label: str) -> Iterator[Item]:
+    """Yield the items, saying now and then how far it is. Plain lines suit log files too."""
+    started = spoken = time.monotonic()
+    for done, item in enumerate(items):
+        now = time.monotonic()
+        if done and now - spoken > QUIET_SECONDS:
+            left = (now - started) * (len(items) - done) / done
+            say(f"{label}: {done:,} of {len(items):,}, about {duration(left)} left")
+            spoken = now
+        yield item

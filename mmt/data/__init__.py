@@ -1,0 +1,1 @@
+"""Text: corpora, subwords and batches."""

@@ -1,0 +1,58 @@
+"""Hiding source words, so that only the image can supply them (Caglayan et al. 2019)."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmt.data.text import read_lines
+from mmt.errors import InputError, unknown
+
+MASK = "<mask>"
+WORD_LISTS = {
+    "colors": """black blue brown gold golden gray green grey maroon navy orange pink purple red
+        silver tan teal turquoise violet white yellow""",
+    "people": """adult adults baby boy boys child children female gentleman girl girls guy guys kid
+        kids ladies lady male man men people person teenager teenagers toddler woman women""",
+}
+
+
+@dataclass(frozen=True)
+class Mask:
+    keep: int | None = None
+    words: frozenset[str] = frozenset()
+
+    def apply(self, sentence: str) -> str:
+        words = sentence.split()
+        keep = len(words) if self.keep is None else self.keep
+        return " ".join(
+            word if position < keep and word.lower() not in self.words else MASK
+            for position, word in enumerate(words)
+        )
+
+    def to_json(self) -> list[Any]:
+        return [self.keep, sorted(self.words)]
+
+
+def canonical_mask(value: str) -> str:
+    kind, _, argument = value.strip().partition(":")
+    kind = kind.lower()
+    if kind == "keep" and argument.strip().isdecimal():
+        return f"keep:{int(argument)}"
+    if kind == "words" and argument:
+        return f"words:{Path(argument).expanduser().resolve()}"
+    if kind in ("none", *WORD_LISTS) and not argument:
+        return kind
+    raise unknown("mask", value, ["none", "keep:N", "words:FILE", *WORD_LISTS])
+
+
+def read_mask(value: str) -> Mask:
+    """The mask that a canonical value names."""
+    kind, _, argument = value.partition(":")
+    if kind == "keep":
+        return Mask(keep=int(argument))
+    if kind == "words":
+        words = " ".join(read_lines(Path(argument))).lower().split()
+        if not words:
+            raise InputError(f"{argument} lists no words to mask.")
+        return Mask(words=frozenset(words))
+    return Mask(words=frozenset(WORD_LISTS.get(kind, "").split()))

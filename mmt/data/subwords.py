@@ -1,0 +1,54 @@
+"""Byte-pair encoding through subword-nmt, learned once for each training text."""
+
+import io
+from contextlib import redirect_stderr
+
+from filelock import FileLock
+from subword_nmt.apply_bpe import BPE
+from subword_nmt.learn_bpe import learn_bpe
+
+from mmt.console import say
+from mmt.data.masking import MASK
+from mmt.files import cache_folder, digest, write_text
+
+CONTINUES = "@@"
+
+
+def learn_merges(sentences: list[str], count: int) -> str:
+    """The text of subword-nmt's codes file."""
+    path = cache_folder() / "merges" / f"{digest([sentences, count])}.txt"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            say(f"Learning {count:,} subword merges (once for this text)")
+            codes = io.StringIO()
+            with redirect_stderr(io.StringIO()):
+                learn_bpe(sentences, codes, count)
+            write_text(path, codes.getvalue())
+    return path.read_text(encoding="utf-8")
+
+
+class Segmenter:
+    """Splits a sentence into subwords or, with no merges, into whole words."""
+
+    def __init__(self, merges: str = "") -> None:
+        self.merges = merges
+        has_merges = merges.count("\n") > 1  # the first line is a version
+        self._bpe = BPE(io.StringIO(merges), glossaries=[MASK]) if has_merges else None
+
+    def split(self, sentence: str) -> list[str]:
+        words = sentence.split()
+        return self._bpe.segment_tokens(words) if self._bpe else words
+
+    def join(self, tokens: list[str]) -> dict[int, str]:
+        """The words, each under the position of the token that completes it.
+
+        A word left unfinished comes one position past the last token.
+        """
+        words, word = {}, ""
+        for position, token in enumerate(tokens):
+            if self._bpe and token.endswith(CONTINUES):
+                word += token.removesuffix(CONTINUES)
+            else:
+                words[position], word = word + token, ""
+        return words | {len(tokens): word} if word else words

@@ -1,0 +1,71 @@
+"""Sentences to token ids and back."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from mmt.data.subwords import Segmenter, learn_merges
+
+# fairseq's order, so that weights can pass between the two.
+SPECIALS = ["<s>", "<pad>", "</s>", "<unk>"]
+UNUSED, PAD, END, UNKNOWN = range(4)
+
+
+class Vocabulary:
+    def __init__(self, tokens: list[str]) -> None:
+        self.tokens = tokens
+        # A literal "</s>" in a sentence is text, and must not end it.
+        self._ids = {token: i for i, token in enumerate(tokens) if i >= len(SPECIALS)}
+
+    @classmethod
+    def count(cls, sentences: Iterable[list[str]], multiple: int = 1) -> Self:
+        counts = Counter(token for sentence in sentences for token in sentence)
+        tokens = SPECIALS + sorted(counts, key=lambda token: (-counts[token], token))
+        return cls(tokens + [f"<filler{i}>" for i in range(-len(tokens) % multiple)])
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def encode(self, tokens: list[str]) -> list[int]:
+        return [*(self._ids.get(token, UNKNOWN) for token in tokens), END]
+
+
+@dataclass(frozen=True)
+class Codec:
+    """The subwords and both vocabularies of a model."""
+
+    segmenter: Segmenter
+    source: Vocabulary
+    target: Vocabulary
+
+    @classmethod
+    def learn(cls, source: list[str], target: list[str], merges: int, joint: bool) -> Self:
+        segmenter = Segmenter(learn_merges(source + target, merges) if merges else "")
+        if joint:
+            shared = Vocabulary.count(map(segmenter.split, source + target), multiple=8)
+            return cls(segmenter, shared, shared)
+        sides = (Vocabulary.count(map(segmenter.split, side)) for side in (source, target))
+        return cls(segmenter, *sides)
+
+    def encode_source(self, sentence: str) -> list[int]:
+        return self.source.encode(self.segmenter.split(sentence))
+
+    def encode_target(self, sentence: str) -> list[int]:
+        return self.target.encode(self.segmenter.split(sentence))
+
+    def words(self, ids: list[int]) -> dict[int, str]:
+        """The target words, each under the position of its last token. The end is left out."""
+        return self.segmenter.join([self.target.tokens[i] for i in ids if i != END])
+
+    def decode(self, ids: list[int]) -> str:
+        return " ".join(self.words(ids).values())
+
+    def to_json(self) -> dict[str, Any]:
+        merges = self.segmenter.merges
+        return {"merges": merges, "source": self.source.tokens, "target": self.target.tokens}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        sides = Vocabulary(stored["source"]), Vocabulary(stored["target"])
+        return cls(Segmenter(stored["merges"]), *sides)

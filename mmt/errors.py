@@ -1,0 +1,28 @@
+"""Faults that the user can put right. Commands print them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """A setting or a file is wrong. The message names it and the cause."""
+
+
+class MissingFeatures(InputError):
+    """A trial needs real image features that the data folder lacks."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
+    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
+    return InputError(f"Unknown {kind} '{name}'. {hint}")
+
+
+def describe(error: BaseException) -> str:
+    """One line for a summary."""
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

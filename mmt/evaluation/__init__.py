@@ -1,0 +1,1 @@
+"""Metrics, gate statistics and significance."""

@@ -1,0 +1,56 @@
+"""Teacher-forced evaluation: each sentence's NLL, and what the fusion did meanwhile."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from mmt.data.batching import Examples
+from mmt.data.vocabulary import PAD
+from mmt.evaluation.gates import probing
+from mmt.translator import Translator
+
+BATCH_TOKENS = {"cpu": 2**11, "cuda": 2**15}
+
+
+@dataclass(frozen=True)
+class Likelihoods:
+    nll: np.ndarray  # summed over each sentence, in nats
+    tokens: np.ndarray
+    loss: float  # label-smoothed, per token
+    figures: dict[str, float]
+
+    @property
+    def mean(self) -> float:
+        return float(self.nll.sum() / self.tokens.sum())
+
+
+@torch.no_grad()
+def measure(translator: Translator, examples: Examples) -> Likelihoods:
+    model, smoothing = translator.model.eval(), translator.config.training.label_smoothing
+    nll, loss = np.zeros(len(examples)), 0.0
+    retrieved, entropies = [], []
+    with probing(model) as probe:
+        for rows in translator.batches(examples, BATCH_TOKENS[examples.device.type]):
+            batch = examples.batch(rows)
+            fused, mask = model.encode(batch), batch.target != PAD
+            probe.keep(fused.memories[0].mask, batch.source != PAD)
+            losses = model.losses(fused, batch.target, mask, smoothing)
+            probe.keep(mask)
+            nll[rows] = losses.nll.sum(1, dtype=torch.float64).cpu().numpy()
+            loss += losses.smoothed.sum(dtype=torch.float64).item()
+            if fused.retrieved is not None:
+                retrieved.append(fused.retrieved[fused.retrieved >= 0])
+            if fused.log_prior is not None:
+                entropies.append(torch.special.entr(fused.log_prior.exp()).sum(1))
+    figures = probe.statistics()
+    if retrieved:
+        figures["distinct_retrieved"] = len(torch.cat(retrieved).unique())
+    if entropies:
+        figures["prior_entropy"] = torch.cat(entropies).mean().item()
+    tokens = examples.target.lengths
+    return Likelihoods(nll, tokens, float(loss / tokens.sum()), figures)
+
+
+def perplexity(nll: float) -> float:
+    return float(np.exp(min(nll, 700)))  # a larger power overflows

@@ -1,0 +1,17 @@
+"""The image added to every encoder state, with no gate to shut it out (P1)."""
+
+from torch import nn
+
+from mmt.backbones.base import Memory
+from mmt.config import Options
+from mmt.fusions.base import Fused, Fusion, Inputs
+
+
+class Balanced(Fusion):
+    def __init__(self, options: Options, width: int, feature_width: int) -> None:
+        super().__init__(options, width, feature_width)
+        self.project = nn.Linear(feature_width, width)
+
+    def forward(self, text: Memory, inputs: Inputs) -> Fused:
+        visual = self.project(inputs["image"])[:, None]  # (B, 1, D)
+        return Fused([Memory(text.states + visual, text.mask)])

@@ -1,0 +1,31 @@
+"""P2's fusion: an MLP over each encoder state joined with the pooled image."""
+
+from torch import nn
+from torch.nn import functional as F
+
+from mmt.backbones.base import Memory
+from mmt.config import Options, Positive
+from mmt.fusions.base import Fused, Fusion, Inputs
+
+
+class ConcatMlpOptions(Options):
+    mlp_width: Positive = 2048
+
+
+class ConcatMlp(Fusion):
+    options = ConcatMlpOptions
+
+    def __init__(self, options: ConcatMlpOptions, width: int, feature_width: int) -> None:
+        super().__init__(options, width, feature_width)
+        hidden = options.mlp_width
+        self.halves = [width, feature_width]
+        self.first = nn.Linear(width + feature_width, hidden)
+        self.rest = nn.Sequential(
+            nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, width)
+        )
+
+    def forward(self, text: Memory, inputs: Inputs) -> Fused:
+        # In halves, so that the image is multiplied once a sentence.
+        for_text, for_image = self.first.weight.split(self.halves, dim=1)
+        visual = F.linear(inputs["image"], for_image, self.first.bias)[:, None]
+        return Fused([Memory(self.rest(F.linear(text.states, for_text) + visual), text.mask)])

@@ -1,0 +1,19 @@
+"""P1's gated fusion: each token and dimension decides how much of the image to take."""
+
+from torch import nn
+
+from mmt.backbones.base import Memory
+from mmt.config import Options
+from mmt.fusions.base import Fused, Fusion, Inputs
+from mmt.gate import Gate
+
+
+class Gated(Fusion):
+    def __init__(self, options: Options, width: int, feature_width: int) -> None:
+        super().__init__(options, width, feature_width)
+        self.project = nn.Linear(feature_width, width)
+        self.gate = Gate(width, convex=False)
+
+    def forward(self, text: Memory, inputs: Inputs) -> Fused:
+        visual = self.project(inputs["image"])[:, None]  # (B, 1, D)
+        return Fused([Memory(self.gate(text.states, visual), text.mask)])

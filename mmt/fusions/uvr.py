@@ -1,0 +1,56 @@
+"""Universal visual representation: attention over images found by topic (Zhang et al. 2020)."""
+
+from torch import nn
+
+from mmt.backbones.base import Memory
+from mmt.config import Options, Positive
+from mmt.data.batching import Rows
+from mmt.fusions.base import Fused, Inputs
+from mmt.fusions.retrieving import Retrieving
+from mmt.gate import Gate
+from mmt.retrieval.pool import Pool
+from mmt.retrieval.topics import TopicTable
+from mmt.speed.attention import attend, padding_bias
+from mmt.vision.banks import Bank
+
+
+class UvrOptions(Options):
+    retrieved: Positive = 5
+    topic_terms: Positive = 8
+
+
+class AttendingRetrieved(Retrieving):
+    """One attention head over the rows of the pool in `inputs["retrieved"]`, then a gate."""
+
+    def __init__(self, options: Options, width: int, feature_width: int) -> None:
+        super().__init__(options, width, feature_width)
+        self.project = nn.Linear(feature_width, width)
+        self.shared = nn.Sequential(nn.Linear(width, width), nn.ReLU())
+        self.output = nn.Linear(width, width)
+        self.gate = Gate(width, convex=True)
+
+    def forward(self, text: Memory, inputs: Inputs) -> Fused:
+        rows = inputs["retrieved"]  # (B, K)
+        found, dtype = rows >= 0, text.states.dtype
+        any_found = found.any(1, keepdim=True)
+        images = self.project(self.delivered[rows].to(dtype))[:, None]  # (B, 1, K, D)
+        bias = padding_bias(found | ~any_found, dtype)  # a softmax needs something to choose
+        attended = attend(self.shared(text.states)[:, None], self.shared(images), images, bias)
+        visual = self.output(attended[:, 0] * any_found[..., None])
+        return Fused([Memory(self.gate(text.states, visual), text.mask)], retrieved=rows)
+
+
+class Uvr(AttendingRetrieved):
+    options = UvrOptions
+    dense = False
+
+    def __init__(self, options: UvrOptions, width: int, feature_width: int) -> None:
+        super().__init__(options, width, feature_width)
+        self.terms = options.topic_terms
+
+    def use_pool(self, pool: Pool) -> None:
+        super().use_pool(pool)
+        self.table = TopicTable(pool.captions, pool.image_of_caption, self.terms)
+
+    def inputs(self, sentences: list[str], images: Bank | None) -> dict[str, Rows]:
+        return {"retrieved": self.table.look_up(sentences, self.count)}

@@ -1,0 +1,104 @@
+"""Sentence rewards in [0, 1]. Each yields the score of every prefix, one word at a time."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from mmt.errors import InputError, unknown
+
+END_WORD = "\n"  # closes a finished sentence and every reference; no real word can equal it
+Scorer = Callable[[list[str], list[str]], Iterator[float]]
+
+
+class Matches:
+    """Clipped n-gram matches of a growing sequence, for n from 1 to `orders`."""
+
+    def __init__(self, reference: Sequence[str], orders: int) -> None:
+        self.counts = [0] * orders
+        self.length = 0
+        self._recent: tuple[str, ...] = ()
+        items = tuple(reference)
+        self._unmatched = Counter(
+            items[i : i + n] for n in range(1, orders + 1) for i in range(len(items) - n + 1)
+        )
+
+    def add(self, item: str) -> None:
+        self._recent = (*self._recent, item)[-len(self.counts) :]
+        self.length += 1
+        for n in range(1, len(self._recent) + 1):
+            if self._unmatched.get(gram := self._recent[-n:]):
+                self._unmatched[gram] -= 1
+                self.counts[n - 1] += 1
+
+
+def bleu(words: list[str], reference: list[str]) -> Iterator[float]:
+    """P2's: BLEU-4 with the end counted, and one added to each order's matches and total."""
+    matches = Matches(reference, orders=4)
+    for length, word in enumerate(words, 1):
+        matches.add(word)
+        precisions = [
+            (hits + 1) / (max(length - n, 0) + 1) for n, hits in enumerate(matches.counts)
+        ]
+        yield math.prod(precisions) ** 0.25 * math.exp(min(0, 1 - len(reference) / length))
+
+
+def chrf(words: list[str], reference: list[str]) -> Iterator[float]:
+    """As sacreBLEU's default: character 6-grams, recall weighted twice."""
+    characters = "".join(reference).strip()
+    matches = Matches(characters, orders=6)
+    for word in words:
+        for character in word.strip():
+            matches.add(character)
+        counts = matches.counts[: min(matches.length, len(characters))]
+        precision = sum(hits / (matches.length - n) for n, hits in enumerate(counts))
+        recall = sum(hits / (len(characters) - n) for n, hits in enumerate(counts))
+        yield 5 * precision * recall / (4 * precision + recall) / len(counts) if precision else 0
+
+
+def rouge_l(words: list[str], reference: list[str]) -> Iterator[float]:
+    """F1 of the longest common subsequence."""
+    reference = reference[:-1]
+    longest, length = [0] * (len(reference) + 1), 0  # against each prefix of the reference
+    for word in words:
+        if word != END_WORD:
+            before, longest, length = longest, [0], length + 1
+            for i, other in enumerate(reference):
+                longest.append(before[i] + 1 if word == other else max(before[i + 1], longest[i]))
+        yield 2 * longest[-1] / max(length + len(reference), 1)
+
+
+REWARDS: dict[str, Scorer] = {"bleu": bleu, "chrf": chrf, "rouge_l": rouge_l}
+TERM = re.compile(r"(?:(\d*\.?\d+(?:e-?\d+)?)\*)?([a-z_][\w-]*)")
+
+
+class Reward:
+    """One reward or a weighted sum, written like `0.5*bleu+0.5*chrf`."""
+
+    def __init__(self, text: str) -> None:
+        self.weights: dict[str, float] = {}
+        for term in "".join(text.lower().split()).split("+"):
+            if not (match := TERM.fullmatch(term)):
+                raise InputError(f"Cannot read the reward '{text}'. Write it as 0.5*bleu+0.5*chrf.")
+            name = match[2].replace("-", "_")
+            if name not in REWARDS:
+                raise unknown("reward", name, REWARDS)
+            self.weights[name] = self.weights.get(name, 0) + float(match[1] or 1)
+        self.weights = dict(sorted(self.weights.items()))
+
+    def __str__(self) -> str:
+        return "+".join(name if w == 1 else f"{w:g}*{name}" for name, w in self.weights.items())
+
+    def prefixes(self, words: list[str], reference: str) -> list[float]:
+        """The score after no words, which is 0, and after each word."""
+        totals, wanted = [0.0] * (len(words) + 1), [*reference.split(), END_WORD]
+        for name, weight in self.weights.items():
+            for length, score in enumerate(REWARDS[name](words, wanted), 1):
+                totals[length] += weight * score
+        return totals
+
+    def mean(self, hypotheses: list[str], references: list[str]) -> float:
+        """Over finished sentences, from 0 to 100 as P2 reports it."""
+        pairs = zip(hypotheses, references, strict=True)
+        scores = [self.prefixes([*text.split(), END_WORD], wanted)[-1] for text, wanted in pairs]
+        return 100 * sum(scores) / len(scores)

@@ -1,0 +1,1 @@
+"""Finding training images for a sentence."""

@@ -1,0 +1,70 @@
+"""Sentences to BERT's pooled output."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock
+from torch import Tensor
+
+from mmt import pretrained
+from mmt.console import track
+from mmt.data.masking import MASK
+from mmt.files import cache_folder, digest, file_digest, replacing
+
+BATCH_SENTENCES = 64
+MAX_TOKENS = 128
+
+
+def bert_identity(name: str) -> str:
+    """A hub name stands for itself, and a folder for its content."""
+    if not Path(name).is_dir():
+        return name
+    return digest([file_digest(file) for file in sorted(Path(name).iterdir()) if file.is_file()])
+
+
+class SentenceEncoder:
+    def __init__(self, name: str, device: torch.device, remember: bool = True) -> None:
+        """With `remember`, each list of sentences is encoded once and kept in the user's cache."""
+        self.name, self.device, self.remember = name, device, remember
+
+    @cached_property
+    def network(self) -> Any:
+        return pretrained.load("AutoModel", self.name).to(self.device).eval()
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return pretrained.load("AutoTokenizer", self.name)
+
+    def pooled(self, sentences: list[str]) -> Tensor:
+        texts = [sentence.replace(MASK, self.tokenizer.mask_token) for sentence in sentences]
+        tokens = self.tokenizer(
+            texts, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt"
+        )
+        return self.network(**tokens.to(self.device)).pooler_output
+
+    def encode(self, sentences: list[str]) -> np.ndarray:
+        if not self.remember:
+            return self._encode(sentences)
+        path = cache_folder() / "bert" / f"{digest([bert_identity(self.name), sentences])}.npy"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                with replacing(path) as temporary:
+                    np.save(temporary, self._encode(sentences))
+        return np.load(path)
+
+    @torch.no_grad()
+    def _encode(self, sentences: list[str]) -> np.ndarray:
+        distinct = sorted(set(sentences), key=lambda sentence: (len(sentence.split()), sentence))
+        vectors = {}
+        for start in track(range(0, len(distinct), BATCH_SENTENCES), "Encoding with BERT"):
+            batch = distinct[start : start + BATCH_SENTENCES]
+            vectors.update(zip(batch, self.pooled(batch).cpu().numpy(), strict=True))
+        return np.stack([vectors[sentence] for sentence in sentences])
+
+    def save(self, folder: Path) -> None:
+        self.network.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)

@@ -1,0 +1,78 @@
+"""Pre-training the dense retriever to find a caption's image, once for all trials that need it."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock
+from safetensors.torch import load_file, save_file
+from torch.nn import functional as F
+
+from mmt.console import track
+from mmt.errors import InputError
+from mmt.files import replacing
+from mmt.randomness import stream, stream_seed
+from mmt.retrieval.bert import SentenceEncoder
+from mmt.retrieval.dense import DenseOptions, Retriever, Towers
+
+SEED = 0  # trials of every seed share one retriever
+
+
+def pretrained_retriever(
+    folder: Path,
+    options: DenseOptions,
+    captions: list[str],
+    image_of_caption: np.ndarray,
+    images: np.ndarray,
+    device: torch.device,
+) -> Retriever:
+    """The retriever stored in `folder`. The first to ask trains it, and the rest wait."""
+    towers = Towers(options, images.shape[1])
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            with replacing(folder) as temporary:
+                temporary.mkdir()
+                _train(temporary, options, captions, image_of_caption, images, device)
+    towers.load_state_dict(load_file(folder / "towers.safetensors"))
+    name = str(folder / "bert") if options.fine_tune_bert else options.bert
+    return Retriever(SentenceEncoder(name, device), towers, images)
+
+
+def _train(
+    folder: Path,
+    options: DenseOptions,
+    captions: list[str],
+    image_of_caption: np.ndarray,
+    images: np.ndarray,
+    device: torch.device,
+) -> None:
+    encoder = SentenceEncoder(options.bert, device)
+    vectors = encoder.encode(captions[:1] if options.fine_tune_bert else captions)
+    if vectors.shape[1] != options.bert_width:
+        raise InputError(f"'{options.bert}' needs the key bert_width={vectors.shape[1]}.")
+    frozen, candidates, wanted = (
+        torch.from_numpy(part).to(device) for part in (vectors, images, image_of_caption)
+    )
+    torch.manual_seed(stream_seed(SEED, "retriever"))
+    towers = Towers(options, images.shape[1]).to(device)
+    trained = [towers, encoder.network.train()] if options.fine_tune_bert else [towers]
+    optimizer = torch.optim.AdamW(torch.nn.ModuleList(trained).parameters(), options.retriever_rate)
+
+    orders = (
+        torch.from_numpy(stream(SEED, "retriever", epoch).permutation(len(captions)))
+        for epoch in range(options.retriever_epochs)
+    )
+    batches = [rows for order in orders for rows in order.split(options.retriever_batch)]
+    for rows in track(batches, "Pre-training the retriever"):
+        if options.fine_tune_bert:
+            sentences = encoder.pooled([captions[row] for row in rows])
+        else:
+            sentences = frozen[rows]
+        F.cross_entropy(towers(sentences, candidates), wanted[rows]).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    save_file(towers.cpu().state_dict(), folder / "towers.safetensors")
+    if options.fine_tune_bert:
+        encoder.save(folder / "bert")

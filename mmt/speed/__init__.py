@@ -1,0 +1,1 @@
+"""Fast paths. Each is tested against a plain version."""

@@ -1,0 +1,64 @@
+"""Choosing the device and the training precision."""
+
+import ctypes
+import platform
+from dataclasses import dataclass
+
+import torch
+
+from mmt.errors import InputError, unknown
+
+PRECISIONS = {"float32": torch.float32, "bf16": torch.bfloat16}
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str = "float32"  # of training steps; weights and evaluation are always float32
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return PRECISIONS[self.precision]
+
+    @property
+    def name(self) -> str:
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_name(self.device)
+        return f"CPU ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()})"
+
+
+def native_bf16(device: torch.device) -> bool:
+    """Emulated bf16 is many times slower than float32, so only real instructions count."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def prepare(device: str = "auto", precision: str = "auto", threads: int | None = None) -> Hardware:
+    """Pick the hardware and set this process up for it."""
+    device, precision = device.lower(), precision.lower()
+    if device not in ("auto", "cpu", "cuda"):
+        raise unknown("device", device, ["auto", "cpu", "cuda"])
+    if precision not in ("auto", *PRECISIONS):
+        raise unknown("precision", precision, ["auto", *PRECISIONS])
+    on_card = device != "cpu" and torch.cuda.is_available()
+    if device == "cuda" and not on_card:
+        raise InputError("The device is 'cuda', but torch sees no GPU.")
+    chosen = torch.device("cuda" if on_card else "cpu")
+    if precision == "auto":
+        precision = "bf16" if native_bf16(chosen) else "float32"
+
+    if threads:
+        torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # a collapsed gate makes subnormals, which slow a CPU
+    if on_card:
+        # cuDNN plans afresh for each sentence length, and its LSTM has no gradient in eval mode.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+        torch.backends.cudnn.enabled = False
+    elif platform.libc_ver()[0] == "glibc":
+        # Keep freed memory, or every large tensor of every step is paged in again.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+    return Hardware(chosen, precision)

@@ -1,0 +1,1 @@
+"""Image features, and the controls that stand in for them."""

@@ -1,0 +1,1 @@
+"""The shipped spaces. A package, so that the wheel holds them."""
