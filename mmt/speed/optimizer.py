@@ -52,6 +52,9 @@ class Optimizer:
             for total, gradient in zip(self._pieces(self._gradient), gradients, strict=True):
                 total += gradient
 
+    def gradient(self) -> Tensor:
+        return self._gradient
+
     def step(self, rate: float, divisor: float) -> None:
         """Update with the accumulated gradient over `divisor`, clipped. Reads nothing back."""
         training = self._training

@@ -1,0 +1,118 @@
+"""The GPU path: checks against the CPU, then speed beside plain PyTorch. Needs no Ray.
+
+python benchmarks/gpu.py --data MULTI30K [--parts checks speed sharing recipe]
+"""
+
+import argparse
+import json
+import multiprocessing
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path[0] = str(ROOT)
+
+import torch  # noqa: E402
+
+from benchmarks.ours import Steps  # noqa: E402
+from benchmarks.plain import PlainSteps  # noqa: E402
+from mmt.folder import DataFolder  # noqa: E402
+from mmt.settings import resolve  # noqa: E402
+from mmt.speed.hardware import prepare  # noqa: E402
+from mmt.store import Store  # noqa: E402
+from mmt.trial import run_trial  # noqa: E402
+
+TRIALS_TO_A_CARD = (1, 2, 4, 8)
+
+
+def checks(data: Path) -> dict[str, Any]:
+    def check(selection: str) -> str:
+        command = [sys.executable, "-m", "pytest", "-q", "tests/test_cuda.py", "-k", selection]
+        with tempfile.TemporaryDirectory() as scratch:
+            command.append(f"--basetemp={scratch}")
+            done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stdout)
+        return done.stdout.splitlines()[-1]
+
+    kinds, backbones = ("likelihood", "actor_critic", "bf16"), ("transformer", "lstm")
+    selections = [f"{kind} and {backbone}" for kind in kinds for backbone in backbones]
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(selections, pool.map(check, selections), strict=True))
+
+
+def speed(data: Path) -> dict[str, Any]:
+    """Target tokens a second over whole epochs, taking turns. Plain PyTorch gets its best type."""
+    ours = Steps(data, prepare("cuda"))
+    batches = [[ours.examples.batch(rows) for rows in update] for update in ours.epoch]
+    words = len(ours.trainer.translator.codec.target)
+    torch.backends.cuda.matmul.allow_tf32 = True
+    plain_tf32, plain_bf16 = PlainSteps(words, bf16=False), PlainSteps(words, bf16=True)
+    turns = {
+        "ours": lambda: ours.seconds(ours.epoch),
+        "plain_tf32": lambda: plain_tf32.seconds(batches),
+        "plain_bf16": lambda: plain_bf16.seconds(batches),
+    }
+    _, *rounds = ({name: turn() for name, turn in turns.items()} for _ in range(3))
+    tokens = len(rounds) * ours.tokens(ours.epoch)
+    rates = {name: tokens / sum(each[name] for each in rounds) for name in turns}
+    torch.backends.cuda.matmul.allow_tf32 = False
+    return rates | {"ratio": rates["ours"] / max(rates["plain_tf32"], rates["plain_bf16"])}
+
+
+def _share(data: Path, index: int, barrier: Any, rates: Any) -> None:
+    steps = Steps(data, prepare("cuda", threads=1))
+    steps.seconds(steps.epoch)
+    for count in TRIALS_TO_A_CARD:
+        barrier.wait()
+        if index < count:
+            rates.put((count, steps.tokens(steps.epoch * 2), steps.seconds(steps.epoch * 2)))
+
+
+def sharing(data: Path) -> dict[str, Any]:
+    """The tokens a second of all trials together, each in a process of its own."""
+    spawn, most = multiprocessing.get_context("spawn"), max(TRIALS_TO_A_CARD)
+    barrier, queue = spawn.Barrier(most), spawn.Queue()
+    for index in range(most):
+        spawn.Process(target=_share, args=(data, index, barrier, queue), daemon=True).start()
+    reports = [queue.get(timeout=180) for _ in range(sum(TRIALS_TO_A_CARD))]
+    return {
+        str(count): sum(tokens for n, tokens, _ in reports if n == count)
+        / max(seconds for n, _, seconds in reports if n == count)
+        for count in TRIALS_TO_A_CARD
+    }
+
+
+def recipe(data: Path) -> dict[str, Any]:
+    """One whole Tiny trial alone on the card, with validation, checkpoints and decoding."""
+    with tempfile.TemporaryDirectory() as out:
+        store, started = Store(Path(out)), time.perf_counter()
+        result = run_trial(resolve({"patience": None}), DataFolder(data), store, prepare("cuda"))
+        history = store.trial(result["id"]).history()
+    return {
+        "seconds": time.perf_counter() - started,
+        "seconds_in_updates": sum(row["seconds"] for row in history[1:]),
+        "updates": history[-1]["update"],
+    }
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (checks, speed, sharing, recipe)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    arguments = parser.parse_args()
+    if not torch.cuda.is_available():
+        sys.exit("torch sees no GPU.")
+    print(json.dumps({"device": torch.cuda.get_device_name(), "torch": torch.__version__}))
+    for name in arguments.parts:
+        print(json.dumps({name: parts[name](arguments.data)}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from mmt.demo import write_world
+from tests.toys import write_bert
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    for name in [name for name in os.environ if name.startswith(("MMT_", "MLFLOW_", "RAY_"))]:
+        if name != "MMT_TEST_DATA":
+            del os.environ[name]
+    os.environ["MMT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def world(tmp_path_factory):
+    sizes = {"train": 96, "val": 16, "test": 16}
+    return write_world(tmp_path_factory.mktemp("world") / "data", sizes)
+
+
+@pytest.fixture
+def own_world(world, tmp_path):
+    """A copy that a test may change."""
+    return shutil.copytree(world, tmp_path / "my dätä")
+
+
+@pytest.fixture(scope="session")
+def large_world(tmp_path_factory):
+    return write_world(tmp_path_factory.mktemp("world") / "data")
+
+
+@pytest.fixture(scope="session")
+def bert(world, tmp_path_factory):
+    return write_bert(tmp_path_factory.mktemp("bert"), world)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("MMT_TEST_DATA"):
+        pytest.skip("MMT_TEST_DATA is not set")
+    return Path(os.environ["MMT_TEST_DATA"]).resolve()

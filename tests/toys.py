@@ -1,0 +1,86 @@
+"""Small models and helpers that many tests share."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+from mmt.assembly import assemble
+from mmt.folder import DataFolder
+from mmt.settings import resolve
+from mmt.speed.hardware import Hardware
+from mmt.store import Store
+from mmt.trial import make_trainer, run_trial
+
+ROOT = Path(__file__).parent.parent
+CPU = Hardware(torch.device("cpu"))
+TOY = {
+    "layers": 1,
+    "width": 16,
+    "feed_forward": 32,
+    "heads": 2,
+    "mlp_width": 16,
+    "bert_width": 16,
+    "retriever_width": 8,
+    "retriever_epochs": 2,
+    "retrieved": 3,
+    "merges": 0,
+    "batch_tokens": 384,
+    "batch_sentences": 32,
+    "batches_per_update": 1,
+    "warmup_updates": 4,
+    "max_epochs": 2,
+    "average_last": 2,
+    "beam": 2,
+    "audit_shuffles": 1,
+    "rollout_sentences": 32,
+    "rollout_tokens": 12,
+}
+
+
+def toy_config(**settings):
+    return resolve(TOY | settings)
+
+
+def toy_trainer(data, retrievers=None, hardware=CPU, **settings):
+    config, folder = toy_config(**settings), DataFolder(data)
+    translator, banks = assemble(config, folder, retrievers, hardware.device)
+    return make_trainer(translator, folder.splits(config.system.pair), banks, hardware)
+
+
+def toy_trial(data, out, hardware=CPU, **settings):
+    return run_trial(toy_config(**settings), DataFolder(data), Store(out), hardware)
+
+
+def flags(**settings):
+    return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
+
+
+def command(*arguments, stdin=None, **options):
+    """Run Python with these arguments, as a user's shell would."""
+    arguments = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(arguments, input=stdin, capture_output=True, text=True, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def write_bert(folder, world):
+    """A real BERT, tiny and untrained."""
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    words = sorted(set(" ".join(DataFolder(world).splits("en-de")["train"].source).split()))
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
+    (folder / "vocab.txt").write_text("\n".join(tokens))
+    BertTokenizer.from_pretrained(folder).save_pretrained(folder)
+    torch.manual_seed(0)
+    config = BertConfig(
+        vocab_size=len(tokens),
+        hidden_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=16,
+        initializer_range=0.5,
+    )
+    BertModel(config).save_pretrained(folder)
+    return str(folder)
