@@ -1,5 +1,6 @@
 """Whole-or-nothing writes, content hashes and the user's cache."""
 
+import errno
 import hashlib
 import json
 import os
@@ -25,6 +26,12 @@ def replacing(path: Path) -> Iterator[Path]:
         if temporary.is_dir() and path.exists():
             shutil.rmtree(path)
         temporary.replace(path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            disk = next(folder for folder in path.resolve().parents if folder.is_mount())
+            cause = f"{error.strerror} (the disk mounted at {disk})"
+            raise OSError(error.errno, cause, str(path)) from None
+        raise
     finally:
         if temporary.is_dir():
             shutil.rmtree(temporary)

@@ -9,7 +9,7 @@ from mmt.config import Config
 from mmt.data.captions import extra_captions
 from mmt.data.corpus import Corpus, Split
 from mmt.data.manifest import read_manifest
-from mmt.errors import MissingFeatures, unknown
+from mmt.errors import InputError, MissingFeatures, unknown
 from mmt.files import digest
 from mmt.fusions.lookup import find_fusion
 from mmt.fusions.retrieving import Retrieving
@@ -38,7 +38,15 @@ class DataFolder:
 
     def _splits(self, pair: str) -> dict[str, Split]:
         corpus = Corpus(self.root, pair, self.manifest)
-        return {name: corpus.read(name) for name in corpus.names}
+        splits, faults = {}, []
+        for name in corpus.names:
+            try:
+                splits[name] = corpus.read(name)
+            except InputError as error:
+                faults.append(str(error))
+        if faults:
+            raise InputError("\n".join(faults))
+        return splits
 
     def _files(self, pair: str, name: str, kind: Kind) -> dict[str, FeatureFile]:
         files = find_features(self.root, name, kind, self.splits(pair))

@@ -69,15 +69,16 @@ class Store:
         return self.root / "spaces" / name
 
     @contextmanager
-    def locked(self, folder: Path) -> Iterator[None]:
+    def locked(self, folder: Path, quiet: bool = False) -> Iterator[None]:
         """The system frees the lock when its holder dies, so none goes stale."""
-        path = self.root / "locks" / f"{folder.parent.name}-{folder.name}"
+        path = self.root / "locks" / "-".join(folder.relative_to(self.root).parts)
         path.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(path)
         try:
             lock.acquire(blocking=False)
         except Timeout:
-            say(f"Waiting for another process that is working on {folder}")
+            if not quiet:
+                say(f"Waiting for another process that is working on {folder}")
             lock.acquire(poll_interval=0.5)
         try:
             yield

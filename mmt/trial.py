@@ -1,6 +1,8 @@
 """One trial: return its stored result, resume it, or start it."""
 
 import time
+from contextlib import suppress
+from traceback import format_exc
 from typing import Any
 
 import numpy as np
@@ -56,7 +58,8 @@ def run_trial(
             try:
                 result = _run(config, data, store, hardware, identity)
             except Exception as error:
-                folder.write("failure", {"cause": describe(error)})
+                with suppress(OSError):  # the disk may be full
+                    folder.write("failure", {"cause": describe(error), "traceback": format_exc()})
                 raise
             finally:
                 folder.remove("progress")

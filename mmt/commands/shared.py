@@ -17,7 +17,7 @@ Out = Annotated[Path, typer.Option(envvar="MMT_OUT", help="The results folder.")
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="May be repeated.")
 ]
-Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+Device = Annotated[str, typer.Option(envvar="MMT_DEVICE", help="auto, cpu or cuda.")]
 Precision = Annotated[str, typer.Option(help="Of training steps: auto, float32 or bf16.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 RESULTS = Path("results")

@@ -35,13 +35,18 @@ def native_bf16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def prepare(device: str = "auto", precision: str = "auto", threads: int | None = None) -> Hardware:
-    """Pick the hardware and set this process up for it."""
+def check_names(device: str, precision: str) -> tuple[str, str]:
     device, precision = device.lower(), precision.lower()
     if device not in ("auto", "cpu", "cuda"):
         raise unknown("device", device, ["auto", "cpu", "cuda"])
     if precision not in ("auto", *PRECISIONS):
         raise unknown("precision", precision, ["auto", *PRECISIONS])
+    return device, precision
+
+
+def prepare(device: str = "auto", precision: str = "auto", threads: int | None = None) -> Hardware:
+    """Pick the hardware and set this process up for it."""
+    device, precision = check_names(device, precision)
     on_card = device != "cpu" and torch.cuda.is_available()
     if device == "cuda" and not on_card:
         raise InputError("The device is 'cuda', but torch sees no GPU.")

@@ -1,0 +1,100 @@
+"""The `mmt-grid` command."""
+
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from mmt.commands import shared
+from mmt.console import say
+
+app = shared.new_app("Run a space of experiments.")
+
+
+@app.command()
+def grid(
+    space: Annotated[str, Option(metavar="NAME|FILE", help="A shipped space, or a YAML file.")],
+    data: shared.Data = None,
+    out: shared.Out = shared.RESULTS,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=V[,V...]", help="Replace an axis or a fixed value."),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the cells only.")] = False,
+    report_only: Annotated[bool, Option("--report-only", help="Train nothing.")] = False,
+    rerun: Annotated[bool, Option("--rerun", help="Set stored results aside first.")] = False,
+    address: Annotated[
+        str | None, Option(envvar="RAY_ADDRESS", help="A Ray cluster. Default: start a local one.")
+    ] = None,
+    tracking_uri: Annotated[
+        str | None, Option(envvar="MLFLOW_TRACKING_URI", help="Default: SQLite in --out.")
+    ] = None,
+    device: shared.Device = "auto",
+    precision: shared.Precision = "auto",
+    cpus_per_trial: Annotated[int, Option(min=1)] = 1,
+    gpus_per_trial: Annotated[
+        float | None, Option(min=0, max=1, help="The share of a card. Default: by model size.")
+    ] = None,
+) -> None:
+    """Run every trial of a space that is not done, and report. Run it again to resume."""
+    overrides = {
+        key: [value.strip() for value in values.split(",")]
+        for key, values in shared.parse_settings(settings).items()
+    }
+    if rerun and report_only:
+        raise typer.BadParameter("--rerun with --report-only would leave nothing to report.")
+
+    from grid.space import read_space
+
+    chosen = read_space(space)
+
+    from grid import summary, sweep
+    from grid.mirror import Mirror
+    from grid.plan import Plan
+    from grid.resources import Request
+    from mmt.checking import overlaps
+    from mmt.folder import DataFolder
+    from mmt.speed.hardware import check_names
+    from mmt.store import Store
+
+    request = Request(*check_names(device, precision), cpus_per_trial, gpus_per_trial)
+    root = _demo_world() if chosen.data and not data else shared.data_root(data)
+    plan = Plan(chosen, overrides, DataFolder(root), Store(out))
+    pairs = dict.fromkeys(cell.config.system.pair for cell in plan.cells)
+    warnings = [f"{pair}: {line}" for pair in pairs for line in overlaps(plan.data.splits(pair))]
+    for line in warnings + summary.waiting(plan.cells):
+        say(line)
+    if dry_run:
+        return sweep.list_cells(plan)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    mirror = Mirror(plan, tracking_uri)
+    try:
+        if rerun:
+            ids = [cell.identity for cell in plan.cells if cell.identity]
+            plan.store.set_aside([i.trial for i in ids], [stage for i in ids for stage in i.stages])
+        if not report_only:
+            sweep.run_pending(plan, mirror, request, None if address == "local" else address)
+        sweep.summarize(plan, mirror)
+    except KeyboardInterrupt:
+        say("Stopped. Run the same command again, without --rerun, to go on from the last epoch.")
+        raise typer.Exit(130) from None
+    if not report_only and any(cell.status() != "done" for cell in plan.cells):
+        raise typer.Exit(1)
+
+
+def _demo_world() -> Path:
+    from filelock import FileLock
+
+    from mmt import demo
+    from mmt.files import cache_folder
+
+    root = cache_folder() / f"demo-world-{demo.REVISION}"
+    with FileLock(root.with_suffix(".lock")):
+        return root if root.exists() else demo.write_world(root)
+
+
+def main() -> None:
+    shared.run(app)

@@ -1,0 +1,77 @@
+"""What each trial asks of the cluster, and in which order the trials start."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from grid.plan import Cell
+from mmt.config import Config
+from mmt.errors import InputError
+
+Resources = dict[str, float]
+CARD_SHARES = {128: 0.25, 256: 0.25, 512: 0.5}  # by the largest width that gets the share
+UPDATES_PER_EPOCH = 100  # a rough figure, used only to order trials
+SLOW_FUSIONS = {"rmmt": 4, "concat_mlp": 3, "doubly_attentive": 2, "selective_attention": 2}
+
+
+@dataclass(frozen=True)
+class Request:
+    device: str = "auto"
+    precision: str = "auto"
+    cpus: int = 1
+    gpus: float | None = None  # None: by the model's size
+
+    def resources(self, config: Config, nodes: list[Resources]) -> Resources:
+        has_cards = any(node.get("GPU") for node in nodes)
+        wants_card = self.device == "cuda" or self.gpus or (self.device == "auto" and has_cards)
+        if not wants_card or self.device == "cpu" or self.gpus == 0:
+            return {"CPU": self.cpus}
+        width = config.flat()["width"]
+        share = next((share for most, share in CARD_SHARES.items() if width <= most), 1.0)
+        return {"CPU": self.cpus, "GPU": self.gpus or share}
+
+
+def promised_nodes() -> list[Resources]:
+    """The workers that the autoscaler may start, on a head made by `ray up`.
+
+    A lab's machines declare nothing beforehand, and so are empty.
+    """
+    path = Path("~/ray_bootstrap_config.yaml").expanduser()
+    cluster = yaml.safe_load(path.read_text()) if path.exists() else {}
+    kinds = cluster.get("available_node_types", {}).values()
+    return [kind.get("resources", {}) for kind in kinds if kind.get("max_workers")]
+
+
+def check_feasible(wanted: Resources, nodes: list[Resources]) -> None:
+    """Ray would wait for ever."""
+    if not any(not node or all(node.get(k, 0) >= v for k, v in wanted.items()) for node in nodes):
+        asked = " and ".join(f"{amount:g} {name}" for name, amount in wanted.items())
+        most = " and ".join(f"{max(n.get(name, 0) for n in nodes):g} {name}" for name in wanted)
+        raise InputError(
+            f"A trial asks for {asked}, but no node has more than {most}. "
+            "Change --cpus-per-trial, --gpus-per-trial or --device."
+        )
+
+
+def cost(config: Config) -> float:
+    """Relative training time, roughly."""
+    flat, training = config.flat(), config.training
+    limits = [training.max_updates, training.max_epochs and training.max_epochs * UPDATES_PER_EPOCH]
+    updates = min(filter(None, limits), default=100 * UPDATES_PER_EPOCH)
+    if stages := config.reinforcement:
+        updates += UPDATES_PER_EPOCH * (2 * stages.critic_epochs + 3 * stages.joint_epochs)
+    width = flat["width"]
+    weights = flat.get("layers", 1) * width * (3 * width + flat.get("feed_forward", width))
+    return updates * (weights + 2000 * width) * SLOW_FUSIONS.get(flat["fusion"], 1)
+
+
+def longest_first(cells: list[Cell]) -> list[Cell]:
+    """Trials that would only wait for another's MLE stage go last."""
+    leaders: dict[str, Cell] = {}
+    followers = []
+    for cell in sorted(cells, key=lambda cell: -cost(cell.config)):
+        assert cell.identity is not None
+        if leaders.setdefault(cell.identity.stages[0], cell) is not cell:
+            followers.append(cell)
+    return [*leaders.values(), *followers]

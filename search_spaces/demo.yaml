@@ -1,0 +1,30 @@
+description: >
+  A SYNTHETIC world of generated scenes, captions and features, in which only the image decides
+  some words. It shows the workflow, and says nothing about real translation.
+data: demo
+fixed:
+  layers: 1
+  width: 64
+  feed_forward: 128
+  merges: 0
+  dropout: 0.1
+  learning_rate: 0.005
+  warmup_updates: 60
+  batch_tokens: 512
+  batches_per_update: 1
+  max_epochs: 8
+  average_last: 2
+seeds: [1, 2]
+products:
+  - fusion: [none, gated]
+    features: [resnet, noise]  # here `resnet` names the generated features
+  - fusion: gated
+    objective: a2c
+    critic_epochs: 1
+    joint_epochs: 2
+    seed: 1
+comparisons:
+  Real features against noise:
+    a: {fusion: gated, features: resnet, objective: mle}
+    b: {features: noise}
+    primary: bleu

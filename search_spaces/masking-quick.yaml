@@ -1,0 +1,22 @@
+description: >
+  The positive control on a model small enough for a laptop: whole sentences, and two words.
+fixed:  # the quick recipe: two layers, about ten epochs of 7,000 sentences
+  layers: 2
+  dropout: 0.1
+  learning_rate: 0.003
+  warmup_updates: 200
+  batch_tokens: 2048
+  batches_per_update: 1
+  max_updates: 510
+  average_last: 1
+seeds: [1, 2, 3, 4, 5]
+products:
+  - fusion: gated
+    mask: [none, "keep:2"]
+controls: [text_only, noise]
+pool_validation: true  # nothing is chosen on it here
+comparisons:
+  Real features against noise, with two words left:
+    a: {fusion: gated, mask: "keep:2", features: resnet}
+    b: {features: noise}
+    primary: nll

@@ -1,0 +1,14 @@
+description: >
+  P2's six systems for one pair and seed, shortened for a laptop. They share their MLE stage.
+fixed:
+  backbone: lstm
+  max_epochs: 10
+  joint_epochs: 3
+products:
+  - fusion: [none, concat_mlp]
+    objective: [mle, a2c]
+    critic_epochs: [0, 1]
+comparisons:
+  A2C against MLE:
+    a: {objective: a2c}
+    b: {objective: mle}

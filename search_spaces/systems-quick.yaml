@@ -1,0 +1,13 @@
+description: >
+  Every fusion that pooled features allow, on a model small enough for a laptop.
+fixed:  # the quick recipe: two layers, about ten epochs of 7,000 sentences
+  layers: 2
+  dropout: 0.1
+  learning_rate: 0.003
+  warmup_updates: 200
+  batch_tokens: 2048
+  batches_per_update: 1
+  max_updates: 510
+  average_last: 1
+products:
+  - fusion: [none, balanced, gated, concat_mlp, imagination, uvr, rmmt_static, rmmt]
