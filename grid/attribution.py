@@ -75,7 +75,9 @@ def _edges(family: list[System]) -> list[str]:
     for key in REGULARISERS:
         tried = {system.settings[key] for system in family}
         if len(tried) > 1 and best[key] and best[key] in (min(tried), max(tried)):
-            warnings.append(f"The best text-only {key}, {best[key]:g}, is at the edge of those tried.")
+            warnings.append(
+                f"The best text-only {key}, {best[key]:g}, is at the edge of those tried."
+            )
     return warnings
 
 
@@ -102,7 +104,9 @@ def attribute(plan: Plan, systems: dict[Key, System]) -> Findings:
             rivals[TUNED] = _best(family)
             attribution.warnings += _edges(family)
         rivals |= {control: done.get(keys[control]) for control in CONTROLS}
-        if lacking := [name for name, rival in rivals.items() if not rival and name != "matched_noise"]:
+        if lacking := [
+            name for name, rival in rivals.items() if not rival and name != "matched_noise"
+        ]:
             attribution.warnings.append(f"Controls that are lacking: {', '.join(lacking)}.")
         for label, rival in [*((k, v) for k, v in rivals.items() if v), (WRONG, None)]:
             contrast = contrasts.setdefault((system, rival), Contrast(label, system, rival))
@@ -119,7 +123,9 @@ def _named(plan: Plan, done: dict[Key, System]) -> list[Contrast]:
     for name, named in plan.space.comparisons.items():
         pairs = {}
         for system in done.values():
-            a, b = (system_key(plan.resolve(system.cell.given | side)) for side in (named.a, named.b))
+            a, b = (
+                system_key(plan.resolve(system.cell.given | side)) for side in (named.a, named.b)
+            )
             if done.get(a) is system and b in done and a != b:
                 pairs[system, done[b]] = None
         # A comparison that matches several systems is not one test, and so is corrected.

@@ -48,7 +48,9 @@ def _weight_decay(systems: list[System]) -> list[Chart]:
     found = []
     for split in dict.fromkeys(s for family in swept.values() for s in family[0].splits):
         lines = {
-            name: {system.settings["weight_decay"]: system.values(split, "bleu") for system in family}
+            name: {
+                system.settings["weight_decay"]: system.values(split, "bleu") for system in family
+            }
             for name, family in swept.items()
             if split in family[0].splits
         }
@@ -99,7 +101,9 @@ def _chart(name: str, title: str, across: str, lines: dict[str, Line]) -> Chart:
     axes.set(xlabel=across, title=title)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-    axes.legend(handles, list(lines)[:MAX_LINES], loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    axes.legend(
+        handles, list(lines)[:MAX_LINES], loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+    )
     svg = io.StringIO()
     figure.savefig(svg, format="svg", bbox_inches="tight", metadata={"Date": None})
     return Chart(name, title, svg.getvalue())

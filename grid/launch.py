@@ -57,7 +57,9 @@ def launch(plan: Plan, cells: list[Cell], request: Request, address: str | None)
         tuner.fit()
 
 
-def _job(plan: Plan, cell: Cell, request: Request, nodes: list[Any], marker: Path) -> dict[str, Any]:
+def _job(
+    plan: Plan, cell: Cell, request: Request, nodes: list[Any], marker: Path
+) -> dict[str, Any]:
     assert cell.folder is not None
     resources = request.resources(cell.config, nodes)
     check_feasible(resources, nodes)

@@ -160,11 +160,15 @@ class Mirror:
             return f"Compare the runs at {self.uri.rstrip('/')}{page}"
         switches = " ".join(f"{name}={value}" for name, value in QUIET_MLFLOW.items())
         command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", self.uri]
-        return f"Compare the runs:\n  {switches} {shlex.join(command)}\n  http://127.0.0.1:5000{page}"
+        return (
+            f"Compare the runs:\n  {switches} {shlex.join(command)}\n  http://127.0.0.1:5000{page}"
+        )
 
 
 def _milliseconds(provenance: dict[str, Any]) -> int:
-    return int(1000 * datetime.fromisoformat(provenance["started"]).timestamp()) if provenance else 0
+    return (
+        int(1000 * datetime.fromisoformat(provenance["started"]).timestamp()) if provenance else 0
+    )
 
 
 def _metrics(

@@ -35,5 +35,7 @@ class Progress:
             return
         self._spoken, line = now, f"{done} of {self._count} trials ended, {running} running"
         if self._first and self._first[1] > left > 0:
-            line += f", about {duration(left * (now - self._first[0]) / (self._first[1] - left))} left"
+            line += (
+                f", about {duration(left * (now - self._first[0]) / (self._first[1] - left))} left"
+            )
         say(line + (f" ({ended[-1]})" if ended else ""))

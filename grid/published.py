@@ -8,7 +8,11 @@ from grid.plan import Key, Plan, system_key
 from grid.systems import System
 from mmt.settings import resolve
 
-MULTI30K_TRAIN = {'en-de': '80fb7e890def4838', 'en-fr': '17084e86cb8869bc', 'en-cs': 'e66f3e9042a3ada0'}
+MULTI30K_TRAIN = {
+    "en-de": "80fb7e890def4838",
+    "en-fr": "17084e86cb8869bc",
+    "en-cs": "e66f3e9042a3ada0",
+}
 
 
 def _comparable(key: Key) -> Key:

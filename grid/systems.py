@@ -55,7 +55,9 @@ class System:
         keys = [f"{split} {name}" for split in splits]
         if not self.results or not all(key in self._sentences[0] for key in keys):
             return None
-        return np.stack([np.concatenate([run[k] for k in keys], axis=-2) for run in self._sentences])
+        return np.stack(
+            [np.concatenate([run[k] for k in keys], axis=-2) for run in self._sentences]
+        )
 
     def resampled(self, metric: str, splits: tuple[str, ...], wrong: bool) -> Resampled | None:
         """With `wrong`, each run's mean over its derangements of the images."""

@@ -20,7 +20,8 @@ from mmt.retrieval.pool import Pool, distinct_images
 from mmt.retrieval.pretraining import pretrained_retriever
 from mmt.translator import Translator
 from mmt.vision.banks import Bank
-from mmt.vision.sources import Normalizer, image_names
+from mmt.vision.extraction import recorded_origin
+from mmt.vision.sources import Normalizer, image_names, parse_features
 
 
 def training_text(train: Split) -> tuple[list[str], list[str]]:
@@ -54,15 +55,16 @@ def assemble(
     codec, mask = learn_codec(config, folder), read_mask(config.system.mask)
     source, shape = folder.features(config), feature_shape(config, folder)
     model = Model(config, Sizes.of(codec, shape))
-    banks, normalizer = {}, Normalizer()
+    banks, normalizer, origin = {}, Normalizer(), None
     if source and config.images:
         banks = source.banks(None if model.fusion.own_image == "always" else ["train"])
         normalizer = Normalizer.fit(config.images.feature_norm, banks["train"])
+        origin = recorded_origin(folder.root, parse_features(config.images.features)[1])
     if isinstance(model.fusion, Retrieving):
         delivered = banks.pop("train").mapped(normalizer)
         model.fusion.use_pool(_pool(config, folder, delivered, mask, retrievers, device))
-    characters = config.system.pair.split("-")[0] in folder.manifest.characters
-    return Translator(config, codec, mask, model.to(device), shape, normalizer, characters), banks
+    characters, model = tuple(folder.manifest.characters), model.to(device)
+    return Translator(config, codec, mask, model, shape, normalizer, characters, origin), banks
 
 
 def mirror(translator: Translator) -> Critic:

@@ -1,20 +1,19 @@
 """What a data folder holds, and everything that is wrong with it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from statistics import mean
 from typing import Any
 
 import numpy as np
 
-from mmt.data.corpus import Corpus, Split
+from mmt.data.corpus import Split
 from mmt.errors import InputError
 from mmt.folder import DataFolder
 from mmt.fusions import FUSIONS
 from mmt.settings import resolve
+from mmt.vision.layouts import Wanted, find_features
 from mmt.vision.sources import parse_features
-from mmt.vision.stored import LAYERS, find_features
+from mmt.vision.stored import LAYERS
 
 SAMPLED_ROWS = 64
 
@@ -24,13 +23,6 @@ class Checked:
     found: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
-
-    @contextmanager
-    def noting_faults(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self.faults += [line for line in str(error).splitlines() if line not in self.faults]
 
 
 def overlaps(splits: dict[str, Split]) -> list[str]:
@@ -46,38 +38,43 @@ def overlaps(splits: dict[str, Split]) -> list[str]:
 
 
 def check(folder: DataFolder, settings: dict[str, Any]) -> Checked:
-    checked, pair = Checked(), resolve(settings).system.pair
-    corpus, splits = Corpus(folder.root, pair, folder.manifest), {}
-    for name in corpus.names:
-        with checked.noting_faults():
-            splits[name] = corpus.read(name)
-            checked.found.append(_describe(splits[name]))
+    splits, faults = folder.survey(resolve(settings).system.pair)
+    checked = Checked(found=list(map(_describe, splits.values())), faults=faults)
     if "train" not in splits:
         return checked
     checked.warnings += overlaps(splits)
 
     images = resolve(settings | {"fusion": "gated"}).images
     assert images is not None
-    name = parse_features(images.features)[1]
     for kind in LAYERS:
-        for split in splits.values():
-            with checked.noting_faults():
-                files = find_features(folder.root, name, kind, splits, only=split.name)
-                if file := files.get(split.name):
-                    sample = file.bank()[np.arange(min(len(split), SAMPLED_ROWS))]
-                    checked.found.append(
-                        f"{split.name}: {kind} features {file.shape} in {file.path.name}, "
-                        f"mean {sample.mean():.3g}, deviation {sample.std():.3g}"
-                    )
-                    file.checked_digest  # noqa: B018
-                elif files:
-                    checked.warnings.append(f"{split.name} has no {kind} features.")
+        _check_features(
+            Wanted(folder.root, parse_features(images.features)[1], kind, splits), checked
+        )
     if not checked.faults:
         lacks = {each: folder.lack(resolve(settings | {"fusion": each})) for each in FUSIONS}
         ready = ", ".join(fusion for fusion, lack in lacks.items() if not lack)
         checked.found.append(f"Fusions that can run with features={images.features}: {ready}")
         checked.warnings += dict.fromkeys(str(lack) for lack in lacks.values() if lack)
     return checked
+
+
+def _check_features(wanted: Wanted, checked: Checked) -> None:
+    files, faults = find_features(wanted)
+    checked.faults += faults
+    for split, file in files.items():
+        try:
+            _ = file.checked_digest
+        except InputError as error:
+            checked.faults.append(str(error))
+            continue
+        sample = file.bank()[np.arange(min(file.shape[0], SAMPLED_ROWS))]
+        checked.found.append(
+            f"{split}: {wanted.kind} features {file.shape} in {file.path.name}, "
+            f"mean {sample.mean():.3g}, deviation {sample.std():.3g}"
+        )
+    if files and not faults:
+        gaps = [split for split in wanted.splits if split not in files]
+        checked.warnings += [f"{split} has no {wanted.kind} features." for split in gaps]
 
 
 def _describe(split: Split) -> str:

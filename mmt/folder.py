@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from mmt.config import Config
+from mmt.data import vatex
 from mmt.data.captions import extra_captions
 from mmt.data.corpus import Corpus, Split
 from mmt.data.manifest import read_manifest
@@ -13,6 +14,7 @@ from mmt.errors import InputError, MissingFeatures, unknown
 from mmt.files import digest
 from mmt.fusions.lookup import find_fusion
 from mmt.fusions.retrieving import Retrieving
+from mmt.vision.layouts import Wanted, find_features
 from mmt.vision.sources import (
     CONTROLS,
     FeatureSource,
@@ -20,7 +22,7 @@ from mmt.vision.sources import (
     missing_features,
     parse_features,
 )
-from mmt.vision.stored import FeatureFile, Kind, find_features
+from mmt.vision.stored import FeatureFile, Kind
 
 
 class DataFolder:
@@ -28,7 +30,7 @@ class DataFolder:
 
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
-        self.manifest = read_manifest(self.root)
+        self.manifest = vatex.MANIFEST if vatex.is_vatex(self.root) else read_manifest(self.root)
         self.splits: Callable[[str], dict[str, Split]] = cache(self._splits)
         self.files: Callable[[str, str, Kind], dict[str, FeatureFile]] = cache(self._files)
         self.captions: Callable[[str], list[tuple[int, str]]] = cache(self._captions)
@@ -36,20 +38,30 @@ class DataFolder:
         self.held_out: Callable[[str], list[str]] = cache(self._held_out)
         self._other = cache(lambda name: DataFolder(self.root / name))
 
-    def _splits(self, pair: str) -> dict[str, Split]:
-        corpus = Corpus(self.root, pair, self.manifest)
+    def survey(self, pair: str) -> tuple[dict[str, Split], list[str]]:
+        """The splits that can be read, and what is wrong with the others."""
+        as_vatex = self.manifest is vatex.MANIFEST
+        corpus = (
+            vatex.Vatex(self.root, pair) if as_vatex else Corpus(self.root, pair, self.manifest)
+        )
         splits, faults = {}, []
         for name in corpus.names:
             try:
                 splits[name] = corpus.read(name)
             except InputError as error:
                 faults.append(str(error))
+        return splits, list(dict.fromkeys(faults))
+
+    def _splits(self, pair: str) -> dict[str, Split]:
+        splits, faults = self.survey(pair)
         if faults:
             raise InputError("\n".join(faults))
         return splits
 
     def _files(self, pair: str, name: str, kind: Kind) -> dict[str, FeatureFile]:
-        files = find_features(self.root, name, kind, self.splits(pair))
+        files, faults = find_features(Wanted(self.root, name, kind, self.splits(pair)))
+        if faults:
+            raise InputError("\n".join(faults))
         usual = [*CONTROLS, "resnet"]
         if not files and name != "resnet" and difflib.get_close_matches(name, usual, cutoff=0.8):
             raise unknown("value of features:", name, usual)
@@ -92,9 +104,7 @@ class DataFolder:
             return None
         for split in ("train", "val") if fusion.own_image == "always" else ("train",):
             if not source.covers(split):
-                root, name = (
-                    self.pictured(config)[0].root,
-                    parse_features(config.images.features)[1],
-                )
+                root = self.pictured(config)[0].root
+                name = parse_features(config.images.features)[1]
                 return missing_features(root, name, source.kind, source.corpus[split])
         return None

@@ -11,7 +11,9 @@ from safetensors.torch import load_file, save_file
 from mmt.config import Config, Decoding
 from mmt.console import track
 from mmt.data.batching import Examples
+from mmt.data.manifest import Manifest
 from mmt.data.masking import Mask
+from mmt.data.tokenizing import detokenize
 from mmt.data.vocabulary import Codec
 from mmt.errors import InputError
 from mmt.files import read_json, read_versioned, replacing, write_json, write_text
@@ -21,8 +23,9 @@ from mmt.model import Model, Sizes
 from mmt.retrieval.pool import Pool
 from mmt.search import Hypothesis
 from mmt.settings import restore
-from mmt.vision.banks import Bank
-from mmt.vision.sources import Normalizer
+from mmt.vision.banks import Bank, noise
+from mmt.vision.sources import Normalizer, parse_features
+from mmt.vision.stored import rows_first
 
 FORMAT = 1
 SEARCH_TOKENS = {"cpu": 2**14, "cuda": 2**18}  # source tokens x beam in one batch
@@ -37,7 +40,8 @@ class Translator:
     model: Model
     feature_shape: tuple[int, ...]  # of one image; empty for a text-only model
     normalizer: Normalizer
-    characters: bool = False  # the source is split into characters
+    characters: tuple[str, ...] = ()  # the languages that are split into characters
+    origin: dict[str, str] | None = None  # of its features, if `mmt features` made them
 
     @property
     def device(self) -> torch.device:
@@ -47,16 +51,40 @@ class Translator:
     def needs_images(self) -> bool:
         return self.model.fusion.own_image == "always" and self.model.fusion.reads is not None
 
+    def prepared(self, sentence: str, side: int, raw: bool) -> str:
+        """A source (side 0) or target sentence in the form of the training text."""
+        language = self.config.system.pair.split("-")[side]
+        manifest = Manifest(raw=raw, characters=list(self.characters))
+        return manifest.prepare(" ".join(sentence.split()), language)
+
+    def written(self, tokens: list[int], raw: bool) -> str:
+        text = self.codec.decode(tokens)
+        return detokenize(text, self.config.system.pair.split("-")[1]) if raw else text
+
+    def checked_images(self, given: np.ndarray | Bank | None, sentences: int) -> Bank | None:
+        """A user's features, if the model reads any. One trained on noise needs none."""
+        if not self.needs_images or self.config.images is None:
+            return None
+        shape = (sentences, *self.feature_shape)
+        if given is None and parse_features(self.config.images.features)[0] == "noise":
+            return noise([""], self.feature_shape, self.config.system.seed).taken(
+                np.zeros(sentences, int)
+            )
+        if given is None:
+            raise InputError(
+                f"The model reads each sentence's image. Give features of shape "
+                f"{self.feature_shape} for each (--features), or photos (--images)."
+            )
+        bank = given if isinstance(given, Bank) else Bank.of(rows_first(np.asarray(given)))
+        if bank.shape != shape:
+            raise InputError(f"The model needs features of shape {shape}, not {bank.shape}.")
+        return bank
+
     def examples(
         self, source: list[str], target: list[str] | None = None, images: Bank | None = None
     ) -> Examples:
         """From tokenised sentences, and one row of features for each."""
         if images is not None:
-            if images.shape != (len(source), *self.feature_shape):
-                raise InputError(
-                    f"The model needs features of shape {(len(source), *self.feature_shape)} for "
-                    f"these sentences, but was given {images.shape}."
-                )
             images = images.mapped(self.normalizer)
         source = [self.mask.apply(sentence) for sentence in source]
         return Examples(
@@ -101,6 +129,7 @@ class Translator:
                 "feature_shape": self.feature_shape,
                 "moments": [values.tolist() for values in moments if values is not None],
                 "characters": self.characters,
+                "origin": self.origin,
             }
             write_json(temporary / "model.json", description)
             write_json(temporary / "vocabulary.json", self.codec.to_json())
@@ -134,4 +163,5 @@ class Translator:
         normalizer = Normalizer(config.images.feature_norm if config.images else "none", *moments)
         mask = Mask(stored["mask"][0], frozenset(stored["mask"][1]))
         model = model.to(device).eval()
-        return cls(config, codec, mask, model, shape, normalizer, stored["characters"])
+        characters, origin = tuple(stored["characters"]), stored["origin"]
+        return cls(config, codec, mask, model, shape, normalizer, characters, origin)

@@ -20,6 +20,9 @@ Settings = Annotated[
 Device = Annotated[str, typer.Option(envvar="MMT_DEVICE", help="auto, cpu or cuda.")]
 Precision = Annotated[str, typer.Option(help="Of training steps: auto, float32 or bf16.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Language = Annotated[
+    str | None, typer.Option(help="Of the references, such as de. Default: from their file.")
+]
 RESULTS = Path("results")
 
 

@@ -56,7 +56,7 @@ class Corpus:
 
     def read(self, name: str) -> Split:
         source, target = (self.files[name].get(language) for language in self.languages)
-        image_list = self._image_list(name)
+        image_list = image_lists(self.root, self.manifest).get(name)
         paths = [path for path in (source, target, image_list) if path]
         lines = dict(zip(paths, read_aligned(paths), strict=True))
         sides = []
@@ -67,13 +67,13 @@ class Corpus:
             sides.append([self.manifest.prepare(s, language) for s in lines[path]] if path else [])
         return Split(name, sides[0], sides[1] or None, lines[image_list] if image_list else None)
 
-    def _image_list(self, name: str) -> Path | None:
-        if name in self.manifest.images:
-            return self.root / self.manifest.images[name]
-        stems = ["val", "valid", "dev"] if name == "val" else [name]
-        folders = [self.root / IMAGE_LISTS, self.root / "image_splits"]
-        paths = (folder / f"{stem}.txt" for folder in folders for stem in stems)
-        return next((path for path in paths if path.exists()), None)
+
+def image_lists(root: Path, manifest: Manifest) -> dict[str, Path]:
+    """By split, the file that names each line's image."""
+    folders = [root / "image_splits", root / IMAGE_LISTS]
+    found = {path.stem: path for folder in folders for path in sorted(folder.glob("*.txt"))}
+    found |= {split: root / name for split, name in manifest.images.items()}
+    return {_canonical(split): path for split, path in found.items() if not split.startswith(".")}
 
 
 def _text_files(root: Path, manifest: Manifest, languages: list[str]) -> Files:

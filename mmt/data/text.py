@@ -2,7 +2,9 @@
 
 import gzip
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, Any
 
 from mmt.errors import InputError
 
@@ -21,10 +23,29 @@ def check_length(sentence: str, place: str) -> None:
         )
 
 
+def open_bytes(path: Path) -> Any:
+    return gzip.open(path) if path.suffix == ".gz" else path.open("rb")
+
+
+def stream_lines(file: IO[bytes], name: str) -> Iterator[str]:
+    """As `read_lines`, holding one line at a time."""
+    number = 0
+    try:
+        while data := file.readline(8 * MAX_CHARACTERS):
+            number += 1
+            line = data.decode("utf-8-sig")
+            check_length(line, f"{name}, line {number}")
+            yield " ".join(line.split())
+    except UnicodeDecodeError:
+        raise InputError(f"{name}, line {number}: not UTF-8. Save the file as UTF-8.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"Cannot read {name}: {error}") from None
+
+
 def read_text(path: Path) -> str:
     try:
-        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        return data.decode("utf-8-sig")
+        with open_bytes(path) as file:
+            return file.read().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not UTF-8. Save the file as UTF-8.") from None

@@ -7,8 +7,13 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from mmt.data.batching import Examples
+from mmt.errors import InputError
 from mmt.gate import Gate
+from mmt.mixture import mix_values
+from mmt.translator import Translator
 
+BATCH_TOKENS = 2**12
 QUANTILES = (1, 10, 50, 90, 99)
 UNDERFLOW = -math.log(torch.finfo(torch.float32).max)  # below it a float32 sigmoid is exactly 0
 
@@ -72,3 +77,24 @@ def probing(model: nn.Module) -> Iterator[GateProbe]:
     finally:
         for hook in hooks:
             hook.remove()
+
+
+@torch.no_grad()
+def word_gates(
+    translator: Translator, source: list[str], examples: Examples
+) -> list[list[tuple[str, float]]]:
+    """Each word of each sentence, with its gate averaged over dimensions and subwords."""
+    model, found = translator.model.eval(), {}
+    for rows in translator.batches(examples, BATCH_TOKENS):
+        batch = examples.batch(rows)
+        with probing(model) as probe:
+            fused = model.encode(batch)
+            gates = probe.keep()
+        if gates is None or gates.size(1) != batch.source.size(1):
+            raise InputError("This model's fusion has no gate for each source word.")
+        for row, values in zip(rows, mix_values(gates, fused.log_prior).cpu(), strict=True):
+            words = translator.mask.apply(source[row]).split()
+            lengths = [len(translator.codec.segmenter.split(word)) for word in words]
+            means = [piece.mean().item() for piece in values[: sum(lengths)].split(lengths)]
+            found[row] = list(zip(words, means, strict=True))
+    return [found[row] for row in range(len(source))]

@@ -1,0 +1,100 @@
+"""The Python interface: train a trial, load a model and translate, read a space's results."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmt.data.text import check_length
+from mmt.errors import InputError
+from mmt.evaluation.gates import word_gates
+from mmt.folder import DataFolder
+from mmt.settings import resolve
+from mmt.speed.hardware import prepare
+from mmt.store import Store
+from mmt.translator import Translator
+from mmt.trial import run_trial
+from mmt.vision.banks import Bank
+
+Place = str | Path
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    n_best: list[tuple[str, float]]  # with scores: log-probability over length
+    gates: list[tuple[str, float]] | None = None  # each source word with its mean gate
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    translator: Translator
+
+    def translate(
+        self,
+        sentences: Sequence[str],
+        features: np.ndarray | Bank | None = None,
+        *,
+        raw: bool = False,
+        beam: int | None = None,
+        n_best: int = 1,
+        gates: bool = False,
+    ) -> list[Translation]:
+        """One result a sentence. With `raw`, text is tokenised going in and detokenised after."""
+        translator, decoding = self.translator, self.translator.config.decoding
+        decoding = decoding.model_copy(update={"beam": max(beam or decoding.beam, n_best)})
+        if isinstance(sentences, str):
+            raise InputError("Give a list of sentences, not one string.")
+        for number, sentence in enumerate(sentences, 1):
+            check_length(" ".join(sentence.split()), f"Sentence {number}")
+        source = [translator.prepared(sentence, 0, raw) for sentence in sentences]
+        images = translator.checked_images(features, len(source))
+        rows = np.flatnonzero([bool(sentence) for sentence in source])
+        results = [Translation("", [], [] if gates else None)] * len(source)
+        if not len(rows):
+            return results
+        source = [source[row] for row in rows]
+        examples = translator.examples(source, None, images and images.taken(rows))
+        opened = word_gates(translator, source, examples) if gates else [None] * len(rows)
+        for row, found, gate in zip(
+            rows, translator.search(examples, decoding), opened, strict=True
+        ):
+            ranked = [
+                (translator.written(each.tokens, raw), each.score(decoding.length_penalty))
+                for each in found[:n_best]
+            ]
+            results[row] = Translation(ranked[0][0], ranked, gate)
+        return results
+
+
+def load(model: Place, device: str = "auto", trust_code: bool = False) -> TrainedModel:
+    """`model` is a model's folder or a trial's. A user's own fusion runs only if trusted."""
+    chosen = prepare(device, "float32").device
+    return TrainedModel(Translator.load(Path(model).expanduser(), chosen, trust_code))
+
+
+def train(data: Place, out: Place = "results", device: str = "auto", **keys: Any) -> dict[str, Any]:
+    """Run or resume one trial. Returns what `mmt train` prints."""
+    return run_trial(resolve(keys), DataFolder(Path(data)), Store(Path(out)), prepare(device))
+
+
+def results(space: str, out: Place = "results") -> list[dict[str, Any]]:
+    """The rows of a space's `results.csv`, with numbers as numbers and None for gaps."""
+    path = Store(Path(out)).space(space) / "results.csv"
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Run the space first.")
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    return [{k: _typed(v) if k != "id" else v or None for k, v in row.items()} for row in rows]
+
+
+def _typed(text: str) -> Any:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return {"": None, "True": True, "False": False}.get(text, text)

@@ -1,0 +1,67 @@
+"""VaTeX's JSON. Its test set is not public, so half of its validation videos stand in (P1)."""
+
+import json
+from functools import cache
+from pathlib import Path
+
+from mmt.data.corpus import Split
+from mmt.data.manifest import Manifest
+from mmt.data.text import read_text
+from mmt.errors import InputError
+
+CAPTIONS = {"en": "enCap", "zh": "chCap"}
+PARALLEL = 5  # the last captions of each video
+MANIFEST = Manifest(raw=True, characters=["zh"])
+
+
+def is_vatex(root: Path) -> bool:
+    return any(root.glob("vatex_train*.json"))
+
+
+class Vatex:
+    names = ("train", "val", "test")
+
+    def __init__(self, root: Path, pair: str) -> None:
+        self.root, self.languages = root, pair.split("-")
+        self._videos = cache(self._read_videos)
+        if set(self.languages) - CAPTIONS.keys():
+            raise InputError(f"{root} holds VaTeX, whose pairs are en-zh and zh-en, not {pair}.")
+
+    def _read_videos(self, part: str) -> list[tuple[str, list[list[str]]]]:
+        paths = sorted(self.root.glob(f"vatex_{part}*.json"))
+        if len(paths) != 1:
+            raise InputError(f"{self.root} needs one vatex_{part}*.json, and has {len(paths)}.")
+        try:
+            videos = [
+                (video["videoID"], [video[CAPTIONS[language]] for language in self.languages])
+                for video in json.loads(read_text(paths[0]))
+            ]
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InputError(
+                f"{paths[0]} is not a JSON list of videoID, enCap and chCap: {error}"
+            ) from None
+        if len(videos) < 2:
+            raise InputError(f"{paths[0]} lists fewer than two videos.")
+        for name, sides in videos:
+            if not all(map(_ten_captions, sides)):
+                raise InputError(f"{paths[0]}: {name} needs ten captions in each language.")
+        return videos
+
+    def read(self, name: str) -> Split:
+        videos = self._videos("train" if name == "train" else "val")
+        half = len(videos) // 2
+        videos = {"train": videos, "val": videos[:half], "test": videos[half:]}[name]
+        source, target = (
+            [
+                MANIFEST.prepare(caption, language)
+                for _, sides in videos
+                for caption in sides[side][-PARALLEL:]
+            ]
+            for side, language in enumerate(self.languages)
+        )
+        return Split(name, source, target, [video for video, _ in videos for _ in range(PARALLEL)])
+
+
+def _ten_captions(captions: object) -> bool:
+    whole = isinstance(captions, list) and all(isinstance(c, str) and c.strip() for c in captions)
+    return whole and len(captions) == 2 * PARALLEL  # type: ignore[arg-type]
