@@ -17,15 +17,15 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 sys.path[0] = str(ROOT)
 
-import torch  # noqa: E402
+import torch
 
-from benchmarks.ours import Steps  # noqa: E402
-from benchmarks.plain import PlainSteps  # noqa: E402
-from mmt.folder import DataFolder  # noqa: E402
-from mmt.settings import resolve  # noqa: E402
-from mmt.speed.hardware import prepare  # noqa: E402
-from mmt.store import Store  # noqa: E402
-from mmt.trial import run_trial  # noqa: E402
+from benchmarks.ours import Steps
+from benchmarks.plain import PlainSteps
+from mmt.folder import DataFolder
+from mmt.settings import resolve
+from mmt.speed.hardware import prepare
+from mmt.store import Store
+from mmt.trial import run_trial
 
 TRIALS_TO_A_CARD = (1, 2, 4, 8)
 

@@ -43,7 +43,7 @@ class Attribution:
 
         def beats(contrasts: list[Contrast]) -> str:
             won = (m for m in METRICS if all(each.verdict(m) == "better" for each in contrasts))
-            return " and ".join(won).upper() if contrasts else ""
+            return " and ".join(map(str.upper, won)) if contrasts else ""
 
         if controls and (metrics := beats(controls + plain)):
             return f"gains from it in {metrics}"
@@ -52,7 +52,7 @@ class Attribution:
         if metrics := beats(plain[:1]):
             doubt = "is not shown to beat its controls" if controls else "has no control"
             return f"beats text-only in {metrics} but {doubt}, so that may be regularisation"
-        return "no gain from it shown"
+        return "no gain from it shown" if controls or plain else "nothing to measure a gain against"
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class Mirror:
         self._experiment = ""
 
     def sync(self, stop: threading.Event | None = None) -> None:
-        """Bring every run up to date. Without `stop` it is the last pass, and nothing is running."""
+        """Bring every run up to date. Without `stop` it is the last pass: nothing is running."""
         cells = [cell for cell in self.plan.cells if cell.folder and cell not in self._settled]
         try:
             # Several processes that create one database crash, and would each make a run.

@@ -63,7 +63,8 @@ class Scene(NamedTuple):
         article, ending, noun = THINGS[thing][self.sense]
         subject = f"die {PEOPLE[person]}in" if self.female else f"der {PEOPLE[person]}"
         english = f"the {person} {action} a {color} {thing} {place} ."
-        german = f"{subject} {ACTIONS[action]} {PLACES[place]} {article} {COLORS[color]}{ending} {noun} ."
+        phrase = f"{article} {COLORS[color]}{ending} {noun}"
+        german = f"{subject} {ACTIONS[action]} {PLACES[place]} {phrase} ."
         return " ".join(english.split()), " ".join(german.split())
 
 
@@ -71,8 +72,14 @@ CHOICES = Scene(len(PEOPLE), 2, len(ACTIONS), len(COLORS), len(THINGS), 2, len(P
 
 
 def draw_scenes(count: int, purpose: str) -> list[Scene]:
-    rows = stream(0, "scenes", purpose).integers(CHOICES, size=(count, len(CHOICES)))
-    return [Scene(*row) for row in rows.tolist()]
+    """One English caption in five is kept out of training, for the other splits."""
+    random, scenes = stream(0, "scenes", purpose), list[Scene]()
+    while len(scenes) < count:
+        scene = Scene(*random.integers(CHOICES).tolist())
+        held_out = (sum(scene) - scene.female - scene.sense) % 5 == 0
+        if held_out != (purpose == "train"):
+            scenes.append(scene)
+    return scenes
 
 
 def picture(scenes: list[Scene], purpose: str) -> np.ndarray:

@@ -19,6 +19,7 @@ products:
   - fusion: [none, gated]
     features: [resnet, noise]  # here `resnet` names the generated features
   - fusion: gated
+    features: [resnet, noise]
     objective: a2c
     critic_epochs: 1
     joint_epochs: 2

@@ -16,7 +16,7 @@ def contrastive_accuracy(
     incorrect: list[str],
     images: Bank | None,
 ) -> float:
-    """The percentage of sentences whose right translation has the lower perplexity. Ties are half."""
+    """The percentage whose right translation has the lower perplexity. Ties count half."""
     right, wrong = (
         measure(translator, translator.examples(source, target, images))
         for target in (correct, incorrect)

@@ -51,8 +51,8 @@ class Extraction:
         keys = ("network", "content" if "content" in self.origin else "weights")
         if any(record["origin"].get(key) != self.origin[key] for key in keys):
             raise InputError(
-                f"{self.folder} holds features from {record['origin'].get('weights', 'elsewhere')}. "
-                "Choose another --name, or move that folder away."
+                f"{self.folder} holds features from {record['origin'].get('weights', 'elsewhere')}."
+                " Choose another --name, or move that folder away."
             )
         return record
 

@@ -196,7 +196,7 @@ def _check(file: FeatureFile, kind: Kind, split: Split, train: FeatureFile) -> N
         raise InputError(f"{file.path} has shape {file.shape}; {kind} features need {shapes}.")
     if file.shape[0] != len(split):
         raise InputError(
-            f"{file.path} has {file.shape[0]} rows, but {split.name} has {len(split)} lines of text."
+            f"{file.path} has {file.shape[0]} rows, but {split.name} has {len(split)} lines."
         )
     if file.shape[1:] != train.shape[1:]:
         raise InputError(

@@ -1,0 +1,39 @@
+# Each target installs what it needs into an environment of this folder.
+PYTHON ?= python3
+PYTHON_3_10 ?= python3.10  # fairseq 0.12.2 runs on nothing later
+DATA ?= $(MMT_DATA)
+BIN := .venv/bin
+
+.PHONY: demo test test-slow test-cluster lint bench
+
+demo: .venv/installed
+	$(BIN)/python grid/run.py --space demo
+
+test: .venv/installed
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal
+
+test-slow: .venv/installed
+	$(BIN)/python -m pytest -q -m slow
+
+test-cluster: .venv/installed
+	tests/ray_up/run.sh
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed .venv-fairseq/installed
+	$(BIN)/python benchmarks/table.py $(if $(DATA),--data "$(DATA)") $(if $(MODEL),--model "$(MODEL)")
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
+
+.venv-fairseq/installed:
+	$(PYTHON_3_10) -m venv .venv-fairseq
+	.venv-fairseq/bin/pip install -q 'pip<24.1' 'setuptools<70' wheel
+	.venv-fairseq/bin/pip install -q 'numpy<1.24' torch==2.9.1 torchaudio==2.9.1 fairseq==0.12.2 ctranslate2
+	touch $@

@@ -1,0 +1,56 @@
+"""Contestants in processes of their own, which take turns so that they share the machine's moods."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+PEER_PYTHON = ROOT / ".venv-fairseq/bin/python"
+
+
+class Contestant:
+    def __init__(self, command: list[Any], threads: int) -> None:
+        if not Path(command[0]).exists():
+            sys.exit(f"{command[0]} is missing. `make bench` installs it.")
+        environment = os.environ | {"OMP_NUM_THREADS": str(threads), "CUDA_VISIBLE_DEVICES": ""}
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(
+            list(map(str, command)), stdin=pipe, stdout=pipe, text=True, cwd=ROOT, env=environment
+        )
+        self.replies: list[dict[str, Any]] = []
+        self._reply()
+
+    def _reply(self) -> dict[str, Any]:
+        for line in self.process.stdout or []:
+            if line.startswith("REPLY "):
+                return json.loads(line.removeprefix("REPLY "))
+        sys.exit(f"{self.process.args!r} ended early.")
+
+    def turn(self, work: Any) -> dict[str, Any]:
+        print(json.dumps(work), file=self.process.stdin, flush=True)
+        self.replies.append(self._reply())
+        return self.replies[-1]
+
+    def close(self) -> None:
+        self.process.communicate()
+
+
+def peer(script: str, threads: int, *arguments: Any) -> Contestant:
+    return Contestant([PEER_PYTHON, ROOT / "benchmarks/peers" / script, *arguments], threads)
+
+
+def new_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, help="Default: Multi30k's text, downloaded.")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--json", action="store_true")
+    return parser
+
+
+def show(figures: dict[str, Any], as_json: bool) -> None:
+    lines = (f"{k}: {v:.5g}" if isinstance(v, float) else f"{k}: {v}" for k, v in figures.items())
+    print(json.dumps(figures, indent=1) if as_json else "\n".join(lines))

@@ -1,0 +1,84 @@
+"""Beam 5 on Test2016 beside CTranslate2 and fairseq, all in float32 with one model's weights."""
+
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import mean, median
+from typing import Any
+
+sys.path[0] = str(Path(__file__).resolve().parent.parent)
+
+import torch
+from torch import Tensor
+
+from benchmarks.contest import new_parser, peer, show
+from mmt.commands.shared import data_root
+from mmt.config import Decoding
+from mmt.console import track
+from mmt.folder import DataFolder
+from mmt.speed.hardware import prepare
+from mmt.translator import Translator
+
+BATCH_SIZES = (16, 32, 64, 128)  # each peer gets its fastest
+ROUNDS = 3
+FAIRSEQ_NAMES = {
+    "attention.projection": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
+    "attention.output": ["self_attn.out_proj"],
+    "after_attention.norm": ["self_attn_layer_norm"],
+    "readers.0.query": ["encoder_attn.q_proj"],
+    "readers.0.key_value": ["encoder_attn.k_proj", "encoder_attn.v_proj"],
+    "readers.0.output": ["encoder_attn.out_proj"],
+    "after_readers.0.norm": ["encoder_attn_layer_norm"],
+    "expand": ["fc1"],
+    "contract": ["fc2"],
+    "after_feed_forward.norm": ["final_layer_norm"],
+}
+
+
+def as_fairseq(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    tied = ("encoder.embed_tokens", "decoder.embed_tokens", "decoder.output_projection")
+    renamed = dict.fromkeys((f"{name}.weight" for name in tied), weights.pop("embedding.weight"))
+    for name, value in weights.items():
+        side, layer, *module, kind = name.split(".")
+        theirs = FAIRSEQ_NAMES[".".join(module)]
+        for part, piece in zip(theirs, value.chunk(len(theirs)), strict=True):
+            renamed[f"{side}.layers.{layer}.{part}.{kind}"] = piece.clone()
+    return renamed
+
+
+def measure(data: Path, model: Path, threads: int) -> dict[str, Any]:
+    translator = Translator.load(model, prepare("cpu", "float32", threads).device)
+    source = DataFolder(data).splits("en-de")["test_2016_flickr"].source
+    examples, codec = translator.examples(source), translator.codec
+    job = {"config": translator.config.flat(), "tokens": codec.target.tokens, "threads": threads}
+    job["sources"] = list(map(codec.encode_source, source))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "job.json").write_text(json.dumps(job))
+        torch.save(as_fairseq(translator.model.backbone.state_dict()), Path(folder, "weights.pt"))
+        peers = {n: peer("decoders.py", threads, folder, n) for n in ("ctranslate2", "fairseq")}
+    best = {
+        name: min(track(BATCH_SIZES, name), key=lambda size: contestant.turn(size)["seconds"])
+        for name, contestant in peers.items()
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in ("ours", *peers)}
+    for _ in track(range(ROUNDS), "Rounds"):
+        started = time.perf_counter()
+        found = translator.search(examples, Decoding(beam=5))
+        seconds["ours"].append(time.perf_counter() - started)
+        for name, contestant in peers.items():
+            seconds[name].append(contestant.turn(best[name])["seconds"])
+    figures: dict[str, Any] = {f"{name}_seconds": median(each) for name, each in seconds.items()}
+    for name, contestant in peers.items():
+        pairs = zip(found, contestant.replies[-1]["result"], strict=True)
+        figures[f"same_as_{name}"] = mean(own[0].tokens[:-1] == theirs for own, theirs in pairs)
+        contestant.close()
+    return figures
+
+
+if __name__ == "__main__":
+    parser = new_parser(__doc__)
+    parser.add_argument("--model", type=Path, required=True, help="A text-only Transformer.")
+    given = parser.parse_args()
+    show(measure(data_root(given.data), given.model, given.threads), given.json)

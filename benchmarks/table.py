@@ -1,0 +1,86 @@
+"""`make bench`: every CPU figure beside its target. It takes about half an hour."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+sys.path[0] = str(Path(__file__).resolve().parent.parent)
+
+from benchmarks import decode, train
+from benchmarks.contest import ROOT, new_parser
+from grid.plan import Plan
+from grid.space import read_space
+from grid.tabulation import Table
+from mmt import api
+from mmt.commands.shared import data_root
+from mmt.folder import DataFolder
+from mmt.speed.hardware import prepare
+from mmt.store import Store
+
+# Enough for translations of the right length, which is what the time to decode depends on.
+BRIEF = {"dropout": 0.1, "learning_rate": 0.002, "warmup_updates": 200, "batch_tokens": 2048}
+BRIEF |= {"batches_per_update": 1, "max_updates": 700, "average_last": 1}
+FIRST_UPDATE = """import os
+from mmt import cli, journal
+journal.Journal.update_done = lambda *_: os._exit(0)
+cli.main()"""
+
+
+def timed(*arguments: Any, cores: int = 2) -> float:
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    command = ["taskset", "-c", ",".join(map(str, allowed)), sys.executable, *map(str, arguments)]
+    started = time.perf_counter()
+    subprocess.run(command, cwd=ROOT, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - started
+
+
+def grid_speedup(data: Path, out: Path) -> float:
+    """The eight trials of regularization-quick. Noise serves where the data has no features."""
+    overrides = {} if (data / "features_resnet50").exists() else {"features": ["noise"]}
+    plan = Plan(read_space("regularization-quick"), overrides, DataFolder(data), Store(out))
+    places, alone = ["--data", data, "--device", "cpu", "--out"], 0.0
+    for cell in plan.cells:
+        keys = [f"--set={key}={value}" for key, value in cell.given.items()]
+        alone += timed("-m", "mmt", "train", *places, out / "alone", *keys, cores=1)
+    keys = [f"--set={key}={values[0]}" for key, values in overrides.items()]
+    return alone / timed("grid/run.py", "--space", plan.space.name, *places, out / "grid", *keys)
+
+
+def main() -> None:
+    parser = new_parser(__doc__)
+    parser.add_argument("--model", type=Path, help="A trained Tiny. Default: train one briefly.")
+    parser.add_argument("--grid-data", type=Path, help="For the grid's row. Default: --data.")
+    parser.add_argument("--skip-grid", action="store_true", help="It is the slowest row.")
+    given = parser.parse_args()
+    data = data_root(given.data).resolve()
+    with tempfile.TemporaryDirectory() as scratch:
+        out = Path(scratch)
+        prepare("cpu")
+        model = given.model or Path(api.train(data, out, **BRIEF)["model"])
+        step = train.measure(data, given.threads, updates=12, gated=True)
+        search = decode.measure(data, model, given.threads)
+        start = timed("-c", FIRST_UPDATE, "train", "--data", data, "--out", out, "--device", "cpu")
+        grid = None if given.skip_grid else grid_speedup((given.grid_data or data).resolve(), out)
+    rates = f"{step['tokens_per_second']:,.0f} and {step['fairseq_tokens_per_second']:,.0f} tokens/s"
+    peaks, ours = (step["peak_mb"], step["fairseq_peak_mb"]), search["ours_seconds"]
+    rows = [
+        ["Training, x fairseq", step["ratio"], "3" if step["native_bf16"] else "1.6", rates],
+        ["Share of the matrix-multiply limit", step["share_of_limit"], "", step["device"]],
+        ["Gated, slower by", step["gated_slowdown"], "0.05 at most", ""],
+        ["Gated and collapsed, slower by", step["collapsed_slowdown"], "0.05 at most", ""],
+        ["Peak memory, x fairseq", peaks[0] / peaks[1], "0.6 at most", f"{peaks[0]:.0f} MB"],
+        ["Beam 5, x CTranslate2", search["ctranslate2_seconds"] / ours, "1", f"{ours:.1f} s"],
+        ["Beam 5, x fairseq", search["fairseq_seconds"] / ours, "", ""],
+        ["Lines equal to fairseq's", search["same_as_fairseq"], "0.99", ""],
+        ["A grid on two cores, x one core", grid, "1.8", ""],
+        ["Seconds to the first update", start, "10 at most", ""],
+    ]
+    print(Table(["Work", "Measured", "Target", ""], rows).text())
+
+
+if __name__ == "__main__":
+    main()
