@@ -1,4 +1,4 @@
-"""Contestants in processes of their own, which take turns so that they share the machine's moods."""
+"""Contestants in processes of their own, which take turns and so meet the same load."""
 
 import argparse
 import json

@@ -65,7 +65,9 @@ def main() -> None:
         search = decode.measure(data, model, given.threads)
         start = timed("-c", FIRST_UPDATE, "train", "--data", data, "--out", out, "--device", "cpu")
         grid = None if given.skip_grid else grid_speedup((given.grid_data or data).resolve(), out)
-    rates = f"{step['tokens_per_second']:,.0f} and {step['fairseq_tokens_per_second']:,.0f} tokens/s"
+    rates = (
+        f"{step['tokens_per_second']:,.0f} and {step['fairseq_tokens_per_second']:,.0f} tokens/s"
+    )
     peaks, ours = (step["peak_mb"], step["fairseq_peak_mb"]), search["ours_seconds"]
     rows = [
         ["Training, x fairseq", step["ratio"], "3" if step["native_bf16"] else "1.6", rates],

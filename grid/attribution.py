@@ -121,7 +121,7 @@ def attribute(plan: Plan, systems: dict[Key, System]) -> Findings:
 def _named(plan: Plan, done: dict[Key, System]) -> list[Contrast]:
     contrasts = []
     for name, named in plan.space.comparisons.items():
-        pairs = {}
+        pairs: dict[tuple[System, System], None] = {}
         for system in done.values():
             a, b = (
                 system_key(plan.resolve(system.cell.given | side)) for side in (named.a, named.b)

@@ -98,7 +98,7 @@ class Plan:
         cells: dict[Any, Cell] = {}
         for given, config in self._resolved:
             identity = identify(config, self.data)
-            folder = identity and self.store.trial(identity.trial)
+            folder = self.store.trial(identity.trial) if identity else None
             lack = None if identity else str(self.data.lack(config))
             cell = Cell(given, config, self._system_name(config), identity, folder, lack)
             cells.setdefault(identity.trial if identity else len(cells), cell)

@@ -53,9 +53,9 @@ class Scene(NamedTuple):
 
     def captions(self) -> tuple[str, str]:
         person, action, color, thing, place = (
-            list(words)[index]
+            words[index]
             for words, index in zip(
-                (PEOPLE, ACTIONS, COLORS, THINGS, PLACES),
+                ([*PEOPLE], [*ACTIONS], [*COLORS], [*THINGS], [*PLACES]),
                 (self.person, self.action, self.color, self.thing, self.place),
                 strict=True,
             )

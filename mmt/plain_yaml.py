@@ -38,7 +38,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
             return [build(item, depth + 1) for item in node.value]
         if not isinstance(node, yaml.MappingNode):
             return node.value
-        mapping, merged = {}, {}
+        mapping: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
         for key, value in node.value:
             where = f"{path}, line {key.start_mark.line + 1}"
             if not isinstance(key, yaml.ScalarNode):

@@ -15,7 +15,7 @@ from mmt.objectives.rewards import Reward
 from mmt.vision.sources import format_features, parse_features
 
 Section = TypeVar("Section", bound=Options)
-SHARED = [System, Images, Training, Reinforcement, Decoding]
+SHARED: list[type[Options]] = [System, Images, Training, Reinforcement, Decoding]
 CORE_KEYS = {
     key
     for options in [*SHARED, *(backbone.options for backbone in BACKBONES.values())]

@@ -128,7 +128,7 @@ def _score(
     scored = [s.name for s in held_out if s.target and s.name not in skipped]
     audited = scored[:2][-1]  # the first test set; translating each with wrong images is slow
     result: dict[str, Any] = {"scores": {}, "signatures": {}, "without_features": skipped}
-    sentences = {}
+    sentences: dict[str, np.ndarray] = {}
     for split in held_out:
         if split.name in skipped:
             say(f"{split.name} has no features, so it is not translated.")

@@ -84,7 +84,7 @@ class Lstm(Backbone):
         return Memory(torch.cat([self.forwards(states)[0], backwards], dim=2), mask)
 
     def start(self, memories: list[Memory]) -> State:
-        fixed = {}
+        fixed: dict[str, Tensor] = {}
         for m, (keys, memory) in enumerate(zip(self.keys, memories, strict=True)):
             fixed |= {f"keys {m}": keys(memory.states), f"values {m}": memory.states}
             fixed[f"padding {m}"] = ~memory.mask[:, None]

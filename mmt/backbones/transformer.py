@@ -11,6 +11,7 @@ from mmt.backbones.base import Backbone, Memory, State
 from mmt.config import AnyCase, Options, Positive, Share
 from mmt.data.vocabulary import PAD
 from mmt.gate import Gate
+from mmt.speed.add_and_norm import AddAndNorm
 from mmt.speed.attention import attend, padding_bias
 from mmt.speed.dropout import Dropout
 from mmt.speed.output_loss import OutputLayer
@@ -105,24 +106,14 @@ class CrossAttention(nn.Module):
         return self.output(attended.transpose(1, 2).reshape(states.shape))
 
 
-class AddAndNorm(nn.Module):
-    def __init__(self, options: TransformerOptions) -> None:
-        super().__init__()
-        self.dropout = Dropout(options.dropout)
-        self.norm = nn.LayerNorm(options.width)
-
-    def forward(self, states: Tensor, change: Tensor) -> Tensor:
-        return self.norm(self.dropout(change, states))
-
-
 class EncoderLayer(nn.Module):
     def __init__(self, options: TransformerOptions) -> None:
         super().__init__()
         self.attention = SelfAttention(options)
-        self.after_attention = AddAndNorm(options)
+        self.after_attention = AddAndNorm(options.width, options.dropout)
         self.expand = nn.Linear(options.width, options.feed_forward)
         self.contract = nn.Linear(options.feed_forward, options.width)
-        self.after_feed_forward = AddAndNorm(options)
+        self.after_feed_forward = AddAndNorm(options.width, options.dropout)
 
     def feed_forward(self, states: Tensor) -> Tensor:
         return self.after_feed_forward(states, self.contract(self.expand(states).relu()))
@@ -135,7 +126,7 @@ class DecoderLayer(EncoderLayer):
     def __init__(self, options: TransformerOptions) -> None:
         super().__init__(options)
         self.readers = nn.ModuleList([CrossAttention(options)])  # one for each memory
-        self.after_readers = nn.ModuleList([AddAndNorm(options)])
+        self.after_readers = nn.ModuleList([AddAndNorm(options.width, options.dropout)])
         self.gate: Gate | None = None
 
     def read(self, states: Tensor, memories: list[list[Tensor]]) -> Tensor:
@@ -173,7 +164,7 @@ class Transformer(Backbone):
         for layer in self.decoder:
             layer.readers.append(CrossAttention(self._options))
             if serial:
-                layer.after_readers.append(AddAndNorm(self._options))
+                layer.after_readers.append(AddAndNorm(self.width, self._options.dropout))
             else:
                 layer.gate = Gate(self.width, convex=True)
 

@@ -59,7 +59,7 @@ class SentenceEncoder:
     @torch.no_grad()
     def _encode(self, sentences: list[str]) -> np.ndarray:
         distinct = sorted(set(sentences), key=lambda sentence: (len(sentence.split()), sentence))
-        vectors = {}
+        vectors: dict[str, np.ndarray] = {}
         for start in track(range(0, len(distinct), BATCH_SENTENCES), "Encoding with BERT"):
             batch = distinct[start : start + BATCH_SENTENCES]
             vectors.update(zip(batch, self.pooled(batch).cpu().numpy(), strict=True))

@@ -1,8 +1,14 @@
 """Scaled dot-product attention, by whichever route is faster on the device."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+from mmt.data.batching import round_up
+from mmt.speed import kernels
+from mmt.speed.kernels import LANES, Heads
 
 
 def padding_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
@@ -14,9 +20,11 @@ def padding_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
 def attend(
     queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None, causal: bool = False
 ) -> Tensor:
-    """All of shape (B, H, length, D / H)."""
+    """All of shape (B, H, length, D / H). `bias` is one from `padding_bias`."""
     if queries.is_cuda or not (queries.requires_grad or queries.dtype == torch.bfloat16):
         return F.scaled_dot_product_attention(queries, keys, values, bias, is_causal=causal)
+    if kernels.serve(queries):
+        return _Attention.apply(queries, keys, values, bias, causal)
     # On a CPU the fused backward pass is many times slower than two plain float32 products.
     dtype = queries.dtype
     wide = torch.promote_types(dtype, torch.float32)
@@ -30,3 +38,36 @@ def attend(
     if bias is not None:
         scores += bias.mT
     return (scores.softmax(-2).mT @ values).to(dtype)
+
+
+def _empty_heads(like: Tensor) -> Tensor:
+    """Laid out position by position, as the layers on either side want it."""
+    return like.new_empty(like.transpose(1, 2).shape).transpose(1, 2)
+
+
+class _Attention(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, causal: bool
+    ) -> Tensor:
+        (b, h, t, d), s = queries.shape, keys.size(2)
+        assert keys.shape == values.shape == (b, h, s, d)
+        bias = torch.zeros(b, s) if bias is None else bias.float().reshape(b, s).contiguous()
+        out, weights = (
+            _empty_heads(queries),
+            torch.empty(b, h, round_up(s, LANES), round_up(t, LANES)),
+        )
+        inputs = map(Heads.of, (queries, keys, values))
+        ctx.sizes = b, h, t, s, d
+        kernels.call("attend", out.dtype, *ctx.sizes, causal, *inputs, bias, Heads.of(out), weights)
+        ctx.save_for_backward(queries, keys, values, weights)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        *inputs, weights = ctx.saved_tensors
+        upstream = upstream.transpose(1, 2).contiguous().transpose(1, 2)
+        gradients = list(map(_empty_heads, inputs))
+        read, written = map(Heads.of, (upstream, *inputs)), map(Heads.of, gradients)
+        kernels.call("attend_backward", upstream.dtype, *ctx.sizes, *read, weights, *written)
+        return *gradients, None, None

@@ -1,6 +1,7 @@
 """Choosing the device and the training precision."""
 
 import ctypes
+import os
 import platform
 from dataclasses import dataclass
 
@@ -61,7 +62,11 @@ def prepare(device: str = "auto", precision: str = "auto", threads: int | None =
         # cuDNN plans afresh for each sentence length, and its LSTM has no gradient in eval mode.
         torch.backends.cuda.enable_cudnn_sdp(False)
         torch.backends.cudnn.enabled = False
-    elif platform.libc_ver()[0] == "glibc":
+        return Hardware(chosen, precision)
+    # oneDNN keeps generated code for each shape. A thousand of them cost 600 MB and save nothing.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "48")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "1")
+    if platform.libc_ver()[0] == "glibc":
         # Keep freed memory, or every large tensor of every step is paged in again.
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)

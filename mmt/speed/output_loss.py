@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-CPU_CHUNK_LOGITS = 2**22
+from mmt.speed import kernels
+
+CPU_CHUNK_TOKENS = 512
 CUDA_CHUNK_LOGITS = 2**28
 
 
@@ -49,37 +50,59 @@ def _sweep(
     matrix, bias = layer
     words = len(matrix)
     wide = torch.promote_types(states.dtype, torch.float32)
-    rows = max(1, (CUDA_CHUNK_LOGITS if states.is_cuda else CPU_CHUNK_LOGITS) // words)
-    mean_row = matrix.mean(0, dtype=wide)
-    target_logits, target_probabilities, state_gradients = [], [], []
+    rows = CUDA_CHUNK_LOGITS // words if states.is_cuda else CPU_CHUNK_TOKENS
+    mean_row = matrix.mean(0, dtype=wide) if smoothing else torch.zeros_like(matrix[0], dtype=wide)
+    target_logits, surprises, state_gradients = [], [], []
     if weights is not None:
         weights = weights.to(wide)
         scaled = states * weights[:, None]
-        matrix_gradient = (scaled.sum(0) * (-smoothing / words)).repeat(words, 1)
+        matrix_gradient = (scaled.sum(0) * (-smoothing / words)).to(states.dtype).repeat(words, 1)
         bias_gradient = (weights.sum() * (-smoothing / words)).repeat(words)
         scaled = scaled.to(states.dtype)
 
+    room = states.new_empty(min(rows, len(states)), words)  # one for all chunks, or the heap frays
     for start in range(0, len(states), rows):
         chunk = slice(start, start + rows)
         index = targets[chunk, None]
-        logits = F.linear(states[chunk], matrix, bias)
-        target_logits.append(logits.gather(1, index))
-        errors = logits.softmax(1)
-        target_probabilities.append(errors.gather(1, index))
+        errors, target_logit, surprise = _softmax(states[chunk], layer, index, room[: len(index)])
+        target_logits.append(target_logit)
+        surprises.append(surprise)
         if weights is not None:
-            errors.scatter_(1, index, target_probabilities[-1] - (1 - smoothing))
+            tokens = torch.arange(len(index), device=index.device)[:, None]
+            errors[tokens, index] = ((-surprise).exp() - (1 - smoothing)).to(errors.dtype)
             state_gradients.append(errors @ matrix)
-            matrix_gradient += errors.T @ scaled[chunk]
+            matrix_gradient.addmm_(errors.T, scaled[chunk])
             if bias is not None:
                 bias_gradient += (weights[None, chunk].to(errors.dtype) @ errors)[0]
 
-    nll = -torch.cat(target_probabilities)[:, 0].to(wide).clamp_min(1e-37).log()
+    nll = torch.cat(surprises)[:, 0]
     mean_logits = states.to(wide) @ mean_row + (0 if bias is None else bias.mean(dtype=wide))
     losses = Losses(nll + smoothing * (torch.cat(target_logits)[:, 0] - mean_logits), nll)
     if weights is None:
         return losses, []
     state_gradient = (torch.cat(state_gradients) - smoothing * mean_row) * weights[:, None]
     return losses, [state_gradient, matrix_gradient, None if bias is None else bias_gradient]
+
+
+def _softmax(
+    states: Tensor, layer: OutputLayer, index: Tensor, room: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Every word's probability, then the logit and the NLL of each row's word in `index`."""
+    logits = torch.mm(states, layer.weight.T, out=room)
+    wide = torch.promote_types(states.dtype, torch.float32)
+    if kernels.serve(states):
+        bias = torch.zeros_like(logits[0]) if layer.bias is None else layer.bias
+        chosen, normalizers = (
+            logits.gather(1, index).to(wide) + bias[index],
+            torch.empty(index.shape),
+        )
+        kernels.call("softmax", logits.dtype, *logits.shape, logits, bias, normalizers)
+        return logits, chosen, normalizers - chosen
+    if layer.bias is not None:
+        logits += layer.bias
+    chosen = logits.gather(1, index)
+    probabilities = torch.softmax(logits, 1, out=logits)
+    return probabilities, chosen, -probabilities.gather(1, index).to(wide).clamp_min(1e-37).log()
 
 
 class _WeightedLoss(torch.autograd.Function):
@@ -114,7 +137,7 @@ class _TokenLosses(torch.autograd.Function):
         targets: Tensor,
         smoothing: float,
     ) -> tuple[Tensor, Tensor]:
-        losses, _ = _sweep(states, OutputLayer(matrix, bias), targets, smoothing)
+        losses = _sweep(states, OutputLayer(matrix, bias), targets, smoothing)[0]
         ctx.save_for_backward(states, matrix, bias, targets)
         ctx.smoothing = smoothing
         ctx.mark_non_differentiable(losses.nll)
@@ -123,5 +146,5 @@ class _TokenLosses(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         states, matrix, bias, targets = ctx.saved_tensors
-        _, gradients = _sweep(states, OutputLayer(matrix, bias), targets, ctx.smoothing, upstream)
+        gradients = _sweep(states, OutputLayer(matrix, bias), targets, ctx.smoothing, upstream)[1]
         return *gradients, None, None

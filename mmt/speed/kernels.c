@@ -1,0 +1,255 @@
+// CPU kernels for training, where torch would sweep memory many times for little arithmetic.
+// Tensors are stored as `real`, and all arithmetic is in float32. kernels.py builds this file.
+
+#include <math.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if defined(__AVX512F__) && !defined(__clang__)
+#pragma GCC target("prefer-vector-width=512")
+#endif
+
+#define FOR(i, count) for (long i = 0; i < (count); i++)
+#define INLINE static inline __attribute__((always_inline))
+enum { LANES = 16, BLOCK = 8 };
+typedef float lanes __attribute__((vector_size(4 * LANES), aligned(4)));
+typedef union { float value; uint32_t bits; } word;
+
+#ifdef BF16
+typedef uint16_t real;
+static inline float load(real x) { return (word){.bits = (uint32_t)x << 16}.value; }
+static inline real store(float x) {
+  uint32_t bits = (word){.value = x}.bits;
+  return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;  // to nearest, ties to even
+}
+#else
+typedef float real;
+static inline float load(real x) { return x; }
+static inline real store(float x) { return x; }
+#endif
+
+static inline long padded(long count) { return (count + LANES - 1) / LANES * LANES; }
+
+// exp(x) for x <= 0, as 2^n times a Taylor series of the remainder. Unlike libm's it vectorises.
+static inline float exp_below_zero(float x) {
+  word shifted = {.value = x * 1.44269504f + 0x1.8p23f};  // its low bits are now n
+  float n = shifted.value - 0x1.8p23f, r = x - n * 0.693359375f + n * 2.12194440e-4f;
+  float tail = 1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f)));
+  float power = (word){.bits = (shifted.bits + 127) << 23}.value;
+  return x < -87 ? 0 : (1 + r * (1 + r * (0.5f + r * tail))) * power;
+}
+
+// ---- The output layer
+
+// Each row of logits, with the bias added, becomes its softmax. `normalizers` gets the log-sums.
+void softmax(long threads, long rows, long words, real *logits, const real *bias,
+             float *normalizers) {
+#pragma omp parallel num_threads(threads)
+  {
+    float *restrict values = malloc(sizeof(float) * words);
+#pragma omp for
+    FOR(r, rows) {
+      real *restrict row = logits + r * words;
+      float most = -INFINITY, sum = 0;
+#pragma omp simd reduction(max : most)
+      FOR(w, words) {
+        values[w] = load(row[w]) + load(bias[w]);
+        most = values[w] > most ? values[w] : most;
+      }
+#pragma omp simd reduction(+ : sum)
+      FOR(w, words) sum += values[w] = exp_below_zero(values[w] - most);
+      float scale = 1 / sum;
+      FOR(w, words) row[w] = store(values[w] * scale);
+      normalizers[r] = most + logf(sum);
+    }
+    free(values);
+  }
+}
+
+// ---- Dropout, the residual sum and layer normalisation
+
+// `normal` gets the rows before weight and bias, and `scales` their inverse deviations.
+void add_and_norm(long threads, long rows, long width, double boost, double epsilon,
+                  const real *states, const real *change, const uint8_t *kept, const real *weight,
+                  const real *bias, real *restrict out, real *restrict normal, float *scales) {
+#pragma omp parallel for num_threads(threads)
+  FOR(r, rows) {
+    float sums[width], mean = 0, variance = 0, factor = boost;
+    long at = r * width;
+#pragma omp simd reduction(+ : mean)
+    FOR(d, width) {
+      sums[d] = load(states[at + d]) + load(change[at + d]) * kept[at + d] * factor;
+      mean += sums[d];
+    }
+    mean /= width;
+#pragma omp simd reduction(+ : variance)
+    FOR(d, width) variance += (sums[d] - mean) * (sums[d] - mean);
+    float scale = scales[r] = 1 / sqrtf(variance / width + (float)epsilon);
+#pragma omp simd
+    FOR(d, width) {
+      float value = (sums[d] - mean) * scale;
+      normal[at + d] = store(value);
+      out[at + d] = store(value * load(weight[d]) + load(bias[d]));
+    }
+  }
+}
+
+// `d_affine` is (threads, 2, width) zeros: each thread's sums for the weight and the bias.
+void add_and_norm_backward(long threads, long rows, long width, double boost, const real *d_out,
+                           const real *normal, const float *scales, const uint8_t *kept,
+                           const real *weight, real *restrict d_states, real *restrict d_change,
+                           float *d_affine) {
+#pragma omp parallel for num_threads(threads)
+  FOR(thread, threads) {
+    float *restrict d_weight = d_affine + 2 * thread * width, *restrict d_bias = d_weight + width;
+    for (long r = rows * thread / threads; r < rows * (thread + 1) / threads; r++) {
+      float d_normal[width], mean = 0, along = 0, scale = scales[r], factor = boost;
+      long at = r * width;
+#pragma omp simd reduction(+ : mean, along)
+      FOR(d, width) {
+        float upstream = load(d_out[at + d]), value = load(normal[at + d]);
+        d_weight[d] += upstream * value, d_bias[d] += upstream;
+        mean += d_normal[d] = upstream * load(weight[d]);
+        along += d_normal[d] * value;
+      }
+      mean /= width, along /= width;
+#pragma omp simd
+      FOR(d, width) {
+        float gradient = (d_normal[d] - mean - load(normal[at + d]) * along) * scale;
+        d_states[at + d] = store(gradient);
+        d_change[at + d] = store(gradient * kept[at + d] * factor);
+      }
+    }
+  }
+}
+
+// ---- Attention. One head of one sentence fits the first cache, as zero-padded float32 matrices.
+// Queries go LANES at a time, so a block of weights is (S, LANES) and its softmax needs no shuffle.
+
+typedef struct { real *data; long sentence, head, position; } Heads;  // with its strides
+typedef struct { long b, h, T, S, D; } Place;
+
+INLINE void read_rows(float *restrict to, Heads from, Place at, long first, long count) {
+  const real *rows = from.data + at.b * from.sentence + at.h * from.head + first * from.position;
+  FOR(i, count) {
+    __builtin_prefetch(rows + i * from.position + from.sentence);
+#pragma omp simd
+    FOR(d, at.D) to[i * padded(at.D) + d] = load(rows[i * from.position + d]);
+  }
+}
+
+INLINE void write_rows(Heads to, const float *from, Place at, long first, long count) {
+  real *rows = to.data + at.b * to.sentence + at.h * to.head + first * to.position;
+  FOR(i, count) {
+#pragma omp simd
+    FOR(d, at.D) rows[i * to.position + d] = store(from[i * padded(at.D) + d]);
+  }
+}
+
+INLINE void interleave(float *restrict to, const float *restrict from, long half) {
+  FOR(i, half) to[2 * i] = from[i], to[2 * i + 1] = from[half + i];
+}
+
+// Four perfect shuffles transpose a matrix of sixteen rows.
+INLINE void transpose(float *block, float *spare, long columns) {
+  FOR(_, 2) interleave(spare, block, 8 * columns), interleave(block, spare, 8 * columns);
+}
+
+// out = a b, or out += a b, where a(i, k) lies at a[i * down + k * across].
+INLINE void product(float *restrict out, int add, const float *a, long down, long across,
+                    const float *b, long rows, long inner, long columns) {
+  for (long i = 0; i < rows; i += BLOCK)
+    for (long j = 0; j < columns; j += LANES) {
+      lanes sums[BLOCK];
+      FOR(n, BLOCK) sums[n] = add ? *(lanes *)(out + (i + n) * columns + j) : (lanes){0};
+      FOR(k, inner) {
+        lanes line = *(const lanes *)(b + k * columns + j);
+        FOR(n, BLOCK) sums[n] += a[(i + n) * down + k * across] * line;
+      }
+      FOR(n, BLOCK) *(lanes *)(out + (i + n) * columns + j) = sums[n];
+    }
+}
+
+// Query t of the block sees key s only where s <= t + ahead.
+INLINE void softmax_over_keys(float *scores, const float *bias, long S, int ahead, float scale) {
+  float most[LANES], sums[LANES];
+  FOR(t, LANES) most[t] = -INFINITY, sums[t] = 0;
+  FOR(s, S) {
+    float *line = scores + s * LANES, shift = bias[s];
+#pragma omp simd
+    for (int t = 0; t < LANES; t++) {
+      line[t] = (int)s > t + ahead ? -INFINITY : line[t] * scale + shift;
+      most[t] = line[t] > most[t] ? line[t] : most[t];
+    }
+  }
+  FOR(s, S) {
+    float *line = scores + s * LANES;
+#pragma omp simd
+    FOR(t, LANES) sums[t] += line[t] = exp_below_zero(line[t] - most[t]);
+  }
+  lanes inverse = 1 / *(lanes *)sums;
+  FOR(s, S) ((lanes *)scores)[s] *= inverse;
+}
+
+INLINE void attend_head(Place at, float *scratch, long causal, Heads queries, Heads keys,
+                        Heads values, const float *bias, Heads out, float *weights) {
+  long S = at.S, D = padded(at.D), size = padded(S) * D;
+  float *k = scratch, *v = k + size, *block = v + size, *spare = block + size;
+  read_rows(k, keys, at, 0, S), read_rows(v, values, at, 0, S);
+  for (long first = 0; first < at.T; first += LANES, weights += padded(S) * LANES) {
+    long count = at.T - first < LANES ? at.T - first : LANES;
+    read_rows(block, queries, at, first, count), transpose(block, spare, D);
+    product(weights, 0, k, D, 1, block, S, at.D, LANES);
+    softmax_over_keys(weights, bias, S, causal ? first : S, 1 / sqrtf(at.D));
+    product(spare, 0, weights, 1, LANES, v, count, S, D);
+    write_rows(out, spare, at, first, count);
+  }
+}
+
+INLINE void attend_head_backward(Place at, float *scratch, Heads d_out, Heads queries, Heads keys,
+                                 Heads values, const float *weights, Heads d_queries, Heads d_keys,
+                                 Heads d_values) {
+  long S = at.S, D = padded(at.D), size = padded(S) * D;
+  float *k = scratch, *v = k + size, *block = v + size, *spare = block + size;
+  float *d_k = spare + size, *d_v = d_k + size, *d_scores = d_v + size, scale = 1 / sqrtf(at.D);
+  read_rows(k, keys, at, 0, S), read_rows(v, values, at, 0, S);
+  for (long first = 0; first < at.T; first += LANES, weights += padded(S) * LANES) {
+    long count = at.T - first < LANES ? at.T - first : LANES;
+    read_rows(block, d_out, at, first, count);
+    product(d_v, first > 0, weights, LANES, 1, block, S, count, D);
+    transpose(block, spare, D);
+    product(d_scores, 0, v, D, 1, block, S, at.D, LANES);
+    lanes *weight = (lanes *)weights, *gradient = (lanes *)d_scores, mean = {0};
+    FOR(s, S) mean += weight[s] * gradient[s];
+    FOR(s, S) gradient[s] = weight[s] * (gradient[s] - mean) * scale;
+    product(spare, 0, d_scores, 1, LANES, k, count, S, D);
+    write_rows(d_queries, spare, at, first, count);
+    read_rows(block, queries, at, first, count);
+    product(d_k, first > 0, d_scores, LANES, 1, block, S, count, D);
+  }
+  write_rows(d_keys, d_k, at, 0, S), write_rows(d_values, d_v, at, 0, S);
+}
+
+// Tiny's heads are 32 wide, and a width known to the compiler is twice as fast.
+#define EACH_HEAD(function, ...)                                                   \
+  _Pragma("omp parallel num_threads(threads)") {                                   \
+    float *scratch = calloc(7 * padded(S) * padded(D), sizeof(float));             \
+    _Pragma("omp for") FOR(b, B) FOR(h, H) {                                       \
+      float *own = weights + (b * H + h) * padded(S) * padded(T);                  \
+      if (D == 32) function((Place){b, h, T, S, 32}, scratch, __VA_ARGS__);        \
+      else function((Place){b, h, T, S, D}, scratch, __VA_ARGS__);                 \
+    }                                                                              \
+    free(scratch);                                                                 \
+  }
+
+void attend(long threads, long B, long H, long T, long S, long D, long causal, Heads queries,
+            Heads keys, Heads values, const float *bias, Heads out, float *weights) {
+  EACH_HEAD(attend_head, causal, queries, keys, values, bias + b * S, out, own)
+}
+
+void attend_backward(long threads, long B, long H, long T, long S, long D, Heads d_out,
+                     Heads queries, Heads keys, Heads values, float *weights, Heads d_queries,
+                     Heads d_keys, Heads d_values) {
+  EACH_HEAD(attend_head_backward, d_out, queries, keys, values, own, d_queries, d_keys, d_values)
+}

@@ -1,0 +1,72 @@
+"""Builds kernels.c with the machine's compiler, once. Without one, torch's operations serve."""
+
+import ctypes
+import os
+import shlex
+import subprocess
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+
+from mmt.console import say
+from mmt.files import cache_folder, digest, replacing
+
+SOURCE = Path(__file__).with_name("kernels.c")
+FLAGS = ["-O3", "-march=native", "-fopenmp", "-fno-trapping-math", "-fno-math-errno", "-fPIC"]
+TYPES = {torch.float32: [], torch.bfloat16: ["-DBF16"]}
+LANES = 16  # as in kernels.c
+
+
+class Heads(ctypes.Structure):
+    """A (B, H, length, D / H) tensor whose last axis is contiguous."""
+
+    _fields_: ClassVar = [("data", ctypes.c_void_p), ("strides", ctypes.c_long * 3)]
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> Self:
+        assert tensor.stride(3) == 1 or tensor.size(3) == 1
+        return cls(tensor.data_ptr(), tensor.stride()[:3])
+
+
+def serve(like: Tensor) -> bool:
+    return like.is_cpu and like.dtype in TYPES and _library(like.dtype) is not None
+
+
+def call(name: str, dtype: torch.dtype, *arguments: Tensor | Heads | int | float) -> None:
+    kernel = getattr(_library(dtype), name)
+    kernel(*map(_as_c, (torch.get_num_threads(), *arguments)))
+
+
+def _as_c(value: Tensor | Heads | int | float) -> Any:
+    if isinstance(value, Tensor):
+        assert value.is_contiguous()
+        return ctypes.c_void_p(value.data_ptr())
+    if isinstance(value, Heads):
+        return value
+    return ctypes.c_long(value) if isinstance(value, int) else ctypes.c_double(value)
+
+
+@cache
+def _library(dtype: torch.dtype) -> ctypes.CDLL | None:
+    compiler = [*shlex.split(os.environ.get("CC") or "cc"), *FLAGS, *TYPES[dtype]]
+    try:
+        # The macros name the compiler and each instruction set, and nodes may share one cache.
+        macros = _output([*compiler, "-E", "-dM", "-x", "c", os.devnull])
+        path = cache_folder() / "kernels" / f"{digest([SOURCE.read_text(), compiler, macros])}.so"
+        if not path.exists():
+            with replacing(path) as temporary:
+                _output([*compiler, "-shared", str(SOURCE), "-o", str(temporary), "-lm"])
+        return ctypes.CDLL(str(path))
+    except (OSError, subprocess.CalledProcessError):
+        _say_once(f"'{compiler[0]}' cannot build C with OpenMP, so CPU training is slower.")
+        return None
+
+
+_say_once = cache(say)
+
+
+def _output(command: list[str]) -> str:
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout

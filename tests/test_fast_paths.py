@@ -1,0 +1,168 @@
+"""Each fast path against plain torch in float64, with the compiled kernels and without."""
+
+import shutil
+
+import pytest
+import torch
+from torch.nn import functional as F
+
+from mmt.config import Training
+from mmt.data.vocabulary import END
+from mmt.speed import kernels
+from mmt.speed.add_and_norm import AddAndNorm
+from mmt.speed.attention import attend, padding_bias
+from mmt.speed.dropout import Dropout
+from mmt.speed.next_words import best_words, draw_words
+from mmt.speed.optimizer import Optimizer
+from mmt.speed.output_loss import OutputLayer, token_losses, weighted_loss
+
+TOLERANCE = {torch.float32: 2e-5, torch.bfloat16: 3e-2}  # of the largest value
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(params=["compiled", "two threads", "no compiler"])
+def route(request, monkeypatch):
+    if request.param == "no compiler":
+        monkeypatch.setenv("CC", "no-such-compiler")
+    elif not shutil.which("gcc"):
+        pytest.skip("needs gcc")
+    kernels._library.cache_clear()
+    torch.set_num_threads(2 if request.param == "two threads" else 1)
+    assert kernels.serve(torch.zeros(1)) == (request.param != "no compiler")
+    yield
+    torch.set_num_threads(1)
+    kernels._library.cache_clear()
+
+
+@pytest.fixture(params=TOLERANCE, ids=str)
+def dtype(request, route):
+    return request.param
+
+
+def assert_same(fast, plain, inputs, dtype):
+    """In value, and in the gradient of each input under a random upstream gradient."""
+    outcomes, upstream = [], None
+    for function, precision in ((fast, dtype), (plain, torch.float64)):
+        leaves = [tensor.to(dtype).to(precision).detach().requires_grad_() for tensor in inputs]
+        value = function(*leaves)
+        upstream = torch.randn(value.shape).to(dtype) if upstream is None else upstream
+        outcomes.append([value, *torch.autograd.grad(value, leaves, upstream.to(value.dtype))])
+    for ours, theirs in zip(*outcomes, strict=True):
+        assert (ours - theirs).abs().max() <= TOLERANCE[dtype] * (theirs.abs().max() + 0.1)
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "width", "causal"),
+    [
+        (1, 1, 1, False),
+        (5, 9, 8, False),
+        (17, 33, 32, False),
+        (40, 3, 20, False),
+        (35, 35, 32, True),
+    ],
+)
+def test_attention(dtype, queries, keys, width, causal):
+    mask = torch.arange(keys) < torch.tensor([keys, 1, keys // 2 + 1])[:, None]
+    inputs = [
+        2 * torch.randn(3, length, 2, width).transpose(1, 2) for length in (queries, keys, keys)
+    ]
+
+    def through(function):
+        return lambda q, k, v: function(q, k, v, None if causal else padding_bias(mask, q.dtype))
+
+    fast = through(lambda *parts: attend(*parts, causal=causal))
+    plain = through(lambda *parts: F.scaled_dot_product_attention(*parts, is_causal=causal))
+    assert_same(fast, plain, inputs, dtype)
+
+
+@pytest.mark.parametrize(("width", "share"), [(6, 0.3), (128, 0.3), (50, 0)])
+def test_add_and_norm(dtype, width, share):
+    module = AddAndNorm(width, share)
+    inputs = [torch.randn(3, 7, width), torch.randn(3, 7, width), *torch.randn(2, width)]
+
+    def fast(states, change, weight, bias):
+        torch.manual_seed(1)
+        affine = {"norm.weight": weight, "norm.bias": bias}
+        return torch.func.functional_call(module, affine, (states, change))
+
+    def plain(states, change, weight, bias):
+        torch.manual_seed(1)
+        return F.layer_norm(states + module.dropout(change), (width,), weight, bias)
+
+    assert_same(fast, plain, inputs, dtype)
+
+
+def test_dropout_drops_its_share_independently_and_keeps_the_mean():
+    dropout, ones = Dropout(0.3), torch.ones(1001, 999)
+    first, second = dropout(ones), dropout(ones)
+    assert float((first == 0).float().mean()) == pytest.approx(0.3, abs=0.002)
+    assert float(first.mean()) == pytest.approx(1, abs=0.003)
+    assert float(((first == 0) & (second == 0)).float().mean()) == pytest.approx(0.09, abs=0.002)
+    assert dropout.eval()(ones).equal(ones)
+
+
+@pytest.mark.parametrize(("smoothing", "biased"), [(0.1, False), (0, True), (0.2, True)])
+def test_output_loss(dtype, smoothing, biased):
+    targets, weights = torch.randint(203, (1100,)), torch.randn(1100)
+    inputs = [torch.randn(1100, 16), 0.4 * torch.randn(203, 16), torch.randn(203)][: 2 + biased]
+
+    def plain(states, matrix, bias=None):
+        logits = F.linear(states, matrix, bias)
+        return F.cross_entropy(logits, targets, label_smoothing=smoothing, reduction="none")
+
+    def each(states, matrix, bias=None):
+        return token_losses(states, OutputLayer(matrix, bias), targets, smoothing).smoothed
+
+    def summed(states, matrix, bias=None):
+        return weighted_loss(states, OutputLayer(matrix, bias), targets, smoothing, weights)[0]
+
+    assert_same(each, plain, inputs, dtype)
+    assert_same(summed, lambda *parts: (plain(*parts) * weights).sum(), inputs, dtype)
+
+
+def test_a_loss_that_is_not_finite_stays_so(dtype):
+    states = torch.randn(4, 8).to(dtype)
+    states[2, 3] = torch.nan
+    layer = OutputLayer(torch.randn(40, 8).to(dtype), None)
+    nll = token_losses(states, layer, torch.arange(4), 0.1).nll
+    assert nll.isfinite().tolist() == [True, True, False, True]
+
+
+@pytest.mark.parametrize("words", [9, 700, 1027])
+def test_best_words_equal_a_full_sort(route, words):
+    states, layer = torch.randn(30, 8), OutputLayer(torch.randn(words, 8), torch.randn(words))
+    values, ids, ends = best_words(states, layer, 5)
+    scores = F.linear(states, *layer).log_softmax(1)
+    expected = scores[:, END + 1 :].topk(5)
+    torch.testing.assert_close((values, ends), (expected.values, scores[:, END]))
+    assert ids.equal(expected.indices + END + 1)
+
+
+@pytest.mark.parametrize("words", [7, 150])
+def test_drawn_words_follow_the_softmax(dtype, words):
+    layer = OutputLayer(torch.randn(words, 2).to(dtype), torch.randn(words).to(dtype))
+    states = torch.ones(40_000, 2, dtype=dtype)
+    shares = draw_words(states, layer).bincount(minlength=words) / len(states)
+    expected = F.linear(states[0], *layer).float().softmax(0)
+    torch.testing.assert_close(shares, expected, atol=0.01, rtol=0)
+
+
+def test_optimizer_equals_adamw_with_clipping():
+    ours, theirs = torch.nn.Linear(5, 3), torch.nn.Linear(5, 3)
+    theirs.load_state_dict(ours.state_dict())
+    optimizer = Optimizer(ours, Training(weight_decay=0.1, clip_norm=2), torch.float32)
+    plain = torch.optim.AdamW(theirs.parameters(), 0.01, (0.9, 0.98), weight_decay=0.1)
+    for size in (0.1, 10, 0.1, 10):  # below the clip and above it
+        batches = size * torch.randn(2, 4, 5)
+        for batch in batches:
+            optimizer.accumulate(ours(batch).square().sum())
+        optimizer.step(0.01, divisor=8)
+        plain.zero_grad()
+        (theirs(batches).square().sum() / 8).backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 2)
+        plain.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
