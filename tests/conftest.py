@@ -1,10 +1,16 @@
+import io
 import os
 import shutil
+import sys
+from functools import partial
 from pathlib import Path
+from subprocess import CompletedProcess
 
 import pytest
 import torch
 
+from grid.cli import main as grid_main
+from mmt.cli import main as mmt_main
 from mmt.demo import write_world
 from tests.toys import write_bert
 
@@ -46,3 +52,24 @@ def real_data():
     if not os.environ.get("MMT_TEST_DATA"):
         pytest.skip("MMT_TEST_DATA is not set")
     return Path(os.environ["MMT_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def mmt(monkeypatch, capsys):
+    """Runs an `mmt` command in this process, which spares each test torch's import."""
+    return partial(_run_main, mmt_main, monkeypatch, capsys)
+
+
+@pytest.fixture
+def mmt_grid(monkeypatch, capsys):
+    """The same for `mmt-grid`, where it starts no Ray."""
+    return partial(_run_main, grid_main, monkeypatch, capsys)
+
+
+def _run_main(main, monkeypatch, capsys, *arguments, stdin=b""):
+    monkeypatch.setattr(sys, "argv", ["mmt", *map(str, arguments)])
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+    capsys.readouterr()
+    with pytest.raises(SystemExit) as ending:
+        main()
+    return CompletedProcess(arguments, ending.value.code, *capsys.readouterr())

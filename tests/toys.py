@@ -10,7 +10,7 @@ from mmt.assembly import assemble
 from mmt.folder import DataFolder
 from mmt.settings import resolve
 from mmt.speed.hardware import Hardware
-from mmt.store import Store
+from mmt.store import Store, TrialFolder
 from mmt.trial import make_trainer, run_trial
 
 ROOT = Path(__file__).parent.parent
@@ -84,3 +84,23 @@ def write_bert(folder, world):
     )
     BertModel(config).save_pretrained(folder)
     return str(folder)
+
+
+def text_file(world, split, language):
+    return world / f"data/task1/tok/{split}.lc.norm.tok.{language}"
+
+
+def feature_file(world, split, layer="avgpool"):
+    return world / f"features_resnet50/{split}-resnet50-{layer}.npy"
+
+
+def write_lines(path, lines):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path
+
+
+def history_of(result):
+    """Without the times, which never repeat."""
+    rows = TrialFolder(Path(result["folder"])).history()
+    return [{key: value for key, value in row.items() if key != "seconds"} for row in rows]
