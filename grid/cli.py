@@ -86,13 +86,12 @@ def grid(
 
 
 def _demo_world() -> Path:
-    from filelock import FileLock
-
     from mmt import demo
     from mmt.files import cache_folder
+    from mmt.locks import locked
 
     root = cache_folder() / f"demo-world-{demo.REVISION}"
-    with FileLock(root.with_suffix(".lock")):
+    with locked(root.with_suffix(".lock")):
         return root if root.exists() else demo.write_world(root)
 
 

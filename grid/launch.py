@@ -14,7 +14,7 @@ from typing import Any
 
 from grid.offline import import_ray
 from grid.plan import Cell, Plan
-from grid.resources import Request, check_feasible, longest_first, promised_nodes
+from grid.resources import Request, check_feasible, cpu_limits, longest_first, promised_nodes
 from grid.worker import work
 from mmt.console import say
 from mmt.errors import InputError, describe
@@ -35,7 +35,7 @@ def launch(plan: Plan, cells: list[Cell], request: Request, address: str | None)
     os.environ |= TUNE_SETTINGS
     with _connected(address) as ray, _marked(plan.store) as marker:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        nodes += promised_nodes() if address else []
+        nodes += promised_nodes(len(nodes)) if address else []
         jobs = [_job(plan, cell, request, nodes, marker) for cell in longest_first(cells)]
         if not all(ray.cluster_resources().get(name) for name in jobs[0]["resources"]):
             say("Waiting for workers to join the cluster.")
@@ -122,9 +122,8 @@ def _connected(address: str | None) -> Iterator[Any]:
 
         short = len(tempfile.gettempdir()) <= LONGEST_TMPDIR
         scratch = tempfile.mkdtemp(prefix="ray", dir=None if short else "/tmp")
-        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 2**16
         options |= {
-            "num_cpus": min(allowed, get_num_cpus(override_docker_cpu_warning=True)),
+            "num_cpus": min([*cpu_limits(), get_num_cpus(override_docker_cpu_warning=True)]),
             "include_dashboard": False,
             "object_store_memory": 2**27,
             "_temp_dir": scratch,

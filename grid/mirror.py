@@ -14,6 +14,7 @@ from grid.offline import QUIET_MLFLOW, import_mlflow
 from grid.plan import Cell, Plan
 from mmt.console import say, track
 from mmt.errors import describe
+from mmt.files import write_text
 from mmt.store import TrialFolder
 
 RUN_STATUS = {"done": "FINISHED", "diverged": "FAILED", "failed": "FAILED", "pending": "KILLED"}
@@ -78,7 +79,7 @@ class Mirror:
                     self._runs.setdefault(trial, (run.info.run_id, dict(run.data.tags)))
         self._client = client
         self._writer, self._name = self.store.root / "locks/mlflow-writer", uuid.uuid4().hex
-        self._writer.write_text(self._name)
+        write_text(self._writer, self._name)
 
     def _sync_cell(self, cell: Cell, last: bool) -> None:
         folder = cell.folder

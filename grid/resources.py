@@ -1,5 +1,6 @@
 """What each trial asks of the cluster, and in which order the trials start."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from mmt.config import Config
 from mmt.errors import InputError
 
 Resources = dict[str, float]
-CARD_SHARES = {128: 0.25, 256: 0.25, 512: 0.5}  # by the largest width that gets the share
+CARD_SHARES = {256: 0.25, 512: 0.5}  # by the largest width that gets the share
 UPDATES_PER_EPOCH = 100  # a rough figure, used only to order trials
 SLOW_FUSIONS = {"rmmt": 4, "concat_mlp": 3, "doubly_attentive": 2, "selective_attention": 2}
 
@@ -32,14 +33,22 @@ class Request:
         return {"CPU": self.cpus, "GPU": self.gpus or share}
 
 
-def promised_nodes() -> list[Resources]:
-    """The workers that the autoscaler may start, on a head made by `ray up`.
+def cpu_limits() -> list[int]:
+    """What Ray does not heed by itself: this process's affinity, and a Slurm job's share."""
+    limits = [len(os.sched_getaffinity(0))] if hasattr(os, "sched_getaffinity") else []
+    return limits + list(map(int, os.environ.get("SLURM_CPUS_PER_TASK", "").split()))
+
+
+def promised_nodes(alive: int) -> list[Resources]:
+    """The workers that the autoscaler may still start, on a head made by `ray up`.
 
     A lab's machines declare nothing beforehand, and so are empty.
     """
     path = Path("~/ray_bootstrap_config.yaml").expanduser()
     cluster = yaml.safe_load(path.read_text()) if path.exists() else {}
-    kinds = cluster.get("available_node_types", {}).values()
+    if alive > cluster.get("max_workers", 0):
+        return []
+    kinds = cluster["available_node_types"].values()
     return [kind.get("resources", {}) for kind in kinds if kind.get("max_workers")]
 
 

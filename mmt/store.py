@@ -2,16 +2,15 @@
 
 import json
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from mmt.console import say
 from mmt.files import read_versioned, replacing, write_json, write_text
+from mmt.locks import locked
 
 FORMAT = 1
 
@@ -68,22 +67,9 @@ class Store:
     def space(self, name: str) -> Path:
         return self.root / "spaces" / name
 
-    @contextmanager
-    def locked(self, folder: Path, quiet: bool = False) -> Iterator[None]:
-        """The system frees the lock when its holder dies, so none goes stale."""
+    def locked(self, folder: Path, quiet: bool = False) -> AbstractContextManager[None]:
         path = self.root / "locks" / "-".join(folder.relative_to(self.root).parts)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(path)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            if not quiet:
-                say(f"Waiting for another process that is working on {folder}")
-            lock.acquire(poll_interval=0.5)
-        try:
-            yield
-        finally:
-            lock.release()
+        return locked(path, "" if quiet else f"Waiting for another process to finish {folder}")
 
     def set_aside(self, trial_ids: list[str], stage_ids: list[str]) -> None:
         """Move results and their training out of the way. Nothing is deleted."""

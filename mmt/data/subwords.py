@@ -3,13 +3,13 @@
 import io
 from contextlib import redirect_stderr
 
-from filelock import FileLock
 from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe
 
 from mmt.console import say
 from mmt.data.masking import MASK
 from mmt.files import cache_folder, digest, write_text
+from mmt.locks import locked
 
 CONTINUES = "@@"
 
@@ -17,8 +17,7 @@ CONTINUES = "@@"
 def learn_merges(sentences: list[str], count: int) -> str:
     """The text of subword-nmt's codes file."""
     path = cache_folder() / "merges" / f"{digest([sentences, count])}.txt"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
+    with locked(path.with_suffix(".lock")):
         if not path.exists():
             say(f"Learning {count:,} subword merges (once for this text)")
             codes = io.StringIO()

@@ -23,6 +23,9 @@ class ConcatMlp(Fusion):
         self.rest = nn.Sequential(
             nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, width)
         )
+        # He's scale, with the text half on its own. By default little of the text gets through.
+        for weight in (self.first.weight[:, :width], *(each.weight for each in self.rest[1::2])):
+            nn.init.kaiming_uniform_(weight, nonlinearity="relu")
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
         # In halves, so that the image is multiplied once a sentence.

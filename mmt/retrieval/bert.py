@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock
 from torch import Tensor
 
 from mmt import pretrained
 from mmt.console import track
 from mmt.data.masking import MASK
 from mmt.files import cache_folder, digest, file_digest, replacing
+from mmt.locks import locked
 
 BATCH_SENTENCES = 64
 MAX_TOKENS = 128
@@ -49,8 +49,7 @@ class SentenceEncoder:
         if not self.remember:
             return self._encode(sentences)
         path = cache_folder() / "bert" / f"{digest([bert_identity(self.name), sentences])}.npy"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
+        with locked(path.with_suffix(".lock")):
             if not path.exists():
                 with replacing(path) as temporary:
                     np.save(temporary, self._encode(sentences))

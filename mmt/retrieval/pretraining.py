@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock
 from safetensors.torch import load_file, save_file
 from torch.nn import functional as F
 
 from mmt.console import track
 from mmt.errors import InputError
 from mmt.files import replacing
+from mmt.locks import locked
 from mmt.randomness import stream, stream_seed
 from mmt.retrieval.bert import SentenceEncoder
 from mmt.retrieval.dense import DenseOptions, Retriever, Towers
@@ -28,8 +28,7 @@ def pretrained_retriever(
 ) -> Retriever:
     """The retriever stored in `folder`. The first to ask trains it, and the rest wait."""
     towers = Towers(options, images.shape[1])
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
+    with locked(folder.with_suffix(".lock")):
         if not folder.exists():
             with replacing(folder) as temporary:
                 temporary.mkdir()

@@ -1,0 +1,54 @@
+# AWS: a small head, and GPU workers on spot instances that come and go with the work.
+# docs/cluster.md says how to use it, what it costs, and what has been tried.
+cluster_name: mmt-grid
+max_workers: 4
+idle_timeout_minutes: 5
+
+provider:
+  type: aws
+  region: us-east-1
+  cache_stopped_nodes: false  # a stopped node's disk would go on costing
+  # Ray opens SSH, and nothing else, to every address. docs/cluster.md shows how to narrow it.
+
+auth:
+  ssh_user: ubuntu
+
+head_node_type: head
+available_node_types:
+  head:
+    resources: {CPU: 0}  # no trial runs here
+    max_workers: 0
+    node_config: &node
+      InstanceType: m6i.xlarge
+      ImageId: resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      BlockDeviceMappings:
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 500, VolumeType: gp3, DeleteOnTermination: true}
+  gpu:
+    resources: {CPU: 8, GPU: 1}
+    min_workers: 0
+    max_workers: 4
+    node_config:
+      <<: *node
+      InstanceType: g6.2xlarge
+      InstanceMarketOptions: {MarketType: spot}
+      BlockDeviceMappings:
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 150, VolumeType: gp3, DeleteOnTermination: true}
+
+file_mounts:
+  ~/mmt-grid: .
+rsync_exclude: [".venv*", "results", "__pycache__", ".*_cache"]
+
+setup_commands: []  # Ray's default would install a nightly build
+head_setup_commands:
+  - bash ~/mmt-grid/grid/cluster/aws.sh head
+  - bash ~/mmt-grid/grid/cluster/node.sh install head /shared cuda
+worker_setup_commands:
+  - bash ~/mmt-grid/grid/cluster/aws.sh worker
+  - bash ~/mmt-grid/grid/cluster/node.sh install worker /shared cuda
+head_start_ray_commands:
+  - bash ~/mmt-grid/grid/cluster/aws.sh pin-image
+  - bash ~/mmt-grid/grid/cluster/node.sh start head --num-cpus=0
+worker_start_ray_commands:
+  - bash ~/mmt-grid/grid/cluster/node.sh start worker

@@ -1,0 +1,28 @@
+# A lab's own machines. Edit the addresses, the login and /shared, which must be one folder
+# that every machine mounts. Then, from the top of the checkout:
+#   RAY_UP_enable_autoscaler_v2=0 ray up grid/cluster/lab.yaml
+# Without that variable, `ray up` succeeds and never starts a worker.
+cluster_name: mmt-grid-lab
+
+provider:
+  type: local
+  head_ip: HEAD_ADDRESS
+  worker_ips: [WORKER_ADDRESS]
+
+auth:
+  ssh_user: LOGIN
+  ssh_private_key: ~/.ssh/id_ed25519
+
+file_mounts:
+  ~/mmt-grid: .
+rsync_exclude: [".venv*", "results", "__pycache__", ".*_cache"]
+
+setup_commands: []
+head_setup_commands:  # the last word is the device that trials wait for: cuda or cpu
+  - bash ~/mmt-grid/grid/cluster/node.sh install head /shared cuda
+worker_setup_commands:
+  - bash ~/mmt-grid/grid/cluster/node.sh install worker /shared cuda
+head_start_ray_commands:
+  - bash ~/mmt-grid/grid/cluster/node.sh start head
+worker_start_ray_commands:
+  - bash ~/mmt-grid/grid/cluster/node.sh start worker

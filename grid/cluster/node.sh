@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# What `ray up` runs on each node, on AWS and in a lab.
+#   node.sh install head|worker SHARED_FOLDER cuda|cpu
+#   node.sh start head|worker [flags of `ray start`]
+set -euo pipefail
+checkout="$(cd "$(dirname "$0")/../.." && pwd)"
+own="$HOME/.mmt-grid"
+
+install() {
+  local role=$1 shared=$2 device=$3
+  [[ -d $own/venv ]] || "${PYTHON:-python3}" -m venv "$own/venv"
+  if [[ $role == head ]]; then
+    mkdir -p "$shared"/{data,results,cache}
+    "$own/venv/bin/pip" install -q -e "$checkout[cluster]"
+    "$own/venv/bin/pip" freeze --exclude mmt-grid > "$shared/versions.txt"
+  else
+    "$own/venv/bin/pip" install -q -e "$checkout[cluster]" -c "$shared/versions.txt"
+  fi
+  cat > "$own/environment" <<END
+export PATH="$own/venv/bin:\$PATH"
+export MMT_OUT="$shared/results" MMT_CACHE="$shared/cache" MMT_DEVICE=$device
+export RAY_ADDRESS=auto MLFLOW_TRACKING_URI=http://127.0.0.1:5000
+export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=off
+export MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI=
+# While this folder is empty, Multi30k's text is downloaded into the shared cache.
+if [[ -n "\$(ls -A "$shared/data")" ]]; then export MMT_DATA="$shared/data"; fi
+END
+  grep -qsF .mmt-grid/environment ~/.bashrc || echo 'source ~/.mmt-grid/environment' >> ~/.bashrc
+}
+
+start_mlflow() {
+  local store="/var/tmp/mmt-grid-$USER"  # SQLite needs a local disk, and a home may not be one
+  mkdir -p "$store"
+  # The lock is held for as long as a server runs, so a second `ray up` starts no second one.
+  setsid nohup flock --nonblock "$store/lock" mlflow server --host 127.0.0.1 --port 5000 \
+    --workers 1 --backend-store-uri "sqlite:///$store/mlflow.db" \
+    --artifacts-destination "$store/artifacts" >> "$store/log" 2>&1 < /dev/null &
+}
+
+start() {
+  local role=$1 address
+  shift
+  source "$own/environment"
+  unset RAY_ADDRESS
+  read -r _ _ address _ <<< "$SSH_CONNECTION"  # the one by which Ray knows this node
+  ulimit -n "$(ulimit -Hn)"
+  ray stop
+  if [[ $role == head ]]; then
+    start_mlflow
+    ray start --head --port=6379 --node-ip-address="$address" --dashboard-host=127.0.0.1 \
+      --autoscaling-config="$HOME/ray_bootstrap_config.yaml" --disable-usage-stats "$@"
+  else
+    ray start --address="$RAY_HEAD_IP:6379" --node-ip-address="$address" "$@"
+  fi
+}
+
+"$@"

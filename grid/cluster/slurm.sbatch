@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# A space on one Slurm node. With the environment active, and any flags of mmt-grid:
+#   sbatch grid/cluster/slurm.sbatch --space regularization --data DIR --out DIR
+#SBATCH --job-name=mmt-grid
+#SBATCH --nodes=1
+#SBATCH --cpus-per-task=8
+#SBATCH --gres=gpu:1
+#SBATCH --mem=32G
+#SBATCH --time=12:00:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#SBATCH --signal=B:USR1@120
+# Locks stay on the node, so two jobs must never share a results folder at one time.
+#SBATCH --dependency=singleton
+set -uo pipefail
+
+# NFS may have no locks, and is no place for SQLite. Both are rebuilt by each run.
+scratch="$(mktemp -d)"
+trap 'rm -rf "$scratch"' EXIT
+export MMT_LOCKS="$scratch/locks"
+export MLFLOW_TRACKING_URI="${MLFLOW_TRACKING_URI:-sqlite:///$scratch/mlflow.db}"
+
+mmt-grid --address local "$@" &
+grid=$!
+trap 'out_of_time=1; kill -TERM $grid' USR1
+trap 'kill -TERM $grid' TERM
+wait $grid
+status=$?
+wait  # a signal ends the first wait early
+if [[ -n "${out_of_time:-}" ]]; then
+  scontrol requeue "$SLURM_JOB_ID"
+fi
+exit $status
