@@ -39,6 +39,7 @@ OTHER_NAMES = {
     "test_2017_mscoco": ["test2"],
 }
 VGG_CHANNELS = 512
+VIDEO_SPANS = 8
 
 
 @dataclass(frozen=True)
@@ -135,9 +136,12 @@ def _hdf5(wanted: Wanted, split: str) -> FeatureFile | None:
 
 
 def _videos(wanted: Wanted, split: str) -> FeatureFile | None:
-    """VaTeX: a file of (1, frames, F) for each video. They are max-pooled once, into the cache."""
+    """VaTeX: a file of (1, frames, F) for each video. They are max-pooled once, into the cache.
+
+    A video's regions are equal spans of its time, each max-pooled.
+    """
     folder, names = feature_folder(wanted.root, wanted.name), wanted.splits[split].images
-    if wanted.kind != "pooled" or not names or not folder.is_dir():
+    if not names or not folder.is_dir():
         return None
     places = [folder, *sorted(path for path in folder.iterdir() if path.is_dir())]
     files = {path.stem: path for place in places for path in place.glob("*.npy")}
@@ -149,22 +153,24 @@ def _videos(wanted: Wanted, split: str) -> FeatureFile | None:
         raise InputError(f"{folder} lacks {len(missing)} videos of {split}, such as {missing[0]}.")
     paths = [files[name] for name in videos]
     versions = [[str(path), path.stat().st_size, path.stat().st_mtime_ns] for path in paths]
-    pooled = cache_folder() / "videos" / f"{digest(versions)}.npy"
+    pooled = cache_folder() / "videos" / f"{digest([versions, wanted.kind])}.npy"
     if not pooled.exists():
-        _max_pool(paths, pooled)
+        _max_pool(paths, pooled, wanted.kind)
     bank = from_npy(pooled).bank().taken(np.array([videos[name] for name in names]))
     return FeatureFile(pooled, bank.shape, bank.read)
 
 
-def _max_pool(videos: list[Path], pooled: Path) -> None:
+def _max_pool(videos: list[Path], pooled: Path, kind: Kind) -> None:
     width = map_npy(videos[0]).shape[-1]
+    shape, spans = ((width,), 1) if kind == "pooled" else ((VIDEO_SPANS, width), VIDEO_SPANS)
     with replacing(pooled) as temporary:
-        rows = np.lib.format.open_memmap(temporary, "w+", np.float32, (len(videos), width))
+        rows = np.lib.format.open_memmap(temporary, "w+", np.float32, (len(videos), *shape))
         for row, path in enumerate(track(videos, "Pooling videos")):
             frames = map_npy(path)
             if frames.shape[-1:] != (width,) or not frames.size:
                 raise InputError(f"{path} has shape {frames.shape}, not (1, frames, {width}).")
-            rows[row] = frames.reshape(-1, width).max(0)
+            starts = np.arange(spans) * (frames.size // width) // spans
+            rows[row] = np.maximum.reduceat(frames.reshape(-1, width), starts).reshape(shape)
         rows.flush()
 
 
