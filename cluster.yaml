@@ -36,9 +36,14 @@ available_node_types:
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 150, VolumeType: gp3, DeleteOnTermination: true}
 
-file_mounts:
-  ~/mmt-grid: .
-rsync_exclude: [".venv*", "results", "__pycache__", ".*_cache"]
+file_mounts:  # one by one, because Ray would read all of .venv and results to hash them
+  ~/mmt-grid/mmt: mmt
+  ~/mmt-grid/grid: grid
+  ~/mmt-grid/search_spaces: search_spaces
+  ~/mmt-grid/pyproject.toml: pyproject.toml
+  ~/mmt-grid/README.md: README.md
+  ~/mmt-grid/.git: .git
+rsync_exclude: [__pycache__]
 
 setup_commands: []  # Ray's default would install a nightly build
 head_setup_commands:
@@ -49,6 +54,9 @@ worker_setup_commands:
   - bash ~/mmt-grid/grid/cluster/node.sh install worker /shared cuda
 head_start_ray_commands:
   - bash ~/mmt-grid/grid/cluster/aws.sh pin-image
-  - bash ~/mmt-grid/grid/cluster/node.sh start head --num-cpus=0
+  - bash ~/mmt-grid/grid/cluster/node.sh serve_mlflow
+  - >-
+    bash ~/mmt-grid/grid/cluster/node.sh afresh ray start --head --port=6379 --num-cpus=0
+    --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
-  - bash ~/mmt-grid/grid/cluster/node.sh start worker
+  - bash ~/mmt-grid/grid/cluster/node.sh afresh ray start --address=$RAY_HEAD_IP:6379

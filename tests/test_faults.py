@@ -1,4 +1,4 @@
-"""What may happen to a sweep. The lost node is in `tests/ray_up`; the full disk, `test_training`."""
+"""What may happen to a sweep. A lost node is in ray_up/, and a full disk in test_training.py."""
 
 import os
 import signal

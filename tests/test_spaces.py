@@ -86,7 +86,7 @@ LAUGHS += [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, 9)
         (["fixed: " + "[" * 5000], "nested deeper"),
         (["# " + "x" * 300_000], "larger than the limit"),
         (LAUGHS, "expands past"),
-        ([f"fixed: {dict.fromkeys(['seed', 'beam', 'layers'], [*range(1, 100)])}"], "the limit is"),
+        ([f"fixed: {{seed: &n {[*range(1, 100)]}, beam: *n, layers: *n}}"], "the limit is"),
     ],
 )
 def test_a_bad_space_is_refused_by_name(world, tmp_path, mmt_grid, lines, message):

@@ -13,9 +13,14 @@ auth:
   ssh_user: LOGIN
   ssh_private_key: ~/.ssh/id_ed25519
 
-file_mounts:
-  ~/mmt-grid: .
-rsync_exclude: [".venv*", "results", "__pycache__", ".*_cache"]
+file_mounts:  # one by one, because Ray would read all of .venv and results to hash them
+  ~/mmt-grid/mmt: mmt
+  ~/mmt-grid/grid: grid
+  ~/mmt-grid/search_spaces: search_spaces
+  ~/mmt-grid/pyproject.toml: pyproject.toml
+  ~/mmt-grid/README.md: README.md
+  ~/mmt-grid/.git: .git
+rsync_exclude: [__pycache__]
 
 setup_commands: []
 head_setup_commands:  # the last word is the device that trials wait for: cuda or cpu
@@ -23,6 +28,9 @@ head_setup_commands:  # the last word is the device that trials wait for: cuda o
 worker_setup_commands:
   - bash ~/mmt-grid/grid/cluster/node.sh install worker /shared cuda
 head_start_ray_commands:
-  - bash ~/mmt-grid/grid/cluster/node.sh start head
+  - bash ~/mmt-grid/grid/cluster/node.sh serve_mlflow
+  - >-
+    bash ~/mmt-grid/grid/cluster/node.sh afresh ray start --head --port=6379
+    --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
-  - bash ~/mmt-grid/grid/cluster/node.sh start worker
+  - bash ~/mmt-grid/grid/cluster/node.sh afresh ray start --address=$RAY_HEAD_IP:6379

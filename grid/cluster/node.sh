@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # What `ray up` runs on each node, on AWS and in a lab.
 #   node.sh install head|worker SHARED_FOLDER cuda|cpu
-#   node.sh start head|worker [flags of `ray start`]
+#   node.sh serve_mlflow
+#   node.sh afresh ray start ...
 set -euo pipefail
 checkout="$(cd "$(dirname "$0")/../.." && pwd)"
 own="$HOME/.mmt-grid"
@@ -28,30 +29,24 @@ END
   grep -qsF .mmt-grid/environment ~/.bashrc || echo 'source ~/.mmt-grid/environment' >> ~/.bashrc
 }
 
-start_mlflow() {
+serve_mlflow() {
+  source "$own/environment"
   local store="/var/tmp/mmt-grid-$USER"  # SQLite needs a local disk, and a home may not be one
   mkdir -p "$store"
   # The lock is held for as long as a server runs, so a second `ray up` starts no second one.
   setsid nohup flock --nonblock "$store/lock" mlflow server --host 127.0.0.1 --port 5000 \
     --workers 1 --backend-store-uri "sqlite:///$store/mlflow.db" \
     --artifacts-destination "$store/artifacts" >> "$store/log" 2>&1 < /dev/null &
+  sleep 1  # to let it leave this terminal, which is about to close
 }
 
-start() {
-  local role=$1 address
-  shift
+afresh() {
   source "$own/environment"
   unset RAY_ADDRESS
   read -r _ _ address _ <<< "$SSH_CONNECTION"  # the one by which Ray knows this node
   ulimit -n "$(ulimit -Hn)"
   ray stop
-  if [[ $role == head ]]; then
-    start_mlflow
-    ray start --head --port=6379 --node-ip-address="$address" --dashboard-host=127.0.0.1 \
-      --autoscaling-config="$HOME/ray_bootstrap_config.yaml" --disable-usage-stats "$@"
-  else
-    ray start --address="$RAY_HEAD_IP:6379" --node-ip-address="$address" "$@"
-  fi
+  "$@" --node-ip-address="$address"
 }
 
 "$@"

@@ -18,9 +18,8 @@ for tool in ray mlflow; do
   sed "1s|.*|#!$venv/bin/python|" "$(command -v $tool)" > "$venv/bin/$tool"
   chmod +x "$venv/bin/$tool"
 done
-echo 'export PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=0 PIP_DISABLE_PIP_VERSION_CHECK=1' > "$home/.bashrc"
+echo 'export PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=0 TMPDIR=/var/tmp' > "$home/.bashrc"
 
-mount -t tmpfs tmpfs /tmp
 mount -t tmpfs tmpfs /var/tmp
 "$(command -v sshd)" -D -f /dev/null -h ~/.ssh/id_ed25519 -o "ListenAddress 127.0.0.$1" \
   -o "AuthorizedKeysFile $HOME/.ssh/id_ed25519.pub" -o "StrictModes no" -o "UsePAM no" &

@@ -11,7 +11,7 @@ from mmt.demo import write_world
 from tests.sweeps import Sweep, wait_until
 
 SHARED = Path("/mnt/shared")
-ELSEWHERE = "--tracking-uri sqlite:////tmp/private.db"
+ELSEWHERE = "--tracking-uri sqlite:////var/tmp/private.db"
 cluster, worker = sys.argv[1], int(sys.argv[2])
 
 
@@ -35,8 +35,8 @@ subprocess.run(["ray", "up", "-y", "--disable-usage-stats", cluster], check=True
 
 print("A results folder that the worker cannot see.")
 wait_until(lambda: "/2.0 CPU" in output_of(on_head("ray status")), seconds=400)
-refused = on_head(f"{grid} --out /tmp/private --set seed=1,2,3,4 --set mishap=none {ELSEWHERE}")
-assert "The worker node3 cannot see /tmp/private" in output_of(refused) and refused.returncode
+refused = on_head(f"{grid} --out /var/tmp/private --set seed=1,2,3,4 --set mishap=none {ELSEWHERE}")
+assert "The worker node3 cannot see /var/tmp/private" in output_of(refused) and refused.returncode
 
 print("A sweep on both nodes. Each has one CPU, and each trial waits in its second epoch.")
 driver = on_head(grid)
