@@ -30,14 +30,13 @@ class Unlucky(Fusion):
 
     def __init__(self, options, *widths):
         super().__init__(options, *widths)
-        self.mishap, self.steps = options.mishap, 0
+        self.mishap = options.mishap
         self.log = Path(__file__).with_name(f"{self.mishap}.steps")
 
     def before(self, words, inputs):
         if self.training:
             with self.log.open("a") as log:
                 log.write(".")
-            self.steps += 1
             now = len(self.log.read_text()) == 5
             if self.mishap == "raises":
                 raise RuntimeError("CUDA out of memory")
