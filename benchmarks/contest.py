@@ -13,10 +13,11 @@ PEER_PYTHON = ROOT / ".venv-fairseq/bin/python"
 
 
 class Contestant:
-    def __init__(self, command: list[Any], threads: int) -> None:
+    def __init__(self, command: list[Any], threads: int, **variables: str) -> None:
         if not Path(command[0]).exists():
             sys.exit(f"{command[0]} is missing. `make bench` installs it.")
         environment = os.environ | {"OMP_NUM_THREADS": str(threads), "CUDA_VISIBLE_DEVICES": ""}
+        environment |= variables
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(
             list(map(str, command)), stdin=pipe, stdout=pipe, text=True, cwd=ROOT, env=environment
@@ -39,8 +40,11 @@ class Contestant:
         self.process.communicate()
 
 
-def peer(script: str, threads: int, *arguments: Any) -> Contestant:
-    return Contestant([PEER_PYTHON, ROOT / "benchmarks/peers" / script, *arguments], threads)
+def peer(script: str, threads: int, *arguments: Any, frugal: bool = False) -> Contestant:
+    """It gets our allocator settings, which buy speed with memory, unless it is `frugal`."""
+    variables = {} if frugal else {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+    command = [PEER_PYTHON, ROOT / "benchmarks/peers" / script, *arguments]
+    return Contestant(command, threads, **variables)
 
 
 def new_parser(description: str | None) -> argparse.ArgumentParser:

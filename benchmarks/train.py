@@ -74,6 +74,7 @@ def measure(data: Path, threads: int, updates: int, gated: bool = False) -> dict
         variants = ["ours", "gated", "collapsed"] if gated else ["ours"]
         field = {variant: ours(data, threads, variant) for variant in variants}
         field["fairseq"] = peer("fairseq_train.py", threads, folder)
+        field["frugal"] = peer("fairseq_train.py", threads, folder, frugal=True)
     for index in track(range(count), "Updates"):
         for contestant in field.values():
             contestant.turn(index)
@@ -82,6 +83,9 @@ def measure(data: Path, threads: int, updates: int, gated: bool = False) -> dict
     for contestant in field.values():
         contestant.close()
 
+    # fairseq's better figure counts, in speed and in memory.
+    seconds["fairseq"] = min(seconds["fairseq"], seconds["frugal"])
+    peaks = {name: contestant.replies[-1]["peak_mb"] for name, contestant in field.items()}
     tokens = steps.tokens(steps.epoch[WARM_UP:count])
     epochs = {n: seconds[n] * steps.tokens(steps.epoch) / tokens + validating[n] for n in variants}
     return {
@@ -90,8 +94,8 @@ def measure(data: Path, threads: int, updates: int, gated: bool = False) -> dict
         "tokens_per_second": tokens / seconds["ours"],
         "fairseq_tokens_per_second": tokens / seconds["fairseq"],
         "share_of_limit": tokens / seconds["ours"] / limit(steps, hardware),
-        "peak_mb": field["ours"].replies[-1]["peak_mb"],
-        "fairseq_peak_mb": field["fairseq"].replies[-1]["peak_mb"],
+        "peak_mb": peaks["ours"],
+        "fairseq_peak_mb": min(peaks["fairseq"], peaks["frugal"]),
         **{f"{name}_slowdown": epochs[name] / epochs["ours"] - 1 for name in variants[1:]},
         "device": hardware.name,
         "threads": threads,

@@ -54,7 +54,7 @@ def _weight_decay(systems: list[System]) -> list[Chart]:
             for name, family in swept.items()
             if split in family[0].splits
         }
-        found.append(_chart(f"decay-{split}", f"BLEU on {split}", "weight decay", lines))
+        found.append(_chart(f"decay-{split}", f"BLEU on {split}", "weight decay", lines, [*lines]))
     return found
 
 
@@ -67,17 +67,20 @@ def _curves(systems: list[System]) -> list[Chart]:
                 if row.get(key) is not None:
                     lines[system.name][row["epoch"]].append(row[key])
         if lines:
-            found.append(_chart(key, title, "epoch", lines))
+            # Where there are colours enough, a system has the same one in every chart.
+            order = [system.name for system in systems] if len(systems) <= MAX_LINES else [*lines]
+            found.append(_chart(key, title, "epoch", lines, order))
     return found
 
 
-def _chart(name: str, title: str, across: str, lines: dict[str, Line]) -> Chart:
+def _chart(name: str, title: str, across: str, lines: dict[str, Line], order: list[str]) -> Chart:
     """Means over seeds. Weight decays are spaced evenly, since they include zero."""
     figure = Figure(figsize=(7.5, 3.2))
     axes: Any = figure.subplots()
     decays = sorted({x for line in lines.values() for x in line})
     handles = []
-    for n, line in enumerate(list(lines.values())[:MAX_LINES]):
+    for label, line in list(lines.items())[:MAX_LINES]:
+        n = order.index(label)
         xs, style = sorted(line), {"color": f"C{n}", "linestyle": "-" if n < 10 else "--"}
         means = [mean(line[x]) for x in xs]
         if across == "epoch":

@@ -181,6 +181,7 @@ def _metrics(
         time += int(1000 * (row.get("seconds") or 0))
         if row["epoch"] >= logged:
             figures = {key: value for key, value in row.items() if type(value) in (int, float)}
+            del figures["epoch"]  # it is the step
             if figures.get("gate_mean"):
                 figures["gate_mean_log10"] = math.log10(figures["gate_mean"])
             metrics += [(key, value, time, row["epoch"]) for key, value in figures.items()]
