@@ -12,9 +12,11 @@ from mmt.speed import kernels
 from mmt.speed.add_and_norm import AddAndNorm
 from mmt.speed.attention import attend, padding_bias
 from mmt.speed.dropout import Dropout
+from mmt.speed.linear import linear
 from mmt.speed.next_words import best_words, draw_words
 from mmt.speed.optimizer import Optimizer
 from mmt.speed.output_loss import OutputLayer, token_losses, weighted_loss
+from mmt.speed.past import Past
 
 TOLERANCE = {torch.float32: 2e-5, torch.bfloat16: 3e-2}  # of the largest value
 
@@ -130,6 +132,28 @@ def test_a_loss_that_is_not_finite_stays_so(dtype):
     layer = OutputLayer(torch.randn(40, 8).to(dtype), None)
     nll = token_losses(states, layer, torch.arange(4), 0.1).nll
     assert nll.isfinite().tolist() == [True, True, False, True]
+
+
+@pytest.mark.parametrize("width", [6, 32])
+def test_attention_over_a_reordered_past(dtype, width):
+    past, slots = Past.empty(), torch.zeros(5, 0, dtype=torch.long)
+    seen = torch.zeros(5, 0, 2, 3, width)
+    for _ in range(20):
+        order = torch.randint(5, (5,))
+        queries, new = torch.randn(5, 3, width).to(dtype), torch.randn(5, 2, 3, width).to(dtype)
+        slots = torch.cat([slots[order], past.used + torch.arange(5)[:, None]], dim=1)
+        past, seen = past.extended(new), torch.cat([seen[order], new[:, None]], dim=1)
+        keys, values = seen.permute(2, 0, 3, 1, 4)
+        expected = F.scaled_dot_product_attention(queries[:, :, None].float(), keys, values)
+        assert (past.attend(queries, slots) - expected[:, :, 0]).abs().max() < TOLERANCE[dtype]
+
+
+@torch.no_grad()
+def test_linear():
+    values, weight, bias = torch.randn(70, 3, 128), torch.randn(300, 128), torch.randn(300)
+    for part in (values, values[:, 1], values.transpose(0, 1)):
+        expected = F.linear(part, weight, bias)
+        torch.testing.assert_close(linear(part, weight, bias), expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("words", [9, 700, 1027])

@@ -35,11 +35,13 @@ def with_fairseq(batch_sentences):
     return [found[row] for row in range(len(sources))]
 
 
+@torch.no_grad()
 def converted():
     from ctranslate2.converters import fairseq as converter
 
     spec = converter._get_model_spec(settings.model)
-    converter.set_transformer_spec(spec, model)
+    converter.set_transformer_encoder(spec.encoder, model.encoder)
+    converter.set_transformer_decoder(spec.decoder, model.decoder)
     spec.config.decoder_start_token, spec.config.add_source_eos = "</s>", True
     spec.register_source_vocabulary(tokens)
     spec.register_target_vocabulary(tokens)

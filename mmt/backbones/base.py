@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from mmt.config import Options
 from mmt.speed.output_loss import OutputLayer
+from mmt.speed.past import Past
 
 
 class Memory(NamedTuple):
@@ -25,11 +26,12 @@ class State(NamedTuple):
 
     fixed: dict[str, Tensor]
     running: dict[str, Tensor]
+    past: tuple[Past, ...] = ()  # only ever extended; `running` points into it
 
     def select(self, rows: Tensor, sentences: Tensor | None = None) -> "State":
         """Keep these rows of `running` and, if given, these rows of `fixed`."""
         fixed = self.fixed if sentences is None else _rows_of(self.fixed, sentences)
-        return State(fixed, _rows_of(self.running, rows))
+        return State(fixed, _rows_of(self.running, rows), self.past)
 
 
 def _rows_of(tensors: dict[str, Tensor], rows: Tensor) -> dict[str, Tensor]:

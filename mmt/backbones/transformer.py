@@ -14,7 +14,9 @@ from mmt.gate import Gate
 from mmt.speed.add_and_norm import AddAndNorm
 from mmt.speed.attention import attend, padding_bias
 from mmt.speed.dropout import Dropout
+from mmt.speed.linear import Linear
 from mmt.speed.output_loss import OutputLayer
+from mmt.speed.past import Past
 
 SIZES = {
     "tiny": {"layers": 4, "width": 128, "feed_forward": 256, "heads": 4},
@@ -52,7 +54,7 @@ def sinusoids(start: int, length: int, like: Tensor) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=1).to(like.dtype)
 
 
-class Projection(nn.Linear):
+class Projection(Linear):
     """Any of Q, K and V as one product: (B, length, D) to `parts` x (B, H, length, D / H)."""
 
     def __init__(self, options: TransformerOptions, parts: int) -> None:
@@ -65,8 +67,8 @@ class Projection(nn.Linear):
         return [part.transpose(1, 2) for part in self(states).unflatten(2, self.layout).unbind(2)]
 
 
-def attention_output(width: int) -> nn.Linear:
-    linear = nn.Linear(width, width)
+def attention_output(width: int) -> Linear:
+    linear = Linear(width, width)
     nn.init.xavier_uniform_(linear.weight)
     nn.init.zeros_(linear.bias)
     return linear
@@ -84,12 +86,10 @@ class SelfAttention(nn.Module):
         attended = attend(queries, keys, values, bias, causal=bias is None)
         return self.output(attended.transpose(1, 2).flatten(2))
 
-    def step(self, states: Tensor, past: Tensor | None) -> tuple[Tensor, Tensor]:
-        queries, *new = self.projection.heads(states)
-        seen = torch.stack(new, dim=1)  # (B, 2, H, T, D / H)
-        if past is not None:
-            seen = torch.cat([past, seen], dim=3)
-        return self.output(attend(queries, seen[:, 0], seen[:, 1]).reshape(states.shape)), seen
+    def step(self, states: Tensor, past: Past, slots: Tensor) -> tuple[Tensor, Past]:
+        parts = self.projection(states[:, 0]).unflatten(1, self.projection.layout)
+        past = past.extended(parts[:, 1:])
+        return self.output(past.attend(parts[:, 0], slots).reshape(states.shape)), past
 
 
 class CrossAttention(nn.Module):
@@ -111,8 +111,8 @@ class EncoderLayer(nn.Module):
         super().__init__()
         self.attention = SelfAttention(options)
         self.after_attention = AddAndNorm(options.width, options.dropout)
-        self.expand = nn.Linear(options.width, options.feed_forward)
-        self.contract = nn.Linear(options.feed_forward, options.width)
+        self.expand = Linear(options.width, options.feed_forward)
+        self.contract = Linear(options.feed_forward, options.width)
         self.after_feed_forward = AddAndNorm(options.width, options.dropout)
 
     def feed_forward(self, states: Tensor) -> Tensor:
@@ -205,14 +205,15 @@ class Transformer(Backbone):
         return states
 
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
-        position = state.running["past 0"].size(3) if state.running else 0
-        states = self._placed(self.embed(tokens[:, None]), position)
-        running = {}
+        pasts = list(state.past or [Past.empty()] * len(self.decoder))
+        slots = torch.arange(len(tokens), device=tokens.device)[:, None] + pasts[0].used
+        if state.running:
+            slots = torch.cat([state.running["slots"], slots], dim=1)  # (B, T)
+        states = self._placed(self.embed(tokens[:, None]), slots.size(1) - 1)
         for n, layer in enumerate(self.decoder):
-            past = f"past {n}"
-            change, running[past] = layer.attention.step(states, state.running.get(past))
+            change, pasts[n] = layer.attention.step(states, pasts[n], slots)
             states = layer.read(layer.after_attention(states, change), self._memories(state, n))
-        return states[:, 0], State(state.fixed, running)
+        return states[:, 0], State(state.fixed, {"slots": slots}, tuple(pasts))
 
     def output_layer(self) -> OutputLayer:
         return OutputLayer(self.embedding.weight, None)

@@ -21,10 +21,10 @@ def attend(
     queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None, causal: bool = False
 ) -> Tensor:
     """All of shape (B, H, length, D / H). `bias` is one from `padding_bias`."""
-    if queries.is_cuda or not (queries.requires_grad or queries.dtype == torch.bfloat16):
-        return F.scaled_dot_product_attention(queries, keys, values, bias, is_causal=causal)
     if kernels.serve(queries):
         return _Attention.apply(queries, keys, values, bias, causal)
+    if queries.is_cuda or not (queries.requires_grad or queries.dtype == torch.bfloat16):
+        return F.scaled_dot_product_attention(queries, keys, values, bias, is_causal=causal)
     # On a CPU the fused backward pass is many times slower than two plain float32 products.
     dtype = queries.dtype
     wide = torch.promote_types(dtype, torch.float32)

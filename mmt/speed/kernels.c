@@ -1,4 +1,4 @@
-// CPU kernels for training, where torch would sweep memory many times for little arithmetic.
+// CPU kernels, where torch would sweep memory many times for little arithmetic.
 // Tensors are stored as `real`, and all arithmetic is in float32. kernels.py builds this file.
 
 #include <math.h>
@@ -64,6 +64,35 @@ void softmax(long threads, long rows, long words, real *logits, const real *bias
       normalizers[r] = most + logf(sum);
     }
     free(values);
+  }
+}
+
+// The log-probabilities and ids of each row's best words from `first` on, and that of `first - 1`.
+void best_words(long threads, long rows, long words, long first, long count, const real *logits,
+                float *values, int64_t *ids, float *ends) {
+#pragma omp parallel for num_threads(threads)
+  FOR(r, rows) {
+    const real *row = logits + r * words;
+    float *best = values + r * count, most = -INFINITY, sum = 0;
+    int64_t *id = ids + r * count;
+    FOR(i, count) best[i] = -INFINITY, id[i] = first;
+    for (long start = first; start < words; start += 128) {
+      long end = start + 128 < words ? start + 128 : words;
+      int rivals = 0;  // most stretches have none, and counting them vectorises
+      for (long w = start; w < end; w++) rivals += load(row[w]) > best[count - 1];
+      for (long w = start, i; rivals && w < end; w++) {
+        if (!(load(row[w]) > best[count - 1])) continue;
+        for (i = count - 1; i && load(row[w]) > best[i - 1]; i--)
+          best[i] = best[i - 1], id[i] = id[i - 1];
+        best[i] = load(row[w]), id[i] = w;
+      }
+    }
+    FOR(w, first) most = fmaxf(most, load(row[w]));
+    most = fmaxf(most, best[0]);
+#pragma omp simd reduction(+ : sum)
+    FOR(w, words) sum += exp_below_zero(load(row[w]) - most);
+    FOR(i, count) best[i] -= most + logf(sum);
+    ends[r] = load(row[first - 1]) - (most + logf(sum));
   }
 }
 
@@ -252,4 +281,33 @@ void attend_backward(long threads, long B, long H, long T, long S, long D, Heads
                      Heads queries, Heads keys, Heads values, float *weights, Heads d_queries,
                      Heads d_keys, Heads d_values) {
   EACH_HEAD(attend_head_backward, d_out, queries, keys, values, own, d_queries, d_keys, d_values)
+}
+
+// One decoding step. `past` is (slots, 2, H, D) keys and values, and each row names T slots.
+INLINE void attend_past_head(long H, long D, long T, const real *query, const real *past,
+                             const int64_t *slots, real *out) {
+  float weights[padded(T)], sums[D], most = -INFINITY, total = 0;
+  FOR(t, padded(T)) weights[t] = -INFINITY;
+  FOR(t, T) {
+    const real *key = past + slots[t] * 2 * H * D;
+    float score = 0;
+#pragma omp simd reduction(+ : score)
+    FOR(d, D) score += load(query[d]) * load(key[d]);
+    weights[t] = score / sqrtf(D), most = weights[t] > most ? weights[t] : most;
+  }
+#pragma omp simd reduction(+ : total)
+  FOR(t, padded(T)) total += weights[t] = exp_below_zero(weights[t] - most);
+  FOR(d, D) sums[d] = 0;
+  FOR(t, T) FOR(d, D) sums[d] += weights[t] * load(past[(slots[t] * 2 + 1) * H * D + d]);
+  FOR(d, D) out[d] = store(sums[d] / total);
+}
+
+void attend_past(long threads, long B, long H, long D, long T, const real *queries,
+                 const real *past, const int64_t *slots, real *out) {
+#pragma omp parallel for num_threads(threads)
+  FOR(b, B) FOR(h, H) {
+    long at = (b * H + h) * D;
+    if (D == 32) attend_past_head(H, 32, T, queries + at, past + h * D, slots + b * T, out + at);
+    else attend_past_head(H, D, T, queries + at, past + h * D, slots + b * T, out + at);
+  }
 }

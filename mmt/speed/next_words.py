@@ -1,41 +1,35 @@
-"""Choosing next words from decoder states, without sorting or summing a whole vocabulary."""
+"""Choosing next words from decoder states, a chunk of rows at a time."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from mmt.data.vocabulary import END
+from mmt.speed import kernels
+from mmt.speed.linear import linear
 from mmt.speed.output_loss import OutputLayer
 
-CPU_CHUNK_LOGITS = 2**20
-GROUP = 32
+CPU_CHUNK_LOGITS = 2**21
 
 
 def best_words(states: Tensor, layer: OutputLayer, count: int) -> tuple[Tensor, Tensor, Tensor]:
     """For each state: the log-probabilities and ids of its best words, and that of the end."""
     rows = len(states) if states.is_cuda else max(1, CPU_CHUNK_LOGITS // len(layer.weight))
-    parts = []
-    for chunk in states.split(rows):
-        scores = F.linear(chunk, *layer).log_softmax(1)
-        end = scores[:, END].clone()
-        scores[:, : END + 1] = -torch.inf  # padding and its like are never written
-        parts.append((*_top(scores, count), end))
+    count = min(count, len(layer.weight) - END - 1)  # padding and its like are never written
+    parts = [_best(linear(chunk, *layer), count) for chunk in states.split(rows)]
     values, words, ends = map(torch.cat, zip(*parts, strict=True))
     return values, words, ends
 
 
-def _top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The best words lie in the groups with the best maxima, and a maximum is vectorised."""
-    words = scores.size(1)
-    groups = words // GROUP
-    if scores.is_cuda or groups <= count:
-        return scores.topk(min(count, words))
-    maxima = scores[:, : GROUP * groups].unflatten(1, (GROUP, groups)).amax(1)
-    members = maxima.topk(count).indices[..., None] + groups * torch.arange(GROUP)
-    leftover = torch.arange(GROUP * groups, words).expand(len(scores), -1)
-    candidates = torch.cat([members.flatten(1), leftover], dim=1)
-    values, places = scores.gather(1, candidates).topk(count)
-    return values, candidates.gather(1, places)
+def _best(logits: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    if not kernels.serve(logits):
+        scores = logits.log_softmax(1)
+        values, words = scores[:, END + 1 :].topk(count)
+        return values, words + END + 1, scores[:, END].clone()
+    rows = len(logits)
+    found = torch.empty(rows, count), torch.empty(rows, count, dtype=torch.long), torch.empty(rows)
+    kernels.call("best_words", logits.dtype, *logits.shape, END + 1, count, logits, *found)
+    return found
 
 
 def draw_words(states: Tensor, layer: OutputLayer) -> Tensor:
