@@ -13,7 +13,15 @@
 #define FOR(i, count) for (long i = 0; i < (count); i++)
 #define INLINE static inline __attribute__((always_inline))
 enum { LANES = 16, BLOCK = 8 };
-typedef float lanes __attribute__((vector_size(4 * LANES), aligned(4)));
+// A vector wider than the machine's own goes through memory, at several times the cost.
+#if defined(__AVX512F__)
+enum { NATIVE = 16 };
+#elif defined(__AVX__)
+enum { NATIVE = 8 };
+#else
+enum { NATIVE = 4 };
+#endif
+typedef float vector __attribute__((vector_size(4 * NATIVE), aligned(4)));
 typedef union { float value; uint32_t bits; } word;
 
 #ifdef BF16
@@ -189,14 +197,14 @@ INLINE void transpose(float *block, float *spare, long columns) {
 INLINE void product(float *restrict out, int add, const float *a, long down, long across,
                     const float *b, long rows, long inner, long columns) {
   for (long i = 0; i < rows; i += BLOCK)
-    for (long j = 0; j < columns; j += LANES) {
-      lanes sums[BLOCK];
-      FOR(n, BLOCK) sums[n] = add ? *(lanes *)(out + (i + n) * columns + j) : (lanes){0};
+    for (long j = 0; j < columns; j += NATIVE) {
+      vector sums[BLOCK];
+      FOR(n, BLOCK) sums[n] = add ? *(vector *)(out + (i + n) * columns + j) : (vector){0};
       FOR(k, inner) {
-        lanes line = *(const lanes *)(b + k * columns + j);
+        vector line = *(const vector *)(b + k * columns + j);
         FOR(n, BLOCK) sums[n] += a[(i + n) * down + k * across] * line;
       }
-      FOR(n, BLOCK) *(lanes *)(out + (i + n) * columns + j) = sums[n];
+      FOR(n, BLOCK) *(vector *)(out + (i + n) * columns + j) = sums[n];
     }
 }
 
@@ -217,8 +225,10 @@ INLINE void softmax_over_keys(float *scores, const float *bias, long S, int ahea
 #pragma omp simd
     FOR(t, LANES) sums[t] += line[t] = exp_below_zero(line[t] - most[t]);
   }
-  lanes inverse = 1 / *(lanes *)sums;
-  FOR(s, S) ((lanes *)scores)[s] *= inverse;
+  for (long t = 0; t < LANES; t += NATIVE) {
+    vector inverse = 1 / *(vector *)(sums + t);
+    FOR(s, S) *(vector *)(scores + s * LANES + t) *= inverse;
+  }
 }
 
 INLINE void attend_head(Place at, float *scratch, long causal, Heads queries, Heads keys,
@@ -249,9 +259,11 @@ INLINE void attend_head_backward(Place at, float *scratch, Heads d_out, Heads qu
     product(d_v, first > 0, weights, LANES, 1, block, S, count, D);
     transpose(block, spare, D);
     product(d_scores, 0, v, D, 1, block, S, at.D, LANES);
-    lanes *weight = (lanes *)weights, *gradient = (lanes *)d_scores, mean = {0};
-    FOR(s, S) mean += weight[s] * gradient[s];
-    FOR(s, S) gradient[s] = weight[s] * (gradient[s] - mean) * scale;
+    for (long t = 0, row = LANES / NATIVE; t < LANES; t += NATIVE) {
+      vector *weight = (vector *)(weights + t), *gradient = (vector *)(d_scores + t), mean = {0};
+      FOR(s, S) mean += weight[s * row] * gradient[s * row];
+      FOR(s, S) gradient[s * row] = weight[s * row] * (gradient[s * row] - mean) * scale;
+    }
     product(spare, 0, d_scores, 1, LANES, k, count, S, D);
     write_rows(d_queries, spare, at, first, count);
     read_rows(block, queries, at, first, count);
