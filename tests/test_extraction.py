@@ -1,16 +1,21 @@
-"""`mmt features`, against plain torchvision and transformers. The weights are random."""
+"""`mmt features`, against plain torchvision and transformers. Most weights are random."""
 
 import json
 import shutil
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import load_file
 from torchvision import transforms
 from torchvision.models import resnet50
 from torchvision.models.feature_extraction import create_feature_extractor
 
+from mmt import pretrained
+from mmt.fusions import FUSIONS
 from mmt.vision import extraction
 from mmt.vision.photos import read_photo
 from tests.toys import feature_file, toy_trial, write_lines
@@ -157,3 +162,30 @@ def test_a_model_translates_photos_as_it_does_their_features(album, weights, ext
     done = mmt(*arguments, *photos)
     assert done.stdout.count("\n") == 2
     assert done.stdout == mmt(*arguments, "--features", feature_file(album, "val")).stdout
+
+
+@pytest.mark.slow
+def test_real_photos_equal_a_plain_pass_and_every_system_runs(real_data, bert, tmp_path, mmt):
+    """It downloads trained weights from the hub."""
+    source, name = real_data / "multi30k-photos", "timm/resnet50.a1_in1k"
+    data = tmp_path / "copy"
+    shutil.copytree(source / "data", data / "data")
+    where = ["--data", data, "--images", source / "images"]
+    assert mmt("features", *where, "--weights", name, "--regions", "res5c").returncode == 0
+
+    network = resnet50().eval()
+    network.load_state_dict(load_file(pretrained.weights_file(name)))
+    names = (source / "data/task1/image_splits/val.txt").read_text().split()
+    pixels = torch.stack([PLAIN(Image.open(source / "images" / n).convert("RGB")) for n in names])
+    with torch.no_grad():
+        expected = create_feature_extractor(network, ["flatten", "layer4"])(pixels)
+    for layer, node in {"avgpool": "flatten", "res5crelu": "layer4"}.items():
+        stored = np.load(feature_file(data, "val", layer))
+        np.testing.assert_allclose(stored, expected[node], rtol=1e-3, atol=1e-4)
+
+    brief = {"bert": bert, "max_epochs": 1, "output_ratio": 0}
+    for fusion, backbone, objective in product(FUSIONS, ["transformer", "lstm"], ["mle", "a2c"]):
+        keys = {"fusion": fusion, "backbone": backbone, "objective": objective}
+        result = toy_trial(data, tmp_path / "out", **keys, **brief)
+        translations = Path(result["folder"], "hypotheses/test_2016_flickr.txt").read_text()
+        assert result["status"] == "done" and translations.count("\n") == 50, keys
