@@ -5,6 +5,7 @@ import hashlib
 import json
 import shutil
 import threading
+import unicodedata
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -26,6 +27,7 @@ SAVINGS = {
     "no final newline": lambda data: data.rstrip(b"\n"),
     "blank lines at the end": lambda data: data + b"\n \n",
     "trailing spaces": lambda data: data.replace(b"\n", b" \t\n"),
+    "decomposed accents": lambda data: unicodedata.normalize("NFD", data.decode()).encode(),
     "line separator": lambda data: data.replace(b" ", "\u2028".encode(), 3),
     "next line and form feed": lambda data: data.replace(b" ", " \x85\x0c".encode(), 3),
 }

@@ -2,6 +2,7 @@
 
 import json
 import random
+import unicodedata
 
 import nltk
 import numpy as np
@@ -140,3 +141,11 @@ def test_scoring_comparing_and_help_import_nothing_heavy(files):
         imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
         assert done.returncode == 0 and "typer" in imported
         assert not imported & {"torch", "ray", "mlflow", "transformers"}
+
+
+def test_decomposed_accents_match_composed_ones(tmp_path, mmt):
+    line = "ein müder bär schläft im grünen ."
+    reference = write_lines(tmp_path / "ref.de", [line])
+    output = write_lines(tmp_path / "output", [unicodedata.normalize("NFD", line)])
+    (found,) = json.loads(mmt("score", "--ref", reference, output, "--json").stdout)
+    assert found["bleu"] == pytest.approx(100)

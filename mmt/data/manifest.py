@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
+from mmt.data.text import composed
 from mmt.data.tokenizing import split_characters, tokenize
 from mmt.errors import InputError, unknown
 from mmt.plain_yaml import read_yaml
@@ -26,6 +27,7 @@ class Manifest(BaseModel):
     retrieve_from: str | None = None  # the corpus whose training images are searched
 
     def prepare(self, sentence: str, language: str) -> str:
+        sentence = composed(sentence)
         if language in self.characters:
             return split_characters(sentence)
         return tokenize(sentence, language) if self.raw else sentence

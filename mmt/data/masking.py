@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mmt.data.text import read_lines
+from mmt.data.text import composed, read_text
 from mmt.errors import InputError, unknown
 
 MASK = "<mask>"
@@ -51,7 +51,7 @@ def read_mask(value: str) -> Mask:
     if kind == "keep":
         return Mask(keep=int(argument))
     if kind == "words":
-        words = " ".join(read_lines(Path(argument))).lower().split()
+        words = composed(read_text(Path(argument))).lower().split()
         if not words:
             raise InputError(f"{argument} lists no words to mask.")
         return Mask(words=frozenset(words))

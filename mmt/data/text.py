@@ -1,6 +1,7 @@
 """Reading text files, one sentence a line."""
 
 import gzip
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,11 @@ from typing import IO, Any
 from mmt.errors import InputError
 
 MAX_WORDS, MAX_CHARACTERS = 1000, 10_000  # of one sentence
+
+
+def composed(sentence: str) -> str:
+    """With each accent in its usual form. Not for file names, which must stay as they are."""
+    return unicodedata.normalize("NFC", sentence)
 
 
 def too_long(sentence: str) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mmt.console import say
-from mmt.data.text import check_length, read_aligned
+from mmt.data.text import check_length, composed, read_aligned
 from mmt.data.tokenizing import looks_tokenized
 from mmt.errors import InputError
 
@@ -18,7 +18,8 @@ COMET_LINE = re.compile(r"Segment \d+ score: (\S+)$")
 def read_translations(reference: Path, paths: list[Path]) -> tuple[list[str], list[list[str]]]:
     """A system may leave a line blank, and a reference may not."""
     read_aligned([reference])
-    references, *outputs = read_aligned([reference, *paths], blanks=True)
+    columns = read_aligned([reference, *paths], blanks=True)
+    references, *outputs = (list(map(composed, lines)) for lines in columns)
     for path, lines in zip([reference, *paths], [references, *outputs], strict=True):
         if not any(lines):
             raise InputError(f"{path} is empty: all its {len(lines)} lines are blank.")
