@@ -3,6 +3,7 @@ description: >
 fixed:
   backbone: lstm
   max_epochs: 10
+  batch_sentences: 32  # half of P2's: ten epochs of a small corpus are too few updates otherwise
   joint_epochs: 3
 products:
   - fusion: [none, concat_mlp]
