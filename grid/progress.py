@@ -1,6 +1,7 @@
 """A sweep's progress, read from its trial folders."""
 
 import time
+from collections import Counter
 
 from grid.plan import Cell
 from grid.resources import cost
@@ -11,7 +12,9 @@ QUIET_SECONDS = 30
 
 class Progress:
     def __init__(self, cells: list[Cell]) -> None:
-        self._open = {cell: cost(cell.config) for cell in cells}
+        first_stages = {cell: cell.identity and cell.identity.stages[0] for cell in cells}
+        sharers = Counter(first_stages.values())
+        self._open = {cell: cost(cell.config, sharers[first_stages[cell]]) for cell in cells}
         self._count, self._total = len(cells), sum(self._open.values())
         self._spoken = time.monotonic()
         self._first: tuple[float, float] | None = None  # when work was first seen, and how much

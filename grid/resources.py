@@ -63,11 +63,11 @@ def check_feasible(wanted: Resources, nodes: list[Resources]) -> None:
         )
 
 
-def cost(config: Config) -> float:
-    """Relative training time, roughly."""
+def cost(config: Config, sharers: int = 1) -> float:
+    """Relative training time, roughly, where `sharers` trials have one MLE stage between them."""
     flat, training = config.flat(), config.training
     limits = [training.max_updates, training.max_epochs and training.max_epochs * UPDATES_PER_EPOCH]
-    updates = min(filter(None, limits), default=100 * UPDATES_PER_EPOCH)
+    updates = min(filter(None, limits), default=100 * UPDATES_PER_EPOCH) / sharers
     if stages := config.reinforcement:
         updates += UPDATES_PER_EPOCH * (2 * stages.critic_epochs + 3 * stages.joint_epochs)
     width = flat["width"]
