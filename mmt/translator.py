@@ -28,7 +28,7 @@ from mmt.vision.sources import Normalizer, parse_features
 from mmt.vision.stored import rows_first
 
 FORMAT = 1
-SEARCH_TOKENS = {"cpu": 2**14, "cuda": 2**18}  # source tokens x beam in one batch
+SEARCH_TOKENS = {"cpu": 2**15, "cuda": 2**18}  # source tokens x beam in one batch
 MAX_REGION_VALUES = 2**26  # in one batch
 
 

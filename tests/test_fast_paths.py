@@ -8,7 +8,8 @@ from torch.nn import functional as F
 
 from mmt.config import Training
 from mmt.data.vocabulary import END
-from mmt.speed import kernels
+from mmt.objectives import stages_of
+from mmt.speed import kernels, pieces
 from mmt.speed.add_and_norm import AddAndNorm
 from mmt.speed.attention import attend, padding_bias
 from mmt.speed.dropout import Dropout
@@ -17,6 +18,7 @@ from mmt.speed.next_words import best_words, draw_words
 from mmt.speed.optimizer import Optimizer
 from mmt.speed.output_loss import OutputLayer, token_losses, weighted_loss
 from mmt.speed.past import Past
+from tests.toys import toy_trainer
 
 TOLERANCE = {torch.float32: 2e-5, torch.bfloat16: 3e-2}  # of the largest value
 
@@ -190,3 +192,17 @@ def test_optimizer_equals_adamw_with_clipping():
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), 2)
         plain.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize("fusion", ["gated", "imagination"])
+def test_a_batch_in_pieces_has_the_gradient_of_the_whole(world, monkeypatch, fusion):
+    outcomes = []
+    for tokens in (10**6, 50):
+        monkeypatch.setattr(pieces, "PIECE_TOKENS", tokens)
+        trainer = toy_trainer(world, fusion=fusion, dropout=0)
+        config, learner, rows = trainer.translator.config, trainer.learner, trainer.rows[:40]
+        optimizer = Optimizer(learner.actor, config.training, torch.float32)
+        sums = stages_of(config)[0].begin(learner, {"actor": optimizer})([rows])
+        outcomes.append([sums, optimizer.gradient()])
+    assert len(pieces.pieces(learner.examples, rows)) > 3
+    torch.testing.assert_close(*outcomes, atol=1e-3, rtol=1e-4)

@@ -2,6 +2,7 @@
 
 import io
 from contextlib import redirect_stderr
+from functools import lru_cache
 
 from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe
@@ -12,6 +13,7 @@ from mmt.files import cache_folder, digest, write_text
 from mmt.locks import locked
 
 CONTINUES = "@@"
+REMEMBERED_WORDS = 2**17
 
 
 def learn_merges(sentences: list[str], count: int) -> str:
@@ -34,10 +36,13 @@ class Segmenter:
         self.merges = merges
         has_merges = merges.count("\n") > 1  # the first line is a version
         self._bpe = BPE(io.StringIO(merges), glossaries=[MASK]) if has_merges else None
+        self._pieces = lru_cache(REMEMBERED_WORDS)(self._split_word)
+
+    def _split_word(self, word: str) -> list[str]:
+        return self._bpe.segment_tokens([word]) if self._bpe else [word]
 
     def split(self, sentence: str) -> list[str]:
-        words = sentence.split()
-        return self._bpe.segment_tokens(words) if self._bpe else words
+        return [piece for word in sentence.split() for piece in self._pieces(word)]
 
     def join(self, tokens: list[str]) -> dict[int, str]:
         """The words, each under the position of the token that completes it.

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
-from scipy import stats
 
 from mmt.data.batching import Examples
 from mmt.data.corpus import Split
@@ -60,6 +59,8 @@ def awareness_p(right: np.ndarray, wrong: np.ndarray) -> float:
 
     The shuffles share their sentences, so this p is too small. Verdicts do not use it.
     """
+    from scipy import stats  # its import would delay the first update by a second
+
     costs = np.round(wrong - right, 4)  # rounding error is no evidence
     each = [stats.wilcoxon(c, alternative="greater").pvalue if c.any() else 1.0 for c in costs]
     return float(stats.combine_pvalues(np.maximum(each, 1e-300)).pvalue)

@@ -11,6 +11,7 @@ from mmt.data.batching import Batch, Examples
 from mmt.data.vocabulary import PAD
 from mmt.objectives.base import Learn, Learner, Row, Stage, Update, rises
 from mmt.speed.optimizer import Optimizer
+from mmt.speed.pieces import pieces
 from mmt.speed.replay import Replayed, width_multiple
 
 
@@ -54,7 +55,13 @@ class Likelihood(Stage):
 
         replayed, examples = Replayed(step), learner.examples
         multiple = width_multiple(examples.device)
-        return lambda update: replayed([(examples.batch(rows, multiple),) for rows in update])
+
+        def learn(update: Update) -> Tensor:
+            if not learner.actor.fusion.auxiliary_share:  # such a loss may compare sentences
+                update = [piece for rows in update for piece in pieces(examples, rows)]
+            return replayed([(examples.batch(rows, multiple),) for rows in update])
+
+        return learn
 
     def divisor(self, examples: Examples, update: Update) -> int:
         return sum(int(examples.target.lengths[rows].sum()) for rows in update)
