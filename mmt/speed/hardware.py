@@ -71,4 +71,5 @@ def prepare(device: str = "auto", precision: str = "auto", threads: int | None =
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+        libc.malloc_trim(0)  # but not what an earlier trial in this process freed
     return Hardware(chosen, precision)
