@@ -20,11 +20,10 @@ class ConcatMlp(Fusion):
         hidden = options.mlp_width
         self.halves = [width, feature_width]
         self.first = nn.Linear(width + feature_width, hidden)
-        self.rest = nn.Sequential(
-            nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, width)
-        )
+        second, third = nn.Linear(hidden, hidden), nn.Linear(hidden, width)
+        self.rest = nn.Sequential(nn.ReLU(), second, nn.ReLU(), third)
         # He's scale, with the text half on its own. By default little of the text gets through.
-        for weight in (self.first.weight[:, :width], *(each.weight for each in self.rest[1::2])):
+        for weight in (self.first.weight[:, :width], second.weight, third.weight):
             nn.init.kaiming_uniform_(weight, nonlinearity="relu")
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
