@@ -12,6 +12,7 @@ from mmt.vision.sources import CONTROLS, parse_features
 
 REGULARISERS = ("weight_decay", "dropout")
 TEXT_ONLY, TUNED, WRONG = "text-only", "tuned text-only", "wrong images"
+DEPENDS = "depends on the image"
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Attribution:
             return "reads no image at test time"
         verdict = self.contrasts[WRONG].verdict("nll") if WRONG in self.contrasts else None
         if verdict == "better":
-            return "depends on the image"
+            return DEPENDS
         if verdict == "equivalent":
             return "ignores the image"
         return "no dependence on the image shown" if verdict else "not audited"
@@ -46,7 +47,9 @@ class Attribution:
             return " and ".join(map(str.upper, won)) if contrasts else ""
 
         if controls and (metrics := beats(controls + plain)):
-            return f"gains from it in {metrics}"
+            if self._dependence() == DEPENDS:
+                return f"gains from it in {metrics}"
+            return f"beats every control and baseline in {metrics}"
         if metrics := beats(controls):
             return f"beats its controls in {metrics}, but no gain over text-only shown"
         if metrics := beats(plain[:1]):

@@ -45,6 +45,7 @@ def fused(flat):
     ("gain", "wrong_cost", "sentence"),
     [
         (real, 1, "depends on the image; gains from it in BLEU and NLL"),
+        (real, 0, "ignores the image; beats every control and baseline in BLEU and NLL"),
         (lambda flat: 0, 1, "depends on the image; no gain from it shown"),
         (lambda flat: 0, 0, "ignores the image; no gain from it shown"),
         (fused, 0, "ignores the image; beats text-only in BLEU and NLL but is not shown to beat"),
