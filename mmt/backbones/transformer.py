@@ -146,7 +146,7 @@ class DecoderLayer(EncoderLayer):
 class Transformer(Backbone):
     options = TransformerOptions
     joint_vocabulary = True
-    recipes: ClassVar = {"mle": {}, "a2c": {"joint_epochs": 5, "joint_rate": 1e-5}}
+    recipes: ClassVar = {"mle": {}, "a2c": {"joint_epochs": 5, "joint_rate": 1e-4}}
 
     def __init__(
         self, options: TransformerOptions, source_words: int, target_words: int, critic: bool
