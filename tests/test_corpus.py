@@ -13,6 +13,7 @@ import pytest
 
 from mmt.data.download import CHECKSUMS, fetch_multi30k
 from mmt.data.masking import canonical_mask, read_mask
+from mmt.data.subwords import Segmenter
 from mmt.data.text import read_lines
 from mmt.data.tokenizing import tokenize
 from mmt.data.vocabulary import END, Codec
@@ -201,3 +202,13 @@ def test_a_dry_run_describes_the_trial_and_writes_nothing(world, tmp_path, mmt):
     done = mmt("train", "--data", world, "--out", tmp_path, "--dry-run", *flags(**TOY))
     assert list(json.loads(done.stdout)) == ["id", "config", "vocabulary", "parameters"]
     assert not list(tmp_path.iterdir())
+
+
+def test_cached_subwords_equal_those_found_from_the_merges_alone():
+    sentences = ["ein hund bellt", "zwei hunde bellen <mask>", "hunde und ein bär"] * 2
+    learned, cached = (Segmenter.learn(sentences, 8) for _ in range(2))
+    plain = Segmenter(learned.merges)
+    for sentence in [*sentences, "ungesehene bären"]:
+        assert learned.split(sentence) == cached.split(sentence) == plain.split(sentence)
+        assert " ".join(cached.join(cached.split(sentence)).values()) == sentence
+    assert len(cached.split(sentences[1])) > 4

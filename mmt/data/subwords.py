@@ -2,47 +2,51 @@
 
 import io
 from contextlib import redirect_stderr
-from functools import lru_cache
+from typing import Self
 
 from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe
 
 from mmt.console import say
 from mmt.data.masking import MASK
-from mmt.files import cache_folder, digest, write_text
+from mmt.files import cache_folder, digest, read_json, write_json
 from mmt.locks import locked
 
 CONTINUES = "@@"
-REMEMBERED_WORDS = 2**17
-
-
-def learn_merges(sentences: list[str], count: int) -> str:
-    """The text of subword-nmt's codes file."""
-    path = cache_folder() / "merges" / f"{digest([sentences, count])}.txt"
-    with locked(path.with_suffix(".lock")):
-        if not path.exists():
-            say(f"Learning {count:,} subword merges (once for this text)")
-            codes = io.StringIO()
-            with redirect_stderr(io.StringIO()):
-                learn_bpe(sentences, codes, count)
-            write_text(path, codes.getvalue())
-    return path.read_text(encoding="utf-8")
+CACHE_FORMAT = 1
 
 
 class Segmenter:
     """Splits a sentence into subwords or, with no merges, into whole words."""
 
-    def __init__(self, merges: str = "") -> None:
-        self.merges = merges
+    def __init__(self, merges: str = "", known: dict[str, list[str]] | None = None) -> None:
+        self.merges = merges  # the text of subword-nmt's codes file
         has_merges = merges.count("\n") > 1  # the first line is a version
         self._bpe = BPE(io.StringIO(merges), glossaries=[MASK]) if has_merges else None
-        self._pieces = lru_cache(REMEMBERED_WORDS)(self._split_word)
+        self._known = known or {}
 
-    def _split_word(self, word: str) -> list[str]:
-        return self._bpe.segment_tokens([word]) if self._bpe else [word]
+    @classmethod
+    def learn(cls, sentences: list[str], count: int) -> Self:
+        """The cache holds each word's pieces too, since finding them is slow at every start."""
+        path = cache_folder() / "subwords" / f"{digest([CACHE_FORMAT, sentences, count])}.json"
+        with locked(path.with_suffix(".lock")):
+            if not path.exists():
+                say(f"Learning {count:,} subword merges (once for this text)")
+                codes = io.StringIO()
+                with redirect_stderr(io.StringIO()):
+                    learn_bpe(sentences, codes, count)
+                segmenter = cls(codes.getvalue())
+                words = {word for sentence in sentences for word in sentence.split()}
+                known = {word: segmenter.split(word) for word in words}
+                write_json(path, {"merges": segmenter.merges, "known": known})
+        return cls(**read_json(path))
 
     def split(self, sentence: str) -> list[str]:
-        return [piece for word in sentence.split() for piece in self._pieces(word)]
+        words, known = sentence.split(), self._known
+        if self._bpe is None:
+            return words
+        find = self._bpe.segment_tokens
+        return [piece for word in words for piece in known.get(word) or find([word])]
 
     def join(self, tokens: list[str]) -> dict[int, str]:
         """The words, each under the position of the token that completes it.

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
-from mmt.data.subwords import Segmenter, learn_merges
+from mmt.data.subwords import Segmenter
 
 # fairseq's order, so that weights can pass between the two.
 SPECIALS = ["<s>", "<pad>", "</s>", "<unk>"]
@@ -20,7 +21,7 @@ class Vocabulary:
 
     @classmethod
     def count(cls, sentences: Iterable[list[str]], multiple: int = 1) -> Self:
-        counts = Counter(token for sentence in sentences for token in sentence)
+        counts = Counter(chain.from_iterable(sentences))
         tokens = SPECIALS + sorted(counts, key=lambda token: (-counts[token], token))
         return cls(tokens + [f"<filler{i}>" for i in range(-len(tokens) % multiple)])
 
@@ -28,7 +29,7 @@ class Vocabulary:
         return len(self.tokens)
 
     def encode(self, tokens: list[str]) -> list[int]:
-        return [*(self._ids.get(token, UNKNOWN) for token in tokens), END]
+        return [self._ids.get(token, UNKNOWN) for token in tokens] + [END]
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Codec:
 
     @classmethod
     def learn(cls, source: list[str], target: list[str], merges: int, joint: bool) -> Self:
-        segmenter = Segmenter(learn_merges(source + target, merges) if merges else "")
+        segmenter = Segmenter.learn(source + target, merges) if merges else Segmenter()
         if joint:
             shared = Vocabulary.count(map(segmenter.split, source + target), multiple=8)
             return cls(segmenter, shared, shared)
