@@ -12,7 +12,6 @@ from mmt.vision.sources import CONTROLS, parse_features
 
 REGULARISERS = ("weight_decay", "dropout")
 TEXT_ONLY, TUNED, WRONG = "text-only", "tuned text-only", "wrong images"
-DEPENDS = "depends on the image"
 
 
 @dataclass
@@ -28,15 +27,19 @@ class Attribution:
         single = any(len(s.results) == 1 for c in self.contrasts.values() for s in (c.a, c.b) if s)
         return sentence + (" (one seed: this holds for these models only)" if single else "")
 
+    @property
+    def _audit(self) -> str | None:
+        """The verdict on the right images against wrong ones."""
+        return self.contrasts[WRONG].verdict("nll") if WRONG in self.contrasts else None
+
     def _dependence(self) -> str:
         if find_fusion(self.system.settings["fusion"]).kind.own_image == "training":
             return "reads no image at test time"
-        verdict = self.contrasts[WRONG].verdict("nll") if WRONG in self.contrasts else None
-        if verdict == "better":
-            return DEPENDS
-        if verdict == "equivalent":
+        if self._audit == "better":
+            return "depends on the image"
+        if self._audit == "equivalent":
             return "ignores the image"
-        return "no dependence on the image shown" if verdict else "not audited"
+        return "no dependence on the image shown" if self._audit else "not audited"
 
     def _gain(self) -> str:
         controls = [self.contrasts[name] for name in CONTROLS if name in self.contrasts]
@@ -47,7 +50,7 @@ class Attribution:
             return " and ".join(map(str.upper, won)) if contrasts else ""
 
         if controls and (metrics := beats(controls + plain)):
-            if self._dependence() == DEPENDS:
+            if self._audit == "better":
                 return f"gains from it in {metrics}"
             return f"beats every control and baseline in {metrics}"
         if metrics := beats(controls):

@@ -37,6 +37,11 @@ class Cell:
     def name(self) -> str:
         return f"{self.system} seed={self.config.system.seed}"
 
+    @property
+    def mle_stage(self) -> str | None:
+        """Cells with the same one train it once between them."""
+        return self.identity.stages[0] if self.identity else None
+
     def status(self) -> str:
         """One of waiting, pending, failed, diverged and done."""
         if self.folder is None:

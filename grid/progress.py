@@ -12,9 +12,8 @@ QUIET_SECONDS = 30
 
 class Progress:
     def __init__(self, cells: list[Cell]) -> None:
-        first_stages = {cell: cell.identity and cell.identity.stages[0] for cell in cells}
-        sharers = Counter(first_stages.values())
-        self._open = {cell: cost(cell.config, sharers[first_stages[cell]]) for cell in cells}
+        sharers = Counter(cell.mle_stage for cell in cells)
+        self._open = {cell: cost(cell.config, sharers[cell.mle_stage]) for cell in cells}
         self._count, self._total = len(cells), sum(self._open.values())
         self._spoken = time.monotonic()
         self._first: tuple[float, float] | None = None  # when work was first seen, and how much

@@ -77,10 +77,9 @@ def cost(config: Config, sharers: int = 1) -> float:
 
 def longest_first(cells: list[Cell]) -> list[Cell]:
     """Trials that would only wait for another's MLE stage go last."""
-    leaders: dict[str, Cell] = {}
+    leaders: dict[str | None, Cell] = {}
     followers = []
     for cell in sorted(cells, key=lambda cell: -cost(cell.config)):
-        assert cell.identity is not None
-        if leaders.setdefault(cell.identity.stages[0], cell) is not cell:
+        if leaders.setdefault(cell.mle_stage, cell) is not cell:
             followers.append(cell)
     return [*leaders.values(), *followers]

@@ -1,5 +1,7 @@
 """A batch's gradient in pieces, which on a CPU need less padding and less memory."""
 
+import math
+
 import numpy as np
 
 from mmt.data.batching import Examples
@@ -11,5 +13,5 @@ def pieces(examples: Examples, rows: np.ndarray) -> list[np.ndarray]:
     if examples.device.type == "cuda":
         return [rows]
     lengths = examples.target.lengths[rows]
-    count = min(len(rows), -(-len(rows) * int(lengths.max()) // PIECE_TOKENS))
+    count = min(len(rows), math.ceil(len(rows) * lengths.max() / PIECE_TOKENS))
     return np.array_split(rows[np.argsort(lengths, kind="stable")], count) if count > 1 else [rows]
