@@ -25,7 +25,8 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 bench: .venv/installed .venv-fairseq/installed
-	$(BIN)/python benchmarks/table.py $(if $(DATA),--data "$(DATA)") $(if $(MODEL),--model "$(MODEL)")
+	$(BIN)/python benchmarks/table.py $(if $(DATA),--data "$(DATA)") \
+		$(if $(MODEL),--model "$(MODEL)") $(if $(GRID_DATA),--grid-data "$(GRID_DATA)")
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,4 @@
-"""`make bench`: every CPU figure beside its target. It takes about half an hour."""
+"""`make bench`: every CPU figure beside its target. It takes most of an hour."""
 
 import os
 import subprocess
@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 sys.path[0] = str(Path(__file__).resolve().parent.parent)
@@ -16,6 +17,7 @@ from grid.plan import Plan
 from grid.space import read_space
 from grid.tabulation import Table
 from mmt import api
+from mmt.assembly import learn_codec
 from mmt.commands.shared import data_root
 from mmt.folder import DataFolder
 from mmt.speed.hardware import prepare
@@ -38,16 +40,18 @@ def timed(*arguments: Any, cores: int = 2) -> float:
     return time.perf_counter() - started
 
 
-def grid_speedup(data: Path, out: Path) -> float:
-    """The eight trials of regularization-quick. Noise serves where the data has no features."""
+def grid_speedup(data: Path, out: Path) -> tuple[float, str]:
+    """The eight trials of regularization-quick, or the six that need no features."""
     overrides = {} if (data / "features_resnet50").exists() else {"features": ["noise"]}
     plan = Plan(read_space("regularization-quick"), overrides, DataFolder(data), Store(out))
     places, alone = ["--data", data, "--device", "cpu", "--out"], 0.0
+    learn_codec(plan.cells[0].config, plan.data)  # or only the first side would pay for it
     for cell in plan.cells:
         keys = [f"--set={key}={value}" for key, value in cell.given.items()]
         alone += timed("-m", "mmt", "train", *places, out / "alone", *keys, cores=1)
     keys = [f"--set={key}={values[0]}" for key, values in overrides.items()]
-    return alone / timed("grid/run.py", "--space", plan.space.name, *places, out / "grid", *keys)
+    together = timed("grid/run.py", "--space", plan.space.name, *places, out / "grid", *keys)
+    return alone / together, f"{len(plan.cells)} trials in {together:,.0f} and {alone:,.0f} s"
 
 
 def main() -> None:
@@ -63,22 +67,26 @@ def main() -> None:
         model = given.model or Path(api.train(data, out, **BRIEF)["model"])
         step = train.measure(data, given.threads, updates=12, gated=True)
         search = decode.measure(data, model, given.threads)
-        start = timed("-c", FIRST_UPDATE, "train", "--data", data, "--out", out, "--device", "cpu")
-        grid = None if given.skip_grid else grid_speedup((given.grid_data or data).resolve(), out)
+        command = ["-c", FIRST_UPDATE, "train", "--data", data, "--out", out, "--device", "cpu"]
+        start = median(timed(*command) for _ in range(3))
+        grid_data = (given.grid_data or data).resolve()
+        grid, sweep = (None, "") if given.skip_grid else grid_speedup(grid_data, out)
     rates = (
         f"{step['tokens_per_second']:,.0f} and {step['fairseq_tokens_per_second']:,.0f} tokens/s"
     )
-    peaks, ours = (step["peak_mb"], step["fairseq_peak_mb"]), search["ours_seconds"]
+    peak, their_peak = step["peak_mb"], step["fairseq_peak_mb"]
+    peaks = f"{peak:,.0f} and {their_peak:,.0f} MB"
+    ours, ctranslate2 = search["ours_seconds"], search["ctranslate2_seconds"]
     rows = [
         ["Training, x fairseq", step["ratio"], "3" if step["native_bf16"] else "1.6", rates],
         ["Share of the matrix-multiply limit", step["share_of_limit"], "", step["device"]],
         ["Gated, slower by", step["gated_slowdown"], "0.05 at most", ""],
         ["Gated and collapsed, slower by", step["collapsed_slowdown"], "0.05 at most", ""],
-        ["Peak memory, x fairseq", peaks[0] / peaks[1], "0.6 at most", f"{peaks[0]:.0f} MB"],
-        ["Beam 5, x CTranslate2", search["ctranslate2_seconds"] / ours, "1", f"{ours:.1f} s"],
+        ["Peak memory, x fairseq", peak / their_peak, "0.6 at most", peaks],
+        ["Beam 5, x CTranslate2", ctranslate2 / ours, "1", f"{ours:.1f} and {ctranslate2:.1f} s"],
         ["Beam 5, x fairseq", search["fairseq_seconds"] / ours, "", ""],
         ["Lines equal to fairseq's", search["same_as_fairseq"], "0.99", ""],
-        ["A grid on two cores, x one core", grid, "1.8", ""],
+        ["A grid on two cores, x one core", grid, "1.8", sweep],
         ["Seconds to the first update", start, "10 at most", ""],
     ]
     print(Table(["Work", "Measured", "Target", ""], rows).text())
