@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -51,7 +52,8 @@ class GateProbe:
     def statistics(self) -> dict[str, float]:
         if not self._logits:
             return {}
-        logits = torch.cat(self._logits).sort().values
+        # On a CPU, NumPy sorts these millions many times faster than torch.
+        logits = torch.from_numpy(np.sort(torch.cat(self._logits).numpy(force=True)))
         figures = {
             "gate_mean": logits.double().sigmoid().mean(),
             "gate_above_1e-5": (logits > _logit(1e-5)).double().mean(),
