@@ -1,0 +1,5 @@
+from mmt.fusions.uvr import Uvr
+
+
+class LabUvr(Uvr):
+    pass
