@@ -8,10 +8,10 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 from benchmarks.contest import new_parser, show
 from benchmarks.ours import Steps
-from mmt.commands.shared import data_root
-from mmt.console import track
+from mmt.cli.options import data_root
 from mmt.speed.hardware import prepare
-from mmt.translator import Translator
+from mmt.support.console import track
+from mmt.translation.translator import Translator
 
 
 def measure(data: Path, model: Path, threads: int, batches: int) -> dict[str, Any]:

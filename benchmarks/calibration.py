@@ -13,10 +13,10 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 import numpy as np
 
-from grid.tabulation import Table
-from mmt.console import track
-from mmt.evaluation.metrics import mean_of
-from mmt.evaluation.significance import MARGINS, Resampled, compare, resample
+from grid.report.formats import Table
+from mmt.scoring.metrics import mean_of
+from mmt.scoring.significance import MARGINS, Resampled, compare, resample
+from mmt.support.console import track
 
 SENTENCES, SEED_DEVIATION, SAMPLING_ERROR, SHUFFLES = 1000, 0.3, 0.2, 3
 VERDICTS = ("better", "worse", "equivalent", "inconclusive")

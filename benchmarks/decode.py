@@ -14,12 +14,12 @@ import torch
 from torch import Tensor
 
 from benchmarks.contest import new_parser, peer, show
-from mmt.commands.shared import data_root
+from mmt.cli.options import data_root
 from mmt.config import Decoding
-from mmt.console import track
-from mmt.folder import DataFolder
 from mmt.speed.hardware import prepare
-from mmt.translator import Translator
+from mmt.support.console import track
+from mmt.translation.translator import Translator
+from mmt.trial.data_folder import DataFolder
 
 BATCH_SIZES = (16, 32, 64, 128)  # each peer gets its fastest
 ROUNDS = 3

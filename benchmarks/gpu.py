@@ -21,18 +21,26 @@ import torch
 
 from benchmarks.ours import Steps
 from benchmarks.plain import PlainSteps
-from mmt.folder import DataFolder
-from mmt.settings import resolve
+from mmt.resolve import resolve
 from mmt.speed.hardware import prepare
-from mmt.store import Store
-from mmt.trial import run_trial
+from mmt.trial.data_folder import DataFolder
+from mmt.trial.results_folder import Store
+from mmt.trial.run import run_trial
 
 TRIALS_TO_A_CARD = (1, 2, 4, 8)
 
 
 def checks(data: Path) -> dict[str, Any]:
     def check(selection: str) -> str:
-        command = [sys.executable, "-m", "pytest", "-q", "tests/test_cuda.py", "-k", selection]
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "tests/speed/test_cuda.py",
+            "-k",
+            selection,
+        ]
         with tempfile.TemporaryDirectory() as scratch:
             command.append(f"--basetemp={scratch}")
             done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

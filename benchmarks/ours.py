@@ -7,15 +7,15 @@ from typing import Any
 
 import torch
 
-from mmt.assembly import assemble
-from mmt.folder import DataFolder
 from mmt.objectives import stages_of
 from mmt.objectives.base import Update
-from mmt.randomness import stream
-from mmt.settings import resolve
+from mmt.resolve import resolve
 from mmt.speed.hardware import Hardware
 from mmt.speed.optimizer import Optimizer
-from mmt.trial import make_trainer
+from mmt.support.randomness import stream
+from mmt.trial.build import assemble
+from mmt.trial.data_folder import DataFolder
+from mmt.trial.run import make_trainer
 
 
 class Steps:

@@ -12,8 +12,8 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 from benchmarks.contest import ROOT, new_parser, show
 from mmt import api
-from mmt.demo import write_world
 from mmt.speed.hardware import prepare
+from mmt.trial.demo import write_world
 
 TRIFLE = {"layers": 1, "width": 8, "feed_forward": 8, "heads": 1, "merges": 0, "max_updates": 1}
 TRIFLE |= {"beam": 1, "output_ratio": 0, "output_margin": 1, "average_last": 1}

@@ -14,20 +14,21 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)
 from benchmarks import decode, train
 from benchmarks.contest import ROOT, new_parser
 from grid.plan import Plan
+from grid.report.formats import Table
 from grid.space import read_space
-from grid.tabulation import Table
 from mmt import api
-from mmt.assembly import learn_codec
-from mmt.commands.shared import data_root
-from mmt.folder import DataFolder
+from mmt.cli.options import data_root
 from mmt.speed.hardware import prepare
-from mmt.store import Store
+from mmt.trial.build import learn_codec
+from mmt.trial.data_folder import DataFolder
+from mmt.trial.results_folder import Store
 
 # Enough for translations of the right length, which is what the time to decode depends on.
 BRIEF = {"dropout": 0.1, "learning_rate": 0.002, "warmup_updates": 200, "batch_tokens": 2048}
 BRIEF |= {"batches_per_update": 1, "max_updates": 700, "average_last": 1}
 FIRST_UPDATE = """import os
-from mmt import cli, journal
+from mmt.trial import journal
+from mmt import cli
 journal.Journal.update_done = lambda *_: os._exit(0)
 cli.main()"""
 

@@ -14,10 +14,10 @@ import torch
 from benchmarks.contest import Contestant, new_parser, peer, show
 from benchmarks.ours import Steps
 from benchmarks.peers.serving import serve
-from mmt.commands.shared import data_root
-from mmt.console import track
+from mmt.cli.options import data_root
 from mmt.data.vocabulary import PAD
 from mmt.speed.hardware import Hardware, native_bf16, prepare
+from mmt.support.console import track
 
 WARM_UP = 2
 COLLAPSED_LOGIT = -95.0  # its sigmoid is subnormal in float32

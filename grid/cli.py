@@ -7,17 +7,17 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from mmt.commands import shared
-from mmt.console import say
+from mmt.cli import options
+from mmt.support.console import say
 
-app = shared.new_app("Run a space of experiments.")
+app = options.new_app("Run a space of experiments.")
 
 
 @app.command()
 def grid(
     space: Annotated[str, Option(metavar="NAME|FILE", help="A shipped space, or a YAML file.")],
-    data: shared.Data = None,
-    out: shared.Out = shared.RESULTS,
+    data: options.Data = None,
+    out: options.Out = options.RESULTS,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=V[,V...]", help="Replace an axis or a fixed value."),
@@ -31,8 +31,8 @@ def grid(
     tracking_uri: Annotated[
         str | None, Option(envvar="MLFLOW_TRACKING_URI", help="Default: SQLite in --out.")
     ] = None,
-    device: shared.Device = "auto",
-    precision: shared.Precision = "auto",
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
     cpus_per_trial: Annotated[int, Option(min=1)] = 1,
     gpus_per_trial: Annotated[
         float | None, Option(min=0, max=1, help="The share of a card. Default: by model size.")
@@ -41,7 +41,7 @@ def grid(
     """Run every trial of a space that is not done, and report. Run it again to resume."""
     overrides = {
         key: [value.strip() for value in values.split(",")]
-        for key, values in shared.parse_settings(settings).items()
+        for key, values in options.parse_settings(settings).items()
     }
     if rerun and report_only:
         raise typer.BadParameter("--rerun with --report-only would leave nothing to report.")
@@ -50,21 +50,22 @@ def grid(
 
     chosen = read_space(space)
 
-    from grid import summary, sweep
-    from grid.mirror import Mirror
+    from grid import sweep
+    from grid.launch.resources import Request
     from grid.plan import Plan
-    from grid.resources import Request
-    from mmt.checking import overlaps
-    from mmt.folder import DataFolder
+    from grid.report import tables
+    from grid.tracking import Mirror
     from mmt.speed.hardware import check_names
-    from mmt.store import Store
+    from mmt.trial.check import overlaps
+    from mmt.trial.data_folder import DataFolder
+    from mmt.trial.results_folder import Store
 
     request = Request(*check_names(device, precision), cpus_per_trial, gpus_per_trial)
-    root = _demo_world() if chosen.data and not data else shared.data_root(data)
+    root = _demo_world() if chosen.data and not data else options.data_root(data)
     plan = Plan(chosen, overrides, DataFolder(root), Store(out))
     pairs = dict.fromkeys(cell.config.system.pair for cell in plan.cells)
     warnings = [f"{pair}: {line}" for pair in pairs for line in overlaps(plan.data.splits(pair))]
-    for line in warnings + summary.waiting(plan.cells):
+    for line in warnings + tables.waiting(plan.cells):
         say(line)
     if dry_run:
         return sweep.list_cells(plan)
@@ -86,9 +87,9 @@ def grid(
 
 
 def _demo_world() -> Path:
-    from mmt import demo
-    from mmt.files import cache_folder
-    from mmt.locks import locked
+    from mmt.support.files import cache_folder
+    from mmt.support.locks import locked
+    from mmt.trial import demo
 
     root = cache_folder() / f"demo-world-{demo.REVISION}"
     with locked(root.with_suffix(".lock")):
@@ -96,4 +97,4 @@ def _demo_world() -> Path:
 
 
 def main() -> None:
-    shared.run(app)
+    options.run(app)

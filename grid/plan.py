@@ -9,10 +9,10 @@ from typing import Any
 from grid.space import Space
 from mmt.config import Config
 from mmt.errors import InputError
-from mmt.folder import DataFolder
-from mmt.identity import Identity, identify
-from mmt.settings import fusion_keys, resolve
-from mmt.store import Store, TrialFolder
+from mmt.resolve import fusion_keys, resolve
+from mmt.trial.data_folder import DataFolder
+from mmt.trial.identity import Identity, identify
+from mmt.trial.results_folder import Store, TrialFolder
 from mmt.vision.sources import format_features, parse_features
 
 BARE = ("pair", "backbone", "size", "fusion", "features", "objective")  # values that need no key

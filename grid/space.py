@@ -11,8 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 import search_spaces
 from mmt.config import AnyCase, Rate
 from mmt.data.manifest import as_list
+from mmt.data.plain_yaml import read_yaml
 from mmt.errors import InputError, unknown
-from mmt.plain_yaml import read_yaml
 
 SHIPPED = Path(search_spaces.__file__).parent
 MAX_CELLS = 100_000

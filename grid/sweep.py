@@ -1,16 +1,16 @@
 """One invocation of the grid: run what is not done, then summarise everything."""
 
-from grid import summary
-from grid.attribution import attribute
-from grid.background import repeating
-from grid.mirror import Mirror
+from grid.analysis.attribution import attribute
+from grid.analysis.seed_groups import gather
+from grid.launch.background import repeating
+from grid.launch.progress import Progress
+from grid.launch.resources import Request
 from grid.plan import Plan
-from grid.progress import Progress
-from grid.resources import Request
-from grid.systems import gather
-from grid.tabulation import Table
-from mmt.console import say
-from mmt.files import write_text
+from grid.report import tables
+from grid.report.formats import Table
+from grid.tracking import Mirror
+from mmt.support.console import say
+from mmt.support.files import write_text
 
 POLL_SECONDS = 2
 
@@ -26,7 +26,7 @@ def run_pending(plan: Plan, mirror: Mirror, request: Request, address: str | Non
     say(f"{plan.space.name}: {len(plan.cells):,} cells, {len(cells):,} to run.")
     if not cells:
         return
-    from grid.launch import launch
+    from grid.launch.scheduler import launch
 
     for folder in (cell.folder for cell in cells if cell.folder):
         folder.remove("failure")
@@ -38,20 +38,20 @@ def run_pending(plan: Plan, mirror: Mirror, request: Request, address: str | Non
 
 
 def summarize(plan: Plan, mirror: Mirror) -> None:
-    from grid.report import write_report
+    from grid.report.html import write_report
 
     folder, systems = plan.store.space(plan.space.name), gather(plan)
-    write_text(folder / "results.csv", summary.trials(plan).csv())
+    write_text(folder / "results.csv", tables.trials(plan).csv())
     findings = attribute(plan, systems)
     report = write_report(plan, list(systems.values()), findings)
     mirror.sync()
     mirror.attach_report(folder)
     paragraphs = [
         plan.space.description.strip(),
-        summary.scores(plan, list(systems.values())).text(),
-        "\n".join(summary.verdicts(findings)),
+        tables.scores(plan, list(systems.values())).text(),
+        "\n".join(tables.verdicts(findings)),
         f"Report: {report}\nTrials: {folder / 'results.csv'}\n{mirror.directions()}",
     ]
     print("\n\n".join(filter(None, paragraphs)), flush=True)
-    for line in summary.failures(plan.cells) + summary.waiting(plan.cells):
+    for line in tables.failures(plan.cells) + tables.waiting(plan.cells):
         say(line)

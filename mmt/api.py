@@ -11,12 +11,12 @@ import numpy as np
 from mmt.data.text import check_length
 from mmt.errors import InputError
 from mmt.evaluation.gates import word_gates
-from mmt.folder import DataFolder
-from mmt.settings import resolve
+from mmt.resolve import resolve
 from mmt.speed.hardware import prepare
-from mmt.store import Store
-from mmt.translator import Translator
-from mmt.trial import run_trial
+from mmt.translation.translator import Translator
+from mmt.trial.data_folder import DataFolder
+from mmt.trial.results_folder import Store
+from mmt.trial.run import run_trial
 from mmt.vision.banks import Bank
 
 Place = str | Path

@@ -11,7 +11,7 @@ import torch
 
 from grid.cli import main as grid_main
 from mmt.cli import main as mmt_main
-from mmt.demo import write_world
+from mmt.trial.demo import write_world
 from tests.toys import write_bert
 
 

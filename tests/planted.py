@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mmt.evaluation.metrics import bleu_of, mean_of
-from mmt.randomness import stream
+from mmt.scoring.metrics import bleu_of, mean_of
+from mmt.support.randomness import stream
 
 SENTENCES, WORDS, EPOCHS = 1000, 12, 40
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import yaml
 
-from grid.offline import import_mlflow
+from grid.launch.offline import import_mlflow
 from mmt import api
 from tests.toys import ROOT, TOY, history_of, toy_trial
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import torch
 
-from mmt.assembly import assemble
-from mmt.folder import DataFolder
-from mmt.settings import resolve
+from mmt.resolve import resolve
 from mmt.speed.hardware import Hardware
-from mmt.store import Store, TrialFolder
-from mmt.trial import make_trainer, run_trial
+from mmt.trial.build import assemble
+from mmt.trial.data_folder import DataFolder
+from mmt.trial.results_folder import Store, TrialFolder
+from mmt.trial.run import make_trainer, run_trial
 
 ROOT = Path(__file__).parent.parent
 CPU = Hardware(torch.device("cpu"))

@@ -8,7 +8,7 @@ from pathlib import Path
 from mmt.data.manifest import MANIFEST, Manifest
 from mmt.data.text import check_length, read_aligned
 from mmt.errors import InputError
-from mmt.files import digest
+from mmt.support.files import digest
 
 TEXT_FOLDER = Path("data/task1/tok")
 IMAGE_LISTS = Path("data/task1/image_splits")

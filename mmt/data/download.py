@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from mmt.console import say, track
 from mmt.errors import InputError
-from mmt.files import cache_folder
+from mmt.support.console import say, track
+from mmt.support.files import cache_folder
 
 COMMIT = "a3d2e0d26b56f3846f66a952536ffed4e401d05a"
 URL = f"https://raw.githubusercontent.com/multi30k/dataset/{COMMIT}/"

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
+from mmt.data.plain_yaml import read_yaml
 from mmt.data.text import composed
 from mmt.data.tokenizing import split_characters, tokenize
 from mmt.errors import InputError, unknown
-from mmt.plain_yaml import read_yaml
 
 MANIFEST = "corpus.yaml"
 

@@ -7,10 +7,10 @@ from typing import Self
 from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe
 
-from mmt.console import say
 from mmt.data.masking import MASK
-from mmt.files import cache_folder, digest, read_json, write_json
-from mmt.locks import locked
+from mmt.support.console import say
+from mmt.support.files import cache_folder, digest, read_json, write_json
+from mmt.support.locks import locked
 
 CONTINUES = "@@"
 CACHE_FORMAT = 1

@@ -9,8 +9,8 @@ import torch
 from mmt.data.batching import Examples
 from mmt.data.corpus import Split
 from mmt.fusions.retrieving import Retrieving
-from mmt.randomness import stream
-from mmt.translator import Translator
+from mmt.support.randomness import stream
+from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank, derangement
 from mmt.vision.sources import image_names
 

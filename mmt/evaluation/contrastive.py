@@ -3,7 +3,7 @@
 import numpy as np
 
 from mmt.evaluation.likelihood import measure
-from mmt.translator import Translator
+from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank
 
 TIE = 1e-5  # in nats a token; a smaller gap is rounding

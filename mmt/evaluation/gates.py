@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from mmt.data.batching import Examples
 from mmt.errors import InputError
 from mmt.gate import Gate
-from mmt.mixture import mix_values
-from mmt.translator import Translator
+from mmt.model.mixture import mix_values
+from mmt.translation.translator import Translator
 
 BATCH_TOKENS = 2**12
 QUANTILES = (1, 10, 50, 90, 99)

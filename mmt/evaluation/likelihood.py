@@ -8,7 +8,7 @@ import torch
 from mmt.data.batching import Examples
 from mmt.data.vocabulary import PAD
 from mmt.evaluation.gates import probing
-from mmt.translator import Translator
+from mmt.translation.translator import Translator
 
 BATCH_TOKENS = {"cpu": 2**11, "cuda": 2**15}
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from mmt.data.text import read_text
 from mmt.errors import InputError, unknown
-from mmt.files import digest
 from mmt.fusions import FUSIONS, Fusion
+from mmt.support.files import digest
 
 
 @dataclass(frozen=True)

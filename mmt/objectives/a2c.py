@@ -9,8 +9,8 @@ from torch import Tensor
 from mmt.config import Config
 from mmt.data.batching import Batch, Examples, round_up
 from mmt.objectives.base import Learn, Learner, Row, Stage, Update, rises
-from mmt.objectives.rewards import Reward
 from mmt.objectives.shaping import returns, token_scores
+from mmt.scoring.rewards import Reward
 from mmt.speed.optimizer import Optimizer
 from mmt.speed.replay import Replayed, width_multiple
 

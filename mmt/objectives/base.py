@@ -12,7 +12,7 @@ from torch import Tensor
 from mmt.config import Config
 from mmt.data.batching import Examples
 from mmt.data.vocabulary import Codec
-from mmt.model import Critic, Model
+from mmt.model.network import Critic, Model
 from mmt.speed.optimizer import Optimizer
 
 Row = dict[str, Any]  # one epoch of a history

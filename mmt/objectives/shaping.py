@@ -3,7 +3,7 @@
 import numpy as np
 
 from mmt.data.vocabulary import END, Codec
-from mmt.objectives.rewards import END_WORD, Reward
+from mmt.scoring.rewards import END_WORD, Reward
 
 
 def token_scores(tokens: list[int], reference: str, codec: Codec, reward: Reward) -> np.ndarray:

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmt import pretrained
-from mmt.console import track
 from mmt.data.masking import MASK
-from mmt.files import cache_folder, digest, file_digest, replacing
-from mmt.locks import locked
+from mmt.support import hub
+from mmt.support.console import track
+from mmt.support.files import cache_folder, digest, file_digest, replacing
+from mmt.support.locks import locked
 
 BATCH_SENTENCES = 64
 MAX_TOKENS = 128
@@ -32,11 +32,11 @@ class SentenceEncoder:
 
     @cached_property
     def network(self) -> Any:
-        return pretrained.load("AutoModel", self.name).to(self.device).eval()
+        return hub.load("AutoModel", self.name).to(self.device).eval()
 
     @cached_property
     def tokenizer(self) -> Any:
-        return pretrained.load("AutoTokenizer", self.name)
+        return hub.load("AutoTokenizer", self.name)
 
     def pooled(self, sentences: list[str]) -> Tensor:
         texts = [sentence.replace(MASK, self.tokenizer.mask_token) for sentence in sentences]

@@ -9,9 +9,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from mmt.config import Options
-from mmt.files import read_json, write_json
 from mmt.retrieval.bert import SentenceEncoder
 from mmt.retrieval.dense import DenseOptions, Retriever, Towers
+from mmt.support.files import read_json, write_json
 
 
 def distinct_images(names: list[str]) -> tuple[np.ndarray, np.ndarray]:

@@ -7,13 +7,13 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch.nn import functional as F
 
-from mmt.console import track
 from mmt.errors import InputError
-from mmt.files import replacing
-from mmt.locks import locked
-from mmt.randomness import stream, stream_seed
 from mmt.retrieval.bert import SentenceEncoder
 from mmt.retrieval.dense import DenseOptions, Retriever, Towers
+from mmt.support.console import track
+from mmt.support.files import replacing
+from mmt.support.locks import locked
+from mmt.support.randomness import stream, stream_seed
 
 SEED = 0  # trials of every seed share one retriever
 

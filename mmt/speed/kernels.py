@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from mmt.console import say
-from mmt.files import cache_folder, digest, replacing
+from mmt.support.console import say
+from mmt.support.files import cache_folder, digest, replacing
 
 SOURCE = Path(__file__).with_name("kernels.c")
 FLAGS = ["-O3", "-march=native", "-fopenmp", "-fno-trapping-math", "-fno-math-errno", "-fPIC"]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from mmt.console import say
+from mmt.support.console import say
 
 WIDTH_MULTIPLE = 4
 

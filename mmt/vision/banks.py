@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmt.errors import InputError
-from mmt.randomness import stream
+from mmt.support.randomness import stream
 
 BLOCK_VALUES = 2**22
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mmt.console import track
 from mmt.errors import InputError
-from mmt.files import digest, file_digest, read_versioned, write_json
+from mmt.support.console import track
+from mmt.support.files import digest, file_digest, read_versioned, write_json
 from mmt.vision.networks import Extractor
 from mmt.vision.photos import BATCH_PHOTOS, features_of
 from mmt.vision.stored import feature_folder, feature_path

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from mmt.console import track
 from mmt.data.corpus import Split
 from mmt.errors import InputError
-from mmt.files import cache_folder, digest, replacing
+from mmt.support.console import track
+from mmt.support.files import cache_folder, digest, replacing
 from mmt.vision.stored import (
     LAYERS,
     FeatureFile,

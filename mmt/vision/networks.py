@@ -13,8 +13,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from mmt import pretrained
 from mmt.errors import InputError, unknown
+from mmt.support import hub
 
 OFFICIAL = "IMAGENET1K_V1"  # torchvision's weights, which Multi30k's own features come from
 DEFAULT_WEIGHTS = {
@@ -51,7 +51,7 @@ def _resnet(weights: str, device: torch.device) -> Extractor:
         if weights == OFFICIAL:
             state = official.get_state_dict(check_hash=True)
         else:
-            path = Path(weights) if Path(weights).is_file() else pretrained.weights_file(weights)
+            path = Path(weights) if Path(weights).is_file() else hub.weights_file(weights)
             safe = path.suffix == ".safetensors"
             state = load_file(path) if safe else torch.load(path, "cpu", weights_only=True)
         model.load_state_dict(state)
@@ -74,8 +74,8 @@ def _resnet(weights: str, device: torch.device) -> Extractor:
 
 
 def _transformer(weights: str, device: torch.device) -> Extractor:
-    processor: Any = pretrained.load("AutoImageProcessor", weights)
-    model = pretrained.load("AutoModel", weights)
+    processor: Any = hub.load("AutoImageProcessor", weights)
+    model = hub.load("AutoModel", weights)
     model = getattr(model, "vision_model", model).to(device).eval()  # CLIP's image half
 
     def prepare(photo: Image) -> Tensor:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from mmt.console import track
 from mmt.errors import InputError
+from mmt.support.console import track
 from mmt.vision.networks import Extractor
 
 BATCH_PHOTOS = 32

@@ -8,7 +8,7 @@ import numpy as np
 
 from mmt.data.corpus import Split
 from mmt.errors import MissingFeatures, unknown
-from mmt.randomness import stream
+from mmt.support.randomness import stream
 from mmt.vision.banks import Bank, derangement, noise
 from mmt.vision.stored import LAYERS, FeatureFile, Kind, feature_path
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from mmt.errors import InputError
-from mmt.files import cache_folder, digest, file_digest, write_text
+from mmt.support.files import cache_folder, digest, file_digest, write_text
 from mmt.vision.banks import Bank
 
 Kind = Literal["pooled", "regions"]

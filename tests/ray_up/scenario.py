@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from mmt.demo import write_world
+from mmt.trial.demo import write_world
 from tests.sweeps import Sweep, wait_until
 
 SHARED = Path("/mnt/shared")

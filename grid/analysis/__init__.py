@@ -1,0 +1,1 @@
+"""From finished trials to comparisons and verdicts."""

@@ -1,0 +1,1 @@
+"""A space's results as a page, tables and figures."""

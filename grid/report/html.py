@@ -1,0 +1,51 @@
+"""`report.html`: one file that needs no network. Its tables and figures are also saved apart."""
+
+import base64
+from pathlib import Path
+
+import jinja2
+
+from grid.analysis.attribution import Findings
+from grid.analysis.seed_groups import System
+from grid.plan import Plan
+from grid.report import tables
+from grid.report.figures import charts
+from mmt.support.files import replacing, write_text
+
+MAX_EXAMPLES = 6  # systems whose most changed sentences are shown
+
+
+def write_report(plan: Plan, systems: list[System], findings: Findings) -> Path:
+    folder, done = plan.store.space(plan.space.name), [each for each in systems if each.results]
+    shown = {"scores": tables.scores(plan, systems)}
+    if findings.contrasts:
+        shown["comparisons"] = tables.comparisons(findings.contrasts)
+    if any(system.settings["objective"] == "a2c" for system in done):
+        shown["rewards"] = tables.rewards(done)
+    drawn = charts(done)
+    with replacing(folder / "tables") as temporary:
+        for name, table in shown.items():
+            write_text(temporary / f"{name}.csv", table.csv())
+            write_text(temporary / f"{name}.tex", table.latex())
+    with replacing(folder / "figures") as temporary:
+        temporary.mkdir()
+        for chart in drawn:
+            write_text(temporary / f"{chart.name}.svg", chart.svg)
+
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
+    template = Path(__file__).with_name("template.html").read_text(encoding="utf-8")
+    seeing = [a.system for a in findings.attributions if a.system.results[0].get("most_changed")]
+    page = environment.from_string(template).render(
+        space=plan.space,
+        trials=(sum(len(system.results) for system in systems), len(plan.cells)),
+        troubles=tables.waiting(plan.cells) + tables.failures(plan.cells),
+        findings=findings,
+        interval=tables.interval,
+        tables=shown,
+        charts=drawn,
+        seeing=seeing[:MAX_EXAMPLES],
+        signatures=sorted({each.results[0]["signatures"]["bleu"] for each in done}),
+    )
+    write_text(folder / "report.html", page)
+    return folder / "report.html"

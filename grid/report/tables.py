@@ -1,0 +1,133 @@
+"""A space's results as tables and lines of text."""
+
+from collections import defaultdict
+from statistics import mean, stdev
+from typing import Any
+
+from grid.analysis.attribution import Findings
+from grid.analysis.contrasts import Contrast
+from grid.analysis.seed_groups import System
+from grid.plan import Cell, Plan
+from grid.report.formats import Table
+from grid.report.published import published
+from mmt.scoring.significance import Comparison
+
+DIGITS = {"bleu": 2, "nll": 3}
+
+
+def spread(values: list[float], digits: int = 2) -> str:
+    if not values:
+        return ""
+    return f"{mean(values):.{digits}f}" + (f" ± {stdev(values):.{digits}f}" if values[1:] else "")
+
+
+def interval(outcome: Comparison, metric: str) -> str:
+    figures = outcome.difference, outcome.low, outcome.high
+    return "{} [{}, {}]".format(*(f"{figure:+.{DIGITS[metric]}f}" for figure in figures))
+
+
+def trials(plan: Plan) -> Table:
+    """`results.csv`. The bare gate columns are the final model's, on validation."""
+    records = []
+    for cell in plan.cells:
+        result = (cell.folder and cell.folder.read("result")) or {}
+        record = {"id": cell.folder and cell.folder.id, "name": cell.name, "status": cell.status()}
+        record |= cell.config.flat() | {key: result.get(key) for key in ("parameters", "seconds")}
+        scores = result.get("scores", {})
+        record["gate_mean"] = None
+        record |= {key: value for key, value in scores.get("val", {}).items() if "gate_" in key}
+        record |= {f"{s}_{key}": value for s in scores for key, value in scores[s].items()}
+        records.append(record)
+    return Table.of(records)
+
+
+def scores(plan: Plan, systems: list[System]) -> Table:
+    """Mean ± deviation over seeds, with the papers' figures where the setting is theirs."""
+    splits = list(dict.fromkeys(split for system in systems for split in system.splits))
+    records: list[dict[str, Any]] = []
+    for system in systems:
+        theirs, gates = published(plan, system), system.values("val", "gate_mean")
+        record = {"system": system.name, "seeds": f"{len(system.results)} of {system.planned}"}
+        for split in splits:
+            beside = f" ({theirs[split]})" if split in theirs else ""
+            record[f"{split} BLEU"] = spread(system.values(split, "bleu")) + beside
+        record["val NLL"] = spread(system.values("val", "nll"), 3)
+        record["gate"] = f"{mean(gates):.2g}" if gates else ""
+        if system.settings["mask"] != "none" and system.splits:
+            accuracy = system.values(system.splits[:2][-1], "color_accuracy")
+            record["masked colours right"] = spread(accuracy)
+        gaps = {name for result in system.results for name in result["without_features"]}
+        notes = [f"no features for {name}" for name in sorted(gaps)]
+        record["note"] = "; ".join(notes + ["seeds ran on different code"] * system.mixes_code)
+        records.append(record)
+    used = {key for record in records for key, value in record.items() if value}
+    return Table.of([{k: v for k, v in record.items() if k in used} for record in records])
+
+
+def rewards(systems: list[System]) -> Table:
+    """The columns of P2's Tables 1 and 2."""
+    figures = {"perplexity": "perplexity", "reward": "sentence reward", "bleu": "BLEU"}
+    return Table.of(
+        [
+            {"system": system.name}
+            | {
+                f"{split} {label}": spread(system.values(split, figure))
+                for split in system.splits[:2]
+                for figure, label in figures.items()
+            }
+            for system in systems
+        ]
+    )
+
+
+def comparisons(contrasts: list[Contrast]) -> Table:
+    return Table.of(
+        [
+            {
+                "a": contrast.a.name,
+                "b": contrast.b.name if contrast.b else contrast.label,
+                "metric": metric,
+                "sentences": " + ".join(splits),
+                **{key: getattr(outcome, key) for key in ("difference", "low", "high", "p")},
+                "verdict": outcome.verdict,
+                "note": outcome.note,
+            }
+            for contrast in contrasts
+            for (metric, splits), outcome in contrast.outcomes.items()
+        ]
+    )
+
+
+def verdicts(findings: Findings) -> list[str]:
+    lines = []
+    for contrast in findings.named:
+        for metric in DIGITS:
+            if contrast.b and (headline := contrast.headline(metric)):
+                primary = " (primary)" if metric == contrast.primary else ""
+                lines.append(
+                    f"{contrast.a.name} against {contrast.b.name}, {metric.upper()}{primary}: "
+                    f"{interval(headline[1], metric)}, {headline[1].verdict}"
+                )
+    return lines + [f"{a.system.name}: {a.sentence}." for a in findings.attributions if a.best_of]
+
+
+def waiting(cells: list[Cell]) -> list[str]:
+    """Which cells wait for features, and how to get them."""
+    groups = defaultdict(list)
+    for cell in cells:
+        if cell.lack:
+            groups[cell.lack].append(cell.system)
+    return [
+        f"{len(names)} cells are waiting: {'; '.join(dict.fromkeys(names))}.\n{lack}"
+        for lack, names in groups.items()
+    ]
+
+
+def failures(cells: list[Cell]) -> list[str]:
+    lines = []
+    for cell in cells:
+        status = cell.status()
+        if cell.folder and status in ("failed", "diverged"):
+            cause = (cell.folder.read("failure") or {}).get("cause", "the loss is not finite")
+            lines.append(f"{cell.name} {status}: {cause} (see {cell.folder.path})")
+    return lines

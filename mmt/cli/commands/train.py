@@ -1,0 +1,41 @@
+import json
+from typing import Annotated
+
+import typer
+
+from mmt.cli import options
+from mmt.support.console import say
+
+
+def train(
+    data: options.Data = None,
+    out: options.Out = options.RESULTS,
+    settings: options.Settings = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Describe the trial only.")] = False,
+    rerun: Annotated[bool, typer.Option("--rerun", help="Set a stored result aside.")] = False,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    threads: Annotated[int | None, typer.Option(min=1, help="CPU threads.")] = None,
+) -> None:
+    """Run one trial, with no Ray and no MLflow. Run it again to resume."""
+    given = options.parse_settings(settings)
+
+    from mmt.resolve import resolve
+    from mmt.speed.hardware import prepare
+    from mmt.trial.data_folder import DataFolder
+    from mmt.trial.results_folder import Store
+    from mmt.trial.run import outline, run_trial
+
+    config = resolve(given)
+    if unused := sorted(given.keys() - config.flat().keys()):
+        say(f"These keys do not apply to this trial: {', '.join(unused)}.")
+    folder = DataFolder(options.data_root(data))
+    if dry_run:
+        if lack := folder.lack(config):
+            say(str(lack))
+        result = outline(config, folder)
+    else:
+        result = run_trial(config, folder, Store(out), prepare(device, precision, threads), rerun)
+    print(json.dumps(result, indent=1))
+    if result.get("status") == "diverged":
+        raise typer.Exit(1)

@@ -1,0 +1,64 @@
+"""Options and behaviour that `mmt` and `mmt-grid` share."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mmt.errors import InputError, describe
+from mmt.support.console import say
+
+Data = Annotated[
+    Path | None,
+    typer.Option(envvar="MMT_DATA", help="The corpus. Without it, Multi30k's text is downloaded."),
+]
+Out = Annotated[Path, typer.Option(envvar="MMT_OUT", help="The results folder.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="May be repeated.")
+]
+Device = Annotated[str, typer.Option(envvar="MMT_DEVICE", help="auto, cpu or cuda.")]
+Precision = Annotated[str, typer.Option(help="Of training steps: auto, float32 or bf16.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Language = Annotated[
+    str | None, typer.Option(help="Of the references, such as de. Default: from their file.")
+]
+RESULTS = Path("results")
+
+
+def new_app(description: str) -> typer.Typer:
+    return typer.Typer(
+        help=description,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def parse_settings(assignments: list[str] | None) -> dict[str, str]:
+    settings: dict[str, str] = {}
+    for assignment in assignments or []:
+        key, _, value = (part.strip() for part in assignment.partition("="))
+        key = key.lower().replace("-", "_")
+        if not key or not value:
+            raise InputError(f"Cannot read `--set {assignment}`. Write it as KEY=VALUE.")
+        if key in settings:
+            raise InputError(f"--set gives the key '{key}' twice.")
+        settings[key] = value
+    return settings
+
+
+def data_root(given: Path | None) -> Path:
+    from mmt.data.download import fetch_multi30k
+
+    return given or fetch_multi30k()
+
+
+def run(app: typer.Typer) -> None:
+    """Faults that the user can put right end in a message, not a traceback."""
+    try:
+        app()
+    except (InputError, OSError) as error:
+        say(f"Error: {describe(error)}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,1 @@
+"""A backbone joined with a fusion, and the search over its output."""

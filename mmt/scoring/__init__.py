@@ -1,0 +1,1 @@
+"""Metrics, rewards and significance. Nothing here imports torch."""

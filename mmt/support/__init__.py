@@ -1,0 +1,1 @@
+"""Files, locks, messages, random streams and the libraries that need taming."""

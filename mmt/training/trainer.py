@@ -1,0 +1,154 @@
+"""The one trainer. It runs a stage from wherever its folder left off."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmt.config import Decoding
+from mmt.data.batching import Examples
+from mmt.evaluation.likelihood import measure, perplexity
+from mmt.model.network import Network
+from mmt.objectives.base import Learn, Learner, Row, Stage
+from mmt.scoring import metrics
+from mmt.scoring.rewards import Reward
+from mmt.speed.hardware import Hardware
+from mmt.speed.optimizer import Optimizer
+from mmt.support.randomness import stream, stream_seed
+from mmt.training.checkpoints import Groups, StageFolder, read_groups
+from mmt.translation.translator import Translator
+
+UPDATES_PER_CHECK = 50  # for a non-finite loss; each check waits for the GPU
+GREEDY = Decoding(beam=1)  # fixed, so that the keys of decoding stay out of a stage's id
+
+
+class Watcher(Protocol):
+    def epoch_done(self, history: list[Row]) -> None: ...
+
+    def update_done(self, update: int, expected: int | None) -> None: ...
+
+
+@dataclass(frozen=True)
+class Trainer:
+    translator: Translator
+    learner: Learner
+    rows: np.ndarray  # the training pairs that are short enough
+    validation: Examples
+    references: list[str]
+    hardware: Hardware
+
+    def networks(self, stage: Stage) -> dict[str, Network]:
+        networks: dict[str, Network] = {"actor": self.learner.actor}
+        if "critic" in stage.trains and self.learner.critic is not None:
+            networks["critic"] = self.learner.critic
+        return networks
+
+    def run(self, stage: Stage, folder: StageFolder, watcher: Watcher) -> list[Row]:
+        """Leaves the networks at the stage's final weights, and returns its history."""
+        if not folder.final.exists():
+            self._train(stage, folder, watcher)
+        groups, history = read_groups(folder.final)
+        for name, network in self.networks(stage).items():
+            network.load_state_dict(groups[name])
+        watcher.epoch_done(history)
+        return history
+
+    def _train(self, stage: Stage, folder: StageFolder, watcher: Watcher) -> None:
+        networks, training = self.networks(stage), self.translator.config.training
+        optimizers = {
+            n: Optimizer(networks[n], training, self.hardware.dtype) for n in stage.trains
+        }
+        if folder.checkpoint.exists():
+            groups, history = read_groups(folder.checkpoint)
+            _restore(groups, networks, optimizers)
+        else:
+            history = [{"stage": stage.name, "epoch": 0, "update": 0} | self.validate(stage)]
+        learn = stage.begin(self.learner, optimizers)
+        while not (history[-1].get("diverged") or stage.finished(history)):
+            watcher.epoch_done(history)
+            history.append(self._epoch(stage, learn, optimizers, history, watcher.update_done))
+            folder.save(_snapshot(networks, optimizers), history, stage.average_last)
+        final = _snapshot(networks, {})
+        if stage.average_last > 1 and history[-1]["epoch"]:
+            final["actor"] = folder.average(history[-1]["epoch"], stage.average_last)
+        folder.finish(final, history)
+
+    def _epoch(
+        self,
+        stage: Stage,
+        learn: Learn,
+        optimizers: dict[str, Optimizer],
+        history: list[Row],
+        update_done: Callable[[int, int | None], None],
+    ) -> Row:
+        started, config = time.perf_counter(), self.translator.config
+        epoch, update = history[-1]["epoch"] + 1, history[-1]["update"]
+        # Each epoch has its own streams, so a checkpoint needs no generator's state.
+        random = stream(config.system.seed, stage.name, "batches", epoch)
+        torch.manual_seed(stream_seed(config.system.seed, stage.name, "steps", epoch))
+        plan = stage.plan(self.learner.examples, random.permutation(self.rows), random)
+        limit = config.training.max_updates
+        limits = [limit, stage.epochs and update + len(plan) * (stage.epochs - epoch + 1)]
+        expected = min(filter(None, limits), default=None)
+
+        results: list[Tensor] = []
+        with ExitStack() as stack:
+            for network in self.networks(stage).values():
+                network.train(stage.dropout)
+            for optimizer in optimizers.values():
+                stack.enter_context(optimizer.working_precision())
+            for batches in plan[: limit and limit - update]:
+                rate = stage.rate(update, history)
+                results.append(learn(batches))
+                for optimizer in optimizers.values():
+                    optimizer.step(rate, stage.divisor(self.learner.examples, batches))
+                update += 1
+                update_done(update, expected)
+                if len(results) % UPDATES_PER_CHECK == 0 and not results[-1].isfinite().all():
+                    break
+        row = stage.summarize(torch.stack(results).sum(0, dtype=torch.float64).tolist())
+        row |= {"learning_rate": rate, "seconds": time.perf_counter() - started}
+        row |= self.validate(stage)
+        if not all(map(math.isfinite, row.values())):
+            row = {k: v if math.isfinite(v) else None for k, v in row.items()} | {"diverged": True}
+        return {"stage": stage.name, "epoch": epoch, "update": update} | row
+
+    def validate(self, stage: Stage) -> Row:
+        translator = self.translator
+        likelihoods = measure(translator, self.validation)
+        row = {
+            "valid_loss": likelihoods.loss,
+            "valid_nll": likelihoods.mean,
+            "valid_perplexity": perplexity(likelihoods.mean),
+            **likelihoods.figures,
+            **translator.model.fusion.figures(),
+        }
+        if stage.reward and math.isfinite(likelihoods.loss):
+            hypotheses = translator.best(self.validation, GREEDY)
+            language = translator.config.system.pair.split("-")[1]
+            row["valid_reward"] = Reward(stage.reward).mean(hypotheses, self.references)
+            row["valid_bleu"] = metrics.bleu(hypotheses, self.references, language).value
+        return row
+
+
+def _snapshot(networks: dict[str, Network], optimizers: dict[str, Optimizer]) -> Groups:
+    groups = {name: network.weights() for name, network in networks.items()}
+    for name, optimizer in optimizers.items():
+        groups[f"{name} optimizer"] = {key: value.cpu() for key, value in optimizer.state.items()}
+    return groups
+
+
+def _restore(
+    groups: Groups, networks: dict[str, Network], optimizers: dict[str, Optimizer]
+) -> None:
+    for name, network in networks.items():
+        network.load_state_dict(groups[name])
+    for name, optimizer in optimizers.items():
+        for key, value in optimizer.state.items():
+            value.copy_(groups[f"{name} optimizer"][key])

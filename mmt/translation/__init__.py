@@ -1,0 +1,1 @@
+"""A model with its text and images, and the folder that it is saved in."""

@@ -1,0 +1,1 @@
+"""One trial: its data, its id, its run and its folder."""

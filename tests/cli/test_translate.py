@@ -1,0 +1,93 @@
+"""`mmt translate` and the Python interface."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mmt import api
+from mmt.cli.commands import translate
+from mmt.data.text import read_lines
+from mmt.errors import InputError
+from tests.toys import TOY, feature_file, text_file, write_lines
+
+
+@pytest.fixture(scope="module")
+def trials(large_world, tmp_path_factory):
+    settings = TOY | {"width": 32, "merges": 40, "max_epochs": 3, "dropout": 0, "audit_shuffles": 0}
+    out = tmp_path_factory.mktemp("trials")
+    return {
+        fusion: Path(api.train(large_world, out, "cpu", **settings, fusion=fusion)["folder"])
+        for fusion in ("none", "gated")
+    }
+
+
+def test_a_moved_model_gives_the_trials_translations_in_any_blocks(
+    trials, large_world, tmp_path, mmt, monkeypatch
+):
+    model = shutil.copytree(trials["gated"] / "model", tmp_path / "mön modèle")
+    source, features = text_file(large_world, "test", "en"), feature_file(large_world, "test")
+    stored = (trials["gated"] / "hypotheses/test.txt").read_text()
+    assert len(set(stored.splitlines())) > 20
+    assert mmt("translate", model, "--input", source, "--features", features).stdout == stored
+    monkeypatch.setattr(translate, "BLOCK_LINES", 7)
+    piped = b"\xef\xbb\xbf" + source.read_bytes().replace(b"\n", b" \r\n") + b"\n\n"
+    assert mmt("translate", model, "--features", features, stdin=piped).stdout == stored + "\n\n"
+
+
+def test_an_empty_line_gives_an_empty_line_and_moves_no_image(trials, large_world, mmt):
+    lines = read_lines(text_file(large_world, "test", "en"))
+    expected = read_lines(trials["gated"] / "hypotheses/test.txt")
+    lines[0] = lines[5] = expected[0] = expected[5] = ""
+    lines[2] = lines[2].replace(" ", "\u2028")
+    features = ["--features", feature_file(large_world, "test")]
+    done = mmt("translate", trials["gated"], *features, stdin="\n".join(lines).encode())
+    assert done.stdout.splitlines() == expected
+    assert mmt("translate", trials["none"], stdin=b"\n\n").stdout == "\n\n"
+
+
+def test_raw_text_is_tokenised_and_the_wrong_form_is_warned_of(trials, mmt):
+    tokenised = mmt("translate", trials["none"], stdin=b"the singer sees a red bat .\n")
+    raw = mmt("translate", trials["none"], "--raw", stdin=b"The singer sees a red bat.\n")
+    assert tokenised.stdout.endswith(" .\n") and raw.stdout == tokenised.stdout.replace(" .", ".")
+    assert not raw.stderr and not tokenised.stderr
+    assert "pass --raw" in mmt("translate", trials["none"], stdin=b"The singer sees.\n").stderr
+
+
+def test_n_best_lists_and_gates(trials, large_world):
+    model, features = api.load(trials["gated"], "cpu"), np.load(feature_file(large_world, "test"))
+    (found,) = model.translate(["the gardener films a zebra ."], features[:1], n_best=4, gates=True)
+    texts, scores = zip(*found.n_best, strict=True)
+    assert len(texts) == 4 and texts[0] == found.text and list(scores) == sorted(scores)[::-1]
+    words, gates = zip(*found.gates, strict=True)
+    assert " ".join(words) == "the gardener films a zebra ." and all(0 < g < 1 for g in gates)
+    with pytest.raises(InputError, match="no gate"):
+        api.load(trials["none"], "cpu").translate(["the"], gates=True)
+
+
+def test_wrong_input_is_refused_before_any_output(trials, large_world, tmp_path, mmt):
+    source = write_lines(tmp_path / "in.txt", ["the singer .", "the painter ."])
+    np.save(tmp_path / "narrow.npy", np.ones((2, 8)))
+    (tmp_path / "latin.txt").write_bytes("ok\ngrün\n".encode("cp1252"))
+    write_lines(tmp_path / "long.txt", ["word " * 100_000])
+    cases = {
+        "Give features of shape (64,)": ["gated", source],
+        "has 2 lines, but": ["gated", source, "--features", feature_file(large_world, "test")],
+        "shape (2, 64), not (2, 8)": ["gated", source, "--features", tmp_path / "narrow.npy"],
+        "latin.txt, line 2: not UTF-8": ["none", tmp_path / "latin.txt"],
+        "long.txt, line 1: past the limit": ["none", tmp_path / "long.txt"],
+        "No such file": ["none", tmp_path / "absent.txt"],
+    }
+    for message, (fusion, *arguments) in cases.items():
+        done = mmt("translate", trials[fusion], "--input", *arguments)
+        assert done.returncode and message in done.stderr and not done.stdout
+    assert "not a model folder" in mmt("translate", tmp_path).stderr
+
+
+def test_a_newer_format_is_refused(trials, tmp_path, mmt):
+    model = shutil.copytree(trials["none"] / "model", tmp_path / "model")
+    stored = json.loads((model / "model.json").read_text())
+    (model / "model.json").write_text(json.dumps(stored | {"format": 99}))
+    assert "written by a newer mmt-grid" in mmt("translate", model).stderr

@@ -1,0 +1,119 @@
+"""The cluster files, offline, and how trials are given resources."""
+
+import json
+import os
+from collections import Counter
+
+import pytest
+import yaml
+
+from grid.launch.offline import import_ray
+from grid.launch.resources import Request, check_feasible, longest_first, promised_nodes
+from grid.plan import Plan
+from grid.space import Space
+from mmt.errors import InputError
+from mmt.resolve import resolve
+from mmt.trial.data_folder import DataFolder
+from mmt.trial.results_folder import Store
+from tests.sweeps import Sweep
+from tests.toys import ROOT
+
+AWS = yaml.safe_load((ROOT / "cluster.yaml").read_text())
+
+# The real launcher and scheduler, with declared resources and trials that only take notes.
+NOTE_TAKER = """
+import json, os, sys, time
+from grid.launch import scheduler
+from grid import cli
+from grid.launch.offline import import_ray
+
+def work(parameters):
+    started = time.time()
+    time.sleep(float(os.environ["SECONDS_A_TRIAL"]))
+    job = json.loads(parameters["job"])
+    note = [os.environ.get("CUDA_VISIBLE_DEVICES"), job["resources"], started, time.time()]
+    with open(os.path.join(job["out"], "notes"), "a") as notes:
+        print(json.dumps(note), file=notes)
+
+ray = import_ray(local=True)
+init, declared = ray.init, json.loads(os.environ["DECLARED"])
+ray.init = lambda *given, **options: init(*given, **options | declared)
+scheduler.work = work
+cli.main()
+"""
+
+
+@pytest.mark.parametrize("name", ["cluster.yaml", "grid/cluster/lab.yaml"])
+def test_ray_accepts_the_file_and_adds_no_set_up_of_its_own(name, monkeypatch):
+    import_ray(local=True)
+    from ray.autoscaler._private.util import prepare_config, validate_config
+
+    monkeypatch.chdir(ROOT)
+    given = yaml.safe_load((ROOT / name).read_text())
+    prepared = prepare_config(given)
+    validate_config(prepared)
+    for key in ("head_setup_commands", "worker_setup_commands", "head_start_ray_commands"):
+        assert prepared[key] == given[key]
+
+
+@pytest.mark.parametrize("kind", AWS["available_node_types"])
+def test_botocore_accepts_each_node_config(kind):
+    from botocore.loaders import Loader
+    from botocore.model import ServiceModel
+    from botocore.validate import validate_parameters
+
+    ec2 = ServiceModel(Loader().load_service_model("ec2", "service-2"))
+    shape = ec2.operation_model("RunInstances").input_shape
+    node = AWS["available_node_types"][kind]["node_config"]
+    validate_parameters(node | {"MinCount": 1, "MaxCount": 1}, shape)
+    assert node["InstanceType"] in shape.members["InstanceType"].enum
+
+
+def test_on_the_aws_head_trials_wait_for_cards_but_never_in_vain(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "ray_bootstrap_config.yaml").write_text(json.dumps(AWS))
+    nodes = [{"memory": 1}, *promised_nodes(alive=1)]
+    tiny, base = (Request().resources(resolve({"size": size}), nodes) for size in ("tiny", "base"))
+    assert (tiny["GPU"], base["GPU"]) == (0.25, 0.5)
+    assert Request(gpus=1).resources(resolve({}), nodes)["GPU"] == 1
+    check_feasible(tiny, nodes)
+    with pytest.raises(InputError, match="no node has more than 8 CPU"):
+        check_feasible({"CPU": 9}, nodes)
+
+
+def test_the_longest_trials_start_first_and_those_that_would_wait_last(world, tmp_path):
+    products = [{"size": ["tiny", "base"]}, {"objective": "a2c"}, {"max_updates": "5"}]
+    plan = Plan(Space(name="s", products=products), {}, DataFolder(world), Store(tmp_path))
+    assert [plan.cells.index(cell) for cell in longest_first(plan.cells)] == [1, 2, 3, 0]
+
+
+def notes_of(sweep, declared, seconds, *more, **options):
+    environment = {"DECLARED": json.dumps(declared), "SECONDS_A_TRIAL": str(seconds)}
+    sweep.run(*more, program=["-c", NOTE_TAKER], **environment, **options)
+    return list(map(json.loads, (sweep.out / "notes").read_text().splitlines()))
+
+
+def most_at_once(notes):
+    """By card."""
+    moments = [Counter(c for c, _, start, end in notes if start <= at < end) for *_, at, _ in notes]
+    return {card: max(moment[card] for moment in moments) for card, *_ in notes}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("width", "to_a_card"), [(128, 4), (512, 2)])
+def test_trials_are_packed_onto_cards(world, tmp_path, width, to_a_card):
+    sweep = Sweep(tmp_path, world, products={"width": width}, seeds=list(range(2 * to_a_card + 1)))
+    notes = notes_of(sweep, {"num_cpus": 12, "num_gpus": 2}, 30)
+    assert most_at_once(notes) == {"0": to_a_card, "1": to_a_card}
+
+
+@pytest.mark.slow
+def test_confined_to_one_cpu_the_grid_runs_one_trial_at_a_time(world, tmp_path):
+    prefix = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    notes = notes_of(Sweep(tmp_path, world, seeds=[1, 2, 3]), {}, 5, prefix=prefix)
+    assert len(notes) == 3 and list(most_at_once(notes).values()) == [1]
+
+
+def test_a_request_that_can_never_be_met_is_an_error(world, tmp_path):
+    done = Sweep(tmp_path, world).run("--cpus-per-trial", 999)
+    assert done.returncode == 2 and "A trial asks for 999 CPU" in done.stderr
