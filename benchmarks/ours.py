@@ -13,9 +13,8 @@ from mmt.resolve import resolve
 from mmt.speed.hardware import Hardware
 from mmt.speed.optimizer import Optimizer
 from mmt.support.randomness import stream
-from mmt.trial.build import assemble
+from mmt.trial.build import assemble, make_trainer
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.run import make_trainer
 
 
 class Steps:

@@ -37,6 +37,7 @@ def grid(
     gpus_per_trial: Annotated[
         float | None, Option(min=0, max=1, help="The share of a card. Default: by model size.")
     ] = None,
+    rehearse: options.Rehearse = True,
 ) -> None:
     """Run every trial of a space that is not done, and report. Run it again to resume."""
     overrides = {
@@ -50,7 +51,7 @@ def grid(
 
     chosen = read_space(space)
 
-    from grid import sweep
+    from grid import sweep, unheeded
     from grid.launch.resources import Request
     from grid.plan import Plan
     from grid.report import tables
@@ -65,7 +66,7 @@ def grid(
     plan = Plan(chosen, overrides, DataFolder(root), Store(out))
     pairs = dict.fromkeys(cell.config.system.pair for cell in plan.cells)
     warnings = [f"{pair}: {line}" for pair in pairs for line in overlaps(plan.data.splits(pair))]
-    for line in warnings + tables.waiting(plan.cells):
+    for line in warnings + unheeded.warnings(plan) + tables.waiting(plan.cells):
         say(line)
     if dry_run:
         return sweep.list_cells(plan)
@@ -73,6 +74,8 @@ def grid(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     mirror = Mirror(plan, tracking_uri)
     try:
+        if rehearse and not report_only:
+            sweep.rehearse(plan, request, rerun)
         if rerun:
             ids = [cell.identity for cell in plan.cells if cell.identity]
             plan.store.set_aside([i.trial for i in ids], [stage for i in ids for stage in i.stages])

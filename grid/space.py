@@ -13,6 +13,7 @@ from mmt.config import AnyCase, Rate
 from mmt.data.manifest import as_list
 from mmt.data.plain_yaml import read_yaml
 from mmt.errors import InputError, unknown
+from mmt.plugins.lookup import PLUG_IN_KEYS, names_file
 
 SHIPPED = Path(search_spaces.__file__).parent
 MAX_CELLS = 100_000
@@ -45,8 +46,12 @@ class Space(BaseModel):
     nll_margin: Rate = 0.01
     pool_validation: bool = False  # for verdicts on a small corpus
 
+    def axes(self, overrides: Axes) -> list[Axes]:
+        """Each product, with all the values that it spans."""
+        return [{"seed": self.seeds} | self.fixed | axes | overrides for axes in self.products]
+
     def settings(self, overrides: dict[str, list[str]]) -> Iterator[dict[str, str]]:
-        products = [{"seed": self.seeds} | self.fixed | axes | overrides for axes in self.products]
+        products = self.axes(overrides)
         count = sum(math.prod(map(len, axes.values())) for axes in products)
         if count > MAX_CELLS:
             raise InputError(f"{self.name} has {count:,} cells; the limit is {MAX_CELLS:,}.")
@@ -86,7 +91,7 @@ def _beside(space: Path, key: str, value: Any) -> Any:
     """A file named in a space is found from the space's own folder."""
     if isinstance(value, list):
         return [_beside(space, key, each) for each in value]
-    if key == "fusion" and (value.endswith(".py") or ".py:" in value):
+    if key in PLUG_IN_KEYS and names_file(value):
         return str(space.parent / Path(value).expanduser())
     if key == "mask" and value.lower().startswith("words:"):
         return f"words:{space.parent / Path(value.partition(':')[2]).expanduser()}"

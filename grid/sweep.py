@@ -9,8 +9,12 @@ from grid.plan import Plan
 from grid.report import tables
 from grid.report.formats import Table
 from grid.tracking import Mirror
+from mmt.errors import InputError
+from mmt.plugins.blame import PlugInError
+from mmt.speed.hardware import choose
 from mmt.support.console import say
 from mmt.support.files import write_text
+from mmt.trial.rehearsal import rehearse_each
 
 POLL_SECONDS = 2
 
@@ -19,6 +23,16 @@ def list_cells(plan: Plan) -> None:
     rows = [[cell.folder and cell.folder.id, cell.status(), cell.name] for cell in plan.cells]
     print(Table(["id", "status", "cell"], rows).text())
     say(f"{len(rows):,} cells, {sum(row[1] == 'done' for row in rows):,} done.")
+
+
+def rehearse(plan: Plan, request: Request, rerun: bool) -> None:
+    """On this machine's CPU, since the driver should hold no card."""
+    wanted = ("pending", "failed", *("done", "diverged") * rerun)
+    configs = [c.config for c in plan.cells if c.config.plug_ins and c.status() in wanted]
+    try:
+        rehearse_each(configs, plan.data, plan.store.retrievers, choose("cpu", request.precision))
+    except PlugInError as error:
+        raise InputError(f"{error}\nNothing was started. --no-rehearse skips this check.") from None
 
 
 def run_pending(plan: Plan, mirror: Mirror, request: Request, address: str | None) -> None:

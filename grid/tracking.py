@@ -13,6 +13,7 @@ from urllib.parse import quote
 from grid.launch.offline import QUIET_MLFLOW, import_mlflow
 from grid.plan import Cell, Plan
 from mmt.errors import describe
+from mmt.scoring.records import Epoch, Result
 from mmt.support.console import say, track
 from mmt.support.files import write_text
 from mmt.trial.results_folder import TrialFolder
@@ -92,7 +93,7 @@ class Mirror:
         if tags["status"] == status in ("done", "diverged"):
             self._settled.add(cell)
             return
-        history, result = folder.history(), folder.read("result") or {}
+        history, result = folder.epochs(), folder.result()
         state = "running" if status == "pending" and not last else status
         cause = (folder.read("failure") or {}).get("cause", "")[:4000]
         changes = {"status": state, "epochs_logged": str(len(history)), "cause": cause}
@@ -173,18 +174,17 @@ def _milliseconds(provenance: dict[str, Any]) -> int:
 
 
 def _metrics(
-    history: list[dict[str, Any]], logged: int, result: dict[str, Any], time: int
+    history: list[Epoch], logged: int, result: Result | None, time: int
 ) -> list[tuple[str, float, int, int]]:
     """Key, value, time and step. Times follow from the folder, so a replay stores nothing twice."""
     metrics = []
-    for row in history:
-        time += int(1000 * (row.get("seconds") or 0))
-        if row["epoch"] >= logged:
-            figures = {key: value for key, value in row.items() if type(value) in (int, float)}
-            del figures["epoch"]  # it is the step
+    for each in history:
+        time += int(1000 * each.figures.get("seconds", 0))
+        if each.epoch >= logged:
+            figures = {"update": each.update, **each.figures}
             if figures.get("gate_mean"):
                 figures["gate_mean_log10"] = math.log10(figures["gate_mean"])
-            metrics += [(key, value, time, row["epoch"]) for key, value in figures.items()]
-    for split, scores in result.get("scores", {}).items():
+            metrics += [(key, value, time, each.epoch) for key, value in figures.items()]
+    for split, scores in result["scores"].items() if result else ():
         metrics += [(f"{split}_{key}", value, time, 0) for key, value in scores.items()]
     return metrics + ([("parameters", result["parameters"], time, 0)] if result else [])

@@ -1,18 +1,22 @@
 """The Python interface: train a trial, load a model and translate, read a space's results."""
 
 import csv
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mmt.config import MAX_BEAM
 from mmt.data.text import check_length
 from mmt.errors import InputError
 from mmt.evaluation.gates import word_gates
-from mmt.resolve import resolve
-from mmt.speed.hardware import prepare
+from mmt.resolve import resolve, unheeded
+from mmt.speed.hardware import borrowing, choose
+from mmt.support.console import say
 from mmt.translation.translator import Translator
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.results_folder import Store
@@ -44,11 +48,30 @@ class TrainedModel:
         gates: bool = False,
     ) -> list[Translation]:
         """One result a sentence. With `raw`, text is tokenised going in and detokenised after."""
+        with borrowing(self.translator.device):
+            return self._translate(sentences, features, raw, beam, n_best, gates)
+
+    def _translate(
+        self,
+        sentences: Sequence[str],
+        features: np.ndarray | Bank | None,
+        raw: bool,
+        beam: int | None,
+        n_best: int,
+        gates: bool,
+    ) -> list[Translation]:
         translator, decoding = self.translator, self.translator.config.decoding
+        for name, count in {"beam": beam or 1, "n_best": n_best}.items():
+            if not (isinstance(count, Integral) and 1 <= int(count) <= MAX_BEAM):
+                raise InputError(
+                    f"{name} must be a whole number from 1 to {MAX_BEAM}, not {count}."
+                )
         decoding = decoding.model_copy(update={"beam": max(beam or decoding.beam, n_best)})
         if isinstance(sentences, str):
             raise InputError("Give a list of sentences, not one string.")
         for number, sentence in enumerate(sentences, 1):
+            if not isinstance(sentence, str):
+                raise InputError(f"Sentence {number} is not text, but {sentence!r:.40}.")
             check_length(" ".join(sentence.split()), f"Sentence {number}")
         source = [translator.prepared(sentence, 0, raw) for sentence in sentences]
         images = translator.checked_images(features, len(source))
@@ -57,7 +80,10 @@ class TrainedModel:
         if not len(rows):
             return results
         source = [source[row] for row in rows]
-        examples = translator.examples(source, None, images and images.taken(rows))
+        images = images and images.taken(rows)
+        if images and not isinstance(features, Bank):
+            deque(images.blocks(), maxlen=0)  # reading checks them, so do it before the long work
+        examples = translator.examples(source, None, images)
         opened = word_gates(translator, source, examples) if gates else [None] * len(rows)
         for row, found, gate in zip(
             rows, translator.search(examples, decoding), opened, strict=True
@@ -71,14 +97,18 @@ class TrainedModel:
 
 
 def load(model: Place, device: str = "auto", trust_code: bool = False) -> TrainedModel:
-    """`model` is a model's folder or a trial's. A user's own fusion runs only if trusted."""
-    chosen = prepare(device, "float32").device
+    """`model` is a model's folder or a trial's. Code of its own runs only if trusted."""
+    chosen = choose(device, "float32").device
     return TrainedModel(Translator.load(Path(model).expanduser(), chosen, trust_code))
 
 
 def train(data: Place, out: Place = "results", device: str = "auto", **keys: Any) -> dict[str, Any]:
     """Run or resume one trial. Returns what `mmt train` prints."""
-    return run_trial(resolve(keys), DataFolder(Path(data)), Store(Path(out)), prepare(device))
+    config, hardware = resolve(keys), choose(device)
+    for line in unheeded(keys, config):
+        say(line)
+    with borrowing(hardware.device):
+        return run_trial(config, DataFolder(Path(data)), Store(Path(out)), hardware, rehearse=True)
 
 
 def results(space: str, out: Place = "results") -> list[dict[str, Any]]:

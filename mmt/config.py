@@ -1,10 +1,14 @@
 """The keys of a trial. Users see one flat list; each section here belongs to one component."""
 
-from collections.abc import Container
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from mmt.moved import released_arguments
+
+Kind = TypeVar("Kind", covariant=True)
 
 
 def _lower(value: Any) -> Any:
@@ -15,6 +19,7 @@ def _none_by_name(value: Any) -> Any:
     return None if _lower(value) in ("none", "null") else value
 
 
+MAX_BEAM = 1000
 AnyCase = BeforeValidator(_lower)
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(gt=0)]
@@ -26,13 +31,29 @@ Rate = Annotated[float, Field(gt=0)]
 
 @dataclass(frozen=True)
 class AsBefore:
-    """Marks a key added after a release. At this value it is left out of ids, so they stay."""
+    """Marks a key added after the first release.
+
+    At this value it is left out of ids, so they stay. It also gives way to a plug-in's option of
+    the same name.
+    """
 
     value: Any
 
 
+@dataclass(frozen=True)
+class AtMost:
+    """A new trial may not pass this value. A stored one that did still opens."""
+
+    limit: float
+
+
+def key(default: Any, meaning: str) -> Any:
+    """An option's default, or `...` for none, and the meaning that `mmt keys` shows."""
+    return Field(default, description=meaning)
+
+
 class Options(BaseModel):
-    """A group of keys with their types and defaults."""
+    """A group of keys. Each annotated field of a subclass is one, and can be set and swept."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True
@@ -47,67 +68,106 @@ class Options(BaseModel):
             if key not in without and AsBefore(value) not in fields[key].metadata
         }
 
+    def without_effect(self, given: Container[str]) -> set[str]:
+        """The keys that change nothing beside the others, when the user has set those `given`."""
+        return set()
+
 
 class System(Options):
-    pair: Annotated[str, Field(pattern=r"^\w+-\w+$"), AnyCase] = "en-de"
-    backbone: Annotated[str, AnyCase] = "transformer"
-    fusion: str = "none"
-    objective: Annotated[Literal["mle", "a2c"], AnyCase] = "mle"
-    seed: Count = 1
-    merges: Count = 10_000  # 0 keeps whole words
-    mask: str = "none"
+    pair: Annotated[str, Field(pattern=r"^\w+-\w+$"), AnyCase] = key(
+        "en-de", "The source and target languages: any pair that the data has, either way round."
+    )
+    backbone: str = key("transformer", "The encoder-decoder. Each brings its paper's recipe.")
+    fusion: str = key("none", "How the image reaches the translator. `none` is text-only.")
+    objective: str = key(
+        "mle", "What training optimises: likelihood, or likelihood and then a reward (`a2c`)."
+    )
+    seed: Count = key(1, "Decides the first weights, the order of batches, dropout and noise.")
+    merges: Count = key(10_000, "The number of byte-pair merges. 0 keeps whole words.")
+    mask: str = key(
+        "none",
+        "Source words to hide, in training and test: none, keep:N (all but the first N), colors, "
+        "people or words:FILE.",
+    )
 
 
 class Images(Options):
-    features: Annotated[str, Field(pattern=r"^\w[\w.-]*(:\w[\w.-]*)?$"), AnyCase] = "resnet"
-    feature_norm: Annotated[Literal["none", "l2", "standardize"], AnyCase] = "none"
+    features: Annotated[str, Field(pattern=r"^\w[\w.-]*(:\w[\w.-]*)?$"), AnyCase] = key(
+        "resnet",
+        "What the fusion is given: an extracted set such as resnet or vit, or one of the controls "
+        "noise, matched_noise and shuffled. shuffled:vit is a control for the set vit.",
+    )
+    feature_norm: Annotated[Literal["none", "l2", "standardize"], AnyCase] = key(
+        "none", "Scale each vector to length 1, or each dimension by its spread in training."
+    )
 
 
 class Training(Options):
     """The defaults are P1's recipe."""
 
-    label_smoothing: Share = 0.1
-    weight_decay: Amount = 0
-    learning_rate: Rate = 0.005
-    schedule: Annotated[Literal["inverse_sqrt", "plateau"], AnyCase] = "inverse_sqrt"
-    initial_rate: Amount = 1e-7
-    warmup_updates: Positive = 2000
-    halve_from_epoch: Positive = 5
-    adam_beta1: Share = 0.9
-    adam_beta2: Share = 0.98
-    clip_norm: Rate = 25
-    batch_tokens: Limit = 4096
-    batch_sentences: Limit = None
-    batches_per_update: Positive = 2
-    max_training_tokens: Positive = 250
-    max_updates: Limit = 8000
-    max_epochs: Limit = None
-    patience: Limit = 10
-    average_last: Positive = 10
-    validate_bleu: bool = False
+    label_smoothing: Share = key(0.1, "The share of each target that is spread over all words.")
+    weight_decay: Amount = key(0, "AdamW's decoupled decay, on every trained parameter.")
+    learning_rate: Rate = key(0.005, "The highest rate of likelihood training.")
+    schedule: Annotated[Literal["inverse_sqrt", "plateau"], AnyCase] = key(
+        "inverse_sqrt",
+        "Warm up and then fall with the root of the update, or halve when validation loss rises.",
+    )
+    initial_rate: Amount = key(1e-7, "Where the warm-up of inverse_sqrt starts.")
+    warmup_updates: Positive = key(2000, "The length of the warm-up of inverse_sqrt.")
+    halve_from_epoch: Positive = key(5, "The first epoch after which plateau may halve the rate.")
+    adam_beta1: Share = key(0.9, "The decay of Adam's mean gradient.")
+    adam_beta2: Share = key(0.98, "The decay of Adam's mean squared gradient.")
+    clip_norm: Rate = key(25, "A longer gradient is scaled down to this length.")
+    batch_tokens: Limit = key(4096, "The most tokens on either side of a batch, with padding.")
+    batch_sentences: Limit = key(None, "The most sentences in a batch.")
+    batches_per_update: Positive = key(2, "How many batches' gradients make one update.")
+    max_training_tokens: Positive = key(250, "Longer training pairs are left out.")
+    max_updates: Limit = key(8000, "Each stage of training ends after this many updates.")
+    max_epochs: Limit = key(None, "Each stage of training ends after this many epochs.")
+    patience: Limit = key(10, "End after this many epochs with no better validation loss.")
+    average_last: Positive = key(10, "The model is the mean of this many last epochs' weights.")
+    validate_bleu: bool = key(False, "Also translate validation after each epoch, greedily.")
 
-
-class Reinforcement(Options):
-    """The defaults are P2's recipe."""
-
-    critic_epochs: Count = 0
-    joint_epochs: Positive = 20
-    critic_rate: Rate = 1e-3
-    joint_rate: Rate = 1e-4
-    reward: Annotated[str, AnyCase] = "bleu"
-    shaping: Annotated[Literal["shaped", "terminal", "prefix"], AnyCase] = "shaped"
-    rollout_tokens: Positive = 50
-    rollout_sentences: Positive = 64
+    def without_effect(self, given: Container[str]) -> set[str]:
+        warms_up = self.schedule == "inverse_sqrt"
+        return {"halve_from_epoch"} if warms_up else {"initial_rate", "warmup_updates"}
 
 
 class Decoding(Options):
-    beam: Annotated[int, Field(gt=0, le=1000)] = 5
-    length_penalty: Amount = 1
-    output_ratio: Amount = 2
-    output_margin: Positive = 10
-    audit_shuffles: Annotated[int, Field(ge=0, le=100)] = 3  # 0 skips the image audit
+    beam: Annotated[int, Field(gt=0, le=MAX_BEAM)] = key(
+        5, "The width of beam search. 1 is greedy."
+    )
+    length_penalty: Annotated[Amount, AtMost(50)] = key(
+        1, "A translation's log-probability is divided by its length to this power."
+    )
+    output_ratio: Annotated[Amount, AtMost(100)] = key(
+        2, "A translation has at most this many tokens for each source token, plus output_margin."
+    )
+    output_margin: Annotated[Positive, AtMost(10_000)] = key(
+        10, "The tokens that a translation may have beyond output_ratio times the source's."
+    )
+    audit_shuffles: Annotated[int, Field(ge=0, le=100)] = key(
+        3, "How often the trained model is scored with wrong images. 0 skips the image audit."
+    )
 
 
+@dataclass(frozen=True)
+class Component(Generic[Kind]):
+    """A backbone, fusion, objective or reward. A plug-in comes with its code as it was read."""
+
+    name: str  # canonical, with any path absolute
+    kind: type[Kind]
+    identity: str  # what stands for it in a trial's id: never a path
+    source: str | None = None  # of a single file
+    files: dict[str, str] | None = field(default=None, hash=False, repr=False)  # of a package
+    member: str | None = None  # a plug-in's name in its module
+
+    @property
+    def is_plug_in(self) -> bool:
+        return self.member is not None
+
+
+@released_arguments
 @dataclass(frozen=True)
 class Config:
     """A resolved trial. Sections that do not apply to it are None."""
@@ -117,9 +177,25 @@ class Config:
     fusion: Options
     images: Images | None
     training: Training
-    reinforcement: Reinforcement | None
+    objective: Options | None
     decoding: Decoding
+    reward: Options | None = None  # the options of a plug-in reward
+    components: Mapping[str, Component[Any]] = field(default_factory=dict, hash=False, repr=False)
+
+    @property
+    def plug_ins(self) -> dict[str, Component[Any]]:
+        return {name: each for name, each in self.components.items() if each.is_plug_in}
+
+    @property
+    def reinforcement(self) -> Any:
+        """The released name of the objective's options."""
+        return self.objective
+
+    def sections(self) -> list[Options]:
+        return [section for section in vars(self).values() if isinstance(section, Options)]
 
     def flat(self) -> dict[str, Any]:
-        sections = [section for section in vars(self).values() if section is not None]
+        """Every key with its value. Where one of ours has given way, the value is the plug-in's."""
+        theirs = (getattr(self, name) or Options() for name in self.plug_ins)
+        sections = [*self.sections(), *theirs]
         return {key: value for section in sections for key, value in vars(section).items()}

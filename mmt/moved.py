@@ -68,8 +68,26 @@ MODULES = {
     "mmt.translator": "mmt.translation.translator",
     "mmt.trial": "mmt.trial.run",
 }
-NAMES: dict[str, dict[str, str]] = {}  # those that left their module, or were renamed
-ARGUMENTS: dict[str, str] = {}
+NAMES = {  # those that left their module, or were renamed
+    "grid.resources": {"CARD_SHARES": "mmt.backbones.base", "SLOW_FUSIONS": "mmt.retired"},
+    "grid.systems": {"System": "grid.analysis.seed_groups:SeedGroup"},
+    "mmt.assembly": {"mirror": "mmt.retired"},
+    "mmt.checkpoints": {"FORMAT": "mmt.support.weights"},
+    "mmt.config": {"Reinforcement": "mmt.objectives.a2c"},
+    "mmt.evaluation.audit": {"can_audit": "mmt.retired", "wrong_images": "mmt.retired"},
+    "mmt.fusions.lookup": {"Found": "mmt.config:Component"},
+    "mmt.identity": {"RETRIEVER_REVISION": "mmt.retrieval.building", "retriever_id": "mmt.retired"},
+    "mmt.model": {"Critic": "mmt.objectives.critic"},
+    "mmt.settings": {"SHARED": "mmt.retired", "fusion_keys": "mmt.retired"},
+    "mmt.trial": {"make_trainer": "mmt.trial.build"},
+    "mmt.vision.layouts": {"Wanted": "mmt.vision.layouts:FeatureQuery"},
+}
+ARGUMENTS = {  # of constructors, by class
+    "Config": {"reinforcement": "objective"},
+    "Learner": {"critic": "helpers"},
+    "Lstm": {"critic": "headless"},
+    "Transformer": {"critic": "headless"},
+}
 
 
 class _ReleasedModule(ModuleType):
@@ -139,7 +157,8 @@ def released_arguments(kind: Kind) -> Kind:
 
     @wraps(initialize)
     def renaming(self: Any, *arguments: Any, **keywords: Any) -> None:
-        initialize(self, *arguments, **{ARGUMENTS.get(k, k): v for k, v in keywords.items()})
+        renamed = ARGUMENTS[kind.__name__]
+        initialize(self, *arguments, **{renamed.get(k, k): v for k, v in keywords.items()})
 
     kind.__init__ = renaming  # type: ignore[misc]
     return kind

@@ -1,92 +1,209 @@
 """From the keys that a user gives to a resolved, canonical `Config`."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from mmt.backbones import BACKBONES
-from mmt.config import Config, Decoding, Images, Options, Reinforcement, System, Training
+from mmt.backbones import BACKBONES, find_backbone
+from mmt.config import (
+    AsBefore,
+    AtMost,
+    Component,
+    Config,
+    Decoding,
+    Images,
+    Options,
+    System,
+    Training,
+)
 from mmt.data.masking import canonical_mask
 from mmt.errors import InputError, unknown
 from mmt.fusions import FUSIONS
 from mmt.fusions.lookup import find_fusion
-from mmt.scoring.rewards import Reward
+from mmt.objectives import OBJECTIVES, find_objective
+from mmt.plugins.lookup import Sources, names_plug_in
+from mmt.scoring.rewards import Reward, find_reward
 from mmt.vision.sources import format_features, parse_features
 
 Section = TypeVar("Section", bound=Options)
-SHARED: list[type[Options]] = [System, Images, Training, Reinforcement, Decoding]
+Components = dict[str, Component[Any]]
+FINDERS: dict[str, Any] = {
+    "backbone": find_backbone,
+    "fusion": find_fusion,
+    "objective": find_objective,
+    "reward": find_reward,
+}
+SHARED: list[type[Options]] = [System, Images, Training, Decoding]
+_CORE_KINDS: list[Any] = [*BACKBONES.values(), *OBJECTIVES.values()]
 CORE_KEYS = {
     key
-    for options in [*SHARED, *(backbone.options for backbone in BACKBONES.values())]
+    for options in SHARED + [each.options for each in _CORE_KINDS]
     for key in options.model_fields
 }
 KEYS = CORE_KEYS | {key for fusion in FUSIONS.values() for key in fusion.options.model_fields}
+LARGEST_NUMBER = 1e35  # float32 holds a little more
+LARGEST_COUNT = 10**15
 
 
-def fusion_keys(fusion: str) -> set[str]:
-    keys = set(find_fusion(fusion).kind.options.model_fields)
-    if taken := sorted(keys & CORE_KEYS):
-        raise InputError(f"The fusion {fusion} has an option '{taken[0]}', which is already a key.")
-    return keys
+def option_keys(key: str, value: str, sources: Sources | None = None) -> set[str]:
+    """The keys that this value of `key` brings, if it names a plug-in."""
+    if key not in FINDERS or not names_plug_in(value):
+        return set()
+    return set(FINDERS[key](value, sources).kind.options.model_fields)
 
 
-def resolve(given: Mapping[str, Any], also_known: Iterable[str] = ()) -> Config:
+def resolve(
+    given: Mapping[str, Any], also_known: Iterable[str] = (), sources: Sources | None = None
+) -> Config:
     """Defaults, then the backbone's recipe, then the fusion's, then what was given.
 
-    Keys that do not apply, such as `features` with no fusion, are dropped.
+    Keys that do not apply, such as `features` with no fusion, are dropped. `unheeded` tells.
     """
-    system = _section(System, given)
-    if system.backbone not in BACKBONES:
-        raise unknown("backbone", system.backbone, BACKBONES)
-    fusion = find_fusion(system.fusion)
-    known = KEYS.union(fusion_keys(fusion.name), also_known)
-    for key in given:
-        if key not in known:
-            raise unknown("key", key, known)
-
-    values = {
-        **BACKBONES[system.backbone].recipes[system.objective],
-        **fusion.kind.recipes.get(system.backbone, {}),
-        **given,
-        "fusion": fusion.name,
-        "mask": canonical_mask(system.mask),
+    sources = {} if sources is None else sources
+    found = _components(given, sources)
+    own = [key for each in found.values() for key in each.kind.options.model_fields]
+    given = _spelled_as(given, KEYS.union(own, also_known))
+    backbone, fusion, objective = (found[key] for key in ("backbone", "fusion", "objective"))
+    recipe = {
+        **backbone.kind.recipes.get(objective.kind.recipe, {}),
+        **fusion.kind.recipes.get(backbone.name, {}),
     }
-    values["features"] = format_features(*parse_features(_section(Images, values).features))
-    reinforcement, training = _section(Reinforcement, values), _section(Training, values)
-    values["reward"] = str(Reward(reinforcement.reward))
+    theirs = _given_way(found)
+    values = {key: value for key, value in recipe.items() if key not in theirs} | given
+    values |= {key: each.name for key, each in found.items()}
+    values["mask"] = canonical_mask(_section(System, values, theirs).mask)
+    images, training = _section(Images, values, theirs), _section(Training, values, theirs)
+    values["features"] = format_features(*parse_features(images.features))
+    options = vars(_section(objective.kind.options, values, () if objective.is_plug_in else theirs))
+    if "reward" in options and "reward" not in found:
+        values["reward"] = str(Reward(options["reward"]))
     if "max_epochs" in given and training.max_epochs:  # a recipe's is meant for MLE alone
-        for key in ("critic_epochs", "joint_epochs"):
-            values[key] = min(getattr(reinforcement, key), training.max_epochs)
+        values |= {key: min(options[key], training.max_epochs) for key in objective.kind.epoch_keys}
     if not (training.batch_tokens or training.batch_sentences):
         raise InputError("One of batch_tokens and batch_sentences must be a number.")
     if not (training.max_updates or training.max_epochs or training.patience):
         raise InputError("Training would never end: set max_updates, max_epochs or patience.")
-    return restore(values)
+    config = _config(values, found)
+    _check_values(config)
+    return config
 
 
-def restore(flat: Mapping[str, Any]) -> Config:
+def restore(flat: Mapping[str, Any], sources: Sources | None = None) -> Config:
     """The inverse of `Config.flat`."""
-    system = _section(System, flat)
-    fusion = find_fusion(system.fusion).kind
+    found = _components(flat, {} if sources is None else sources)
+    return _config({**flat} | {key: each.name for key, each in found.items()}, found)
+
+
+def unused_keys(given: Mapping[str, Any], config: Config) -> set[str]:
+    """Those that do not apply to the trial, or that change nothing beside its other keys."""
+    idle = {key for section in config.sections() for key in section.without_effect(given)}
+    used = {key.lower() for key in config.flat().keys() - idle}
+    return {key for key in given if key.lower() not in used}
+
+
+def unheeded(given: Mapping[str, Any], config: Config) -> list[str]:
+    """A line for whatever the user has set that the trial will not do."""
+    unused = ", ".join(sorted(unused_keys(given, config)))
+    lines = [f"These keys do not apply to this trial: {unused}."] if unused else []
+    return lines + overruled(given, config)
+
+
+def overruled(given: Mapping[str, Any], config: Config) -> list[str]:
+    """A line for each number of epochs that `max_epochs` cuts short."""
+    keys = config.components["objective"].kind.epoch_keys
+    values = {key: getattr(config.objective, key) for key in keys if key in given}
+    return [
+        f"max_epochs={config.training.max_epochs} limits every stage, so {key} is {value}."
+        for key, value in values.items()
+        if float(given[key]) != value
+    ]
+
+
+def _components(values: Mapping[str, Any], sources: Sources) -> Components:
+    system = _section(System, values)
+    keys = ("backbone", "fusion", "objective")
+    found = {key: FINDERS[key](getattr(system, key), sources) for key in keys}
+    if field := found["objective"].kind.options.model_fields.get("reward"):
+        reward = str(values.get("reward", field.default))
+        found |= {"reward": find_reward(reward, sources)} if names_plug_in(reward) else {}
+    return found
+
+
+def _spelled_as(given: Mapping[str, Any], known: set[str]) -> dict[str, Any]:
+    """`--set` lower-cases its keys, and a plug-in's option may have capitals."""
+    spellings = {key.lower(): key for key in known} | {key: key for key in known}
+    for key in given.keys() - spellings.keys():
+        raise unknown("key", key, known)
+    return {spellings[key]: value for key, value in given.items()}
+
+
+def _given_way(found: Components) -> set[str]:
+    """Our keys that a plug-in has too. Those newer than the first release give way to it."""
+    plug_ins = {key: each for key, each in found.items() if each.is_plug_in}
+    ours = [*SHARED, *(each.kind.options for each in found.values() if not each.is_plug_in)]
+    fields = {key: field for options in ours for key, field in options.model_fields.items()}
+    taken = {k for k, f in fields.items() if not any(isinstance(m, AsBefore) for m in f.metadata)}
+    newer = fields.keys() - taken
+    for kind, plug_in in plug_ins.items():
+        keys = plug_in.kind.options.model_fields.keys()
+        if clashes := sorted(keys & taken):
+            raise InputError(
+                f"The {kind} {plug_in.name} has an option '{clashes[0]}', which is already a key."
+            )
+        taken |= keys
+    return newer & taken
+
+
+def _config(values: Mapping[str, Any], found: Components) -> Config:
+    theirs = _given_way(found)
+    own = {
+        key: _section(each.kind.options, values, () if each.is_plug_in else theirs)
+        for key, each in found.items()
+    }
     return Config(
-        system=system,
-        backbone=_section(BACKBONES[system.backbone].options, flat),
-        fusion=_section(fusion.options, flat),
-        images=_section(Images, flat) if fusion.reads else None,
-        training=_section(Training, flat),
-        reinforcement=_section(Reinforcement, flat) if system.objective == "a2c" else None,
-        decoding=_section(Decoding, flat),
+        system=_section(System, values, theirs),
+        backbone=own["backbone"],
+        fusion=own["fusion"],
+        images=_section(Images, values, theirs) if found["fusion"].kind.reads else None,
+        training=_section(Training, values, theirs),
+        objective=own["objective"] if vars(own["objective"]) else None,
+        decoding=_section(Decoding, values, theirs),
+        reward=own.get("reward"),
+        components=found,
     )
 
 
-def _section(options: type[Section], values: Mapping[str, Any]) -> Section:
+def _section(
+    options: type[Section], values: Mapping[str, Any], without: Iterable[str] = ()
+) -> Section:
+    keys = [key for key in options.model_fields if key in values and key not in without]
     try:
-        return options(**{key: values[key] for key in options.model_fields if key in values})
+        return options(**{key: values[key] for key in keys})
     except ValidationError as error:
         fault = error.errors()[0]
         cause = fault["msg"].removeprefix("Value error, ")
         if not fault["loc"]:
             raise InputError(f"Bad settings: {cause}.") from None
         key = str(fault["loc"][0])
+        if fault["type"] == "missing":
+            raise InputError(f"The key {key} has no default, so it must be set.") from None
         raise InputError(f"Bad value {key}={values.get(key)}: {cause}.") from None
+
+
+def _check_values(config: Config) -> None:
+    for section in config.sections():
+        fields = type(section).model_fields
+        for key, value in vars(section).items():
+            if type(value) in (int, float) and key != "seed":
+                limits = [each.limit for each in fields[key].metadata if isinstance(each, AtMost)]
+                limit = min([*limits, LARGEST_COUNT if type(value) is int else LARGEST_NUMBER])
+                if value > limit:
+                    raise InputError(f"Bad value {key}={value}: it can be at most {limit:g}.")
+            elif not isinstance(value, str | int | None):
+                try:
+                    json.dumps(value)
+                except TypeError:
+                    problem = f"must be a number, text, true or false, not a {type(value).__name__}"
+                    raise InputError(f"The option {key} {problem}.") from None

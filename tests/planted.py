@@ -3,6 +3,7 @@
 import numpy as np
 
 from mmt.scoring.metrics import bleu_of, mean_of
+from mmt.scoring.records import ChangedSentence, Epoch, Result, SentenceFigures
 from mmt.support.randomness import stream
 
 SENTENCES, WORDS, EPOCHS = 1000, 12, 40
@@ -19,18 +20,28 @@ def _figures(random, gain):
 
 def plant(cell, gain, wrong_cost=0, validation_gain=None, sentence="a dog"):
     folder, random = cell.folder, stream(0, cell.name)
-    sentences, scores = {}, {}
+    figures, scores = {}, {}
     for split, effect in {"val": validation_gain or gain, "test": gain}.items():
         bleu, nll = _figures(random, effect)
-        sentences |= {f"{split} bleu": bleu, f"{split} nll": nll}
         scores[split] = {"bleu": bleu_of(bleu.sum(0)), "nll": mean_of(nll.sum(0))}
-        if cell.config.images:
-            bleu, nll = _figures(random, effect - wrong_cost) if wrong_cost else (bleu, nll)
-            sentences |= {f"{split} wrong_bleu": bleu[None], f"{split} wrong_nll": nll[None]}
-    rows = [{"epoch": n, "valid_nll": 2 + 1 / (n + 1), "gate_mean": 0.5**n} for n in range(EPOCHS)]
-    example = dict.fromkeys(["source", "reference", "right", "wrong"], sentence)
-    result = {"status": "done", "scores": scores, "signatures": {"bleu": "planted"}}
-    result |= {"most_changed": [example | {"line": 1, "cost": 1}], "without_features": []}
-    folder.write_history(rows)
-    folder.write_sentences(sentences)
-    folder.write("result", result | {"parameters": 1})
+        wrong = _figures(random, effect - wrong_cost) if wrong_cost else (bleu, nll)
+        wrong = [each[None] for each in wrong if cell.config.images]
+        figures[split] = SentenceFigures(bleu, nll, *wrong)
+    curves = ({"valid_nll": 2 + 1 / (n + 1), "gate_mean": 0.5**n} for n in range(EPOCHS))
+    texts = dict.fromkeys(["source", "reference", "right", "wrong"], sentence)
+    folder.write_history([Epoch("mle", n, n, each).to_row() for n, each in enumerate(curves)])
+    folder.write_figures(figures)
+    result = Result(
+        id=folder.id,
+        config=cell.config.flat(),
+        vocabulary=1,
+        parameters=1,
+        status="done",
+        scores=scores,
+        stage_starts={},
+        seconds=0,
+        signatures={"bleu": "planted"},
+        without_features=[],
+        most_changed=[ChangedSentence(line=1, cost=1, **texts)],
+    )
+    folder.write("result", result)

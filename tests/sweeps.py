@@ -1,12 +1,10 @@
 """Running the real grid from tests, and reading what it left."""
 
 import os
-import re
 import subprocess
 import sys
 import time
 from collections import Counter
-from pathlib import Path
 
 import psutil
 import yaml
@@ -58,6 +56,8 @@ class Sweep:
         (folder / "toy.yaml").write_text(yaml.safe_dump({"fixed": TOY} | space))
         self.arguments = ["--space", folder / "toy.yaml", "--data", data, "--out", self.out]
         self.arguments += ["--precision", "float32"]
+        if "unlucky.py" in str(space):  # its mishaps are meant for the workers
+            self.arguments.append("--no-rehearse")
 
     def start(self, *more, prefix=(), program=(ROOT / "grid/run.py",), **environment):
         arguments = [*prefix, sys.executable, *program, *self.arguments, *more]
@@ -126,10 +126,3 @@ def wait_until(condition, seconds=200):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.1)
-
-
-def documented_fusion(folder):
-    (source,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/fusions.md").read_text(), re.S)
-    assert source.count("\n") < 40
-    Path(folder, "image_token.py").write_text(source)
-    return folder / "image_token.py"

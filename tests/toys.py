@@ -1,20 +1,30 @@
 """Small models and helpers that many tests share."""
 
+import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import torch
 
 from mmt.resolve import resolve
 from mmt.speed.hardware import Hardware
-from mmt.trial.build import assemble
+from mmt.trial.build import assemble, make_trainer
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.results_folder import Store, TrialFolder
-from mmt.trial.run import make_trainer, run_trial
+from mmt.trial.run import run_trial
 
 ROOT = Path(__file__).parent.parent
 CPU = Hardware(torch.device("cpu"))
+IMPORTS = """import torch
+from torch import nn
+from mmt.backbones import *
+from mmt.config import Options
+from mmt.fusions import *
+from mmt.objectives import *
+from mmt.scoring.rewards import SentenceReward
+"""
 TOY = {
     "layers": 1,
     "width": 16,
@@ -104,3 +114,22 @@ def history_of(result):
     """Without the times, which never repeat."""
     rows = TrialFolder(Path(result["folder"])).history()
     return [{key: value for key, value in row.items() if key != "seconds"} for row in rows]
+
+
+def documented(name, folder):
+    """The example in the docs that defines this class, saved as a file."""
+    pages = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    (source,) = [
+        s for s in re.findall(r"```python\n(.*?)```", pages, re.S) if f"class {name}(" in s
+    ]
+    assert source.count("\n") < 50
+    path = folder / f"{'_'.join(re.findall('[A-Z][a-z]*', name)).lower()}.py"
+    path.write_text(source)
+    return path
+
+
+def plug_in(folder, body, name="mine.py"):
+    """A user's file, with the usual imports."""
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_text(IMPORTS + textwrap.dedent(body))
+    return str(folder / name)

@@ -1,13 +1,13 @@
 """Does a model see the image, or is it only regularised? The evidence, and one plain sentence."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from statistics import mean
 
 from grid.analysis.contrasts import METRICS, Contrast, measure
-from grid.analysis.seed_groups import System
+from grid.analysis.seed_groups import SeedGroup
 from grid.plan import Key, Plan, system_key, with_control
-from mmt.fusions.lookup import find_fusion
+from mmt.fusions.lookup import fusion_of
 from mmt.vision.sources import CONTROLS, parse_features
 
 REGULARISERS = ("weight_decay", "dropout")
@@ -16,7 +16,7 @@ TEXT_ONLY, TUNED, WRONG = "text-only", "tuned text-only", "wrong images"
 
 @dataclass
 class Attribution:
-    system: System
+    system: SeedGroup
     best_of: int = 0  # how many regularised variants it beat on validation, itself included
     contrasts: dict[str, Contrast] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -33,7 +33,7 @@ class Attribution:
         return self.contrasts[WRONG].verdict("nll") if WRONG in self.contrasts else None
 
     def _dependence(self) -> str:
-        if find_fusion(self.system.settings["fusion"]).kind.own_image == "training":
+        if fusion_of(self.system.cell.config).kind.own_image == "training":
             return "reads no image at test time"
         if self._audit == "better":
             return "depends on the image"
@@ -72,11 +72,11 @@ def _family(key: Key) -> Key:
     return frozenset(item for item in key if item[0] not in REGULARISERS)
 
 
-def _best(family: list[System]) -> System:
+def _best(family: list[SeedGroup]) -> SeedGroup:
     return max(family, key=lambda system: mean(system.values("val", "bleu")))
 
 
-def _edges(family: list[System]) -> list[str]:
+def _edges(family: list[SeedGroup]) -> list[str]:
     best, warnings = _best(family).settings, []
     for key in REGULARISERS:
         tried = {system.settings[key] for system in family}
@@ -87,7 +87,7 @@ def _edges(family: list[System]) -> list[str]:
     return warnings
 
 
-def attribute(plan: Plan, systems: dict[Key, System]) -> Findings:
+def attribute(plan: Plan, systems: dict[Key, SeedGroup]) -> Findings:
     done = {key: system for key, system in systems.items() if system.results}
     families = defaultdict(list)
     for key, system in done.items():
@@ -124,17 +124,13 @@ def attribute(plan: Plan, systems: dict[Key, System]) -> Findings:
     return Findings(named, attributions, list(contrasts.values()))
 
 
-def _named(plan: Plan, done: dict[Key, System]) -> list[Contrast]:
-    contrasts = []
-    for name, named in plan.space.comparisons.items():
-        pairs: dict[tuple[System, System], None] = {}
-        for system in done.values():
-            a, b = (
-                system_key(plan.resolve(system.cell.given | side)) for side in (named.a, named.b)
-            )
-            if done.get(a) is system and b in done and a != b:
-                pairs[system, done[b]] = None
+def _named(plan: Plan, done: dict[Key, SeedGroup]) -> list[Contrast]:
+    contrasts, times_named = [], Counter(name for name, _ in plan.comparisons)
+    for name, named in plan.comparisons:
+        pairs = plan.matches(named)
         # A comparison that matches several systems is not one test, and so is corrected.
-        primary = named.primary if len(pairs) == 1 else None
-        contrasts += [Contrast(name, a, b, primary) for a, b in pairs]
+        primary = named.primary if len(pairs) == times_named[name] == 1 else None
+        contrasts += [
+            Contrast(name, done[a], done[b], primary) for a, b in pairs if {a, b} <= done.keys()
+        ]
     return contrasts

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from grid.analysis.seed_groups import System
+from grid.analysis.seed_groups import SeedGroup
 from grid.space import Space
 from mmt.scoring.significance import Comparison, compare, holm
 
@@ -16,8 +16,8 @@ Splits = tuple[str, ...]
 @dataclass(eq=False)
 class Contrast:
     label: str
-    a: System
-    b: System | None  # None: `a` itself, given wrong images
+    a: SeedGroup
+    b: SeedGroup | None  # None: `a` itself, given wrong images
     primary: str | None = None  # the metric
     outcomes: dict[tuple[str, Splits], Comparison] = field(default_factory=dict)
 
@@ -61,7 +61,7 @@ def measure(contrasts: list[Contrast], space: Space) -> None:
             contrast.outcomes[key] = outcome
 
 
-def _comparable(a: System, b: System, metric: str) -> bool:
+def _comparable(a: SeedGroup, b: SeedGroup, metric: str) -> bool:
     """NLL per token means the same only where the tokens are the same."""
     first, second = a.counts("nll", ("val",)), b.counts("nll", ("val",))
     if first is None or second is None or a.settings["pair"] != b.settings["pair"]:

@@ -2,24 +2,26 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from grid.plan import Cell, Key, Plan, system_key
 from mmt.scoring import metrics
+from mmt.scoring.records import Epoch, Result, SentenceFigures
 from mmt.scoring.significance import Resampled, resample
+from mmt.trial.code_hash import same_code
 from mmt.trial.results_folder import TrialFolder
 
 STATISTICS = {"bleu": metrics.bleu_of, "nll": metrics.mean_of}
 
 
 @dataclass(eq=False)
-class System:
+class SeedGroup:
     cell: Cell  # any one of its cells
     planned: int = 0
     folders: list[TrialFolder] = field(default_factory=list)  # of the seeds that are done
-    results: list[dict[str, Any]] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
     _resampled: dict[Any, Resampled | None] = field(default_factory=dict)
 
     @property
@@ -43,21 +45,26 @@ class System:
         return [folder.history() for folder in self.folders]
 
     @cached_property
-    def mixes_code(self) -> bool:
-        return len({(each.read("provenance") or {}).get("source") for each in self.folders}) > 1
+    def epochs(self) -> list[Epoch]:
+        """Of all its seeds."""
+        return [Epoch.from_row(row) for history in self.histories for row in history]
 
     @cached_property
-    def _sentences(self) -> list[dict[str, np.ndarray]]:
-        return [folder.sentences() for folder in self.folders]
+    def mixes_code(self) -> bool:
+        return not same_code(
+            [(each.read("provenance") or {}).get("source") for each in self.folders]
+        )
+
+    @cached_property
+    def _figures(self) -> list[dict[str, SentenceFigures]]:
+        return [folder.figures() for folder in self.folders]
 
     def counts(self, name: str, splits: tuple[str, ...]) -> np.ndarray | None:
-        """(runs, ..., sentences, C), the splits end to end."""
-        keys = [f"{split} {name}" for split in splits]
-        if not self.results or not all(key in self._sentences[0] for key in keys):
+        """(runs, ..., sentences, C), the splits end to end. `name` is one of `SentenceFigures`."""
+        runs = [[getattr(run.get(split), name, None) for split in splits] for run in self._figures]
+        if not runs or any(part is None for parts in runs for part in parts):
             return None
-        return np.stack(
-            [np.concatenate([run[k] for k in keys], axis=-2) for run in self._sentences]
-        )
+        return np.stack([np.concatenate(cast(Any, parts), axis=-2) for parts in runs])
 
     def resampled(self, metric: str, splits: tuple[str, ...], wrong: bool) -> Resampled | None:
         """With `wrong`, each run's mean over its derangements of the images."""
@@ -71,12 +78,12 @@ class System:
         return self._resampled[key]
 
 
-def gather(plan: Plan) -> dict[Key, System]:
-    systems: dict[Key, System] = {}
+def gather(plan: Plan) -> dict[Key, SeedGroup]:
+    systems: dict[Key, SeedGroup] = {}
     for cell in plan.cells:
-        system = systems.setdefault(system_key(cell.config), System(cell))
+        system = systems.setdefault(system_key(cell.config), SeedGroup(cell))
         system.planned += 1
-        result = cell.folder and cell.folder.read("result")
+        result = cell.folder and cell.folder.result()
         if cell.folder and result and result["status"] == "done":
             system.folders.append(cell.folder)
             system.results.append(result)

@@ -7,13 +7,14 @@ from pathlib import Path
 import yaml
 
 from grid.plan import Cell
+from mmt.backbones import backbone_of
 from mmt.config import Config
 from mmt.errors import InputError
+from mmt.fusions.lookup import fusion_of
+from mmt.objectives import objective_of
 
 Resources = dict[str, float]
-CARD_SHARES = {256: 0.25, 512: 0.5}  # by the largest width that gets the share
 UPDATES_PER_EPOCH = 100  # a rough figure, used only to order trials
-SLOW_FUSIONS = {"rmmt": 4, "concat_mlp": 3, "doubly_attentive": 2, "selective_attention": 2}
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,7 @@ class Request:
         wants_card = self.device == "cuda" or self.gpus or (self.device == "auto" and has_cards)
         if not wants_card or self.device == "cpu" or self.gpus == 0:
             return {"CPU": self.cpus}
-        width = config.flat()["width"]
-        share = next((share for most, share in CARD_SHARES.items() if width <= most), 1.0)
+        share = backbone_of(config).kind.card_share(config.backbone)
         return {"CPU": self.cpus, "GPU": self.gpus or share}
 
 
@@ -65,14 +65,12 @@ def check_feasible(wanted: Resources, nodes: list[Resources]) -> None:
 
 def cost(config: Config, sharers: int = 1) -> float:
     """Relative training time, roughly, where `sharers` trials have one MLE stage between them."""
-    flat, training = config.flat(), config.training
+    training, objective = config.training, objective_of(config)
     limits = [training.max_updates, training.max_epochs and training.max_epochs * UPDATES_PER_EPOCH]
     updates = min(filter(None, limits), default=100 * UPDATES_PER_EPOCH) / sharers
-    if stages := config.reinforcement:
-        updates += UPDATES_PER_EPOCH * (2 * stages.critic_epochs + 3 * stages.joint_epochs)
-    width = flat["width"]
-    weights = flat.get("layers", 1) * width * (3 * width + flat.get("feed_forward", width))
-    return updates * (weights + 2000 * width) * SLOW_FUSIONS.get(flat["fusion"], 1)
+    updates = updates * objective.after_mle + UPDATES_PER_EPOCH * objective.cost()
+    step = backbone_of(config).kind.cost(config.backbone) * fusion_of(config).kind.relative_cost
+    return updates * step
 
 
 def longest_first(cells: list[Cell]) -> list[Cell]:

@@ -14,10 +14,11 @@ from typing import Any
 
 from grid.launch.offline import import_ray, machine_cpus
 from grid.launch.resources import Request, check_feasible, cpu_limits, longest_first, promised_nodes
-from grid.launch.worker import work
+from grid.launch.worker import SOURCES, work
 from grid.plan import Cell, Plan
 from mmt.errors import InputError, describe
 from mmt.support.console import say
+from mmt.support.files import write_json
 from mmt.trial.results_folder import Store
 
 RETRIES = 3
@@ -36,6 +37,7 @@ def launch(plan: Plan, cells: list[Cell], request: Request, address: str | None)
     with _connected(address) as ray, _marked(plan.store) as marker:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         nodes += promised_nodes(len(nodes)) if address else []
+        write_json(marker / SOURCES, plan.sources)  # so every trial runs the code as it is now
         jobs = [_job(plan, cell, request, nodes, marker) for cell in longest_first(cells)]
         if not all(ray.cluster_resources().get(name) for name in jobs[0]["resources"]):
             say("Waiting for workers to join the cluster.")

@@ -7,12 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from mmt.errors import InputError
+from mmt.plugins.lookup import Sources
 from mmt.resolve import restore
 from mmt.speed.hardware import prepare
+from mmt.support.files import read_json
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import identify
 from mmt.trial.results_folder import Store
 from mmt.trial.run import run_trial
+
+SOURCES = "sources.json"  # in the marker's folder
 
 
 def work(parameters: dict[str, str]) -> dict[str, Any]:
@@ -26,10 +30,11 @@ def work(parameters: dict[str, str]) -> dict[str, Any]:
                     f"The worker {socket.gethostname()} cannot see {folder}. Every node needs the "
                     "data and results folders shared, under the same path."
                 )
-        config, data = restore(job["config"]), _data(job["data"], job["marker"])
+        data, sources = _launched(job["data"], job["marker"])
+        config = restore(job["config"], sources)
         identity = identify(config, data)
         if identity is None or identity.trial != job["id"]:
-            raise InputError("The data or the fusion's code changed after the launch. Run again.")
+            raise InputError("The data changed after the launch. Run again.")
         device = "cuda" if job["resources"].get("GPU") else "cpu"  # it sees every card either way
         hardware = prepare(device, job["precision"], threads=job["resources"]["CPU"])
         run_trial(config, data, Store(Path(job["out"])), hardware)
@@ -39,6 +44,6 @@ def work(parameters: dict[str, str]) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=1)
-def _data(root: str, launch: str) -> DataFolder:
-    """A worker is reused, and reads the text once a launch."""
-    return DataFolder(Path(root))
+def _launched(root: str, marker: str) -> tuple[DataFolder, Sources]:
+    """A worker is reused, and reads the text and the plug-ins' code once a launch."""
+    return DataFolder(Path(root)), read_json(Path(marker, SOURCES))

@@ -10,7 +10,8 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from grid.analysis.seed_groups import System
+from grid.analysis.seed_groups import SeedGroup
+from mmt.model.extra_losses import PREFIX
 
 MAX_LINES = 20
 STYLE = {"text.parse_math": False, "font.size": 9, "svg.hashsalt": "mmt"}
@@ -20,7 +21,7 @@ CURVES = {  # keys of the history
     "valid_reward": "Validation sentence reward",
     "valid_bleu": "Validation BLEU, greedy",
     "sampled_reward": "Reward of samples",
-    "explained_variance": "Variance that the critic explains",
+    "explained_variance": "Share of the variance in returns that is predicted",
     "recall_at_5": "Retriever's recall at 5 on validation",
     "distinct_retrieved": "Distinct images retrieved on validation",
 }
@@ -34,13 +35,13 @@ class Chart:
     svg: str
 
 
-def charts(systems: list[System]) -> list[Chart]:
+def charts(systems: list[SeedGroup]) -> list[Chart]:
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         return [*_weight_decay(systems), *_curves(systems)]
 
 
-def _weight_decay(systems: list[System]) -> list[Chart]:
-    families: dict[str, list[System]] = defaultdict(list)
+def _weight_decay(systems: list[SeedGroup]) -> list[Chart]:
+    families: dict[str, list[SeedGroup]] = defaultdict(list)
     for system in systems:
         words = (word for word in system.name.split() if not word.startswith("weight_decay="))
         families[" ".join(words) or "all"].append(system)
@@ -58,14 +59,17 @@ def _weight_decay(systems: list[System]) -> list[Chart]:
     return found
 
 
-def _curves(systems: list[System]) -> list[Chart]:
+def _curves(systems: list[SeedGroup]) -> list[Chart]:
     found = []
-    for key, title in CURVES.items():
+    logged = {key for system in systems for epoch in system.epochs for key in epoch.figures}
+    extra = {key: key.removeprefix(PREFIX) for key in sorted(logged) if key.startswith(PREFIX)}
+    titles = CURVES | {key: f"The fusion's {name} loss in training" for key, name in extra.items()}
+    for key, title in titles.items():
         lines: dict[str, Line] = defaultdict(lambda: defaultdict(list))
         for system in systems:
-            for row in (row for history in system.histories for row in history):
-                if row.get(key) is not None:
-                    lines[system.name][row["epoch"]].append(row[key])
+            for epoch in system.epochs:
+                if key in epoch.figures:
+                    lines[system.name][epoch.epoch].append(epoch.figures[key])
         if lines:
             # Where there are colours enough, a system has the same one in every chart.
             order = [system.name for system in systems] if len(systems) <= MAX_LINES else [*lines]

@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from grid.analysis.attribution import Findings
-from grid.analysis.seed_groups import System
+from grid.analysis.seed_groups import SeedGroup
 from grid.plan import Plan
 from grid.report import tables
 from grid.report.figures import charts
@@ -15,12 +15,12 @@ from mmt.support.files import replacing, write_text
 MAX_EXAMPLES = 6  # systems whose most changed sentences are shown
 
 
-def write_report(plan: Plan, systems: list[System], findings: Findings) -> Path:
+def write_report(plan: Plan, systems: list[SeedGroup], findings: Findings) -> Path:
     folder, done = plan.store.space(plan.space.name), [each for each in systems if each.results]
     shown = {"scores": tables.scores(plan, systems)}
     if findings.contrasts:
         shown["comparisons"] = tables.comparisons(findings.contrasts)
-    if any(system.settings["objective"] == "a2c" for system in done):
+    if any("reward" in system.settings for system in done):
         shown["rewards"] = tables.rewards(done)
     drawn = charts(done)
     with replacing(folder / "tables") as temporary:

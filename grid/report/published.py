@@ -4,7 +4,7 @@ import csv
 from functools import cache
 from pathlib import Path
 
-from grid.analysis.seed_groups import System
+from grid.analysis.seed_groups import SeedGroup
 from grid.plan import Key, Plan, system_key
 from mmt.resolve import resolve
 
@@ -30,7 +30,7 @@ def _figures() -> dict[Key, dict[str, str]]:
     return figures
 
 
-def published(plan: Plan, system: System) -> dict[str, str]:
+def published(plan: Plan, system: SeedGroup) -> dict[str, str]:
     """By split. Empty unless the corpus is all of Multi30k and the recipe is the paper's."""
     pair = system.settings["pair"]
     if plan.data.splits(pair)["train"].text_digest != MULTI30K_TRAIN.get(pair):

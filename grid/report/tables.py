@@ -6,7 +6,7 @@ from typing import Any
 
 from grid.analysis.attribution import Findings
 from grid.analysis.contrasts import Contrast
-from grid.analysis.seed_groups import System
+from grid.analysis.seed_groups import SeedGroup
 from grid.plan import Cell, Plan
 from grid.report.formats import Table
 from grid.report.published import published
@@ -32,7 +32,10 @@ def trials(plan: Plan) -> Table:
     for cell in plan.cells:
         result = (cell.folder and cell.folder.read("result")) or {}
         record = {"id": cell.folder and cell.folder.id, "name": cell.name, "status": cell.status()}
-        record |= cell.config.flat() | {key: result.get(key) for key in ("parameters", "seconds")}
+        sizes = {key: result.get(key) for key in ("parameters", "seconds")}
+        ours = {*record, *sizes, "gate_mean"}  # a plug-in's option may have one of these names
+        record |= {f"option_{k}" if k in ours else k: v for k, v in cell.config.flat().items()}
+        record |= sizes
         scores = result.get("scores", {})
         record["gate_mean"] = None
         record |= {key: value for key, value in scores.get("val", {}).items() if "gate_" in key}
@@ -41,7 +44,7 @@ def trials(plan: Plan) -> Table:
     return Table.of(records)
 
 
-def scores(plan: Plan, systems: list[System]) -> Table:
+def scores(plan: Plan, systems: list[SeedGroup]) -> Table:
     """Mean ± deviation over seeds, with the papers' figures where the setting is theirs."""
     splits = list(dict.fromkeys(split for system in systems for split in system.splits))
     records: list[dict[str, Any]] = []
@@ -64,7 +67,7 @@ def scores(plan: Plan, systems: list[System]) -> Table:
     return Table.of([{k: v for k, v in record.items() if k in used} for record in records])
 
 
-def rewards(systems: list[System]) -> Table:
+def rewards(systems: list[SeedGroup]) -> Table:
     """The columns of P2's Tables 1 and 2."""
     figures = {"perplexity": "perplexity", "reward": "sentence reward", "bleu": "BLEU"}
     return Table.of(

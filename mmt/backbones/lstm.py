@@ -6,9 +6,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from mmt.backbones.base import Backbone, Memory, State
-from mmt.config import Options, Share
+from mmt.backbones.base import DROPOUT, WIDTH, Backbone, LayerHook, Memory, State, share_by_width
+from mmt.config import Options, Share, key
 from mmt.gate import Gate
+from mmt.moved import released_arguments
 from mmt.speed.dropout import Dropout
 from mmt.speed.output_loss import OutputLayer
 
@@ -31,8 +32,8 @@ RECIPE = {
 
 
 class LstmOptions(Options):
-    width: Annotated[int, Field(gt=0, multiple_of=2)] = 256
-    dropout: Share = 0
+    width: Annotated[int, Field(gt=0, multiple_of=2)] = key(256, WIDTH)
+    dropout: Share = key(0, DROPOUT)
 
 
 def initialize(module: nn.Module) -> None:
@@ -47,15 +48,17 @@ def reverse(states: Tensor, mask: Tensor) -> Tensor:
     return states.gather(1, mirrored[..., None].expand_as(states))
 
 
+@released_arguments
 class Lstm(Backbone):
     options = LstmOptions
     joint_vocabulary = False
+    encoder_layers = decoder_layers = 1
     recipes: ClassVar = {"mle": RECIPE | {"max_epochs": 40}, "a2c": RECIPE | {"max_epochs": 20}}
 
     def __init__(
-        self, options: LstmOptions, source_words: int, target_words: int, critic: bool
+        self, options: LstmOptions, source_words: int, target_words: int, headless: bool = False
     ) -> None:
-        super().__init__(options, source_words, target_words, critic)
+        super().__init__(options, source_words, target_words, headless)
         self.width = width = options.width
         self.source_embedding = nn.Embedding(source_words, width)
         self.forwards = nn.LSTM(width, width // 2, batch_first=True)
@@ -64,11 +67,19 @@ class Lstm(Backbone):
         self.cell = nn.LSTMCell(2 * width, width)
         self.keys = nn.ModuleList([nn.Linear(width, width, bias=False)])  # one for each memory
         self.combine = nn.Linear(2 * width, width, bias=False)
-        self.output: Any = None if critic else nn.Linear(width, target_words)
+        self.output: Any = None if headless else nn.Linear(width, target_words)
         self.gate: Gate | None = None
         self.serial = False
         self.dropout = Dropout(options.dropout)
         initialize(self)
+
+    @classmethod
+    def cost(cls, options: LstmOptions) -> float:
+        return options.width * (4 * options.width + 2000)
+
+    @classmethod
+    def card_share(cls, options: LstmOptions) -> float:
+        return share_by_width(options.width)
 
     def add_image_attention(self, serial: bool) -> None:
         self.keys.append(nn.Linear(self.width, self.width, bias=False))
@@ -78,10 +89,11 @@ class Lstm(Backbone):
     def embed(self, source: Tensor) -> Tensor:
         return self.source_embedding(source)
 
-    def encode(self, words: Memory) -> Memory:
+    def encode(self, words: Memory, hook: LayerHook | None = None) -> Memory:
         states, mask = self.dropout(words.states), words.mask
         backwards = reverse(self.backwards(reverse(states, mask))[0], mask)
-        return Memory(torch.cat([self.forwards(states)[0], backwards], dim=2), mask)
+        states = torch.cat([self.forwards(states)[0], backwards], dim=2)
+        return Memory(hook(0, states) if hook else states, mask)
 
     def start(self, memories: list[Memory]) -> State:
         fixed: dict[str, Tensor] = {}
@@ -99,7 +111,7 @@ class Lstm(Backbone):
         weights = scores.masked_fill(state.fixed[f"padding {m}"], -torch.inf).softmax(-1)
         return (weights @ values).view_as(query)
 
-    def _advance(self, words: Tensor, state: State) -> tuple[Tensor, State]:
+    def _advance(self, words: Tensor, state: State, hook: LayerHook | None) -> tuple[Tensor, State]:
         running = state.running
         joined = torch.cat([words, running["fed"]], dim=1)
         hidden, cell = self.cell(joined, (running["hidden"], running["cell"]))
@@ -107,16 +119,21 @@ class Lstm(Backbone):
         if self.gate is not None:
             image = self._context(hidden + context if self.serial else hidden, state, 1)
             context = self.gate(context[:, None], image[:, None])[:, 0]
-        fed = self.dropout(self.combine(torch.cat([context, hidden], dim=1)).tanh())
+        fed = self.combine(torch.cat([context, hidden], dim=1)).tanh()
+        fed = self.dropout(hook(0, fed) if hook else fed)
         return fed, State(state.fixed, {"hidden": hidden, "cell": cell, "fed": fed})
 
-    def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
-        return self._advance(self.dropout(self.target_embedding(tokens)), state)
+    def step(
+        self, tokens: Tensor, state: State, hook: LayerHook | None = None
+    ) -> tuple[Tensor, State]:
+        return self._advance(self.dropout(self.target_embedding(tokens)), state, hook)
 
-    def decode(self, prefix: Tensor, memories: list[Memory]) -> Tensor:
+    def decode(
+        self, prefix: Tensor, memories: list[Memory], hook: LayerHook | None = None
+    ) -> Tensor:
         state, outputs = self.start(memories), []
         for words in self.dropout(self.target_embedding(prefix)).unbind(1):
-            output, state = self._advance(words, state)
+            output, state = self._advance(words, state, hook)
             outputs.append(output)
         return torch.stack(outputs, dim=1)
 

@@ -1,16 +1,19 @@
 """P1's Transformer: post-norm, with one matrix for both embeddings and the output."""
 
 import math
+from collections.abc import Callable, Container
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import model_validator
 from torch import Tensor, nn
 
-from mmt.backbones.base import Backbone, Memory, State
-from mmt.config import AnyCase, Options, Positive, Share
-from mmt.data.vocabulary import PAD
+from mmt.backbones.base import DROPOUT, WIDTH, Backbone, LayerHook, Memory, State, share_by_width
+from mmt.config import AnyCase, AtMost, Options, Positive, Share, key
+from mmt.data.vocabulary import FAIRSEQ
 from mmt.gate import Gate
+from mmt.moved import released_arguments
 from mmt.speed.add_and_norm import AddAndNorm
 from mmt.speed.attention import attend, padding_bias
 from mmt.speed.dropout import Dropout
@@ -24,15 +27,21 @@ SIZES = {
     "base": {"layers": 6, "width": 512, "feed_forward": 2048, "heads": 8},
 }
 FIRST_POSITION = 2  # as in fairseq
+Change = Callable[[Tensor], Tensor]  # what a fusion does inside one layer
 
 
 class TransformerOptions(Options):
-    size: Annotated[Literal["tiny", "small", "base"], AnyCase] = "tiny"
-    layers: Positive
-    width: Positive
-    feed_forward: Positive
-    heads: Positive
-    dropout: Share = 0.3
+    size: Annotated[Literal["tiny", "small", "base"], AnyCase] = key(
+        "tiny", "Gives the defaults of layers, width, feed_forward and heads."
+    )
+    layers: Annotated[Positive, AtMost(200)] = key(..., "Of the encoder, and of the decoder.")
+    width: Positive = key(..., WIDTH)
+    feed_forward: Positive = key(..., "The inner size of each feed-forward sublayer.")
+    heads: Positive = key(..., "The number of attention heads.")
+    dropout: Share = key(0.3, DROPOUT)
+
+    def without_effect(self, given: Container[str]) -> set[str]:
+        return {"size"} if all(each in given for each in SIZES["tiny"]) else set()
 
     @model_validator(mode="before")
     @classmethod
@@ -118,8 +127,9 @@ class EncoderLayer(nn.Module):
     def feed_forward(self, states: Tensor) -> Tensor:
         return self.after_feed_forward(states, self.contract(self.expand(states).relu()))
 
-    def forward(self, states: Tensor, bias: Tensor) -> Tensor:
-        return self.feed_forward(self.after_attention(states, self.attention(states, bias)))
+    def forward(self, states: Tensor, bias: Tensor, change: Change | None = None) -> Tensor:
+        states = self.after_attention(states, self.attention(states, bias))
+        return self.feed_forward(change(states) if change else states)
 
 
 class DecoderLayer(EncoderLayer):
@@ -129,7 +139,9 @@ class DecoderLayer(EncoderLayer):
         self.after_readers = nn.ModuleList([AddAndNorm(options.width, options.dropout)])
         self.gate: Gate | None = None
 
-    def read(self, states: Tensor, memories: list[list[Tensor]]) -> Tensor:
+    def read(
+        self, states: Tensor, memories: list[list[Tensor]], change: Change | None = None
+    ) -> Tensor:
         """The sublayers after self-attention. Each memory is its keys, values and bias."""
         if self.gate is None:
             for reader, add, memory in zip(self.readers, self.after_readers, memories, strict=True):
@@ -140,25 +152,44 @@ class DecoderLayer(EncoderLayer):
             pairs = zip(self.readers, memories, strict=True)
             text, image = (add.dropout(reader(states, *memory)) for reader, memory in pairs)
             states = add.norm(states + self.gate(text, image))
-        return self.feed_forward(states)
+        return self.feed_forward(change(states) if change else states)
 
 
+def _within(layer: int, hook: LayerHook | None) -> dict[str, Change]:
+    """A layer's further arguments. With no hook there are none, so any module may replace it."""
+    return {"change": partial(hook, layer)} if hook else {}
+
+
+@released_arguments
 class Transformer(Backbone):
     options = TransformerOptions
     joint_vocabulary = True
     recipes: ClassVar = {"mle": {}, "a2c": {"joint_epochs": 5, "joint_rate": 1e-4}}
 
     def __init__(
-        self, options: TransformerOptions, source_words: int, target_words: int, critic: bool
+        self,
+        options: TransformerOptions,
+        source_words: int,
+        target_words: int,
+        headless: bool = False,
     ) -> None:
-        super().__init__(options, source_words, target_words, critic)
+        super().__init__(options, source_words, target_words, headless)
         self.width, self._options = options.width, options
+        self.encoder_layers = self.decoder_layers = options.layers
         self.embedding = nn.Embedding(target_words, options.width)
         nn.init.normal_(self.embedding.weight, std=options.width**-0.5)
-        nn.init.zeros_(self.embedding.weight[PAD])
+        nn.init.zeros_(self.embedding.weight[FAIRSEQ.pad])
         self.dropout = Dropout(options.dropout)
         self.encoder = nn.ModuleList(EncoderLayer(options) for _ in range(options.layers))
         self.decoder: Any = nn.ModuleList(DecoderLayer(options) for _ in range(options.layers))
+
+    @classmethod
+    def cost(cls, options: TransformerOptions) -> float:
+        return options.width * (options.layers * (3 * options.width + options.feed_forward) + 2000)
+
+    @classmethod
+    def card_share(cls, options: TransformerOptions) -> float:
+        return share_by_width(options.width)
 
     def add_image_attention(self, serial: bool) -> None:
         for layer in self.decoder:
@@ -174,11 +205,11 @@ class Transformer(Backbone):
     def _placed(self, words: Tensor, start: int = 0) -> Tensor:
         return self.dropout(words + sinusoids(start, words.size(1), words))
 
-    def encode(self, words: Memory) -> Memory:
+    def encode(self, words: Memory, hook: LayerHook | None = None) -> Memory:
         states = self._placed(words.states)
         bias = padding_bias(words.mask, states.dtype)
-        for layer in self.encoder:
-            states = layer(states, bias)
+        for n, layer in enumerate(self.encoder):
+            states = layer(states, bias, **_within(n, hook))
         return Memory(states, words.mask)
 
     def start(self, memories: list[Memory]) -> State:
@@ -196,23 +227,26 @@ class Transformer(Backbone):
             for m in range(len(self.decoder[n].readers))
         ]
 
-    def decode(self, prefix: Tensor, memories: list[Memory]) -> Tensor:
+    def decode(
+        self, prefix: Tensor, memories: list[Memory], hook: LayerHook | None = None
+    ) -> Tensor:
         state = self.start(memories)
         states = self._placed(self.embed(prefix))
         for n, layer in enumerate(self.decoder):
             states = layer.after_attention(states, layer.attention(states, None))
-            states = layer.read(states, self._memories(state, n))
+            states = layer.read(states, self._memories(state, n), **_within(n, hook))
         return states
 
-    def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+    def step(
+        self, tokens: Tensor, state: State, hook: LayerHook | None = None
+    ) -> tuple[Tensor, State]:
         pasts = list(state.past or [Past.empty()] * len(self.decoder))
-        slots = torch.arange(len(tokens), device=tokens.device)[:, None] + pasts[0].used
-        if state.running:
-            slots = torch.cat([state.running["slots"], slots], dim=1)  # (B, T)
+        slots = pasts[0].next_slots(state.running.get("slots"), tokens)  # (B, T)
         states = self._placed(self.embed(tokens[:, None]), slots.size(1) - 1)
         for n, layer in enumerate(self.decoder):
             change, pasts[n] = layer.attention.step(states, pasts[n], slots)
-            states = layer.read(layer.after_attention(states, change), self._memories(state, n))
+            states = layer.after_attention(states, change)
+            states = layer.read(states, self._memories(state, n), **_within(n, hook))
         return states[:, 0], State(state.fixed, {"slots": slots}, tuple(pasts))
 
     def output_layer(self) -> OutputLayer:

@@ -16,7 +16,7 @@ Photos = Annotated[Path | None, Option("--images", help="A folder of photos.")]
 Weights = Annotated[
     str | None, Option(help="For --images, if the model does not know its features' weights.")
 ]
-TrustCode = Annotated[bool, Option("--trust-code", help="Run the model's own fusion file.")]
+TrustCode = Annotated[bool, Option("--trust-code", help="Run the code that the model brings.")]
 
 
 def open_images(

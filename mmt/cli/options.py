@@ -19,6 +19,9 @@ Settings = Annotated[
 ]
 Device = Annotated[str, typer.Option(envvar="MMT_DEVICE", help="auto, cpu or cuda.")]
 Precision = Annotated[str, typer.Option(help="Of training steps: auto, float32 or bf16.")]
+Rehearse = Annotated[
+    bool, typer.Option(help="Try each plug-in on a few sentences first, on this machine.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Language = Annotated[
     str | None, typer.Option(help="Of the references, such as de. Default: from their file.")
@@ -36,11 +39,15 @@ def new_app(description: str) -> typer.Typer:
     )
 
 
+def key_name(typed: str) -> str:
+    return typed.strip().lower().replace("-", "_")
+
+
 def parse_settings(assignments: list[str] | None) -> dict[str, str]:
     settings: dict[str, str] = {}
     for assignment in assignments or []:
         key, _, value = (part.strip() for part in assignment.partition("="))
-        key = key.lower().replace("-", "_")
+        key = key_name(key)
         if not key or not value:
             raise InputError(f"Cannot read `--set {assignment}`. Write it as KEY=VALUE.")
         if key in settings:

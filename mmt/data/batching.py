@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmt.data.vocabulary import END, PAD
+from mmt.data.vocabulary import FAIRSEQ, Specials
 
 SENTENCE_MULTIPLE = 8
 RESIDENT_BYTES = 2**30
@@ -30,21 +30,23 @@ class Rows(Protocol):
 
 class Batch(NamedTuple):
     source: Tensor  # (B, S)
-    target: Tensor  # (B, T), each row closed by END
+    target: Tensor  # (B, T), each row closed by the end's id
     inputs: dict[str, Tensor]  # whatever the fusion asked for, rows first
 
 
-def shift_right(target: Tensor) -> Tensor:
-    """What the decoder reads. As in fairseq, END also opens a sentence."""
-    return F.pad(target[:, :-1], (1, 0), value=END)
+def shift_right(target: Tensor, specials: Specials = FAIRSEQ) -> Tensor:
+    """What the decoder reads."""
+    return F.pad(target[:, :-1], (1, 0), value=specials.start)
 
 
 class Sentences:
     """Token ids stored end to end on the device."""
 
-    def __init__(self, sentences: list[list[int]], device: torch.device) -> None:
+    def __init__(
+        self, sentences: list[list[int]], device: torch.device, pad: int = FAIRSEQ.pad
+    ) -> None:
         self.lengths = np.array([len(sentence) for sentence in sentences])
-        tokens = np.fromiter(chain(*sentences, [PAD]), dtype=np.int64)
+        tokens = np.fromiter(chain(*sentences, [pad]), dtype=np.int64)
         ends = np.cumsum(self.lengths)
         self._tokens = torch.from_numpy(tokens).to(device)
         self._spans = torch.from_numpy(np.stack([ends - self.lengths, ends], 1)).to(device)
@@ -64,10 +66,14 @@ class Examples:
         target: list[list[int]] | None,
         inputs: Mapping[str, Rows],
         device: torch.device,
+        specials: Specials = FAIRSEQ,
+        token_inputs: Mapping[str, list[list[int]]] | None = None,
     ) -> None:
+        """`token_inputs` have a number for each source token, and are padded with -1."""
         self.device = device
-        self.source = Sentences(source, device)
-        self.target = Sentences(target or [[END]] * len(source), device)
+        self.source = Sentences(source, device, specials.pad)
+        self.target = Sentences(target or [[specials.end]] * len(source), device, specials.pad)
+        self._token_inputs = {k: Sentences(v, device, -1) for k, v in (token_inputs or {}).items()}
         for name, values in inputs.items():
             if values.shape[0] != len(source):
                 raise ValueError(f"'{name}' has {values.shape[0]} rows for {len(source)} sentences")
@@ -92,6 +98,7 @@ class Examples:
             name: values[index] if isinstance(values, Tensor) else self._send(values[rows])
             for name, values in self._inputs.items()
         }
+        inputs |= {k: v.padded(index, source.size(1)) for k, v in self._token_inputs.items()}
         return Batch(source, target, inputs)
 
     def _send(self, values: np.ndarray) -> Tensor:

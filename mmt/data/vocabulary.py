@@ -4,13 +4,25 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from mmt.data.subwords import Segmenter
 
 # fairseq's order, so that weights can pass between the two.
 SPECIALS = ["<s>", "<pad>", "</s>", "<unk>"]
 UNUSED, PAD, END, UNKNOWN = range(4)
+
+
+class Specials(NamedTuple):
+    """A codec's ids that are not words."""
+
+    pad: int
+    start: int  # the decoder's first input
+    end: int
+    unwritten: tuple[int, ...]  # those that search may never choose
+
+
+FAIRSEQ = Specials(pad=PAD, start=END, end=END, unwritten=(UNUSED, PAD))
 
 
 class Vocabulary:
@@ -34,11 +46,15 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class Codec:
-    """The subwords and both vocabularies of a model."""
+    """Sentences to ids and back. An encoded sentence is closed by the end's id."""
 
     segmenter: Segmenter
     source: Vocabulary
     target: Vocabulary
+
+    @property
+    def specials(self) -> Specials:
+        return FAIRSEQ
 
     @classmethod
     def learn(cls, source: list[str], target: list[str], merges: int, joint: bool) -> Self:
@@ -55,9 +71,15 @@ class Codec:
     def encode_target(self, sentence: str) -> list[int]:
         return self.target.encode(self.segmenter.split(sentence))
 
+    def word_of_token(self, sentence: str) -> list[int]:
+        """For each id of `encode_source`, the place of its word in the sentence; -1 for the end."""
+        words = enumerate(sentence.split())
+        return [place for place, word in words for _ in self.segmenter.split(word)] + [-1]
+
     def words(self, ids: list[int]) -> dict[int, str]:
         """The target words, each under the position of its last token. The end is left out."""
-        return self.segmenter.join([self.target.tokens[i] for i in ids if i != END])
+        end = self.specials.end
+        return self.segmenter.join([self.target.tokens[i] for i in ids if i != end])
 
     def decode(self, ids: list[int]) -> str:
         return " ".join(self.words(ids).values())

@@ -1,16 +1,17 @@
-"""A trained model on one split: translations, scores, and the sentence figures behind them."""
+"""A system on one split: translations, scores, and the sentence figures behind them."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from mmt.data.corpus import Split
-from mmt.evaluation.audit import awareness_p, can_audit, wrong_images
-from mmt.evaluation.likelihood import measure, perplexity
+from mmt.data.masking import Mask
+from mmt.evaluation.audit import awareness_p, spoiled_images
+from mmt.evaluation.likelihood import Likelihoods, perplexity
+from mmt.evaluation.system import TranslationSystem, as_system
 from mmt.scoring import metrics
 from mmt.scoring.colors import color_accuracy
-from mmt.scoring.rewards import Reward
+from mmt.scoring.records import ChangedSentence, SentenceFigures
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank
 
@@ -23,61 +24,69 @@ class Evaluation:
     hypotheses: list[str]
     scores: dict[str, float] = field(default_factory=dict)
     signatures: dict[str, str] = field(default_factory=dict)
-    sentences: dict[str, np.ndarray] = field(default_factory=dict)  # what comparisons resample
-    most_changed: list[dict[str, Any]] = field(default_factory=list)
+    sentences: dict[str, np.ndarray] = field(default_factory=dict)  # the fields of `figures`
+    most_changed: list[ChangedSentence] = field(default_factory=list)
+
+    @property
+    def figures(self) -> SentenceFigures:
+        return SentenceFigures(**self.sentences)
 
 
 def evaluate(
-    translator: Translator, split: Split, images: Bank | None, audit_translations: bool
+    translator: TranslationSystem | Translator,
+    split: Split,
+    images: Bank | None,
+    audit_translations: bool,
 ) -> Evaluation:
-    examples = translator.examples(split.source, split.target, images)
-    result = Evaluation(translator.best(examples))
-    if split.target is None:
+    system = as_system(translator)
+    result, target = Evaluation(system.translate(split.source, images)), split.target
+    if target is None:
         return result
-    config, language = translator.config, translator.config.system.pair.split("-")[1]
+    hypotheses, language, mask = result.hypotheses, system.protocol.language, system.protocol.mask
     for name in TRIAL_METRICS:
-        score = metrics.METRICS[name](result.hypotheses, split.target, language)
+        score = metrics.METRICS[name](hypotheses, target, language)
         result.scores[name], result.signatures[name] = score
-    likelihoods = measure(translator, examples)
-    reward = Reward(config.reinforcement.reward if config.reinforcement else "bleu")
-    result.scores |= {
-        "nll": likelihoods.mean,
-        "perplexity": perplexity(likelihoods.mean),
-        "reward": reward.mean(result.hypotheses, split.target),
-        **color_accuracy(split.source, result.hypotheses, split.target, translator.mask, language),
-        **likelihoods.figures,
-    }
-    result.sentences = {
-        "bleu": metrics.bleu_counts(result.hypotheses, split.target, language),
-        "nll": np.stack([likelihoods.nll, likelihoods.tokens], axis=1),
-    }
-    if can_audit(translator, split):
-        _audit(result, translator, split, images, audit_translations)
+    result.sentences["bleu"] = metrics.bleu_counts(hypotheses, target, language)
+    if likelihoods := system.likelihoods(split.source, target, images):
+        result.scores |= {"nll": likelihoods.mean, "perplexity": perplexity(likelihoods.mean)}
+        result.sentences["nll"] = _nll_counts(likelihoods)
+    result.scores["reward"] = system.protocol.reward.mean(hypotheses, target)
+    result.scores |= color_accuracy(split.source, hypotheses, target, mask, language)
+    result.scores |= likelihoods.figures if likelihoods else {}
+
+    nll, translations = [], []  # under each shuffle, and last with the mean image
+    for spoiled in spoiled_images(system, split, images):
+        with system.seeing_instead(spoiled) as own:
+            if likelihoods := system.likelihoods(split.source, target, own):
+                nll.append(_nll_counts(likelihoods))
+            if audit_translations:
+                translations.append(system.translate(split.source, own))
+    if nll:
+        _add_wrong_nll(result, np.array(nll))
+    if translations:
+        _add_wrong_bleu(result, translations, target, language)
+    if nll and translations:
+        result.most_changed = _most_changed(result, translations[0], split, mask)
     return result
 
 
-def _audit(
-    result: Evaluation, translator: Translator, split: Split, images: Bank | None, translate: bool
-) -> None:
-    assert split.target is not None
-    nll, translations = [], []
-    for shuffle in [*range(translator.config.decoding.audit_shuffles), None]:
-        with wrong_images(translator, split, images, shuffle) as examples:
-            likelihoods = measure(translator, examples)
-            nll.append(np.stack([likelihoods.nll, likelihoods.tokens], axis=1))
-            if translate:
-                translations.append(translator.best(examples))
-    wrong, right = np.array(nll[:-1]), result.sentences["nll"][:, 0]
-    result.sentences["wrong_nll"] = wrong
+def _nll_counts(likelihoods: Likelihoods) -> np.ndarray:
+    return np.stack([likelihoods.nll, likelihoods.tokens], axis=1)
+
+
+def _add_wrong_nll(result: Evaluation, counts: np.ndarray) -> None:
+    wrong = result.sentences["wrong_nll"] = counts[:-1]
     result.scores |= {
         "wrong_image_nll": float(metrics.mean_of(wrong.sum(1)).mean()),
-        "mean_image_nll": float(metrics.mean_of(nll[-1].sum(0))),
-        "awareness_p": awareness_p(right, wrong[..., 0]),
+        "mean_image_nll": float(metrics.mean_of(counts[-1].sum(0))),
+        "awareness_p": awareness_p(result.sentences["nll"][:, 0], wrong[..., 0]),
     }
-    if not translate:
-        return
-    language = translator.config.system.pair.split("-")[1]
-    counts = np.array([metrics.bleu_counts(each, split.target, language) for each in translations])
+
+
+def _add_wrong_bleu(
+    result: Evaluation, translations: list[list[str]], target: list[str], language: str
+) -> None:
+    counts = np.array([metrics.bleu_counts(each, target, language) for each in translations])
     changed = np.array(translations[:-1], object) != np.array(result.hypotheses, object)
     result.sentences["wrong_bleu"] = counts[:-1]
     result.scores |= {
@@ -85,15 +94,22 @@ def _audit(
         "mean_image_bleu": float(metrics.bleu_of(counts[-1].sum(0))),
         "changed_share": float(changed.mean()),
     }
-    costs = wrong[0, :, 0] - right
-    result.most_changed = [
+
+
+def _most_changed(
+    result: Evaluation, wrong: list[str], split: Split, mask: Mask
+) -> list[ChangedSentence]:
+    assert split.target is not None
+    costs = result.sentences["wrong_nll"][0, :, 0] - result.sentences["nll"][:, 0]
+    changed = [row for row in np.argsort(-costs).tolist() if wrong[row] != result.hypotheses[row]]
+    return [
         {
             "line": row + 1,
             "cost": float(costs[row]),
-            "source": translator.mask.apply(split.source[row]),
+            "source": mask.apply(split.source[row]),
             "reference": split.target[row],
             "right": result.hypotheses[row],
-            "wrong": translations[0][row],
+            "wrong": wrong[row],
         }
-        for row in [row for row in np.argsort(-costs).tolist() if changed[0, row]][:EXAMPLES]
+        for row in changed[:EXAMPLES]
     ]

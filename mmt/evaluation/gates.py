@@ -95,8 +95,10 @@ def word_gates(
         if gates is None or gates.size(1) != batch.source.size(1):
             raise InputError("This model's fusion has no gate for each source word.")
         for row, values in zip(rows, mix_values(gates, fused.log_prior).cpu(), strict=True):
-            words = translator.mask.apply(source[row]).split()
-            lengths = [len(translator.codec.segmenter.split(word)) for word in words]
-            means = [piece.mean().item() for piece in values[: sum(lengths)].split(lengths)]
-            found[row] = list(zip(words, means, strict=True))
+            sentence = translator.mask.apply(source[row])
+            places = torch.tensor(translator.codec.word_of_token(sentence))
+            found[row] = [
+                (word, values[: len(places)][places == place].mean().item())
+                for place, word in enumerate(sentence.split())
+            ]
     return [found[row] for row in range(len(source))]

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from mmt.data.batching import Examples
-from mmt.data.vocabulary import PAD
 from mmt.evaluation.gates import probing
 from mmt.translation.translator import Translator
 
@@ -33,8 +32,8 @@ def measure(translator: Translator, examples: Examples) -> Likelihoods:
     with probing(model) as probe:
         for rows in translator.batches(examples, BATCH_TOKENS[examples.device.type]):
             batch = examples.batch(rows)
-            fused, mask = model.encode(batch), batch.target != PAD
-            probe.keep(fused.memories[0].mask, batch.source != PAD)
+            fused, mask = model.encode(batch), model.real(batch.target)
+            probe.keep(fused.memories[0].mask, model.real(batch.source))
             losses = model.losses(fused, batch.target, mask, smoothing)
             probe.keep(mask)
             nll[rows] = losses.nll.sum(1, dtype=torch.float64).cpu().numpy()

@@ -3,7 +3,7 @@
 from mmt.backbones.base import Memory
 from mmt.config import Options
 from mmt.fusions.balanced import Balanced
-from mmt.fusions.base import Fused, Fusion, Inputs, TextOnly
+from mmt.fusions.base import Fused, Fusion, Inputs, TextOnly, regions_mask
 from mmt.fusions.concat_mlp import ConcatMlp
 from mmt.fusions.doubly_attentive import DoublyAttentive
 from mmt.fusions.gated import Gated
@@ -14,7 +14,7 @@ from mmt.fusions.selective_attention import SelectiveAttention
 from mmt.fusions.uvr import Uvr
 from mmt.gate import Gate
 
-__all__ = ["FUSIONS", "Fused", "Fusion", "Gate", "Inputs", "Memory", "Options"]
+__all__ = ["FUSIONS", "Fused", "Fusion", "Gate", "Inputs", "Memory", "Options", "regions_mask"]
 
 FUSIONS: dict[str, type[Fusion]] = {
     "none": TextOnly,

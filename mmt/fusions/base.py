@@ -1,59 +1,169 @@
-"""What a fusion is: the way an image reaches the translator."""
+"""What a fusion is: the way an image reaches the translator.
 
-from collections.abc import Mapping
+Axes: B sentences, S source tokens, T target tokens, D the backbone's width, R regions, F the
+features' width, K images for one sentence.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from mmt.backbones.base import Backbone, Memory
 from mmt.config import Options
 from mmt.data.batching import Rows
+from mmt.support.files import read_versioned, write_json
 from mmt.vision.banks import Bank
 from mmt.vision.stored import Kind
+from mmt.vision.training_data import TrainingData
 
+# One batch's tensors, rows first. "image" is (B, F) or (B, R, F). The same dict goes to each method
+# in turn, so one may add to it for the next.
 Inputs = dict[str, Tensor]
+FORMAT = 1  # of prepared.json
 
 
 class Fused(NamedTuple):
-    memories: list[Memory]  # with a prior, K consecutive rows for each sentence
-    log_prior: Tensor | None = None  # (B, K)
-    auxiliary: Tensor | None = None  # a loss, summed over the batch
+    """What the decoder reads, and whatever else the fusion found on the way."""
+
+    memories: list[Memory]  # the text first; with a prior, K consecutive rows for each sentence
+    log_prior: Tensor | None = None  # (B, K); the model is then a mixture over K images
+    auxiliary: Tensor | None = None  # a loss summed over the batch, mixed in by `auxiliary_share`
     retrieved: Tensor | None = None  # (B, K) rows of the pool, for the log; -1 is an empty slot
+    losses: Mapping[str, Tensor] = {}  # each a mean over the batch, named in `extra_loss_weights`
+    inputs: Inputs | None = None  # filled in by the model, for `in_decoder_layer`
 
 
 class Fusion(nn.Module):
-    """Override `before`, `forward` or both. As it stands, it leaves the text alone."""
+    """Override any of the methods. As it stands, a fusion leaves the text alone."""
 
     options: ClassVar[type[Options]] = Options  # each field becomes a key
-    reads: ClassVar[Kind | None] = "pooled"
-    own_image: ClassVar[Literal["always", "training", "never"]] = "always"
+    reads: ClassVar[Kind | None] = "pooled"  # or "regions"
+    reads_words: ClassVar[bool] = False  # adds inputs["word"], (B, S): each token's word, or -1
+    own_image: ClassVar[Literal["always", "training", "never"]] = "always"  # when it is read
+    borrows_images: ClassVar[bool] = False  # its training images may be another corpus's
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # defaults of other keys, by backbone
     revision: ClassVar[int] = 1  # raise it when results change; it is part of a trial's id
-    auxiliary_share = 0.0  # of the loss
+    relative_cost: ClassVar[float] = 1  # of a step, against text-only
+    extra_loss_weights: Mapping[str, float] = {}  # for each name in `Fused.losses`
+    auxiliary_share = 0.0  # of the whole loss, from 0 to 1
+    whole_batches = False  # never split a batch; implied by extra losses and by BatchNorm
+    float32_buffers: tuple[str, ...] = ()  # those that the fusion itself casts where it must
 
     def __init__(self, options: Any, width: int, feature_width: int) -> None:
+        """`options` is an instance of the class's `options`; `width` is D, `feature_width` F."""
         super().__init__()
 
     def attach(self, backbone: Backbone) -> None:
-        """Change the backbone, before any training."""
+        """Called once, before training. Build a module for each of `backbone.encoder_layers`
+        here, freeze a part of the backbone, or call `backbone.add_image_attention`."""
 
     def inputs(self, sentences: list[str], images: Bank | None) -> dict[str, Rows]:
-        """One row a sentence of whatever `before` and `forward` need."""
-        return {} if images is None else {"image": images}
+        """Arrays with one row for each of a split's sentences. A batch's rows become `inputs`."""
+        if images is None:
+            return {}
+        return {"image": images} | {f"image_{name}": part for name, part in images.parts.items()}
 
     def before(self, words: Memory, inputs: Inputs) -> Memory:
-        """From the source's embeddings to the encoder's input."""
+        """From the source's (B, S, D) embeddings to the encoder's input, of any length."""
         return words
 
+    def in_encoder_layer(self, layer: int, states: Tensor, mask: Tensor, inputs: Inputs) -> Tensor:
+        """(B, S, D) to (B, S, D), in each layer from 0, between attention and feed-forward.
+
+        `mask` is (B, S), and true at real tokens.
+        """
+        return states
+
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
-        """From the encoder's output to what the decoder reads."""
+        """From the encoder's (B, S, D) output to what the decoder reads."""
         return Fused([text])
 
+    def in_decoder_layer(self, layer: int, states: Tensor, inputs: Inputs) -> Tensor:
+        """(B, T, D) to (B, T, D), in each layer from 0, after it has attended to the source.
+
+        Treat each of the T states by itself: in a search they are one sentence's rival
+        translations, and in training a later one would give the answer away.
+        """
+        return states
+
     def figures(self) -> dict[str, float]:
-        """Anything to log after each epoch."""
+        """Plain numbers to log after each epoch."""
         return {}
+
+    def rate_factors(self) -> dict[nn.Module | Tensor, float]:
+        """Modules or parameters, each with the multiple of the scheduled rate that it learns at."""
+        return {}
+
+    def needs_float32(self) -> bool:
+        """Whether to run in float32 when the backbone trains in bf16."""
+        buffers = (each for name, each in self.named_buffers() if name not in self.float32_buffers)
+        frozen = (each for each in self.parameters() if not each.requires_grad)
+        return any(each.is_floating_point() for each in (*buffers, *frozen))
+
+    # What it prepares from the training data, and keeps in a saved model.
+
+    @classmethod
+    def prepare_data(
+        cls, options: Any, data: TrainingData, images: Bank | None, device: torch.device
+    ) -> Any:
+        """Anything to be worked out once from `data.sentences` and their `images`, or None."""
+        return None
+
+    def use_prepared(self, prepared: Any) -> None:
+        """Take what `prepare_data` or `load_prepared` returned, unless that was None."""
+
+    @classmethod
+    def save_prepared(cls, prepared: Any, options: Any, folder: Path) -> None:
+        """Into the model's folder. Override this and the next for what JSON cannot hold."""
+        write_json(folder / "prepared.json", {"format": FORMAT, "prepared": prepared})
+
+    @classmethod
+    def load_prepared(
+        cls, options: Any, folder: Path, device: torch.device, trust_code: bool
+    ) -> Any:
+        path = folder / "prepared.json"
+        return read_versioned(path, FORMAT)["prepared"] if path.exists() else None
+
+    @classmethod
+    def needs_real_features(cls) -> bool:
+        """Whether it reads the real set even when it is given a control."""
+        return False
+
+    # What it adds to a trial's id.
+
+    @classmethod
+    def hashed_options(cls, options: Options) -> dict[str, Any]:
+        """Leave out an option that is a path, and hash its content in `data_identity`."""
+        return options.hashed()
+
+    @classmethod
+    def data_identity(cls, options: Any, data: TrainingData) -> str | None:
+        """A hash of whatever it reads besides the trial's own text and features."""
+        return None
+
+    # How the audit gives it wrong images.
+
+    def images_seen(self, own: Bank | None, names: list[str]) -> tuple[Bank, list[str]] | None:
+        """The images that a translation rests on, with their names. `own` are the sentences'."""
+        return (own, names) if own is not None and self.own_image == "always" else None
+
+    @contextmanager
+    def seeing_instead(self, images: Bank) -> Iterator[Bank | None]:
+        """Put these in place of `images_seen`, and yield what the sentences' own now are."""
+        yield images
 
 
 class TextOnly(Fusion):
     reads = None
     own_image = "never"
+
+
+def regions_mask(inputs: Inputs) -> Tensor:
+    """(B, R), true at real regions."""
+    if "image_mask" in inputs:
+        return inputs["image_mask"]
+    return torch.ones_like(inputs["image"][..., 0], dtype=torch.bool)

@@ -4,16 +4,17 @@ from torch import nn
 from torch.nn import functional as F
 
 from mmt.backbones.base import Memory
-from mmt.config import Options, Positive
+from mmt.config import Options, Positive, key
 from mmt.fusions.base import Fused, Fusion, Inputs
 
 
 class ConcatMlpOptions(Options):
-    mlp_width: Positive = 2048
+    mlp_width: Positive = key(2048, "The size of the MLP's two hidden layers.")
 
 
 class ConcatMlp(Fusion):
     options = ConcatMlpOptions
+    relative_cost = 3
 
     def __init__(self, options: ConcatMlpOptions, width: int, feature_width: int) -> None:
         super().__init__(options, width, feature_width)

@@ -2,22 +2,25 @@
 
 from typing import Annotated, Literal
 
-import torch
 from torch import nn
 
 from mmt.backbones.base import Backbone, Memory
-from mmt.config import AnyCase, Options
-from mmt.fusions.base import Fused, Fusion, Inputs
+from mmt.config import AnyCase, Options, key
+from mmt.fusions.base import Fused, Fusion, Inputs, regions_mask
 
 
 class DoublyAttentiveOptions(Options):
-    # `parallel` is behind P1's numbers; `serial` is what its text describes.
-    image_attention: Annotated[Literal["parallel", "serial"], AnyCase] = "parallel"
+    image_attention: Annotated[Literal["parallel", "serial"], AnyCase] = key(
+        "parallel",
+        "Attend to regions beside the words and gate the two, as behind P1's numbers, or after "
+        "them, as P1's text describes.",
+    )
 
 
 class DoublyAttentive(Fusion):
     options = DoublyAttentiveOptions
     reads = "regions"
+    relative_cost = 2
 
     def __init__(self, options: DoublyAttentiveOptions, width: int, feature_width: int) -> None:
         super().__init__(options, width, feature_width)
@@ -29,4 +32,4 @@ class DoublyAttentive(Fusion):
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
         regions = self.project(inputs["image"])  # (B, R, D)
-        return Fused([text, Memory(regions, torch.ones_like(regions[..., 0], dtype=torch.bool))])
+        return Fused([text, Memory(regions, regions_mask(inputs))])

@@ -5,13 +5,15 @@ from torch import nn
 from torch.nn import functional as F
 
 from mmt.backbones.base import Memory
-from mmt.config import Amount, Options, Share
+from mmt.config import Amount, Options, Share, key
 from mmt.fusions.base import Fused, Fusion, Inputs
 
 
 class ImaginationOptions(Options):
-    imagination_share: Share = 0.01
-    imagination_margin: Amount = 0.1
+    imagination_share: Share = key(0.01, "The share of the loss that predicting the image has.")
+    imagination_margin: Amount = key(
+        0.1, "By how much the right image must be the nearest, in cosine."
+    )
 
 
 class Imagination(Fusion):

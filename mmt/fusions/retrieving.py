@@ -1,16 +1,26 @@
 """What the fusions share that look up training images instead of reading the sentence's own."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
+from mmt.config import Options
 from mmt.fusions.base import Fusion
+from mmt.retrieval.building import build_pool, retriever_identity
+from mmt.retrieval.dense import DenseOptions
 from mmt.retrieval.pool import Pool
+from mmt.vision.banks import Bank
+from mmt.vision.training_data import TrainingData
 
 
 class Retrieving(Fusion):
     own_image = "never"
+    borrows_images = True
+    float32_buffers = ("delivered", "ranked")
     dense: ClassVar[bool]  # whether its pool comes with a dense retriever
     delivered: Tensor  # (images, F); a buffer that is never saved with the weights
 
@@ -22,3 +32,48 @@ class Retrieving(Fusion):
         self.pool = pool
         self.count = min(self.count, len(pool.delivered))
         self.register_buffer("delivered", torch.from_numpy(pool.delivered), persistent=False)
+
+    @classmethod
+    def prepare_data(
+        cls, options: Any, data: TrainingData, images: Bank | None, device: torch.device
+    ) -> Pool:
+        assert images is not None
+        return build_pool(options, data, images, device)
+
+    def use_prepared(self, prepared: Pool) -> None:
+        self.use_pool(prepared)
+
+    @classmethod
+    def save_prepared(cls, prepared: Pool, options: Any, folder: Path) -> None:
+        prepared.save(folder / "pool", options)
+
+    @classmethod
+    def load_prepared(
+        cls, options: Any, folder: Path, device: torch.device, trust_code: bool
+    ) -> Pool:
+        return Pool.load(folder / "pool", options, device, trust_code)
+
+    @classmethod
+    def needs_real_features(cls) -> bool:
+        return cls.dense
+
+    @classmethod
+    def hashed_options(cls, options: Options) -> dict[str, Any]:
+        return options.hashed(without={"bert"} if isinstance(options, DenseOptions) else ())
+
+    @classmethod
+    def data_identity(cls, options: Any, data: TrainingData) -> str | None:
+        return retriever_identity(options, data)
+
+    def images_seen(self, own: Bank | None, names: list[str]) -> tuple[Bank, list[str]]:
+        return Bank.of(self.pool.delivered), list(map(str, range(len(self.pool.delivered))))
+
+    @contextmanager
+    def seeing_instead(self, images: Bank) -> Iterator[None]:
+        """It still ranks the real pool, and is handed the wrong rows of it."""
+        right = self.delivered
+        self.delivered = torch.from_numpy(images.whole()).to(right.device)
+        try:
+            yield
+        finally:
+            self.delivered = right

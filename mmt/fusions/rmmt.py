@@ -18,6 +18,7 @@ from mmt.vision.banks import Bank
 class Rmmt(Retrieving):
     options = DenseOptions
     dense = True
+    relative_cost = 4
     recipes: ClassVar = {"transformer": {"max_updates": 15_000}}
     ranked: Tensor  # (images, F); real features, whatever is delivered
 

@@ -4,13 +4,14 @@ from torch import nn
 
 from mmt.backbones.base import Memory
 from mmt.config import Options
-from mmt.fusions.base import Fused, Fusion, Inputs
+from mmt.fusions.base import Fused, Fusion, Inputs, regions_mask
 from mmt.gate import Gate
-from mmt.speed.attention import attend
+from mmt.speed.attention import attend, padding_bias
 
 
 class SelectiveAttention(Fusion):
     reads = "regions"
+    relative_cost = 2
 
     def __init__(self, options: Options, width: int, feature_width: int) -> None:
         super().__init__(options, width, feature_width)
@@ -21,5 +22,6 @@ class SelectiveAttention(Fusion):
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
         keys, values = self.key_value(inputs["image"])[:, None].chunk(2, dim=3)  # one head
-        visual = self.output(attend(self.query(text.states)[:, None], keys, values)[:, 0])
+        bias = padding_bias(regions_mask(inputs), keys.dtype)
+        visual = self.output(attend(self.query(text.states)[:, None], keys, values, bias)[:, 0])
         return Fused([Memory(self.gate(text.states, visual), text.mask)])

@@ -3,11 +3,12 @@
 from torch import nn
 
 from mmt.backbones.base import Memory
-from mmt.config import Options, Positive
+from mmt.config import Options, Positive, key
 from mmt.data.batching import Rows
 from mmt.fusions.base import Fused, Inputs
 from mmt.fusions.retrieving import Retrieving
 from mmt.gate import Gate
+from mmt.retrieval.dense import RETRIEVED
 from mmt.retrieval.pool import Pool
 from mmt.retrieval.topics import TopicTable
 from mmt.speed.attention import attend, padding_bias
@@ -15,8 +16,8 @@ from mmt.vision.banks import Bank
 
 
 class UvrOptions(Options):
-    retrieved: Positive = 5
-    topic_terms: Positive = 8
+    retrieved: Positive = key(5, RETRIEVED)
+    topic_terms: Positive = key(8, "How many of a sentence's most telling words look images up.")
 
 
 class AttendingRetrieved(Retrieving):

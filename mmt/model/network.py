@@ -1,20 +1,25 @@
-"""A backbone joined with a fusion: the translator, and the critic that mirrors it."""
+"""A backbone joined with a fusion."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from mmt.backbones import BACKBONES
-from mmt.backbones.base import Memory
+from mmt.backbones import backbone_of
+from mmt.backbones.base import Backbone, Memory
 from mmt.config import Config, Decoding
 from mmt.data.batching import Batch, shift_right
-from mmt.data.vocabulary import PAD, Codec
+from mmt.data.vocabulary import FAIRSEQ, Codec, Specials
 from mmt.fusions.base import Fused
-from mmt.fusions.lookup import find_fusion
-from mmt.model import mixture, search
+from mmt.fusions.lookup import fusion_of
+from mmt.model import contract, hooks, mixture, search
+from mmt.model.extra_losses import ExtraLosses
 from mmt.speed.output_loss import Losses, token_losses, weighted_loss
+from mmt.speed.precision import normalizes_batches
+from mmt.speed.real_tokens import RealTokens
 from mmt.support.randomness import stream_seed
+
+ACTOR = "actor"  # the translation model's name, among an objective's networks and in checkpoints
 
 
 class Sizes(NamedTuple):
@@ -27,84 +32,145 @@ class Sizes(NamedTuple):
         return cls(len(codec.source), len(codec.target), feature_shape[-1] if feature_shape else 0)
 
 
+def trained_parameters(network: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters() if parameter.requires_grad)
+
+
+def weights_of(network: nn.Module) -> dict[str, Tensor]:
+    """Copies on the CPU. In training the parameters are views of one buffer."""
+    weights = network.state_dict().items()
+    return {name: value.to("cpu", copy=True).contiguous() for name, value in weights}
+
+
+def _cast(memory: Memory, dtype: torch.dtype) -> Memory:
+    return Memory(memory.states.to(dtype), memory.mask)
+
+
 class Network(nn.Module):
-    def __init__(self, config: Config, sizes: Sizes, role: str) -> None:
+    """From a batch to the decoder's states. Each `role` starts from weights of its own."""
+
+    def __init__(
+        self, config: Config, sizes: Sizes, role: str, specials: Specials = FAIRSEQ
+    ) -> None:
         super().__init__()
-        system = config.system
-        torch.manual_seed(stream_seed(system.seed, role, "backbone"))
-        self.backbone = BACKBONES[system.backbone](
-            config.backbone, sizes.source_words, sizes.target_words, critic=role == "critic"
+        self.sizes, self.specials = sizes, specials
+        self.prepared: Any = None
+        torch.default_generator.manual_seed(stream_seed(config.system.seed, role, "backbone"))
+        self.backbone = backbone_of(config).kind(
+            config.backbone, sizes.source_words, sizes.target_words, role != ACTOR
         )
-        torch.manual_seed(stream_seed(system.seed, role, "fusion"))
-        self.fusion = find_fusion(system.fusion).kind(
+        torch.default_generator.manual_seed(stream_seed(config.system.seed, role, "fusion"))
+        self.fusion = fusion_of(config).kind(
             config.fusion, self.backbone.width, sizes.feature_width
         )
+        hooks.check_reachable(self.fusion, self.backbone)
         self.fusion.attach(self.backbone)
 
+    def use_prepared(self, prepared: Any) -> None:
+        """Hand the fusion what its class has prepared from the training data."""
+        if prepared is not None:
+            self.prepared = prepared
+            self.fusion.use_prepared(prepared)
+
+    @property
+    def compares_sentences(self) -> bool:
+        """If so, a batch in pieces would not have the gradient of the whole."""
+        fusion = self.fusion
+        asked = fusion.whole_batches or fusion.auxiliary_share or fusion.extra_loss_weights
+        return bool(asked) or any(map(normalizes_batches, self.modules()))
+
     def count_parameters(self) -> int:
-        return sum(parameter.numel() for parameter in self.parameters() if parameter.requires_grad)
+        return trained_parameters(self)
 
     def weights(self) -> dict[str, Tensor]:
-        """Copies on the CPU. In training the parameters are views of one buffer."""
-        return {name: value.to("cpu", copy=True) for name, value in self.state_dict().items()}
+        return weights_of(self)
+
+    def real(self, tokens: Tensor) -> Tensor:
+        """(B, length) ids to a mask that is false at padding."""
+        return tokens != self.specials.pad
 
     def encode(self, batch: Batch) -> Fused:
-        words = Memory(self.backbone.embed(batch.source), batch.source != PAD)
-        inputs = {
-            name: values.to(words.states.dtype) if values.is_floating_point() else values
-            for name, values in batch.inputs.items()
-        }
-        return self.fusion(self.backbone.encode(self.fusion.before(words, inputs)), inputs)
+        backbone, fusion, shape = (
+            self.backbone,
+            self.fusion,
+            (len(batch.source), self.backbone.width),
+        )
+        words = Memory(backbone.embed(batch.source), self.real(batch.source))
+        contract.check_memory(backbone, "embed", words, *shape)
+        working = words.states.dtype
+        dtype = hooks.fusion_dtype(fusion, working)
+        inputs = {k: v.to(dtype) if v.is_floating_point() else v for k, v in batch.inputs.items()}
+
+        words = fusion.before(_cast(words, dtype), inputs)
+        contract.check_memory(fusion, "before", words, *shape)
+        hook = hooks.encoder_hook(fusion, words.mask, inputs)
+        text = backbone.encode(_cast(words, working), **hook)
+        contract.check_memory(backbone, "encode", text, *shape)
+        fused = fusion(_cast(text, dtype), inputs)
+        contract.check_fused(fusion, fused, *shape)
+        memories = [_cast(memory, working) for memory in fused.memories]
+        return fused._replace(memories=memories, inputs=inputs)
+
+    def decoder(self, fused: Fused) -> Backbone | hooks.HookedDecoder:
+        if not hooks.overrides(self.fusion, "in_decoder_layer"):
+            return self.backbone
+        inputs = {k: mixture.per_image(v, fused.log_prior) for k, v in (fused.inputs or {}).items()}
+        return hooks.HookedDecoder(self.backbone, self.fusion, inputs)
 
     def decode(self, fused: Fused, target: Tensor) -> Tensor:
-        """The state before each target token."""
-        prefix = mixture.per_image(shift_right(target), fused.log_prior)
-        return self.backbone.decode(prefix, fused.memories)
+        """The (B, T, D) state before each target token."""
+        prefix = mixture.per_image(shift_right(target, self.specials), fused.log_prior)
+        states = self.decoder(fused).decode(prefix, fused.memories)
+        contract.check_states(self.backbone, "decode", states, (*prefix.shape, self.backbone.width))
+        return states
 
 
 class Model(Network):
-    def __init__(self, config: Config, sizes: Sizes) -> None:
-        super().__init__(config, sizes, "actor")
+    """The translation model. B is sentences and T target tokens."""
+
+    def __init__(self, config: Config, sizes: Sizes, specials: Specials = FAIRSEQ) -> None:
+        super().__init__(config, sizes, ACTOR, specials)
+        self.extra_losses = ExtraLosses()
 
     def losses(self, fused: Fused, target: Tensor, mask: Tensor, smoothing: float = 0) -> Losses:
-        """Both (B, T), and zero outside `mask`."""
+        """Each token's `smoothed` loss and its `nll`: both (B, T), and zero outside `mask`.
+
+        Only the first has a gradient. With no smoothing they are equal.
+        """
         states = self.decode(fused, target)
         target, mask = (mixture.per_image(part, fused.log_prior) for part in (target, mask))
-        rows = _counted(mask)
-        layer = self.backbone.output_layer()
-        losses = token_losses(_take(states, rows), layer, _take(target, rows), smoothing)
-        return Losses(*(mixture.mix_losses(_put(x, rows, mask), fused.log_prior) for x in losses))
+        tokens, layer = RealTokens(mask), self.backbone.output_layer()
+        losses = token_losses(tokens.take(states), layer, tokens.take(target), smoothing)
+        return Losses(*(mixture.mix_losses(tokens.put(each), fused.log_prior) for each in losses))
 
     def loss(
         self, batch: Batch, mask: Tensor, weights: Tensor, smoothing: float = 0
     ) -> tuple[Tensor, Tensor]:
-        """The training loss, its tokens weighted by (B, T) `weights`, and their summed NLL."""
+        """The training loss and the NLL, each summed over the tokens in the (B, T) `mask`.
+
+        In the loss, tokens count by their (B, T) `weights`, and the fusion's own losses are added.
+        """
         fused = self.encode(batch)
         if fused.log_prior is None:
-            rows = _counted(mask)
-            states, target, weights = (
-                _take(part, rows)
-                for part in (self.decode(fused, batch.target), batch.target, weights * mask)
-            )
-            layer = self.backbone.output_layer()
+            tokens, layer = RealTokens(mask), self.backbone.output_layer()
+            parts = self.decode(fused, batch.target), batch.target, weights * mask
+            states, target, weights = map(tokens.take, parts)
             loss, nll = weighted_loss(states, layer, target, smoothing, weights)
-            nll = nll * _take(mask, rows)
+            nll = nll * tokens.take(mask)
         else:
             smoothed, nll = self.losses(fused, batch.target, mask, smoothing)
             loss = (smoothed * weights * mask).sum()
-        if fused.auxiliary is not None:
-            share = self.fusion.auxiliary_share
-            loss = (1 - share) * loss + share * fused.auxiliary
-        return loss, nll.detach().sum()
+        return self.extra_losses.added(loss, self.fusion, fused, mask), nll.detach().sum()
 
     @torch.no_grad()
     def translate(self, batch: Batch, decoding: Decoding) -> list[list[search.Hypothesis]]:
         """Each sentence's hypotheses, best first."""
         fused = self.encode(batch)
-        source_tokens = (batch.source != PAD).sum(1) - 1
+        source_tokens = self.real(batch.source).sum(1) - 1
         caps = (decoding.output_ratio * source_tokens).long() + decoding.output_margin
         caps = mixture.per_image(caps, fused.log_prior)
-        found = search.beam_search(self.backbone, fused.memories, caps, decoding.beam)
+        decoder = self.decoder(fused)
+        found = search.beam_search(decoder, fused.memories, caps, decoding.beam, self.specials)
         return [
             sorted(hypotheses, key=lambda each: -each.score(decoding.length_penalty))
             for hypotheses in mixture.merge_hypotheses(found, fused.log_prior)
@@ -112,36 +178,8 @@ class Model(Network):
 
     @torch.no_grad()
     def sample(self, batch: Batch, limit: int) -> tuple[Tensor, Tensor]:
+        """(B, limit) ids drawn from the model, and their (B,) lengths."""
         fused = self.encode(batch)
         memories = mixture.draw_image(fused.memories, fused.log_prior)
-        return search.sample(self.backbone, memories, limit)
-
-
-class Critic(Network):
-    def __init__(self, config: Config, sizes: Sizes) -> None:
-        super().__init__(config, sizes, "critic")
-        self.value = nn.Linear(self.backbone.width, 1)
-        # Returns lie within about one of zero; a random head would swamp them at first.
-        nn.init.zeros_(self.value.bias)
-        nn.init.normal_(self.value.weight, std=0.1 / self.backbone.width**0.5)
-
-    def forward(self, batch: Batch) -> Tensor:
-        """The (B, T) return expected before each target token is chosen."""
-        fused = self.encode(batch)
-        values = self.value(self.decode(fused, batch.target))[..., 0]
-        return mixture.mix_values(values, fused.log_prior)
-
-
-def _counted(mask: Tensor) -> Tensor | None:
-    """The tokens worth scoring. On a GPU that is all: finding them would stall it."""
-    return None if mask.is_cuda else mask.flatten().nonzero()[:, 0]
-
-
-def _take(values: Tensor, rows: Tensor | None) -> Tensor:
-    return values.flatten(0, 1) if rows is None else values.flatten(0, 1).index_select(0, rows)
-
-
-def _put(values: Tensor, rows: Tensor | None, mask: Tensor) -> Tensor:
-    if rows is not None:
-        values = values.new_zeros(mask.numel()).index_copy(0, rows, values)
-    return values.view_as(mask) * mask
+        decoder = self.decoder(fused._replace(log_prior=None))
+        return search.sample(decoder, memories, limit, self.specials)

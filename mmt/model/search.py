@@ -1,17 +1,28 @@
 """Beam search and sampling, over any backbone's `start` and `step`."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from mmt.backbones.base import Backbone, Memory
-from mmt.data.vocabulary import END, PAD
+from mmt.backbones.base import Memory, State
+from mmt.data.vocabulary import FAIRSEQ, Specials
 from mmt.speed.next_words import best_words, draw_words
+from mmt.speed.output_loss import OutputLayer
+
+
+class Decoder(Protocol):
+    """The part of a backbone that search uses."""
+
+    def start(self, memories: list[Memory]) -> State: ...
+
+    def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]: ...
+
+    def output_layer(self) -> OutputLayer: ...
 
 
 class Hypothesis(NamedTuple):
-    tokens: list[int]  # closed by END
+    tokens: list[int]  # closed by the end's id
     log_probability: float
 
     def score(self, length_penalty: float) -> float:
@@ -19,7 +30,7 @@ class Hypothesis(NamedTuple):
 
 
 def beam_search(
-    backbone: Backbone, memories: list[Memory], caps: Tensor, beam: int
+    backbone: Decoder, memories: list[Memory], caps: Tensor, beam: int, specials: Specials = FAIRSEQ
 ) -> list[list[Hypothesis]]:
     """Each sentence's finished hypotheses, of one to `caps` words.
 
@@ -30,13 +41,13 @@ def beam_search(
     finished: list[list[Hypothesis]] = [[] for _ in range(len(caps))]
     sentences = torch.arange(len(caps), device=caps.device)
     wanted = torch.full_like(caps, beam)
-    prefixes = torch.full_like(caps, END)[:, None, None]  # (B, beam, 1 + length)
+    prefixes = torch.full_like(caps, specials.start)[:, None, None]  # (B, beam, 1 + length)
     totals = layer.weight.new_zeros(len(caps), 1)  # (B, beam)
 
     for length in range(int(caps.max()) + 1):
         states, state = backbone.step(prefixes[..., -1].flatten(), state)
         scores, words, ends = (
-            part.unflatten(0, totals.shape) for part in best_words(states, layer, beam)
+            part.unflatten(0, totals.shape) for part in best_words(states, layer, beam, specials)
         )
         longer = (totals[..., None] + scores).flatten(1)
         longer.masked_fill_(caps[:, None] <= length, -torch.inf)
@@ -49,7 +60,7 @@ def beam_search(
         rows, slots = ending.nonzero(as_tuple=True)
         columns = sentences[rows], prefixes[rows, slots, 1:], closed[rows, slots]
         for sentence, tokens, total in zip(*(column.tolist() for column in columns), strict=True):
-            finished[sentence].append(Hypothesis([*tokens, END], total))
+            finished[sentence].append(Hypothesis([*tokens, specials.end], total))
 
         wanted = wanted - ending.sum(1)
         alive = ((wanted > 0) & totals[:, 0].isfinite()).nonzero()[:, 0]
@@ -64,20 +75,22 @@ def beam_search(
     return finished
 
 
-def sample(backbone: Backbone, memories: list[Memory], limit: int) -> tuple[Tensor, Tensor]:
+def sample(
+    backbone: Decoder, memories: list[Memory], limit: int, specials: Specials = FAIRSEQ
+) -> tuple[Tensor, Tensor]:
     """One (B, limit) sample a sentence, and its length. Any id may be drawn, padding's too."""
     state, layer = backbone.start(memories), backbone.output_layer()
     rows = torch.arange(len(memories[0].mask), device=memories[0].mask.device)
-    samples = rows.new_full((len(rows), limit), PAD)
-    tokens = torch.full_like(rows, END)
+    samples = rows.new_full((len(rows), limit), specials.pad)
+    tokens = torch.full_like(rows, specials.start)
     for position in range(limit):
         states, state = backbone.step(tokens, state)
         tokens = draw_words(states, layer)
         samples[rows, position] = tokens
-        alive = (tokens != END).nonzero()[:, 0]
+        alive = (tokens != specials.end).nonzero()[:, 0]
         if not len(alive):
             break
         if len(alive) < len(rows):
             rows, tokens, state = rows[alive], tokens[alive], state.select(alive, alive)
-    ended = samples == END
+    ended = samples == specials.end
     return samples, (ended.int().argmax(1) + 1).where(ended.any(1), limit)

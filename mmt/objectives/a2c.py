@@ -1,18 +1,41 @@
 """P2's advantage actor-critic: an optional warm-up of the critic, then joint training."""
 
-from typing import Any, NamedTuple
+from collections.abc import Container
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from mmt.config import Config
+from mmt.config import AnyCase, AtMost, Config, Count, Options, Positive, Rate, key
 from mmt.data.batching import Batch, Examples, round_up
-from mmt.objectives.base import Learn, Learner, Row, Stage, Update, rises
+from mmt.model.network import Model
+from mmt.objectives.base import Learn, Learner, Objective, Row, Stage, Update, rises
+from mmt.objectives.critic import Critic
 from mmt.objectives.shaping import returns, token_scores
-from mmt.scoring.rewards import Reward
+from mmt.scoring.rewards import SentenceReward, reward_of
 from mmt.speed.optimizer import Optimizer
 from mmt.speed.replay import Replayed, width_multiple
+
+
+class Reinforcement(Options):
+    """The defaults are P2's recipe."""
+
+    critic_epochs: Count = key(0, "Epochs that train only the critic, before the joint ones.")
+    joint_epochs: Positive = key(20, "Epochs that train the model and the critic together.")
+    critic_rate: Rate = key(1e-3, "The learning rate while only the critic trains.")
+    joint_rate: Rate = key(1e-4, "The joint rate. It halves whenever the validation reward falls.")
+    reward: str = key("bleu", "What a sample earns. Ours can be summed, as 0.5*bleu+0.5*chrf.")
+    shaping: Annotated[Literal["shaped", "terminal", "prefix"], AnyCase] = key(
+        "shaped",
+        "What a step is credited with: the reward still to come, the whole sentence's, or that of "
+        "the words so far.",
+    )
+    rollout_tokens: Annotated[Positive, AtMost(10_000)] = key(50, "The most tokens in a sample.")
+    rollout_sentences: Positive = key(64, "The sentences sampled for one update.")
+
+    def without_effect(self, given: Container[str]) -> set[str]:
+        return set() if self.critic_epochs else {"critic_rate"}
 
 
 class Rollout(NamedTuple):
@@ -24,13 +47,14 @@ class Rollout(NamedTuple):
 
 class ActorCritic(Stage):
     dropout = False  # or the policy that is scored would differ from the one that was sampled
-    reward: str
+    options: Reinforcement
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        assert config.reinforcement is not None
-        self.options = config.reinforcement
-        self.reward = self.options.reward
+        self.reward, self._reward = self.options.reward, reward_of(config)
+
+    def validation_reward(self) -> SentenceReward:
+        return self._reward
 
     def plan(
         self, examples: Examples, rows: np.ndarray, random: np.random.Generator
@@ -39,7 +63,7 @@ class ActorCritic(Stage):
         return [[batches[i]] for i in random.permutation(len(batches))]
 
     def roll_out(self, learner: Learner, rows: np.ndarray) -> Rollout:
-        device, reward = learner.examples.device, Reward(self.reward)
+        device, reward = learner.examples.device, self._reward
         batch = learner.examples.batch(rows, width_multiple(device))
         samples, lengths = learner.actor.sample(batch, self.options.rollout_tokens)
         samples = samples[:, : round_up(int(lengths.max()), width_multiple(device))]
@@ -55,7 +79,6 @@ class ActorCritic(Stage):
     def learn_from(
         self, rollout: Rollout, learner: Learner, optimizers: dict[str, Optimizer]
     ) -> Tensor:
-        assert learner.critic is not None
         batch, mask, credited, rewards = rollout
         advantages = (credited - learner.critic(batch)) * mask
         critic_loss = advantages.square().sum()
@@ -119,3 +142,21 @@ class Joint(ActorCritic):
 
     def rate(self, update: int, history: list[Row]) -> float:
         return self.options.joint_rate / 2 ** rises([-row["valid_reward"] for row in history])
+
+
+class A2C(Objective):
+    options = Reinforcement
+    recipe = "a2c"
+    epoch_keys = ("critic_epochs", "joint_epochs")
+
+    def stages(self) -> list[Stage]:
+        warm_up, joint = CriticWarmUp(self.config), Joint(self.config)
+        return [warm_up, joint] if warm_up.epochs else [joint]
+
+    def helpers(self, model: Model) -> dict[str, nn.Module]:
+        critic = Critic(self.config, model.sizes, model.specials)
+        critic.use_prepared(model.prepared)
+        return {"critic": critic}
+
+    def cost(self) -> float:
+        return sum((1 + len(stage.trains)) * (stage.epochs or 0) for stage in self.stages())

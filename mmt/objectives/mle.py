@@ -8,17 +8,23 @@ from torch import Tensor
 
 from mmt.config import Config
 from mmt.data.batching import Batch, Examples
-from mmt.data.vocabulary import PAD
-from mmt.objectives.base import Learn, Learner, Row, Stage, Update, rises
+from mmt.model.network import Model
+from mmt.objectives.base import Learn, Learner, Objective, Row, Stage, Update, rises
+from mmt.plugins.blame import unexpected
 from mmt.speed.optimizer import Optimizer
 from mmt.speed.pieces import pieces
 from mmt.speed.replay import Replayed, width_multiple
 
 
+class Mle(Objective):
+    """The likelihood stage alone."""
+
+
 class Likelihood(Stage):
+    """Batches of sentence pairs, on the trial's schedule. Override `loss` to train on another."""
+
     name = "mle"
-    trains = ("actor",)
-    dropout = True
+    whole_batches = False  # set it if the loss compares a batch's sentences with each other
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
@@ -46,18 +52,29 @@ class Likelihood(Stage):
             return training.initial_rate + share * (training.learning_rate - training.initial_rate)
         return training.learning_rate / math.sqrt(share)
 
+    def loss(self, model: Model, batch: Batch, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss, and the NLL to log. Each is summed over the tokens in the (B, T) `mask`."""
+        return model.loss(batch, mask, mask, self.training.label_smoothing)
+
     def begin(self, learner: Learner, optimizers: dict[str, Optimizer]) -> Learn:
         def step(batch: Batch) -> Tensor:
-            mask = batch.target != PAD
-            loss, nll = learner.actor.loss(batch, mask, mask, self.training.label_smoothing)
-            optimizers["actor"].accumulate(loss)
-            return torch.stack([loss.detach(), nll, mask.sum()])
+            mask = learner.actor.real(batch.target)
+            given = self.loss(learner.actor, batch, mask)
+            if not (isinstance(given, tuple) and [getattr(x, "ndim", 1) for x in given] == [0, 0]):
+                raise unexpected(
+                    self, "loss", "two tensors of shape (): the loss and the NLL", given
+                )
+            loss, nll = given
+            for optimizer in optimizers.values():
+                optimizer.accumulate(loss, keep_graph=len(optimizers) > 1)
+            return torch.stack([loss.detach(), nll.detach(), mask.sum()])
 
         replayed, examples = Replayed(step), learner.examples
         multiple = width_multiple(examples.device)
+        whole = self.whole_batches or learner.actor.compares_sentences
 
         def learn(update: Update) -> Tensor:
-            if not learner.actor.fusion.auxiliary_share:  # such a loss may compare sentences
+            if not whole:
                 update = [piece for rows in update for piece in pieces(examples, rows)]
             return replayed([(examples.batch(rows, multiple),) for rows in update])
 

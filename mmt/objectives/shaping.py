@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from mmt.data.vocabulary import END, Codec
-from mmt.scoring.rewards import END_WORD, Reward
+from mmt.data.vocabulary import Codec
+from mmt.scoring.rewards import END_WORD, SentenceReward
 
 
-def token_scores(tokens: list[int], reference: str, codec: Codec, reward: Reward) -> np.ndarray:
+def token_scores(
+    tokens: list[int], reference: str, codec: Codec, reward: SentenceReward
+) -> np.ndarray:
     """The score after each token. Part of a word earns nothing until the word is complete."""
     words = codec.words(tokens)
-    ending = [END_WORD] if tokens[-1] == END else []
+    ending = [END_WORD] if tokens[-1] == codec.specials.end else []
     scores = np.array(reward.prefixes([*words.values(), *ending], reference))
     complete = np.searchsorted(list(words), np.arange(len(tokens)), side="right")
     complete[-1] = len(scores) - 1

@@ -26,17 +26,20 @@ def bert_identity(name: str) -> str:
 
 
 class SentenceEncoder:
-    def __init__(self, name: str, device: torch.device, remember: bool = True) -> None:
+    def __init__(
+        self, name: str, device: torch.device, remember: bool = True, trust_code: bool = False
+    ) -> None:
         """With `remember`, each list of sentences is encoded once and kept in the user's cache."""
         self.name, self.device, self.remember = name, device, remember
+        self.trust_code = trust_code
 
     @cached_property
     def network(self) -> Any:
-        return hub.load("AutoModel", self.name).to(self.device).eval()
+        return hub.load("AutoModel", self.name, self.trust_code).to(self.device).eval()
 
     @cached_property
     def tokenizer(self) -> Any:
-        return hub.load("AutoTokenizer", self.name)
+        return hub.load("AutoTokenizer", self.name, self.trust_code)
 
     def pooled(self, sentences: list[str]) -> Tensor:
         texts = [sentence.replace(MASK, self.tokenizer.mask_token) for sentence in sentences]
@@ -65,5 +68,6 @@ class SentenceEncoder:
         return np.stack([vectors[sentence] for sentence in sentences])
 
     def save(self, folder: Path) -> None:
-        self.network.save_pretrained(folder)
-        self.tokenizer.save_pretrained(folder)
+        with hub.quiet():
+            self.network.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)

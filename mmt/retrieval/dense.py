@@ -1,29 +1,36 @@
 """P1's dense retriever: a dot product between projected BERT and image vectors."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmt.config import Options, Positive, Rate
+from mmt.config import AtMost, Options, Positive, Rate, key
 from mmt.retrieval.bert import SentenceEncoder
 
 BLOCK_SENTENCES = 2048
 RECALL_RANKS = (1, 5, 10)
+RETRIEVED = "How many training images are found for each sentence."
 
 
 class DenseOptions(Options):
-    retrieved: Positive = 5
-    bert: str = "google-bert/bert-base-uncased"
-    bert_width: Positive = 768
-    fine_tune_bert: bool = False  # while the retriever is pre-trained; later it is always frozen
-    retriever_width: Positive = 128
-    retriever_epochs: Positive = 20
-    retriever_rate: Rate = 1e-3
-    retriever_batch: Positive = 512
+    retrieved: Positive = key(5, RETRIEVED)
+    bert: str = key(
+        "google-bert/bert-base-uncased", "The retriever's text encoder: a hub name or a folder."
+    )
+    bert_width: Positive = key(768, "The size of that encoder's pooled output.")
+    fine_tune_bert: bool = key(
+        False, "Train BERT too while the retriever is pre-trained. Later it is always frozen."
+    )
+    retriever_width: Positive = key(128, "The size of the vectors that the retriever compares.")
+    retriever_epochs: Annotated[Positive, AtMost(10_000)] = key(
+        20, "The length of the retriever's pre-training."
+    )
+    retriever_rate: Rate = key(1e-3, "The learning rate of that pre-training.")
+    retriever_batch: Positive = key(512, "The captions in one batch of that pre-training.")
 
 
 class HeldOut(NamedTuple):

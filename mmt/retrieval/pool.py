@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
 
 from mmt.config import Options
 from mmt.retrieval.bert import SentenceEncoder
 from mmt.retrieval.dense import DenseOptions, Retriever, Towers
 from mmt.support.files import read_json, write_json
+from mmt.support.weights import read_weights, write_weights
 
 
 def distinct_images(names: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -37,19 +37,22 @@ class Pool:
         np.save(folder / "delivered.npy", self.delivered)
         if self.retriever is not None and isinstance(options, DenseOptions):
             np.save(folder / "ranked.npy", self.retriever.images)
-            save_file(self.retriever.towers.state_dict(), folder / "towers.safetensors")
+            write_weights(folder / "towers.safetensors", self.retriever.towers.state_dict())
             if Path(self.retriever.encoder.name).is_dir():  # a hub name can be fetched again
                 self.retriever.encoder.save(folder / "bert")
 
     @classmethod
-    def load(cls, folder: Path, options: Options, device: torch.device) -> Self:
+    def load(
+        cls, folder: Path, options: Options, device: torch.device, trust_code: bool = False
+    ) -> Self:
         captions, image_of_caption = read_json(folder / "captions.json")
         retriever = None
         if isinstance(options, DenseOptions):
             images = np.load(folder / "ranked.npy")
             towers = Towers(options, images.shape[1])
-            towers.load_state_dict(load_file(folder / "towers.safetensors"))
+            towers.load_state_dict(read_weights(folder / "towers.safetensors"))
             name = str(folder / "bert") if (folder / "bert").is_dir() else options.bert
-            retriever = Retriever(SentenceEncoder(name, device, remember=False), towers, images)
+            encoder = SentenceEncoder(name, device, remember=False, trust_code=trust_code)
+            retriever = Retriever(encoder, towers, images)
         delivered = np.load(folder / "delivered.npy")
         return cls(captions, np.array(image_of_caption), delivered, retriever)

@@ -4,16 +4,17 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
 from torch.nn import functional as F
 
 from mmt.errors import InputError
 from mmt.retrieval.bert import SentenceEncoder
 from mmt.retrieval.dense import DenseOptions, Retriever, Towers
+from mmt.speed.hardware import seed_torch
 from mmt.support.console import track
 from mmt.support.files import replacing
 from mmt.support.locks import locked
 from mmt.support.randomness import stream, stream_seed
+from mmt.support.weights import read_weights, write_weights
 
 SEED = 0  # trials of every seed share one retriever
 
@@ -33,7 +34,7 @@ def pretrained_retriever(
             with replacing(folder) as temporary:
                 temporary.mkdir()
                 _train(temporary, options, captions, image_of_caption, images, device)
-    towers.load_state_dict(load_file(folder / "towers.safetensors"))
+    towers.load_state_dict(read_weights(folder / "towers.safetensors"))
     name = str(folder / "bert") if options.fine_tune_bert else options.bert
     return Retriever(SentenceEncoder(name, device), towers, images)
 
@@ -53,7 +54,7 @@ def _train(
     frozen, candidates, wanted = (
         torch.from_numpy(part).to(device) for part in (vectors, images, image_of_caption)
     )
-    torch.manual_seed(stream_seed(SEED, "retriever"))
+    seed_torch(stream_seed(SEED, "retriever"), device)
     towers = Towers(options, images.shape[1]).to(device)
     trained = [towers, encoder.network.train()] if options.fine_tune_bert else [towers]
     optimizer = torch.optim.AdamW(torch.nn.ModuleList(trained).parameters(), options.retriever_rate)
@@ -72,6 +73,6 @@ def _train(
         optimizer.step()
         optimizer.zero_grad()
 
-    save_file(towers.cpu().state_dict(), folder / "towers.safetensors")
+    write_weights(folder / "towers.safetensors", towers.cpu().state_dict())
     if options.fine_tune_bert:
         encoder.save(folder / "bert")

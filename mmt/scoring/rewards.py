@@ -4,8 +4,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from numbers import Real
+from typing import Any, ClassVar
 
+from mmt.config import Component, Config, Options
 from mmt.errors import InputError, unknown
+from mmt.plugins.blame import fault, unexpected
+from mmt.plugins.lookup import Lookup, Sources
 
 END_WORD = "\n"  # closes a finished sentence and every reference; no real word can equal it
 Scorer = Callable[[list[str], list[str]], Iterator[float]]
@@ -72,8 +77,38 @@ REWARDS: dict[str, Scorer] = {"bleu": bleu, "chrf": chrf, "rouge_l": rouge_l}
 TERM = re.compile(r"(?:(\d*\.?\d+(?:e-?\d+)?)\*)?([a-z_][\w-]*)")
 
 
-class Reward:
-    """One reward or a weighted sum, written like `0.5*bleu+0.5*chrf`."""
+class SentenceReward:
+    """What reinforcement learning maximises. A plug-in overrides `score`."""
+
+    options: ClassVar[type[Options]] = Options  # each field becomes a key
+
+    def __init__(self, options: Any) -> None:
+        """`options` is an instance of the class's `options`."""
+
+    def score(self, words: list[str], reference: list[str], finished: bool) -> float:
+        """Of a translation's first words, from 0 to 1. `finished` says that no more will follow."""
+        raise fault(self, "score", "is missing")
+
+    def prefixes(self, words: list[str], reference: str) -> list[float]:
+        """The score after no words, which is 0, and after each word. END_WORD may close them."""
+        scores = [0.0]
+        for length, word in enumerate(words, 1):
+            finished = word == END_WORD
+            score = self.score(words[: length - finished], reference.split(), finished)
+            if not isinstance(score, Real):
+                raise unexpected(self, "score", "a plain number", score)
+            scores.append(float(score))
+        return scores
+
+    def mean(self, hypotheses: list[str], references: list[str]) -> float:
+        """Over finished sentences, from 0 to 100 as P2 reports it."""
+        pairs = zip(hypotheses, references, strict=True)
+        scores = [self.prefixes([*text.split(), END_WORD], wanted)[-1] for text, wanted in pairs]
+        return 100 * sum(scores) / len(scores)
+
+
+class Reward(SentenceReward):
+    """One of our rewards or a weighted sum, written like `0.5*bleu+0.5*chrf`."""
 
     def __init__(self, text: str) -> None:
         self.weights: dict[str, float] = {}
@@ -89,16 +124,29 @@ class Reward:
     def __str__(self) -> str:
         return "+".join(name if w == 1 else f"{w:g}*{name}" for name, w in self.weights.items())
 
+    def score(self, words: list[str], reference: list[str], finished: bool) -> float:
+        return self.prefixes(words + [END_WORD] * finished, " ".join(reference))[-1]
+
     def prefixes(self, words: list[str], reference: str) -> list[float]:
-        """The score after no words, which is 0, and after each word."""
         totals, wanted = [0.0] * (len(words) + 1), [*reference.split(), END_WORD]
         for name, weight in self.weights.items():
             for length, score in enumerate(REWARDS[name](words, wanted), 1):
                 totals[length] += weight * score
         return totals
 
-    def mean(self, hypotheses: list[str], references: list[str]) -> float:
-        """Over finished sentences, from 0 to 100 as P2 reports it."""
-        pairs = zip(hypotheses, references, strict=True)
-        scores = [self.prefixes([*text.split(), END_WORD], wanted)[-1] for text, wanted in pairs]
-        return 100 * sum(scores) / len(scores)
+
+def find_reward(value: str, sources: Sources | None = None) -> Component[SentenceReward]:
+    """A plug-in. Our own rewards are read by `Reward`."""
+    if "*" in value or re.search(rf"(^|/)({'|'.join(REWARDS)})\s*\+", value):
+        raise InputError(
+            f"Cannot read the reward '{value}'. A plug-in stands alone, and may add others in its "
+            "own code."
+        )
+    return Lookup[SentenceReward]("reward", SentenceReward, {}).find(value, sources)
+
+
+def reward_of(config: Config) -> SentenceReward:
+    """The objective's, or BLEU if it has none."""
+    if plug_in := config.components.get("reward"):
+        return plug_in.kind(config.reward)
+    return Reward(getattr(config.objective, "reward", "bleu"))

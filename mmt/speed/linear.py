@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from mmt.support.torch_private import onednn_linear
+
 ONEDNN = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
@@ -13,7 +15,7 @@ FEWEST_PRODUCTS = 2**21  # below this, generating code for a new shape costs mor
 def linear(values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     suits = values.is_cpu and values.dtype == torch.float32 and not torch.is_grad_enabled()
     if ONEDNN and suits and values.numel() * len(weight) >= FEWEST_PRODUCTS:
-        return torch.ops.mkldnn._linear_pointwise(values, weight, bias, "none", [], "")
+        return onednn_linear(values, weight, bias)
     return F.linear(values, weight, bias)
 
 

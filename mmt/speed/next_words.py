@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmt.data.vocabulary import END
+from mmt.data.vocabulary import FAIRSEQ, Specials
 from mmt.speed import kernels
 from mmt.speed.linear import linear
 from mmt.speed.output_loss import OutputLayer
@@ -12,23 +12,31 @@ from mmt.speed.output_loss import OutputLayer
 CPU_CHUNK_LOGITS = 2**21
 
 
-def best_words(states: Tensor, layer: OutputLayer, count: int) -> tuple[Tensor, Tensor, Tensor]:
+def best_words(
+    states: Tensor, layer: OutputLayer, count: int, specials: Specials = FAIRSEQ
+) -> tuple[Tensor, Tensor, Tensor]:
     """For each state: the log-probabilities and ids of its best words, and that of the end."""
     rows = len(states) if states.is_cuda else max(1, CPU_CHUNK_LOGITS // len(layer.weight))
-    count = min(count, len(layer.weight) - END - 1)  # padding and its like are never written
-    parts = [_best(linear(chunk, *layer), count) for chunk in states.split(rows)]
+    barred = sorted({*specials.unwritten, specials.end})
+    count = min(count, len(layer.weight) - len(barred))
+    chunks = (linear(chunk, *layer) for chunk in states.split(rows))
+    parts = [_best(logits, count, barred, specials.end) for logits in chunks]
     values, words, ends = map(torch.cat, zip(*parts, strict=True))
     return values, words, ends
 
 
-def _best(logits: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    if not kernels.serve(logits):
+def _best(logits: Tensor, count: int, barred: list[int], end: int) -> tuple[Tensor, Tensor, Tensor]:
+    # The kernel skips a run of ids that starts at 0 and closes with the end.
+    if not (kernels.serve(logits) and barred == list(range(end + 1))):
         scores = logits.log_softmax(1)
-        values, words = scores[:, END + 1 :].topk(count)
-        return values, words + END + 1, scores[:, END].clone()
+        ends = scores[:, end].clone()
+        for each in barred:
+            scores[:, each] = -torch.inf
+        values, words = scores.topk(count)
+        return values, words, ends
     rows = len(logits)
     found = torch.empty(rows, count), torch.empty(rows, count, dtype=torch.long), torch.empty(rows)
-    kernels.call("best_words", logits.dtype, *logits.shape, END + 1, count, logits, *found)
+    kernels.call("best_words", logits.dtype, *logits.shape, end + 1, count, logits, *found)
     return found
 
 

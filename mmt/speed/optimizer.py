@@ -1,22 +1,54 @@
 """AdamW over one flat float32 buffer, with a lower-precision copy for the passes."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import groupby
 
 import torch
 from torch import Tensor, nn
 
 from mmt.config import Training
+from mmt.errors import InputError
+from mmt.plugins.blame import fault, unexpected
+from mmt.speed.precision import UntrainedCopies, kept_in_float32
+from mmt.support.torch_private import adamw_step
 
 ADAM_EPSILON = 1e-8
+
+
+def _rate_factors(network: nn.Module) -> dict[Tensor, float]:
+    """From each module that has a method `rate_factors`."""
+    factors: dict[Tensor, float] = {}
+    own = set(network.parameters())
+    for module in network.modules():
+        given: object = getattr(module, "rate_factors", dict)()
+        if not isinstance(given, dict):
+            raise unexpected(module, "rate_factors", "a dict such as {self.project: 0.1}", given)
+        for part, factor in given.items():
+            parameters = set(part.parameters()) if isinstance(part, nn.Module) else {part}
+            if not parameters <= own:
+                raise fault(module, "rate_factors", "must name modules or parameters of the model")
+            if not (isinstance(factor, int | float) and 0 <= factor < math.inf):
+                raise fault(module, "rate_factors", f"must give numbers from 0 up, not {factor!r}")
+            factors |= dict.fromkeys(parameters, factor)
+    return factors
 
 
 class Optimizer:
     def __init__(self, module: nn.Module, training: Training, dtype: torch.dtype) -> None:
         self._training = training
-        trainable = (parameter for parameter in module.parameters() if parameter.requires_grad)
-        # Odd sizes go last, so that the rest stay aligned for the matrix kernels.
-        self._parameters = sorted(trainable, key=lambda parameter: parameter.numel() % 8 != 0)
+        factors = _rate_factors(module)
+        trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
+        if not trainable:
+            raise InputError("Every parameter is frozen, so there is nothing to train.")
+        # By rate, and with odd sizes last, so that the rest stay aligned for the matrix kernels.
+        self._parameters = sorted(trainable, key=lambda p: (p.numel() % 8 != 0, factors.get(p, 1)))
+        self._groups = [
+            (factor, sum(parameter.numel() for parameter in group))
+            for factor, group in groupby(self._parameters, lambda p: factors.get(p, 1))
+        ]
+        self._kept, self._untrained = kept_in_float32(module), UntrainedCopies(module, dtype)
         self._weights = torch.cat([parameter.detach().flatten() for parameter in self._parameters])
         self._working = self._weights.to(dtype)
         self._gradient = torch.zeros_like(self._weights)
@@ -33,19 +65,24 @@ class Optimizer:
 
     def _point_at(self, buffer: Tensor) -> None:
         for parameter, piece in zip(self._parameters, self._pieces(buffer), strict=True):
-            parameter.data = piece
+            if buffer is self._weights or parameter not in self._kept:
+                parameter.data = piece
 
     @contextmanager
     def working_precision(self) -> Iterator[None]:
-        """Inside, the module's parameters are the working copy."""
+        """Inside, the module's parameters and buffers are the working copies."""
         self._point_at(self._working.copy_(self._weights))
         try:
-            yield
+            with self._untrained.in_use():
+                yield
         finally:
             self._point_at(self._weights)
 
-    def accumulate(self, loss: Tensor) -> None:
-        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+    def accumulate(self, loss: Tensor, keep_graph: bool = False) -> None:
+        """Add the gradient of a loss that is summed over its batch."""
+        gradients = torch.autograd.grad(
+            loss, self._parameters, retain_graph=keep_graph, materialize_grads=True
+        )
         if loss.is_cuda:  # few launches
             self._gradient += torch.cat([gradient.flatten() for gradient in gradients])
         else:  # few copies
@@ -57,25 +94,26 @@ class Optimizer:
 
     def step(self, rate: float, divisor: float) -> None:
         """Update with the accumulated gradient over `divisor`, clipped. Reads nothing back."""
-        training = self._training
+        training, state = self._training, self.state
         norm = self._gradient.dot(self._gradient).sqrt()
-        self.state["step"] += 1
-        # The kernel behind torch.optim.AdamW, whose import alone takes seconds.
-        torch._fused_adamw_(
-            [self._weights],
-            [self._gradient],
-            [self.state["mean"]],
-            [self.state["square"]],
-            [],
-            [self.state["step"]],
-            lr=rate,
-            beta1=training.adam_beta1,
-            beta2=training.adam_beta2,
-            weight_decay=training.weight_decay,
-            eps=ADAM_EPSILON,
-            amsgrad=False,
-            maximize=False,
-            grad_scale=(norm / training.clip_norm).clamp_min(divisor).float(),
-        )
+        scale = (norm / training.clip_norm).clamp_min(divisor).float()
+        state["step"] += 1
+        factors, sizes = zip(*self._groups, strict=True)
+        buffers = self._weights, self._gradient, state["mean"], state["square"]
+        groups = zip(factors, *(buffer.split(list(sizes)) for buffer in buffers), strict=True)
+        for factor, weights, gradient, mean, square in groups:
+            adamw_step(
+                weights,
+                gradient,
+                mean,
+                square,
+                state["step"],
+                scale,
+                lr=rate * factor,
+                beta1=training.adam_beta1,
+                beta2=training.adam_beta2,
+                weight_decay=training.weight_decay,
+                eps=ADAM_EPSILON,
+            )
         self._gradient.zero_()
         self._working.copy_(self._weights)

@@ -29,6 +29,11 @@ class Past(NamedTuple):
         room[self.used : used] = new
         return Past(room, used)
 
+    def next_slots(self, earlier: Tensor | None, tokens: Tensor) -> Tensor:
+        """Each row's (B, T) slots: those of its `earlier` steps, and the one it fills next."""
+        slots = torch.arange(len(tokens), device=tokens.device)[:, None] + self.used
+        return slots if earlier is None else torch.cat([earlier, slots], dim=1)
+
     def attend(self, queries: Tensor, slots: Tensor) -> Tensor:
         """Each row's (H, D / H) query, over the (B, T) slots of its own prefix."""
         if not kernels.serve(queries):

@@ -1,12 +1,11 @@
 """CUDA graphs. A small model waits on kernel launches, so each batch shape is recorded once."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from mmt.support.console import say
 
@@ -16,6 +15,22 @@ WIDTH_MULTIPLE = 4
 def width_multiple(device: torch.device) -> int:
     """What to round sentence lengths up to, so that few shapes occur."""
     return WIDTH_MULTIPLE if device.type == "cuda" else 1
+
+
+def _tensors_in(value: Any) -> list[Tensor]:
+    if isinstance(value, Tensor):
+        return [value]
+    parts = value.values() if isinstance(value, dict) else value
+    return [tensor for part in parts for tensor in _tensors_in(part)]
+
+
+def _refilled(value: Any, tensors: Iterator[Tensor]) -> Any:
+    """The same tuples, lists and dicts, around other tensors."""
+    if isinstance(value, Tensor):
+        return next(tensors)
+    if isinstance(value, dict):
+        return {name: _refilled(part, tensors) for name, part in value.items()}
+    return getattr(value, "_make", type(value))([_refilled(part, tensors) for part in value])
 
 
 class Replayed:
@@ -32,7 +47,7 @@ class Replayed:
         return torch.stack([self._run(arguments) for arguments in batches]).sum(0)
 
     def _run(self, arguments: tuple[Any, ...]) -> Tensor:
-        tensors, structure = tree_flatten(arguments)
+        tensors = _tensors_in(arguments)
         if not (tensors[0].is_cuda and self._recordable):
             return self._step(*arguments)
         shapes = tuple(tensor.shape for tensor in tensors)
@@ -52,7 +67,7 @@ class Replayed:
             if self._recordable:
                 graph = torch.cuda.CUDAGraph()
                 graph.capture_begin(pool)
-                result = self._step(*tree_unflatten(slots, structure))
+                result = self._step(*_refilled(arguments, iter(slots)))
                 graph.capture_end()
                 self._recordings[shapes] = graph, slots, result
         torch.cuda.current_stream().wait_stream(stream)

@@ -56,9 +56,13 @@ def read_versioned(path: Path, newest: int) -> Any:
         stored = read_json(path)
     except ValueError:
         raise InputError(f"{path} is damaged: it is not whole JSON.") from None
-    if stored["format"] > newest:
-        raise InputError(f"{path} was written by a newer mmt-grid. Upgrade to open it.")
+    check_format(path, stored.get("format", 1), newest)
     return stored
+
+
+def check_format(path: Path, version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(f"{path} was written by a newer mmt-grid. Upgrade to open it.")
 
 
 def digest(value: Any) -> str:

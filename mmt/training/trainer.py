@@ -9,22 +9,25 @@ from typing import Protocol
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmt.config import Decoding
 from mmt.data.batching import Examples
 from mmt.evaluation.likelihood import measure, perplexity
-from mmt.model.network import Network
+from mmt.model.contract import checked_figures
+from mmt.model.network import ACTOR, weights_of
 from mmt.objectives.base import Learn, Learner, Row, Stage
+from mmt.plugins.blame import fault
 from mmt.scoring import metrics
-from mmt.scoring.rewards import Reward
-from mmt.speed.hardware import Hardware
+from mmt.speed.hardware import Hardware, seed_torch
 from mmt.speed.optimizer import Optimizer
 from mmt.support.randomness import stream, stream_seed
 from mmt.training.checkpoints import Groups, StageFolder, read_groups
 from mmt.translation.translator import Translator
 
 UPDATES_PER_CHECK = 50  # for a non-finite loss; each check waits for the GPU
+OWN_FIGURES = {"format", "stage", "epoch", "update", "diverged", "learning_rate", "seconds"}
+OWN_FIGURES |= {f"valid_{name}" for name in ("loss", "nll", "perplexity", "reward", "bleu")}
 GREEDY = Decoding(beam=1)  # fixed, so that the keys of decoding stay out of a stage's id
 
 
@@ -43,11 +46,25 @@ class Trainer:
     references: list[str]
     hardware: Hardware
 
-    def networks(self, stage: Stage) -> dict[str, Network]:
-        networks: dict[str, Network] = {"actor": self.learner.actor}
-        if "critic" in stage.trains and self.learner.critic is not None:
-            networks["critic"] = self.learner.critic
-        return networks
+    def networks(self, stage: Stage) -> dict[str, nn.Module]:
+        """The model, and those of the objective's helpers that the stage trains."""
+        networks = {ACTOR: self.learner.actor, **self.learner.helpers}
+        if not set(stage.trains) <= networks.keys():
+            raise fault(stage, "trains", f"must be a tuple of names from {', '.join(networks)}")
+        return {name: each for name, each in networks.items() if name in (ACTOR, *stage.trains)}
+
+    def _optimizers(self, stage: Stage) -> dict[str, Optimizer]:
+        networks, training = self.networks(stage), self.translator.config.training
+        return {n: Optimizer(networks[n], training, self.hardware.dtype) for n in stage.trains}
+
+    def _first_row(self, stage: Stage) -> Row:
+        return {"stage": stage.name, "epoch": 0, "update": 0} | self.validate(stage)
+
+    def try_stage(self, stage: Stage) -> Row:
+        """One epoch, of which nothing is stored."""
+        optimizers, history = self._optimizers(stage), [self._first_row(stage)]
+        learn = stage.begin(self.learner, optimizers)
+        return self._epoch(stage, learn, optimizers, history, lambda *_: None)
 
     def run(self, stage: Stage, folder: StageFolder, watcher: Watcher) -> list[Row]:
         """Leaves the networks at the stage's final weights, and returns its history."""
@@ -60,15 +77,12 @@ class Trainer:
         return history
 
     def _train(self, stage: Stage, folder: StageFolder, watcher: Watcher) -> None:
-        networks, training = self.networks(stage), self.translator.config.training
-        optimizers = {
-            n: Optimizer(networks[n], training, self.hardware.dtype) for n in stage.trains
-        }
+        networks, optimizers = self.networks(stage), self._optimizers(stage)
         if folder.checkpoint.exists():
             groups, history = read_groups(folder.checkpoint)
             _restore(groups, networks, optimizers)
         else:
-            history = [{"stage": stage.name, "epoch": 0, "update": 0} | self.validate(stage)]
+            history = [self._first_row(stage)]
         learn = stage.begin(self.learner, optimizers)
         while not (history[-1].get("diverged") or stage.finished(history)):
             watcher.epoch_done(history)
@@ -76,7 +90,7 @@ class Trainer:
             folder.save(_snapshot(networks, optimizers), history, stage.average_last)
         final = _snapshot(networks, {})
         if stage.average_last > 1 and history[-1]["epoch"]:
-            final["actor"] = folder.average(history[-1]["epoch"], stage.average_last)
+            final[ACTOR] = folder.average(history[-1]["epoch"], stage.average_last)
         folder.finish(final, history)
 
     def _epoch(
@@ -91,7 +105,9 @@ class Trainer:
         epoch, update = history[-1]["epoch"] + 1, history[-1]["update"]
         # Each epoch has its own streams, so a checkpoint needs no generator's state.
         random = stream(config.system.seed, stage.name, "batches", epoch)
-        torch.manual_seed(stream_seed(config.system.seed, stage.name, "steps", epoch))
+        seed_torch(
+            stream_seed(config.system.seed, stage.name, "steps", epoch), self.hardware.device
+        )
         plan = stage.plan(self.learner.examples, random.permutation(self.rows), random)
         limit = config.training.max_updates
         limits = [limit, stage.epochs and update + len(plan) * (stage.epochs - epoch + 1)]
@@ -112,7 +128,9 @@ class Trainer:
                 update_done(update, expected)
                 if len(results) % UPDATES_PER_CHECK == 0 and not results[-1].isfinite().all():
                     break
-        row = stage.summarize(torch.stack(results).sum(0, dtype=torch.float64).tolist())
+        sums = torch.stack(results).sum(0, dtype=torch.float64).tolist()
+        row = checked_figures(stage, "summarize", stage.summarize(sums), OWN_FIGURES)
+        row |= self.learner.actor.extra_losses.take_means()
         row |= {"learning_rate": rate, "seconds": time.perf_counter() - started}
         row |= self.validate(stage)
         if not all(map(math.isfinite, row.values())):
@@ -127,25 +145,26 @@ class Trainer:
             "valid_nll": likelihoods.mean,
             "valid_perplexity": perplexity(likelihoods.mean),
             **likelihoods.figures,
-            **translator.model.fusion.figures(),
         }
-        if stage.reward and math.isfinite(likelihoods.loss):
+        fusion, taken = translator.model.fusion, {*OWN_FIGURES, "train_loss", "train_nll"}
+        row |= checked_figures(fusion, "figures", fusion.figures(), taken)
+        if (reward := stage.validation_reward()) and math.isfinite(likelihoods.loss):
             hypotheses = translator.best(self.validation, GREEDY)
             language = translator.config.system.pair.split("-")[1]
-            row["valid_reward"] = Reward(stage.reward).mean(hypotheses, self.references)
+            row["valid_reward"] = reward.mean(hypotheses, self.references)
             row["valid_bleu"] = metrics.bleu(hypotheses, self.references, language).value
         return row
 
 
-def _snapshot(networks: dict[str, Network], optimizers: dict[str, Optimizer]) -> Groups:
-    groups = {name: network.weights() for name, network in networks.items()}
+def _snapshot(networks: dict[str, nn.Module], optimizers: dict[str, Optimizer]) -> Groups:
+    groups = {name: weights_of(network) for name, network in networks.items()}
     for name, optimizer in optimizers.items():
         groups[f"{name} optimizer"] = {key: value.cpu() for key, value in optimizer.state.items()}
     return groups
 
 
 def _restore(
-    groups: Groups, networks: dict[str, Network], optimizers: dict[str, Optimizer]
+    groups: Groups, networks: dict[str, nn.Module], optimizers: dict[str, Optimizer]
 ) -> None:
     for name, network in networks.items():
         network.load_state_dict(groups[name])

@@ -1,13 +1,13 @@
 """A model with all that it needs to read text and images. Its folder can be moved anywhere."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
 
+from mmt.backbones import backbone_of
 from mmt.config import Config, Decoding
 from mmt.data.batching import Examples
 from mmt.data.manifest import Manifest
@@ -15,14 +15,13 @@ from mmt.data.masking import Mask
 from mmt.data.tokenizing import detokenize
 from mmt.data.vocabulary import Codec
 from mmt.errors import InputError
-from mmt.fusions.lookup import find_fusion
-from mmt.fusions.retrieving import Retrieving
 from mmt.model.network import Model, Sizes
 from mmt.model.search import Hypothesis
-from mmt.resolve import restore
-from mmt.retrieval.pool import Pool
+from mmt.plugins.blame import unexpected
 from mmt.support.console import track
-from mmt.support.files import read_json, read_versioned, replacing, write_json, write_text
+from mmt.support.files import read_versioned, replacing, write_json
+from mmt.support.weights import read_weights, write_weights
+from mmt.translation.saved_code import restore_saved, save_code
 from mmt.vision.banks import Bank, noise
 from mmt.vision.sources import Normalizer, parse_features
 from mmt.vision.stored import rows_first
@@ -75,10 +74,10 @@ class Translator:
                 f"The model reads each sentence's image. Give features of shape "
                 f"{self.feature_shape} for each (--features), or photos (--images)."
             )
-        bank = given if isinstance(given, Bank) else Bank.of(rows_first(np.asarray(given)))
+        bank = given if isinstance(given, Bank) else Bank.of(_numbers(given))
         if bank.shape != shape:
             raise InputError(f"The model needs features of shape {shape}, not {bank.shape}.")
-        return bank
+        return _finite(bank)
 
     def examples(
         self, source: list[str], target: list[str] | None = None, images: Bank | None = None
@@ -87,11 +86,23 @@ class Translator:
         if images is not None:
             images = images.mapped(self.normalizer)
         source = [self.mask.apply(sentence) for sentence in source]
+        fusion = self.model.fusion
+        inputs = fusion.inputs(source, images)
+        for values in inputs.values() if isinstance(inputs, dict) else [inputs]:
+            is_rows = isinstance(inputs, dict) and not isinstance(values, torch.Tensor)
+            if not is_rows or getattr(values, "shape", ())[:1] != (len(source),):
+                expected = (
+                    f"a dict of NumPy arrays, each with a row for all {len(source)} sentences"
+                )
+                raise unexpected(fusion, "inputs", expected, values)
+        words = {"word": list(map(self.codec.word_of_token, source))} if fusion.reads_words else {}
         return Examples(
             [self.codec.encode_source(sentence) for sentence in source],
             None if target is None else [self.codec.encode_target(text) for text in target],
-            self.model.fusion.inputs(source, images),
+            inputs,
             self.device,
+            self.codec.specials,
+            words,
         )
 
     def batches(self, examples: Examples, tokens: int) -> list[np.ndarray]:
@@ -116,15 +127,10 @@ class Translator:
 
     def save(self, folder: Path) -> None:
         with replacing(folder) as temporary:
-            flat, normalizer = self.config.flat(), self.normalizer
-            source = find_fusion(flat["fusion"]).source
-            if source is not None:
-                write_text(temporary / "fusion.py", source)
-                flat["fusion"] = f"fusion.py:{type(self.model.fusion).__name__}"
-            moments = [normalizer.mean, normalizer.deviation]
+            moments = [self.normalizer.mean, self.normalizer.deviation]
             description = {
                 "format": FORMAT,
-                "config": flat,
+                "config": save_code(self.config, temporary),
                 "mask": self.mask.to_json(),
                 "feature_shape": self.feature_shape,
                 "moments": [values.tolist() for values in moments if values is not None],
@@ -132,10 +138,10 @@ class Translator:
                 "origin": self.origin,
             }
             write_json(temporary / "model.json", description)
-            write_json(temporary / "vocabulary.json", self.codec.to_json())
-            save_file(self.model.weights(), temporary / "weights.safetensors")
-            if isinstance(self.model.fusion, Retrieving):
-                self.model.fusion.pool.save(temporary / "pool", self.config.fusion)
+            write_json(temporary / "vocabulary.json", {"format": FORMAT} | self.codec.to_json())
+            write_weights(temporary / "weights.safetensors", self.model.weights())
+            if (prepared := self.model.prepared) is not None:
+                self.model.fusion.save_prepared(prepared, self.config.fusion, temporary)
 
     @classmethod
     def load(cls, folder: Path, device: torch.device, trust_code: bool = False) -> Self:
@@ -144,24 +150,38 @@ class Translator:
         if not (folder / "model.json").is_file():
             raise InputError(f"{folder} is not a model folder: it has no model.json.")
         stored = read_versioned(folder / "model.json", FORMAT)
-        flat = stored["config"]
-        if ":" in flat["fusion"] or flat["fusion"].endswith(".py"):
-            if not trust_code:
-                raise InputError(
-                    f"{folder} runs the code of its own fusion, {flat['fusion']}. "
-                    "If you trust it, pass --trust-code."
-                )
-            if flat["fusion"].startswith("fusion.py:"):
-                flat["fusion"] = str(folder / flat["fusion"])
-        config, codec = restore(flat), Codec.from_json(read_json(folder / "vocabulary.json"))
+        config = restore_saved(stored["config"], folder, trust_code)
+        vocabulary = read_versioned(folder / "vocabulary.json", FORMAT)
+        codec = backbone_of(config).kind.codec.from_json(vocabulary)
         shape = tuple(stored["feature_shape"])
-        model = Model(config, Sizes.of(codec, shape))
-        if isinstance(model.fusion, Retrieving):
-            model.fusion.use_pool(Pool.load(folder / "pool", config.fusion, device))
-        model.load_state_dict(load_file(folder / "weights.safetensors"))
+        with torch.random.fork_rng([]):
+            model = Model(config, Sizes.of(codec, shape), codec.specials)
+            model.use_prepared(
+                model.fusion.load_prepared(config.fusion, folder, device, trust_code)
+            )
+        model.load_state_dict(read_weights(folder / "weights.safetensors"))
         moments = (np.array(values, np.float32) for values in stored["moments"])
         normalizer = Normalizer(config.images.feature_norm if config.images else "none", *moments)
         mask = Mask(stored["mask"][0], frozenset(stored["mask"][1]))
         model = model.to(device).eval()
         characters, origin = tuple(stored["characters"]), stored["origin"]
         return cls(config, codec, mask, model, shape, normalizer, characters, origin)
+
+
+def _numbers(given: Any) -> np.ndarray:
+    try:
+        with np.errstate(over="ignore"):
+            return rows_first(np.asarray(given, np.float32))
+    except (TypeError, ValueError):
+        raise InputError("Features must be numbers, in rows of one length.") from None
+
+
+def _finite(bank: Bank) -> Bank:
+    def read(rows: np.ndarray) -> np.ndarray:
+        values = bank[rows]
+        finite = np.isfinite(values.reshape(len(rows), -1)).all(1)
+        if not finite.all():
+            raise InputError(f"The features of sentence {rows[~finite].min() + 1} are not finite.")
+        return values
+
+    return replace(bank, read=read)

@@ -1,27 +1,30 @@
-"""From a config and a data folder to an untrained translator and the features that it reads."""
+"""From a config and a data folder to an untrained translator, its features and its trainer."""
 
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from mmt.backbones import BACKBONES
+from mmt.backbones import backbone_of
 from mmt.config import Config
 from mmt.data.corpus import Split
-from mmt.data.masking import Mask, read_mask
+from mmt.data.masking import read_mask
 from mmt.data.text import too_long
 from mmt.data.vocabulary import Codec
-from mmt.fusions.retrieving import Retrieving
-from mmt.model.network import Critic, Model, Sizes
-from mmt.retrieval.dense import DenseOptions, HeldOut, Retriever
-from mmt.retrieval.pool import Pool, distinct_images
-from mmt.retrieval.pretraining import pretrained_retriever
+from mmt.errors import InputError
+from mmt.model.network import Model, Sizes
+from mmt.objectives import objective_of
+from mmt.objectives.base import Learner
+from mmt.speed.hardware import Hardware
+from mmt.support.console import say
+from mmt.support.randomness import stream_seed
+from mmt.training.trainer import Trainer
 from mmt.translation.translator import Translator
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.identity import retriever_id
+from mmt.trial.size import count_parameters, too_large
 from mmt.vision.banks import Bank
 from mmt.vision.extraction import recorded_origin
-from mmt.vision.sources import Normalizer, image_names, parse_features
+from mmt.vision.sources import Normalizer, parse_features
 
 
 def training_text(train: Split) -> tuple[list[str], list[str]]:
@@ -34,18 +37,13 @@ def training_text(train: Split) -> tuple[list[str], list[str]]:
 def learn_codec(config: Config, folder: DataFolder) -> Codec:
     system, mask = config.system, read_mask(config.system.mask)
     source, target = training_text(folder.splits(system.pair)["train"])
-    joint = BACKBONES[system.backbone].joint_vocabulary
-    return Codec.learn(list(map(mask.apply, source)), target, system.merges, joint)
+    source = list(map(mask.apply, source))
+    return backbone_of(config).kind.learn_codec(config.backbone, source, target, system.merges)
 
 
 def feature_shape(config: Config, folder: DataFolder) -> tuple[int, ...]:
     source = folder.features(config)
     return source.shape if source else ()
-
-
-def count_parameters(config: Config, sizes: Sizes) -> int:
-    networks = [Model, Critic] if config.reinforcement else [Model]
-    return sum(network(config, sizes).count_parameters() for network in networks)
 
 
 def assemble(
@@ -54,61 +52,39 @@ def assemble(
     """The banks are those of the splits whose own images the fusion reads."""
     codec, mask = learn_codec(config, folder), read_mask(config.system.mask)
     source, shape = folder.features(config), feature_shape(config, folder)
-    model = Model(config, Sizes.of(codec, shape))
-    banks, normalizer, origin = {}, Normalizer(), None
+    sizes = Sizes.of(codec, shape)
+    if cause := too_large(count_parameters(config, sizes)):
+        raise InputError(cause)
+    model = Model(config, sizes, codec.specials)
+    fusion, banks, normalizer, origin, images = model.fusion, {}, Normalizer(), None, None
     if source and config.images:
-        banks = source.banks(None if model.fusion.own_image == "always" else ["train"])
+        banks = source.banks(None if fusion.own_image == "always" else ["train"])
         normalizer = Normalizer.fit(config.images.feature_norm, banks["train"])
         origin = recorded_origin(folder.root, parse_features(config.images.features)[1])
-    if isinstance(model.fusion, Retrieving):
-        delivered = banks.pop("train").mapped(normalizer)
-        model.fusion.use_pool(_pool(config, folder, delivered, mask, retrievers, device))
+        images = banks["train"].mapped(normalizer)
+        banks = {} if fusion.borrows_images else banks  # those match none of the sentences
+    data = folder.training_data(config, retrievers)
+    model.use_prepared(fusion.prepare_data(config.fusion, data, images, device))
     characters, model = tuple(folder.manifest.characters), model.to(device)
     return Translator(config, codec, mask, model, shape, normalizer, characters, origin), banks
 
 
-def mirror(translator: Translator) -> Critic:
-    critic = Critic(translator.config, Sizes.of(translator.codec, translator.feature_shape))
-    if isinstance(critic.fusion, Retrieving) and isinstance(translator.model.fusion, Retrieving):
-        critic.fusion.use_pool(translator.model.fusion.pool)
-    return critic.to(translator.device)
-
-
-def _pool(
-    config: Config,
-    folder: DataFolder,
-    delivered: Bank,
-    mask: Mask,
-    retrievers: Path,
-    device: torch.device,
-) -> Pool:
-    pictured, pair = folder.pictured(config)
-    splits, held_out = pictured.splits(pair), set(pictured.held_out(pair))
-    names = image_names(splits["train"])
-    rows = np.array([row for row, name in enumerate(names) if name not in held_out])
-    first, image_of_caption = distinct_images([names[row] for row in rows])
-    captions = [mask.apply(splits["train"].source[row]) for row in rows]
-
-    retriever, real = None, folder.features(config, real=True)
-    if isinstance(config.fusion, DenseOptions) and real:
-        banks = real.banks(["train", "val"])
-        image_of_row = dict(zip(rows.tolist(), image_of_caption.tolist(), strict=True))
-        lessons = [(row, text) for row, text in pictured.captions(pair) if row in image_of_row]
-        retriever = pretrained_retriever(
-            retrievers / str(retriever_id(config, folder)),
-            config.fusion,
-            [text for _, text in lessons],
-            np.array([image_of_row[row] for row, _ in lessons]),
-            banks["train"][rows[first]],
-            device,
-        )
-        if "val" in banks:
-            retriever = _with_recall(retriever, splits["val"], banks["val"], mask)
-    return Pool(captions, image_of_caption, delivered[rows[first]], retriever)
-
-
-def _with_recall(retriever: Retriever, val: Split, images: Bank, mask: Mask) -> Retriever:
-    first, image_of_sentence = distinct_images(image_names(val))
-    sentences = retriever.encoder.encode(list(map(mask.apply, val.source)))
-    held_out = HeldOut(sentences, images[first], image_of_sentence)
-    return Retriever(retriever.encoder, retriever.towers, retriever.images, held_out)
+def make_trainer(
+    translator: Translator, splits: dict[str, Split], banks: dict[str, Bank], hardware: Hardware
+) -> Trainer:
+    config, val = translator.config, splits["val"]
+    source, target = training_text(splits["train"])
+    examples = translator.examples(source, target, banks.get("train"))
+    limit = config.training.max_training_tokens
+    longest = np.maximum(examples.source.lengths, examples.target.lengths) - 1
+    rows = np.flatnonzero((longest > 0) & (longest <= limit))
+    if not len(rows):
+        raise InputError(f"Every training pair is longer than max_training_tokens={limit}.")
+    if left_out := len(examples) - len(rows):
+        say(f"Leaving out {left_out:,} training pairs longer than max_training_tokens={limit}.")
+    torch.default_generator.manual_seed(stream_seed(config.system.seed, "helpers"))
+    helpers = objective_of(config).helpers(translator.model)
+    helpers = {name: each.to(translator.device) for name, each in helpers.items()}
+    learner = Learner(translator.model, helpers, translator.codec, examples, target)
+    validation = translator.examples(val.source, val.target, banks.get("val"))
+    return Trainer(translator, learner, rows, validation, val.target or [], hardware)

@@ -1,17 +1,22 @@
 """What a data folder holds, and everything that is wrong with it."""
 
+import tempfile
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import mean
 from typing import Any
 
 import numpy as np
 
+from mmt.config import Config
 from mmt.data.corpus import Split
 from mmt.errors import InputError
 from mmt.fusions import FUSIONS
 from mmt.resolve import resolve
+from mmt.speed.hardware import choose
 from mmt.trial.data_folder import DataFolder
-from mmt.vision.layouts import Wanted, find_features
+from mmt.trial.rehearsal import rehearse
+from mmt.vision.layouts import FeatureQuery, find_features
 from mmt.vision.sources import parse_features
 from mmt.vision.stored import LAYERS
 
@@ -38,27 +43,44 @@ def overlaps(splits: dict[str, Split]) -> list[str]:
 
 
 def check(folder: DataFolder, settings: dict[str, Any]) -> Checked:
-    splits, faults = folder.survey(resolve(settings).system.pair)
+    config = resolve(settings)
+    splits, faults = folder.survey(config.system.pair)
     checked = Checked(found=list(map(_describe, splits.values())), faults=faults)
     if "train" not in splits:
         return checked
     checked.warnings += overlaps(splits)
 
-    images = resolve(settings | {"fusion": "gated"}).images
-    assert images is not None
+    own = {key.lower() for key in vars(config.fusion)} if "fusion" in config.plug_ins else set()
+    ours = {key: value for key, value in settings.items() if key.lower() not in own}
+    configs = {name: resolve(ours | {"fusion": name}) for name in FUSIONS}
+    configs[config.system.fusion] = config
+    images = next(each.images for each in configs.values() if each.images)
     for kind in LAYERS:
         _check_features(
-            Wanted(folder.root, parse_features(images.features)[1], kind, splits), checked
+            FeatureQuery(folder.root, parse_features(images.features)[1], kind, splits), checked
         )
     if not checked.faults:
-        lacks = {each: folder.lack(resolve(settings | {"fusion": each})) for each in FUSIONS}
+        lacks = {name: folder.lack(each) for name, each in configs.items()}
         ready = ", ".join(fusion for fusion, lack in lacks.items() if not lack)
         checked.found.append(f"Fusions that can run with features={images.features}: {ready}")
         checked.warnings += dict.fromkeys(str(lack) for lack in lacks.values() if lack)
+        if config.plug_ins and not folder.lack(config):
+            _try_plug_ins(config, folder, checked)
     return checked
 
 
-def _check_features(wanted: Wanted, checked: Checked) -> None:
+def _try_plug_ins(config: Config, folder: DataFolder, checked: Checked) -> None:
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            checked.warnings += rehearse(config, folder, Path(scratch), choose())
+    except InputError as error:
+        checked.faults.append(str(error))
+        return
+    names = ", ".join(each.name for each in config.plug_ins.values())
+    checked.found.append(f"{names}: trained one step, translated, saved and loaded")
+
+
+def _check_features(wanted: FeatureQuery, checked: Checked) -> None:
     files, faults = find_features(wanted)
     checked.faults += faults
     for split, file in files.items():

@@ -10,11 +10,11 @@ from mmt.data import vatex
 from mmt.data.captions import extra_captions
 from mmt.data.corpus import Corpus, Split
 from mmt.data.manifest import read_manifest
+from mmt.data.masking import read_mask
 from mmt.errors import InputError, MissingFeatures, unknown
-from mmt.fusions.lookup import find_fusion
-from mmt.fusions.retrieving import Retrieving
+from mmt.fusions.lookup import fusion_of
 from mmt.support.files import digest
-from mmt.vision.layouts import Wanted, find_features
+from mmt.vision.layouts import FeatureQuery, find_features
 from mmt.vision.sources import (
     CONTROLS,
     FeatureSource,
@@ -23,6 +23,7 @@ from mmt.vision.sources import (
     parse_features,
 )
 from mmt.vision.stored import FeatureFile, Kind
+from mmt.vision.training_data import TrainingData
 
 
 class DataFolder:
@@ -34,7 +35,7 @@ class DataFolder:
         self.splits: Callable[[str], dict[str, Split]] = cache(self._splits)
         self.files: Callable[[str, str, Kind], dict[str, FeatureFile]] = cache(self._files)
         self.captions: Callable[[str], list[tuple[int, str]]] = cache(self._captions)
-        self.captions_digest = cache(lambda pair: digest(self.captions(pair)))
+        self.captions_digest: Callable[[str], str] = cache(lambda pair: digest(self.captions(pair)))
         self.held_out: Callable[[str], list[str]] = cache(self._held_out)
         self._other = cache(lambda name: DataFolder(self.root / name))
 
@@ -59,7 +60,7 @@ class DataFolder:
         return splits
 
     def _files(self, pair: str, name: str, kind: Kind) -> dict[str, FeatureFile]:
-        files, faults = find_features(Wanted(self.root, name, kind, self.splits(pair)))
+        files, faults = find_features(FeatureQuery(self.root, name, kind, self.splits(pair)))
         if faults:
             raise InputError("\n".join(faults))
         usual = [*CONTROLS, "resnet"]
@@ -79,16 +80,16 @@ class DataFolder:
         return sorted(train & set().union(*others))
 
     def pictured(self, config: Config) -> tuple["DataFolder", str]:
-        """The folder and pair that a trial's images come from. Only retrieval looks elsewhere."""
+        """The folder and pair that a trial's images come from. A fusion may borrow another's."""
         pair, other = config.system.pair, self.manifest.retrieve_from
-        if other is None or not issubclass(find_fusion(config.system.fusion).kind, Retrieving):
+        if other is None or not fusion_of(config).kind.borrows_images:
             return self, pair
         source = pair.split("-")[0]
         return self._other(other), f"{source}-{source}"
 
     def features(self, config: Config, real: bool = False) -> FeatureSource | None:
         """What the trial is given or, with `real`, the set that a control stands in for."""
-        kind = find_fusion(config.system.fusion).kind.reads
+        kind = fusion_of(config).kind.reads
         if config.images is None or kind is None:
             return None
         control, name = parse_features(config.images.features)
@@ -96,10 +97,14 @@ class DataFolder:
         files, splits = folder.files(pair, name, kind), folder.splits(pair)
         return FeatureSource(None if real else control, files, splits, kind, config.system.seed)
 
+    def training_data(self, config: Config, shared: Path = Path()) -> TrainingData:
+        mask, real = read_mask(config.system.mask), self.features(config, real=True)
+        return TrainingData(*self.pictured(config), mask, real, shared)
+
     def lack(self, config: Config) -> MissingFeatures | None:
         """Why the trial cannot run yet. A test set without features is no reason."""
-        fusion = find_fusion(config.system.fusion).kind
-        source = self.features(config, real=issubclass(fusion, Retrieving) and fusion.dense)
+        fusion = fusion_of(config).kind
+        source = self.features(config, real=fusion.needs_real_features())
         if source is None or config.images is None:
             return None
         for split in ("train", "val") if fusion.own_image == "always" else ("train",):

@@ -3,18 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mmt.backbones import BACKBONES
-from mmt.config import Config
-from mmt.data.masking import read_mask
-from mmt.fusions.lookup import find_fusion
-from mmt.objectives import stages_of
-from mmt.retrieval.bert import bert_identity
-from mmt.retrieval.dense import DenseOptions
+from mmt.backbones import backbone_of
+from mmt.config import Config, Options
+from mmt.fusions.lookup import fusion_of
+from mmt.objectives import objective_of, stages_of
 from mmt.support.files import digest
 from mmt.trial.data_folder import DataFolder
 
 EVALUATION_REVISION = 1  # raise it when decoding or scoring changes
-RETRIEVER_REVISION = 1
 
 
 @dataclass(frozen=True)
@@ -28,41 +24,45 @@ def identify(config: Config, folder: DataFolder) -> Identity | None:
     """None while the trial's features are absent."""
     if folder.lack(config):
         return None
-    system, fusion = config.system, find_fusion(config.system.fusion)
-    data = _data(config, folder)
+    backbone, fusion = backbone_of(config), fusion_of(config)
+    data, training_data = _data(config, folder), folder.training_data(config)
+    system = config.system.hashed(without={"fusion", "mask", "objective"})
     trained: Any = {
-        "system": system.hashed(without={"fusion", "mask", "objective"}),
-        "mask": read_mask(system.mask).to_json(),
-        "backbone": [BACKBONES[system.backbone].revision, config.backbone.hashed()],
-        "fusion": [fusion.identity, fusion.kind.revision, config.fusion.hashed(without={"bert"})],
+        "system": system | {"backbone": backbone.identity},
+        "mask": training_data.mask.to_json(),
+        "backbone": [backbone.kind.revision, config.backbone.hashed()],
+        "fusion": [
+            fusion.identity,
+            fusion.kind.revision,
+            fusion.kind.hashed_options(config.fusion),
+        ],
         "images": config.images and config.images.hashed(),
         "training": config.training.hashed(),
         "data": [data["train"], data["val"]],
-        "retriever": retriever_id(config, folder),
+        "retriever": fusion.kind.data_identity(config.fusion, training_data),  # a released name
     }
-    stages = []
+    stages, plug_ins = list[str](), _training_plug_ins(config)
     for stage in stages_of(config):
-        trained = digest([trained, stage.name, stage.revision, stage.settings()])
+        is_shared = not stages and objective_of(config).after_mle
+        settings = stage.settings() | ({} if is_shared else plug_ins)
+        trained = digest([trained, stage.name, stage.revision, settings])
         stages.append(trained)
-    trial = digest([trained, EVALUATION_REVISION, config.decoding.hashed(), data])
-    return Identity(trial, stages, data)
+    parts = [trained, EVALUATION_REVISION, config.decoding.hashed(), data]
+    return Identity(digest([*parts, plug_ins] if plug_ins else parts), stages, data)
 
 
-def retriever_id(config: Config, folder: DataFolder) -> str | None:
-    real = folder.features(config, real=True)
-    if real is None or not isinstance(config.fusion, DenseOptions):
-        return None
-    pictured, pair = folder.pictured(config)
-    options = config.fusion.hashed(without={"bert", "retrieved"})
-    content = [pictured.captions_digest(pair), real.fingerprint("train"), pictured.held_out(pair)]
-    return digest([RETRIEVER_REVISION, options, bert_identity(config.fusion.bert), content])
+def _training_plug_ins(config: Config) -> dict[str, Any]:
+    """The code and options of a user's objective and reward, each in place of its path."""
+    keys = config.plug_ins.keys() & {"objective", "reward"}
+    options = {key: (getattr(config, key) or Options()).hashed(without=keys) for key in keys}
+    return {key: [config.plug_ins[key].identity, options[key]] for key in keys}
 
 
 def _data(config: Config, folder: DataFolder) -> dict[str, Any]:
     splits, source = folder.splits(config.system.pair), folder.features(config)
     data: dict[str, Any] = {name: {"text": split.text_digest} for name, split in splits.items()}
     if source is not None:
-        own_image = find_fusion(config.system.fusion).kind.own_image
+        own_image = fusion_of(config).kind.own_image
         for name in data if own_image == "always" else ["train"]:
             data[name]["features"] = source.fingerprint(name)
         if own_image == "never":

@@ -6,26 +6,22 @@ import subprocess
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from mmt.speed.hardware import Hardware
-from mmt.support.files import digest
-
-PACKAGE = Path(__file__).parents[1]
+from mmt.trial.code_hash import PACKAGE, code_hash
 
 
 @cache
 def _code() -> dict[str, Any]:
-    sources = [path.read_text(encoding="utf-8") for path in sorted(PACKAGE.rglob("*.py"))]
     libraries = ("mmt-grid", "torch", "numpy", "sacrebleu", "subword-nmt")
     installed = {name: next(iter(metadata.distributions(name=name)), None) for name in libraries}
     versions = {name: found.version for name, found in installed.items() if found}
     return {
         "commit": _commit(installed["mmt-grid"]),
-        "source": digest(sources),  # tells apart edits that are not committed
+        "source": code_hash(),
         "versions": {"python": platform.python_version()} | versions,
     }
 

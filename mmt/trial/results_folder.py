@@ -2,14 +2,16 @@
 
 import json
 import time
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mmt.scoring.records import Epoch, Result, SentenceFigures
 from mmt.support.console import say
-from mmt.support.files import read_versioned, replacing, write_json, write_text
+from mmt.support.files import check_format, read_versioned, replacing, write_json, write_text
 from mmt.support.locks import locked
 
 FORMAT = 1
@@ -20,8 +22,8 @@ class TrialFolder:
         self.path, self.id = path, path.name
         self.model = path / "model"
 
-    def write(self, name: str, content: dict[str, Any]) -> None:
-        write_json(self.path / f"{name}.json", {"format": FORMAT} | content)
+    def write(self, name: str, content: Mapping[str, Any]) -> None:
+        write_json(self.path / f"{name}.json", {"format": FORMAT, **content})
 
     def read(self, name: str) -> dict[str, Any] | None:
         """One of config, provenance, progress, failure and result."""
@@ -33,24 +35,50 @@ class TrialFolder:
     def remove(self, name: str) -> None:
         (self.path / f"{name}.json").unlink(missing_ok=True)
 
+    def result(self) -> Result | None:
+        stored: Any = self.read("result")
+        return stored and self._current(stored, self.path / "result.json")
+
+    def _current(self, stored: dict[str, Any], path: Path) -> Any:
+        """Without its format. The first release wrote none in some files."""
+        check_format(path, int(stored.pop("format", 1)), FORMAT)
+        return stored
+
     def write_history(self, history: list[dict[str, Any]]) -> None:
-        write_text(self.path / "history.jsonl", "".join(json.dumps(row) + "\n" for row in history))
+        lines = (json.dumps(row | {"format": FORMAT}) + "\n" for row in history)
+        write_text(self.path / "history.jsonl", "".join(lines))
 
     def history(self) -> list[dict[str, Any]]:
         path = self.path / "history.jsonl"
-        return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
+        lines = path.read_text().splitlines() if path.exists() else []
+        return [self._current(json.loads(line), path) for line in lines]
+
+    def epochs(self) -> list[Epoch]:
+        return list(map(Epoch.from_row, self.history()))
 
     def write_hypotheses(self, split: str, sentences: list[str]) -> None:
         write_text(self.path / "hypotheses" / f"{split}.txt", "".join(f"{s}\n" for s in sentences))
 
     def write_sentences(self, arrays: dict[str, Any]) -> None:
         with replacing(self.path / "sentences.npz") as temporary:
-            np.savez_compressed(temporary, **arrays)
+            np.savez_compressed(temporary, format=FORMAT, **arrays)
 
     def sentences(self) -> dict[str, np.ndarray]:
         """Figures of each sentence, under names such as `val bleu` and `val wrong_nll`."""
         with np.load(self.path / "sentences.npz") as arrays:
-            return dict(arrays)
+            return self._current(dict(arrays), self.path / "sentences.npz")
+
+    def write_figures(self, figures: dict[str, SentenceFigures]) -> None:
+        arrays = {f"{s} {k}": v for s, each in figures.items() for k, v in each.arrays().items()}
+        self.write_sentences(arrays)
+
+    def figures(self) -> dict[str, SentenceFigures]:
+        """By split."""
+        splits: dict[str, dict[str, np.ndarray]] = {}
+        for name, values in self.sentences().items():
+            split, _, figure = name.rpartition(" ")
+            splits.setdefault(split, {})[figure] = values
+        return {split: SentenceFigures(**arrays) for split, arrays in splits.items()}
 
 
 class Store:

@@ -1,7 +1,7 @@
 """Feature banks: one row an image, read by the batch. Fusions cannot tell one kind from another."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,18 +13,28 @@ BLOCK_VALUES = 2**22
 
 @dataclass(frozen=True)
 class Bank:
+    """Where images have different numbers of regions, the features are padded with zeros.
+
+    `parts` then holds "mask", (N, R) and true at real regions, and whatever else describes a
+    region, such as "boxes" and "labels". They go wherever their row goes.
+    """
+
     shape: tuple[int, ...]  # (N, F) pooled, or (N, R, F)
     read: Callable[[np.ndarray], np.ndarray]
+    parts: dict[str, np.ndarray] = field(default_factory=dict, compare=False)
 
     @classmethod
-    def of(cls, array: np.ndarray) -> "Bank":
-        return cls(array.shape, array.__getitem__)
+    def of(cls, array: np.ndarray, **parts: np.ndarray) -> "Bank":
+        return cls(array.shape, array.__getitem__, parts)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(self.read(rows), dtype=np.float32)
+        values = self.read(rows)
+        if "mask" in self.parts:
+            values = np.where(self.parts["mask"][rows][..., None], values, 0)
+        return np.ascontiguousarray(values, dtype=np.float32)
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Every row in order, a few megabytes at a time."""
@@ -36,7 +46,7 @@ class Bank:
         return self[np.arange(len(self))]
 
     def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Bank":
-        return Bank(self.shape, lambda rows: change(self[rows]))
+        return replace(self, read=lambda rows: change(self[rows]))
 
     def taken(self, index: np.ndarray) -> "Bank":
         """Row i is this bank's row, or rows, `index[i]`."""
@@ -44,7 +54,16 @@ class Bank:
         def read(rows: np.ndarray) -> np.ndarray:
             return self[index[rows].ravel()].reshape(*index[rows].shape, *self.shape[1:])
 
-        return Bank((*index.shape, *self.shape[1:]), read)
+        parts = {name: values[index] for name, values in self.parts.items()}
+        return Bank((*index.shape, *self.shape[1:]), read, parts)
+
+    def averaged(self) -> "Bank":
+        """Every row's features are those of the mean image. Its parts stay its own."""
+        total = sum(block.sum(0, keepdims=True) for block in self.blocks())
+        mask = self.parts.get("mask")
+        count = len(self) if mask is None else np.maximum(mask.sum(0), 1)[:, None]
+        mean = np.asarray(total / count)
+        return replace(self, read=lambda rows: mean[np.zeros(len(rows), int)])
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and deviation of each feature dimension."""
@@ -53,7 +72,7 @@ class Bank:
             values = block.reshape(-1, self.shape[-1]).astype(np.float64)
             total += values.sum(0)
             squares += np.square(values).sum(0)
-        count = np.prod(self.shape[:-1])
+        count = self.parts["mask"].sum() if "mask" in self.parts else np.prod(self.shape[:-1])
         variance = np.maximum(squares / count - np.square(total / count), 0)
         return (total / count).astype(np.float32), np.sqrt(variance).astype(np.float32)
 

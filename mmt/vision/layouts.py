@@ -43,7 +43,9 @@ VIDEO_SPANS = 8
 
 
 @dataclass(frozen=True)
-class Wanted:
+class FeatureQuery:
+    """A feature set to look for, and the splits that it must match."""
+
     root: Path
     name: str
     kind: Kind
@@ -58,12 +60,12 @@ class Wanted:
         return next((path for path in paths if path.is_file()), None)
 
 
-def _multi30k(layer: str, wanted: Wanted, split: str) -> FeatureFile | None:
+def _multi30k(layer: str, wanted: FeatureQuery, split: str) -> FeatureFile | None:
     path = wanted.find(f"{{split}}-{{network}}-{layer}.npy", split)
     return from_npy(path) if path else None
 
 
-def _one_file(wanted: Wanted, split: str) -> FeatureFile | None:
+def _one_file(wanted: FeatureQuery, split: str) -> FeatureFile | None:
     """P1's release: every split end to end."""
     path = wanted.find("{network}-avgpool.npy")
     if not path or wanted.kind != "pooled" or split not in P1_SPLITS:
@@ -78,22 +80,17 @@ def _one_file(wanted: Wanted, split: str) -> FeatureFile | None:
     return from_map(path, lambda: map_npy(path)[span], str(span)) if span.stop <= rows else None
 
 
-def _fairseq_mmt(wanted: Wanted, split: str) -> FeatureFile | None:
+def _fairseq_mmt(wanted: FeatureQuery, split: str) -> FeatureFile | None:
     """One tensor of a class token, which is the pooled feature, and patches."""
     path = wanted.find("{split}.pth", split, loose=wanted.name == "resnet")
     if not path:
         return None
-    import torch
-    from torch._subclasses import FakeTensorMode
+    from mmt.support.torch_private import saved_tensor
 
     try:
-        with FakeTensorMode():  # reads the tensor's description, and none of its values
-            tensor = torch.load(path, map_location="cpu", weights_only=True)
-        storage = tensor.untyped_storage()
-        dtype = np.dtype(str(tensor.dtype).removeprefix("torch."))
-        offset = storage._checkpoint_offset + tensor.storage_offset() * dtype.itemsize
-        usable = tensor.ndim == 3 and tensor.is_contiguous()
-    except (pickle.UnpicklingError, RuntimeError, AttributeError, TypeError, EOFError):
+        whole: Any = saved_tensor(path)
+        usable = whole is not None and whole().ndim == 3
+    except (pickle.UnpicklingError, RuntimeError, ValueError, TypeError, EOFError):
         usable = False
     if not usable:
         raise InputError(
@@ -101,11 +98,10 @@ def _fairseq_mmt(wanted: Wanted, split: str) -> FeatureFile | None:
             "else, saved whole by torch 1.6 or later."
         )
     tokens = 0 if wanted.kind == "pooled" else slice(1, None)
-    whole = partial(np.memmap, path, dtype, "r", offset, tuple(tensor.shape))
     return from_map(path, lambda: whole()[:, tokens], wanted.kind)
 
 
-def _hdf5(wanted: Wanted, split: str) -> FeatureFile | None:
+def _hdf5(wanted: FeatureQuery, split: str) -> FeatureFile | None:
     path = wanted.find("flickr30k_{split}_{network}_cnn_features.hdf5", split)
     if not path:
         return None
@@ -135,7 +131,7 @@ def _hdf5(wanted: Wanted, split: str) -> FeatureFile | None:
     return FeatureFile(path, shape, read, key)
 
 
-def _videos(wanted: Wanted, split: str) -> FeatureFile | None:
+def _videos(wanted: FeatureQuery, split: str) -> FeatureFile | None:
     """VaTeX: a file of (1, frames, F) for each video. They are max-pooled once, into the cache.
 
     A video's regions are equal spans of its time, each max-pooled.
@@ -174,9 +170,9 @@ def _max_pool(videos: list[Path], pooled: Path, kind: Kind) -> None:
         rows.flush()
 
 
-def find_features(wanted: Wanted) -> tuple[dict[str, FeatureFile], list[str]]:
+def find_features(wanted: FeatureQuery) -> tuple[dict[str, FeatureFile], list[str]]:
     """The usable files of the first layout that has a training file, and every fault in it."""
-    layouts: list[Callable[[Wanted, str], Any]] = [
+    layouts: list[Callable[[FeatureQuery, str], Any]] = [
         partial(_multi30k, layer) for layer in LAYERS[wanted.kind]
     ]
     for layout in [*layouts, _one_file, _fairseq_mmt, _hdf5, _videos]:

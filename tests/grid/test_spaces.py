@@ -7,13 +7,14 @@ import pytest
 
 from grid.plan import Plan
 from grid.space import SHIPPED, read_space
+from grid.unheeded import warnings
 from mmt.data.text import read_lines
 from mmt.errors import InputError
 from mmt.resolve import resolve, restore
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.results_folder import Store
 from mmt.trial.run import run_trial
-from tests.toys import CPU, TOY, write_lines
+from tests.toys import CPU, TOY, plug_in, write_lines
 
 
 def plan_of(space, data, tmp_path, **overrides):
@@ -164,3 +165,46 @@ def test_vatex_trains_from_its_json_and_videos(bert, tmp_path):
     np.testing.assert_array_equal(regions.max(1), pooled)
     results = run_briefly(plan)
     assert len(results) == 6 and all("tok:zh" in each["signatures"]["bleu"] for each in results)
+
+
+def test_two_files_of_one_name_get_distinct_labels(world, tmp_path):
+    names = ["a/v1/mine.py", "b/v1/mine.py", "other.py"]
+    paths = [
+        plug_in(tmp_path, f"class Mine(Fusion): n = {n}", each) for n, each in enumerate(names)
+    ]
+    plan = plan_of("model-size", world, tmp_path, fusion=",".join(paths), size="tiny", seed=1)
+    assert [cell.system.split()[0] for cell in plan.cells[:3]] == names
+
+
+@pytest.mark.parametrize(
+    ("fusions", "compared"),
+    [("balanced", ["balanced"]), ("none,uvr", ["uvr"]), ("gated,uvr", ["gated"]), ("none", [])],
+)
+def test_the_primary_comparison_follows_the_fusion_that_is_set(world, tmp_path, fusions, compared):
+    plan = plan_of("masking", world, tmp_path, fusion=fusions, seed=1)
+    pairs = [(dict(a), dict(b)) for _, named in plan.comparisons for a, b in plan.matches(named)]
+    found = [(a["fusion"], a["features"], b["fusion"], b["features"]) for a, b in pairs]
+    assert found == [(fusion, "resnet", fusion, "noise") for fusion in compared]
+    assert any("matches no pair" in line for line in warnings(plan)) == (not compared)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"size": "tiny,base", "heads": 4}, "size is swept, but changes no cell"),
+        ({"size": "tiny,base"}, None),  # it still decides the heads
+        ({"mlp_width": "8,16"}, "mlp_width is swept, but changes no cell"),
+        ({"halve_from_epoch": "1,2"}, "halve_from_epoch is swept"),
+        ({"topic_terms": 3}, "These keys apply to no cell: topic_terms."),
+        ({"features": "resnet"}, "'Real features against noise' matches no pair of cells"),
+        ({"joint_epochs": 9}, "max_epochs=8 limits every stage, so joint_epochs is 8"),
+    ],
+)
+def test_what_would_change_nothing_is_warned_of(world, tmp_path, overrides, message):
+    found = warnings(plan_of("demo", world, tmp_path, **overrides))
+    assert [message in line for line in found] == [True] if message else not found
+
+
+@pytest.mark.parametrize("name", sorted(CELLS))
+def test_no_shipped_space_earns_a_warning(world, tmp_path, name):
+    assert not warnings(plan_of(name, world, tmp_path, seed=1))

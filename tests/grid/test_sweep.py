@@ -6,13 +6,13 @@ import shutil
 
 import pytest
 
-from tests.sweeps import Sweep, documented_fusion
-from tests.toys import feature_file, text_file, toy_trial
+from tests.sweeps import Sweep
+from tests.toys import documented, feature_file, text_file, toy_trial
 
 
 def test_a_space_runs_once_and_waits_for_what_it_lacks(own_world, tmp_path, mmt_grid, mmt):
     feature_file(own_world, "train", "patches").unlink()
-    fusion = documented_fusion(tmp_path)
+    fusion = documented("ImageToken", tmp_path)
     products = [
         {"fusion": "image_token.py", "image_tokens": [1, 2]},
         {"fusion": "gated", "objective": ["mle", "a2c"], "critic_epochs": [0, 1]},

@@ -15,9 +15,10 @@ from mmt.data.batching import Examples, shift_right
 from mmt.data.subwords import Segmenter
 from mmt.data.vocabulary import END, PAD, Codec, Vocabulary
 from mmt.errors import InputError
-from mmt.model.network import Critic, Model, Sizes
+from mmt.model.network import Model, Sizes
 from mmt.objectives.a2c import Joint
 from mmt.objectives.base import Learner
+from mmt.objectives.critic import Critic
 from mmt.objectives.shaping import returns, token_scores
 from mmt.scoring.rewards import END_WORD, Reward
 from mmt.speed.optimizer import Optimizer
@@ -90,7 +91,7 @@ def test_the_expected_actor_gradient_is_that_of_the_expected_reward(backbone, sh
     actor, critic = Model(config, sizes).double().eval(), Critic(config, sizes).double().eval()
     torch.nn.init.normal_(critic.value.weight)  # a bad baseline must not bias the gradient
     examples = Examples([codec.encode_source("a b")], None, {}, CPU.device)
-    learner, rows = Learner(actor, critic, codec, examples, ["b a"]), np.array([0])
+    learner, rows = Learner(actor, {"critic": critic}, codec, examples, ["b a"]), np.array([0])
     networks = {"actor": actor, "critic": critic}
     optimizers = {
         n: Optimizer(each, config.training, torch.float64) for n, each in networks.items()

@@ -8,8 +8,9 @@ import pytest
 from grid.report.published import MULTI30K_TRAIN
 from mmt.model.network import Sizes
 from mmt.resolve import resolve
-from mmt.trial.build import count_parameters, learn_codec
+from mmt.trial.build import learn_codec
 from mmt.trial.data_folder import DataFolder
+from mmt.trial.size import count_parameters
 
 P1, P2 = Sizes(9712, 9712, 2048), Sizes(10_214, 18_726, 2048)
 

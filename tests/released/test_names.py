@@ -4,11 +4,12 @@ import pickle
 from importlib import import_module
 from unittest import mock
 
+import numpy as np
 import pytest
 
 from mmt.support import files
 from mmt.trial import run
-from tests.toys import ROOT, command
+from tests.toys import ROOT, command, toy_trainer
 
 RELEASED = [line.split() for line in (ROOT / "tests/stored/names.txt").read_text().splitlines()]
 
@@ -37,3 +38,29 @@ def test_old_paths_that_needed_no_torch_still_need_none():
     program = "from mmt.store import *; from mmt import demo; import sys, mmt.evaluation.metrics\n"
     program += "import grid.tabulation; print(Store.__name__, 'torch' in sys.modules)"
     assert command("-c", program, cwd=ROOT).stdout == "Store False\n"
+
+
+def test_released_arguments_and_retired_functions_still_work(world):
+    from mmt.assembly import mirror
+    from mmt.folder import DataFolder
+
+    from mmt.backbones.lstm import Lstm, LstmOptions
+    from mmt.evaluation.audit import can_audit, wrong_images
+    from mmt.objectives.base import Learner
+
+    assert Lstm(LstmOptions(), 8, 8, critic=True).output is None
+    translator = toy_trainer(world, fusion="gated", objective="a2c").translator
+    config, critic = translator.config, mirror(translator)
+    assert (
+        Learner(translator.model, critic=critic, codec=0, examples=0, references=0).critic is critic
+    )
+    sections = {key: getattr(config, key) for key in ("system", "backbone", "fusion", "images")}
+    sections |= {key: getattr(config, key) for key in ("training", "reinforcement", "decoding")}
+    data = DataFolder(world)
+    assert run.outline(type(config)(**sections), data) == run.outline(config, data)
+
+    split, images = data.splits("en-de")["test"], data.features(config).banks()["test"]
+    assert can_audit(translator, split)
+    with wrong_images(translator, split, images, 0) as examples:
+        given = examples.batch(np.arange(16)).inputs["image"].numpy()
+    assert (given != images.whole()).any(1).all()

@@ -6,11 +6,18 @@ Never write these files again: when a format changes, add a migration.
 import json
 import shutil
 
+import numpy as np
 import pytest
+from safetensors import safe_open
+from safetensors.torch import save_file
 
+from mmt import api
+from mmt.errors import InputError
 from mmt.support.files import read_json
 from mmt.training.checkpoints import read_groups
-from tests.toys import ROOT, feature_file, flags, history_of, text_file
+from mmt.trial.code_hash import PACKAGE, code_hash
+from mmt.trial.results_folder import Store
+from tests.toys import ROOT, feature_file, flags, history_of, text_file, toy_trial
 
 STORED = ROOT / "tests/stored"
 DATA = STORED / "data"
@@ -42,3 +49,43 @@ def test_the_stage_is_reused(tmp_path, mmt):
     assert result["scores"]["test"] == pytest.approx(
         read_json(TRIAL / "result.json")["scores"]["test"], rel=1e-2
     )
+
+
+def test_a_new_seed_beside_the_stored_one_is_not_said_to_be_on_other_code(tmp_path, mmt, mmt_grid):
+    out = shutil.copytree(STORED / "out", tmp_path / "out")
+    config = read_json(TRIAL / "config.json")["config"] | {"seed": 2}
+    mmt("train", "--data", DATA, "--out", out, *flags(**config))
+    done = mmt_grid(
+        "--space", STORED / "stored.yaml", "--data", DATA, "--out", out, "--set=seed=1,2"
+    )
+    assert "2 of 2" in done.stdout and "different code" not in done.stdout
+
+
+def test_a_move_keeps_the_codes_hash_and_an_edit_does_not(tmp_path):
+    moved, edited = (shutil.copytree(PACKAGE, tmp_path / name) for name in ("moved", "edited"))
+    (moved / "gate.py").rename(moved / "model/gate.py")
+    for folder, old, new in [(moved, "mmt.gate", "mmt.model.gate"), (edited, "False", "True")]:
+        path = folder / "fusions/gated.py"
+        path.write_text(path.read_text().replace(old, new))
+    assert code_hash(moved) == code_hash() != code_hash(edited)
+
+
+def test_each_stored_file_has_a_format_and_a_newer_one_is_refused(world, bert, tmp_path):
+    result = toy_trial(world, tmp_path, fusion="rmmt", bert=bert)
+    readers = {
+        ".json": read_json,
+        ".jsonl": lambda path: json.loads(path.read_text().splitlines()[-1]),
+        ".npz": np.load,
+        ".safetensors": lambda path: safe_open(path, "pt").metadata(),
+    }
+    paths = [p for p in tmp_path.rglob("*") if p.suffix in readers and p.parent.name != "bert"]
+    records = [readers[path.suffix](path) for path in paths if path.name != "captions.json"]
+    assert [int(record["format"]) for record in records] == [1] * 11
+
+    folder = Store(tmp_path).trial(result["id"])
+    (folder.path / "history.jsonl").write_text('{"epoch": 0, "format": 2}')
+    np.savez(folder.path / "sentences.npz", format=2)
+    save_file({}, folder.model / "weights.safetensors", {"format": "2"})
+    for read in (folder.history, folder.figures, lambda: api.load(folder.model)):
+        with pytest.raises(InputError, match="newer mmt-grid"):
+            read()

@@ -150,11 +150,16 @@ def test_attention_over_a_reordered_past(dtype, width):
         assert (past.attend(queries, slots) - expected[:, :, 0]).abs().max() < TOLERANCE[dtype]
 
 
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 @torch.no_grad()
-def test_linear():
+def test_linear(monkeypatch):
+    """oneDNN's route is taken on any processor and at any size, and held against float64."""
+    monkeypatch.setattr("mmt.speed.linear.ONEDNN", True)
+    monkeypatch.setattr("mmt.speed.linear.FEWEST_PRODUCTS", 0)
+    monkeypatch.delattr(F, "linear")
     values, weight, bias = torch.randn(70, 3, 128), torch.randn(300, 128), torch.randn(300)
     for part in (values, values[:, 1], values.transpose(0, 1)):
-        expected = F.linear(part, weight, bias)
+        expected = (part.double() @ weight.double().T + bias).float()
         torch.testing.assert_close(linear(part, weight, bias), expected, atol=1e-4, rtol=0)
 
 

@@ -68,9 +68,14 @@ def test_p2_halves_its_rates():
 
 
 def test_an_epoch_of_p1_has_its_updates_and_every_pair_once(real_data):
-    trainer = toy_trainer(real_data / "multi30k", batch_tokens=4096, batch_sentences=None)
-    examples = trainer.learner.examples
-    batches = examples.plan(4096, None, trainer.rows)
+    """fairseq makes 62 updates of an epoch of Multi30k En-De, with P1's recipe."""
+    recipe = {"merges": 10_000, "batch_tokens": 4096, "batch_sentences": None}
+    trainer = toy_trainer(real_data / "multi30k", **recipe, batches_per_update=2)
+    examples, random = trainer.learner.examples, np.random.default_rng(0)
+    (stage,) = stages_of(trainer.translator.config)
+    updates = stage.plan(examples, random.permutation(trainer.rows), random)
+    batches = [rows for update in updates for rows in update]
+    assert len(updates) == 62
     assert sorted(np.concatenate(batches)) == list(range(29_000))
     for rows in batches:
         source, target, _ = examples.batch(rows)

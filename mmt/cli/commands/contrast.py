@@ -22,7 +22,9 @@ def contrast(
     """A model's accuracy on a contrastive set. One that ignores the image scores 50."""
     from mmt import api
     from mmt.evaluation.contrastive import contrastive_accuracy
+    from mmt.speed.hardware import prepare
 
+    prepare(device, "float32")
     translator = api.load(model, device, trust_code).translator
     first, second = translator.config.system.pair.split("-")
     names = [f"src.{first}", f"correct.{second}", f"incorrect.{second}"]

@@ -16,26 +16,31 @@ def train(
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     threads: Annotated[int | None, typer.Option(min=1, help="CPU threads.")] = None,
+    rehearse: options.Rehearse = True,
 ) -> None:
     """Run one trial, with no Ray and no MLflow. Run it again to resume."""
     given = options.parse_settings(settings)
 
-    from mmt.resolve import resolve
+    from mmt.resolve import resolve, unheeded
     from mmt.speed.hardware import prepare
     from mmt.trial.data_folder import DataFolder
     from mmt.trial.results_folder import Store
     from mmt.trial.run import outline, run_trial
+    from mmt.trial.size import too_large
 
     config = resolve(given)
-    if unused := sorted(given.keys() - config.flat().keys()):
-        say(f"These keys do not apply to this trial: {', '.join(unused)}.")
+    for line in unheeded(given, config):
+        say(line)
     folder = DataFolder(options.data_root(data))
     if dry_run:
         if lack := folder.lack(config):
             say(str(lack))
         result = outline(config, folder)
+        if cause := too_large(result["parameters"]):
+            say(cause)
     else:
-        result = run_trial(config, folder, Store(out), prepare(device, precision, threads), rerun)
+        hardware = prepare(device, precision, threads)
+        result = run_trial(config, folder, Store(out), hardware, rerun, rehearse)
     print(json.dumps(result, indent=1))
     if result.get("status") == "diverged":
         raise typer.Exit(1)

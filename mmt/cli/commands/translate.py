@@ -41,7 +41,9 @@ def translate(
     import numpy as np
 
     from mmt import api
+    from mmt.speed.hardware import prepare
 
+    prepare(device, "float32")
     trained, name = api.load(model, device, trust_code), str(source or "stdin")
     images = open_images(trained.translator, features, photos, image_list, weights)
     if (features or photos) and images is None:

@@ -1,0 +1,98 @@
+"""From a key's value to a class: one of ours, `FILE.py[:Class]` or `package.module:Class`."""
+
+import inspect
+import types
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic
+
+from mmt.config import Component, Config, Kind, Options
+from mmt.data.text import read_text
+from mmt.errors import InputError, unknown
+from mmt.plugins.code import installed_files, run_file, run_package
+from mmt.support.files import digest
+
+# The code read so far: a file's text under its path, and a package's files under its name.
+# Lookups that share one see the same code, whatever is edited meanwhile.
+Sources = dict[str, Any]
+PLUG_IN_KEYS = ("backbone", "fusion", "objective", "reward")
+
+
+def split_name(value: str) -> tuple[str, str]:
+    """A plug-in's file or module, and its class if one is named. Ours have no such place."""
+    value = value.strip()
+    if value.endswith(".py"):
+        return value, ""
+    place, _, member = value.rpartition(":")
+    return place.strip(), member.strip()
+
+
+def names_plug_in(value: str) -> bool:
+    return bool(split_name(value)[0])
+
+
+def names_file(value: str) -> bool:
+    return split_name(value)[0].endswith(".py")
+
+
+@dataclass(frozen=True)
+class Lookup(Generic[Kind]):
+    key: str
+    base: Any  # the class that a plug-in extends
+    shipped: Mapping[str, type[Kind]]
+
+    def find(self, value: str, sources: Sources | None = None) -> Component[Kind]:
+        if (name := value.strip().lower()) in self.shipped:
+            return Component(name, self.shipped[name], name)
+        sources, (place, member) = {} if sources is None else sources, split_name(value)
+        if not place:
+            raise unknown(self.key, value.strip(), self.shipped)
+        find = self._in_file if names_file(value) else self._in_package
+        return find(place, member, sources)
+
+    def of(self, config: Config) -> Component[Kind]:
+        """The one that was found when the config was made."""
+        value, found = getattr(config.system, self.key), config.components.get(self.key)
+        return found if found and found.name == value else self.find(value)
+
+    def _in_file(self, place: str, member: str, sources: Sources) -> Component[Kind]:
+        path = Path(place).expanduser().resolve()
+        if str(path) not in sources:
+            sources[str(path)] = read_text(path)
+        source, name = sources[str(path)], f"{path}:{member}" if member else str(path)
+        member, kind = self._choose(run_file(path, source), member, str(path))
+        return Component(name, kind, digest([source, kind.__name__]), source, member=member)
+
+    def _in_package(self, place: str, member: str, sources: Sources) -> Component[Kind]:
+        package = place.partition(".")[0]
+        files = sources.get(package) or installed_files(package)
+        if not files:
+            raise InputError(
+                f"Cannot import '{place}': Python finds no source files of '{package}'. Install "
+                "the package, or name a file that ends in .py."
+            )
+        sources[package], name = files, f"{place}:{member}"
+        member, kind = self._choose(run_package(place, files), member, place)
+        identity = digest([sorted(files.values()), kind.__name__])
+        return Component(name, kind, identity, files=files, member=member)
+
+    def _choose(self, module: types.ModuleType, member: str, place: str) -> tuple[str, Any]:
+        classes: dict[str, Any] = {
+            name: value
+            for name, value in vars(module).items()
+            if inspect.isclass(value) and issubclass(value, self.base)
+            if not value.__module__.startswith("mmt.")
+        }
+        if not classes:
+            base = f"{self.base.__module__.removesuffix('.base')}.{self.base.__name__}"
+            raise InputError(f"{place} defines no subclass of {base}.")
+        if not member and len(classes) > 1:
+            raise InputError(f"{place} defines {', '.join(classes)}. Name one, as {place}:Class.")
+        if member and member not in classes:
+            raise unknown(f"class in {place}:", member, classes)
+        member = member or next(iter(classes))
+        options = classes[member].options
+        if not (inspect.isclass(options) and issubclass(options, Options)):
+            raise InputError(f"{place}: {member}.options must be a subclass of mmt.config.Options.")
+        return member, classes[member]

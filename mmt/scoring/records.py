@@ -1,0 +1,66 @@
+"""What a finished trial records. These types are the contract between `mmt` and the grid."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NotRequired, Self, TypedDict
+
+import numpy as np
+
+
+class ChangedSentence(TypedDict):
+    line: int
+    cost: float  # of the wrong image, in nats
+    source: str
+    reference: str
+    right: str
+    wrong: str
+
+
+class Result(TypedDict):
+    """`result.json`."""
+
+    id: str | None
+    config: dict[str, Any]
+    vocabulary: int | dict[str, int]  # by language, unless it is joint
+    parameters: int
+    status: Literal["done", "diverged"]
+    scores: dict[str, dict[str, float]]  # by split, then figure
+    stage_starts: dict[str, dict[str, Any]]  # validation before each stage but the first
+    seconds: float
+    signatures: NotRequired[dict[str, str]]  # this and the rest are absent if it diverged
+    without_features: NotRequired[list[str]]  # the splits that could not be translated
+    most_changed: NotRequired[list[ChangedSentence]]
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """A line of `history.jsonl`. Epoch 0 is the model before training."""
+
+    stage: str
+    epoch: int
+    update: int
+    figures: dict[str, float] = field(default_factory=dict)  # those that are finite
+    diverged: bool = False
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> Self:
+        own = {each.name for each in fields(cls)}
+        figures = {k: v for k, v in row.items() if k not in own and type(v) in (int, float)}
+        place = row.get("stage", ""), row["epoch"], row.get("update", 0)
+        return cls(*place, figures, bool(row.get("diverged")))
+
+    def to_row(self) -> dict[str, Any]:
+        row = {"stage": self.stage, "epoch": self.epoch, "update": self.update}
+        return row | self.figures | ({"diverged": True} if self.diverged else {})
+
+
+@dataclass(frozen=True)
+class SentenceFigures:
+    """One split's N sentences, for comparisons to resample. W counts the audit's shuffles."""
+
+    bleu: np.ndarray  # (N, 10), as `metrics.bleu_counts` gives them
+    nll: np.ndarray | None = None  # (N, 2): summed nats, and tokens
+    wrong_bleu: np.ndarray | None = None  # (W, N, 10), with wrong images
+    wrong_nll: np.ndarray | None = None  # (W, N, 2)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: values for name, values in vars(self).items() if values is not None}

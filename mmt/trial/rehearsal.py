@@ -1,0 +1,139 @@
+"""Trying a plug-in on a few sentences, so that its mistakes show before anything long starts."""
+
+import tempfile
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from mmt.config import Config
+from mmt.data.batching import shift_right
+from mmt.data.corpus import Split
+from mmt.errors import InputError
+from mmt.fusions.base import Fusion
+from mmt.model import contract, hooks
+from mmt.model.extra_losses import PREFIX
+from mmt.model.mixture import per_image
+from mmt.model.network import ACTOR, Model
+from mmt.objectives import stages_of
+from mmt.objectives.base import Row, Stage
+from mmt.plugins.blame import blamed, fault
+from mmt.speed.hardware import Hardware, borrowing
+from mmt.support.console import say
+from mmt.training.trainer import Trainer
+from mmt.translation.translator import Translator
+from mmt.trial import build
+from mmt.trial.data_folder import DataFolder
+
+SENTENCES = 5
+
+
+def rehearse_each(
+    configs: Iterable[Config], data: DataFolder, shared: Path, hardware: Hardware
+) -> None:
+    """Once for each plug-in, with each setting of its options and each component beside it."""
+    distinct: dict[str, Config] = {}
+    for config in configs:
+        if config.plug_ins:
+            options = [getattr(config, key) for key in config.plug_ins]
+            names = [each.identity for each in config.components.values()]
+            distinct.setdefault(repr([names, options]), config)
+    if distinct:
+        names = [each.name for config in distinct.values() for each in config.plug_ins.values()]
+        say(f"Trying {', '.join(dict.fromkeys(names))} on a few sentences")
+    warnings = (w for each in distinct.values() for w in rehearse(each, data, shared, hardware))
+    for warning in dict.fromkeys(warnings):
+        say(f"Warning: {warning}")
+
+
+def rehearse(config: Config, data: DataFolder, shared: Path, hardware: Hardware) -> list[str]:
+    """One update of each stage, a translation, and a save and load. Returns any warnings."""
+    try:
+        with borrowing(hardware.device):
+            trainer = _small_trainer(config, data, shared, hardware)
+            model, warnings = trainer.translator.model, []
+            for stage in stages_of(config):
+                row = trainer.try_stage(stage)
+                warnings += _dropped_losses(model.fusion, stage, row)
+            _check_steps(model, trainer)
+            trainer.translator.search(trainer.validation)
+            with tempfile.TemporaryDirectory() as scratch:
+                trainer.translator.save(Path(scratch, "model"))
+                Translator.load(Path(scratch, "model"), hardware.device, trust_code=True)
+    except InputError:
+        raise
+    except Exception as error:
+        raise blamed(error, config.plug_ins.values()) from None
+    return warnings
+
+
+def _small_trainer(config: Config, data: DataFolder, shared: Path, hardware: Hardware) -> Trainer:
+    translator, banks = build.assemble(config, data, shared, hardware.device)
+    splits = {name: data.splits(config.system.pair)[name] for name in ("train", "val")}
+    rows = {name: _varied_rows(split) for name, split in splits.items()}
+    small = {name: _taken(split, rows[name]) for name, split in splits.items()}
+    few = {name: banks[name].taken(np.array(rows[name])) for name in rows if name in banks}
+    training = config.training.model_copy(update={"max_training_tokens": 10**6})
+    translator = replace(translator, config=replace(config, training=training))
+    return build.make_trainer(translator, small, few, hardware)
+
+
+def _varied_rows(split: Split) -> list[int]:
+    """Short sentences of several lengths, so that there is padding."""
+    assert split.target is not None
+    lengths = [len(f"{a} {b}".split()) for a, b in zip(split.source, split.target, strict=True)]
+    order = np.argsort(lengths, kind="stable")
+    return order[np.linspace(0, len(order) // 2, SENTENCES, dtype=int)].tolist()
+
+
+def _taken(split: Split, rows: list[int]) -> Split:
+    source, target = ([side[row] for row in rows] for side in (split.source, split.target or []))
+    return Split(split.name, source, target, None)
+
+
+def _dropped_losses(fusion: Fusion, stage: Stage, row: Row) -> list[str]:
+    if ACTOR not in stage.trains:
+        return []
+    absent = [name for name in fusion.extra_loss_weights if PREFIX + name not in row]
+    warnings = [
+        fault(
+            fusion,
+            "extra_loss_weights",
+            f"names '{name}', but the {stage.name} stage trains without it. `forward` must return "
+            "it in `Fused.losses`, in eval mode too, and the stage must call `model.loss`",
+        )
+        for name in absent
+    ]
+    share_is_set = "auxiliary_share" in vars(fusion) or fusion.auxiliary_share
+    if f"{PREFIX}auxiliary" in row and not (
+        share_is_set or "auxiliary" in fusion.extra_loss_weights
+    ):
+        problem = "returns `auxiliary`, which is not trained on, since `auxiliary_share` is not set"
+        warnings.append(fault(fusion, "forward", problem))
+    return list(map(str, warnings))
+
+
+@torch.no_grad()
+def _check_steps(model: Model, trainer: Trainer) -> None:
+    """A decoder that looks ahead in training would learn to cheat, and translate nonsense."""
+    batch = trainer.validation.batch(np.arange(len(trainer.validation)))
+    fused = model.eval().encode(batch)
+    whole = model.decode(fused, batch.target)
+    if not whole.equal(model.decode(fused, batch.target)):
+        return  # it is random, or has diverged
+    decoder: Any = model.decoder(fused)
+    state = decoder.start(fused.memories)
+    prefix = per_image(shift_right(batch.target, model.specials), fused.log_prior)
+    for tokens, expected in zip(prefix.unbind(1), whole.unbind(1), strict=True):
+        states, state = decoder.step(tokens, state)
+        contract.check_states(model.backbone, "step", states, expected.shape)
+        if (states - expected).abs().max() <= 0.01 * expected.abs().max():
+            continue
+        if hooks.overrides(model.fusion, "in_decoder_layer"):
+            problem = "must treat each position by itself, but one state depends on the others"
+            raise fault(model.fusion, "in_decoder_layer", problem)
+        problem = "must give the states that `decode` gives, and `decode` must see no later token"
+        raise fault(model.backbone, "step", problem)
