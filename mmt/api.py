@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from mmt.config import MAX_BEAM
 from mmt.data.text import check_length
@@ -107,7 +108,7 @@ def train(data: Place, out: Place = "results", device: str = "auto", **keys: Any
     config, hardware = resolve(keys), choose(device)
     for line in unheeded(keys, config):
         say(line)
-    with borrowing(hardware.device):
+    with borrowing(hardware.device), torch.enable_grad():
         return run_trial(config, DataFolder(Path(data)), Store(Path(out)), hardware, rehearse=True)
 
 

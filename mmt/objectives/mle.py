@@ -1,6 +1,7 @@
 """Maximum likelihood with label smoothing, on either paper's schedule."""
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from mmt.objectives.base import Learn, Learner, Objective, Row, Stage, Update, r
 from mmt.plugins.blame import unexpected
 from mmt.speed.optimizer import Optimizer
 from mmt.speed.pieces import pieces
+from mmt.speed.precision import running_statistics
 from mmt.speed.replay import Replayed, width_multiple
 
 
@@ -59,7 +61,8 @@ class Likelihood(Stage):
     def begin(self, learner: Learner, optimizers: dict[str, Optimizer]) -> Learn:
         def step(batch: Batch) -> Tensor:
             mask = learner.actor.real(batch.target)
-            given = self.loss(learner.actor, batch, mask)
+            with running_statistics(learner.actor) if len(mask) == 1 else nullcontext():
+                given = self.loss(learner.actor, batch, mask)
             if not (isinstance(given, tuple) and [getattr(x, "ndim", 1) for x in given] == [0, 0]):
                 raise unexpected(
                     self, "loss", "two tensors of shape (): the loss and the NLL", given

@@ -24,8 +24,10 @@ def described(value: Any) -> str:
 def fault(owner: Any, member: str, problem: str) -> PlugInError:
     """Names the file, the class and the method or attribute."""
     kind = owner if inspect.isclass(owner) else type(owner)
-    code = getattr(getattr(kind, member, None), "__code__", None)
-    file = code.co_filename if code else getattr(inspect.getmodule(kind), "__file__", "")
+    method = getattr(kind, member, None)
+    file = getattr(inspect.getmodule(kind), "__file__", "")
+    if inspect.isfunction(method) and not method.__module__.startswith("mmt."):
+        file = inspect.unwrap(method).__code__.co_filename
     return PlugInError(f"{file or kind.__module__}: {kind.__name__}.{member} {problem}.")
 
 

@@ -11,6 +11,19 @@ def normalizes_batches(module: nn.Module) -> bool:
     return hasattr(module, "track_running_stats")
 
 
+@contextmanager
+def running_statistics(network: nn.Module) -> Iterator[None]:
+    """Inside, BatchNorm uses what it has gathered. One sentence has no spread of its own."""
+    norms = [each for each in network.modules() if normalizes_batches(each) and each.training]
+    for each in norms:
+        each.eval()
+    try:
+        yield
+    finally:
+        for each in norms:
+            each.train()
+
+
 def kept_in_float32(network: nn.Module) -> set[Tensor]:
     """Running statistics would lose their small steps in bf16. Any module may ask for the same."""
     kept: set[Tensor] = set()

@@ -33,7 +33,6 @@ class Mine({1}):
 
 @pytest.mark.parametrize("base", [("gated", "Gated"), ("rmmt", "Rmmt")], ids=["own", "mixture"])
 @pytest.mark.parametrize(("backbone", "layers"), [("transformer", 2), ("lstm", 1)])
-@torch.no_grad()
 def test_a_decoder_hook_keeps_each_sentences_image_through_a_search(
     world, bert, tmp_path, backbone, layers, base
 ):
@@ -161,6 +160,11 @@ def test_frozen_parts_buffers_and_batch_norm_train_in_bf16_as_in_float32(world, 
         elif "running" in name or "calls" in name:
             assert not values.equal(start[name])
             torch.testing.assert_close(values, wanted[name], atol=0.03, rtol=0.03)
+
+
+def test_batch_norm_survives_a_batch_of_one_sentence(world, tmp_path):
+    result = toy_trial(world, tmp_path, fusion=plug_in(tmp_path, UNTRAINED), batch_sentences=19)
+    assert result["status"] == "done" and history_of(result)[1]["update"] == 96 // 19 + 1
 
 
 def test_what_a_fusion_prepares_reaches_the_critic_and_the_saved_model(world, tmp_path):
