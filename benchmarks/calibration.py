@@ -1,69 +1,228 @@
-"""How often each verdict is given, in simulations where the truth is known.
+"""How often each verdict is given, in simulated worlds where the truth is known.
 
-Seeds move a system by 0.3 BLEU. The 1,000 sentences are drawn afresh in each repeat, and their
-sampling gives the difference a standard error of 0.2.
+The shipped spaces are run by the grid's own code, from tuning to the final sentence. Only training
+is replaced: each trial's sentences get drawn scores, which are kept in memory.
 """
 
 import argparse
+import atexit
 import sys
-from collections import Counter
+import tempfile
+from collections import Counter, defaultdict
+from functools import cache
 from pathlib import Path
+from statistics import mean
+from typing import Any, ClassVar, NamedTuple
 
 sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 import numpy as np
 
+from grid.analysis.attribution import attribute
+from grid.analysis.procedure import Procedure
+from grid.plan import Cell, Plan, system_key
 from grid.report.formats import Table
-from mmt.scoring.metrics import mean_of
-from mmt.scoring.significance import MARGINS, Resampled, compare, resample
+from grid.space import read_space
+from mmt.config import Config
+from mmt.scoring.metrics import bleu_of, mean_of
+from mmt.scoring.records import SentenceFigures
+from mmt.scoring.significance import MARGINS, Comparison, Resampled, compare, resample
 from mmt.support.console import track
+from mmt.support.randomness import stream
+from mmt.trial.data_folder import DataFolder
+from mmt.trial.demo import write_world
+from mmt.trial.results_folder import Store, TrialFolder
 
-SENTENCES, SEED_DEVIATION, SAMPLING_ERROR, SHUFFLES = 1000, 0.3, 0.2, 3
-VERDICTS = ("better", "worse", "equivalent", "inconclusive")
+
+class World(NamedTuple):
+    """Deviations of one run's corpus score, in BLEU."""
+
+    shift: float  # of the whole run
+    run: float  # from runs that disagree on single sentences
+    system: float  # from systems that do
+    sentences: int
+
+
+WORLDS = {
+    "shifts": World(0.3, 0, 0.14, 1000),
+    "one test set": World(0.1, 0.29, 0.05, 1000),
+    "pooled": World(0.1, 0.185, 0.03, 2461),
+}
+SETTINGS = (0, -0.1, -0.1, -0.2, -0.3, -0.3, -0.5, -0.6, -0.9)  # their effects, in any order
+VALIDATION, SHUFFLES = 1000, 3
+GAINS = ("gains", "no_gain", "loses", "inconclusive")
+
+
+class Sentences:
+    """A test set. Each system has its own luck on it, which all its seeds share."""
+
+    def __init__(self, world: World, random: np.random.Generator, count: int) -> None:
+        self.world, self.random, self.count = world, random, count
+        self.difficulty = random.normal(40, 20, count)
+        self.luck: dict[Any, np.ndarray] = defaultdict(lambda: self._noise(world.system))
+
+    def _noise(self, deviation: float) -> np.ndarray:
+        return self.random.normal(0, deviation * self.world.sentences**0.5, self.count)
+
+    def scores(self, system: Any, level: float) -> np.ndarray:
+        return self.difficulty + self.luck[system] + self._noise(self.world.run) + level
+
+
+class _Folder(TrialFolder):
+    stored: Any = None
+    drawn: Any = None
+
+    def result(self) -> Any:
+        return self.stored
+
+    def read(self, name: str) -> None:
+        return None
+
+    def figures(self) -> dict[str, SentenceFigures]:
+        return self.drawn
+
+
+class _Store(Store):
+    def trial(self, trial_id: str) -> TrialFolder:
+        return _Folder(self.root / trial_id)
+
+
+def _bleu_counts(scores: np.ndarray) -> np.ndarray:
+    """With one n-gram of each order a sentence, corpus BLEU is the mean of the scores."""
+    counts = np.ones((len(scores), 10))
+    counts[:, :4] = scores[:, None] / 100
+    return counts
+
+
+@cache
+def _data() -> DataFolder:
+    """Any corpus will do, since it only gives the trials their ids."""
+    scratch = tempfile.TemporaryDirectory()
+    atexit.register(scratch.cleanup)
+    return DataFolder(write_world(Path(scratch.name, "data"), {"train": 8, "val": 4, "test": 4}))
+
+
+class _Plan(Plan):
+    """Every repeat has the same settings, so they are resolved once."""
+
+    resolved: ClassVar[dict[Any, Config]] = {}
+
+    def resolve(self, given: dict[str, str]) -> Config:
+        key = frozenset(given.items())
+        return self.resolved.get(key) or self.resolved.setdefault(key, super().resolve(given))
+
+
+def whole_audit(
+    random: np.random.Generator, world: World, gain: float, tuned: bool
+) -> tuple[str, int]:
+    """The verdict of `audit`, and the trials that it took."""
+    space = read_space("audit")
+    space.metrics, space.tune = [], space.tune if tuned else {}
+    plan = _Plan(space, {}, _data(), _Store(Path()))
+    sets = {
+        "val": Sentences(world, random, VALIDATION),
+        "test": Sentences(world, random, world.sentences),
+    }
+    effects = {}
+    for arm in plan.arms.values():
+        sees = getattr(arm.config.images, "features", "") == "resnet"
+        for given, effect in zip(
+            arm.settings, random.permutation(SETTINGS) if tuned else [0], strict=True
+        ):
+            effects[system_key(plan.resolve(given))] = effect + gain * sees
+
+    def train(cell: Cell) -> None:
+        system, folder = system_key(cell.config), cell.folder
+        assert isinstance(folder, _Folder)
+        level = effects[system] + random.normal(0, world.shift)
+        counts = {name: _bleu_counts(each.scores(system, level)) for name, each in sets.items()}
+        scores = {name: {"bleu": float(bleu_of(each.sum(0)))} for name, each in counts.items()}
+        folder.drawn = {name: SentenceFigures(each) for name, each in counts.items()}
+        folder.stored = {"status": "done", "scores": scores}
+
+    procedure = Procedure(plan)
+    while pending := [cell for cell in plan.cells if cell.status() == "pending"]:
+        for cell in pending:
+            train(cell)
+        procedure.advance()
+    (verdict,) = attribute(plan, {}, procedure).attributions
+    assert ("gains from it" in verdict.sentence) == (verdict.gain == "gains")
+    return verdict.gain, len(plan.cells)
 
 
 def _resampled(scores: np.ndarray) -> Resampled:
     return resample(np.stack([scores, np.ones_like(scores)], axis=2), mean_of)
 
 
-def comparison(random: np.random.Generator, seeds: int, gain: float) -> str:
-    difficulty = random.normal(40, 20, SENTENCES)
+def _compared(test: Sentences, seeds: int, gain: float) -> Comparison:
     a, b = (
-        difficulty
-        + random.normal(0, SAMPLING_ERROR * (SENTENCES / 2) ** 0.5, SENTENCES)
-        + random.normal(mean, SEED_DEVIATION, (seeds, 1))
-        for mean in (gain, 0)
+        np.stack([test.scores(side, x) for x in test.random.normal(level, test.world.shift, seeds)])
+        for side, level in enumerate((gain, 0))
     )
-    return compare(_resampled(a), _resampled(b), MARGINS["bleu"]).verdict
+    return compare(_resampled(a), _resampled(b), MARGINS["bleu"])
 
 
-def audit(random: np.random.Generator, seeds: int, gain: float) -> str:
+def comparison(random: np.random.Generator, seeds: int, gain: float, world: str = "shifts") -> str:
+    return _compared(Sentences(WORLDS[world], random, WORLDS[world].sentences), seeds, gain).verdict
+
+
+def advice(random: np.random.Generator, seeds: int, gain: float, world: str = "shifts") -> str:
+    """Whether a new run of the advised size settles a comparison that was inconclusive."""
+    while True:
+        test = Sentences(WORLDS[world], random, WORLDS[world].sentences)
+        first = _compared(test, seeds, gain)
+        if first.verdict == "inconclusive" and first.seeds_needed:
+            return _compared(test, first.seeds_needed, gain).verdict
+
+
+def audit(random: np.random.Generator, seeds: int, gain: float, world: str = "") -> str:
     """Any image disturbs a sentence's NLL, and the right one is better by `gain` on average.
 
     Half of what the right image does is common to all seeds, which no number of seeds removes.
     """
-    difficulty = random.gamma(4, 0.5, (seeds, 1, SENTENCES))
-    images = random.normal(0, 0.2, (seeds, 1 + SHUFFLES, SENTENCES))
-    images[:, 0] = (images[:, 0] + random.normal(0, 0.2, SENTENCES)) / 2**0.5 - gain
+    difficulty = random.gamma(4, 0.5, (seeds, 1, VALIDATION))
+    images = random.normal(0, 0.2, (seeds, 1 + SHUFFLES, VALIDATION))
+    images[:, 0] = (images[:, 0] + random.normal(0, 0.2, VALIDATION)) / 2**0.5 - gain
     nll = difficulty + images
-    wrong = _resampled(nll[:, 1:].reshape(-1, SENTENCES)).grouped(seeds)
+    wrong = _resampled(nll[:, 1:].reshape(-1, VALIDATION)).grouped(seeds)
     return compare(_resampled(nll[:, 0]), wrong, MARGINS["nll"], False, paired=True).verdict
 
 
-def shares(simulation: str, seeds: int, gain: float, repeats: int) -> dict[str, float]:
-    simulate, random = (
-        {"comparison": comparison, "audit": audit}[simulation],
-        np.random.default_rng(0),
-    )
-    verdicts = Counter(simulate(random, seeds, gain) for _ in range(repeats))
-    return {verdict: verdicts[verdict] / repeats for verdict in VERDICTS}
+def shares(
+    simulation: str, seeds: int, gain: float, repeats: int, world: str = "shifts"
+) -> dict[str, float]:
+    simulate = {"comparison": comparison, "advice": advice, "audit": audit}[simulation]
+    random = stream(0, simulation, world)
+    verdicts = Counter(simulate(random, seeds, gain, world) for _ in range(repeats))
+    return {k: verdicts[k] / repeats for k in ("better", "worse", "equivalent", "inconclusive")}
 
 
-if __name__ == "__main__":
+def audit_shares(world: str, gain: float, tuned: bool, repeats: int) -> dict[str, float]:
+    random = stream(0, world, str(gain), tuned)
+    runs = [whole_audit(random, WORLDS[world], gain, tuned) for _ in track(range(repeats), world)]
+    verdicts, trials = zip(*runs, strict=True)
+    return {name: verdicts.count(name) / repeats for name in GAINS} | {"trials": mean(trials)}
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=1000)
     repeats = parser.parse_args().repeats
-    cases = [("comparison", seeds, gain) for seeds in (3, 5) for gain in (0, 0.25, 0.5, 0.75, 1)]
-    cases += [("audit", seeds, 0) for seeds in (1, 3, 5)]
-    rows = [[*case, *shares(*case, repeats).values()] for case in track(cases, "Simulations")]
-    print(Table(["simulation", "seeds", "true gain", *VERDICTS], rows).text())
+    cases = [(world, gain, True) for world in reversed(WORLDS) for gain in (0, 0.5, 1)]
+    cases += [("pooled", gain, False) for gain in (0, 0.5)]
+    rows = [[*case, *audit_shares(*case, repeats).values()] for case in cases]
+    print(Table(["world", "true gain", "tuned", *GAINS, "trials"], rows).text(), flush=True)
+
+    singles = [("comparison", 5, gain, world) for world in WORLDS for gain in (0, 0.5)]
+    singles += [("advice", 5, gain, world) for world in WORLDS for gain in (0, 0.25, 0.5)]
+    singles += [("audit", seeds, 0, "") for seeds in (1, 3, 5)]
+    records = [
+        {"simulation": name, "world": world, "seeds": seeds, "true gain": gain}
+        | shares(name, seeds, gain, repeats, world)
+        for name, seeds, gain, world in track(singles, "Single comparisons")
+    ]
+    print(f"\n{Table.of(records).text()}")
+
+
+if __name__ == "__main__":
+    main()

@@ -38,6 +38,12 @@ def grid(
         float | None, Option(min=0, max=1, help="The share of a card. Default: by model size.")
     ] = None,
     rehearse: options.Rehearse = True,
+    metrics: Annotated[
+        str | None,
+        Option(
+            metavar="NAME[,NAME...]", help="Also score in chrf, sacrebleu, ter, meteor or FILE.py."
+        ),
+    ] = None,
 ) -> None:
     """Run every trial of a space that is not done, and report. Run it again to resume."""
     overrides = {
@@ -50,6 +56,7 @@ def grid(
     from grid.space import read_space
 
     chosen = read_space(space)
+    chosen.metrics = [*chosen.metrics, *(metrics.split(",") if metrics else [])]
 
     from grid import sweep, unheeded
     from grid.launch.resources import Request
@@ -74,18 +81,20 @@ def grid(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     mirror = Mirror(plan, tracking_uri)
     try:
+        sweep.check_scoring(plan)
         if rehearse and not report_only:
             sweep.rehearse(plan, request, rerun)
         if rerun:
-            ids = [cell.identity for cell in plan.cells if cell.identity]
-            plan.store.set_aside([i.trial for i in ids], [stage for i in ids for stage in i.stages])
+            sweep.set_aside(plan)
         if not report_only:
             sweep.run_pending(plan, mirror, request, None if address == "local" else address)
         sweep.summarize(plan, mirror)
     except KeyboardInterrupt:
         say("Stopped. Run the same command again, without --rerun, to go on from the last epoch.")
         raise typer.Exit(130) from None
-    if not report_only and any(cell.status() != "done" for cell in plan.cells):
+    # That a setting diverges is one of the things that tuning finds out.
+    ends = {(cell.status(), cell.tuning) for cell in plan.cells} - {("diverged", True)}
+    if not report_only and any(status != "done" for status, _ in ends):
         raise typer.Exit(1)
 
 

@@ -1,43 +1,47 @@
 """From a space to its cells: canonical, without duplicates, and each with its id or its lack."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from grid.space import Named, Space
+from grid.space import MAX_CELLS, Named, Space
 from mmt.config import Config
 from mmt.errors import InputError
 from mmt.plugins.lookup import PLUG_IN_KEYS, Sources, names_file
 from mmt.resolve import option_keys, resolve
+from mmt.scoring.looks import look_levels
+from mmt.scoring.sentence_metrics import Metric, find_metric, label_of
+from mmt.scoring.significance import ALPHA
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import Identity, identify
 from mmt.trial.results_folder import Store, TrialFolder
 from mmt.vision.sources import format_features, parse_features
 
 BARE = ("pair", "backbone", "size", "fusion", "features", "objective")  # values that need no key
+FIRST_TUNING_SEED = 1001
 Key = frozenset[tuple[str, Any]]
+Given = dict[str, str]
 
 
 def system_key(config: Config) -> Key:
     """What the seeds of one system share."""
-    flat = config.flat().items()
-    return frozenset(
-        (k, json.dumps(v) if isinstance(v, list | dict) else v) for k, v in flat if k != "seed"
-    )
+    flat = (item for item in config.flat().items() if item[0] != "seed")
+    return frozenset((k, json.dumps(v) if isinstance(v, list | dict) else v) for k, v in flat)
 
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    given: dict[str, str]
+    given: Given
     config: Config
     system: str  # named after what varies in the space
     identity: Identity | None
     folder: TrialFolder | None
     lack: str | None
+    tuning: bool = False  # it only serves to choose a setting
 
     @property
     def name(self) -> str:
@@ -57,19 +61,43 @@ class Cell:
         return "failed" if self.folder.read("failure") else "pending"
 
 
+@dataclass(frozen=True)
+class Arm:
+    """A system of a space that has `tune` or `looks`."""
+
+    given: Given  # with nothing tuned
+    config: Config
+    settings: list[Given]  # the distinct ones that it may choose from
+
+    @property
+    def is_tuned(self) -> bool:
+        return len(self.settings) > 1
+
+
 class Plan:
+    """With `tune` or `looks` it starts with the first trials, and `Procedure` adds the rest."""
+
     def __init__(
         self, space: Space, overrides: dict[str, list[str]], data: DataFolder, store: Store
     ) -> None:
-        self.space, self.data, self.store = space, data, store
-        self.overrides = overrides
+        self.space, self.overrides, self.data, self.store = space, overrides, data, store
         self.sources: Sources = {}  # each plug-in is read once, so a later edit changes nothing
+        self.is_adaptive = bool(space.tune or space.looks)
+        self.arms: dict[Key, Arm] = {}
+        self._configs: dict[frozenset[tuple[str, str]], Config] = {}
+        self._cells: dict[Any, Cell] = {}
+        self._added: dict[frozenset[tuple[str, str]], Cell] = {}
         settings = list(space.settings(overrides))
-        declared = [overrides, space.fixed, *space.products]
+        declared = [overrides, space.fixed, space.tune, *space.products]
         values = {(k, v) for axes in declared for k in PLUG_IN_KEYS for v in axes.get(k, [])}
         try:
             self._known = set().union(*(option_keys(*each, self.sources) for each in values))
-            self._resolved = self._distinct(settings)
+            self._read_metrics()
+            self.tuned = space.tuned(overrides)
+            self.seeds, self.looks = space.fresh_seeds(overrides)
+            self._resolved = self._systems = self._distinct(settings)
+            if self.is_adaptive:
+                self._make_arms()
             self.comparisons = [
                 (name, followed)
                 for name, named in space.comparisons.items()
@@ -78,17 +106,80 @@ class Plan:
         except InputError as error:
             raise InputError(f"In the space {space.name}: {error}") from None
 
-    def resolve(self, given: dict[str, str]) -> Config:
-        return resolve(given, self._known, self.sources)
+    def resolve(self, given: Given) -> Config:
+        if (key := frozenset(given.items())) not in self._configs:
+            self._configs[key] = resolve(given, self._known, self.sources)
+        return self._configs[key]
 
-    def _following_fusion(self, named: Named, given: dict[str, str]) -> list[Named]:
+    def _distinct(self, settings: list[Given]) -> list[tuple[Given, Config]]:
+        cells: dict[Any, tuple[Given, Config]] = {}
+        for given in settings:
+            config = self.resolve(given)
+            controls = ((each, self.resolve(each)) for each in self._controls(given, config))
+            for cell in [(given, config), *controls]:
+                cells.setdefault((system_key(cell[1]), cell[1].system.seed), cell)
+        return list(cells.values())
+
+    def _controls(self, given: Given, config: Config) -> Iterator[Given]:
+        if config.images is not None:
+            yield from (with_control(given, config, control) for control in self.space.controls)
+
+    # Tuning and looks
+
+    @property
+    def tuning_seeds(self) -> list[str]:
+        unused = (seed for seed in count(FIRST_TUNING_SEED) if str(seed) not in self.seeds)
+        return list(map(str, islice(unused, self.space.tuning.seeds)))
+
+    def level(self, seeds: int) -> float:
+        """The one-sided error that a test may have at the look with this many seeds."""
+        levels = dict(zip(self.looks, look_levels(self.looks, ALPHA / 2), strict=True))
+        return levels.get(seeds, levels[self.looks[0]])
+
+    def _make_arms(self) -> None:
+        tuned, first = self.space.tuned_settings(self.overrides), []
+        if len(self._systems) * (len(tuned) * self.space.tuning.seeds + self.looks[-1]) > MAX_CELLS:
+            raise InputError(f"It could come to more than the limit of {MAX_CELLS:,} cells.")
+        self.seeds = [str(self.resolve({"seed": seed}).system.seed) for seed in self.seeds]
+        if len(set(self.seeds)) < len(self.seeds):
+            raise InputError("A seed is given twice.")
+        for given, config in self._systems:
+            distinct = {system_key(self.resolve(given | each)): given | each for each in tuned}
+            arm = self.arms[system_key(config)] = Arm(given, config, list(distinct.values()))
+            seeds = self.tuning_seeds[:1] if arm.is_tuned else self.seeds[: self.looks[0]]
+            first += list(enumerate(each | {"seed": s} for each in arm.settings for s in seeds))
+        # Arm by arm within each setting or seed, so that rivals finish together.
+        self._resolved = [(g, self.resolve(g)) for _, g in sorted(first, key=lambda each: each[0])]
+
+    # Metrics
+
+    def _read_metrics(self) -> None:
+        names = [self.space.metric, "bleu", "nll", *self.space.metrics]
+        found = [find_metric(name, self.sources) for name in names]
+        self.primary = found[0].name
+        self.metrics: dict[str, Metric] = {each.name: each for each in [*found[1:], found[0]]}
+        columns = [self.metric_column(name) for name in self.metrics]
+        if len(set(columns)) < len(columns):
+            raise InputError("Two metrics have one name. Give each plug-in a `label` of its own.")
+
+    def metric_column(self, metric: str) -> str:
+        """Its name in files, which for a plug-in is not its path."""
+        return label_of(self.metrics[metric]).lower().replace(" ", "_")
+
+    def margin(self, metric: str) -> float:
+        if metric == self.primary and self.space.margin:
+            return self.space.margin
+        named = {"bleu": self.space.bleu_margin, "nll": self.space.nll_margin}
+        return named.get(metric, self.metrics[metric].kind.margin)
+
+    # Named comparisons
+
+    def _following_fusion(self, named: Named, given: Given) -> list[Named]:
         """A comparison about a fusion is about the one that `--set` has put in its place."""
         sides = {"a": named.a, "b": named.b}
         configs = {name: self.resolve(given | side) for name, side in sides.items()}
         fused = [name for name in sides if "fusion" in sides[name] and configs[name].images]
-        chosen = [
-            self.resolve(given | {"fusion": each}) for each in self.overrides.get("fusion", [])
-        ]
+        chosen = (self.resolve(given | {"fusion": f}) for f in self.overrides.get("fusion", []))
         fusions = [each.system.fusion for each in chosen if each.images]
         if not (fused and fusions) or (old := configs[fused[0]].system.fusion) in fusions:
             return [named]
@@ -99,30 +190,15 @@ class Plan:
         ]
 
     def matches(self, named: Named) -> list[tuple[Key, Key]]:
-        """The pairs of systems that a comparison is between."""
-        pairs: dict[tuple[Key, Key], None] = {}
-        for key, given in self._systems.items():
+        """The pairs of systems, or of arms, that a comparison is between."""
+        systems, pairs = {system_key(config): given for given, config in self._systems}, []
+        for key, given in systems.items():
             a, b = (system_key(self.resolve(given | side)) for side in (named.a, named.b))
-            if a == key != b and b in self._systems:
-                pairs[a, b] = None
-        return list(pairs)
+            if a == key != b and b in systems:
+                pairs.append((a, b))
+        return pairs
 
-    @cached_property
-    def _systems(self) -> dict[Key, dict[str, str]]:
-        return {system_key(config): given for given, config in self._resolved}
-
-    def _distinct(self, settings: list[dict[str, str]]) -> list[tuple[dict[str, str], Config]]:
-        cells: dict[Any, tuple[dict[str, str], Config]] = {}
-        for given in settings:
-            config = self.resolve(given)
-            controls = ((each, self.resolve(each)) for each in self._controls(given, config))
-            for cell in [(given, config), *controls]:
-                cells.setdefault((system_key(cell[1]), cell[1].system.seed), cell)
-        return list(cells.values())
-
-    def _controls(self, given: dict[str, str], config: Config) -> Iterator[dict[str, str]]:
-        if config.images is not None:
-            yield from (with_control(given, config, control) for control in self.space.controls)
+    # Cells and their names
 
     @cached_property
     def varying(self) -> list[str]:
@@ -136,23 +212,36 @@ class Plan:
         names = {each.name for _, config in self._resolved for each in config.plug_ins.values()}
         return file_labels(filter(names_file, names)) | {"none": "text-only"}
 
-    def _system_name(self, config: Config) -> str:
+    def system_name(self, config: Config, without: Container[str] = ()) -> str:
         flat = config.flat()
         flat |= {key: self._labels.get(flat[key], flat[key]) for key in PLUG_IN_KEYS if key in flat}
-        shown = [key for key in self.varying if key in flat] or ["fusion"]
+        shown = [key for key in self.varying if key in flat and key not in without] or ["fusion"]
         values = {key: f"{flat[key]:g}" if type(flat[key]) is float else flat[key] for key in shown}
         return " ".join(value if key in BARE else f"{key}={value}" for key, value in values.items())
 
     @cached_property
     def cells(self) -> list[Cell]:
-        cells: dict[Any, Cell] = {}
+        cells: list[Cell] = []
         for given, config in self._resolved:
-            identity = identify(config, self.data)
+            tuning = self.is_adaptive and given["seed"] not in self.seeds
+            self._add(cells, given, config, tuning)
+        return cells
+
+    def add(self, given: Given, tuning: bool) -> Cell:
+        """The cell with these settings, which joins `cells` if it is new."""
+        cells, key = self.cells, frozenset(given.items())
+        return self._added.get(key) or self._add(cells, given, self.resolve(given), tuning)
+
+    def _add(self, cells: list[Cell], given: Given, config: Config, tuning: bool) -> Cell:
+        identity = identify(config, self.data)
+        key = identity.trial if identity else (system_key(config), config.system.seed)
+        if key not in self._cells:
             folder = self.store.trial(identity.trial) if identity else None
             lack = None if identity else str(self.data.lack(config))
-            cell = Cell(given, config, self._system_name(config), identity, folder, lack)
-            cells.setdefault(identity.trial if identity else len(cells), cell)
-        return list(cells.values())
+            name = self.system_name(config) + " (tuning)" * tuning
+            self._cells[key] = Cell(given, config, name, identity, folder, lack, tuning)
+            cells.append(self._cells[key])
+        return self._added.setdefault(frozenset(given.items()), self._cells[key])
 
 
 def file_labels(paths: Iterable[str]) -> dict[str, str]:
@@ -167,7 +256,7 @@ def file_labels(paths: Iterable[str]) -> dict[str, str]:
     return {path: label(own) for path, own in parts.items()}
 
 
-def with_control(given: dict[str, str], config: Config, control: str) -> dict[str, str]:
+def with_control(given: Given, config: Config, control: str) -> Given:
     """The settings of a multimodal cell's control."""
     if control == "text_only" or config.images is None:
         return given | {"fusion": "none"}

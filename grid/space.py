@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 import search_spaces
-from mmt.config import AnyCase, Rate
+from grid.ranges import is_range, tuned_settings
+from mmt.config import AnyCase, Count, Positive, Rate
 from mmt.data.manifest import as_list
 from mmt.data.plain_yaml import read_yaml
 from mmt.errors import InputError, unknown
@@ -23,6 +24,10 @@ Axes = dict[str, Values]
 Control = Annotated[Literal["text_only", "noise", "matched_noise", "shuffled"], AnyCase]
 
 
+def _as_contrastive(value: Any) -> Any:
+    return {"data": value} if isinstance(value, str) else value
+
+
 class Named(BaseModel):
     """A comparison between the systems that match `a` and their counterparts under `b`."""
 
@@ -31,6 +36,23 @@ class Named(BaseModel):
     a: dict[str, str]
     b: dict[str, str]
     primary: Annotated[Literal["bleu", "nll"] | None, AnyCase] = None  # is left uncorrected
+
+
+class Tuning(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    finalists: Positive = 3  # the settings that get more than one seed
+    seeds: Annotated[Positive, Field(le=100)] = 3  # that each finalist has in all
+    samples: Annotated[Positive, Field(le=1000)] = 9  # settings drawn, if a key is a range
+    sampling_seed: Count = 0
+
+
+class Contrastive(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    data: str  # a folder like CoMMuTE's, or that of one of its pairs
+    images: str | None = None
+    weights: str | None = None  # as for `mmt contrast`
 
 
 class Space(BaseModel):
@@ -45,10 +67,40 @@ class Space(BaseModel):
     bleu_margin: Rate = 0.5
     nll_margin: Rate = 0.01
     pool_validation: bool = False  # for verdicts on a small corpus
+    tune: Axes = {}  # what each arm chooses for itself, on validation
+    tuning: Tuning = Tuning()
+    looks: Annotated[list[Annotated[int, Field(ge=2, le=1000)]], Listed, Field(max_length=20)] = []
+    metric: str = "bleu"  # that verdicts are drawn on
+    margin: Rate | None = None  # of that metric
+    metrics: Annotated[list[str], Listed] = ["chrf"]  # besides BLEU and NLL
+    contrastive: Annotated[Contrastive | None, BeforeValidator(_as_contrastive)] = None
+    answer_regularization: bool = False  # end with whether noise or tuning do what the image does
+
+    def tuned(self, overrides: Axes) -> Axes:
+        """`--set` with one value fixes a key, and with several or a range gives what to try."""
+        tune = {key: overrides.get(key, values) for key, values in self.tune.items()}
+        return {key: values for key, values in tune.items() if values[1:] or is_range(values)}
+
+    def tuned_settings(self, overrides: Axes) -> list[dict[str, str]]:
+        tuned = self.tuned(overrides)
+        if math.prod(map(len, tuned.values())) > MAX_CELLS:
+            raise InputError(f"`tune` spans more than the limit of {MAX_CELLS:,} cells.")
+        return tuned_settings(tuned, self.tuning.samples, self.tuning.sampling_seed)
+
+    def fresh_seeds(self, overrides: Axes) -> tuple[list[str], tuple[int, ...]]:
+        """The seeds that verdicts are drawn on, and how many each look has. A list has one look."""
+        if self.looks and "seed" not in overrides:
+            return [str(seed) for seed in range(1, self.looks[-1] + 1)], tuple(self.looks)
+        seeds = overrides.get("seed", self.seeds)
+        return seeds, (len(seeds),)
 
     def axes(self, overrides: Axes) -> list[Axes]:
         """Each product, with all the values that it spans."""
-        return [{"seed": self.seeds} | self.fixed | axes | overrides for axes in self.products]
+        tuned = self.tuned(overrides)
+        given = {key: values for key, values in (self.tune | overrides).items() if key not in tuned}
+        if self.tune or self.looks:  # each arm is listed once, and `Plan` gives it its seeds
+            given["seed"] = ["1"]
+        return [{"seed": self.seeds} | self.fixed | axes | given for axes in self.products]
 
     def settings(self, overrides: dict[str, list[str]]) -> Iterator[dict[str, str]]:
         products = self.axes(overrides)
@@ -77,21 +129,50 @@ def read_space(name: str) -> Space:
         raise InputError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from None
     if sum(bool(named.primary) for named in space.comparisons.values()) > 1:
         raise InputError(f"{path}: only one comparison can be primary.")
+    if cause := _conflict(space):
+        raise InputError(f"{path}: {cause}.")
 
     def anchored(axes: dict[str, Any]) -> dict[str, Any]:
         return {key: _beside(path, key, value) for key, value in axes.items()}
 
     space.fixed, space.products = anchored(space.fixed), list(map(anchored, space.products))
+    space.tune = anchored(space.tune)
+    space.metric, *space.metrics = _beside(path, "metric", [space.metric, *space.metrics])
+    if contrastive := space.contrastive:
+        contrastive.data = str(path.parent / Path(contrastive.data).expanduser())
+        if contrastive.images:
+            contrastive.images = str(path.parent / Path(contrastive.images).expanduser())
     for named in space.comparisons.values():
         named.a, named.b = anchored(named.a), anchored(named.b)
     return space
+
+
+def _conflict(space: Space) -> str | None:
+    given, axes = space.model_fields_set, [space.fixed, *space.products]
+    swept = {key for each in axes for key, values in each.items() if values[1:]}
+    if space.looks and "seeds" in given:
+        return "give `looks` or `seeds`, not both"
+    if space.looks != sorted(set(space.looks)):
+        return "`looks` must rise, as in [4, 7, 10]"
+    if (space.tune or space.looks) and any("seed" in each for each in [*axes, space.tune]):
+        return "with `tune` or `looks`, only `seeds` or `looks` may give the seeds"
+    if both := sorted(swept & space.tune.keys()):
+        return f"{both[0]} is both tuned and swept"
+    if defining := sorted(space.tune.keys() & {"pair", "fusion", "features", "mask"}):
+        return f"{defining[0]} decides what is compared, so it can be swept but not tuned"
+    if "tuning" in given and not space.tune:
+        return "`tuning` does nothing without `tune`"
+    if space.tune and space.pool_validation:
+        return "`tune` chooses on validation, so `pool_validation` cannot add it to the test"
+    ranged = [key for each in axes for key, values in each.items() if is_range(values)]
+    return f"{ranged[0]} is a range, which only `tune` takes" if ranged else None
 
 
 def _beside(space: Path, key: str, value: Any) -> Any:
     """A file named in a space is found from the space's own folder."""
     if isinstance(value, list):
         return [_beside(space, key, each) for each in value]
-    if key in PLUG_IN_KEYS and names_file(value):
+    if key in (*PLUG_IN_KEYS, "metric") and names_file(value):
         return str(space.parent / Path(value).expanduser())
     if key == "mask" and value.lower().startswith("words:"):
         return f"words:{space.parent / Path(value.partition(':')[2]).expanduser()}"

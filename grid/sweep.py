@@ -1,28 +1,36 @@
 """One invocation of the grid: run what is not done, then summarise everything."""
 
 from grid.analysis.attribution import attribute
+from grid.analysis.contrastive import ContrastiveSet
+from grid.analysis.measurements import Measurements, try_metrics
+from grid.analysis.procedure import Procedure
 from grid.analysis.seed_groups import gather
 from grid.launch.background import repeating
 from grid.launch.progress import Progress
 from grid.launch.resources import Request
-from grid.plan import Plan
+from grid.plan import Cell, Plan
 from grid.report import tables
 from grid.report.formats import Table
 from grid.tracking import Mirror
 from mmt.errors import InputError
 from mmt.plugins.blame import PlugInError
 from mmt.speed.hardware import choose
-from mmt.support.console import say
-from mmt.support.files import write_text
+from mmt.support.console import say, track
+from mmt.support.files import write_json, write_text
 from mmt.trial.rehearsal import rehearse_each
 
 POLL_SECONDS = 2
 
 
 def list_cells(plan: Plan) -> None:
+    procedure = Procedure(plan)
+    procedure.advance()
     rows = [[cell.folder and cell.folder.id, cell.status(), cell.name] for cell in plan.cells]
     print(Table(["id", "status", "cell"], rows).text())
     say(f"{len(rows):,} cells, {sum(row[1] == 'done' for row in rows):,} done.")
+    if plan.is_adaptive:
+        least, most = procedure.trial_bounds()
+        say(f"Results decide which cells follow: at least {least:,} trials, at most {most:,}.")
 
 
 def rehearse(plan: Plan, request: Request, rerun: bool) -> None:
@@ -35,11 +43,38 @@ def rehearse(plan: Plan, request: Request, rerun: bool) -> None:
         raise InputError(f"{error}\nNothing was started. --no-rehearse skips this check.") from None
 
 
+def check_scoring(plan: Plan) -> None:
+    """What the summary will need, before the hours of training."""
+    try_metrics(plan)
+    if plan.space.contrastive:
+        ContrastiveSet(plan, Measurements(plan))
+
+
+def set_aside(plan: Plan) -> None:
+    """Every stored trial that the space has come to. `plan` itself stays at its start."""
+    whole = Plan(plan.space, plan.overrides, plan.data, plan.store)
+    Procedure(whole).advance()
+    ids = [cell.identity for cell in whole.cells if cell.identity]
+    plan.store.set_aside([i.trial for i in ids], [stage for i in ids for stage in i.stages])
+
+
 def run_pending(plan: Plan, mirror: Mirror, request: Request, address: str | None) -> None:
-    cells = [cell for cell in plan.cells if cell.status() in ("pending", "failed")]
-    say(f"{plan.space.name}: {len(plan.cells):,} cells, {len(cells):,} to run.")
-    if not cells:
-        return
+    """Round after round, for as long as results call for more trials."""
+    procedure, tried = Procedure(plan), set[Cell]()
+    while True:
+        procedure.advance()
+        cells = [c for c in plan.cells if c not in tried and c.status() in ("pending", "failed")]
+        if cells or not tried:
+            say(f"{plan.space.name}: {len(plan.cells):,} cells, {len(cells):,} to run.")
+        if not cells:
+            return
+        _run_round(plan, cells, mirror, request, address)
+        tried.update(cells)
+
+
+def _run_round(
+    plan: Plan, cells: list[Cell], mirror: Mirror, request: Request, address: str | None
+) -> None:
     from grid.launch.scheduler import launch
 
     for folder in (cell.folder for cell in cells if cell.folder):
@@ -54,16 +89,29 @@ def run_pending(plan: Plan, mirror: Mirror, request: Request, address: str | Non
 def summarize(plan: Plan, mirror: Mirror) -> None:
     from grid.report.html import write_report
 
-    folder, systems = plan.store.space(plan.space.name), gather(plan)
-    write_text(folder / "results.csv", tables.trials(plan).csv())
-    findings = attribute(plan, systems)
-    report = write_report(plan, list(systems.values()), findings)
+    folder, measurements = plan.store.space(plan.space.name), Measurements(plan)
+    procedure = Procedure(plan, measurements)
+    procedure.advance()
+    by_key = gather(plan, measurements)
+    systems = list(by_key.values())
+    finished = [cell for system in systems for cell in system.done]
+    measurements.score_all(finished)
+    if contrastive := ContrastiveSet(plan, measurements) if plan.space.contrastive else None:
+        for cell in track(finished, "Scoring the contrastive set"):
+            contrastive.hits(cell)
+    write_text(folder / "results.csv", tables.trials(plan, measurements, contrastive).csv())
+    findings = attribute(plan, by_key, procedure)
+    write_json(folder / "verdicts.json", [each.to_json(plan) for each in findings.attributions])
+    more = tables.further(plan, systems, procedure, contrastive)
+    report = write_report(plan, systems, findings, more)
     mirror.sync()
     mirror.attach_report(folder)
     paragraphs = [
         plan.space.description.strip(),
-        tables.scores(plan, list(systems.values())).text(),
+        tables.scores(plan, systems).text() if systems else "",
+        more["contrastive"].text() if "contrastive" in more else "",
         "\n".join(tables.verdicts(findings)),
+        "\n".join(tables.regularization_answers(plan, findings)),
         f"Report: {report}\nTrials: {folder / 'results.csv'}\n{mirror.directions()}",
     ]
     print("\n\n".join(filter(None, paragraphs)), flush=True)

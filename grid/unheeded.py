@@ -8,7 +8,10 @@ from mmt.resolve import overruled, unused_keys
 
 def warnings(plan: Plan) -> list[str]:
     named, used, swept, lines = set[str](), set[str](), set[str](), list[str]()
+    first = plan.space.tuned_settings(plan.overrides)[0]
+    swept |= first.keys()
     for axes in plan.space.axes(plan.overrides):
+        axes = axes | {key: [value] for key, value in first.items()}
         named |= axes.keys()
         swept |= {key for key, values in axes.items() if len(values) > 1}
         axes["seed"] = axes["seed"][:1]

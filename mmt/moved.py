@@ -69,12 +69,14 @@ MODULES = {
     "mmt.trial": "mmt.trial.run",
 }
 NAMES = {  # those that left their module, or were renamed
+    "grid.attribution": {"REGULARISERS": "grid.analysis.ideas"},
     "grid.resources": {"CARD_SHARES": "mmt.backbones.base", "SLOW_FUSIONS": "mmt.retired"},
-    "grid.systems": {"System": "grid.analysis.seed_groups:SeedGroup"},
+    "grid.systems": {"STATISTICS": "mmt.retired", "System": "grid.analysis.seed_groups:SeedGroup"},
     "mmt.assembly": {"mirror": "mmt.retired"},
     "mmt.checkpoints": {"FORMAT": "mmt.support.weights"},
     "mmt.config": {"Reinforcement": "mmt.objectives.a2c"},
     "mmt.evaluation.audit": {"can_audit": "mmt.retired", "wrong_images": "mmt.retired"},
+    "mmt.evaluation.significance": {"MAX_SEEDS": "mmt.scoring.advice"},
     "mmt.fusions.lookup": {"Found": "mmt.config:Component"},
     "mmt.identity": {"RETRIEVER_REVISION": "mmt.retrieval.building", "retriever_id": "mmt.retired"},
     "mmt.model": {"Critic": "mmt.objectives.critic"},

@@ -13,12 +13,14 @@ from mmt.evaluation.system import TrainedSystem
 from mmt.fusions import FUSIONS
 from mmt.fusions.lookup import find_fusion, fusion_of
 from mmt.objectives import A2C
+from mmt.scoring.sentence_metrics import SENTENCE_METRICS
 from mmt.translation.translator import Translator
 from mmt.trial.data_folder import DataFolder
 from mmt.vision.banks import Bank
 from mmt.vision.sources import image_names
 
 SHARED: list[type[Options]] = [*resolve.SHARED[:3], A2C.options, *resolve.SHARED[3:]]
+STATISTICS = {name: SENTENCE_METRICS[name].of for name in ("bleu", "nll")}
 SLOW_FUSIONS = {name: f.relative_cost for name, f in FUSIONS.items() if f.relative_cost != 1}
 
 

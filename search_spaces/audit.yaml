@@ -1,9 +1,11 @@
 description: >
-  One fusion with all its controls and the text-only baselines, each side tuned over the same
-  regularisers. Choose it with --set fusion=NAME.
-seeds: [1, 2, 3, 4, 5]
+  Does one fusion gain from the image? It, its controls and text-only are each tuned on validation,
+  then run on fresh seeds until there is a verdict. Choose it with --set fusion=NAME.
 products:
   - fusion: gated
-    weight_decay: [0, 1e-2, 0.1]
-    dropout: [0.2, 0.3, 0.4]
 controls: [text_only, noise, shuffled]
+tune:
+  weight_decay: [0, 1e-2, 0.1]
+  dropout: [0.2, 0.3, 0.4]
+looks: [4, 7, 10]
+metrics: [chrf, sacrebleu, ter]

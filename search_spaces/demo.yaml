@@ -14,11 +14,12 @@ fixed:
   batches_per_update: 1
   max_epochs: 8
   average_last: 2
-seeds: [1, 2]
+seeds: [1, 2, 3]
+bleu_margin: 10  # here the image is worth nearly 40 BLEU
 products:
-  - fusion: [none, gated]
+  - fusion: [none, gated, imagination]  # the last translates without the image, so it cannot gain
     features: [resnet, noise]  # here `resnet` names the generated features
-  - fusion: gated
+  - fusion: [none, gated]
     features: [resnet, noise]
     objective: a2c
     critic_epochs: 1

@@ -15,3 +15,4 @@ products:
     weight_decay: [0, 0.1]
   - fusion: gated
     features: [resnet, noise]
+answer_regularization: true

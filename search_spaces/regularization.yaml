@@ -9,3 +9,5 @@ products:
   # Figure 1
   - fusion: [none, gated, doubly_attentive]
     weight_decay: [0, 1e-4, 1e-3, 1e-2, 0.1]
+metrics: [chrf, sacrebleu, ter]
+answer_regularization: true

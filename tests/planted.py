@@ -7,24 +7,32 @@ from mmt.scoring.records import ChangedSentence, Epoch, Result, SentenceFigures
 from mmt.support.randomness import stream
 
 SENTENCES, WORDS, EPOCHS = 1000, 12, 40
+COLLAPSED = -10  # the gain at which no word is right
 
 
-def _figures(random, gain):
-    """A gain of 1 is about 4 BLEU and 0.1 nats."""
+def _figures(random, gain, nll_gain):
+    """A gain of 1 is about 4 BLEU and 0.1 nats. Runs differ by about 0.1 BLEU."""
     totals = np.tile(WORDS - np.arange(4), (SENTENCES, 1))
-    matches = random.binomial(totals, 0.4 + 0.04 * gain)
+    shares = random.uniform(0.88, 1.12, (SENTENCES, 1)) * max(0, 0.4 + 0.04 * gain)
     lengths = np.full((SENTENCES, 2), WORDS)
-    nll = WORDS * random.normal(2 - 0.1 * gain, 0.1, SENTENCES)
-    return np.hstack([matches, totals, lengths]), np.stack([nll, lengths[:, 0]], axis=1)
+    nll = WORDS * random.normal(2 - 0.1 * nll_gain, 0.1, SENTENCES)
+    return np.hstack([shares * totals, totals, lengths]), np.stack([nll, lengths[:, 0]], axis=1)
 
 
-def plant(cell, gain, wrong_cost=0, validation_gain=None, sentence="a dog"):
-    folder, random = cell.folder, stream(0, cell.name)
+def diverge(cell):
+    cell.folder.write("result", {"status": "diverged", "scores": {}, "parameters": 1})
+
+
+def plant(cell, gain, wrong_cost=0, validation_gain=None, sentence="a dog", nll_gain=None, **tests):
+    """`tests` are further test sets, each with its gain."""
+    folder, random = cell.folder, stream(0, cell.folder.id)
     figures, scores = {}, {}
-    for split, effect in {"val": validation_gain or gain, "test": gain}.items():
-        bleu, nll = _figures(random, effect)
+    val = gain if validation_gain is None else validation_gain
+    for split, effect in ({"val": val, "test": gain} | tests).items():
+        effects = np.array([effect, effect if nll_gain is None else nll_gain])
+        bleu, nll = _figures(random, *effects)
         scores[split] = {"bleu": bleu_of(bleu.sum(0)), "nll": mean_of(nll.sum(0))}
-        wrong = _figures(random, effect - wrong_cost) if wrong_cost else (bleu, nll)
+        wrong = _figures(random, *(effects - wrong_cost)) if wrong_cost else (bleu, nll)
         wrong = [each[None] for each in wrong if cell.config.images]
         figures[split] = SentenceFigures(bleu, nll, *wrong)
     curves = ({"valid_nll": 2 + 1 / (n + 1), "gate_mean": 0.5**n} for n in range(EPOCHS))

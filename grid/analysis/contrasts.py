@@ -1,16 +1,16 @@
-"""One system against another, in each metric and on each test set, corrected for their number."""
+"""One system against another, in each metric and on each test set."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from grid.analysis.measurements import Splits
 from grid.analysis.seed_groups import SeedGroup
 from grid.space import Space
-from mmt.scoring.significance import Comparison, compare, holm
+from mmt.scoring.significance import ALPHA, Comparison, Levels, compare, holm
 
-METRICS = ("bleu", "nll")
-Splits = tuple[str, ...]
+METRICS = ("bleu", "nll")  # that every space has
 
 
 @dataclass(eq=False)
@@ -38,32 +38,56 @@ def pools(splits: list[str], with_validation: bool) -> list[Splits]:
     return list(dict.fromkeys([*((split,) for split in tests), pooled]))
 
 
-def measure(contrasts: list[Contrast], space: Space) -> None:
+def fill(
+    contrast: Contrast, levels: Levels, in_verdict: bool = False, primary_only: bool = False
+) -> None:
+    """Work out its outcomes. Seeds are paired where they share a stage of training."""
+    a, b = _paired(contrast.a, contrast.b) if contrast.b else (contrast.a, contrast.a)
+    plan, wrong = a.measurements.plan, contrast.b is None
+    paired = wrong or [c.mle_stage for c in a.done] == [c.mle_stage for c in b.done]
+    sets = pools([split for split in a.splits if split in b.splits], plan.space.pool_validation)
+    for metric in [plan.primary] if primary_only else plan.metrics:
+        higher = plan.metrics[metric].kind.higher_is_better
+        for splits in sets[-1 if primary_only else 0 :] if _comparable(a, b, metric) else []:
+            first, second = a.resampled(metric, splits, False), b.resampled(metric, splits, wrong)
+            if first and second:
+                outcome = compare(
+                    first, second, plan.margin(metric), higher, paired, levels, in_verdict
+                )
+                contrast.outcomes[metric, splits] = outcome
+
+
+def measure(contrasts: list[Contrast], space: Space, level: float = ALPHA / 2) -> None:
     """Fill in the outcomes. Holm's correction runs within each metric and set of sentences."""
-    margins = {"bleu": space.bleu_margin, "nll": space.nll_margin}
     families = defaultdict(list)
     for contrast in contrasts:
-        a, b = contrast.a, contrast.b or contrast.a
-        shared = [split for split in a.splits if split in b.splits]
-        for metric in METRICS:
-            for splits in pools(shared, space.pool_validation) if _comparable(a, b, metric) else []:
-                sides = a.resampled(metric, splits, False), b.resampled(metric, splits, b is a)
-                if sides[0] and sides[1]:
-                    outcome = compare(sides[0], sides[1], margins[metric], metric == "bleu", b is a)
-                    contrast.outcomes[metric, splits] = outcome
+        fill(contrast, Levels(level, level))
         primary = contrast.primary and contrast.headline(contrast.primary)
         for key in contrast.outcomes:
             if not (primary and key == (contrast.primary, primary[0])):
                 families[key].append(contrast)
     for key, family in families.items():
-        corrected = holm([contrast.outcomes[key] for contrast in family])
+        corrected = holm([contrast.outcomes[key] for contrast in family], level)
         for contrast, outcome in zip(family, corrected, strict=True):
             contrast.outcomes[key] = outcome
 
 
+def _paired(a: SeedGroup, b: SeedGroup) -> tuple[SeedGroup, SeedGroup]:
+    """Only the seeds that share their first stage, in one order, if at least two do."""
+    theirs = {cell.mle_stage: cell for cell in b.done}
+    ours = [cell for cell in a.done if cell.mle_stage in theirs]
+    if len(ours) < 2:
+        return a, b
+    return a.only(ours), b.only(theirs[cell.mle_stage] for cell in ours)
+
+
 def _comparable(a: SeedGroup, b: SeedGroup, metric: str) -> bool:
     """NLL per token means the same only where the tokens are the same."""
-    first, second = a.counts("nll", ("val",)), b.counts("nll", ("val",))
-    if first is None or second is None or a.settings["pair"] != b.settings["pair"]:
+    if a.settings["pair"] != b.settings["pair"]:
         return False
-    return metric == "bleu" or np.array_equal(first[0, :, 1], second[0, :, 1])
+    if metric != "nll":
+        return True
+    first, second = a.counts("nll", ("val",)), b.counts("nll", ("val",))
+    if first is None or second is None:
+        return False
+    return np.array_equal(first[0, :, 1], second[0, :, 1])

@@ -1,19 +1,19 @@
-"""A space's finished trials, gathered into systems: cells that differ only in their seed."""
+"""A space's trials, gathered into systems: cells that differ only in their seed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast
+from statistics import mean
+from typing import Any, Self
 
 import numpy as np
 
+from grid.analysis.measurements import Measurements, Splits
 from grid.plan import Cell, Key, Plan, system_key
-from mmt.scoring import metrics
-from mmt.scoring.records import Epoch, Result, SentenceFigures
-from mmt.scoring.significance import Resampled, resample
+from mmt.scoring.records import Epoch, Result
+from mmt.scoring.significance import Resampled
 from mmt.trial.code_hash import same_code
 from mmt.trial.results_folder import TrialFolder
-
-STATISTICS = {"bleu": metrics.bleu_of, "nll": metrics.mean_of}
 
 
 @dataclass(eq=False)
@@ -22,7 +22,22 @@ class SeedGroup:
     planned: int = 0
     folders: list[TrialFolder] = field(default_factory=list)  # of the seeds that are done
     results: list[Result] = field(default_factory=list)
-    _resampled: dict[Any, Resampled | None] = field(default_factory=dict)
+    done: list[Cell] = field(default_factory=list)
+    diverged: int = 0
+    measurements: Measurements = field(default=None, repr=False)  # type: ignore[assignment]
+
+    @classmethod
+    def of(cls, cells: list[Cell], measurements: Measurements) -> Self:
+        statuses = [cell.status() for cell in cells]
+        done = [cell for cell, status in zip(cells, statuses, strict=True) if status == "done"]
+        folders = [cell.folder for cell in done if cell.folder]
+        results, diverged = list(map(measurements.result, done)), statuses.count("diverged")
+        return cls(cells[0], len(cells), folders, results, done, diverged, measurements)
+
+    def only(self, done: Iterable[Cell]) -> "SeedGroup":
+        """With just these of its finished seeds."""
+        done = list(done)
+        return SeedGroup.of(done, self.measurements) if done else SeedGroup(self.cell)
 
     @property
     def name(self) -> str:
@@ -33,12 +48,28 @@ class SeedGroup:
         return self.cell.config.flat()
 
     @property
+    def has_ended(self) -> bool:
+        return len(self.done) + self.diverged == self.planned
+
+    @property
     def splits(self) -> list[str]:
         return list(self.results[0]["scores"]) if self.results else []
 
     def values(self, split: str, figure: str) -> list[float]:
-        scores = (result["scores"].get(split, {}) for result in self.results)
-        return [each[figure] for each in scores if figure in each]
+        """Of each finished seed. `figure` is a metric of the space, or any that trials record."""
+        if self.done and figure in self.measurements.plan.metrics:
+            found = [self.measurements.score(cell, figure, split) for cell in self.done]
+        else:
+            found = [result["scores"].get(split, {}).get(figure) for result in self.results]
+        return [value for value in found if value is not None]
+
+    def merit(self) -> tuple[float, float]:
+        """For choosing among settings: the share of seeds that finish, then validation."""
+        plan = self.measurements.plan
+        if not (values := self.values("val", plan.primary)):
+            return 0, 0
+        sign = 1 if plan.metrics[plan.primary].kind.higher_is_better else -1
+        return len(values) / (len(values) + self.diverged), sign * mean(values)
 
     @cached_property
     def histories(self) -> list[list[dict[str, Any]]]:
@@ -51,40 +82,21 @@ class SeedGroup:
 
     @cached_property
     def mixes_code(self) -> bool:
-        return not same_code(
-            [(each.read("provenance") or {}).get("source") for each in self.folders]
-        )
+        hashes = [(each.read("provenance") or {}).get("source") for each in self.folders]
+        return not same_code(hashes)
 
-    @cached_property
-    def _figures(self) -> list[dict[str, SentenceFigures]]:
-        return [folder.figures() for folder in self.folders]
+    def counts(self, name: str, splits: Splits) -> np.ndarray | None:
+        return self.measurements.joined(self.done, name, splits) if self.done else None
 
-    def counts(self, name: str, splits: tuple[str, ...]) -> np.ndarray | None:
-        """(runs, ..., sentences, C), the splits end to end. `name` is one of `SentenceFigures`."""
-        runs = [[getattr(run.get(split), name, None) for split in splits] for run in self._figures]
-        if not runs or any(part is None for parts in runs for part in parts):
-            return None
-        return np.stack([np.concatenate(cast(Any, parts), axis=-2) for parts in runs])
-
-    def resampled(self, metric: str, splits: tuple[str, ...], wrong: bool) -> Resampled | None:
-        """With `wrong`, each run's mean over its derangements of the images."""
-        key = metric, splits, wrong
-        if key not in self._resampled:
-            counts = self.counts(f"wrong_{metric}" if wrong else metric, splits)
-            self._resampled[key] = None
-            if counts is not None:
-                rows = counts.reshape(-1, *counts.shape[-2:])
-                self._resampled[key] = resample(rows, STATISTICS[metric]).grouped(len(counts))
-        return self._resampled[key]
+    def resampled(self, metric: str, splits: Splits, wrong: bool) -> Resampled | None:
+        return self.measurements.resampled(self.done, metric, splits, wrong) if self.done else None
 
 
-def gather(plan: Plan) -> dict[Key, SeedGroup]:
-    systems: dict[Key, SeedGroup] = {}
+def gather(plan: Plan, measurements: Measurements | None = None) -> dict[Key, SeedGroup]:
+    """Trials that only served to choose a setting are left out."""
+    cells: dict[Key, list[Cell]] = {}
     for cell in plan.cells:
-        system = systems.setdefault(system_key(cell.config), SeedGroup(cell))
-        system.planned += 1
-        result = cell.folder and cell.folder.result()
-        if cell.folder and result and result["status"] == "done":
-            system.folders.append(cell.folder)
-            system.results.append(result)
-    return systems
+        if not cell.tuning:
+            cells.setdefault(system_key(cell.config), []).append(cell)
+    measurements = measurements or Measurements(plan)
+    return {key: SeedGroup.of(each, measurements) for key, each in cells.items()}

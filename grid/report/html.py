@@ -10,14 +10,21 @@ from grid.analysis.seed_groups import SeedGroup
 from grid.plan import Plan
 from grid.report import tables
 from grid.report.figures import charts
+from grid.report.formats import Table
+from mmt.scoring.sentence_metrics import label_of
 from mmt.support.files import replacing, write_text
 
 MAX_EXAMPLES = 6  # systems whose most changed sentences are shown
 
 
-def write_report(plan: Plan, systems: list[SeedGroup], findings: Findings) -> Path:
+def write_report(
+    plan: Plan,
+    systems: list[SeedGroup],
+    findings: Findings,
+    further: dict[str, Table] | None = None,
+) -> Path:
     folder, done = plan.store.space(plan.space.name), [each for each in systems if each.results]
-    shown = {"scores": tables.scores(plan, systems)}
+    shown = {"scores": tables.scores(plan, systems)} | (further or {})
     if findings.contrasts:
         shown["comparisons"] = tables.comparisons(findings.contrasts)
     if any("reward" in system.settings for system in done):
@@ -35,12 +42,20 @@ def write_report(plan: Plan, systems: list[SeedGroup], findings: Findings) -> Pa
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
     template = Path(__file__).with_name("template.html").read_text(encoding="utf-8")
-    seeing = [a.system for a in findings.attributions if a.system.results[0].get("most_changed")]
+    seeing = [
+        a.system
+        for a in findings.attributions
+        if any(r.get("most_changed") for r in a.system.results[:1])
+    ]
     page = environment.from_string(template).render(
         space=plan.space,
-        trials=(sum(len(system.results) for system in systems), len(plan.cells)),
+        trials=(sum(cell.status() == "done" for cell in plan.cells), len(plan.cells)),
         troubles=tables.waiting(plan.cells) + tables.failures(plan.cells),
         findings=findings,
+        plan=plan,
+        columns={name: plan.metrics[name] for name in (plan.primary, "bleu", "nll")},
+        label_of=label_of,
+        answers=tables.regularization_answers(plan, findings),
         interval=tables.interval,
         tables=shown,
         charts=drawn,

@@ -1,18 +1,24 @@
 """A space's results as tables and lines of text."""
 
 from collections import defaultdict
+from itertools import product
 from statistics import mean, stdev
 from typing import Any
 
 from grid.analysis.attribution import Findings
+from grid.analysis.contrastive import ContrastiveSet
 from grid.analysis.contrasts import Contrast
+from grid.analysis.measurements import RECORDED, Measurements
+from grid.analysis.procedure import Procedure
 from grid.analysis.seed_groups import SeedGroup
 from grid.plan import Cell, Plan
 from grid.report.formats import Table
 from grid.report.published import published
+from mmt.scoring.sentence_metrics import SENTENCE_METRICS, label_of
 from mmt.scoring.significance import Comparison
 
-DIGITS = {"bleu": 2, "nll": 3}
+DIGITS = {name: kind.digits for name, kind in SENTENCE_METRICS.items()}
+QUESTION = "Does noise, or a regularised text-only model, do what the image does?"
 
 
 def spread(values: list[float], digits: int = 2) -> str:
@@ -23,25 +29,54 @@ def spread(values: list[float], digits: int = 2) -> str:
 
 def interval(outcome: Comparison, metric: str) -> str:
     figures = outcome.difference, outcome.low, outcome.high
-    return "{} [{}, {}]".format(*(f"{figure:+.{DIGITS[metric]}f}" for figure in figures))
+    return "{} [{}, {}]".format(*(f"{figure:+.{DIGITS.get(metric, 3)}f}" for figure in figures))
 
 
-def trials(plan: Plan) -> Table:
+def trials(
+    plan: Plan, measurements: Measurements | None = None, contrastive: ContrastiveSet | None = None
+) -> Table:
     """`results.csv`. The bare gate columns are the final model's, on validation."""
     records = []
     for cell in plan.cells:
         result = (cell.folder and cell.folder.read("result")) or {}
-        record = {"id": cell.folder and cell.folder.id, "name": cell.name, "status": cell.status()}
+        record: dict[str, Any] = {
+            "id": cell.folder and cell.folder.id,
+            "name": cell.name,
+            "status": cell.status(),
+        }
         sizes = {key: result.get(key) for key in ("parameters", "seconds")}
-        ours = {*record, *sizes, "gate_mean"}  # a plug-in's option may have one of these names
+        ours = {
+            *record,
+            *sizes,
+            "gate_mean",
+            "tuning",
+        }  # a plug-in's option may have one of these names
         record |= {f"option_{k}" if k in ours else k: v for k, v in cell.config.flat().items()}
         record |= sizes
         scores = result.get("scores", {})
         record["gate_mean"] = None
         record |= {key: value for key, value in scores.get("val", {}).items() if "gate_" in key}
         record |= {f"{s}_{key}": value for s in scores for key, value in scores[s].items()}
+        record |= {"tuning": cell.tuning} if plan.tuned else {}
+        if measurements and scores and not cell.tuning:
+            for metric, split in product(_further_metrics(plan), scores):
+                column = f"{split}_{plan.metric_column(metric)}"
+                record.setdefault(column, measurements.score(cell, metric, split))
+            if contrastive:
+                record["contrastive_accuracy"] = 100 * float(contrastive.hits(cell).mean())
         records.append(record)
     return Table.of(records)
+
+
+def _further_metrics(plan: Plan) -> list[str]:
+    return [name for name in plan.metrics if name not in RECORDED]
+
+
+def _metric_cells(plan: Plan, system: SeedGroup, split: str, metrics: list[str]) -> dict[str, str]:
+    found = {label_of(plan.metrics[name]): name for name in metrics}
+    return {
+        k: spread(system.values(split, v), plan.metrics[v].kind.digits) for k, v in found.items()
+    }
 
 
 def scores(plan: Plan, systems: list[SeedGroup]) -> Table:
@@ -54,6 +89,9 @@ def scores(plan: Plan, systems: list[SeedGroup]) -> Table:
         for split in splits:
             beside = f" ({theirs[split]})" if split in theirs else ""
             record[f"{split} BLEU"] = spread(system.values(split, "bleu")) + beside
+        for split in splits[:2][-1:]:  # the first test set; `further` has them all
+            cells = _metric_cells(plan, system, split, _further_metrics(plan))
+            record |= {f"{split} {label}": text for label, text in cells.items()}
         record["val NLL"] = spread(system.values("val", "nll"), 3)
         record["gate"] = f"{mean(gates):.2g}" if gates else ""
         if system.settings["mask"] != "none" and system.splits:
@@ -65,6 +103,44 @@ def scores(plan: Plan, systems: list[SeedGroup]) -> Table:
         records.append(record)
     used = {key for record in records for key, value in record.items() if value}
     return Table.of([{k: v for k, v in record.items() if k in used} for record in records])
+
+
+def further(
+    plan: Plan, systems: list[SeedGroup], procedure: Procedure, contrastive: ContrastiveSet | None
+) -> dict[str, Table]:
+    """Every metric on every split, the settings that tuning tried, and the contrastive set."""
+    done, primary = [each for each in systems if each.done], [plan.primary]
+    records: dict[str, list[dict[str, Any]]] = {
+        "metrics": [
+            {"system": system.name, "split": split}
+            | _metric_cells(plan, system, split, [*plan.metrics])
+            for system in done
+            for split in system.splits
+        ],
+        "tuning": [
+            {
+                "system": plan.system_name(each.cell.config),
+                "seeds": f"{len(each.done)} of {each.planned}",
+            }
+            | {f"val {k}": text for k, text in _metric_cells(plan, each, "val", primary).items()}
+            | {"chosen": "yes" if each is tuning.chosen else ""}
+            for tuning in procedure.tunings.values()
+            for each in tuning.tried
+        ],
+        "contrastive": [
+            {"system": system.name}
+            | dict(
+                zip(
+                    ("contrastive accuracy", "low", "high"),
+                    contrastive.interval(system),
+                    strict=True,
+                )
+            )
+            for system in done
+            if contrastive
+        ],
+    }
+    return {name: Table.of(each) for name, each in records.items() if each}
 
 
 def rewards(systems: list[SeedGroup]) -> Table:
@@ -89,7 +165,7 @@ def comparisons(contrasts: list[Contrast]) -> Table:
             {
                 "a": contrast.a.name,
                 "b": contrast.b.name if contrast.b else contrast.label,
-                "metric": metric,
+                "metric": contrast.a.measurements.plan.metric_column(metric),
                 "sentences": " + ".join(splits),
                 **{key: getattr(outcome, key) for key in ("difference", "low", "high", "p")},
                 "verdict": outcome.verdict,
@@ -104,14 +180,19 @@ def comparisons(contrasts: list[Contrast]) -> Table:
 def verdicts(findings: Findings) -> list[str]:
     lines = []
     for contrast in findings.named:
-        for metric in DIGITS:
+        for metric in RECORDED:
             if contrast.b and (headline := contrast.headline(metric)):
                 primary = " (primary)" if metric == contrast.primary else ""
                 lines.append(
                     f"{contrast.a.name} against {contrast.b.name}, {metric.upper()}{primary}: "
                     f"{interval(headline[1], metric)}, {headline[1].verdict}"
                 )
-    return lines + [f"{a.system.name}: {a.sentence}." for a in findings.attributions if a.best_of]
+    return lines + [f"{each.name}: {each.sentence}." for each in findings.attributions]
+
+
+def regularization_answers(plan: Plan, findings: Findings) -> list[str]:
+    answers = [f"{each.name}: {each.regularization}." for each in findings.attributions]
+    return [QUESTION, *answers] if plan.space.answer_regularization and answers else []
 
 
 def waiting(cells: list[Cell]) -> list[str]:

@@ -1,13 +1,52 @@
 """CoMMuTE's test (Futeral et al. 2023): given the image, is the right translation the likelier?"""
 
+from pathlib import Path
+from typing import NamedTuple
+
 import numpy as np
 
+from mmt.data.text import read_aligned
+from mmt.data.tokenizing import looks_tokenized
 from mmt.errors import InputError
 from mmt.evaluation.system import TranslationSystem, as_system
+from mmt.scoring.metrics import mean_of
+from mmt.scoring.significance import mean_interval, resample
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank
 
 TIE = 1e-5  # in nats a token; a smaller gap is rounding
+
+
+class Contrasts(NamedTuple):
+    source: list[str]
+    correct: list[str]
+    incorrect: list[str]
+
+    def hits(self, translator: Translator, images: Bank | None) -> np.ndarray:
+        """The text may be raw, as CoMMuTE's is."""
+        raw = not looks_tokenized(self.source)
+        source, correct, incorrect = (
+            [translator.prepared(line, side, raw) for line in lines]
+            for side, lines in zip((0, 1, 1), self, strict=True)
+        )
+        images = translator.checked_images(images, len(source))
+        return _hits(as_system(translator), source, correct, incorrect, images)
+
+
+def read_contrasts(folder: Path, pair: str) -> Contrasts:
+    first, second = pair.split("-")
+    names = [f"src.{first}", f"correct.{second}", f"incorrect.{second}"]
+    return Contrasts(*read_aligned([folder / name for name in names]))
+
+
+def accuracy_interval(hits: np.ndarray, source: list[str]) -> tuple[float, float, float]:
+    """The percentage of (runs, sentences) hits, with its 95% interval.
+
+    The rows of a pair share their source and are not independent, so they are drawn together.
+    """
+    counts = np.stack([100 * hits, np.ones_like(hits)], axis=2)
+    accuracy, low, high = mean_interval(resample(counts, mean_of, source))
+    return accuracy, max(0.0, low), min(100.0, high)
 
 
 def contrastive_accuracy(
@@ -18,9 +57,18 @@ def contrastive_accuracy(
     images: Bank | None,
 ) -> float:
     """The percentage whose right translation has the lower perplexity. Ties count half."""
-    system = as_system(translator)
+    return float(100 * _hits(as_system(translator), source, correct, incorrect, images).mean())
+
+
+def _hits(
+    system: TranslationSystem,
+    source: list[str],
+    correct: list[str],
+    incorrect: list[str],
+    images: Bank | None,
+) -> np.ndarray:
     right, wrong = (system.likelihoods(source, target, images) for target in (correct, incorrect))
     if right is None or wrong is None:
         raise InputError("A contrastive test needs a system that gives probabilities.")
     gaps = wrong.nll / wrong.tokens - right.nll / right.tokens
-    return float(100 * np.where(abs(gaps) < TIE, 0.5, gaps > 0).mean())
+    return np.where(abs(gaps) < TIE, 0.5, gaps > 0)

@@ -92,7 +92,7 @@ class Lookup(Generic[Kind]):
         if member and member not in classes:
             raise unknown(f"class in {place}:", member, classes)
         member = member or next(iter(classes))
-        options = classes[member].options
+        options = getattr(classes[member], "options", Options)
         if not (inspect.isclass(options) and issubclass(options, Options)):
             raise InputError(f"{place}: {member}.options must be a subclass of mmt.config.Options.")
         return member, classes[member]

@@ -144,13 +144,22 @@ class Translator:
                 self.model.fusion.save_prepared(prepared, self.config.fusion, temporary)
 
     @classmethod
-    def load(cls, folder: Path, device: torch.device, trust_code: bool = False) -> Self:
-        """`folder` is a model's, or that of the trial which holds it."""
+    def load(
+        cls,
+        folder: Path,
+        device: torch.device,
+        trust_code: bool = False,
+        config: Config | None = None,
+    ) -> Self:
+        """`folder` is a model's, or that of the trial which holds it.
+
+        A caller that has the trial's `config` passes it, and then no code is read from the folder.
+        """
         folder = folder / "model" if (folder / "model").is_dir() else folder
         if not (folder / "model.json").is_file():
             raise InputError(f"{folder} is not a model folder: it has no model.json.")
         stored = read_versioned(folder / "model.json", FORMAT)
-        config = restore_saved(stored["config"], folder, trust_code)
+        config = config or restore_saved(stored["config"], folder, trust_code)
         vocabulary = read_versioned(folder / "vocabulary.json", FORMAT)
         codec = backbone_of(config).kind.codec.from_json(vocabulary)
         shape = tuple(stored["feature_shape"])

@@ -56,8 +56,11 @@ class TrialFolder:
     def epochs(self) -> list[Epoch]:
         return list(map(Epoch.from_row, self.history()))
 
+    def hypotheses(self, split: str) -> Path:
+        return self.path / "hypotheses" / f"{split}.txt"
+
     def write_hypotheses(self, split: str, sentences: list[str]) -> None:
-        write_text(self.path / "hypotheses" / f"{split}.txt", "".join(f"{s}\n" for s in sentences))
+        write_text(self.hypotheses(split), "".join(f"{s}\n" for s in sentences))
 
     def write_sentences(self, arrays: dict[str, Any]) -> None:
         with replacing(self.path / "sentences.npz") as temporary:

@@ -89,7 +89,11 @@ def image_names(split: Split) -> list[str]:
     """Without an image list, each sentence is taken to have an image of its own."""
     if split.images is None:
         return [f"{split.name}/{row}" for row in range(len(split))]
-    return [name.partition("#")[0] for name in split.images]  # MSCOCO appends a caption number
+    return list(map(image_name, split.images))
+
+
+def image_name(line: str) -> str:
+    return line.partition("#")[0]  # MSCOCO appends a caption number
 
 
 @dataclass(frozen=True)

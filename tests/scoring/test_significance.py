@@ -4,23 +4,46 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.calibration import shares
+from benchmarks.calibration import WORLDS, audit_shares, shares
 from mmt.evaluation.audit import awareness_p
-from mmt.scoring.significance import DRAWS, Resampled, compare, holm
+from mmt.scoring.looks import look_levels
+from mmt.scoring.metrics import mean_of
+from mmt.scoring.significance import DRAWS, Levels, Resampled, compare, holm, resample
 
 REPEATS = 200
 AT_MOST = stats.binom.ppf(0.99, REPEATS, 0.05) / REPEATS  # what a true 5% rarely passes
 
 
-@pytest.mark.parametrize("seeds", [3, 5])
-def test_false_verdicts_are_rare(seeds):
-    equal = shares("comparison", seeds, 0, REPEATS)
-    assert equal["better"] + equal["worse"] <= AT_MOST
-    assert shares("comparison", seeds, 0.5, REPEATS)["equivalent"] <= AT_MOST
+@pytest.mark.parametrize("world", WORLDS)
+def test_false_calls_are_neither_common_nor_absent(world):
+    equal = shares("comparison", 5, 0, 2 * REPEATS, world)
+    assert 0.01 < equal["better"] + equal["worse"] <= AT_MOST
+    assert shares("comparison", 5, 0.5, REPEATS, world)["equivalent"] <= AT_MOST
 
 
 def test_a_gain_of_one_bleu_is_found():
     assert shares("comparison", 5, 1, REPEATS)["better"] >= 0.8
+
+
+def test_advice_on_seeds_comes_true():
+    assert shares("advice", 5, 0.25, 100, "one test set")["inconclusive"] < 0.2
+
+
+def test_the_whole_audit_finds_a_gain_of_half_a_point_and_no_other():
+    """At 40 repeats, these bounds are the required rates less what chance allows."""
+    none, some = (audit_shares("pooled", gain, True, 40) for gain in (0, 0.5))
+    assert none["gains"] <= 0.1 and none["no_gain"] >= 0.8
+    assert some["gains"] >= 0.7 and some["trials"] <= 100
+    fixed = audit_shares("pooled", 0.5, False, 40)
+    assert fixed["gains"] >= 0.8 and fixed["trials"] <= 35
+
+
+@pytest.mark.parametrize("looks", [(4, 7, 10), (2, 3, 4, 5, 20), (5,)])
+def test_all_the_looks_together_have_the_error_of_one(looks):
+    steps = np.random.default_rng(0).standard_normal((400_000, looks[-1]))
+    z = steps.cumsum(1)[:, np.array(looks) - 1] / np.sqrt(looks)
+    crossed = (z > stats.norm.isf(look_levels(looks, 0.025))).any(1)
+    assert crossed.mean() == pytest.approx(0.025, abs=0.001)
 
 
 def test_the_audit_credits_only_a_model_that_sees():
@@ -41,11 +64,35 @@ def test_without_sampling_error_it_is_welchs_test():
     )
 
 
+def test_paired_seeds_give_the_paired_t_test():
+    a, b = [33.84, 35.42, 34.70], [31.96, 34.52, 33.41]
+    assert compare(runs(a), runs(b), 0.5, paired=True).p == pytest.approx(
+        stats.ttest_rel(a, b).pvalue
+    )
+
+
+def test_runs_disagreement_on_sentences_is_counted_once():
+    """With nothing else in play, the interval is Welch's on the runs' scores."""
+    scores = np.random.default_rng(0).normal(0, 10, (2, 8, 1000))
+    a, b = (resample(np.stack([x, np.ones_like(x)], 2), mean_of) for x in scores)
+    found, welch = compare(a, b, 0), stats.ttest_ind(*scores.mean(2), equal_var=False)
+    assert (found.low, found.high) == pytest.approx(welch.confidence_interval(), abs=0.02)
+
+
+def test_sentences_of_one_image_count_as_one():
+    scores = np.random.default_rng(0).normal(0, 10, (1, 200, 1))
+    counts = np.concatenate([scores, np.ones_like(scores)], 2)
+    images = np.repeat([f"{n:03}.jpg" for n in range(200)], 5).tolist()
+    once, grouped = resample(counts, mean_of), resample(counts.repeat(5, 1), mean_of, images)
+    np.testing.assert_allclose(grouped.draws, once.draws)
+
+
 def test_an_inconclusive_result_says_what_would_settle_it():
     a, b = [41.0, 40.6, 41.4], [40.6, 40.2, 41.0]
     found = compare(runs(a), runs(b), 0.5)
-    enough = next(n for n in range(3, 99) if stats.t.ppf(0.975, 2 * n - 2) * (2 / n) ** 0.5 < 1)
-    assert found.verdict == "inconclusive" and f"About {enough} seeds" in found.note
+    assert found.verdict == "inconclusive" and f"About {found.seeds_needed} seeds" in found.note
+    again = (runs(np.resize(side, found.seeds_needed)) for side in (a, b))
+    assert compare(*again, 0.5).verdict == "better" and "all new" in found.note
     assert "too small for any number" in compare(runs(a, sampling=0.4), runs(b), 0.5).note
 
 
@@ -54,6 +101,20 @@ def test_holm():
     p = [each.p for each in found]
     expected = [2 * p[3], 4 * p[1], 3 * p[2], 2 * p[3]]
     assert [each.p for each in holm(found)] == pytest.approx(expected)
+
+
+def test_an_interval_its_p_and_its_verdict_always_agree():
+    random, corrected = np.random.default_rng(0), 0
+    for _ in range(100):
+        sides = [runs(random.normal(random.normal(0, 0.6), 0.4, 4)) for _ in range(5)]
+        higher, levels = bool(random.integers(2)), Levels(*random.uniform(0.001, 0.025, 2))
+        plain = [compare(sides[0], each, 0, higher) for each in sides[1:]]
+        corrected += [c.verdict for c in plain] != [c.verdict for c in holm(plain)]
+        for found in [*holm(plain), *(each.at(levels) for each in plain)]:
+            excludes_zero = found.low > 0 or found.high < 0
+            assert (found.p < 0.05) == excludes_zero == (found.verdict != "inconclusive")
+            assert (found.verdict == "better") == (found.low > 0 if higher else found.high < 0)
+    assert corrected > 5
 
 
 def test_a_model_that_no_image_moves_is_not_aware():

@@ -1,5 +1,4 @@
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,15 +36,26 @@ def compare(
     ] = None,
     language: options.Language = None,
     as_json: options.Json = False,
+    paired: Annotated[
+        bool, Option("--paired", help="The nth file of a and of b share part of their training.")
+    ] = False,
+    image_list: Annotated[
+        Path | None,
+        Option(help="Names each line's image. Lines that share one are not independent."),
+    ] = None,
 ) -> None:
     """Is system a better than b? Counts the chance in both seeds and sentences."""
     import numpy as np
 
+    from mmt.data.text import read_aligned
     from mmt.scoring import metrics, outputs, significance
+    from mmt.vision.sources import image_name
 
     for side in (a, b):
         if len({path.resolve() for path in side}) < len(side):
             raise InputError("One side names a file twice, which would count as two seeds.")
+    if paired and len(a) != len(b):
+        raise InputError(f"--paired needs as many files on each side, not {len(a)} and {len(b)}.")
     if scores:
         values = outputs.read_scores(a + b)
         counts, statistic = np.stack([values, np.ones_like(values)], axis=2), metrics.mean_of
@@ -58,14 +68,17 @@ def compare(
         counts = np.array([metrics.bleu_counts(t, references, language) for t in translations])
         metric, statistic, usual_margin = "bleu", metrics.bleu_of, significance.MARGINS["bleu"]
         signature = metrics.bleu(translations[0], references, language).signature
-    if counts.shape[1] < 2:
-        raise InputError("One sentence is too few to compare systems on.")
-    first, second = (significance.resample(side, statistic) for side in np.split(counts, [len(a)]))
+    images = list(map(image_name, read_aligned([image_list])[0])) if image_list else None
+    if images and len(images) != counts.shape[1]:
+        raise InputError(f"{image_list} has {len(images)} lines, for {counts.shape[1]} sentences.")
+    if counts.shape[1] < 2 or (images and len(set(images)) < 2):
+        raise InputError("One sentence, or one image, is too few to compare systems on.")
+    sides = np.split(counts, [len(a)])
+    first, second = (significance.resample(side, statistic, images) for side in sides)
     margin = usual_margin if margin is None else margin
-    found = significance.compare(first, second, margin, not lower_is_better)
+    found = significance.compare(first, second, margin, not lower_is_better, paired)
     if as_json:
-        more = {"verdict": found.verdict, "note": found.note, "signature": signature}
-        print(json.dumps({"metric": metric} | asdict(found) | more, indent=1))
+        print(json.dumps({"metric": metric} | found.to_json() | {"signature": signature}, indent=1))
         return
     digits = ".4f" if scores else ".2f"
     print(

@@ -5,7 +5,6 @@ import io
 import re
 
 import numpy as np
-import pytest
 
 from grid.analysis.attribution import attribute
 from grid.analysis.seed_groups import gather
@@ -37,26 +36,6 @@ def real(flat):
     return flat.get("features") == "resnet"
 
 
-def fused(flat):
-    return flat["fusion"] != "none"
-
-
-@pytest.mark.parametrize(
-    ("gain", "wrong_cost", "sentence"),
-    [
-        (real, 1, "depends on the image; gains from it in BLEU and NLL"),
-        (real, 0, "ignores the image; beats every control and baseline in BLEU and NLL"),
-        (lambda flat: 0, 1, "depends on the image; no gain from it shown"),
-        (lambda flat: 0, 0, "ignores the image; no gain from it shown"),
-        (fused, 0, "ignores the image; beats text-only in BLEU and NLL but is not shown to beat"),
-        (lambda flat: real(flat) - fused(flat), 1, "controls in BLEU and NLL, but no gain over"),
-    ],
-)
-def test_the_sentence_follows_the_truth(world, tmp_path, gain, wrong_cost, sentence):
-    findings = findings_of(world, tmp_path, gain, wrong_cost)
-    assert sentence in findings.attributions[0].sentence
-
-
 def test_the_tuned_baseline_is_chosen_on_validation(world, tmp_path):
     plan = Plan(
         Space(name="s", **AUDIT | {"controls": "text_only"}), {}, DataFolder(world), Store(tmp_path)
@@ -77,11 +56,18 @@ def test_only_the_primary_comparison_goes_uncorrected(world, tmp_path):
         "a": {"features": "resnet", "fusion": "gated", "weight_decay": "0"},
         "b": {"features": "noise"},
     }
+    other = named | {"b": {"features": "shuffled"}}
     p = {}
     for primary in ("nll", None):
-        comparisons = {"mine": named | {"primary": primary}}
-        findings = findings_of(world, tmp_path, lambda f: 0.2 * real(f), 0, comparisons=comparisons)
-        (contrast,) = findings.named
+        comparisons = {"mine": named | {"primary": primary}, "other": other}
+        findings = findings_of(
+            world,
+            tmp_path,
+            lambda f: 0.2 * (f.get("features") != "noise"),
+            0,
+            comparisons=comparisons,
+        )
+        contrast = findings.named[0]
         p[primary] = [contrast.headline(metric)[1].p for metric in ("nll", "bleu")]
     assert p["nll"][0] < p[None][0] and p["nll"][1] == p[None][1]
 

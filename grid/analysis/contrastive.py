@@ -1,0 +1,93 @@
+"""Every trial's accuracy on the contrastive set that its space names."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from grid.analysis.measurements import Measurements
+from grid.analysis.seed_groups import SeedGroup
+from grid.plan import Cell, Plan
+from mmt.cli.images import open_images
+from mmt.data.text import read_aligned
+from mmt.errors import InputError
+from mmt.evaluation.contrastive import Contrasts, accuracy_interval, read_contrasts
+from mmt.fusions.lookup import fusion_of
+from mmt.support.files import file_digest
+from mmt.translation.translator import Translator
+from mmt.vision.banks import Bank
+from mmt.vision.sources import parse_features
+from mmt.vision.stored import from_npy
+
+
+class ContrastiveSet:
+    """Making one checks that every cell can be scored."""
+
+    def __init__(self, plan: Plan, measurements: Measurements) -> None:
+        assert plan.space.contrastive is not None
+        self.named, self.measurements = plan.space.contrastive, measurements
+        self._extracted: dict[Any, Bank] = {}
+        pairs = dict.fromkeys(cell.config.system.pair for cell in plan.cells)
+        self._sets: dict[str, Contrasts] = {p: read_contrasts(self._folder(p), p) for p in pairs}
+        for cell in plan.cells:
+            self._features(cell)
+
+    def _folder(self, pair: str) -> Path:
+        root = Path(self.named.data)
+        return root / pair if (root / pair).is_dir() else root
+
+    def _features(self, cell: Cell) -> Path | None:
+        """A file of features, or else the folder of photos. None if the cell needs neither."""
+        fusion, images, pair = (
+            fusion_of(cell.config).kind,
+            cell.config.images,
+            cell.config.system.pair,
+        )
+        control, name = parse_features(images.features) if images else (None, "")
+        if images is None or fusion.own_image != "always" or control == "noise":
+            return None
+        prefix = "" if name == "resnet" else f"{name}-"
+        file = self._folder(pair) / f"{prefix}{fusion.reads}.npy"
+        photos = Path(self.named.images or Path(self.named.data, "images"))
+        if file.is_file() and not self.named.images:
+            rows, lines = from_npy(file).shape[0], len(self._sets[pair].source)
+            if rows != lines:
+                raise InputError(f"{file} has {rows} rows, but its set has {lines} sentences.")
+            return file
+        if not photos.is_dir():
+            raise InputError(f"The contrastive set needs its photos in {photos}, or {file}.")
+        return photos
+
+    def hits(self, cell: Cell) -> np.ndarray:
+        """For each sentence: 1 if the right translation is the likelier, and a half for a tie."""
+        assert cell.folder is not None
+        folder, pair, place = cell.folder.model, cell.config.system.pair, self._features(cell)
+        order = self._folder(pair) / "img.order"
+        files = [folder / "weights.safetensors", *self._image_files(place, order)]
+        key = [cell.folder.id, self._sets[pair], self.named.weights, list(map(file_digest, files))]
+
+        def compute() -> np.ndarray:
+            translator = Translator.load(folder, torch.device("cpu"), config=cell.config)
+            return self._sets[pair].hits(translator, self._images(translator, place, order))
+
+        return self.measurements.cached(key, compute)
+
+    def _image_files(self, place: Path | None, order: Path) -> list[Path]:
+        if place is None or place.is_file():
+            return [place] if place else []
+        return [order, *(place / name for name in read_aligned([order])[0])]
+
+    def _images(self, translator: Translator, place: Path | None, order: Path) -> Bank | None:
+        if place is None or place.is_file():
+            return open_images(translator, place, None, None, None)
+        key = order, str(translator.origin), translator.feature_shape
+        if key not in self._extracted:  # once for all the trials that read such features
+            bank = open_images(translator, None, place, order, self.named.weights)
+            assert bank is not None
+            self._extracted[key] = Bank.of(bank.whole())
+        return self._extracted[key]
+
+    def interval(self, system: SeedGroup) -> tuple[float, float, float]:
+        source = self._sets[system.settings["pair"]].source
+        return accuracy_interval(np.stack(list(map(self.hits, system.done))), source)

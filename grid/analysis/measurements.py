@@ -1,0 +1,133 @@
+"""Each trial's figures in each metric, sentence by sentence. Nothing here trains."""
+
+import zipfile
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from grid.plan import Cell, Plan
+from mmt.data.text import read_lines
+from mmt.errors import InputError
+from mmt.scoring.records import SentenceFigures
+from mmt.scoring.sentence_metrics import label_of, sentence_counts, version_of
+from mmt.scoring.significance import Resampled, resample
+from mmt.support.console import say, track
+from mmt.support.files import digest, replacing
+from mmt.vision.sources import image_names
+
+Splits = tuple[str, ...]
+RECORDED = ("bleu", "nll")  # by each trial itself
+FORMAT = 1
+
+
+class Measurements:
+    """It remembers what it has read, so ask only about trials that are done."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.counts: Callable[[Cell, str, str], np.ndarray | None] = cache(self._counts)
+        self.result = cache(self._result)
+        self._figures, self._say_once = cache(self._read_figures), cache(say)
+        self._resampled: dict[tuple[Cell, str, Splits], Resampled] = {}
+
+    def _result(self, cell: Cell) -> Any:
+        return cell.folder and cell.folder.result()
+
+    def _read_figures(self, cell: Cell) -> dict[str, SentenceFigures]:
+        return cell.folder.figures() if cell.folder else {}
+
+    def _counts(self, cell: Cell, name: str, split: str) -> np.ndarray | None:
+        """(..., sentences, C). `name` is a metric's, with `wrong_` before it for the audit's."""
+        if name.removeprefix("wrong_") in RECORDED:
+            return getattr(self._figures(cell).get(split), name, None)
+        if name not in self.plan.metrics or cell.folder is None:
+            return None
+        metric, pair, path = (
+            self.plan.metrics[name],
+            cell.config.system.pair,
+            cell.folder.hypotheses(split),
+        )
+        text = self.plan.data.splits(pair).get(split)
+        hypotheses = read_lines(path) if path.exists() else []
+        if text is None or text.target is None or len(hypotheses) != len(text):
+            self._say_once(
+                f"Some trials' translations are missing or cut, so they lack {label_of(metric)}."
+            )
+            return None
+        texts = text.source, hypotheses, text.target
+        key = [version_of(metric), pair, text.text_digest, hypotheses]
+        return self.cached(key, lambda: sentence_counts(metric, pair, *texts))
+
+    def cached(self, key: list[Any], compute: Callable[[], np.ndarray]) -> np.ndarray:
+        """Kept in the results folder, under a hash of all that decides it."""
+        path = self.plan.store.root / "metrics" / f"{digest([FORMAT, key])}.npz"
+        try:
+            with np.load(path) as stored:
+                return stored["counts"]
+        except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+            counts = compute()
+        with replacing(path) as temporary:
+            np.savez_compressed(temporary, format=FORMAT, counts=counts)
+        return counts
+
+    def score(self, cell: Cell, metric: str, split: str) -> float | None:
+        recorded = self.result(cell)["scores"].get(split)
+        if recorded is None or (metric in recorded and not self.plan.metrics[metric].is_plug_in):
+            return recorded and recorded[metric]
+        counts = self.counts(cell, metric, split)
+        return None if counts is None else float(self.plan.metrics[metric].kind.of(counts.sum(0)))
+
+    def score_all(self, cells: list[Cell]) -> None:
+        """Ahead of use, so that the slow metrics show their progress."""
+        for cell in track(cells, "Scoring translations"):
+            for split in self.result(cell)["scores"]:
+                for metric in self.plan.metrics.keys() - RECORDED:
+                    self.counts(cell, metric, split)
+
+    def joined(self, cells: list[Cell], name: str, splits: Splits) -> np.ndarray | None:
+        """(runs, ..., sentences, C), the splits end to end."""
+        runs: Any = [[self.counts(cell, name, split) for split in splits] for cell in cells]
+        if not runs or any(part is None for parts in runs for part in parts):
+            return None
+        return np.stack([np.concatenate(parts, axis=-2) for parts in runs])
+
+    def resampled(
+        self, cells: list[Cell], metric: str, splits: Splits, wrong: bool = False
+    ) -> Resampled | None:
+        """With `wrong`, each run's mean over its derangements of the images."""
+        name = f"wrong_{metric}" if wrong else metric
+        if new := [cell for cell in cells if (cell, name, splits) not in self._resampled]:
+            if (counts := self.joined(new, name, splits)) is None:
+                return None
+            rows, images = counts.reshape(-1, *counts.shape[-2:]), self._images(new[0], splits)
+            groups = images if len(images) == rows.shape[1] else None
+            found = resample(rows, self.plan.metrics[metric].kind.of, groups).grouped(len(new))
+            for n, cell in enumerate(new):
+                run = Resampled(found.scores[[n]], found.draws[[n]], found.sentences)
+                self._resampled[cell, name, splits] = run
+        runs = [self._resampled[cell, name, splits] for cell in cells]
+        if not runs:
+            return None
+        scores, draws = (
+            np.concatenate([vars(run)[k] for run in runs]) for k in ("scores", "draws")
+        )
+        return Resampled(scores, draws, runs[0].sentences)
+
+    def _images(self, cell: Cell, splits: Splits) -> list[str]:
+        """Sentences that describe one image are not independent, so they are drawn together."""
+        known = self.plan.data.splits(cell.config.system.pair)
+        return [name for split in splits if split in known for name in image_names(known[split])]
+
+
+def try_metrics(plan: Plan) -> None:
+    """On two sentences, so that a missing library or a mistake shows before any training."""
+    for pair in dict.fromkeys(cell.config.system.pair for cell in plan.cells):
+        val = plan.data.splits(pair)["val"]
+        source, target = val.source[:2], (val.target or [])[:2]
+        for name in plan.metrics.keys() - RECORDED:
+            try:
+                sentence_counts(plan.metrics[name], pair, source, target, target)
+            except InputError as error:
+                raise InputError(f"{error}\nNothing was started.") from None

@@ -1,0 +1,185 @@
+"""Metrics as figures for each sentence, whose sums give the corpus score and can be resampled."""
+
+import math
+from collections import Counter
+from functools import cache, lru_cache
+from importlib import metadata
+from numbers import Real
+from typing import ClassVar
+
+import numpy as np
+
+from mmt.config import Component
+from mmt.errors import InputError
+from mmt.plugins.blame import blamed, fault
+from mmt.plugins.lookup import Lookup, Sources
+from mmt.scoring import metrics
+from mmt.scoring.significance import MARGINS
+
+CHRF_ORDERS, CHRF_BETA = 6, 2
+
+
+class SentenceMetric:
+    """A plug-in overrides `scores`. A system's score is their mean."""
+
+    label: ClassVar[str] = ""  # in tables and verdicts; by default the class's name
+    higher_is_better: ClassVar[bool] = True
+    margin: ClassVar[float] = 0  # the smallest gain that matters
+    digits: ClassVar[int] = 3
+
+    def __init__(self, languages: tuple[str, str]) -> None:
+        self.languages = languages  # source and target
+
+    def scores(
+        self, sources: list[str], hypotheses: list[str], references: list[str]
+    ) -> list[float]:
+        """One number for each sentence. The text is tokenised, and the sources are not masked."""
+        raise fault(self, "scores", "is missing")
+
+    def counts(
+        self, sources: list[str], hypotheses: list[str], references: list[str]
+    ) -> np.ndarray:
+        """(sentences, C)."""
+        given = self.scores(sources, hypotheses, references)
+        scores = given.tolist() if hasattr(given, "tolist") else given
+        if not (isinstance(scores, list | tuple) and len(scores) == len(hypotheses)) or not all(
+            isinstance(each, Real) and math.isfinite(each) for each in scores
+        ):
+            raise fault(
+                self, "scores", f"must return {len(hypotheses)} finite numbers, one a sentence"
+            )
+        return np.stack([scores, np.ones(len(scores))], axis=1)
+
+    @staticmethod
+    def of(sums: np.ndarray) -> np.ndarray:
+        """The score, from (..., C) counts summed over sentences."""
+        return metrics.mean_of(sums)
+
+
+class _InPoints(SentenceMetric):
+    margin, digits = MARGINS["bleu"], 2
+
+
+class Bleu(_InPoints):
+    label = "BLEU"
+    of = staticmethod(metrics.bleu_of)
+
+    def counts(
+        self, sources: list[str], hypotheses: list[str], references: list[str]
+    ) -> np.ndarray:
+        return metrics.bleu_counts(hypotheses, references, self.languages[1])
+
+
+class Nll(SentenceMetric):
+    """Only a trial itself can measure it."""
+
+    label, higher_is_better, margin = "NLL", False, MARGINS["nll"]
+
+
+class SacreBleu(_InPoints):
+    label = "sacreBLEU"
+
+    def counts(
+        self, sources: list[str], hypotheses: list[str], references: list[str]
+    ) -> np.ndarray:
+        return metrics.sacrebleu_counts(hypotheses, references, self.languages[1])
+
+    @staticmethod
+    def of(sums: np.ndarray) -> np.ndarray:
+        matches = sums[..., :4]
+        halved = 0.5 ** np.cumsum(matches == 0, axis=-1)  # for each order with no match
+        smoothed = np.where(matches > 0, matches, halved * (sums[..., 4:8] > 0))
+        return metrics.bleu_of(np.concatenate([smoothed, sums[..., 4:]], -1)) * matches.any(-1)
+
+
+class Chrf(_InPoints):
+    label = "chrF"
+
+    def counts(
+        self, sources: list[str], hypotheses: list[str], references: list[str]
+    ) -> np.ndarray:
+        return np.array(list(map(_character_matches, hypotheses, references)))
+
+    @staticmethod
+    def of(sums: np.ndarray) -> np.ndarray:
+        written, wanted, matches = (sums[..., part::3] for part in range(3))
+        counted = (written > 0) & (wanted > 0)
+        precision, recall = (
+            (counted * matches / np.maximum(total, 1)).sum(-1) / np.maximum(counted.sum(-1), 1)
+            for total in (written, wanted)
+        )
+        weighted = np.maximum(CHRF_BETA**2 * precision + recall, 1e-300)
+        return 100 * (1 + CHRF_BETA**2) * precision * recall / weighted
+
+
+def _character_matches(hypothesis: str, reference: str) -> list[int]:
+    """For each order: the n-grams written, those wanted, and those that match."""
+    texts, counts = ["".join(text.split()) for text in (hypothesis, reference)], []
+    for n in range(1, CHRF_ORDERS + 1):
+        written, wanted = (Counter(t[i : i + n] for i in range(len(t) - n + 1)) for t in texts)
+        counts += [written.total() * bool(wanted), wanted.total(), (written & wanted).total()]
+    return counts
+
+
+class Ter(_InPoints):
+    label, higher_is_better = "TER", False
+
+    def counts(
+        self, sources: list[str], hypotheses: list[str], references: list[str]
+    ) -> np.ndarray:
+        return metrics.ter_counts(hypotheses, references, self.languages[1])
+
+
+class Meteor(_InPoints):
+    label = "METEOR"
+
+    def scores(
+        self, sources: list[str], hypotheses: list[str], references: list[str]
+    ) -> list[float]:
+        return metrics.meteor_scores(hypotheses, references, self.languages[1])
+
+
+SENTENCE_METRICS: dict[str, type[SentenceMetric]] = {
+    "bleu": Bleu,
+    "nll": Nll,
+    "chrf": Chrf,
+    "sacrebleu": SacreBleu,
+    "ter": Ter,
+    "meteor": Meteor,
+}
+REVISION = 1  # of the counts of our own metrics, which are cached
+Metric = Component[SentenceMetric]
+
+
+def find_metric(value: str, sources: Sources | None = None) -> Metric:
+    return Lookup[SentenceMetric]("metric", SentenceMetric, SENTENCE_METRICS).find(value, sources)
+
+
+def label_of(metric: Metric) -> str:
+    return metric.kind.label or metric.kind.__name__
+
+
+@cache
+def _libraries() -> list[str]:
+    return [metadata.version(name) for name in ("sacrebleu", "sacremoses", "nltk")]
+
+
+def version_of(metric: Metric) -> list[object]:
+    """Whatever, besides the text, decides its counts."""
+    return [metric.identity, REVISION, _libraries()]
+
+
+@lru_cache(maxsize=16)
+def _instance(metric: Metric, languages: tuple[str, str]) -> SentenceMetric:
+    return metric.kind(languages)  # once, since it may load a large model
+
+
+def sentence_counts(metric: Metric, pair: str, *texts: list[str]) -> np.ndarray:
+    """From the sources, the hypotheses and the references."""
+    first, second = pair.split("-")
+    try:
+        return _instance(metric, (first, second)).counts(*texts)
+    except Exception as error:
+        if isinstance(error, InputError) or not metric.is_plug_in:
+            raise
+        raise blamed(error, [metric]) from None

@@ -1,0 +1,137 @@
+"""Further metrics and a contrastive set, from stored trials."""
+
+import json
+import sys
+import types
+
+import numpy as np
+import pytest
+
+from mmt.data.text import read_lines
+from mmt.evaluation.contrastive import accuracy_interval
+from mmt.scoring.metrics import METRICS
+from mmt.scoring.sentence_metrics import find_metric, sentence_counts
+from tests.sweeps import Sweep
+from tests.toys import documented, plug_in, text_file, toy_trial
+
+LENGTH = """
+from mmt.scoring.sentence_metrics import SentenceMetric
+class Excess(SentenceMetric):
+    higher_is_better, margin = False, 50
+    def scores(self, sources, hypotheses, references):
+        open(__file__ + ".calls", "a").write(".")
+        return [len(a) - len(b) for a, b in zip(hypotheses, references)]
+"""
+
+
+def has_wordnet():
+    import nltk
+
+    try:
+        nltk.corpus.wordnet.ensure_loaded()
+    except LookupError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("name", ["bleu", "sacrebleu", "chrf", "ter", "meteor"])
+def test_summed_sentence_counts_give_the_librarys_corpus_score(real_data, name):
+    if name == "meteor" and not has_wordnet():
+        pytest.skip("needs WordNet")
+    references = read_lines(real_data / "multi30k/data/task1/tok/val.lc.norm.tok.de")[:200]
+    outputs = read_lines(real_data / "system-outputs/decinit.val.de.right-image")[:200]
+    metric = find_metric(name)
+    for hypotheses in (outputs, ["", "ein", *outputs[2:]], outputs[::-1][:3], ["x"]):
+        wanted = references[: len(hypotheses)]
+        counts = sentence_counts(metric, "en-de", wanted, hypotheses, wanted)
+        expected = METRICS[name](hypotheses, wanted, "de").value
+        assert metric.kind.of(counts.sum(0)) == pytest.approx(expected)
+
+
+@pytest.fixture(scope="module")
+def trained(large_world, tmp_path_factory):
+    """A finished space, with models that have learned a little."""
+    folder = tmp_path_factory.mktemp("metrics")
+    recipe = {"width": 32, "max_epochs": 3, "dropout": 0, "beam": 1, "warmup_updates": 40}
+    space = {"products": {"fusion": "gated"} | recipe, "controls": ["text_only", "noise"]}
+    for settings in ({"fusion": "gated"}, {"fusion": "gated", "features": "noise"}, {}):
+        toy_trial(large_world, folder / "öut put", **settings, **recipe)
+    return lambda **more: Sweep(folder, large_world, **space | more)
+
+
+def test_a_metric_is_added_without_training_and_is_computed_once(trained, mmt_grid, mmt):
+    sweep = trained(metric="mine.py", metrics=["ter", "sacrebleu"])
+    plug_in(sweep.folder, LENGTH)
+    done = mmt_grid(*sweep.arguments, "--metrics", "chrf")
+    assert "0 to run" in done.stderr and all(
+        f"test {m}" in done.stdout for m in ("TER", "chrF", "Excess")
+    )
+    row, references = sweep.rows()[0], text_file(sweep.data, "test", "de")
+    hypotheses = sweep.out / "trials" / row["id"] / "hypotheses/test.txt"
+    (scored,) = json.loads(mmt("score", "--ref", references, hypotheses, "--json").stdout)
+    assert [row[f"test_{m}"] for m in ("ter", "sacrebleu")] == pytest.approx(
+        [scored["ter"], scored["sacrebleu"]]
+    )
+    assert row["test_excess"] == pytest.approx(
+        (len(hypotheses.read_text()) - len(references.read_text())) / 200
+    )
+    (verdict,) = json.loads((sweep.out / "spaces/toy/verdicts.json").read_text())
+    assert (verdict["metric"], verdict["margin"]) == ("excess", 50)
+    assert {each["metric"] for each in verdict["other_comparisons"]} == {
+        "bleu",
+        "nll",
+        "ter",
+        "sacrebleu",
+        "chrf",
+    }
+
+    calls = (sweep.folder / "mine.py.calls").read_text()
+    for path in sweep.out.glob("metrics/*"):
+        cut = path.read_bytes()[:40] if path.stat().st_size > 2000 else None
+        path.write_bytes(cut or path.read_bytes())
+    assert mmt_grid(*sweep.arguments, "--metrics", "chrf").stdout == done.stdout
+    assert (sweep.folder / "mine.py.calls").read_text() == calls + "."  # the trial on two sentences
+
+
+def test_a_faulty_metric_stops_the_sweep_before_it_starts(world, tmp_path, mmt_grid):
+    sweep = Sweep(tmp_path, world, metrics=["mine.py"])
+    plug_in(tmp_path, LENGTH.replace("return [", "return [0.5] + ["))
+    done = mmt_grid(*sweep.arguments)
+    assert done.returncode == 2 and "Excess.scores must return 2 finite numbers" in done.stderr
+
+
+def test_the_comet_example_hands_over_detokenised_triples(tmp_path, monkeypatch):
+    """COMET's own package and model are too large to install here, so this stands in for them."""
+    given = []
+
+    def predict(samples, **options):
+        given.extend(samples)
+        return types.SimpleNamespace(scores=[0.8] * len(samples))
+
+    model = types.SimpleNamespace(predict=predict)
+    comet = types.SimpleNamespace(download_model=str, load_from_checkpoint=lambda path: model)
+    monkeypatch.setitem(sys.modules, "comet", comet)
+    metric = find_metric(str(documented("Comet", tmp_path)))
+    counts = sentence_counts(metric, "en-de", ["a dog ."], ["ein hund ."], ["der hund ."])
+    assert given == [{"src": "a dog.", "mt": "ein hund.", "ref": "der hund."}]
+    assert metric.kind.of(counts.sum(0)) == pytest.approx(80)
+
+
+def test_a_contrastive_set_is_scored_for_every_trial(trained, large_world, mmt_grid, mmt):
+    contrasts = large_world / "contrastive"
+    sweep = trained(contrastive=str(contrasts))
+    assert "contrastive accuracy" in mmt_grid(*sweep.arguments).stdout
+    seeing, *blind = sweep.rows()
+    model, features = sweep.out / "trials" / seeing["id"], contrasts / "pooled.npy"
+    alone = json.loads(mmt("contrast", model, "--data", contrasts, "--features", features).stdout)
+    assert seeing["contrastive_accuracy"] == pytest.approx(alone["accuracy"]) and alone["low"] > 50
+    assert [row["contrastive_accuracy"] for row in blind] == [50, 50]
+
+    done = mmt_grid(*trained(contrastive={"data": str(contrasts), "images": "absent"}).arguments)
+    assert done.returncode == 2 and "needs its photos" in done.stderr
+
+
+def test_the_two_rows_of_a_pair_count_as_one():
+    hits = np.repeat(np.arange(100) % 2, 2).astype(float)[None]
+    accuracy, low, _ = accuracy_interval(hits, [str(row // 2) for row in range(200)])
+    assert accuracy - low == pytest.approx(1.98 * 50 / 100**0.5, rel=0.05)
