@@ -9,7 +9,9 @@ import atexit
 import sys
 import tempfile
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import cache
+from itertools import product
 from pathlib import Path
 from statistics import mean
 from typing import Any, ClassVar, NamedTuple
@@ -27,7 +29,7 @@ from mmt.config import Config
 from mmt.scoring.metrics import bleu_of, mean_of
 from mmt.scoring.records import SentenceFigures
 from mmt.scoring.significance import MARGINS, Comparison, Resampled, compare, resample
-from mmt.support.console import track
+from mmt.support.console import say, track
 from mmt.support.randomness import stream
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.demo import write_world
@@ -41,6 +43,7 @@ class World(NamedTuple):
     run: float  # from runs that disagree on single sentences
     system: float  # from systems that do
     sentences: int
+    correlation: float = 0  # of the runs of two systems at one seed
 
 
 WORLDS = {
@@ -48,6 +51,7 @@ WORLDS = {
     "one test set": World(0.1, 0.29, 0.05, 1000),
     "pooled": World(0.1, 0.185, 0.03, 2461),
 }
+QUICK = World(0.42, 0.56, 0.1, 486, 0.4)  # the quick recipe, as real_seeds.py measures it
 SETTINGS = (0, -0.1, -0.1, -0.2, -0.3, -0.3, -0.5, -0.6, -0.9)  # their effects, in any order
 VALIDATION, SHUFFLES = 1000, 3
 GAINS = ("gains", "no_gain", "loses", "inconclusive")
@@ -60,12 +64,16 @@ class Sentences:
         self.world, self.random, self.count = world, random, count
         self.difficulty = random.normal(40, 20, count)
         self.luck: dict[Any, np.ndarray] = defaultdict(lambda: self._noise(world.system))
+        self.seeds: dict[int, np.ndarray] = defaultdict(lambda: self._noise(world.run))
 
     def _noise(self, deviation: float) -> np.ndarray:
         return self.random.normal(0, deviation * self.world.sentences**0.5, self.count)
 
-    def scores(self, system: Any, level: float) -> np.ndarray:
-        return self.difficulty + self.luck[system] + self._noise(self.world.run) + level
+    def scores(self, system: Any, seed: int, level: float) -> np.ndarray:
+        run, shared = self._noise(self.world.run), self.world.correlation
+        if shared:
+            run = (1 - shared) ** 0.5 * run + shared**0.5 * self.seeds[seed]
+        return self.difficulty + self.luck[system] + run + level
 
 
 class _Folder(TrialFolder):
@@ -113,17 +121,18 @@ class _Plan(Plan):
 
 
 def whole_audit(
-    random: np.random.Generator, world: World, gain: float, tuned: bool
+    random: np.random.Generator, world: World, gain: float, tuned: bool, paired: bool
 ) -> tuple[str, int]:
     """The verdict of `audit`, and the trials that it took."""
     space = read_space("audit")
     space.metrics, space.tune = [], space.tune if tuned else {}
+    space.pair_seeds = paired
     plan = _Plan(space, {}, _data(), _Store(Path()))
     sets = {
         "val": Sentences(world, random, VALIDATION),
         "test": Sentences(world, random, world.sentences),
     }
-    effects = {}
+    effects, shifts = {}, defaultdict(lambda: random.normal(0, world.shift))
     for arm in plan.arms.values():
         sees = getattr(arm.config.images, "features", "") == "resnet"
         for given, effect in zip(
@@ -134,8 +143,11 @@ def whole_audit(
     def train(cell: Cell) -> None:
         system, folder = system_key(cell.config), cell.folder
         assert isinstance(folder, _Folder)
-        level = effects[system] + random.normal(0, world.shift)
-        counts = {name: _bleu_counts(each.scores(system, level)) for name, each in sets.items()}
+        seed, shared = cell.config.system.seed, world.correlation
+        level = effects[system] + (1 - shared) ** 0.5 * shifts[cell] + shared**0.5 * shifts[seed]
+        counts = {
+            name: _bleu_counts(each.scores(system, seed, level)) for name, each in sets.items()
+        }
         scores = {name: {"bleu": float(bleu_of(each.sum(0)))} for name, each in counts.items()}
         folder.drawn = {name: SentenceFigures(each) for name, each in counts.items()}
         folder.stored = {"status": "done", "scores": scores}
@@ -156,7 +168,12 @@ def _resampled(scores: np.ndarray) -> Resampled:
 
 def _compared(test: Sentences, seeds: int, gain: float) -> Comparison:
     a, b = (
-        np.stack([test.scores(side, x) for x in test.random.normal(level, test.world.shift, seeds)])
+        np.stack(
+            [
+                test.scores(side, *run)
+                for run in enumerate(test.random.normal(level, test.world.shift, seeds))
+            ]
+        )
         for side, level in enumerate((gain, 0))
     )
     return compare(_resampled(a), _resampled(b), MARGINS["bleu"])
@@ -197,31 +214,48 @@ def shares(
     return {k: verdicts[k] / repeats for k in ("better", "worse", "equivalent", "inconclusive")}
 
 
-def audit_shares(world: str, gain: float, tuned: bool, repeats: int) -> dict[str, float]:
-    random = stream(0, world, str(gain), tuned)
-    runs = [whole_audit(random, WORLDS[world], gain, tuned) for _ in track(range(repeats), world)]
+def audit_shares(
+    world: str, gain: float, tuned: bool, repeats: int, paired: bool = False
+) -> dict[str, float]:
+    random, chosen = stream(0, world, str(gain), tuned), (WORLDS | {"quick": QUICK})[world]
+    runs = [whole_audit(random, chosen, gain, tuned, paired) for _ in track(range(repeats), world)]
     verdicts, trials = zip(*runs, strict=True)
     return {name: verdicts.count(name) / repeats for name in GAINS} | {"trials": mean(trials)}
 
 
+def audits(repeats: int) -> Iterator[dict[str, Any]]:
+    cases = [(world, gain, True) for world in reversed(WORLDS) for gain in (0, 0.5, 1)]
+    for world, gain, tuned in [*cases, ("pooled", 0, False), ("pooled", 0.5, False)]:
+        case = {"world": world, "true gain": gain, "tuned": tuned}
+        yield case | audit_shares(world, gain, tuned, repeats)
+
+
+def pairing(repeats: int) -> Iterator[dict[str, Any]]:
+    for gain, paired in product((0, 1), (False, True)):
+        case = {"world": "quick", "true gain": gain, "paired": paired}
+        yield case | audit_shares("quick", gain, False, repeats, paired)
+
+
+def comparisons(repeats: int) -> Iterator[dict[str, Any]]:
+    cases = [("comparison", 5, gain, world) for world in WORLDS for gain in (0, 0.5)]
+    cases += [("advice", 5, 0.25, world) for world in WORLDS]
+    for name, seeds, gain, world in cases + [("audit", seeds, 0, "") for seeds in (1, 3, 5)]:
+        case = {"simulation": name, "world": world, "seeds": seeds, "true gain": gain}
+        yield case | shares(name, seeds, gain, repeats, world)
+
+
 def main() -> None:
+    parts = {part.__name__: part for part in (audits, pairing, comparisons)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=1000)
-    repeats = parser.parse_args().repeats
-    cases = [(world, gain, True) for world in reversed(WORLDS) for gain in (0, 0.5, 1)]
-    cases += [("pooled", gain, False) for gain in (0, 0.5)]
-    rows = [[*case, *audit_shares(*case, repeats).values()] for case in cases]
-    print(Table(["world", "true gain", "tuned", *GAINS, "trials"], rows).text(), flush=True)
-
-    singles = [("comparison", 5, gain, world) for world in WORLDS for gain in (0, 0.5)]
-    singles += [("advice", 5, gain, world) for world in WORLDS for gain in (0, 0.25, 0.5)]
-    singles += [("audit", seeds, 0, "") for seeds in (1, 3, 5)]
-    records = [
-        {"simulation": name, "world": world, "seeds": seeds, "true gain": gain}
-        | shares(name, seeds, gain, repeats, world)
-        for name, seeds, gain, world in track(singles, "Single comparisons")
-    ]
-    print(f"\n{Table.of(records).text()}")
+    parser.add_argument("--only", choices=parts)
+    given = parser.parse_args()
+    for name in [given.only] if given.only else parts:
+        records = []
+        for record in parts[name](given.repeats):
+            say(str(record))
+            records.append(record)
+        print(f"{Table.of(records).text()}\n", flush=True)
 
 
 if __name__ == "__main__":

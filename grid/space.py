@@ -67,6 +67,7 @@ class Space(BaseModel):
     bleu_margin: Rate = 0.5
     nll_margin: Rate = 0.01
     pool_validation: bool = False  # for verdicts on a small corpus
+    pair_seeds: bool = False  # of any two systems, for a recipe whose runs follow their seed
     tune: Axes = {}  # what each arm chooses for itself, on validation
     tuning: Tuning = Tuning()
     looks: Annotated[list[Annotated[int, Field(ge=2, le=1000)]], Listed, Field(max_length=20)] = []

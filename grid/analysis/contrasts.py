@@ -41,10 +41,10 @@ def pools(splits: list[str], with_validation: bool) -> list[Splits]:
 def fill(
     contrast: Contrast, levels: Levels, in_verdict: bool = False, primary_only: bool = False
 ) -> None:
-    """Work out its outcomes. Seeds are paired where they share a stage of training."""
+    """Work out its outcomes."""
     a, b = _paired(contrast.a, contrast.b) if contrast.b else (contrast.a, contrast.a)
     plan, wrong = a.measurements.plan, contrast.b is None
-    paired = wrong or [c.mle_stage for c in a.done] == [c.mle_stage for c in b.done]
+    paired = wrong or _kin(a) == _kin(b)
     sets = pools([split for split in a.splits if split in b.splits], plan.space.pool_validation)
     for metric in [plan.primary] if primary_only else plan.metrics:
         higher = plan.metrics[metric].kind.higher_is_better
@@ -72,13 +72,19 @@ def measure(contrasts: list[Contrast], space: Space, level: float = ALPHA / 2) -
             contrast.outcomes[key] = outcome
 
 
+def _kin(system: SeedGroup) -> list[object]:
+    """For each finished run, what another must share to be paired with it."""
+    by_seed = system.measurements.plan.space.pair_seeds
+    return [cell.config.system.seed if by_seed else cell.mle_stage for cell in system.done]
+
+
 def _paired(a: SeedGroup, b: SeedGroup) -> tuple[SeedGroup, SeedGroup]:
-    """Only the seeds that share their first stage, in one order, if at least two do."""
-    theirs = {cell.mle_stage: cell for cell in b.done}
-    ours = [cell for cell in a.done if cell.mle_stage in theirs]
-    if len(ours) < 2:
+    """Only the runs that have a partner, in one order, if at least two do."""
+    ours, theirs = (dict(zip(_kin(side), side.done, strict=True)) for side in (a, b))
+    shared = [kin for kin in ours if kin in theirs]
+    if len(shared) < 2:
         return a, b
-    return a.only(ours), b.only(theirs[cell.mle_stage] for cell in ours)
+    return a.only(ours[kin] for kin in shared), b.only(theirs[kin] for kin in shared)
 
 
 def _comparable(a: SeedGroup, b: SeedGroup, metric: str) -> bool:
