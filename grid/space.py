@@ -143,6 +143,8 @@ def read_space(name: str) -> Space:
         contrastive.data = str(path.parent / Path(contrastive.data).expanduser())
         if contrastive.images:
             contrastive.images = str(path.parent / Path(contrastive.images).expanduser())
+        if contrastive.weights and (path.parent / contrastive.weights).exists():
+            contrastive.weights = str(path.parent / contrastive.weights)
     for named in space.comparisons.values():
         named.a, named.b = anchored(named.a), anchored(named.b)
     return space

@@ -17,6 +17,7 @@ from mmt.fusions.lookup import fusion_of
 from mmt.support.files import file_digest
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank
+from mmt.vision.extraction import recorded_origin
 from mmt.vision.sources import parse_features
 from mmt.vision.stored import from_npy
 
@@ -27,6 +28,7 @@ class ContrastiveSet:
     def __init__(self, plan: Plan, measurements: Measurements) -> None:
         assert plan.space.contrastive is not None
         self.named, self.measurements = plan.space.contrastive, measurements
+        self._data = plan.data
         self._extracted: dict[Any, Bank] = {}
         pairs = dict.fromkeys(cell.config.system.pair for cell in plan.cells)
         self._sets: dict[str, Contrasts] = {p: read_contrasts(self._folder(p), p) for p in pairs}
@@ -51,12 +53,18 @@ class ContrastiveSet:
         file = self._folder(pair) / f"{prefix}{fusion.reads}.npy"
         photos = Path(self.named.images or Path(self.named.data, "images"))
         if file.is_file() and not self.named.images:
-            rows, lines = from_npy(file).shape[0], len(self._sets[pair].source)
-            if rows != lines:
-                raise InputError(f"{file} has {rows} rows, but its set has {lines} sentences.")
+            source, found = self._data.features(cell.config), from_npy(file).shape
+            shape = len(self._sets[pair].source), *(source.shape if source else ())
+            if found != shape and not cell.lack:
+                raise InputError(f"{file} has shape {found}, but {cell.system} needs {shape}.")
             return file
         if not photos.is_dir():
             raise InputError(f"The contrastive set needs its photos in {photos}, or {file}.")
+        if not (self.named.weights or recorded_origin(self._data.root, name) or cell.lack):
+            raise InputError(
+                f"The '{name}' features did not come from `mmt features`, so `contrastive` needs "
+                "their `weights` (IMAGENET1K_V1 for Multi30k's own)."
+            )
         return photos
 
     def hits(self, cell: Cell) -> np.ndarray:

@@ -10,8 +10,6 @@ from grid.analysis.seed_groups import SeedGroup
 from grid.space import Space
 from mmt.scoring.significance import ALPHA, Comparison, Levels, compare, holm
 
-METRICS = ("bleu", "nll")  # that every space has
-
 
 @dataclass(eq=False)
 class Contrast:

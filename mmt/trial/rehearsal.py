@@ -21,6 +21,7 @@ from mmt.model.network import ACTOR, Model
 from mmt.objectives import stages_of
 from mmt.objectives.base import Row, Stage
 from mmt.plugins.blame import blamed, fault
+from mmt.resolve import KEYS
 from mmt.speed.hardware import Hardware, borrowing
 from mmt.support.console import say
 from mmt.training.trainer import Trainer
@@ -54,10 +55,11 @@ def rehearse(config: Config, data: DataFolder, shared: Path, hardware: Hardware)
     try:
         with borrowing(hardware.device):
             trainer = _small_trainer(config, data, shared, hardware)
-            model, warnings = trainer.translator.model, []
+            model, warnings = trainer.translator.model, _unknown_recipes(config)
             for stage in stages_of(config):
                 row = trainer.try_stage(stage)
                 warnings += _dropped_losses(model.fusion, stage, row)
+            warnings += _idle_parts(model, trainer)
             _check_steps(model, trainer)
             trainer.translator.search(trainer.validation)
             with tempfile.TemporaryDirectory() as scratch:
@@ -114,6 +116,30 @@ def _dropped_losses(fusion: Fusion, stage: Stage, row: Row) -> list[str]:
         problem = "returns `auxiliary`, which is not trained on, since `auxiliary_share` is not set"
         warnings.append(fault(fusion, "forward", problem))
     return list(map(str, warnings))
+
+
+def _unknown_recipes(config: Config) -> list[str]:
+    known = KEYS | config.flat().keys()
+    return [
+        str(fault(plug_in.kind, "recipes", f"sets '{key}', which is not a key"))
+        for plug_in in config.plug_ins.values()
+        for recipe in getattr(plug_in.kind, "recipes", {}).values()
+        for key in recipe.keys() - known
+    ]
+
+
+def _idle_parts(model: Model, trainer: Trainer) -> list[str]:
+    """Those of the fusion that the loss does not depend on, as when a method's name is misspelt."""
+    trained = {name: p for name, p in model.fusion.named_parameters() if p.requires_grad}
+    if not trained:
+        return []
+    batch = trainer.learner.examples.batch(trainer.rows)
+    mask = model.real(batch.target)
+    loss = model.train().loss(batch, mask, mask)[0]
+    gradients = torch.autograd.grad(loss, [*trained.values()], allow_unused=True)
+    idle = (name.split(".")[0] for name, g in zip(trained, gradients, strict=True) if g is None)
+    problem = "has parameters that the loss does not depend on, so they will not learn"
+    return [str(fault(model.fusion, name, problem)) for name in dict.fromkeys(idle)]
 
 
 @torch.no_grad()

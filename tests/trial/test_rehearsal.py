@@ -118,9 +118,14 @@ def test_a_mistake_names_the_file_the_method_and_what_was_expected(world, tmp_pa
     [
         (f"{FORWARD}Fused([text], auxiliary=text.states.sum())", "`auxiliary_share` is not set"),
         ("extra_loss_weights = {'x': 1}", "names 'x', but the mle stage trains without it"),
+        (
+            "def attach(self, backbone): self.film = nn.Linear(1, 1)",
+            "Mine.film has parameters that",
+        ),
+        ("recipes = {'transformer': {'drop_out': 0}}", "sets 'drop_out', which is not a key"),
     ],
 )
-def test_a_loss_that_would_be_dropped_is_warned_of(world, tmp_path, mmt, body, message):
+def test_what_would_have_no_effect_is_warned_of(world, tmp_path, mmt, body, message):
     done = train(mmt, world, tmp_path, FUSION + body)
     assert done.returncode == 0 and done.stderr.index(message) < done.stderr.index("epoch 0")
 
