@@ -51,7 +51,7 @@ WORLDS = {
     "one test set": World(0.1, 0.29, 0.05, 1000),
     "pooled": World(0.1, 0.185, 0.03, 2461),
 }
-QUICK = World(0.42, 0.56, 0.1, 486, 0.4)  # the quick recipe, as real_seeds.py measures it
+QUICK = World(0.42, 0.56, 0.06, 486, 0.5)  # the quick recipe, as real_seeds.py measures it
 SETTINGS = (0, -0.1, -0.1, -0.2, -0.3, -0.3, -0.5, -0.6, -0.9)  # their effects, in any order
 VALIDATION, SHUFFLES = 1000, 3
 GAINS = ("gains", "no_gain", "loses", "inconclusive")

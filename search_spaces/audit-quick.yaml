@@ -16,3 +16,4 @@ controls: [text_only, noise, shuffled]
 looks: [4, 7, 10]
 metrics: [chrf, sacrebleu, ter]
 pool_validation: true  # nothing is chosen on it here
+pair_seeds: true  # runs this short follow their seed

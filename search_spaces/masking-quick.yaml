@@ -20,3 +20,4 @@ comparisons:
     a: {fusion: gated, mask: "keep:2", features: resnet}
     b: {features: noise}
     primary: nll
+pair_seeds: true  # runs this short follow their seed

@@ -16,3 +16,4 @@ products:
   - fusion: gated
     features: [resnet, noise]
 answer_regularization: true
+pair_seeds: true  # runs this short follow their seed
