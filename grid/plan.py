@@ -1,17 +1,17 @@
 """From a space to its cells: canonical, without duplicates, and each with its id or its lack."""
 
 import json
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, islice
-from pathlib import Path
 from typing import Any
 
+from grid.naming import Names
 from grid.space import MAX_CELLS, Named, Space
 from mmt.config import Config
 from mmt.errors import InputError
-from mmt.plugins.lookup import PLUG_IN_KEYS, Sources, names_file
+from mmt.plugins.lookup import PLUG_IN_KEYS, Sources
 from mmt.resolve import option_keys, resolve
 from mmt.scoring.looks import look_levels
 from mmt.scoring.sentence_metrics import Metric, find_metric, label_of
@@ -21,7 +21,6 @@ from mmt.trial.identity import Identity, identify
 from mmt.trial.results_folder import Store, TrialFolder
 from mmt.vision.sources import format_features, parse_features
 
-BARE = ("pair", "backbone", "size", "fusion", "features", "objective")  # values that need no key
 FIRST_TUNING_SEED = 1001
 Key = frozenset[tuple[str, Any]]
 Given = dict[str, str]
@@ -201,23 +200,13 @@ class Plan:
     # Cells and their names
 
     @cached_property
+    def names(self) -> Names:
+        return Names(self._resolved)
+
+    @property
     def varying(self) -> list[str]:
         """The keys that the space sets and that differ among its cells."""
-        flats = [config.flat() for _, config in self._resolved]
-        keys = dict.fromkeys([*BARE, *(key for given, _ in self._resolved for key in given)])
-        return [k for k in keys if k != "seed" and len({str(f[k]) for f in flats if k in f}) > 1]
-
-    @cached_property
-    def _labels(self) -> dict[str, str]:
-        names = {each.name for _, config in self._resolved for each in config.plug_ins.values()}
-        return file_labels(filter(names_file, names)) | {"none": "text-only"}
-
-    def system_name(self, config: Config, without: Container[str] = ()) -> str:
-        flat = config.flat()
-        flat |= {key: self._labels.get(flat[key], flat[key]) for key in PLUG_IN_KEYS if key in flat}
-        shown = [key for key in self.varying if key in flat and key not in without] or ["fusion"]
-        values = {key: f"{flat[key]:g}" if type(flat[key]) is float else flat[key] for key in shown}
-        return " ".join(value if key in BARE else f"{key}={value}" for key, value in values.items())
+        return self.names.varying
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -238,22 +227,10 @@ class Plan:
         if key not in self._cells:
             folder = self.store.trial(identity.trial) if identity else None
             lack = None if identity else str(self.data.lack(config))
-            name = self.system_name(config) + " (tuning)" * tuning
+            name = self.names.of(config) + " (tuning)" * tuning
             self._cells[key] = Cell(given, config, name, identity, folder, lack, tuning)
             cells.append(self._cells[key])
         return self._added.setdefault(frozenset(given.items()), self._cells[key])
-
-
-def file_labels(paths: Iterable[str]) -> dict[str, str]:
-    """Each file's name, with as many of its folders as tell it from the others."""
-    parts = {path: Path(path).parts for path in paths}
-
-    def label(own: tuple[str, ...]) -> str:
-        others = [each for each in parts.values() if each != own]
-        depth = next(n for n in count(1) if all(each[-n:] != own[-n:] for each in others))
-        return str(Path(*own[-depth:]))
-
-    return {path: label(own) for path, own in parts.items()}
 
 
 def with_control(given: Given, config: Config, control: str) -> Given:

@@ -7,20 +7,18 @@ from mmt.resolve import overruled, unused_keys
 
 
 def warnings(plan: Plan) -> list[str]:
-    named, used, swept, lines = set[str](), set[str](), set[str](), list[str]()
-    first = plan.space.tuned_settings(plan.overrides)[0]
-    swept |= first.keys()
+    named, used, swept, changing = (set[str]() for _ in range(4))
+    tuned, lines = plan.space.tuned_settings(plan.overrides)[0], list[str]()
     for axes in plan.space.axes(plan.overrides):
-        axes = axes | {key: [value] for key, value in first.items()}
-        named |= axes.keys()
-        swept |= {key for key, values in axes.items() if len(values) > 1}
-        axes["seed"] = axes["seed"][:1]
-        for values in product(*axes.values()):
-            given = dict(zip(axes, values, strict=True))
+        varied = tuned.keys() | {key for key, values in axes.items() if len(values) > 1}
+        named, swept = named | axes.keys(), swept | varied
+        for values in product(*(axes | {"seed": axes["seed"][:1]}).values()):
+            given = dict(zip(axes, values, strict=True)) | tuned
             config = plan.resolve(given)
-            used |= given.keys() - unused_keys(given, config)
+            heeded = given.keys() - unused_keys(given, config)
+            used, changing = used | heeded, changing | (heeded & varied)
             lines += overruled(given, config)
-    for key in sorted(swept - used):
+    for key in sorted(swept - changing):
         lines.append(
             f"{key} is swept, but changes no cell: other keys overrule it or leave it out."
         )

@@ -71,6 +71,7 @@ MODULES = {
 NAMES = {  # those that left their module, or were renamed
     "grid.attribution": {"REGULARISERS": "grid.analysis.ideas"},
     "grid.contrasts": {"METRICS": "grid.analysis.measurements:RECORDED"},
+    "grid.plan": {"BARE": "grid.naming"},
     "grid.resources": {"CARD_SHARES": "mmt.backbones.base", "SLOW_FUSIONS": "mmt.retired"},
     "grid.systems": {"STATISTICS": "mmt.retired", "System": "grid.analysis.seed_groups:SeedGroup"},
     "mmt.assembly": {"mirror": "mmt.retired"},

@@ -80,7 +80,7 @@ class Evidence:
 
 
 def weigh(idea: Idea, primary_only: bool = False) -> Evidence:
-    evidence = Evidence(idea, caveats=list(idea.caveats))
+    evidence = Evidence(idea, gaps=list(idea.gaps), caveats=list(idea.caveats))
     if idea.obstacle or not idea.system.done:
         evidence.gaps.append(idea.obstacle or f"the model {_why_none(idea.system)}")
         return evidence

@@ -23,6 +23,7 @@ class Idea:
     matches: dict[str, tuple[SeedGroup, SeedGroup]] = field(default_factory=dict)
     caveats: list[str] = field(default_factory=list)  # that belong in the sentence
     warnings: list[str] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)  # that make the verdict `incomplete`
     obstacle: str = ""  # why nothing can be compared yet
     level: float = ALPHA / 2  # one-sided
     looks_left: int = 0
@@ -59,7 +60,9 @@ def ideas_of_grid(plan: Plan, systems: dict[Key, SeedGroup]) -> list[Idea]:
     for own in families.values():
         if not reads_real_images(own[0].cell.config):
             continue
-        idea = Idea(plan.system_name(own[0].cell.config, REGULARISERS), _best(own), len(own))
+        idea = Idea(plan.names.of(own[0].cell.config, REGULARISERS), _best(own), len(own))
+        if awaited := sum(not (each.done or each.has_ended) for each in own if idea.system.done):
+            idea.caveats.append(f"{awaited} of the model's {len(own)} settings are missing")
         for label, key in rival_keys(plan, own[0].cell.given).items():
             if rivals := families.get(_family(key)):
                 _add_rival(idea, label, own, rivals, plan)
@@ -79,6 +82,8 @@ def _add_rival(
         idea.caveats.append(f"{label} had only {len(shared)} of the model's {tried} settings")
     if rival.done and len(finished) > tried > 0:
         idea.caveats.append(f"{label} had {len(finished)} settings, and the model {tried}")
+    if rival.done and (awaited := sum(not (each.done or each.has_ended) for each in rivals)):
+        idea.gaps.append(f"{label} has no finished seed at {awaited} of its {len(rivals)} settings")
     if label == TEXT_ONLY and len(rivals) > 1:
         untuned = {k: v for k, v in rival.cell.given.items() if k not in REGULARISERS}
         settings = [plan.resolve(untuned).flat(), system.settings]

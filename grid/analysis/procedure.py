@@ -106,7 +106,7 @@ class Procedure:
 
     def _idea(self, key: Key, rivals: dict[str, Key], seeds: int) -> Idea:
         arms, keys = self.plan.arms, list(self.plan.tuned)
-        name, labels = self.plan.system_name(arms[key].config, keys), {"model": key} | rivals
+        name, labels = self.plan.names.of(arms[key].config, keys), {"model": key} | rivals
         groups = {label: self._fresh(each, seeds) for label, each in labels.items()}
         system = groups["model"] or SeedGroup.of(
             [self.tunings[key].tried[0].cell], self.measurements

@@ -53,13 +53,17 @@ def disagreements(evidence: Evidence, plan: Plan) -> list[str]:
             if (metric, splits) in c.outcomes
         }
         is_view = (metric == plan.primary) != (splits == pooled)
-        if is_view and len(rows) == len(contrasts) and (story := _other_story(evidence, rows)):
+        if (
+            is_view
+            and len(rows) == len(contrasts)
+            and (story := _other_story(evidence, rows, plan))
+        ):
             name = " + ".join(splits) if metric == plan.primary else label_of(plan.metrics[metric])
             found.append(f"{name} disagrees: there it {story}")
     return found
 
 
-def _other_story(evidence: Evidence, rows: Rows) -> str:
+def _other_story(evidence: Evidence, rows: Rows, plan: Plan) -> str:
     ours, theirs, main = evidence.gain, gain_of(rows), evidence.rows
     if ours == "gains":
         if worse := [label for label, row in rows.items() if row.verdict == "worse"]:
@@ -67,7 +71,7 @@ def _other_story(evidence: Evidence, rows: Rows) -> str:
         bounded = [k for k, row in rows.items() if row.gains[1] <= 0 and row.gains[2] < row.margin]
         return f"has no gain that matters over {listed(bounded)}" if bounded else ""
     if theirs == "gains":
-        tuned = f", at the settings chosen on {_unit(evidence)}" if TUNED in rows else ""
+        tuned = f", at the settings chosen on {_unit(plan)}" if TUNED in rows else ""
         return f"is better than every rival{tuned}"
     label = TUNED if TUNED in rows else TEXT_ONLY
     call = rows[label].verdict
@@ -83,7 +87,7 @@ def sentence(evidence: Evidence, plan: Plan) -> str:
     matched = matched_by(evidence)
     for certain, verb in {True: "is", False: "may be"}.items():
         if names := [name for name, sure in matched.items() if sure is certain]:
-            lead = _figures(evidence.rows[TEXT_ONLY], evidence, plan)
+            lead = _figures(evidence.rows[TEXT_ONLY], plan)
             clauses.append(
                 f"Its lead over plain text-only, {lead}, {verb} matched by {listed(names)}"
             )
@@ -106,23 +110,21 @@ def _gain(evidence: Evidence, plan: Plan) -> str:
     closest = min(rows, key=lambda label: rows[label].gains[1])
     tightest = min(rows, key=lambda label: rows[label].gains[2])
     if evidence.gain == "gains":
-        lead = _figures(rows[closest], evidence, plan)
+        lead = _figures(rows[closest], plan)
         return f"gains from it: {lead} over its closest rival, {closest}"
     if evidence.gain == "loses":
         label = min(rows.keys() & BASELINES, key=lambda label: (rows[label].gains[2], label))
-        return f"loses to {label}: {_figures(rows[label], evidence, plan)}"
+        return f"loses to {label}: {_figures(rows[label], plan)}"
     if evidence.gain == "no_gain":
         digits = plan.metrics[plan.primary].kind.digits
         bound = math.ceil(rows[tightest].gains[2] * 10**digits) / 10**digits
         return (
             f"no gain that matters: over {tightest} it is at most {bound:+.{digits}f} "
-            f"{_unit(evidence)}, and the margin is {rows[tightest].margin:g}"
+            f"{_unit(plan)}, and the margin is {rows[tightest].margin:g}"
         )
     beaten = [label for label, row in rows.items() if row.verdict == "better"]
     start = f"it beats {listed(beaten)}, but " if beaten else ""
-    return (
-        f"inconclusive: {start}against {closest} it has {_figures(rows[closest], evidence, plan)}"
-    )
+    return f"inconclusive: {start}against {closest} it has {_figures(rows[closest], plan)}"
 
 
 def _next_step(evidence: Evidence) -> str:
@@ -133,16 +135,15 @@ def _next_step(evidence: Evidence) -> str:
     return advice(evidence.seeds_needed()).removesuffix(".")
 
 
-def _unit(evidence: Evidence) -> str:
-    plan = evidence.idea.system.measurements.plan
+def _unit(plan: Plan) -> str:
     return label_of(plan.metrics[plan.primary])
 
 
-def _figures(row: Comparison, evidence: Evidence, plan: Plan) -> str:
+def _figures(row: Comparison, plan: Plan) -> str:
     """A gain with its interval. Where lower is better, a fall counts as a gain."""
     digits = plan.metrics[plan.primary].kind.digits
     gain, least, most = (f"{each:+.{digits}f}" for each in row.gains)
-    unit = _unit(evidence) if row.higher_is_better else f"in lower {_unit(evidence)}"
+    unit = _unit(plan) if row.higher_is_better else f"in lower {_unit(plan)}"
     return f"{gain} {unit} [{least}, {most}]"
 
 
@@ -158,5 +159,5 @@ def regularization_answer(evidence: Evidence, plan: Plan) -> str:
             answer = "no, the image does more"
         elif row.gains[2] < row.margin:
             answer = "yes, it does as well as the image"
-        answers.append(f"{name}: {answer} (the image's gain is {_figures(row, evidence, plan)})")
+        answers.append(f"{name}: {answer} (the image's gain is {_figures(row, plan)})")
     return "; ".join(answers)

@@ -119,7 +119,7 @@ def further(
         ],
         "tuning": [
             {
-                "system": plan.system_name(each.cell.config),
+                "system": plan.names.of(each.cell.config),
                 "seeds": f"{len(each.done)} of {each.planned}",
             }
             | {f"val {k}": text for k, text in _metric_cells(plan, each, "val", primary).items()}

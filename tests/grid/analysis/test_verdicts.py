@@ -62,6 +62,10 @@ def test_two_bleu_behind_with_a_better_nll_loses(judged):
 
 
 def test_without_a_finished_baseline_or_control_it_is_incomplete(judged):
+    def still_running(cell):
+        waits = (arm_of(cell), cell.config.backbone.dropout) == ("text", 0.1)
+        return None if waits else int(arm_of(cell) == "resnet")
+
     cases = {
         "text-only has no finished seed": judged({"resnet": 1, "text": None}),
         "no text-only baseline": judged({"resnet": 1}, controls=["noise"]),
@@ -69,6 +73,7 @@ def test_without_a_finished_baseline_or_control_it_is_incomplete(judged):
         "shuffled has no finished seed (5 of 5 diverged)": judged(
             {"resnet": 1, "shuffled": "diverged"}
         ),
+        "text-only has no finished seed at 1 of its 2 settings": judged(still_running, **SWEPT),
         "the model has no finished seed": judged({"resnet": None}),
     }
     for cause, found in cases.items():

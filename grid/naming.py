@@ -1,0 +1,41 @@
+"""Names for a space's systems, made of whatever varies among them."""
+
+from collections.abc import Container, Iterable
+from itertools import count
+from pathlib import Path
+
+from mmt.config import Config
+from mmt.plugins.lookup import PLUG_IN_KEYS, names_file
+
+BARE = ("pair", "backbone", "size", "fusion", "features", "objective")  # values that need no key
+
+
+class Names:
+    def __init__(self, cells: list[tuple[dict[str, str], Config]]) -> None:
+        """Each cell is the keys that the space sets, and its config."""
+        flats = [config.flat() for _, config in cells]
+        keys = dict.fromkeys([*BARE, *(key for given, _ in cells for key in given)])
+        self.varying = [
+            k for k in keys if k != "seed" and len({str(f[k]) for f in flats if k in f}) > 1
+        ]
+        plug_ins = {each.name for _, config in cells for each in config.plug_ins.values()}
+        self._labels = file_labels(filter(names_file, plug_ins)) | {"none": "text-only"}
+
+    def of(self, config: Config, without: Container[str] = ()) -> str:
+        flat = config.flat()
+        flat |= {key: self._labels.get(flat[key], flat[key]) for key in PLUG_IN_KEYS if key in flat}
+        shown = [key for key in self.varying if key in flat and key not in without] or ["fusion"]
+        values = {key: f"{flat[key]:g}" if type(flat[key]) is float else flat[key] for key in shown}
+        return " ".join(value if key in BARE else f"{key}={value}" for key, value in values.items())
+
+
+def file_labels(paths: Iterable[str]) -> dict[str, str]:
+    """Each file's name, with as many of its folders as tell it from the others."""
+    parts = {path: Path(path).parts for path in paths}
+
+    def label(own: tuple[str, ...]) -> str:
+        others = [each for each in parts.values() if each != own]
+        depth = next(n for n in count(1) if all(each[-n:] != own[-n:] for each in others))
+        return str(Path(*own[-depth:]))
+
+    return {path: label(own) for path, own in parts.items()}
