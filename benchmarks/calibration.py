@@ -179,20 +179,19 @@ def _compared(test: Sentences, seeds: int, gain: float) -> Comparison:
     return compare(_resampled(a), _resampled(b), MARGINS["bleu"])
 
 
-def comparison(random: np.random.Generator, seeds: int, gain: float, world: str = "shifts") -> str:
-    return _compared(Sentences(WORLDS[world], random, WORLDS[world].sentences), seeds, gain).verdict
+def comparison(random: np.random.Generator, seeds: int, gain: float, world: str) -> Comparison:
+    return _compared(Sentences(WORLDS[world], random, WORLDS[world].sentences), seeds, gain)
 
 
-def advice(random: np.random.Generator, seeds: int, gain: float, world: str = "shifts") -> str:
-    """Whether a new run of the advised size settles a comparison that was inconclusive."""
-    while True:
-        test = Sentences(WORLDS[world], random, WORLDS[world].sentences)
-        first = _compared(test, seeds, gain)
-        if first.verdict == "inconclusive" and first.seeds_needed:
-            return _compared(test, first.seeds_needed, gain).verdict
+def advice(random: np.random.Generator, seeds: int, gain: float, world: str) -> Comparison | None:
+    """A new run of the advised size, where a comparison is inconclusive and advises one."""
+    test = Sentences(WORLDS[world], random, WORLDS[world].sentences)
+    first = _compared(test, seeds, gain)
+    advises = first.verdict == "inconclusive" and first.seeds_needed
+    return _compared(test, first.seeds_needed, gain) if advises else None
 
 
-def audit(random: np.random.Generator, seeds: int, gain: float, world: str = "") -> str:
+def audit(random: np.random.Generator, seeds: int, gain: float, world: str) -> Comparison:
     """Any image disturbs a sentence's NLL, and the right one is better by `gain` on average.
 
     Half of what the right image does is common to all seeds, which no number of seeds removes.
@@ -202,7 +201,7 @@ def audit(random: np.random.Generator, seeds: int, gain: float, world: str = "")
     images[:, 0] = (images[:, 0] + random.normal(0, 0.2, VALIDATION)) / 2**0.5 - gain
     nll = difficulty + images
     wrong = _resampled(nll[:, 1:].reshape(-1, VALIDATION)).grouped(seeds)
-    return compare(_resampled(nll[:, 0]), wrong, MARGINS["nll"], False, paired=True).verdict
+    return compare(_resampled(nll[:, 0]), wrong, MARGINS["nll"], False, paired=True)
 
 
 def shares(
@@ -210,8 +209,11 @@ def shares(
 ) -> dict[str, float]:
     simulate = {"comparison": comparison, "advice": advice, "audit": audit}[simulation]
     random = stream(0, simulation, world)
-    verdicts = Counter(simulate(random, seeds, gain, world) for _ in range(repeats))
-    return {k: verdicts[k] / repeats for k in ("better", "worse", "equivalent", "inconclusive")}
+    found = list(filter(None, (simulate(random, seeds, gain, world) for _ in range(repeats))))
+    counts = Counter(dict.fromkeys(("better", "worse", "equivalent", "inconclusive"), 0))
+    counts.update(each.verdict for each in found)
+    counts["p < 0.05"] = sum(each.p < 0.05 for each in found)
+    return {name: count / max(1, len(found)) for name, count in counts.items()} | {"of": len(found)}
 
 
 def audit_shares(
@@ -238,7 +240,7 @@ def pairing(repeats: int) -> Iterator[dict[str, Any]]:
 
 def comparisons(repeats: int) -> Iterator[dict[str, Any]]:
     cases = [("comparison", 5, gain, world) for world in WORLDS for gain in (0, 0.5)]
-    cases += [("advice", 5, 0.25, world) for world in WORLDS]
+    cases += [("advice", 5, gain, world) for world in WORLDS for gain in (0, 0.5)]
     for name, seeds, gain, world in cases + [("audit", seeds, 0, "") for seeds in (1, 3, 5)]:
         case = {"simulation": name, "world": world, "seeds": seeds, "true gain": gain}
         yield case | shares(name, seeds, gain, repeats, world)

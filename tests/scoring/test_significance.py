@@ -17,7 +17,7 @@ AT_MOST = stats.binom.ppf(0.99, REPEATS, 0.05) / REPEATS  # what a true 5% rarel
 @pytest.mark.parametrize("world", WORLDS)
 def test_false_calls_are_neither_common_nor_absent(world):
     equal = shares("comparison", 5, 0, 2 * REPEATS, world)
-    assert 0.01 < equal["better"] + equal["worse"] <= AT_MOST
+    assert 0.02 < equal["p < 0.05"] <= AT_MOST
     assert shares("comparison", 5, 0.5, REPEATS, world)["equivalent"] <= AT_MOST
 
 
@@ -26,7 +26,8 @@ def test_a_gain_of_one_bleu_is_found():
 
 
 def test_advice_on_seeds_comes_true():
-    assert shares("advice", 5, 0.25, 100, "one test set")["inconclusive"] < 0.2
+    followed = shares("advice", 5, 0.5, REPEATS, "one test set")
+    assert followed["of"] > 30 and followed["inconclusive"] < 0.2
 
 
 def test_the_whole_audit_finds_a_gain_of_half_a_point_and_no_other():
