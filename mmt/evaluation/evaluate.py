@@ -26,6 +26,7 @@ class Evaluation:
     signatures: dict[str, str] = field(default_factory=dict)
     sentences: dict[str, np.ndarray] = field(default_factory=dict)  # the fields of `figures`
     most_changed: list[ChangedSentence] = field(default_factory=list)
+    with_other_images: dict[str, list[str]] = field(default_factory=dict)  # wrong-1, ... and mean
 
     @property
     def figures(self) -> SentenceFigures:
@@ -65,6 +66,8 @@ def evaluate(
         _add_wrong_nll(result, np.array(nll))
     if translations:
         _add_wrong_bleu(result, translations, target, language)
+        names = [*(f"wrong-{number}" for number in range(1, len(translations))), "mean"]
+        result.with_other_images = dict(zip(names, translations, strict=True))
     if nll and translations:
         result.most_changed = _most_changed(result, translations[0], split, mask)
     return result

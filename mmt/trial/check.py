@@ -42,6 +42,11 @@ def overlaps(splits: dict[str, Split]) -> list[str]:
     return warnings
 
 
+def warnings(data: DataFolder, pair: str) -> list[str]:
+    """What `mmt check` warns of in the text, for the commands that train on it."""
+    return overlaps(data.splits(pair))
+
+
 def check(folder: DataFolder, settings: dict[str, Any]) -> Checked:
     config = resolve(settings)
     splits, faults = folder.survey(config.system.pair)

@@ -79,6 +79,12 @@ class DataFolder:
         train, *others = (set(image_names(split)) for split in self.splits(pair).values())
         return sorted(train & set().union(*others))
 
+    def photo(self, pair: str, split: str, line: int) -> bytes | None:
+        """The encoded photo of a sentence, where the folder has it. Lines count from 1."""
+        text = self.splits(pair)[split]
+        path = self.root / "images" / image_names(text)[line - 1]
+        return path.read_bytes() if path.is_file() else None
+
     def pictured(self, config: Config) -> tuple["DataFolder", str]:
         """The folder and pair that a trial's images come from. A fusion may borrow another's."""
         pair, other = config.system.pair, self.manifest.retrieve_from

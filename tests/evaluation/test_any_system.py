@@ -21,3 +21,6 @@ def test_a_system_with_no_probabilities_is_scored_and_audited_on_its_outputs():
     assert (round(found.scores["bleu"]), found.scores["wrong_image_bleu"]) == (100, 0)
     assert found.scores["changed_share"] == 1 and "nll" not in found.scores
     assert found.figures.wrong_bleu.shape == (3, 4, 10) and found.figures.wrong_nll is None
+    assert list(found.with_other_images) == ["wrong-1", "wrong-2", "wrong-3", "mean"]
+    assert sorted(found.with_other_images["wrong-2"]) == sorted(TARGET)
+    assert found.with_other_images["mean"] == TARGET[:1] * 4
