@@ -6,8 +6,7 @@ from pathlib import Path
 
 from mmt.config import Config
 from mmt.plugins.lookup import PLUG_IN_KEYS, names_file
-
-BARE = ("pair", "backbone", "size", "fusion", "features", "objective")  # values that need no key
+from mmt.trial.system_names import BARE
 
 
 class Names:

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class InputError(Exception):
@@ -10,6 +11,14 @@ class InputError(Exception):
 
 class MissingFeatures(InputError):
     """A trial needs real image features that the data folder lacks."""
+
+
+class Damaged(InputError):
+    """A stored file was cut short or overwritten."""
+
+
+def damaged(path: Path, remedy: str = "") -> Damaged:
+    return Damaged(f"{path} is damaged. {remedy}".strip())
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

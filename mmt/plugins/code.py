@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mmt.data.text import read_text
 from mmt.errors import InputError
-from mmt.support.files import cache_folder, digest, replacing
+from mmt.support.files import cache_folder, digest, made_once
 from mmt.support.locks import locked
 
 Files = dict[str, str]  # each file's text, under its path from the folder that holds the package
@@ -80,9 +80,7 @@ def run_package(module: str, files: Files) -> types.ModuleType:
 def _run_copy(module: str, files: tuple[tuple[str, str], ...]) -> types.ModuleType:
     package, folder = module.partition(".")[0], cache_folder() / "plug-ins" / digest(files)
     with locked(folder.with_suffix(".lock")):
-        if not folder.exists():
-            with replacing(folder) as temporary:
-                write_files(temporary, dict(files))
+        made_once(folder, lambda temporary: write_files(temporary, dict(files)))
     if source := dict(files).get(f"{module}.py"):  # not as `__main__`, which would rerun a script
         return run_file(folder / f"{module}.py", source)
 

@@ -14,7 +14,8 @@ from mmt.plugins.code import installed_files, run_file, run_package
 from mmt.support.files import digest
 
 # The code read so far: a file's text under its path, and a package's files under its name.
-# Lookups that share one see the same code, whatever is edited meanwhile.
+# Lookups that share one see the same code, whatever is edited meanwhile. Under `key=value`
+# stands a ready component, for a report on a plug-in whose code is not at hand.
 Sources = dict[str, Any]
 PLUG_IN_KEYS = ("backbone", "fusion", "objective", "reward")
 
@@ -48,6 +49,8 @@ class Lookup(Generic[Kind]):
         sources, (place, member) = {} if sources is None else sources, split_name(value)
         if not place:
             raise unknown(self.key, value.strip(), self.shipped)
+        if stand_in := sources.get(f"{self.key}={value}"):
+            return stand_in
         find = self._in_file if names_file(value) else self._in_package
         return find(place, member, sources)
 

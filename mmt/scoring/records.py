@@ -29,6 +29,7 @@ class Result(TypedDict):
     signatures: NotRequired[dict[str, str]]  # this and the rest are absent if it diverged
     without_features: NotRequired[list[str]]  # the splits that could not be translated
     most_changed: NotRequired[list[ChangedSentence]]
+    epochs: NotRequired[int]  # the last one of the history
 
 
 @dataclass(frozen=True)

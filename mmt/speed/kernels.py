@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from mmt.support.console import say
-from mmt.support.files import cache_folder, digest, replacing
+from mmt.support.files import cache_folder, digest, made_once
 
 SOURCE = Path(__file__).with_name("kernels.c")
 FLAGS = ["-O3", "-march=native", "-fopenmp", "-fno-trapping-math", "-fno-math-errno", "-fPIC"]
@@ -56,9 +56,9 @@ def _library(dtype: torch.dtype) -> ctypes.CDLL | None:
         # The macros name the compiler and each instruction set, and nodes may share one cache.
         macros = _output([*compiler, "-E", "-dM", "-x", "c", os.devnull])
         path = cache_folder() / "kernels" / f"{digest([SOURCE.read_text(), compiler, macros])}.so"
-        if not path.exists():
-            with replacing(path) as temporary:
-                _output([*compiler, "-shared", str(SOURCE), "-o", str(temporary), "-lm"])
+        made_once(
+            path, lambda to: _output([*compiler, "-shared", str(SOURCE), "-o", str(to), "-lm"])
+        )
         return ctypes.CDLL(str(path))
     except (OSError, subprocess.CalledProcessError):
         _say_once(f"'{compiler[0]}' cannot build C with OpenMP, so CPU training is slower.")

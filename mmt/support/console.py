@@ -8,6 +8,7 @@ from rich.console import Console
 
 Item = TypeVar("Item")
 QUIET_SECONDS = 15
+SIZES = {"TB": 1e12, "GB": 1e9, "MB": 1e6, "kB": 1e3}
 
 # Markup is off because messages quote users' names and sentences.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -21,6 +22,20 @@ def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def disk_size(count: float) -> str:
+    unit, scale = next((u, s) for u, s in SIZES.items() if count >= s or u == "kB")
+    return f"{count / scale:.{int(count < 10 * scale)}f} {unit}"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def columns(lines: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
 def track(items: Sequence[Item], label: str) -> Iterator[Item]:

@@ -4,16 +4,17 @@ import errno
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
-from mmt.errors import InputError
+from mmt.errors import InputError, damaged
 
 
 @contextmanager
@@ -51,11 +52,13 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
-def read_versioned(path: Path, newest: int) -> Any:
+def read_versioned(path: Path, newest: int, remedy: str = "It is not whole JSON.") -> Any:
     try:
         stored = read_json(path)
     except ValueError:
-        raise InputError(f"{path} is damaged: it is not whole JSON.") from None
+        stored = None
+    if not isinstance(stored, dict):
+        raise damaged(path, remedy)
     check_format(path, stored.get("format", 1), newest)
     return stored
 
@@ -79,7 +82,36 @@ def file_digest(path: Path) -> str:
     status = path.stat()
     version = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     memo = cache_folder() / "digests" / digest(version)
-    if not memo.exists():
-        with path.open("rb") as file:
-            write_text(memo, hashlib.file_digest(file, "sha256").hexdigest()[:16])
-    return memo.read_text()
+    found = memo.read_text(errors="replace") if memo.exists() else ""
+    if not re.fullmatch("[0-9a-f]{16}", found):
+        write_text(memo, found := _content_digest(path))
+    return found
+
+
+def _content_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def _files_in(path: Path) -> list[Path]:
+    return sorted(each for each in [path, *path.rglob("*")] if each.is_file())
+
+
+def size_of(path: Path) -> int:
+    """The bytes of a file, or of all those in a folder."""
+    return sum(each.stat().st_size for each in _files_in(path))
+
+
+def made_once(path: Path, make: Callable[[Path], object]) -> Path:
+    """A cached file or folder. `make` writes it again unless it is just as it was left."""
+    seal = path.with_name(f"{path.name}.seal")
+
+    def content() -> bytes:
+        files = (each for each in _files_in(path) if "__pycache__" not in each.parts)
+        return digest(list(map(_content_digest, files))).encode()
+
+    if not (seal.exists() and seal.read_bytes() == content()):
+        with replacing(path) as temporary:
+            make(temporary)
+        write_text(seal, content().decode())
+    return path

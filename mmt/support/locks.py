@@ -1,6 +1,7 @@
 """Locks between processes. The system frees one when its holder dies, so none goes stale."""
 
 import errno
+import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,11 +14,25 @@ from mmt.support.console import say
 from mmt.support.files import digest
 
 
+def _lock_file(path: Path) -> Path:
+    elsewhere = os.environ.get("MMT_LOCKS")
+    return Path(elsewhere) / digest(str(path.resolve())) if elsewhere else path
+
+
+def is_held(path: Path) -> bool:
+    """Whether a live process holds it. Asking writes nothing, and two that ask do not clash."""
+    try:
+        with _lock_file(path).open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 @contextmanager
 def locked(path: Path, waiting: str = "") -> Iterator[None]:
     """Hold the lock file `path` or, with `MMT_LOCKS` set, its stand-in in that folder."""
-    if elsewhere := os.environ.get("MMT_LOCKS"):
-        path = Path(elsewhere) / digest(str(path.resolve()))
+    path = _lock_file(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path, fallback_to_soft=False)  # a soft lock outlives a lost node
     try:

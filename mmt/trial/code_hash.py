@@ -21,4 +21,6 @@ def code_hash(package: Path = PACKAGE) -> str:
 
 
 def same_code(hashes: list[str | None]) -> bool:
-    return len({code_hash() if each in SAME_RESULTS else each for each in hashes}) <= 1
+    """A trial that was trained on several has them joined by ` + `."""
+    parts = [part for each in hashes for part in str(each).split(" + ")]
+    return len({code_hash() if each in SAME_RESULTS else each for each in parts}) <= 1

@@ -3,19 +3,28 @@
 import json
 import platform
 import subprocess
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import torch
 
+from mmt.config import Config
+from mmt.errors import Damaged
 from mmt.speed.hardware import Hardware
+from mmt.support.files import read_versioned, write_json
 from mmt.trial.code_hash import PACKAGE, code_hash
+from mmt.trial.results_folder import FORMAT, Store, TrialFolder
+
+Sitting = dict[str, Any]  # one process's part in the training of a stage
+MIXABLE = ("device", "precision", "commit", "source")
 
 
 @cache
-def _code() -> dict[str, Any]:
+def code_versions() -> dict[str, Any]:
     libraries = ("mmt-grid", "torch", "numpy", "sacrebleu", "subword-nmt")
     installed = {name: next(iter(metadata.distributions(name=name)), None) for name in libraries}
     versions = {name: found.version for name, found in installed.items() if found}
@@ -39,11 +48,73 @@ def _commit(distribution: metadata.Distribution | None) -> str | None:
     return origin.get("vcs_info", {}).get("commit_id")
 
 
-def provenance(hardware: Hardware, data: dict[str, Any]) -> dict[str, Any]:
-    return _code() | {
+def _sitting(hardware: Hardware) -> Sitting:
+    return code_versions() | {
         "started": datetime.now(UTC).isoformat(timespec="milliseconds"),
         "device": hardware.name,
         "precision": hardware.precision,
         "threads": torch.get_num_threads(),
-        "data": data,
     }
+
+
+def provenance(hardware: Hardware, data: dict[str, Any]) -> dict[str, Any]:
+    return _sitting(hardware) | {"data": data}
+
+
+class Provenance:
+    """A running trial's. It tells of the training, which may be older than the trial."""
+
+    def __init__(self, store: Store, folder: TrialFolder, now: dict[str, Any]) -> None:
+        self.store, self.folder, self._stages = store, folder, dict[str, list[Sitting]]()
+        self._sitting = {key: now[key] for key in (*MIXABLE, "versions", "started", "threads")}
+        self._record = now | {"started": (folder.read_if_whole("provenance") or now)["started"]}
+        if not folder.read_if_whole("provenance"):
+            self.add()
+
+    def add(self, **facts: Any) -> None:
+        self._record |= facts
+        self.folder.write("provenance", self._record)
+
+    def enter_stage(self, name: str, stage_id: str, is_trained: bool, is_begun: bool) -> None:
+        """Call it with the stage locked, before any of its training."""
+        path = self.store.stage(stage_id) / "provenance.json"
+        sittings = self._earlier(path, stage_id) if is_trained or is_begun else []
+        if not is_trained:
+            sittings.append(self._sitting)
+        write_json(path, {"format": FORMAT, "sittings": sittings})
+        self._stages[f"{name} {stage_id}"] = sittings
+        every = [sitting for each in self._stages.values() for sitting in each]
+        known = {key: _joined([sitting.get(key) for sitting in every]) for key in MIXABLE}
+        first = {key: every[0].get(key, self._sitting[key]) for key in ("versions", "threads")}
+        self.add(**known, **first, stages=self._stages, scored=self._sitting)
+
+    def _earlier(self, path: Path, stage_id: str) -> list[Sitting]:
+        """The first release kept no record in a stage, so the first trial to use it tells."""
+        try:
+            return list(read_versioned(path, FORMAT)["sittings"])
+        except (FileNotFoundError, Damaged):
+            trials = map(TrialFolder, self.store.listed("trials"))
+            users = (t for t in trials if stage_id in t.read_if_whole("config").get("stages", []))
+            records = [each.read_if_whole("provenance") for each in users]
+        older = [r for r in records if r and r["started"] != self._sitting["started"]]
+        first = min(older, key=lambda record: record["started"], default={})
+        return [
+            {k: first[k] for k in self._sitting if k in first} or dict.fromkeys(MIXABLE, "unknown")
+        ]
+
+
+def _joined(values: list[str | None]) -> str | None:
+    return " + ".join(dict.fromkeys(filter(None, values))) or None
+
+
+def hub_revisions(config: Config) -> dict[str, str]:
+    """The commit of each hub model that a component's option names. Ask once it is loaded."""
+    from huggingface_hub import try_to_load_from_cache
+
+    found = {}
+    for name in {*map(str, [*vars(config.backbone).values(), *vars(config.fusion).values()])}:
+        with suppress(ValueError, OSError):  # it is no name of a repository
+            file = None if Path(name).exists() else try_to_load_from_cache(name, "config.json")
+            if isinstance(file, str):
+                found[name] = Path(file).parent.name
+    return found

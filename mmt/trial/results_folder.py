@@ -2,19 +2,25 @@
 
 import json
 import time
-from collections.abc import Mapping
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mmt.errors import Damaged, InputError, damaged
 from mmt.scoring.records import Epoch, Result, SentenceFigures
 from mmt.support.console import say
 from mmt.support.files import check_format, read_versioned, replacing, write_json, write_text
-from mmt.support.locks import locked
+from mmt.support.locks import is_held, locked
 
 FORMAT = 1
+RECORDS = ("config", "provenance", "result", "failure")
+NPZ_FAULTS = (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error)
 
 
 class TrialFolder:
@@ -28,9 +34,46 @@ class TrialFolder:
     def read(self, name: str) -> dict[str, Any] | None:
         """One of config, provenance, progress, failure and result."""
         try:
-            return read_versioned(self.path / f"{name}.json", FORMAT)
+            return read_versioned(self.path / f"{name}.json", FORMAT, self.remedy)
         except FileNotFoundError:
             return None
+
+    def read_if_whole(self, name: str) -> dict[str, Any]:
+        """Empty if it is absent or damaged. `damage` tells of the latter."""
+        try:
+            return self.read(name) or {}
+        except Damaged:
+            return {}
+
+    @property
+    def remedy(self) -> str:
+        return (
+            f"Delete {self.path / 'result.json'} and run the trial again, which reuses its "
+            "training unless that was pruned."
+        )
+
+    def status(self) -> str:
+        """One of pending, failed, damaged, diverged and done."""
+        try:
+            if result := self.result():
+                return result["status"]
+        except Damaged:
+            return "damaged"
+        return "failed" if (self.path / "failure.json").exists() else "pending"
+
+    def damage(self) -> list[str]:
+        """A line for each file that cannot be read, with its remedy. Loading checks the model."""
+        readers: list[Callable[[], object]] = [partial(self.read, name) for name in RECORDS]
+        texts = sorted([*self.path.glob("hypotheses/*.txt"), *self.path.glob("audit/*/*.txt")])
+        readers += [self.whole_history, *[self.sentences] * (self.status() == "done")]
+        readers += [partial(self._read_text, path) for path in texts]
+        faults = []
+        for read in readers:
+            try:
+                read()
+            except InputError as error:
+                faults.append(str(error))
+        return faults
 
     def remove(self, name: str) -> None:
         (self.path / f"{name}.json").unlink(missing_ok=True)
@@ -50,17 +93,48 @@ class TrialFolder:
 
     def history(self) -> list[dict[str, Any]]:
         path = self.path / "history.jsonl"
-        lines = path.read_text().splitlines() if path.exists() else []
-        return [self._current(json.loads(line), path) for line in lines]
+        try:
+            rows = list(map(json.loads, path.read_bytes().splitlines())) if path.exists() else []
+        except ValueError:
+            raise damaged(path, self.remedy) from None
+        return [self._current(row, path) for row in rows]
+
+    def whole_history(self) -> list[dict[str, Any]]:
+        """It also notices a cut that fell between two lines."""
+        rows, path = self.history(), self.path / "history.jsonl"
+        epochs = self.read_if_whole("result").get("epochs", 0)
+        if path.exists() and (not rows or rows[-1]["epoch"] < epochs):
+            raise damaged(path, self.remedy)
+        return rows
+
+    def history_if_whole(self) -> list[dict[str, Any]]:
+        try:
+            return self.whole_history()
+        except Damaged:
+            return []
 
     def epochs(self) -> list[Epoch]:
         return list(map(Epoch.from_row, self.history()))
 
-    def hypotheses(self, split: str) -> Path:
-        return self.path / "hypotheses" / f"{split}.txt"
+    def hypotheses(self, split: str, images: str = "") -> Path:
+        """`images` names the audit's: wrong-1, wrong-2 and so on, or mean."""
+        return self.path / (f"audit/{images}" if images else "hypotheses") / f"{split}.txt"
 
-    def write_hypotheses(self, split: str, sentences: list[str]) -> None:
-        write_text(self.hypotheses(split), "".join(f"{s}\n" for s in sentences))
+    def write_hypotheses(self, split: str, sentences: list[str], images: str = "") -> None:
+        write_text(self.hypotheses(split, images), "".join(f"{s}\n" for s in sentences))
+
+    def translations(self, split: str, images: str = "") -> list[str]:
+        """None at all if their file is absent or damaged."""
+        try:
+            return self._read_text(self.hypotheses(split, images))
+        except (Damaged, FileNotFoundError):
+            return []
+
+    def _read_text(self, path: Path) -> list[str]:
+        *lines, rest = path.read_text(encoding="utf-8", errors="replace").split("\n")
+        if rest or not lines:
+            raise damaged(path, self.remedy)
+        return lines
 
     def write_sentences(self, arrays: dict[str, Any]) -> None:
         with replacing(self.path / "sentences.npz") as temporary:
@@ -68,8 +142,13 @@ class TrialFolder:
 
     def sentences(self) -> dict[str, np.ndarray]:
         """Figures of each sentence, under names such as `val bleu` and `val wrong_nll`."""
-        with np.load(self.path / "sentences.npz") as arrays:
-            return self._current(dict(arrays), self.path / "sentences.npz")
+        path = self.path / "sentences.npz"
+        try:
+            with path.open("rb") as file:
+                arrays = dict(np.load(file))
+        except NPZ_FAULTS:
+            raise damaged(path, self.remedy) from None
+        return self._current(arrays, path)
 
     def write_figures(self, figures: dict[str, SentenceFigures]) -> None:
         arrays = {f"{s} {k}": v for s, each in figures.items() for k, v in each.arrays().items()}
@@ -99,8 +178,18 @@ class Store:
         return self.root / "spaces" / name
 
     def locked(self, folder: Path, quiet: bool = False) -> AbstractContextManager[None]:
-        path = self.root / "locks" / "-".join(folder.relative_to(self.root).parts)
-        return locked(path, "" if quiet else f"Waiting for another process to finish {folder}")
+        waiting = "" if quiet else f"Waiting for another process to finish {folder}"
+        return locked(self._lock(folder), waiting)
+
+    def is_locked(self, folder: Path) -> bool:
+        return is_held(self._lock(folder))
+
+    def _lock(self, folder: Path) -> Path:
+        return self.root / "locks" / "-".join(folder.relative_to(self.root).parts)
+
+    def listed(self, kind: str) -> list[Path]:
+        """What stands in trials, stages, spaces or the like, without files being written."""
+        return sorted((self.root / kind).glob("[!.]*"))
 
     def set_aside(self, trial_ids: list[str], stage_ids: list[str]) -> None:
         """Move results and their training out of the way. Nothing is deleted."""

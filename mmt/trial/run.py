@@ -21,10 +21,11 @@ from mmt.trial import build
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import Identity, identify
 from mmt.trial.journal import Journal
-from mmt.trial.provenance import provenance
+from mmt.trial.provenance import Provenance, hub_revisions, provenance
 from mmt.trial.rehearsal import rehearse_each
 from mmt.trial.results_folder import Store, TrialFolder
 from mmt.trial.size import count_parameters
+from mmt.trial.system_facts import system_facts
 from mmt.vision.banks import Bank
 
 
@@ -79,14 +80,16 @@ def _run(
     config: Config, data: DataFolder, store: Store, hardware: Hardware, identity: Identity
 ) -> Result:
     started, folder = time.perf_counter(), store.trial(identity.trial)
-    folder.write(
-        "config", {"id": identity.trial, "config": config.flat(), "stages": identity.stages}
+    origin = Provenance(
+        store, folder, provenance(hardware, identity.data) | {"corpus": str(data.root)}
     )
-    if folder.read("provenance") is None:
-        folder.write("provenance", provenance(hardware, identity.data))
+    described = {"id": identity.trial, "config": config.flat(), "stages": identity.stages}
+    folder.write("config", described | {"system": system_facts(config)})
     folder.write("progress", {"share": 0})
     splits = data.splits(config.system.pair)
     translator, banks = build.assemble(config, data, store.retrievers, hardware.device)
+    origin.add(pretrained=hub_revisions(config), features=translator.origin)
+    origin.add(reads_own_image=translator.needs_images)
     trainer = build.make_trainer(translator, splits, banks, hardware)
     known = outline(config, data, translator.codec)
     result = Result(
@@ -105,7 +108,11 @@ def _run(
     for stage, stage_id in zip(stages, identity.stages, strict=True):
         journal.begin_stage()
         with store.locked(store.stage(stage_id)):
-            history = trainer.run(stage, StageFolder(store.stage(stage_id)), journal)
+            place = StageFolder(store.stage(stage_id))
+            origin.enter_stage(
+                stage.name, stage_id, place.final.exists(), place.checkpoint.exists()
+            )
+            history = trainer.run(stage, place, journal)
         if history[-1].get("diverged"):
             say(f"The loss is not finite in {stage.name} epoch {history[-1]['epoch']}.")
             result["status"] = "diverged"
@@ -114,6 +121,7 @@ def _run(
         translator.save(folder.model)
         _score(result, translator, splits, banks, folder)
     result["stage_starts"] = {history[0]["stage"]: history[0] for history in journal.histories[1:]}
+    result["epochs"] = journal.history()[-1]["epoch"]
     result["seconds"] = time.perf_counter() - started
     return result
 
@@ -138,6 +146,8 @@ def _score(
         say(f"Translating {split.name}")
         evaluation = evaluate(translator, split, banks.get(split.name), split.name == audited)
         folder.write_hypotheses(split.name, evaluation.hypotheses)
+        for images, translations in evaluation.with_other_images.items():
+            folder.write_hypotheses(split.name, translations, images)
         if evaluation.scores:
             result["scores"][split.name] = evaluation.scores
             figures[split.name] = evaluation.figures

@@ -80,7 +80,7 @@ def test_each_stored_file_has_a_format_and_a_newer_one_is_refused(world, bert, t
     }
     paths = [p for p in tmp_path.rglob("*") if p.suffix in readers and p.parent.name != "bert"]
     records = [readers[path.suffix](path) for path in paths if path.name != "captions.json"]
-    assert [int(record["format"]) for record in records] == [1] * 11
+    assert [int(record["format"]) for record in records] == [1] * 12
 
     folder = Store(tmp_path).trial(result["id"])
     (folder.path / "history.jsonl").write_text('{"epoch": 0, "format": 2}')

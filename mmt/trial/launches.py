@@ -1,0 +1,100 @@
+"""What the grid leaves in the results folder: each space's record, and a note while it runs."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mmt.errors import Damaged
+from mmt.support.files import read_versioned, write_json
+from mmt.trial.results_folder import Store
+
+FORMAT = 1
+RECORD = "launch.json"
+REMEDY = "The space's own command, with --report-only, writes it again."
+
+
+@dataclass(frozen=True)
+class RecordedCell:
+    given: str  # a hash of its settings as they were typed
+    key: str  # a hash of all that decides it but the features
+    name: str
+    id: str | None  # None while it waits for features
+    stages: list[str]
+    lack: str | None
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A space as it was last run or reported. With the trials, it is all that a report needs."""
+
+    space: dict[str, Any]
+    overrides: dict[str, list[str]]
+    command: str
+    date: str
+    commit: str | None
+    data: str  # where it was
+    texts: dict[str, dict[str, str]]  # by pair and split, the hash of the text
+    plug_ins: list[dict[str, Any]]  # what each declares
+    cells: list[RecordedCell]
+    folder: Path = field(compare=False)
+
+    @property
+    def ids(self) -> list[str]:
+        return [cell.id for cell in self.cells if cell.id]
+
+    def write(self) -> None:
+        content = {key: value for key, value in asdict(self).items() if key != "folder"}
+        write_json(self.folder / RECORD, {"format": FORMAT} | content)
+
+
+def read_launch(folder: Path) -> Launch | None:
+    try:
+        stored = read_versioned(folder / RECORD, FORMAT, REMEDY)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    del stored["format"]
+    cells = [RecordedCell(**cell) for cell in stored.pop("cells")]
+    return Launch(**stored, cells=cells, folder=folder)
+
+
+def recorded_launches(store: Store, name: str | None = None) -> list[Launch]:
+    """Those that are whole, newest first. A space's earlier ones are in `NAME@...`."""
+    found = []
+    for folder in store.listed("spaces"):
+        if name in (None, folder.name, folder.name.rpartition("@")[0]):
+            with suppress(Damaged):
+                found.append(read_launch(folder))
+    return sorted(filter(None, found), key=lambda each: each.date, reverse=True)
+
+
+@dataclass(frozen=True)
+class Running:
+    """A sweep that is under way."""
+
+    space: str
+    trials: list[str]
+    stages: list[str]
+    seconds_left: float | None = None  # of the trials that are known so far
+
+
+@contextmanager
+def announcing(store: Store) -> Iterator[Callable[[Running], None]]:
+    """The note counts only while its lock is held, so a killed sweep's is ignored."""
+    path = store.root / "launches" / f"{uuid.uuid4().hex}.json"
+    with store.locked(path):
+        try:
+            yield lambda running: write_json(path, {"format": FORMAT, **vars(running)})
+        finally:
+            path.unlink(missing_ok=True)
+
+
+def running_sweeps(store: Store) -> list[Running]:
+    found = []
+    for path in filter(store.is_locked, store.listed("launches")):
+        with suppress(FileNotFoundError):
+            stored = read_versioned(path, FORMAT)
+            found.append(Running(**{k: v for k, v in stored.items() if k != "format"}))
+    return found
