@@ -12,13 +12,18 @@ import numpy as np
 import torch
 
 from mmt.config import MAX_BEAM
+from mmt.data.hub_data import located
 from mmt.data.text import check_length
 from mmt.errors import InputError
 from mmt.evaluation.gates import word_gates
 from mmt.resolve import resolve, unheeded
+from mmt.results import prune as prune
+from mmt.results import show as show
+from mmt.results import trials as trials
 from mmt.speed.hardware import borrowing, choose
 from mmt.support.console import say
 from mmt.translation.translator import Translator
+from mmt.trial.check import trial_warnings
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.results_folder import Store
 from mmt.trial.run import run_trial
@@ -48,7 +53,10 @@ class TrainedModel:
         n_best: int = 1,
         gates: bool = False,
     ) -> list[Translation]:
-        """One result a sentence. With `raw`, text is tokenised going in and detokenised after."""
+        """One result a sentence. With `raw`, text is tokenised going in and detokenised after.
+
+        A model of a cased corpus always takes and gives raw text.
+        """
         with borrowing(self.translator.device):
             return self._translate(sentences, features, raw, beam, n_best, gates)
 
@@ -75,6 +83,7 @@ class TrainedModel:
                 raise InputError(f"Sentence {number} is not text, but {sentence!r:.40}.")
             check_length(" ".join(sentence.split()), f"Sentence {number}")
         source = [translator.prepared(sentence, 0, raw) for sentence in sentences]
+        translator.check_subwords(source)
         images = translator.checked_images(features, len(source))
         rows = np.flatnonzero([bool(sentence) for sentence in source])
         results = [Translation("", [], [] if gates else None)] * len(source)
@@ -106,10 +115,11 @@ def load(model: Place, device: str = "auto", trust_code: bool = False) -> Traine
 def train(data: Place, out: Place = "results", device: str = "auto", **keys: Any) -> dict[str, Any]:
     """Run or resume one trial. Returns what `mmt train` prints."""
     config, hardware = resolve(keys), choose(device)
-    for line in unheeded(keys, config):
+    folder = DataFolder(located(data))
+    for line in [*unheeded(keys, config), *trial_warnings(folder, config)]:
         say(line)
     with borrowing(hardware.device), torch.enable_grad():
-        return run_trial(config, DataFolder(Path(data)), Store(Path(out)), hardware, rehearse=True)
+        return run_trial(config, folder, Store(Path(out)), hardware, rehearse=True)
 
 
 def results(space: str, out: Place = "results") -> list[dict[str, Any]]:

@@ -77,7 +77,10 @@ NAMES = {  # those that left their module, or were renamed
     "mmt.assembly": {"mirror": "mmt.retired"},
     "mmt.checkpoints": {"FORMAT": "mmt.support.weights"},
     "mmt.config": {"Reinforcement": "mmt.objectives.a2c"},
+    "mmt.data.corpus": dict.fromkeys(("Files", "INFIX", "TEXT_FOLDER"), "mmt.data.layout")
+    | {"SPLIT_NAME": "mmt.data.split_names"},
     "mmt.evaluation.audit": {"can_audit": "mmt.retired", "wrong_images": "mmt.retired"},
+    "mmt.evaluation.outputs": dict.fromkeys(("HAN", "KANA"), "mmt.data.tokenizing"),
     "mmt.evaluation.significance": {"MAX_SEEDS": "mmt.scoring.advice"},
     "mmt.fusions.lookup": {"Found": "mmt.config:Component"},
     "mmt.identity": {"RETRIEVER_REVISION": "mmt.retrieval.building", "retriever_id": "mmt.retired"},

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from mmt.errors import InputError
+from mmt.support.console import say
 
 if TYPE_CHECKING:
+    from mmt.data.album import Photo
     from mmt.translation.translator import Translator
     from mmt.vision.banks import Bank
 
 Features = Annotated[Path | None, Option(help="A .npy file with a row for each line.")]
-Photos = Annotated[Path | None, Option("--images", help="A folder of photos.")]
+Photos = Annotated[Path | None, Option("--images", help="A folder, zip or tar of photos.")]
 Weights = Annotated[
     str | None, Option(help="For --images, if the model does not know its features' weights.")
 ]
@@ -27,28 +29,43 @@ def open_images(
     weights: str | None,
 ) -> "Bank | None":
     """Nothing is read until rows are asked for, so that input can stream."""
+    from mmt.data.album import Album
     from mmt.data.text import read_aligned
-    from mmt.vision.stored import from_npy
 
     if not translator.needs_images or not (features or photos):
         return None
     if features and photos:
         raise InputError("Give --features or --images, not both.")
     if features:
-        file = from_npy(features)
-        _ = file.checked_digest
-        return file.bank()
+        if weights:
+            say("--weights has no effect beside --features.")
+        return _stored(translator, features, image_list)
     if not photos or not image_list:
         raise InputError("--images needs --image-list: a file that names each line's photo.")
-    paths = [photos / line.partition("#")[0] for line in read_aligned([image_list])[0]]
+    paths = Album.at([photos]).photos(read_aligned([image_list])[0])
     return _extracting(translator, paths, weights)
 
 
-def _extracting(translator: "Translator", paths: list[Path], weights: str | None) -> "Bank":
+def _stored(translator: "Translator", features: Path, image_list: Path | None) -> "Bank":
+    from mmt.data.text import read_aligned
+    from mmt.vision.image_records import record_path
+    from mmt.vision.order import by_name, left_behind
+    from mmt.vision.stored import from_npy
+
+    file = from_npy(features).pooled() if len(translator.feature_shape) == 1 else from_npy(features)
+    _ = file.checked_digest
+    if image_list and record_path(features).exists():
+        file = by_name(file, read_aligned([image_list])[0])
+    elif changed := left_behind(features):
+        say(f"Warning: {features} is not in the order of {changed}. Pass that as --image-list.")
+    return file.bank()
+
+
+def _extracting(translator: "Translator", paths: list["Photo"], weights: str | None) -> "Bank":
     import numpy as np
 
     from mmt.vision.banks import Bank
-    from mmt.vision.networks import load_extractor
+    from mmt.vision.networks import REVISION, load_extractor, network_of_weights, revision_of
     from mmt.vision.photos import BATCH_PHOTOS, features_of, photo_faults
     from mmt.vision.stored import rows_first
 
@@ -60,7 +77,9 @@ def _extracting(translator: "Translator", paths: list[Path], weights: str | None
         )
     if faults := photo_faults(paths):
         raise InputError("\n".join(faults))
-    extractor = load_extractor(origin.get("network", "resnet"), weights, translator.device)
+    network = origin.get("network") or network_of_weights("", weights)
+    revision = revision_of(origin) if origin else REVISION
+    extractor = load_extractor(network, weights, translator.device, revision)
     sample = features_of(paths[:1], extractor)
     layers = {rows_first(values).shape[1:]: layer for layer, values in sample.items()}
     if translator.feature_shape not in layers:

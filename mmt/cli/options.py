@@ -11,7 +11,10 @@ from mmt.support.console import say
 
 Data = Annotated[
     Path | None,
-    typer.Option(envvar="MMT_DATA", help="The corpus. Without it, Multi30k's text is downloaded."),
+    typer.Option(
+        envvar="MMT_DATA",
+        help="A corpus's folder, or hf:NAME. Default: Multi30k's text, downloaded.",
+    ),
 ]
 Out = Annotated[Path, typer.Option(envvar="MMT_OUT", help="The results folder.")]
 Settings = Annotated[
@@ -58,8 +61,9 @@ def parse_settings(assignments: list[str] | None) -> dict[str, str]:
 
 def data_root(given: Path | None) -> Path:
     from mmt.data.download import fetch_multi30k
+    from mmt.data.hub_data import located
 
-    return given or fetch_multi30k()
+    return located(given) if given else fetch_multi30k()
 
 
 def run(app: typer.Typer) -> None:

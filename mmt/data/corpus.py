@@ -1,20 +1,24 @@
-"""A parallel corpus: in Multi30k's layout, or a folder of `train.en`, `train.de` and the like."""
+"""A parallel corpus, in files of a sentence a line or in tables."""
 
-import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from mmt.data import layout
+from mmt.data.forms import form_warnings
+from mmt.data.image_names import first_rows, image_name, names_by_row
 from mmt.data.manifest import MANIFEST, Manifest
-from mmt.data.text import check_length, read_aligned
+from mmt.data.marks import Marks, joined, marks_in
+from mmt.data.references import References
+from mmt.data.split_names import canonical, spellings
+from mmt.data.tabular import Column, Tables
+from mmt.data.text import check_length, composed, read_aligned, too_long
+from mmt.data.tokenizing import runs_together
 from mmt.errors import InputError
 from mmt.support.files import digest
 
-TEXT_FOLDER = Path("data/task1/tok")
 IMAGE_LISTS = Path("data/task1/image_splits")
-INFIX = ".lc.norm.tok."
-SPLIT_NAME = r"train|val|valid|dev|test[\w-]*"
-Files = dict[str, dict[str, Path]]  # by split, then language
 
 
 @dataclass(frozen=True)
@@ -23,79 +27,202 @@ class Split:
     source: list[str]
     target: list[str] | None  # None for a test set without references
     images: list[str] | None
+    rows: list[int] | None = None  # of each line, from 0, in one file of features for all splits
+    others: list[list[str]] = field(default_factory=list)  # further references
+    originals: list[list[str]] = field(default_factory=list)  # of a cased corpus's references
+    steps: Sequence[str] = field(default=(), compare=False)  # from its files to its references
 
     def __len__(self) -> int:
         return len(self.source)
 
+    @property
+    def references(self) -> References:
+        """What its translations are scored against."""
+        first, *others = self.originals or [self.target or [], *self.others]
+        is_raw = bool(self.originals)
+        return References(first, others, is_raw, is_raw and runs_together(first), tuple(self.steps))
+
+    @cached_property
+    def image_names(self) -> list[str]:
+        """Without an image list, each sentence is taken to have an image of its own."""
+        if self.images is None:
+            return names_by_row(self.name, first_rows(self.rows or range(len(self))))
+        return list(map(image_name, self.images))
+
     @cached_property
     def text_digest(self) -> str:
-        return digest([self.source, self.target])
+        return digest([self.source, self.target, *self.others, *self.originals])
 
     @cached_property
     def images_digest(self) -> str:
-        return digest(self.images)
+        """The first release cut every name at its first #. Where that was right, ids stay."""
+        cut = [line.partition("#")[0] for line in self.images or []]
+        as_before = self.image_names == (cut or names_by_row(self.name, range(len(self))))
+        return digest(self.images if as_before else [self.images, self.image_names])
 
 
 class Corpus:
-    """The files of one pair. `names` is train, val, then each test set with the source language."""
+    """The files of one pair. `names` is train, val, then each test set with the source language.
+
+    Reading a split adds to `uses`, which says what each file was read as, and to `warnings`.
+    """
 
     def __init__(self, root: Path, pair: str, manifest: Manifest) -> None:
         self.root, self.manifest, self.languages = root, manifest, pair.split("-")
-        self.files = _text_files(root, manifest, self.languages)
-        for split in ("train", "val"):
-            for language in self.languages:
-                if language not in self.files.get(split, {}):
-                    found = ", ".join(sorted(self.files.get(split, {}))) or "none"
-                    raise InputError(
-                        f"The pair {pair} needs {split}.{language} in {root}, or "
-                        f"{TEXT_FOLDER / (split + INFIX + language)} as in Multi30k. "
-                        f"Languages found for {split}: {found}."
-                    )
-        tests = {name for name, files in self.files.items() if self.languages[0] in files}
+        self.layout = layout.find_layout(root, self.languages, manifest)
+        self.files, self.image_lists = self.layout.texts, image_lists(root, manifest)
+        tests = {s for s in (*self.files, *self.layout.tables) if self.layout.has(s, self.source)}
         self.names = ["train", "val", *sorted(tests - {"train", "val"})]
+        self.uses: dict[Path, str] = {}
+        self._warned: dict[str, dict[str, None]] = {}  # each warning with its files
+        self._marks: dict[str, Marks | None] = {}  # of the training text, by language
+        self.tables = Tables(self.layout.tables, self.languages, manifest.columns, self._warn)
+        if manifest.columns and not self.layout.tables:
+            self._warn(MANIFEST, "`columns` has no effect, since no split is read from a table.")
+
+    @property
+    def source(self) -> str:
+        return self.languages[0]
+
+    @property
+    def warnings(self) -> list[str]:
+        warned = {warning: dict(files) for warning, files in self._warned.items()}
+        for path, (reason, surprising) in self.layout.passed.items():
+            if surprising and path not in self.uses:
+                warned.setdefault(f"passed over, since {reason}.", {})[path.name] = None
+        return [f"{', '.join(files)}: {warning}" for warning, files in warned.items()]
+
+    @property
+    def passed(self) -> dict[Path, str]:
+        """Why each of these is not read, unless it is in `uses`."""
+        texts = [
+            *(list(each.values()) for each in self.files.values()),
+            *self.layout.references.values(),
+        ]
+        sourceless = [path for paths in texts for path in paths]
+        sourceless += [*self.image_lists.values(), *self.layout.rows.values()]
+        passed = dict.fromkeys(sourceless, f"no split of this name has '{self.source}' sentences")
+        return passed | {path: each.reason for path, each in self.layout.passed.items()}
+
+    def _warn(self, file: str, warning: str) -> None:
+        self._warned.setdefault(warning, {})[file] = None
+
+    def image_list(self, name: str) -> Path | None:
+        found = (self.image_lists.get(each) for each in spellings(name, self.names))
+        return next(filter(None, found), None)
 
     def read(self, name: str) -> Split:
-        source, target = (self.files[name].get(language) for language in self.languages)
-        image_list = image_lists(self.root, self.manifest).get(name)
-        paths = [path for path in (source, target, image_list) if path]
-        lines = dict(zip(paths, read_aligned(paths), strict=True))
-        sides = []
-        for path, language in zip((source, target), self.languages, strict=True):
-            if path and name != "train":  # long training pairs are left out instead
-                for number, line in enumerate(lines[path], 1):
-                    check_length(line, f"{path}, line {number}")
-            sides.append([self.manifest.prepare(s, language) for s in lines[path]] if path else [])
-        return Split(name, sides[0], sides[1] or None, lines[image_list] if image_list else None)
+        target, is_test = self.languages[1], name not in ("train", "val")
+        roles = {
+            "source": [self.files.get(name, {}).get(self.source)],
+            "references": [
+                self.files.get(name, {}).get(target),
+                *self.layout.references.get(name, []),
+            ],
+            "image names": [self.image_list(name)],
+            "rows of features": [self.layout.rows.get(name)],
+        }
+        paths = list(dict.fromkeys(path for each in roles.values() for path in each if path))
+        for role, each in roles.items():
+            role = {"source": self.source, "references": target}.get(role, role)
+            self.uses |= {path: f"{name}, {role}" for path in each if path}
+        lines = dict(zip(paths, read_aligned(paths), strict=True)) if paths else {}
+        sources, targets, lists, rows = (
+            [_column(path, lines[path]) for path in each if path] for each in roles.values()
+        )
+        images = lists[0].lines if lists else None
+        if name in self.layout.tables:
+            self.uses |= dict.fromkeys(self.layout.tables[name], name)
+            sources = self.tables.sentences(name, self.source)
+            targets[:0] = self.tables.sentences(name, target, optional=is_test)
+            images, count = images or self.tables.images(name), len(sources[0].lines)
+            self.uses |= self.tables.uses
+            for path in (path for path in paths if len(lines[path]) != count):
+                raise InputError(
+                    f"Line counts differ: {path} has {len(lines[path])}, and "
+                    f"{self.layout.tables[name][0]} has {count} rows."
+                )
+        for side in (sources, targets) if name == "train" else (sources,):
+            if len(side) > 1:
+                self._warn(side[0].label, "only the first of each sentence's versions is used.")
+                del side[1:]
+        return self._split(name, sources[0], targets, images, _rows(rows[0]) if rows else None)
+
+    def _split(
+        self,
+        name: str,
+        source: Column,
+        targets: list[Column],
+        images: list[str] | None,
+        rows: list[int] | None,
+    ) -> Split:
+        words = self._words(name, source, self.source)
+        written = [self._words(name, each, self.languages[1]) for each in targets]
+        split = prepared_split(name, words, written, self.languages, self.manifest)
+        marks = self._marks_of(targets[0].lines, self.languages[1]) if targets else None
+        steps = (marks.step, *split.steps) if marks else split.steps
+        return replace(split, images=images, rows=rows, steps=steps)
+
+    def _marks_of(self, lines: list[str], language: str) -> Marks | None:
+        said = self.manifest.segmented
+        marks = None if said is False else marks_in(lines, rare_too=bool(said))
+        return marks or self._marks.get(language)
+
+    def _words(self, split: str, column: Column, language: str) -> list[str]:
+        """With any subwords joined, since the model learns its own and is scored on words."""
+        lines, marks = column.lines, self._marks_of(column.lines, language)
+        if split == "train":
+            self._marks[language] = marks
+        if marks:
+            lines = joined(lines, marks)
+            self._warn(
+                column.label,
+                f"already cut into subwords with {marks.sign}. They are joined into words, which "
+                f"the key `merges` cuts again. If the marks are text, write `segmented: false` in "
+                f"{MANIFEST}.",
+            )
+        for row, line in enumerate(lines):
+            if split != "train" and too_long(line):  # long training pairs are left out instead
+                check_length(line, column.place(row))
+        for warning in form_warnings(lines, language, self.manifest):
+            self._warn(column.label, warning)
+        return lines
+
+
+def prepared_split(
+    name: str, source: list[str], targets: list[list[str]], languages: list[str], manifest: Manifest
+) -> Split:
+    """From sentences as their files have them. There is a target for each reference."""
+    words = manifest.prepare_all(source, languages[0])
+    first, *others = [manifest.prepare_all(each, languages[1]) for each in targets] or [[]]
+    split = Split(name, words, first or None, None, others=others)
+    if manifest.cased:
+        originals = [list(map(composed, each)) for each in targets] if name != "train" else []
+        return replace(split, originals=originals)
+    if languages[1] in manifest.characters:
+        return replace(split, steps=("char",))
+    return replace(split, steps=("lc.norm.tok",) * bool(manifest.raw))
+
+
+def _column(path: Path, lines: list[str]) -> Column:
+    return Column(path.name, lines, lambda row: f"{path}, line {row + 1}")
+
+
+def _rows(column: Column) -> list[int]:
+    for row, line in enumerate(column.lines):
+        if not (line.isdecimal() and len(line) < 10 and int(line)):
+            raise InputError(
+                f"{column.place(row)}: '{line[:40]}' is no row of the features. They count from 1."
+            )
+    return [int(line) - 1 for line in column.lines]
 
 
 def image_lists(root: Path, manifest: Manifest) -> dict[str, Path]:
     """By split, the file that names each line's image."""
-    folders = [root / "image_splits", root / IMAGE_LISTS]
-    found = {path.stem: path for folder in folders for path in sorted(folder.glob("*.txt"))}
-    found |= {split: root / name for split, name in manifest.images.items()}
-    return {_canonical(split): path for split, path in found.items() if not split.startswith(".")}
-
-
-def _text_files(root: Path, manifest: Manifest, languages: list[str]) -> Files:
-    if not root.is_dir():
-        raise InputError(f"The data folder {root} does not exist.")
-    folder, infix = (root / TEXT_FOLDER, INFIX) if (root / TEXT_FOLDER).is_dir() else (root, ".")
-    pattern = re.compile(rf"({SPLIT_NAME}){re.escape(infix)}(\w+?)(?:\.gz)?")
-    files: Files = {}
-    for path in sorted(folder.iterdir()):
-        if match := pattern.fullmatch(path.name):
-            first = files.setdefault(_canonical(match[1]), {}).setdefault(match[2], path)
-            if first.name != path.name.removesuffix(".gz") and first != path:
-                raise InputError(f"{first} and {path} could both be the validation set. Keep one.")
-    for split, template in manifest.splits.items():
-        if "{lang}" not in template or not re.fullmatch(r"[\w-]+", split):
-            raise InputError(f"{root / MANIFEST}: write '{split}' like `train: news.{{lang}}.txt`.")
-        paths = {language: root / template.replace("{lang}", language) for language in languages}
-        files[_canonical(split)] = {key: path for key, path in paths.items() if path.exists()}
-        if not files[_canonical(split)]:
-            raise InputError(f"{root / MANIFEST} names {paths[languages[0]]}, which is missing.")
-    return files
-
-
-def _canonical(split: str) -> str:
-    return "val" if split in ("valid", "dev") else split
+    as_3am = [path for folder in (root / "data", root) for path in folder.glob("images-*.txt")]
+    found = {canonical(path.stem.removeprefix("images-")): path for path in sorted(as_3am)}
+    outer = [root.parent / "image_splits"] if root.name == layout.TEXT_FOLDER.name else []
+    folders = [*outer, root / "task1/image_splits", root / "image_splits", root / IMAGE_LISTS]
+    named = {path.stem: path for folder in folders for path in sorted(folder.glob("*.txt"))}
+    named |= {split: root / name for split, name in manifest.images.items()}
+    return found | {canonical(s): path for s, path in named.items() if not s.startswith(".")}

@@ -1,45 +1,79 @@
 """`corpus.yaml`: the optional description of a corpus that is not Multi30k."""
 
+from importlib import metadata
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
+from mmt.config import AnyCase
+from mmt.data import tokenizing
+from mmt.data.cache import remembered
 from mmt.data.plain_yaml import read_yaml
 from mmt.data.text import composed
-from mmt.data.tokenizing import split_characters, tokenize
 from mmt.errors import InputError, unknown
+from mmt.support.console import track
 
 MANIFEST = "corpus.yaml"
+CACHED_FROM = 2000  # lines; fewer are soon tokenised
 
 
 def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+Names = Annotated[list[str], BeforeValidator(as_list)]
+
+
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    splits: dict[str, str] = {}  # file names, with {lang} for the language
+    splits: dict[str, str] = {}  # file names, with {lang} for the language; or a table's
+    references: dict[str, Names] = {}  # each split's further references
+    columns: dict[str, Names] = {}  # of a table, by language or role: a name, or a number from 1
     images: dict[str, str] = {}  # each split's list of image names
-    raw: bool = False  # the text still needs lower-casing and tokenising
-    characters: Annotated[list[str], BeforeValidator(as_list)] = []  # languages to split so
+    photos: Names = []  # folders or archives
+    weights: dict[str, str] = {}  # that each set of features came from
+    raw: Annotated[bool | Literal["cased"], AnyCase] = False  # the text still needs tokenising
+    segmented: bool | None = None  # whether marks such as @@ are of subwords; by default judged
+    characters: Names = []  # languages to split so
     retrieve_from: str | None = None  # the corpus whose training images are searched
+
+    @property
+    def cased(self) -> bool:
+        return self.raw == "cased"
 
     def prepare(self, sentence: str, language: str) -> str:
         sentence = composed(sentence)
         if language in self.characters:
-            return split_characters(sentence)
-        return tokenize(sentence, language) if self.raw else sentence
+            return tokenizing.split_characters(sentence)
+        if self.cased:
+            return tokenizing.tokenize_cased(sentence, language)
+        return tokenizing.tokenize(sentence, language) if self.raw else sentence
+
+    def prepare_all(self, sentences: list[str], language: str) -> list[str]:
+        def prepared() -> list[str]:
+            return [self.prepare(each, language) for each in track(sentences, "Tokenising")]
+
+        if not self.raw or language in self.characters or len(sentences) < CACHED_FROM:
+            return prepared()
+        tools = [tokenizing.REVISION, metadata.version("sacremoses")]
+        return remembered("tokenised", [tools, self.raw, language, sentences], prepared)
 
 
-def read_manifest(root: Path) -> Manifest:
+def manifest_file(root: Path) -> Path:
     path = root / MANIFEST
+    return next((each for each in (path, path.with_suffix(".yml")) if each.exists()), path)
+
+
+def read_manifest(root: Path, defaults: Manifest | None = None) -> Manifest:
+    path = manifest_file(root)
     given = read_yaml(path) if path.exists() else {}
     for key in given.keys() - Manifest.model_fields.keys():
         raise InputError(f"{path}: {unknown('key', key, Manifest.model_fields)}")
     try:
-        return Manifest(**given)
+        return Manifest(**(defaults.model_dump() if defaults else {}) | given)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise InputError(f"{path}: bad value of '{fault['loc'][0]}': {fault['msg']}.") from None
+        cause = "write true, false or cased" if fault["loc"][0] == "raw" else fault["msg"]
+        raise InputError(f"{path}: bad value of '{fault['loc'][0]}': {cause}.") from None

@@ -1,5 +1,6 @@
 """Hiding source words, so that only the image can supply them (Caglayan et al. 2019)."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ WORD_LISTS = {
     "people": """adult adults baby boy boys child children female gentleman girl girls guy guys kid
         kids ladies lady male man men people person teenager teenagers toddler woman women""",
 }
+WHOLE_TOKEN = re.compile(r"\S*&#?\w+;\w*|\d+(,\d+)+|\W")  # &apos;s, 1,000 or a sign
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,22 @@ def read_mask(value: str) -> Mask:
     if kind == "keep":
         return Mask(keep=int(argument))
     if kind == "words":
-        words = composed(read_text(Path(argument))).lower().split()
+        words = _listed_words(composed(read_text(Path(argument))).lower())
         if not words:
             raise InputError(f"{argument} lists no words to mask.")
         return Mask(words=frozenset(words))
     return Mask(words=frozenset(WORD_LISTS.get(kind, "").split()))
+
+
+def _listed_words(text: str) -> list[str]:
+    """Parted by white space, commas or semicolons, and perhaps quoted. A lone sign is a word."""
+    words = []
+    for line in text.splitlines():
+        for token in line.split():
+            is_separator = token in ",;" and token != line.strip()
+            if WHOLE_TOKEN.fullmatch(token) and not is_separator:
+                words.append(token)
+            else:
+                parts = (part.strip('"[]') for part in re.split(r"[,;，、]", token))
+                words += [re.sub(r"^'(.+)'$", r"\1", part) for part in parts if part]
+    return words

@@ -2,15 +2,14 @@
 
 import io
 from contextlib import redirect_stderr
-from typing import Self
+from typing import Any, Self
 
 from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe
 
+from mmt.data.cache import remembered
 from mmt.data.masking import MASK
 from mmt.support.console import say
-from mmt.support.files import cache_folder, digest, read_json, write_json
-from mmt.support.locks import locked
 
 CONTINUES = "@@"
 CACHE_FORMAT = 1
@@ -28,18 +27,18 @@ class Segmenter:
     @classmethod
     def learn(cls, sentences: list[str], count: int) -> Self:
         """The cache holds each word's pieces too, since finding them is slow at every start."""
-        path = cache_folder() / "subwords" / f"{digest([CACHE_FORMAT, sentences, count])}.json"
-        with locked(path.with_suffix(".lock")):
-            if not path.exists():
-                say(f"Learning {count:,} subword merges (once for this text)")
-                codes = io.StringIO()
+
+        def learned() -> dict[str, Any]:
+            say(f"Learning {count:,} subword merges (once for this text)")
+            words = {word for sentence in sentences for word in sentence.split()}
+            codes = io.StringIO()
+            if any(len(word) > 1 for word in words):  # single characters have nothing to merge
                 with redirect_stderr(io.StringIO()):
                     learn_bpe(sentences, codes, count)
-                segmenter = cls(codes.getvalue())
-                words = {word for sentence in sentences for word in sentence.split()}
-                known = {word: segmenter.split(word) for word in words}
-                write_json(path, {"merges": segmenter.merges, "known": known})
-        return cls(**read_json(path))
+            segmenter = cls(codes.getvalue())
+            return {"merges": segmenter.merges, "known": {w: segmenter.split(w) for w in words}}
+
+        return cls(**remembered("subwords", [CACHE_FORMAT, sentences, count], learned))
 
     def split(self, sentence: str) -> list[str]:
         words, known = sentence.split(), self._known

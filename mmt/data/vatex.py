@@ -1,10 +1,12 @@
 """VaTeX's JSON. Its test set is not public, so half of its validation videos stand in (P1)."""
 
 import json
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from mmt.data.corpus import Split
+from mmt.data.corpus import Split, prepared_split
+from mmt.data.languages import MissingLanguage
 from mmt.data.manifest import Manifest
 from mmt.data.text import read_text
 from mmt.errors import InputError
@@ -12,6 +14,7 @@ from mmt.errors import InputError
 CAPTIONS = {"en": "enCap", "zh": "chCap"}
 PARALLEL = 5  # the last captions of each video
 MANIFEST = Manifest(raw=True, characters=["zh"])
+OF_OTHER_LAYOUTS = ("splits", "references", "columns", "images", "segmented")
 
 
 def is_vatex(root: Path) -> bool:
@@ -21,16 +24,23 @@ def is_vatex(root: Path) -> bool:
 class Vatex:
     names = ("train", "val", "test")
 
-    def __init__(self, root: Path, pair: str) -> None:
-        self.root, self.languages = root, pair.split("-")
+    def __init__(self, root: Path, pair: str, manifest: Manifest = MANIFEST) -> None:
+        self.root, self.languages, self.manifest = root, pair.split("-"), manifest
+        self.uses: dict[Path, str] = {}
+        self.passed: dict[Path, str] = {}
+        idle = [key for key in OF_OTHER_LAYOUTS if getattr(manifest, key)]
+        self.warnings = [f"corpus.yaml: `{key}` has no effect on VaTeX." for key in idle]
         self._videos = cache(self._read_videos)
         if set(self.languages) - CAPTIONS.keys():
-            raise InputError(f"{root} holds VaTeX, whose pairs are en-zh and zh-en, not {pair}.")
+            raise MissingLanguage(
+                f"{root} holds VaTeX, whose pairs are en-zh and zh-en, not {pair}.", CAPTIONS
+            )
 
     def _read_videos(self, part: str) -> list[tuple[str, list[list[str]]]]:
         paths = sorted(self.root.glob(f"vatex_{part}*.json"))
         if len(paths) != 1:
             raise InputError(f"{self.root} needs one vatex_{part}*.json, and has {len(paths)}.")
+        self.uses[paths[0]] = "train" if part == "train" else "val, and its second half test"
         try:
             videos = [
                 (video["videoID"], [video[CAPTIONS[language]] for language in self.languages])
@@ -43,6 +53,8 @@ class Vatex:
         if len(videos) < 2:
             raise InputError(f"{paths[0]} lists fewer than two videos.")
         for name, sides in videos:
+            if not isinstance(name, str):
+                raise InputError(f"{paths[0]}: the videoID {name!r:.40} is not text.")
             if not all(map(_ten_captions, sides)):
                 raise InputError(f"{paths[0]}: {name} needs ten captions in each language.")
         return videos
@@ -52,14 +64,11 @@ class Vatex:
         half = len(videos) // 2
         videos = {"train": videos, "val": videos[:half], "test": videos[half:]}[name]
         source, target = (
-            [
-                MANIFEST.prepare(caption, language)
-                for _, sides in videos
-                for caption in sides[side][-PARALLEL:]
-            ]
-            for side, language in enumerate(self.languages)
+            [caption for _, sides in videos for caption in sides[side][-PARALLEL:]]
+            for side in (0, 1)
         )
-        return Split(name, source, target, [video for video, _ in videos for _ in range(PARALLEL)])
+        split = prepared_split(name, source, [target], self.languages, self.manifest)
+        return replace(split, images=[video for video, _ in videos for _ in range(PARALLEL)])
 
 
 def _ten_captions(captions: object) -> bool:

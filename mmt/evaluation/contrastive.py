@@ -29,6 +29,8 @@ class Contrasts(NamedTuple):
             [translator.prepared(line, side, raw) for line in lines]
             for side, lines in zip((0, 1, 1), self, strict=True)
         )
+        for side, lines in zip((0, 1, 1), (source, correct, incorrect), strict=True):
+            translator.check_subwords(lines, side)
         images = translator.checked_images(images, len(source))
         return _hits(as_system(translator), source, correct, incorrect, images)
 

@@ -11,6 +11,7 @@ from mmt.evaluation.likelihood import Likelihoods, perplexity
 from mmt.evaluation.system import TranslationSystem, as_system
 from mmt.scoring import metrics
 from mmt.scoring.colors import color_accuracy
+from mmt.scoring.forms import lowered
 from mmt.scoring.records import ChangedSentence, SentenceFigures
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank
@@ -40,19 +41,23 @@ def evaluate(
     audit_translations: bool,
 ) -> Evaluation:
     system = as_system(translator)
-    result, target = Evaluation(system.translate(split.source, images)), split.target
+    tokenized = system.translate(split.source, images)
+    result, target = Evaluation(system.written(tokenized)), split.target
     if target is None:
         return result
     hypotheses, language, mask = result.hypotheses, system.protocol.language, system.protocol.mask
+    references = split.references
     for name in TRIAL_METRICS:
-        score = metrics.METRICS[name](hypotheses, target, language)
+        score = metrics.METRICS[name](hypotheses, references, language)
         result.scores[name], result.signatures[name] = score
-    result.sentences["bleu"] = metrics.bleu_counts(hypotheses, target, language)
+    result.sentences["bleu"] = metrics.bleu_counts(hypotheses, references, language)
     if likelihoods := system.likelihoods(split.source, target, images):
         result.scores |= {"nll": likelihoods.mean, "perplexity": perplexity(likelihoods.mean)}
         result.sentences["nll"] = _nll_counts(likelihoods)
-    result.scores["reward"] = system.protocol.reward.mean(hypotheses, target)
-    result.scores |= color_accuracy(split.source, hypotheses, target, mask, language)
+    result.scores["reward"] = system.protocol.reward.mean(tokenized, target)
+    texts = [split.source, tokenized, target]
+    sources, written, wanted = map(lowered, texts) if references.raw else texts
+    result.scores |= color_accuracy(sources, written, wanted, mask, language)
     result.scores |= likelihoods.figures if likelihoods else {}
 
     nll, translations = [], []  # under each shuffle, and last with the mean image
@@ -61,11 +66,11 @@ def evaluate(
             if likelihoods := system.likelihoods(split.source, target, own):
                 nll.append(_nll_counts(likelihoods))
             if audit_translations:
-                translations.append(system.translate(split.source, own))
+                translations.append(system.written(system.translate(split.source, own)))
     if nll:
         _add_wrong_nll(result, np.array(nll))
     if translations:
-        _add_wrong_bleu(result, translations, target, language)
+        _add_wrong_bleu(result, translations, references, language)
         names = [*(f"wrong-{number}" for number in range(1, len(translations))), "mean"]
         result.with_other_images = dict(zip(names, translations, strict=True))
     if nll and translations:
@@ -102,15 +107,15 @@ def _add_wrong_bleu(
 def _most_changed(
     result: Evaluation, wrong: list[str], split: Split, mask: Mask
 ) -> list[ChangedSentence]:
-    assert split.target is not None
     costs = result.sentences["wrong_nll"][0, :, 0] - result.sentences["nll"][:, 0]
+    references = split.references
     changed = [row for row in np.argsort(-costs).tolist() if wrong[row] != result.hypotheses[row]]
     return [
         {
             "line": row + 1,
             "cost": float(costs[row]),
             "source": mask.apply(split.source[row]),
-            "reference": split.target[row],
+            "reference": references[row],
             "right": result.hypotheses[row],
             "wrong": wrong[row],
         }

@@ -42,6 +42,10 @@ class TranslationSystem(ABC):
         """None if the system gives no probabilities."""
         return None
 
+    def written(self, translations: list[str]) -> list[str]:
+        """As they are stored and scored: detokenised, for a cased corpus."""
+        return translations
+
     def images_seen(self, own: Bank | None, names: list[str]) -> tuple[Bank, list[str]] | None:
         """The images that the audit should spoil, with their names."""
         return None if own is None else (own, names)
@@ -63,6 +67,10 @@ class TrainedSystem(TranslationSystem):
 
     def likelihoods(self, source: list[str], target: list[str], images: Bank | None) -> Likelihoods:
         return measure(self.translator, self.translator.examples(source, target, images))
+
+    def written(self, translations: list[str]) -> list[str]:
+        translator = self.translator
+        return list(map(translator.detokenized, translations)) if translator.cased else translations
 
     def images_seen(self, own: Bank | None, names: list[str]) -> tuple[Bank, list[str]] | None:
         return self.translator.model.fusion.images_seen(own, names)

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mmt.data.cache import remembered_array
 from mmt.data.masking import MASK
+from mmt.errors import InputError
 from mmt.support import hub
 from mmt.support.console import track
-from mmt.support.files import cache_folder, digest, file_digest, replacing
-from mmt.support.locks import locked
+from mmt.support.files import digest, file_digest
 
 BATCH_SENTENCES = 64
 MAX_TOKENS = 128
@@ -35,28 +36,30 @@ class SentenceEncoder:
 
     @cached_property
     def network(self) -> Any:
-        return hub.load("AutoModel", self.name, self.trust_code).to(self.device).eval()
+        return hub.trained_model(self.name, trust_code=self.trust_code).to(self.device)
 
     @cached_property
     def tokenizer(self) -> Any:
         return hub.load("AutoTokenizer", self.name, self.trust_code)
 
     def pooled(self, sentences: list[str]) -> Tensor:
-        texts = [sentence.replace(MASK, self.tokenizer.mask_token) for sentence in sentences]
+        texts = [
+            sentence.replace(MASK, self.tokenizer.mask_token or MASK) for sentence in sentences
+        ]
         tokens = self.tokenizer(
             texts, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt"
         )
-        return self.network(**tokens.to(self.device)).pooler_output
+        pooled = getattr(self.network(**tokens.to(self.device)), "pooler_output", None)
+        if pooled is None:
+            raise InputError(f"'{self.name}' has no pooler. Choose a BERT that has one.")
+        return pooled
 
     def encode(self, sentences: list[str]) -> np.ndarray:
         if not self.remember:
             return self._encode(sentences)
-        path = cache_folder() / "bert" / f"{digest([bert_identity(self.name), sentences])}.npy"
-        with locked(path.with_suffix(".lock")):
-            if not path.exists():
-                with replacing(path) as temporary:
-                    np.save(temporary, self._encode(sentences))
-        return np.load(path)
+        key = [bert_identity(self.name), sentences]
+        path = remembered_array("bert", key, lambda path: np.save(path, self._encode(sentences)))
+        return np.load(path).astype(np.float32, copy=False)
 
     @torch.no_grad()
     def _encode(self, sentences: list[str]) -> np.ndarray:

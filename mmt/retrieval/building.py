@@ -8,6 +8,7 @@ import torch
 from mmt.config import Options
 from mmt.data.corpus import Split
 from mmt.data.masking import Mask
+from mmt.errors import InputError
 from mmt.retrieval.bert import bert_identity
 from mmt.retrieval.dense import DenseOptions, HeldOut, Retriever
 from mmt.retrieval.pool import Pool, distinct_images
@@ -29,9 +30,12 @@ def retriever_identity(options: Options, data: TrainingData) -> str | None:
 
 
 def build_pool(options: Options, data: TrainingData, delivered: Bank, device: torch.device) -> Pool:
-    splits, held_out = data.folder.splits(data.pair), set(data.folder.held_out(data.pair))
+    splits = data.real.corpus if data.real else data.folder.splits(data.pair)
+    held_out = set(data.folder.held_out(data.pair))
     names, sentences = image_names(splits["train"]), data.sentences
     rows = np.array([row for row, name in enumerate(names) if name not in held_out])
+    if not len(rows):
+        raise InputError("Every training image is in another split too, so none can be retrieved.")
     first, image_of_caption = distinct_images([names[row] for row in rows])
 
     retriever = None

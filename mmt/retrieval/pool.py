@@ -1,13 +1,15 @@
 """The images that a retrieving fusion may choose from: training images only."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 
 from mmt.config import Options
+from mmt.errors import damaged
 from mmt.retrieval.bert import SentenceEncoder
 from mmt.retrieval.dense import DenseOptions, Retriever, Towers
 from mmt.support.files import read_json, write_json
@@ -45,14 +47,21 @@ class Pool:
     def load(
         cls, folder: Path, options: Options, device: torch.device, trust_code: bool = False
     ) -> Self:
-        captions, image_of_caption = read_json(folder / "captions.json")
+        captions, image_of_caption = _whole(read_json, folder / "captions.json")
         retriever = None
         if isinstance(options, DenseOptions):
-            images = np.load(folder / "ranked.npy")
+            images = _whole(np.load, folder / "ranked.npy")
             towers = Towers(options, images.shape[1])
             towers.load_state_dict(read_weights(folder / "towers.safetensors"))
             name = str(folder / "bert") if (folder / "bert").is_dir() else options.bert
             encoder = SentenceEncoder(name, device, remember=False, trust_code=trust_code)
             retriever = Retriever(encoder, towers, images)
-        delivered = np.load(folder / "delivered.npy")
+        delivered = _whole(np.load, folder / "delivered.npy")
         return cls(captions, np.array(image_of_caption), delivered, retriever)
+
+
+def _whole(read: Callable[[Path], Any], path: Path) -> Any:
+    try:
+        return read(path)
+    except (ValueError, EOFError):
+        raise damaged(path, "Copy it again, or train the model again.") from None

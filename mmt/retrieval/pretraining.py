@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from mmt.errors import InputError
+from mmt.errors import Damaged, InputError
 from mmt.retrieval.bert import SentenceEncoder
 from mmt.retrieval.dense import DenseOptions, Retriever, Towers
 from mmt.speed.hardware import seed_torch
+from mmt.support import hub
 from mmt.support.console import track
 from mmt.support.files import replacing
 from mmt.support.locks import locked
@@ -30,13 +31,22 @@ def pretrained_retriever(
     """The retriever stored in `folder`. The first to ask trains it, and the rest wait."""
     towers = Towers(options, images.shape[1])
     with locked(folder.with_suffix(".lock")):
-        if not folder.exists():
+        if not _is_whole(folder):
             with replacing(folder) as temporary:
                 temporary.mkdir()
                 _train(temporary, options, captions, image_of_caption, images, device)
     towers.load_state_dict(read_weights(folder / "towers.safetensors"))
     name = str(folder / "bert") if options.fine_tune_bert else options.bert
     return Retriever(SentenceEncoder(name, device), towers, images)
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        read_weights(folder / "towers.safetensors")
+        hub.check_files(folder / "bert")
+    except (Damaged, FileNotFoundError):
+        return False
+    return True
 
 
 def _train(

@@ -1,13 +1,15 @@
 """Scores of translations, each with a signature that says how it was computed."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import Any, NamedTuple
 
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF, TER
 
-from mmt.data.tokenizing import detokenize, looks_tokenized
+from mmt.data.references import References
+from mmt.data.tokenizing import detokenize, looks_tokenized, split_characters
 from mmt.errors import InputError
 
 UNSPACED = {"zh": "zh", "ja": "char"}  # sacreBLEU's tokeniser, where spaces do not split words
@@ -18,20 +20,41 @@ class Score(NamedTuple):
     signature: str
 
 
-def _paper_bleu(language: str, **options: Any) -> BLEU:
-    return BLEU(
-        tokenize=UNSPACED.get(language, "none"), smooth_method="none", force=True, **options
-    )
+def with_steps(signature: str, side: str, steps: Sequence[str]) -> str:
+    """Says what was done to the user's `hyp` or `ref` before anything that it says already."""
+    if not steps:
+        return signature
+    later = re.search(rf"\|{side}:([^|]*)", signature)
+    rest = signature.replace(later[0], "") if later else signature
+    return f"{rest}|{side}:{'.'.join([*steps, *(later.groups() if later else ())])}"
+
+
+def _tokenizer(references: list[str], language: str, usual: str) -> str:
+    references = References.of(references)
+    usual = "char" if references.by_characters else "13a" if references.raw else usual
+    return UNSPACED.get(language, usual)
+
+
+def _are_lower_case(hypotheses: list[str], references: list[str]) -> bool:
+    """Then the score holds against the cased references only if case is ignored."""
+    columns = [hypotheses, *References.of(references).columns]
+    return "".join(line for lines in columns for line in lines).islower()
+
+
+def _paper_bleu(references: list[str], language: str, **options: Any) -> BLEU:
+    tokenizer = _tokenizer(references, language, "none")
+    return BLEU(tokenize=tokenizer, smooth_method="none", force=True, **options)
 
 
 def bleu_counts(hypotheses: list[str], references: list[str], language: str = "") -> np.ndarray:
     """(sentences, 10): matches and totals of the four orders, then both lengths."""
-    return _ngram_counts(_paper_bleu(language, effective_order=True), hypotheses, references)
+    metric = _paper_bleu(references, language, effective_order=True)
+    return _ngram_counts(metric, hypotheses, references)
 
 
 def _ngram_counts(metric: BLEU, hypotheses: list[str], references: list[str]) -> np.ndarray:
-    pairs = zip(hypotheses, references, strict=True)
-    scores = (metric.sentence_score(hypothesis, [reference]) for hypothesis, reference in pairs)
+    pairs = zip(hypotheses, References.of(references).by_sentence, strict=True)
+    scores = (metric.sentence_score(hypothesis, wanted) for hypothesis, wanted in pairs)
     return np.array([[*s.counts, *s.totals, s.sys_len, s.ref_len] for s in scores])
 
 
@@ -48,72 +71,102 @@ def mean_of(sums: np.ndarray) -> np.ndarray:
 
 
 def _through(metric: Any, hypotheses: list[str], references: list[str]) -> Score:
-    return Score(metric.corpus_score(hypotheses, [references]).score, str(metric.get_signature()))
+    references = References.of(references)
+    value = metric.corpus_score(hypotheses, references.columns).score
+    return Score(value, with_steps(str(metric.get_signature()), "ref", references.steps))
 
 
 def bleu(hypotheses: list[str], references: list[str], language: str) -> Score:
-    """The papers': unsmoothed, on the tokens as they are."""
-    return _through(_paper_bleu(language), hypotheses, references)
+    """The papers': unsmoothed, on the tokens as they are. A cased corpus's are those of 13a."""
+    metric = _paper_bleu(references, language, lowercase=_are_lower_case(hypotheses, references))
+    return _through(metric, hypotheses, references)
 
 
-def _detokenized(lines: list[str], language: str) -> list[str]:
-    is_tokenized = looks_tokenized(lines)
-    return [detokenize(line, language or "en") for line in lines] if is_tokenized else lines
+def _detokenized(
+    hypotheses: list[str], references: list[str], language: str
+) -> tuple[list[str], References]:
+    def plain(lines: list[str]) -> list[str]:
+        is_tokenized = looks_tokenized(lines)
+        return [detokenize(line, language or "en") for line in lines] if is_tokenized else lines
+
+    return plain(hypotheses), References.of(references).changed(plain, "detok")
 
 
-def _standard_bleu(language: str, **options: Any) -> BLEU:
-    return BLEU(tokenize=UNSPACED.get(language, "13a"), force=True, **options)
+def _standard_bleu(references: list[str], language: str, **options: Any) -> BLEU:
+    return BLEU(tokenize=_tokenizer(references, language, "13a"), force=True, **options)
 
 
 def sacrebleu(hypotheses: list[str], references: list[str], language: str) -> Score:
     """Standard sacreBLEU. Either side is first detokenised if it is tokenised."""
-    sides = (_detokenized(side, language) for side in (hypotheses, references))
-    return _through(_standard_bleu(language), *sides)
+    sides = _detokenized(hypotheses, references, language)
+    metric = _standard_bleu(references, language, lowercase=_are_lower_case(*sides))
+    value, signature = _through(metric, *sides)
+    return Score(value, with_steps(signature, "hyp", ["detok"] * (sides[0] != hypotheses)))
 
 
 def sacrebleu_counts(hypotheses: list[str], references: list[str], language: str) -> np.ndarray:
-    sides = (_detokenized(side, language) for side in (hypotheses, references))
-    return _ngram_counts(_standard_bleu(language, effective_order=True), *sides)
+    metric = _standard_bleu(references, language, effective_order=True)
+    return _ngram_counts(metric, *_detokenized(hypotheses, references, language))
 
 
 def chrf(hypotheses: list[str], references: list[str], language: str) -> Score:
-    return _through(CHRF(), hypotheses, references)
+    metric = CHRF(lowercase=_are_lower_case(hypotheses, references))
+    return _through(metric, hypotheses, references)
 
 
 def _ter(language: str) -> TER:
     return TER(normalized=language in UNSPACED, asian_support=language in UNSPACED)
 
 
+def _for_ter(
+    hypotheses: list[str], references: list[str], language: str
+) -> tuple[list[str], References]:
+    """TER itself splits only Chinese and Japanese."""
+
+    def split(lines: list[str]) -> list[str]:
+        return list(map(split_characters, lines))
+
+    references = References.of(references)
+    if references.by_characters and language not in UNSPACED:
+        return split(hypotheses), references.changed(split, "char")
+    return hypotheses, references
+
+
 def ter(hypotheses: list[str], references: list[str], language: str) -> Score:
-    return _through(_ter(language), hypotheses, references)
+    sides = _for_ter(hypotheses, references, language)
+    value, signature = _through(_ter(language), *sides)
+    return Score(value, with_steps(signature, "hyp", ["char"] * (sides[0] != hypotheses)))
 
 
 def ter_counts(hypotheses: list[str], references: list[str], language: str) -> np.ndarray:
-    """(sentences, 2): a hundred times the edits, and the reference's length."""
-    metric, pairs = _ter(language), zip(hypotheses, references, strict=True)
-    scores: Any = (metric.sentence_score(text, [wanted]) for text, wanted in pairs)
+    """(sentences, 2): a hundred times the edits, and the references' mean length."""
+    hypotheses, references = _for_ter(hypotheses, references, language)
+    metric, pairs = _ter(language), zip(hypotheses, references.by_sentence, strict=True)
+    scores: Any = (metric.sentence_score(text, wanted) for text, wanted in pairs)
     return np.array([[100 * each.num_edits, each.ref_length] for each in scores])
 
 
 def meteor_scores(hypotheses: list[str], references: list[str], language: str) -> list[float]:
     import nltk
-    from nltk.translate.meteor_score import single_meteor_score
+    from nltk.translate.meteor_score import meteor_score
 
-    if language in UNSPACED:
+    references = References.of(references)
+    if language in UNSPACED or references.by_characters:
         raise InputError(f"METEOR needs words split by spaces, which '{language}' lacks.")
     try:
         nltk.corpus.wordnet.ensure_loaded()
     except LookupError:
         raise InputError("METEOR needs WordNet: run `python -m nltk.downloader wordnet`.") from None
-    pairs = zip(hypotheses, references, strict=True)
-    return [100 * single_meteor_score(wanted.split(), text.split()) for text, wanted in pairs]
+    pairs = zip(hypotheses, references.by_sentence, strict=True)
+    return [100 * meteor_score(map(str.split, wanted), text.split()) for text, wanted in pairs]
 
 
 def meteor(hypotheses: list[str], references: list[str], language: str) -> Score:
     """NLTK's, as a mean of sentence scores. It does not compare with Java Meteor."""
-    scores = meteor_scores(hypotheses, references, language)
-    variant = "mean of sentences|stem:porter-en|synonyms:wordnet-en"
-    return Score(float(np.mean(scores)), f"nltk:{metadata.version('nltk')}|{variant}")
+    scores, wanted = meteor_scores(hypotheses, references, language), References.of(references)
+    variant = f"mean of sentences|stem:porter-en|synonyms:wordnet-en|nrefs:{len(wanted.columns)}"
+    signature = with_steps(f"nltk:{metadata.version('nltk')}|{variant}", "ref", wanted.steps)
+    return Score(float(np.mean(scores)), signature)
 
 
 METRICS: dict[str, Callable[[list[str], list[str], str], Score]] = {

@@ -10,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from mmt.config import Component
+from mmt.data.references import References
 from mmt.errors import InputError
 from mmt.plugins.blame import blamed, fault
 from mmt.plugins.lookup import Lookup, Sources
@@ -33,7 +34,11 @@ class SentenceMetric:
     def scores(
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> list[float]:
-        """One number for each sentence. The text is tokenised, and the sources are not masked."""
+        """One number for each sentence. The sources are not masked.
+
+        The text is tokenised, but for a cased corpus's translations and references.
+        `references.others` holds any further references.
+        """
         raise fault(self, "scores", "is missing")
 
     def counts(
@@ -98,7 +103,9 @@ class Chrf(_InPoints):
     def counts(
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> np.ndarray:
-        return np.array(list(map(_character_matches, hypotheses, references)))
+        columns = References.of(references).columns
+        counts = np.array([list(map(_character_matches, hypotheses, each)) for each in columns])
+        return counts[self.of(counts).argmax(0), np.arange(len(hypotheses))]  # the best reference
 
     @staticmethod
     def of(sums: np.ndarray) -> np.ndarray:
@@ -178,7 +185,9 @@ def sentence_counts(metric: Metric, pair: str, *texts: list[str]) -> np.ndarray:
     """From the sources, the hypotheses and the references."""
     first, second = pair.split("-")
     try:
-        return _instance(metric, (first, second)).counts(*texts)
+        sources, hypotheses, references = texts
+        instance = _instance(metric, (first, second))
+        return instance.counts(sources, hypotheses, References.of(references))
     except Exception as error:
         if isinstance(error, InputError) or not metric.is_plug_in:
             raise

@@ -10,6 +10,10 @@ from mmt.data.batching import round_up
 from mmt.speed import kernels
 from mmt.speed.kernels import LANES, Heads
 
+MOST_KERNEL_KEYS = (
+    256  # outside training; the kernel keeps every weight, so its memory is quadratic
+)
+
 
 def padding_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
     """(B, S) true at real tokens, to a (B, 1, 1, S) term for the scores."""
@@ -21,7 +25,7 @@ def attend(
     queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None, causal: bool = False
 ) -> Tensor:
     """All of shape (B, H, length, D / H). `bias` is one from `padding_bias`."""
-    if kernels.serve(queries):
+    if kernels.serve(queries) and (queries.requires_grad or keys.size(2) <= MOST_KERNEL_KEYS):
         return _Attention.apply(queries, keys, values, bias, causal)
     if queries.is_cuda or not (queries.requires_grad or queries.dtype == torch.bfloat16):
         return F.scaled_dot_product_attention(queries, keys, values, bias, is_causal=causal)

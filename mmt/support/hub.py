@@ -1,4 +1,4 @@
-"""The one place that loads models through transformers and the Hugging Face hub."""
+"""The one place that reaches transformers and the Hugging Face hub."""
 
 import os
 from collections.abc import Iterator
@@ -6,26 +6,50 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mmt.errors import InputError
+from safetensors import SafetensorError, safe_open
+
+from mmt.errors import InputError, damaged, describe
+from mmt.support.files import read_json
+
+WAIT_SECONDS = 30
+NOT_GIVEN = "it has no such name or revision, or wants you to log in with `hf auth login`."
 
 
 @contextmanager
-def _fetching(name: str) -> Iterator[None]:
+def _without_telemetry() -> Iterator[None]:
     from huggingface_hub import constants
 
     before = constants.HF_HUB_DISABLE_TELEMETRY
     constants.HF_HUB_DISABLE_TELEMETRY = before or "HF_HUB_DISABLE_TELEMETRY" not in os.environ
     try:
         yield
-    except (OSError, ValueError) as error:
+    finally:
+        constants.HF_HUB_DISABLE_TELEMETRY = before
+
+
+@contextmanager
+def _fetching(name: str) -> Iterator[None]:
+    try:
+        with _without_telemetry():
+            yield
+    except (OSError, ValueError, SafetensorError) as error:
+        check_files(Path(name))
         if "trust_remote_code" in str(error):
             raise InputError(
                 f"'{name}' runs code of its own. Only a saved model may, with --trust-code."
             ) from None
-        cause = str(error).strip().splitlines()[0]
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise InputError(f"Cannot load '{name}' from a folder or from the hub: {cause}") from None
-    finally:
-        constants.HF_HUB_DISABLE_TELEMETRY = before
+
+
+def check_files(folder: Path) -> None:
+    """Name any file of a saved model that was cut short."""
+    readers: dict[str, Any] = {".json": read_json, ".safetensors": lambda p: safe_open(p, "np")}
+    for path in (each for each in sorted(folder.glob("*")) if each.suffix in readers):
+        try:
+            readers[path.suffix](path)
+        except (ValueError, SafetensorError):
+            raise damaged(path, "Copy it again.") from None
 
 
 @contextmanager
@@ -44,10 +68,10 @@ def quiet() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def load(loader: str, name: str, trust_code: bool = False) -> Any:
+def load(loader: str, name: str, trust_code: bool = False, **options: Any) -> Any:
     """`loader` is a class of transformers, such as AutoModel. It never asks a question."""
-    options: dict[str, Any] = {"trust_remote_code": trust_code}
-    if loader == "AutoModel" and not trust_code:
+    options |= {"trust_remote_code": trust_code}
+    if "Model" in loader and not trust_code:
         # A config may name an implementation of either that is code on the hub.
         options |= {"attn_implementation": None, "experts_implementation": None}
     with _fetching(name), quiet():
@@ -56,8 +80,49 @@ def load(loader: str, name: str, trust_code: bool = False) -> Any:
         return getattr(transformers, loader).from_pretrained(name, **options)
 
 
+def trained_model(
+    name: str, loader: str = "AutoModel", trust_code: bool = False, unused: tuple[str, ...] = ()
+) -> Any:
+    """In float32, and with no part left at random but those whose names start with `unused`."""
+    model, loading = load(loader, name, trust_code, output_loading_info=True)
+    if missing := sorted(key for key in loading["missing_keys"] if not key.startswith(unused)):
+        raise InputError(
+            f"'{name}' has no weights for {', '.join(missing[:2])}"
+            f"{f' and {len(missing) - 2} more' * (len(missing) > 2)}, which would be random. "
+            "Choose a model that was saved with them."
+        )
+    return model.float().eval()
+
+
 def weights_file(name: str) -> Path:
     with _fetching(name):
         from huggingface_hub import hf_hub_download
 
         return Path(hf_hub_download(name, "model.safetensors"))
+
+
+@contextmanager
+def _fetching_dataset(name: str) -> Iterator[None]:
+    with _without_telemetry():
+        try:
+            yield
+        except Exception as error:  # those of the client's HTTP library, which varies by version
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            cause = NOT_GIVEN if status in (401, 403, 404) else describe(error)
+            raise InputError(f"Cannot get the data set '{name}' from the hub: {cause}") from None
+
+
+def dataset_files(name: str, revision: str | None) -> tuple[str, list[str]]:
+    """A data set's commit, and the paths of its files."""
+    from huggingface_hub import HfApi
+
+    with _fetching_dataset(name):
+        info = HfApi().dataset_info(name, revision=revision, timeout=WAIT_SECONDS)
+    return str(info.sha), [each.rfilename for each in info.siblings or []]
+
+
+def download_dataset_file(name: str, commit: str, file: str, folder: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    with _fetching_dataset(name):
+        hf_hub_download(name, file, repo_type="dataset", revision=commit, local_dir=folder)

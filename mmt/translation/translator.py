@@ -22,6 +22,7 @@ from mmt.support.console import track
 from mmt.support.files import read_versioned, replacing, write_json
 from mmt.support.weights import read_weights, write_weights
 from mmt.translation.saved_code import restore_saved, save_code
+from mmt.translation.sizes import REMEDY, check_sizes, sizes_in
 from mmt.vision.banks import Bank, noise
 from mmt.vision.sources import Normalizer, parse_features
 from mmt.vision.stored import rows_first
@@ -29,6 +30,18 @@ from mmt.vision.stored import rows_first
 FORMAT = 1
 SEARCH_TOKENS = {"cpu": 2**15, "cuda": 2**18}  # source tokens x beam in one batch
 MAX_REGION_VALUES = 2**26  # in one batch
+MAX_SUBWORDS = 2000  # of one sentence
+
+
+class TooManySubwords(InputError):
+    cause = f"past the limit of {MAX_SUBWORDS:,} subwords a sentence. Give one sentence a line."
+
+    def __init__(self, row: int) -> None:
+        super().__init__(row)
+        self.row = row
+
+    def __str__(self) -> str:
+        return f"Sentence {self.row + 1}: {self.cause}"
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,7 @@ class Translator:
     normalizer: Normalizer
     characters: tuple[str, ...] = ()  # the languages that are split into characters
     origin: dict[str, str] | None = None  # of its features, if `mmt features` made them
+    cased: bool = False  # it reads and writes raw text, with its case
 
     @property
     def device(self) -> torch.device:
@@ -53,12 +67,26 @@ class Translator:
     def prepared(self, sentence: str, side: int, raw: bool) -> str:
         """A source (side 0) or target sentence in the form of the training text."""
         language = self.config.system.pair.split("-")[side]
-        manifest = Manifest(raw=raw, characters=list(self.characters))
+        manifest = Manifest(raw="cased" if self.cased else raw, characters=list(self.characters))
         return manifest.prepare(" ".join(sentence.split()), language)
 
     def written(self, tokens: list[int], raw: bool) -> str:
         text = self.codec.decode(tokens)
-        return detokenize(text, self.config.system.pair.split("-")[1]) if raw else text
+        return self.detokenized(text) if raw or self.cased else text
+
+    def detokenized(self, text: str) -> str:
+        language = self.config.system.pair.split("-")[1]
+        if self.cased and language in self.characters:
+            return text.replace(" ", "")
+        return detokenize(text, language)
+
+    def check_subwords(self, sentences: list[str], side: int = 0) -> None:
+        """Of tokenised sentences. One long word can be thousands of subwords."""
+        encode = self.codec.encode_target if side else self.codec.encode_source
+        for row, sentence in enumerate(sentences):
+            # A subword has at least a character, and at most the four tokens of its bytes.
+            if 4 * len(sentence) > MAX_SUBWORDS and len(encode(sentence)) - 1 > MAX_SUBWORDS:
+                raise TooManySubwords(row)
 
     def checked_images(self, given: np.ndarray | Bank | None, sentences: int) -> Bank | None:
         """A user's features, if the model reads any. One trained on noise needs none."""
@@ -74,7 +102,7 @@ class Translator:
                 f"The model reads each sentence's image. Give features of shape "
                 f"{self.feature_shape} for each (--features), or photos (--images)."
             )
-        bank = given if isinstance(given, Bank) else Bank.of(_numbers(given))
+        bank = given if isinstance(given, Bank) else Bank.of(_numbers(given, len(shape)))
         if bank.shape != shape:
             raise InputError(f"The model needs features of shape {shape}, not {bank.shape}.")
         return _finite(bank)
@@ -136,12 +164,13 @@ class Translator:
                 "moments": [values.tolist() for values in moments if values is not None],
                 "characters": self.characters,
                 "origin": self.origin,
+                "cased": self.cased,
             }
-            write_json(temporary / "model.json", description)
             write_json(temporary / "vocabulary.json", {"format": FORMAT} | self.codec.to_json())
             write_weights(temporary / "weights.safetensors", self.model.weights())
             if (prepared := self.model.prepared) is not None:
                 self.model.fusion.save_prepared(prepared, self.config.fusion, temporary)
+            write_json(temporary / "model.json", description | {"sizes": sizes_in(temporary)})
 
     @classmethod
     def load(
@@ -158,9 +187,10 @@ class Translator:
         folder = folder / "model" if (folder / "model").is_dir() else folder
         if not (folder / "model.json").is_file():
             raise InputError(f"{folder} is not a model folder: it has no model.json.")
-        stored = read_versioned(folder / "model.json", FORMAT)
+        stored = read_versioned(folder / "model.json", FORMAT, REMEDY)
+        check_sizes(folder, stored.get("sizes", {}))
         config = config or restore_saved(stored["config"], folder, trust_code)
-        vocabulary = read_versioned(folder / "vocabulary.json", FORMAT)
+        vocabulary = read_versioned(folder / "vocabulary.json", FORMAT, REMEDY)
         codec = backbone_of(config).kind.codec.from_json(vocabulary)
         shape = tuple(stored["feature_shape"])
         with torch.random.fork_rng([]):
@@ -174,15 +204,18 @@ class Translator:
         mask = Mask(stored["mask"][0], frozenset(stored["mask"][1]))
         model = model.to(device).eval()
         characters, origin = tuple(stored["characters"]), stored["origin"]
-        return cls(config, codec, mask, model, shape, normalizer, characters, origin)
+        cased = stored.get("cased", False)
+        return cls(config, codec, mask, model, shape, normalizer, characters, origin, cased)
 
 
-def _numbers(given: Any) -> np.ndarray:
+def _numbers(given: Any, axes: int) -> np.ndarray:
     try:
         with np.errstate(over="ignore"):
-            return rows_first(np.asarray(given, np.float32))
+            values = np.asarray(given, np.float32)
     except (TypeError, ValueError):
         raise InputError("Features must be numbers, in rows of one length.") from None
+    is_pooled = axes == 2 and values.ndim == 4 and rows_first(values).shape[1] == 1
+    return rows_first(values)[:, 0] if is_pooled else rows_first(values)
 
 
 def _finite(bank: Bank) -> Bank:

@@ -19,7 +19,7 @@ from mmt.speed.hardware import Hardware
 from mmt.support.console import say
 from mmt.support.randomness import stream_seed
 from mmt.training.trainer import Trainer
-from mmt.translation.translator import Translator
+from mmt.translation.translator import TooManySubwords, Translator
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.size import count_parameters, too_large
 from mmt.vision.banks import Bank
@@ -66,13 +66,24 @@ def assemble(
     data = folder.training_data(config, retrievers)
     model.use_prepared(fusion.prepare_data(config.fusion, data, images, device))
     characters, model = tuple(folder.manifest.characters), model.to(device)
-    return Translator(config, codec, mask, model, shape, normalizer, characters, origin), banks
+    parts = config, codec, mask, model, shape, normalizer, characters, origin
+    return Translator(*parts, cased=folder.manifest.cased), banks
+
+
+def _check_subwords(translator: Translator, split: Split) -> None:
+    try:
+        for side, sentences in enumerate([split.source, split.target or []]):
+            translator.check_subwords(sentences, side)
+    except TooManySubwords as error:
+        raise InputError(f"{split.name}, line {error.row + 1}: {error.cause}") from None
 
 
 def make_trainer(
     translator: Translator, splits: dict[str, Split], banks: dict[str, Bank], hardware: Hardware
 ) -> Trainer:
     config, val = translator.config, splits["val"]
+    for split in (each for name, each in splits.items() if name != "train"):
+        _check_subwords(translator, split)
     source, target = training_text(splits["train"])
     examples = translator.examples(source, target, banks.get("train"))
     limit = config.training.max_training_tokens

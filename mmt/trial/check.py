@@ -1,5 +1,6 @@
 """What a data folder holds, and everything that is wrong with it."""
 
+import re
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,18 +10,25 @@ from typing import Any
 import numpy as np
 
 from mmt.config import Config
+from mmt.data.captions import TASK_2
 from mmt.data.corpus import Split
+from mmt.data.manifest import manifest_file
 from mmt.errors import InputError
 from mmt.fusions import FUSIONS
 from mmt.resolve import resolve
 from mmt.speed.hardware import choose
+from mmt.support.files import cache_folder
 from mmt.trial.data_folder import DataFolder
+from mmt.trial.inventory import inventory
 from mmt.trial.rehearsal import rehearse
+from mmt.vision.image_records import EXTRACTION, record_path
 from mmt.vision.layouts import FeatureQuery, find_features
+from mmt.vision.order import reordering
 from mmt.vision.sources import parse_features
-from mmt.vision.stored import LAYERS
+from mmt.vision.stored import LAYERS, FeatureFile, feature_folder
 
 SAMPLED_ROWS = 64
+LIKE_A_MANIFEST = re.compile(r"corpus\.(ya?ml|json|toml)(\.txt)?", re.IGNORECASE)
 
 
 @dataclass
@@ -28,6 +36,7 @@ class Checked:
     found: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)  # what became of each
 
 
 def overlaps(splits: dict[str, Split]) -> list[str]:
@@ -43,27 +52,113 @@ def overlaps(splits: dict[str, Split]) -> list[str]:
 
 
 def warnings(data: DataFolder, pair: str) -> list[str]:
-    """What `mmt check` warns of in the text, for the commands that train on it."""
-    return overlaps(data.splits(pair))
+    """What `mmt check` warns of in the text, and in the features that have been asked for."""
+    splits = data.splits(pair)
+    found = _text_warnings(data, pair, splits)
+    for (of_pair, _, _), files in data.opened.items():
+        found += _feature_warnings(data, pair, splits, files) if of_pair == pair else []
+    return list(dict.fromkeys(found))
+
+
+def trial_warnings(data: DataFolder, config: Config) -> list[str]:
+    data.features(config)
+    return [f"Warning: {line}" for line in warnings(data, config.system.pair)]
+
+
+def _text_warnings(data: DataFolder, pair: str, splits: dict[str, Split]) -> list[str]:
+    found = [*data.corpus(pair).warnings, *(overlaps(splits) if "train" in splits else [])]
+    return found + [
+        f"{path.name}: passed over, since {why}." for path, why in _misnamed(data).items()
+    ]
+
+
+def _misnamed(data: DataFolder) -> dict[Path, str]:
+    manifest = manifest_file(data.root)
+    alike = (path for path in sorted(data.root.iterdir()) if LIKE_A_MANIFEST.fullmatch(path.name))
+    return {path: f"only {manifest.name} is read" for path in alike if path != manifest}
+
+
+def _feature_warnings(
+    data: DataFolder, pair: str, splits: dict[str, Split], files: dict[str, FeatureFile]
+) -> list[str]:
+    found = []
+    for name, file in files.items():
+        found += [*file.assumed, *filter(None, [reordering(splits[name], file)])]
+        try:
+            changed = data.changed_photos(pair, file.record) if file.record else []
+        except InputError:  # training needs no photos
+            continue
+        if changed:
+            found.append(
+                f"{file.path} was made from other photos than those now under {len(changed):,} of "
+                f"its names, such as '{changed[0]}'. Run `mmt features` again to use the new ones."
+            )
+    return found
 
 
 def check(folder: DataFolder, settings: dict[str, Any]) -> Checked:
-    config = resolve(settings)
-    splits, faults = folder.survey(config.system.pair)
-    checked = Checked(found=list(map(_describe, splits.values())), faults=faults)
-    if "train" not in splits:
-        return checked
-    checked.warnings += overlaps(splits)
+    checked, usual = Checked(), resolve(settings).system.pair
+    pair = usual if "pair" in map(str.lower, settings) else folder.own_pair(usual)
+    if pair != usual:
+        settings = settings | {"pair": pair}
+        checked.warnings.append(f"There is no {usual}, so {pair} was checked: --set pair={pair}.")
+    splits, checked.faults = folder.survey(pair)
+    checked.found += map(_describe, splits.values())
+    checked.warnings += _text_warnings(folder, pair, splits)
+    corpus, manifest = folder.corpus(pair), manifest_file(folder.root)
+    uses = ({manifest: "the corpus's description"} if manifest.exists() else {}) | corpus.uses
+    _check_photos(folder, pair, splits, checked, uses)
+    if "train" in splits:
+        _check_models(folder, settings, splits, checked, uses)
+    at_fault = (
+        path for path in folder.root.glob("features_*/*") if str(path) in str(checked.faults)
+    )
+    uses |= {path: "" for path in at_fault if path not in uses}
+    checked.files = inventory(folder.root, uses, corpus.passed | _misnamed(folder))
+    checked.warnings = list(dict.fromkeys(checked.warnings))
+    return checked
 
+
+def _check_photos(
+    folder: DataFolder, pair: str, splits: dict[str, Split], checked: Checked, uses: dict[Path, str]
+) -> None:
+    try:
+        album = folder.album(pair)
+        for split in (each for each in splits.values() if album and each.images):
+            names = list(dict.fromkeys(split.image_names))
+            if gaps := [
+                n for n, found in zip(names, album.hashes(names), strict=True) if not found
+            ]:
+                checked.warnings.append(
+                    f"{len(gaps):,} of {len(names):,} photos of {split.name} are missing from "
+                    f"{album}, or have a name that fits several, such as '{gaps[0]}'."
+                )
+        uses |= {shelf.path: "photos" for shelf in album.shelves if shelf.path not in uses}
+    except InputError as error:
+        checked.warnings.append(f"{error} Only `mmt features` needs the photos.")
+
+
+def _check_models(
+    folder: DataFolder,
+    settings: dict[str, Any],
+    splits: dict[str, Split],
+    checked: Checked,
+    uses: dict[Path, str],
+) -> None:
+    config = resolve(settings)
+    pair = config.system.pair
+    if pair.startswith("en-") and (folder.root / TASK_2 / "raw").is_dir():
+        uses[folder.root / TASK_2] = "further captions of train, for the retriever"
     own = {key.lower() for key in vars(config.fusion)} if "fusion" in config.plug_ins else set()
     ours = {key: value for key, value in settings.items() if key.lower() not in own}
     configs = {name: resolve(ours | {"fusion": name}) for name in FUSIONS}
     configs[config.system.fusion] = config
     images = next(each.images for each in configs.values() if each.images)
     for kind in LAYERS:
-        _check_features(
-            FeatureQuery(folder.root, parse_features(images.features)[1], kind, splits), checked
-        )
+        wanted = FeatureQuery(folder.root, parse_features(images.features)[1], kind, splits)
+        files = _check_features(wanted, checked)
+        checked.warnings += _feature_warnings(folder, pair, splits, files)
+        _add_uses(wanted, files, uses)
     if not checked.faults:
         lacks = {name: folder.lack(each) for name, each in configs.items()}
         ready = ", ".join(fusion for fusion, lack in lacks.items() if not lack)
@@ -71,7 +166,6 @@ def check(folder: DataFolder, settings: dict[str, Any]) -> Checked:
         checked.warnings += dict.fromkeys(str(lack) for lack in lacks.values() if lack)
         if config.plug_ins and not folder.lack(config):
             _try_plug_ins(config, folder, checked)
-    return checked
 
 
 def _try_plug_ins(config: Config, folder: DataFolder, checked: Checked) -> None:
@@ -85,7 +179,15 @@ def _try_plug_ins(config: Config, folder: DataFolder, checked: Checked) -> None:
     checked.found.append(f"{names}: trained one step, translated, saved and loaded")
 
 
-def _check_features(wanted: FeatureQuery, checked: Checked) -> None:
+def _add_uses(wanted: FeatureQuery, files: dict[str, FeatureFile], uses: dict[Path, str]) -> None:
+    folder = feature_folder(wanted.root, wanted.name)
+    for split, file in files.items():
+        path = folder if file.path.parent == cache_folder() / "videos" else file.path
+        uses[path] = "; ".join(filter(None, [uses.get(path), f"{split}, {wanted.kind} features"]))
+        uses |= dict.fromkeys([record_path(file.path), folder / EXTRACTION], "")
+
+
+def _check_features(wanted: FeatureQuery, checked: Checked) -> dict[str, FeatureFile]:
     files, faults = find_features(wanted)
     checked.faults += faults
     for split, file in files.items():
@@ -97,17 +199,19 @@ def _check_features(wanted: FeatureQuery, checked: Checked) -> None:
         sample = file.bank()[np.arange(min(file.shape[0], SAMPLED_ROWS))]
         checked.found.append(
             f"{split}: {wanted.kind} features {file.shape} in {file.path.name}, "
-            f"mean {sample.mean():.3g}, deviation {sample.std():.3g}"
+            f"mean {sample.mean():.3g}, deviation {sample.std():.3g}; {file.order}"
         )
     if files and not faults:
         gaps = [split for split in wanted.splits if split not in files]
         checked.warnings += [f"{split} has no {wanted.kind} features." for split in gaps]
+    return files
 
 
 def _describe(split: Split) -> str:
+    references = 1 + len(split.others) if split.others else "with" if split.target else "no"
     lengths = [len(sentence.split()) for sentence in split.source]
     return (
         f"{split.name}: {len(split):,} sentences of {mean(lengths):.1f} words (longest "
-        f"{max(lengths)}), {'with' if split.target else 'no'} references, "
+        f"{max(lengths)}), {references} references, "
         f"{'with' if split.images else 'no'} image names"
     )

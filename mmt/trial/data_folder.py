@@ -2,19 +2,27 @@
 
 import difflib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from itertools import permutations
 from pathlib import Path
 
 from mmt.config import Config
 from mmt.data import vatex
+from mmt.data.album import Album, usual_places
 from mmt.data.captions import extra_captions
 from mmt.data.corpus import Corpus, Split
+from mmt.data.languages import MissingLanguage
 from mmt.data.manifest import read_manifest
 from mmt.data.masking import read_mask
+from mmt.data.shelves import InTables
 from mmt.errors import InputError, MissingFeatures, unknown
 from mmt.fusions.lookup import fusion_of
 from mmt.support.files import digest
+from mmt.vision.image_records import ImageRecord
 from mmt.vision.layouts import FeatureQuery, find_features
+from mmt.vision.order import with_equal_rows_as_one_image
+from mmt.vision.photos import encoded
 from mmt.vision.sources import (
     CONTROLS,
     FeatureSource,
@@ -31,7 +39,13 @@ class DataFolder:
 
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
-        self.manifest = vatex.MANIFEST if vatex.is_vatex(self.root) else read_manifest(self.root)
+        self._is_vatex = vatex.is_vatex(self.root)
+        self.manifest = read_manifest(self.root, vatex.MANIFEST if self._is_vatex else None)
+        self.opened: dict[tuple[str, str, Kind], dict[str, FeatureFile]] = {}  # by `files`
+        self.corpus: Callable[[str], Corpus | vatex.Vatex] = cache(self._corpus)
+        self._surveyed = cache(self._survey)
+        self._with_images = cache(self._splits_with_images)
+        self.album: Callable[..., Album] = cache(self._album)
         self.splits: Callable[[str], dict[str, Split]] = cache(self._splits)
         self.files: Callable[[str, str, Kind], dict[str, FeatureFile]] = cache(self._files)
         self.captions: Callable[[str], list[tuple[int, str]]] = cache(self._captions)
@@ -39,12 +53,29 @@ class DataFolder:
         self.held_out: Callable[[str], list[str]] = cache(self._held_out)
         self._other = cache(lambda name: DataFolder(self.root / name))
 
+    def _corpus(self, pair: str) -> Corpus | vatex.Vatex:
+        return (vatex.Vatex if self._is_vatex else Corpus)(self.root, pair, self.manifest)
+
+    def own_pair(self, usual: str) -> str:
+        """For a command that was given no pair: the usual one, or else one that the corpus has."""
+        try:
+            self.corpus(usual)
+        except MissingLanguage as error:
+            found = sorted(error.found, key=lambda language: (language != "en", len(language)))
+            for pair in map("-".join, permutations(found[:3], 2)):
+                with suppress(MissingLanguage):
+                    self.corpus(pair)
+                    return pair
+            raise
+        return usual
+
     def survey(self, pair: str) -> tuple[dict[str, Split], list[str]]:
         """The splits that can be read, and what is wrong with the others."""
-        as_vatex = self.manifest is vatex.MANIFEST
-        corpus = (
-            vatex.Vatex(self.root, pair) if as_vatex else Corpus(self.root, pair, self.manifest)
-        )
+        splits, faults = self._surveyed(pair)
+        return splits, list(faults)
+
+    def _survey(self, pair: str) -> tuple[dict[str, Split], list[str]]:
+        corpus = self.corpus(pair)
         splits, faults = {}, []
         for name in corpus.names:
             try:
@@ -66,7 +97,12 @@ class DataFolder:
         usual = [*CONTROLS, "resnet"]
         if not files and name != "resnet" and difflib.get_close_matches(name, usual, cutoff=0.8):
             raise unknown("value of features:", name, usual)
+        self.opened[pair, name, kind] = files
         return files
+
+    def _splits_with_images(self, pair: str, name: str, kind: Kind) -> dict[str, Split]:
+        files, splits = self.files(pair, name, kind), self.splits(pair)
+        return {n: with_equal_rows_as_one_image(each, files.get(n)) for n, each in splits.items()}
 
     def _captions(self, pair: str) -> list[tuple[int, str]]:
         """What the retriever learns from: the extra captions, or else the training sentences."""
@@ -79,11 +115,31 @@ class DataFolder:
         train, *others = (set(image_names(split)) for split in self.splits(pair).values())
         return sorted(train & set().union(*others))
 
+    def _album(self, pair: str | None, record_places: tuple[str, ...] = ()) -> Album:
+        """The photos that the corpus names or holds; else those of a record; else the usual."""
+        if self.manifest.photos:
+            return Album.at([self.root / Path(each).expanduser() for each in self.manifest.photos])
+        corpus = pair and self.corpus(pair)
+        if isinstance(corpus, Corpus) and corpus.tables.embedded.columns:
+            return Album([InTables(corpus.tables.embedded)])
+        recorded = [Path(place) for place in record_places if Path(place).exists()]
+        return Album.at(recorded or usual_places(self.root))
+
+    def changed_photos(self, pair: str, record: ImageRecord) -> list[str]:
+        """The images of a file of features whose photo is now another."""
+        album = self.album(pair, tuple(record.places))
+        return record.changed(album.hashes(record.images)) if album else []
+
     def photo(self, pair: str, split: str, line: int) -> bytes | None:
         """The encoded photo of a sentence, where the folder has it. Lines count from 1."""
-        text = self.splits(pair)[split]
-        path = self.root / "images" / image_names(text)[line - 1]
-        return path.read_bytes() if path.is_file() else None
+        images = self.splits(pair)[split].images
+        records = (f.record for files in self.opened.values() for f in files.values() if f.record)
+        places = next((tuple(record.places) for record in records), ())
+        try:
+            album = self.album(pair, places)
+            return encoded(album.photos([images[line - 1]])[0]) if album and images else None
+        except (InputError, OSError):
+            return None
 
     def pictured(self, config: Config) -> tuple["DataFolder", str]:
         """The folder and pair that a trial's images come from. A fusion may borrow another's."""
@@ -100,7 +156,7 @@ class DataFolder:
             return None
         control, name = parse_features(config.images.features)
         folder, pair = self.pictured(config)
-        files, splits = folder.files(pair, name, kind), folder.splits(pair)
+        files, splits = folder.files(pair, name, kind), folder._with_images(pair, name, kind)
         return FeatureSource(None if real else control, files, splits, kind, config.system.seed)
 
     def training_data(self, config: Config, shared: Path = Path()) -> TrainingData:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmt.data.corpus import IMAGE_LISTS, INFIX, TEXT_FOLDER
+from mmt.data.corpus import IMAGE_LISTS
+from mmt.data.layout import INFIX, TEXT_FOLDER
 from mmt.support.files import replacing, write_text
 from mmt.support.randomness import stream
 from mmt.vision.stored import feature_path

@@ -1,33 +1,50 @@
 """Photos to feature files in Multi30k's layout, resumably."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mmt.errors import InputError
+from mmt.data.album import AnyPhoto, Photo, photo_hashes, shown_name
+from mmt.data.cache import is_whole_array
+from mmt.data.manifest import read_manifest
+from mmt.errors import Damaged, InputError
 from mmt.support.console import track
-from mmt.support.files import digest, file_digest, read_versioned, write_json
-from mmt.vision.networks import Extractor
+from mmt.support.files import file_digest, write_json
+from mmt.vision import image_records
+from mmt.vision.image_records import ImageRecord, names_digest, read_extraction, record_path
+from mmt.vision.networks import REVISION, Extractor, network_of_weights
 from mmt.vision.photos import BATCH_PHOTOS, features_of
-from mmt.vision.stored import feature_folder, feature_path
+from mmt.vision.stored import feature_folder, feature_path, network_of
 
-FORMAT = 1
-RECORD = "extraction.json"
+FORMAT = image_records.FORMAT
+RECORD = image_records.EXTRACTION
 
 
 def recorded_origin(root: Path, name: str) -> dict[str, str] | None:
-    """The network, weights and preprocessing of a set, if `mmt features` made it."""
-    path = feature_folder(root, name) / RECORD
-    return read_versioned(path, FORMAT)["origin"] if path.exists() else None
+    """The network, weights and preprocessing of a set: from `mmt features`, or `corpus.yaml`."""
+    if record := read_extraction(feature_folder(root, name)):
+        return record["origin"]
+    weights = named_weights(root, name)
+    return describe_origin(network_of_weights(name, weights), weights) if weights else None
+
+
+def named_weights(root: Path, name: str) -> str | None:
+    """Those that `corpus.yaml` gives a set. A path there starts from the data folder."""
+    named = {network_of(key.lower()): each for key, each in read_manifest(root).weights.items()}
+    weights = named.get(network_of(name))
+    path = root / Path(weights or "").expanduser()
+    return str(path) if weights and path.exists() else weights
 
 
 def describe_origin(network: str, weights: str) -> dict[str, str]:
+    origin = {"network": network} | ({} if network == "resnet" else {"revision": str(REVISION)})
     if not Path(weights).exists():
-        return {"network": network, "weights": weights}
+        return origin | {"weights": weights}
     content = {"content": file_digest(Path(weights))} if Path(weights).is_file() else {}
-    return {"network": network, "weights": str(Path(weights).resolve())} | content
+    return origin | {"weights": str(Path(weights).resolve())} | content
 
 
 @dataclass(frozen=True)
@@ -36,6 +53,7 @@ class Extraction:
     name: str
     origin: dict[str, str]
     layers: list[str]
+    _records: dict[tuple[AnyPhoto, ...], ImageRecord] = field(default_factory=dict, compare=False)
 
     @property
     def folder(self) -> Path:
@@ -43,11 +61,8 @@ class Extraction:
 
     def record(self) -> dict[str, Any]:
         """Features of another origin are never mixed with these, nor written over."""
-        record: dict[str, Any] = {"format": FORMAT, "origin": self.origin, "files": {}}
-        if (self.folder / RECORD).exists():
-            record = read_versioned(self.folder / RECORD, FORMAT)
-        elif any(self.folder.glob("*.npy")):
-            record["origin"] = {}
+        origin = {} if any(self.folder.glob("*.npy")) else self.origin
+        record = read_extraction(self.folder) or {"format": FORMAT, "origin": origin, "files": {}}
         keys = ("network", "content" if "content" in self.origin else "weights")
         if any(record["origin"].get(key) != self.origin[key] for key in keys):
             raise InputError(
@@ -56,38 +71,64 @@ class Extraction:
             )
         return record
 
-    def rows_done(self, split: str, photos: list[Path]) -> dict[str, int]:
-        """Of each layer. A file that is gone, or whose image list has changed, has none."""
-        done, files = {}, self.record()["files"]
+    def _images(self, photos: Sequence[AnyPhoto]) -> ImageRecord:
+        if (key := tuple(photos)) not in self._records:
+            shelves = photos[0].album.shelves if isinstance(photos[0], Photo) else []
+            places = [str(shelf.path) for shelf in shelves]
+            self._records[key] = ImageRecord([*map(shown_name, key)], photo_hashes(key), places)
+        return self._records[key]
+
+    def rows_done(self, split: str, photos: Sequence[AnyPhoto]) -> dict[str, int]:
+        """Of each layer. A file that is gone or cut, or whose images have changed, has none."""
+        done, files, images = {}, self.record()["files"], self._images(photos)
         for layer in self.layers:
             path = feature_path(self.root, self.name, split, layer)
             entry = files.get(path.name, {})
-            rows = entry["rows"] if entry.get("images") == _names(photos) else 0
-            done[layer] = rows * (path if rows == len(photos) else _partial(path)).exists()
+            rows = entry["rows"] if entry.get("images") == names_digest(images.images) else 0
+            path = path if rows == len(photos) else _partial(path)
+            done[layer] = rows * (is_whole_array(path) and _is_from(path, images))
         return done
 
-    def run(self, split: str, photos: list[Path], extractor: Extractor) -> None:
-        done, record = self.rows_done(split, photos), self.record()
-        record["origin"] = self.origin | {"preprocessing": extractor.preprocessing}
+    def run(self, split: str, photos: Sequence[AnyPhoto], extractor: Extractor) -> None:
+        done, record, images = self.rows_done(split, photos), self.record(), self._images(photos)
+        record["origin"] |= {"weights": self.origin["weights"]}
+        record["origin"] |= {"preprocessing": extractor.preprocessing}
         left = {layer: rows for layer, rows in done.items() if rows < len(photos)}
         starts = range(min(left.values(), default=len(photos)), len(photos), BATCH_PHOTOS)
+        entry = {"images": names_digest(images.images)}
         for start in track(starts, f"Batches of {split}"):
             batch = features_of(photos[start : start + BATCH_PHOTOS], extractor)
             for layer in left:
                 path, values = feature_path(self.root, self.name, split, layer), batch[layer]
                 if start == 0:
                     _allocate(_partial(path), len(photos), values)
+                    images.write_beside(_partial(path))
                 stored = np.lib.format.open_memmap(_partial(path), "r+")
                 stored[start : start + len(values)] = values
                 stored.flush()
                 if start + len(values) == len(photos):
-                    _partial(path).replace(path)
-                record["files"][path.name] = {"images": _names(photos), "rows": start + len(values)}
+                    _finish(path, images)
+                by_name = {"by_name": record_path(path).exists()}
+                record["files"][path.name] = entry | by_name | {"rows": start + len(values)}
             write_json(self.folder / RECORD, record)
 
 
-def _names(photos: list[Path]) -> str:
-    return digest([photo.name for photo in photos])
+def _is_from(path: Path, images: ImageRecord) -> bool:
+    """The first release kept no record of the photos, so its files are taken on trust."""
+    try:
+        record = ImageRecord.beside(path)
+    except Damaged:
+        return False
+    return record is None or (record.images == images.images and not record.changed(images.photos))
+
+
+def _finish(path: Path, images: ImageRecord) -> None:
+    """In this order, no file ever lies beside the record of another."""
+    finished = replace(images, features=file_digest(_partial(path)))
+    path.unlink(missing_ok=True)
+    finished.write_beside(path)
+    _partial(path).replace(path)
+    record_path(_partial(path)).unlink(missing_ok=True)
 
 
 def _partial(path: Path) -> Path:

@@ -2,18 +2,21 @@
 
 import math
 import pickle
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mmt.data.cache import remembered_array, stamp
 from mmt.data.corpus import Split
+from mmt.data.split_names import multi30k_name, spellings
 from mmt.errors import InputError
 from mmt.support.console import track
-from mmt.support.files import cache_folder, digest, replacing
+from mmt.vision.order import by_name
 from mmt.vision.stored import (
     LAYERS,
     FeatureFile,
@@ -53,52 +56,105 @@ class FeatureQuery:
 
     def find(self, pattern: str, split: str = "", loose: bool = True) -> Path | None:
         """In the set's own folder or, if `loose`, in the data folder itself."""
-        others = [name for name in OTHER_NAMES.get(split, []) if name not in self.splits]
-        names = [pattern.format(split=s, network=network_of(self.name)) for s in [split, *others]]
         folders = [feature_folder(self.root, self.name), *[self.root] * loose]
+        return self.find_in(folders, pattern, split)
+
+    def find_in(self, folders: list[Path], pattern: str, split: str) -> Path | None:
+        network, splits = network_of(self.name), self._names_of(split)
+        names = [pattern.format(split=each, network=network) for each in splits]
         paths = (folder / name for folder in folders for name in names)
         return next((path for path in paths if path.is_file()), None)
+
+    def _names_of(self, split: str) -> list[str]:
+        others = [name for name in _guessed_names(split) if name not in self.splits]
+        return [*spellings(split, self.splits), *others]
+
+
+def _guessed_names(split: str) -> list[str]:
+    """Those that do not say which of Multi30k's test sets they mean."""
+    return [] if split == "val" else OTHER_NAMES.get(multi30k_name(split), [])
 
 
 def _multi30k(layer: str, wanted: FeatureQuery, split: str) -> FeatureFile | None:
     path = wanted.find(f"{{split}}-{{network}}-{layer}.npy", split)
-    return from_npy(path) if path else None
+    if not path:
+        return None
+    file = from_npy(path).pooled() if wanted.kind == "pooled" else from_npy(path)
+    return by_name(file, wanted.splits[split].images)
 
 
 def _one_file(wanted: FeatureQuery, split: str) -> FeatureFile | None:
-    """P1's release: every split end to end."""
+    """P1's release: every split end to end, perhaps with each line's row in a file of its own."""
     path = wanted.find("{network}-avgpool.npy")
-    if not path or wanted.kind != "pooled" or split not in P1_SPLITS:
+    if not path or wanted.kind != "pooled":
         return None
-    counts = [len(wanted.splits.get(name, range(usual))) for name, usual in P1_SPLITS.items()]
-    ends, place = np.cumsum([0, *counts]).tolist(), list(P1_SPLITS).index(split)
-    rows = len(map_npy(path))
+    whole, given = from_npy(path).pooled(), wanted.splits[split].rows
+    if given is not None:
+        if max(given) >= whole.shape[0]:
+            raise InputError(
+                f"{path} has {whole.shape[0]} rows, but line {given.index(max(given)) + 1} of "
+                f"{split} asks for row {max(given) + 1}."
+            )
+        return replace(whole.taken(given), order="rows found by the corpus's row numbers")
+    if multi30k_name(split) not in P1_SPLITS:
+        return None
+    sizes = P1_SPLITS | {multi30k_name(name): len(each) for name, each in wanted.splits.items()}
+    ends = np.cumsum([0, *(sizes[name] for name in P1_SPLITS)]).tolist()
+    rows, place = whole.shape[0], list(P1_SPLITS).index(multi30k_name(split))
+    listed = ", ".join(f"{name} {sizes[name]}" for name in P1_SPLITS)
     if rows not in ends[2:]:
-        listed = ", ".join(f"{name} {n}" for name, n in zip(P1_SPLITS, counts, strict=True))
         raise InputError(f"{path} has {rows} rows, which are not its splits end to end: {listed}.")
     span = slice(ends[place], ends[place + 1])
-    return from_map(path, lambda: map_npy(path)[span], str(span)) if span.stop <= rows else None
+    if span.stop > rows:
+        return None
+    file = from_map(path, lambda: map_npy(path)[span], str(span)).pooled()
+    return file.assuming(f"its rows are taken to be the splits in this order: {listed}.")
 
 
 def _fairseq_mmt(wanted: FeatureQuery, split: str) -> FeatureFile | None:
-    """One tensor of a class token, which is the pooled feature, and patches."""
-    path = wanted.find("{split}.pth", split, loose=wanted.name == "resnet")
+    """One tensor of tokens. Its folder may be named after the set, as that toolkit has it."""
+    named = [wanted.root / wanted.name, wanted.root.parent / wanted.name]
+    folders = [wanted.root] if wanted.name == "resnet" else named
+    own = feature_folder(wanted.root, wanted.name)
+    path = wanted.find_in([own, *folders], "{split}.pth", split)
     if not path:
         return None
     from mmt.support.torch_private import saved_tensor
 
     try:
         whole: Any = saved_tensor(path)
-        usable = whole is not None and whole().ndim == 3
-    except (pickle.UnpicklingError, RuntimeError, ValueError, TypeError, EOFError):
+        usable = whole is not None and whole().ndim in (2, 3)
+    except (pickle.UnpicklingError, RuntimeError, ValueError, TypeError, EOFError, OSError):
         usable = False
     if not usable:
         raise InputError(
-            f"{path} must hold one contiguous tensor of shape (N, 1 + patches, F) and nothing "
+            f"{path} must hold one contiguous tensor of shape (N, tokens, F) or (N, F) and nothing "
             "else, saved whole by torch 1.6 or later."
         )
-    tokens = 0 if wanted.kind == "pooled" else slice(1, None)
-    return from_map(path, lambda: whole()[:, tokens], wanted.kind)
+    if whole().ndim == 2:
+        return from_map(path, whole) if wanted.kind == "pooled" else None
+    return _tokens(path, whole, wanted.kind)
+
+
+def _tokens(path: Path, whole: Callable[[], np.ndarray], kind: Kind) -> FeatureFile:
+    """A square grid of patches follows a class token, which is the pooled feature.
+
+    A square number of tokens, as DETR and Swin give, has none, and their mean is taken.
+    """
+    count = whole().shape[1]
+    if _is_square(count):
+        file = from_map(path, whole, f"all {kind}")
+        if kind == "regions":
+            return file
+        return replace(file, shape=file.shape[::2], read=lambda rows: file.bank()[rows].mean(1))
+    tokens = 0 if kind == "pooled" else slice(1, None)
+    file = from_map(path, lambda: whole()[:, tokens], kind)
+    assumed = f"the first of its {count} tokens is taken to be a class token."
+    return file if _is_square(count - 1) else file.assuming(assumed)
+
+
+def _is_square(count: float) -> bool:
+    return math.isqrt(int(count)) ** 2 == count
 
 
 def _hdf5(wanted: FeatureQuery, split: str) -> FeatureFile | None:
@@ -119,7 +175,7 @@ def _hdf5(wanted: FeatureQuery, split: str) -> FeatureFile | None:
     if wanted.kind == "regions":
         channels = VGG_CHANNELS if wanted.name.startswith("vgg") else pooled_width
         regions = math.prod(shape[1:]) / channels
-        if math.isqrt(int(regions)) ** 2 != regions:
+        if not _is_square(regions):
             raise InputError(f"{path}: {key} {shape} is no square grid of {channels} channels.")
         shape = shape[0], int(regions), channels
 
@@ -148,26 +204,23 @@ def _videos(wanted: FeatureQuery, split: str) -> FeatureFile | None:
     if missing:
         raise InputError(f"{folder} lacks {len(missing)} videos of {split}, such as {missing[0]}.")
     paths = [files[name] for name in videos]
-    versions = [[str(path), path.stat().st_size, path.stat().st_mtime_ns] for path in paths]
-    pooled = cache_folder() / "videos" / f"{digest([versions, wanted.kind])}.npy"
-    if not pooled.exists():
-        _max_pool(paths, pooled, wanted.kind)
+    key = [list(map(stamp, paths)), wanted.kind]
+    pooled = remembered_array("videos", key, lambda path: _max_pool(paths, path, wanted.kind))
     bank = from_npy(pooled).bank().taken(np.array([videos[name] for name in names]))
-    return FeatureFile(pooled, bank.shape, bank.read)
+    return FeatureFile(pooled, bank.shape, bank.read, order="videos found by their names")
 
 
 def _max_pool(videos: list[Path], pooled: Path, kind: Kind) -> None:
     width = map_npy(videos[0]).shape[-1]
     shape, spans = ((width,), 1) if kind == "pooled" else ((VIDEO_SPANS, width), VIDEO_SPANS)
-    with replacing(pooled) as temporary:
-        rows = np.lib.format.open_memmap(temporary, "w+", np.float32, (len(videos), *shape))
-        for row, path in enumerate(track(videos, "Pooling videos")):
-            frames = map_npy(path)
-            if frames.shape[-1:] != (width,) or not frames.size:
-                raise InputError(f"{path} has shape {frames.shape}, not (1, frames, {width}).")
-            starts = np.arange(spans) * (frames.size // width) // spans
-            rows[row] = np.maximum.reduceat(frames.reshape(-1, width), starts).reshape(shape)
-        rows.flush()
+    rows = np.lib.format.open_memmap(pooled, "w+", np.float32, (len(videos), *shape))
+    for row, path in enumerate(track(videos, "Pooling videos")):
+        frames = map_npy(path)
+        if frames.shape[-1:] != (width,) or not frames.size:
+            raise InputError(f"{path} has shape {frames.shape}, not (1, frames, {width}).")
+        starts = np.arange(spans) * (frames.size // width) // spans
+        rows[row] = np.maximum.reduceat(frames.reshape(-1, width), starts).reshape(shape)
+    rows.flush()
 
 
 def find_features(wanted: FeatureQuery) -> tuple[dict[str, FeatureFile], list[str]]:
@@ -182,7 +235,7 @@ def find_features(wanted: FeatureQuery) -> tuple[dict[str, FeatureFile], list[st
             try:
                 if file := layout(wanted, split):
                     _check(file, wanted.kind, wanted.splits[split], files.get("train", file))
-                    files[split] = file
+                    files[split] = _with_guess(file, split)
                 elif split == "train":
                     break
             except InputError as error:
@@ -192,16 +245,25 @@ def find_features(wanted: FeatureQuery) -> tuple[dict[str, FeatureFile], list[st
     return {}, []
 
 
+def _with_guess(file: FeatureFile, split: str) -> FeatureFile:
+    if set(re.split(r"[-_]", file.path.stem)) & set(_guessed_names(split)) and not any(
+        name in file.path.stem for name in spellings(split, ())
+    ):
+        return file.assuming(f"its name does not say which test set it is. It is taken as {split}.")
+    return file
+
+
 def _check(file: FeatureFile, kind: Kind, split: Split, train: FeatureFile) -> None:
     if len(file.shape) != (2 if kind == "pooled" else 3):
         shapes = "(N, F)" if kind == "pooled" else "(N, R, F) or (N, F, height, width)"
-        raise InputError(f"{file.path} has shape {file.shape}; {kind} features need {shapes}.")
+        shape = file.stored_shape or file.shape
+        raise InputError(f"{file.path} has shape {shape}; {kind} features need {shapes}.")
     if file.shape[0] != len(split):
         raise InputError(
             f"{file.path} has {file.shape[0]} rows, but {split.name} has {len(split)} lines."
         )
     if file.shape[1:] != train.shape[1:]:
         raise InputError(
-            f"{file.path} has shape {file.shape}, but {train.path} has {train.shape}. "
-            "Both must come from one network."
+            f"{file.path} has shape {file.stored_shape or file.shape}, but {train.path} has "
+            f"{train.stored_shape or train.shape}. Both must come from one network."
         )

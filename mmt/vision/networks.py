@@ -1,4 +1,4 @@
-"""The networks that turn photos into features: ResNet-50, ViT and CLIP."""
+"""The networks that turn photos into features: ResNet-50, ViT, CLIP and SigLIP."""
 
 import pickle
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from mmt.errors import InputError, unknown
+from mmt.errors import InputError, describe, unknown
 from mmt.support import hub
 
 OFFICIAL = "IMAGENET1K_V1"  # torchvision's weights, which Multi30k's own features come from
@@ -21,7 +21,10 @@ DEFAULT_WEIGHTS = {
     "resnet": OFFICIAL,
     "vit": "google/vit-base-patch16-224",
     "clip": "openai/clip-vit-base-patch32",
+    "siglip": "google/siglip-base-patch16-224",
 }
+WITH_PROJECTION = "CLIPVisionModelWithProjection"  # AutoModel would leave its projection out
+REVISION = 2  # in the first, CLIP's pooled vector was not projected
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,26 @@ class Extractor:
         return {layer: values.cpu().numpy() for layer, values in layers.items()}
 
 
-def load_extractor(network: str, weights: str, device: torch.device) -> Extractor:
+def network_of_weights(name: str, weights: str) -> str:
+    """For a set whose network was not named. Every Transformer's weights say what they are."""
+    if name in DEFAULT_WEIGHTS:
+        return name
+    is_resnet = weights == OFFICIAL or Path(weights).is_file() or "resnet" in weights.lower()
+    return "resnet" if is_resnet else "vit"
+
+
+def revision_of(origin: dict[str, str]) -> int:
+    return int(origin.get("revision", 1))
+
+
+def load_extractor(
+    network: str, weights: str, device: torch.device, revision: int = REVISION
+) -> Extractor:
     if network not in DEFAULT_WEIGHTS:
         raise unknown("network", network, DEFAULT_WEIGHTS)
-    return (_resnet if network == "resnet" else _transformer)(weights, device)
+    return (
+        _resnet(weights, device) if network == "resnet" else _transformer(weights, device, revision)
+    )
 
 
 def _resnet(weights: str, device: torch.device) -> Extractor:
@@ -55,9 +74,16 @@ def _resnet(weights: str, device: torch.device) -> Extractor:
             safe = path.suffix == ".safetensors"
             state = load_file(path) if safe else torch.load(path, "cpu", weights_only=True)
         model.load_state_dict(state)
-    except (OSError, RuntimeError, TypeError, pickle.UnpicklingError, SafetensorError) as error:
+    except (
+        OSError,
+        RuntimeError,
+        TypeError,
+        EOFError,
+        pickle.UnpicklingError,
+        SafetensorError,
+    ) as error:
         raise InputError(
-            f"Cannot load the ResNet-50 weights '{weights}': {str(error).splitlines()[0]}\n"
+            f"Cannot load the ResNet-50 weights '{weights}': {describe(error)}\n"
             "--weights takes a file of torchvision's resnet50, or a hub name such as "
             "timm/resnet50.a1_in1k."
         ) from None
@@ -73,19 +99,27 @@ def _resnet(weights: str, device: torch.device) -> Extractor:
     return Extractor(steps, official.transforms(), forward, device)
 
 
-def _transformer(weights: str, device: torch.device) -> Extractor:
+def _transformer(weights: str, device: torch.device, revision: int) -> Extractor:
     processor: Any = hub.load("AutoImageProcessor", weights)
-    model = hub.load("AutoModel", weights)
-    model = getattr(model, "vision_model", model).to(device).eval()  # CLIP's image half
+    classes = hub.load("AutoConfig", weights).architectures or []
+    loader = WITH_PROJECTION if WITH_PROJECTION in classes else "AutoModel"
+    # ViT's pooler is absent from most releases, and is not used.
+    whole = hub.trained_model(weights, loader, unused=("pooler.",)).to(device)
+    model = getattr(whole, "vision_model", whole)  # the image half of CLIP or SigLIP
+    project = getattr(whole, "visual_projection", None) if revision > 1 else None
+    has_class_token = revision == 1 or not model.config.model_type.startswith("siglip")
 
     def prepare(photo: Image) -> Tensor:
         return processor(images=photo, return_tensors="pt")["pixel_values"][0]
 
     def forward(pixels: Tensor) -> dict[str, Tensor]:
         output = model(pixel_values=pixels)
-        # CLIP pools by normalising the class token. ViT's pooler is untrained in most releases.
-        tokens, is_clip = output.last_hidden_state, hasattr(model, "post_layernorm")
-        pooled = output.pooler_output if is_clip else tokens[:, 0]
-        return {"avgpool": pooled, "patches": tokens[:, 1:]}
+        tokens = output.last_hidden_state
+        if tokens.ndim != 3:
+            raise InputError(f"'{weights}' gives no tokens, so it is no ViT, CLIP or SigLIP.")
+        # CLIP pools by normalising the class token, and SigLIP by attention.
+        pooled = output.pooler_output if hasattr(model, "post_layernorm") else tokens[:, 0]
+        pooled = project(pooled) if project else pooled
+        return {"avgpool": pooled, "patches": tokens[:, 1:] if has_class_token else tokens}
 
     return Extractor(" ".join(processor.to_json_string().split()), prepare, forward, device)

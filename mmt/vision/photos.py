@@ -1,44 +1,90 @@
 """Reading photos as a person sees them: upright, and in RGB."""
 
+import io
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from mmt.data.album import AnyPhoto, Photo, shown_name
+from mmt.data.image_names import Box
 from mmt.errors import InputError
-from mmt.support.console import track
+from mmt.support.console import say, track
 from mmt.vision.networks import Extractor
 
 BATCH_PHOTOS = 32
+LEAST_INSIDE = 0.9  # the share of a box that lies in its photo, where annotators were only hasty
 
 
-def read_photo(path: Path) -> Image.Image:
+def read_photo(path: AnyPhoto) -> Image.Image:
+    """Cut to its box, if it has one that meets the photo."""
+    photo = _whole_photo(path)
+    corners = _inside(path.box, photo) if isinstance(path, Photo) and path.box else None
+    return photo.crop(corners) if corners else photo
+
+
+def _whole_photo(path: AnyPhoto) -> Image.Image:
     try:
-        with Image.open(path) as stored:
+        with Image.open(io.BytesIO(path.read_bytes())) as stored:
             photo = ImageOps.exif_transpose(stored)
             if photo.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
                 photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
             return photo.convert("RGB")
+    except FileNotFoundError:
+        raise InputError(f"{path}: missing") from None
+    except Image.UnidentifiedImageError:
+        raise InputError(f"{path}: unreadable (not a photo)") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        cause = "missing" if isinstance(error, FileNotFoundError) else f"unreadable ({error})"
-        raise InputError(f"{path}: {cause}") from None
+        raise InputError(f"{path}: unreadable ({error})") from None
 
 
-def photo_faults(paths: list[Path]) -> list[str]:
-    def fault(path: Path) -> str | None:
+def _inside(box: Box, photo: Image.Image) -> tuple[int, int, int, int] | None:
+    x, y, width, height = box
+    left, top = max(x, 0), max(y, 0)
+    right, bottom = min(x + width, photo.width), min(y + height, photo.height)
+    return (left, top, right, bottom) if left < right and top < bottom else None
+
+
+def _overhangs(box: Box, photo: Image.Image) -> bool:
+    left, top, right, bottom = _inside(box, photo) or (0, 0, 0, 0)
+    return (right - left) * (bottom - top) < LEAST_INSIDE * box[2] * box[3]
+
+
+def encoded(photo: Photo) -> bytes:
+    """As it is stored or, if it has a box, that part as a JPEG."""
+    if photo.box is None:
+        return photo.read_bytes()
+    read_photo(photo).save(file := io.BytesIO(), "jpeg", quality=90)
+    return file.getvalue()
+
+
+def photo_faults(paths: Sequence[AnyPhoto]) -> list[str]:
+    """It also warns of boxes that do not fit their photos."""
+    overhanging = []
+
+    def fault(path: AnyPhoto) -> str | None:
         try:
-            read_photo(path)
+            photo = _whole_photo(path)
         except InputError as error:
             return str(error)
+        if isinstance(path, Photo) and path.box and _overhangs(path.box, photo):
+            overhanging.append(shown_name(path))
         return None
 
     with ThreadPoolExecutor() as pool:
         checks = [pool.submit(fault, path) for path in dict.fromkeys(paths)]
-        return [found for check in track(checks, "Checking photos") if (found := check.result())]
+        faults = [found for check in track(checks, "Checking photos") if (found := check.result())]
+    if overhanging:
+        say(
+            f"Warning: {len(overhanging):,} of {len(checks):,} boxes reach well past their photo, "
+            f"such as {min(overhanging)}. The part inside is used, or the whole photo if there is "
+            "none. Boxes count in pixels of the original photos, so do not resize those."
+        )
+    return list(dict.fromkeys(faults))
 
 
-def features_of(paths: list[Path], extractor: Extractor) -> dict[str, np.ndarray]:
+def features_of(paths: Sequence[AnyPhoto], extractor: Extractor) -> dict[str, np.ndarray]:
     """One batch, by layer."""
     with ThreadPoolExecutor() as pool:
         return extractor(list(pool.map(lambda path: extractor.prepare(read_photo(path)), paths)))

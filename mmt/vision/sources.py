@@ -86,14 +86,7 @@ class FeatureSource:
 
 
 def image_names(split: Split) -> list[str]:
-    """Without an image list, each sentence is taken to have an image of its own."""
-    if split.images is None:
-        return [f"{split.name}/{row}" for row in range(len(split))]
-    return list(map(image_name, split.images))
-
-
-def image_name(line: str) -> str:
-    return line.partition("#")[0]  # MSCOCO appends a caption number
+    return split.image_names
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A split's features on disk, read by the row and never loaded whole."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +11,7 @@ import numpy as np
 from mmt.errors import InputError
 from mmt.support.files import cache_folder, digest, file_digest, write_text
 from mmt.vision.banks import Bank
+from mmt.vision.image_records import ImageRecord
 
 Kind = Literal["pooled", "regions"]
 LAYERS: dict[Kind, list[str]] = {
@@ -38,6 +39,23 @@ class FeatureFile:
     shape: tuple[int, ...]  # (N, F) or (N, R, F), however it is stored
     read: Callable[[np.ndarray], np.ndarray]
     part: str = ""  # of a file that holds several splits or kinds
+    stored_shape: tuple[int, ...] = ()
+    order: str = "rows taken to follow the lines"
+    assumed: tuple[str, ...] = ()  # what the layout leaves open, as warnings
+    record: ImageRecord | None = None
+
+    def assuming(self, what: str) -> "FeatureFile":
+        return replace(self, assumed=(*self.assumed, f"{self.path}: {what}"))
+
+    def taken(self, rows: list[int]) -> "FeatureFile":
+        bank = self.bank().taken(np.array(rows))
+        return replace(self, shape=bank.shape, read=bank.read, part=digest([self.part, rows]))
+
+    def pooled(self) -> "FeatureFile":
+        """(N, F, 1, 1), as a pooling layer leaves it, is (N, F)."""
+        if len(self.stored_shape) != 4 or self.shape[1] != 1:
+            return self
+        return replace(self, shape=self.shape[::2], read=lambda rows: self.read(rows)[:, 0])
 
     def bank(self) -> Bank:
         return Bank(self.shape, self.read)
@@ -81,7 +99,10 @@ def from_map(path: Path, open_map: Callable[[], Any], part: str = "") -> Feature
             f"{path} holds {array.dtype} of shape {array.shape}. Features are numbers of shape "
             "(N, F), (N, R, F) or (N, F, height, width)."
         )
-    return FeatureFile(path, (len(array), *read(np.arange(1)).shape[1:]), read, part)
+    file = FeatureFile(path, (len(array), *read(np.arange(1)).shape[1:]), read, part, array.shape)
+    if array.ndim == 4 and file.shape[-1] < max(array.shape[1:]):
+        return file.assuming(f"of its shape {array.shape}, {file.shape[-1]} is taken as the width.")
+    return file
 
 
 def map_npy(path: Path) -> np.ndarray:

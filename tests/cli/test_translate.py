@@ -1,13 +1,19 @@
 """`mmt translate` and the Python interface."""
 
 import json
+import os
+import select
 import shutil
+import sys
+import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from mmt import api
+from mmt.cli.arriving import counted_blocks
 from mmt.cli.commands import translate
 from mmt.data.text import read_lines
 from mmt.errors import InputError
@@ -91,3 +97,41 @@ def test_a_newer_format_is_refused(trials, tmp_path, mmt):
     stored = json.loads((model / "model.json").read_text())
     (model / "model.json").write_text(json.dumps(stored | {"format": 99}))
     assert "written by a newer mmt-grid" in mmt("translate", model).stderr
+
+
+@pytest.mark.parametrize("fusion", ["none", "gated"])
+def test_a_pipe_is_answered_line_by_line(trials, large_world, monkeypatch, fusion):
+    """Each line is written only when the last has been answered, so waiting for more would hang."""
+    features = feature_file(large_world, "test") if fusion == "gated" else None
+    lines, answers = read_lines(text_file(large_world, "test", "en"))[:3], []
+    (our_input, their_output), (their_input, our_output) = os.pipe(), os.pipe()
+
+    def converse():
+        with (
+            os.fdopen(their_output, "wb", 0) as asking,
+            os.fdopen(their_input, "rb", 0) as answered,
+        ):
+            for line in lines:
+                asking.write(f"{line}\n".encode())
+                if select.select([answered], [], [], 60)[0]:
+                    answers.append(answered.readline().decode().strip())
+
+    (talker := threading.Thread(target=converse)).start()
+    too_few = pytest.raises(InputError, match="has 3 lines, but") if features else nullcontext()
+    with os.fdopen(our_input) as stdin, os.fdopen(our_output, "w") as stdout, too_few:
+        monkeypatch.setattr(sys, "stdin", stdin), monkeypatch.setattr(sys, "stdout", stdout)
+        translate.translate(trials[fusion], features=features, device="cpu")
+    talker.join()
+    assert answers == read_lines(trials[fusion] / "hypotheses/test.txt")[:3]
+
+
+def test_a_pipe_that_is_all_there_is_counted_first():
+    reading, writing = os.pipe()
+    os.write(writing, b"a\nb\n"), os.close(writing)
+    with os.fdopen(reading, "rb") as pipe, pytest.raises(InputError, match="has 2 lines, but"):
+        next(counted_blocks(pipe, "stdin", 3, None))
+
+
+def test_an_unbroken_line_of_too_many_subwords_is_refused(trials, mmt):
+    done = mmt("translate", trials["none"], stdin=b"the singer .\n" + b"xq" * 4000)
+    assert done.returncode == 2 and "stdin, line 2: past the limit of 2,000 subwords" in done.stderr

@@ -81,7 +81,7 @@ def test_resnet_features_equal_a_plain_pass(album, weights, extract, regions, bl
     assert origin["weights"] == str(weights) and "centre crop" in origin["preprocessing"]
 
 
-@pytest.mark.parametrize("network", ["vit", "clip"])
+@pytest.mark.parametrize("network", ["vit", "clip", "siglip"])
 @torch.no_grad()
 def test_transformer_features_equal_a_plain_pass_and_train(album, extract, network):
     import transformers as hf
@@ -90,6 +90,9 @@ def test_transformer_features_equal_a_plain_pass_and_train(album, extract, netwo
     vision = small | {"intermediate_size": 8, "patch_size": 112}
     if network == "vit":
         model, processor = hf.ViTModel(hf.ViTConfig(**vision)).eval(), hf.ViTImageProcessor()
+    elif network == "siglip":
+        config = hf.SiglipConfig(text_config=small | {"intermediate_size": 8}, vision_config=vision)
+        model, processor = hf.SiglipModel(config).eval(), hf.SiglipImageProcessor()
     else:
         config = hf.CLIPConfig(text_config=small, vision_config=vision)
         model, processor = hf.CLIPModel(config).eval(), hf.CLIPImageProcessor()
@@ -98,9 +101,10 @@ def test_transformer_features_equal_a_plain_pass_and_train(album, extract, netwo
     assert f"features={network}" in done.stdout
 
     pixels = processor(images=photos_of(album, "val"), return_tensors="pt")
-    output = (model if network == "vit" else model.vision_model)(**pixels)
+    output = model(**pixels) if network == "vit" else model.get_image_features(**pixels)
     pooled = output.last_hidden_state[:, 0] if network == "vit" else output.pooler_output
-    for layer, expected in {"avgpool": pooled, "patches": output.last_hidden_state[:, 1:]}.items():
+    assert pooled.shape == (2, 512 if network == "clip" else 8)
+    for layer, expected in {"avgpool": pooled, "patches": output.last_hidden_state[:, -4:]}.items():
         stored = np.load(album / f"features_{network}/val-{network}-{layer}.npy")
         np.testing.assert_allclose(stored, expected, atol=2e-3)
     with torch.enable_grad():

@@ -13,6 +13,6 @@ def check(data: options.Data = None, settings: options.Settings = None) -> None:
     checked = check_folder(DataFolder(options.data_root(data)), given)
     warnings = [f"Warning: {line}" for line in checked.warnings]
     faults = [f"Fault: {line}" for line in checked.faults] or ["No faults."]
-    print("\n".join(checked.found + warnings + faults))
+    print("\n".join(checked.files + checked.found + warnings + faults))
     if checked.faults:
         raise typer.Exit(2)

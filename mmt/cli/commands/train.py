@@ -23,6 +23,7 @@ def train(
 
     from mmt.resolve import resolve, unheeded
     from mmt.speed.hardware import prepare
+    from mmt.trial.check import trial_warnings
     from mmt.trial.data_folder import DataFolder
     from mmt.trial.results_folder import Store
     from mmt.trial.run import outline, run_trial
@@ -32,6 +33,8 @@ def train(
     for line in unheeded(given, config):
         say(line)
     folder = DataFolder(options.data_root(data))
+    for line in trial_warnings(folder, config):
+        say(line)
     if dry_run:
         if lack := folder.lack(config):
             say(str(lack))

@@ -1,19 +1,16 @@
 import json
-import shutil
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import asdict
-from itertools import islice
 from pathlib import Path
-from typing import IO, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from mmt.cli import options
+from mmt.cli.arriving import counted_blocks
 from mmt.cli.images import Features, Photos, TrustCode, Weights, open_images
-from mmt.data.text import open_bytes, stream_lines
+from mmt.data.text import arriving_lines, open_bytes
 from mmt.data.tokenizing import looks_tokenized
 from mmt.errors import InputError
 from mmt.support.console import say
@@ -42,48 +39,47 @@ def translate(
 
     from mmt import api
     from mmt.speed.hardware import prepare
+    from mmt.translation.translator import TooManySubwords
+    from mmt.vision.image_records import record_path
 
     prepare(device, "float32")
     trained, name = api.load(model, device, trust_code), str(source or "stdin")
-    images = open_images(trained.translator, features, photos, image_list, weights)
+    translator, raw = trained.translator, raw or trained.translator.cased
+    images = open_images(translator, features, photos, image_list, weights)
     if (features or photos) and images is None:
         say("This model reads no image of the sentence's own, so those given are not used.")
-    with ExitStack() as stack:
-        file = stack.enter_context(open_bytes(source)) if source else sys.stdin.buffer
-        if images is not None:  # count first: a row too few or too many may shift them all
-            file = _spooled(file, stack.enter_context(tempfile.TemporaryFile()))
-            _check_count(stream_lines(file, name), len(images), name, features or image_list)
-            file.seek(0)
-        lines, done = stream_lines(file, name), 0
-        while block := list(islice(lines, 1 if file.isatty() else BLOCK_LINES)):
-            if not done and looks_tokenized(block) is raw and not trained.translator.characters:
-                say(f"Warning: {name} looks {'tokenised; drop' if raw else 'raw; pass'} --raw.")
+    elif image_list and not photos and not (features and record_path(features).exists()):
+        say("--image-list has no effect without --images, or features that record their images.")
+    with open_bytes(source) if source else nullcontext(sys.stdin.buffer) as file:
+        arriving, done = arriving_lines(file, name), 0
+        if images is not None:
+            arriving = counted_blocks(file, name, len(images), features or image_list)
+        parts = (
+            lines[start : start + BLOCK_LINES]
+            for lines in arriving
+            for start in range(0, len(lines), BLOCK_LINES)
+        )
+        for block in parts:
+            if not done and looks_tokenized(block) is raw and not translator.characters:
+                remedy = (
+                    "give raw text" if translator.cased else f"{'drop' if raw else 'pass'} --raw"
+                )
+                say(f"Warning: {name} looks {'tokenised' if raw else 'raw'}; {remedy}.")
             rows = np.arange(done, done + len(block))
             # Only blank lines lie past the last row, and they read nothing.
             given = images.taken(rows.clip(max=len(images) - 1)) if images else None
-            found = trained.translate(
-                block, given, raw=raw, beam=beam, n_best=n_best or 1, gates=gates
-            )
+            try:
+                found = trained.translate(
+                    block, given, raw=raw, beam=beam, n_best=n_best or 1, gates=gates
+                )
+            except TooManySubwords as error:
+                raise InputError(f"{name}, line {done + error.row + 1}: {error.cause}") from None
             for each in found:
                 line = (
                     json.dumps(asdict(each), ensure_ascii=False) if n_best or gates else each.text
                 )
                 sys.stdout.buffer.write(f"{line}\n".encode())
             sys.stdout.buffer.flush()
+            if (done + len(block)) // BLOCK_LINES > done // BLOCK_LINES:
+                say(f"{done + len(block):,} lines")
             done += len(block)
-            if len(block) == BLOCK_LINES:
-                say(f"{done:,} lines")
-
-
-def _spooled(file: IO[bytes], copy: IO[bytes]) -> IO[bytes]:
-    shutil.copyfileobj(file, copy)
-    copy.seek(0)
-    return copy
-
-
-def _check_count(lines: Iterator[str], rows: int, name: str, images: Path | None) -> None:
-    count = filled = 0
-    for count, line in enumerate(lines, 1):
-        filled = count if line else filled
-    if not filled <= rows <= count:
-        raise InputError(f"{name} has {count} lines, but {images} has {rows} images.")

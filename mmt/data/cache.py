@@ -1,0 +1,51 @@
+"""Values kept in the user's cache. One that is absent or damaged is worked out again."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mmt.support.files import cache_folder, digest, read_json, replacing, write_json
+from mmt.support.locks import locked
+
+Value = TypeVar("Value")
+
+
+def cache_file(kind: str, key: Any, suffix: str = ".json") -> Path:
+    return cache_folder() / kind / f"{digest(key)}{suffix}"
+
+
+def remembered(kind: str, key: Any, compute: Callable[[], Value]) -> Value:
+    """`key` is all that decides the value: a list or a dict, so that a cut file is no JSON."""
+    path = cache_file(kind, key)
+    with locked(path.with_suffix(".lock")):
+        try:
+            return read_json(path)
+        except (FileNotFoundError, ValueError):
+            write_json(path, value := compute())
+            return value
+
+
+def remembered_array(kind: str, key: Any, write: Callable[[Path], object]) -> Path:
+    """The .npy file that `write` makes."""
+    path = cache_file(kind, key, ".npy")
+    with locked(path.with_suffix(".lock")):
+        if not is_whole_array(path):
+            with replacing(path) as temporary:
+                write(temporary)
+    return path
+
+
+def is_whole_array(path: Path) -> bool:
+    try:
+        np.lib.format.open_memmap(path, mode="r")
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def stamp(path: Path) -> list[Any]:
+    """Changes whenever the file does, even if its time of modification is put back."""
+    status = path.stat()
+    return [str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns]

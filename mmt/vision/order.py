@@ -1,0 +1,100 @@
+"""Which row of a feature file belongs to which line."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+from mmt.data.cache import cache_file, remembered
+from mmt.data.corpus import Split, image_lists
+from mmt.data.image_names import first_rows, shown
+from mmt.data.manifest import read_manifest
+from mmt.data.text import read_lines
+from mmt.errors import InputError
+from mmt.support.files import digest, file_digest
+from mmt.vision.banks import Bank
+from mmt.vision.image_records import (
+    EXTRACT_AGAIN,
+    EXTRACTION,
+    ImageRecord,
+    names_digest,
+    read_extraction,
+    record_path,
+)
+from mmt.vision.stored import FeatureFile
+
+
+def by_name(file: FeatureFile, lines: list[str] | None) -> FeatureFile:
+    """With a row for each line of an image list, if the file has a record of its images."""
+    if lines is None:
+        return file
+    names, record = list(map(shown, lines)), ImageRecord.beside(file.path)
+    if record is None:
+        _check_first_release(file.path, names)
+        return file
+    if record.features != file_digest(file.path):
+        if record.images == names:
+            return file
+        raise InputError(
+            f"Both {file.path} and its image list have changed since it was extracted. "
+            f"{EXTRACT_AGAIN} If its rows follow the present list, remove "
+            f"{record_path(file.path).name} instead."
+        )
+    file = replace(file, record=record, order="rows found by their images' names")
+    if record.images == names:
+        return file
+    row_of = {name: row for row, name in enumerate(record.images)}
+    if missing := [number for number, name in enumerate(names, 1) if name not in row_of]:
+        raise InputError(
+            f"{file.path} was not made from the images of {len(missing):,} lines, such as "
+            f"'{names[missing[0] - 1]}' in line {missing[0]}. {EXTRACT_AGAIN}"
+        )
+    return file.taken([row_of[name] for name in names])
+
+
+def _check_first_release(path: Path, names: list[str]) -> None:
+    """Its record can tell that a list has changed, but not how."""
+    entry = (read_extraction(path.parent) or {}).get("files", {}).get(path.name)
+    if not entry or entry.get("by_name"):
+        return
+    if (entry["images"], entry["rows"]) != (names_digest(names), len(names)):
+        raise InputError(
+            f"{path} was made from other images than its list now names, or in another order. "
+            f"{EXTRACT_AGAIN} If its rows follow the present list, remove its entry from "
+            f"{EXTRACTION} instead."
+        )
+
+
+def left_behind(features: Path) -> Path | None:
+    """The image list of its corpus, if that has changed since the file was extracted."""
+    record, root = ImageRecord.beside(features), features.resolve().parent.parent
+    if record is None:
+        return None
+    lists = image_lists(root, read_manifest(root))
+    own = [path for split, path in lists.items() if features.name.startswith(f"{split}-")]
+    orders = (list(map(shown, filter(None, read_lines(path)))) for path in own)
+    return own[-1] if own and record.images not in orders else None
+
+
+def first_equal_rows(bank: Bank) -> list[int]:
+    rows = (row for block in bank.blocks() for row in block)
+    return first_rows(hashlib.sha1(row.tobytes(), usedforsecurity=False).digest() for row in rows)
+
+
+def with_equal_rows_as_one_image(split: Split, file: FeatureFile | None) -> Split:
+    if file is None or split.images is not None:
+        return split
+    key = [file_digest(file.path), file.part]
+    return replace(split, rows=remembered("equal-rows", key, lambda: first_equal_rows(file.bank())))
+
+
+def reordering(split: Split, file: FeatureFile) -> str | None:
+    """A warning, if these very rows have been used with the same lines in another order."""
+    for kind, lines in {"image names": split.images, "sentences": split.source}.items():
+        key, order = [file_digest(file.path), file.part, sorted(lines or [])], [digest(lines)]
+        if lines and remembered("orders", key, order.copy) != order:
+            return (
+                f"{file.path.name} was used before with the {kind} of {split.name} in another "
+                "order. One of the two orders gives sentences the wrong images. If the present "
+                f"one is right, remove {cache_file('orders', key)}."
+            )
+    return None
