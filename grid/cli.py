@@ -1,8 +1,9 @@
 """The `mmt-grid` command."""
 
 import signal
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -10,12 +11,18 @@ from typer import Option
 from mmt.cli import options
 from mmt.support.console import say
 
+if TYPE_CHECKING:
+    from grid.plan import Plan
+    from mmt.trial.results_folder import Store
+
 app = options.new_app("Run a space of experiments.")
 
 
 @app.command()
 def grid(
-    space: Annotated[str, Option(metavar="NAME|FILE", help="A shipped space, or a YAML file.")],
+    space: Annotated[
+        str | None, Option(metavar="NAME|FILE", help="A shipped space, or a YAML file.")
+    ] = None,
     data: options.Data = None,
     out: options.Out = options.RESULTS,
     settings: Annotated[
@@ -44,68 +51,130 @@ def grid(
             metavar="NAME[,NAME...]", help="Also score in chrf, sacrebleu, ter, meteor or FILE.py."
         ),
     ] = None,
+    status: Annotated[bool, Option("--status", help="Say how far it is, and stop.")] = False,
+    estimate: Annotated[
+        bool, Option("--estimate", help="Time a few updates, say hours and disk, and stop.")
+    ] = False,
+    ui: Annotated[bool, Option("--ui", help="Open MLflow on the results folder.")] = False,
+    port: Annotated[int | None, Option(min=1, max=65535, help="For --ui. Default: 5000.")] = None,
 ) -> None:
     """Run every trial of a space that is not done, and report. Run it again to resume."""
     overrides = {
         key: [value.strip() for value in values.split(",")]
         for key, values in options.parse_settings(settings).items()
     }
-    if rerun and report_only:
-        raise typer.BadParameter("--rerun with --report-only would leave nothing to report.")
+    modes = {"--dry-run": dry_run, "--report-only": report_only, "--status": status}
+    _check_flags(modes | {"--estimate": estimate, "--ui": ui}, space, rerun, port)
 
-    from grid.space import read_space
-
-    chosen = read_space(space)
-    chosen.metrics = [*chosen.metrics, *(metrics.split(",") if metrics else [])]
-
-    from grid import sweep, unheeded
-    from grid.launch.resources import Request
-    from grid.plan import Plan
-    from grid.report import tables
-    from grid.tracking import Mirror
-    from mmt.speed.hardware import check_names
-    from mmt.trial.check import overlaps
-    from mmt.trial.data_folder import DataFolder
     from mmt.trial.results_folder import Store
 
+    store = Store(out)
+    if space and not (ui or report_only or status):
+        from grid.space import read_space
+
+        read_space(space)  # a mistake in it shows before the slow imports
+
+    from grid import sweep
+    from grid.launch.resources import Request
+    from grid.records.finding import find_plan
+    from grid.tracking import Mirror, database
+    from mmt.speed.hardware import check_names
+
+    database.check_uri(tracking_uri)
+    if ui or space is None:
+        from grid.tracking.ui import serve
+
+        return serve(store, tracking_uri, port or 5000, space)
     request = Request(*check_names(device, precision), cpus_per_trial, gpus_per_trial)
-    root = _demo_world() if chosen.data and not data else options.data_root(data)
-    plan = Plan(chosen, overrides, DataFolder(root), Store(out))
-    pairs = dict.fromkeys(cell.config.system.pair for cell in plan.cells)
-    warnings = [f"{pair}: {line}" for pair in pairs for line in overlaps(plan.data.splits(pair))]
-    for line in warnings + unheeded.warnings(plan) + tables.waiting(plan.cells):
-        say(line)
+    flags = ["--metrics", metrics] if metrics else []
+    flags += ["--precision", request.precision] * (request.precision != "auto")
+
+    def live(overrides: dict[str, list[str]], data: Path | None) -> "Plan":
+        plan = _plan(space, overrides, data, store, metrics, recall=not rerun)
+        plan.flags = flags
+        if not (dry_run or status or estimate):
+            sweep.check_scoring(plan)
+        return plan
+
+    looks_back = report_only or status
+    plan = find_plan(space, overrides, data, store, live) if looks_back else live(overrides, data)
+    if status:
+        from grid.status import status_lines
+
+        return print("\n".join(status_lines(plan)))
+    sweep.warn(plan, metrics)
     if dry_run:
         return sweep.list_cells(plan)
+    address = None if address == "local" else address
+    if estimate:
+        from grid.estimate import estimate_lines
+
+        return print("\n".join(estimate_lines(plan, request, address)))
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     mirror = Mirror(plan, tracking_uri)
     try:
-        sweep.check_scoring(plan)
         if rehearse and not report_only:
             sweep.rehearse(plan, request, rerun)
         if rerun:
             sweep.set_aside(plan)
         if not report_only:
-            sweep.run_pending(plan, mirror, request, None if address == "local" else address)
+            sweep.run_pending(plan, mirror, request, address)
         sweep.summarize(plan, mirror)
     except KeyboardInterrupt:
         say("Stopped. Run the same command again, without --rerun, to go on from the last epoch.")
+        with suppress(KeyboardInterrupt):
+            mirror.sync()
         raise typer.Exit(130) from None
     # That a setting diverges is one of the things that tuning finds out.
     ends = {(cell.status(), cell.tuning) for cell in plan.cells} - {("diverged", True)}
-    if not report_only and any(status != "done" for status, _ in ends):
+    if not report_only and any(end != "done" for end, _ in ends):
         raise typer.Exit(1)
 
 
+def _check_flags(modes: dict[str, bool], space: str | None, rerun: bool, port: int | None) -> None:
+    chosen = [flag for flag, is_given in modes.items() if is_given]
+    if rerun and modes["--report-only"]:
+        raise typer.BadParameter("--rerun with --report-only would leave nothing to report.")
+    if {"--status", "--estimate", "--ui"} & {*chosen} and len(
+        both := chosen + ["--rerun"] * rerun
+    ) > 1:
+        raise typer.BadParameter(f"Give {both[0]} or {both[1]}, not both.")
+    if port and not modes["--ui"]:
+        raise typer.BadParameter("--port is for --ui.")
+    if space is None and not modes["--ui"]:
+        raise typer.BadParameter("Name a space with --space.")
+
+
+def _plan(
+    name: str,
+    overrides: dict[str, list[str]],
+    data: Path | None,
+    store: "Store",
+    metrics: str | None,
+    recall: bool,
+) -> "Plan":
+    from grid.plan import Plan
+    from grid.space import read_space
+    from mmt.trial.data_folder import DataFolder
+
+    space = read_space(name)
+    space.metrics = [*space.metrics, *(metrics.split(",") if metrics else [])]
+    root = _demo_world() if space.data and not data else options.data_root(data)
+    plan = Plan(space, overrides, DataFolder(root), store, recall=recall)
+    _ = plan.cells  # which reads the data
+    return plan
+
+
 def _demo_world() -> Path:
-    from mmt.support.files import cache_folder
+    from grid.commands import DEMO_WORLD
+    from mmt.support.files import cache_folder, made_once
     from mmt.support.locks import locked
     from mmt.trial import demo
 
-    root = cache_folder() / f"demo-world-{demo.REVISION}"
+    root = cache_folder() / f"{DEMO_WORLD}-{demo.REVISION}"
     with locked(root.with_suffix(".lock")):
-        return root if root.exists() else demo.write_world(root)
+        return made_once(root, demo.write_world)
 
 
 def main() -> None:

@@ -16,9 +16,13 @@ from mmt.resolve import option_keys, resolve
 from mmt.scoring.looks import look_levels
 from mmt.scoring.sentence_metrics import Metric, find_metric, label_of
 from mmt.scoring.significance import ALPHA
+from mmt.support.files import digest
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import Identity, identify
+from mmt.trial.launches import recorded_launches
 from mmt.trial.results_folder import Store, TrialFolder
+from mmt.trial.system_facts import system_facts
+from mmt.trial.system_names import without_paths
 from mmt.vision.sources import format_features, parse_features
 
 FIRST_TUNING_SEED = 1001
@@ -52,12 +56,8 @@ class Cell:
         return self.identity.stages[0] if self.identity else None
 
     def status(self) -> str:
-        """One of waiting, pending, failed, diverged and done."""
-        if self.folder is None:
-            return "waiting"
-        if result := self.folder.result():
-            return result["status"]
-        return "failed" if self.folder.read("failure") else "pending"
+        """One of waiting, pending, failed, damaged, diverged and done."""
+        return self.folder.status() if self.folder else "waiting"
 
 
 @dataclass(frozen=True)
@@ -77,20 +77,29 @@ class Plan:
     """With `tune` or `looks` it starts with the first trials, and `Procedure` adds the rest."""
 
     def __init__(
-        self, space: Space, overrides: dict[str, list[str]], data: DataFolder, store: Store
+        self,
+        space: Space,
+        overrides: dict[str, list[str]],
+        data: DataFolder,
+        store: Store,
+        sources: Sources | None = None,
+        recall: bool = True,
     ) -> None:
+        """With `recall`, a cell whose features are absent takes the trial that it once finished."""
         self.space, self.overrides, self.data, self.store = space, overrides, data, store
-        self.sources: Sources = {}  # each plug-in is read once, so a later edit changes nothing
+        self.sources: Sources = sources or {}  # each is read once, so an edit changes nothing
+        self.flags: list[str] = []  # of the command, besides its space, folders and overrides
+        self.recall, self.recalled = recall, set[str]()
         self.is_adaptive = bool(space.tune or space.looks)
         self.arms: dict[Key, Arm] = {}
-        self._configs: dict[frozenset[tuple[str, str]], Config] = {}
+        self.configs: dict[frozenset[tuple[str, str]], Config] = {}
         self._cells: dict[Any, Cell] = {}
         self._added: dict[frozenset[tuple[str, str]], Cell] = {}
         settings = list(space.settings(overrides))
-        declared = [overrides, space.fixed, space.tune, *space.products]
-        values = {(k, v) for axes in declared for k in PLUG_IN_KEYS for v in axes.get(k, [])}
+        sections = [overrides, space.fixed, space.tune, *space.products]
+        self.declared = {(k, v) for axes in sections for k in PLUG_IN_KEYS for v in axes.get(k, [])}
         try:
-            self._known = set().union(*(option_keys(*each, self.sources) for each in values))
+            self._known = set().union(*(option_keys(*each, self.sources) for each in self.declared))
             self._read_metrics()
             self.tuned = space.tuned(overrides)
             self.seeds, self.looks = space.fresh_seeds(overrides)
@@ -106,9 +115,9 @@ class Plan:
             raise InputError(f"In the space {space.name}: {error}") from None
 
     def resolve(self, given: Given) -> Config:
-        if (key := frozenset(given.items())) not in self._configs:
-            self._configs[key] = resolve(given, self._known, self.sources)
-        return self._configs[key]
+        if (key := frozenset(given.items())) not in self.configs:
+            self.configs[key] = resolve(given, self._known, self.sources)
+        return self.configs[key]
 
     def _distinct(self, settings: list[Given]) -> list[tuple[Given, Config]]:
         cells: dict[Any, tuple[Given, Config]] = {}
@@ -222,15 +231,53 @@ class Plan:
         return self._added.get(key) or self._add(cells, given, self.resolve(given), tuning)
 
     def _add(self, cells: list[Cell], given: Given, config: Config, tuning: bool) -> Cell:
-        identity = identify(config, self.data)
+        identity, lack = self.locate(given, config)
         key = identity.trial if identity else (system_key(config), config.system.seed)
         if key not in self._cells:
             folder = self.store.trial(identity.trial) if identity else None
-            lack = None if identity else str(self.data.lack(config))
             name = self.names.of(config) + " (tuning)" * tuning
             self._cells[key] = Cell(given, config, name, identity, folder, lack, tuning)
             cells.append(self._cells[key])
         return self._added.setdefault(frozenset(given.items()), self._cells[key])
+
+    def asked_for(self) -> list[tuple[Given, Cell]]:
+        """Several settings may come to one cell."""
+        return [(dict(given), cell) for given, cell in self._added.items()] if self.cells else []
+
+    @property
+    def pairs(self) -> list[str]:
+        return list(dict.fromkeys(config.system.pair for _, config in self._resolved))
+
+    # Ids
+
+    def locate(self, given: Given, config: Config) -> tuple[Identity | None, str | None]:
+        """A cell's ids, or else what it lacks."""
+        if identity := identify(config, self.data):
+            return identity, None
+        if self.recall and (identity := self._finished.get(self.key_without_features(config))):
+            self.recalled.add(identity.trial)
+            return identity, None
+        return None, str(self.data.lack(config))
+
+    def text_digests(self, pair: str) -> dict[str, str]:
+        return {name: split.text_digest for name, split in self.data.splits(pair).items()}
+
+    def key_without_features(self, config: Config) -> str:
+        return digest([without_paths(system_facts(config)), self.text_digests(config.system.pair)])
+
+    @cached_property
+    def _finished(self) -> dict[str, Identity]:
+        """Of every recorded launch. The newest counts."""
+        cells = (cell for each in reversed(recorded_launches(self.store)) for cell in each.cells)
+        return {
+            cell.key: Identity(cell.id, cell.stages, {})
+            for cell in cells
+            if cell.id and self.store.trial(cell.id).status() in ("done", "diverged")
+        }
+
+
+def typed_key(given: Given) -> str:
+    return digest(sorted(given.items()))
 
 
 def with_control(given: Given, config: Config, control: str) -> Given:

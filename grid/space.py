@@ -57,7 +57,9 @@ class Contrastive(BaseModel):
 
 class Space(BaseModel):
     name: str
+    file: str = ""  # as a command would name it; empty for a shipped space
     description: str = ""
+    names: dict[str, str] = {}  # what the report shows for a system's name, or for a word of it
     data: Literal["demo"] | None = None  # the synthetic world, unless --data is given
     fixed: Axes = {}
     seeds: Values = ["1"]
@@ -120,11 +122,13 @@ def read_space(name: str) -> Space:
     if not path.is_file() and not path.suffix:
         raise unknown("space", name, shipped)
     given = read_yaml(path)
-    keys = Space.model_fields.keys() - {"name"}
+    keys = Space.model_fields.keys() - {"name", "file"}
     for key in given.keys() - keys:
         raise InputError(f"{path}: {unknown('section', key, keys)}")
     try:
-        space = Space(name=path.stem, **given)
+        space = Space(
+            name=path.stem, file="" if path.parent == SHIPPED else str(path.resolve()), **given
+        )
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from None

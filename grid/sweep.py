@@ -1,7 +1,12 @@
 """One invocation of the grid: run what is not done, then summarise everything."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+from grid import unheeded
 from grid.analysis.attribution import attribute
-from grid.analysis.contrastive import ContrastiveSet
+from grid.analysis.contrastive import ContrastiveScores, ContrastiveSet
 from grid.analysis.measurements import Measurements, try_metrics
 from grid.analysis.procedure import Procedure
 from grid.analysis.seed_groups import gather
@@ -9,17 +14,36 @@ from grid.launch.background import repeating
 from grid.launch.progress import Progress
 from grid.launch.resources import Request
 from grid.plan import Cell, Plan
-from grid.report import tables
+from grid.records.keeping import older_results, record
+from grid.records.replay import RecordedPlan
+from grid.report import answers, gaps, tables
 from grid.report.formats import Table
 from grid.tracking import Mirror
 from mmt.errors import InputError
 from mmt.plugins.blame import PlugInError
 from mmt.speed.hardware import choose
-from mmt.support.console import say, track
+from mmt.support.console import counted, say
 from mmt.support.files import write_json, write_text
+from mmt.trial.check import warnings
+from mmt.trial.launches import Running, announcing
 from mmt.trial.rehearsal import rehearse_each
 
 POLL_SECONDS = 2
+
+
+def warn(plan: Plan, metrics: str | None = None) -> None:
+    if isinstance(plan, RecordedPlan):
+        lines = ["--metrics needs the space and its data, so it is left out."] * bool(metrics)
+    else:
+        lines = [f"{pair}: {each}" for pair in plan.pairs for each in warnings(plan.data, pair)]
+        lines += unheeded.warnings(plan) + older_results(plan)
+    if plan.recalled:
+        lines.append(
+            f"{counted(len(plan.recalled), 'cell')} lack their features here, so their stored "
+            "results stand."
+        )
+    for line in lines + tables.waiting(plan.cells):
+        say(line)
 
 
 def list_cells(plan: Plan) -> None:
@@ -52,7 +76,7 @@ def check_scoring(plan: Plan) -> None:
 
 def set_aside(plan: Plan) -> None:
     """Every stored trial that the space has come to. `plan` itself stays at its start."""
-    whole = Plan(plan.space, plan.overrides, plan.data, plan.store)
+    whole = Plan(plan.space, plan.overrides, plan.data, plan.store, recall=False)
     Procedure(whole).advance()
     ids = [cell.identity for cell in whole.cells if cell.identity]
     plan.store.set_aside([i.trial for i in ids], [stage for i in ids for stage in i.stages])
@@ -61,26 +85,45 @@ def set_aside(plan: Plan) -> None:
 def run_pending(plan: Plan, mirror: Mirror, request: Request, address: str | None) -> None:
     """Round after round, for as long as results call for more trials."""
     procedure, tried = Procedure(plan), set[Cell]()
-    while True:
-        procedure.advance()
-        cells = [c for c in plan.cells if c not in tried and c.status() in ("pending", "failed")]
-        if cells or not tried:
-            say(f"{plan.space.name}: {len(plan.cells):,} cells, {len(cells):,} to run.")
-        if not cells:
-            return
-        _run_round(plan, cells, mirror, request, address)
-        tried.update(cells)
+    with announcing(plan.store) as announce:
+        while True:
+            procedure.advance()
+            wanted = (cell for cell in plan.cells if cell not in tried)
+            cells = [cell for cell in wanted if cell.status() in ("pending", "failed")]
+            if cells or not tried:
+                say(f"{plan.space.name}: {len(plan.cells):,} cells, {len(cells):,} to run.")
+            if not cells:
+                return
+            with _space_locked(plan):
+                record(plan)
+            if not tried:
+                mirror.sync()
+                say(mirror.directions())
+            _run_round(plan, cells, mirror, request, address, announce)
+            tried.update(cells)
+
+
+def _space_locked(plan: Plan) -> AbstractContextManager[None]:
+    return plan.store.locked(plan.store.space(plan.space.name))
 
 
 def _run_round(
-    plan: Plan, cells: list[Cell], mirror: Mirror, request: Request, address: str | None
+    plan: Plan,
+    cells: list[Cell],
+    mirror: Mirror,
+    request: Request,
+    address: str | None,
+    announce: Callable[[Running], None],
 ) -> None:
     from grid.launch.scheduler import launch
 
+    ids = [cell.identity for cell in plan.cells if cell.identity]
+    running = Running(plan.space.name, [i.trial for i in ids], [s for i in ids for s in i.stages])
     for folder in (cell.folder for cell in cells if cell.folder):
         folder.remove("failure")
         folder.remove("progress")
-    progress = Progress(cells)
+    announce(running)
+    progress = Progress(cells, lambda left: announce(replace(running, seconds_left=left)))
     with repeating(progress.show, POLL_SECONDS), repeating(mirror.sync, POLL_SECONDS):
         launch(plan, cells, request, address)
     progress.show()
@@ -96,16 +139,19 @@ def summarize(plan: Plan, mirror: Mirror) -> None:
     systems = list(by_key.values())
     finished = [cell for system in systems for cell in system.done]
     measurements.score_all(finished)
-    if contrastive := ContrastiveSet(plan, measurements) if plan.space.contrastive else None:
-        for cell in track(finished, "Scoring the contrastive set"):
-            contrastive.hits(cell)
-    write_text(folder / "results.csv", tables.trials(plan, measurements, contrastive).csv())
+    contrastive = _contrastive_scores(plan, measurements, finished)
     findings = attribute(plan, by_key, procedure)
-    write_json(folder / "verdicts.json", [each.to_json(plan) for each in findings.attributions])
     more = tables.further(plan, systems, procedure, contrastive)
-    report = write_report(plan, systems, findings, more)
-    mirror.sync()
-    mirror.attach_report(folder)
+    with _space_locked(plan):
+        record(plan)
+        if contrastive:
+            contrastive.write(folder)
+        write_text(folder / "results.csv", tables.trials(plan, measurements, contrastive).csv())
+        verdicts = [each.to_json(plan) for each in findings.attributions]
+        write_json(folder / "verdicts.json", verdicts)
+        report = write_report(plan, systems, findings, more, procedure)
+        mirror.sync()
+        mirror.attach_report(folder, answers.in_brief(findings))
     paragraphs = [
         plan.space.description.strip(),
         tables.scores(plan, systems).text() if systems else "",
@@ -115,5 +161,15 @@ def summarize(plan: Plan, mirror: Mirror) -> None:
         f"Report: {report}\nTrials: {folder / 'results.csv'}\n{mirror.directions()}",
     ]
     print("\n\n".join(filter(None, paragraphs)), flush=True)
-    for line in tables.failures(plan.cells) + tables.waiting(plan.cells):
+    for line in tables.failures(plan.cells) + tables.waiting(plan.cells) + gaps.damage(plan):
         say(line)
+
+
+def _contrastive_scores(
+    plan: Plan, measurements: Measurements, finished: list[Cell]
+) -> ContrastiveScores | None:
+    if not plan.space.contrastive:
+        return None
+    if isinstance(plan, RecordedPlan):
+        return ContrastiveScores.read(plan.launch.folder)
+    return ContrastiveSet(plan, measurements).scores(finished)

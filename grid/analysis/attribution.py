@@ -6,7 +6,7 @@ from typing import Any
 
 from grid.analysis import wording
 from grid.analysis.contrasts import Contrast, measure
-from grid.analysis.evidence import weigh
+from grid.analysis.evidence import Evidence, weigh
 from grid.analysis.ideas import TEXT_ONLY, TUNED, WRONG, Idea, ideas_of_grid
 from grid.analysis.procedure import Procedure
 from grid.analysis.seed_groups import SeedGroup
@@ -27,6 +27,7 @@ class Attribution:
     sentence: str = ""
     matched_by: dict[str, bool] = field(default_factory=dict)  # each with whether it is certain
     regularization: str = ""  # the answer to P1's question
+    evidence: Evidence | None = None
 
     def to_json(self, plan: Plan) -> dict[str, Any]:
         """`comparisons` decide the verdict. The other metrics and test sets are listed apart."""
@@ -99,6 +100,7 @@ def judge(idea: Idea, plan: Plan) -> Attribution:
         wording.sentence(evidence, plan),
         wording.matched_by(evidence),
         wording.regularization_answer(evidence, plan),
+        evidence,
     )
 
 

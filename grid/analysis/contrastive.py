@@ -11,15 +11,50 @@ from grid.analysis.seed_groups import SeedGroup
 from grid.plan import Cell, Plan
 from mmt.cli.images import open_images
 from mmt.data.text import read_aligned
-from mmt.errors import InputError
+from mmt.errors import Damaged, InputError, describe
 from mmt.evaluation.contrastive import Contrasts, accuracy_interval, read_contrasts
 from mmt.fusions.lookup import fusion_of
-from mmt.support.files import file_digest
+from mmt.support.console import say, track
+from mmt.support.files import file_digest, read_versioned, write_json
 from mmt.translation.translator import Translator
+from mmt.trial.launches import REMEDY
 from mmt.vision.banks import Bank
 from mmt.vision.extraction import recorded_origin
 from mmt.vision.sources import parse_features
 from mmt.vision.stored import from_npy
+
+FORMAT = 1
+RECORD = "contrastive.json"  # in the space's folder
+
+
+class ContrastiveScores:
+    """By pair, the set's sources, and by trial, its hit on each of them."""
+
+    def __init__(self, sources: dict[str, list[str]], hits: dict[str, list[float]]) -> None:
+        self._sources, self._hits = sources, hits
+
+    @classmethod
+    def read(cls, folder: Path) -> "ContrastiveScores | None":
+        try:
+            stored = read_versioned(folder / RECORD, FORMAT, REMEDY)
+        except (FileNotFoundError, Damaged) as error:
+            say(f"The contrastive set is left out: {describe(error)}")
+            return None
+        return cls(stored["sources"], stored["hits"])
+
+    def write(self, folder: Path) -> None:
+        write_json(
+            folder / RECORD, {"format": FORMAT, "sources": self._sources, "hits": self._hits}
+        )
+
+    def accuracy(self, cell: Cell) -> float | None:
+        hits = cell.folder and self._hits.get(cell.folder.id)
+        return 100 * float(np.mean(hits)) if hits else None
+
+    def interval(self, system: SeedGroup) -> tuple[float, float, float] | None:
+        hits = [self._hits[each.id] for each in system.folders if each.id in self._hits]
+        source = self._sources[system.settings["pair"]]
+        return accuracy_interval(np.array(hits), source) if hits else None
 
 
 class ContrastiveSet:
@@ -30,8 +65,9 @@ class ContrastiveSet:
         self.named, self.measurements = plan.space.contrastive, measurements
         self._data = plan.data
         self._extracted: dict[Any, Bank] = {}
-        pairs = dict.fromkeys(cell.config.system.pair for cell in plan.cells)
-        self._sets: dict[str, Contrasts] = {p: read_contrasts(self._folder(p), p) for p in pairs}
+        self._sets: dict[str, Contrasts] = {
+            p: read_contrasts(self._folder(p), p) for p in plan.pairs
+        }
         for cell in plan.cells:
             self._features(cell)
 
@@ -96,6 +132,12 @@ class ContrastiveSet:
             self._extracted[key] = Bank.of(bank.whole())
         return self._extracted[key]
 
-    def interval(self, system: SeedGroup) -> tuple[float, float, float]:
-        source = self._sets[system.settings["pair"]].source
-        return accuracy_interval(np.stack(list(map(self.hits, system.done))), source)
+    def scores(self, cells: list[Cell]) -> ContrastiveScores:
+        hits = {}
+        for cell in track(cells, "Scoring the contrastive set"):
+            assert cell.folder is not None
+            try:
+                hits[cell.folder.id] = self.hits(cell).tolist()
+            except Damaged as error:
+                say(f"{cell.name} is left out of the contrastive set: {error}")
+        return ContrastiveScores({pair: each.source for pair, each in self._sets.items()}, hits)

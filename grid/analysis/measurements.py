@@ -1,20 +1,20 @@
 """Each trial's figures in each metric, sentence by sentence. Nothing here trains."""
 
-import zipfile
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from grid.plan import Cell, Plan
-from mmt.data.text import read_lines
-from mmt.errors import InputError
+from mmt.errors import Damaged, InputError
 from mmt.scoring.records import SentenceFigures
 from mmt.scoring.sentence_metrics import label_of, sentence_counts, version_of
 from mmt.scoring.significance import Resampled, resample
 from mmt.support.console import say, track
 from mmt.support.files import digest, replacing
+from mmt.trial.results_folder import NPZ_FAULTS
 from mmt.vision.sources import image_names
 
 Splits = tuple[str, ...]
@@ -30,13 +30,24 @@ class Measurements:
         self.counts: Callable[[Cell, str, str], np.ndarray | None] = cache(self._counts)
         self.result = cache(self._result)
         self._figures, self._say_once = cache(self._read_figures), cache(say)
+        self._damaged: set[Cell] = set()
         self._resampled: dict[tuple[Cell, str, Splits], Resampled] = {}
 
     def _result(self, cell: Cell) -> Any:
         return cell.folder and cell.folder.result()
 
     def _read_figures(self, cell: Cell) -> dict[str, SentenceFigures]:
-        return cell.folder.figures() if cell.folder else {}
+        try:
+            return cell.folder.figures() if cell.folder else {}
+        except Damaged:
+            self._damaged.add(cell)
+            return {}
+
+    def status(self, cell: Cell) -> str:
+        """A trial whose sentences cannot be read is no seed to compare. Tuning needs none."""
+        if (status := cell.status()) == "done" and not cell.tuning:
+            self._figures(cell)
+        return "damaged" if cell in self._damaged else status
 
     def _counts(self, cell: Cell, name: str, split: str) -> np.ndarray | None:
         """(..., sentences, C). `name` is a metric's, with `wrong_` before it for the audit's."""
@@ -44,32 +55,38 @@ class Measurements:
             return getattr(self._figures(cell).get(split), name, None)
         if name not in self.plan.metrics or cell.folder is None:
             return None
-        metric, pair, path = (
-            self.plan.metrics[name],
-            cell.config.system.pair,
-            cell.folder.hypotheses(split),
-        )
-        text = self.plan.data.splits(pair).get(split)
-        hypotheses = read_lines(path) if path.exists() else []
+        metric, pair = self.plan.metrics[name], cell.config.system.pair
+        text, hypotheses = self.plan.data.splits(pair).get(split), cell.folder.translations(split)
         if text is None or text.target is None or len(hypotheses) != len(text):
             self._say_once(
                 f"Some trials' translations are missing or cut, so they lack {label_of(metric)}."
             )
             return None
         texts = text.source, hypotheses, text.target
-        key = [version_of(metric), pair, text.text_digest, hypotheses]
-        return self.cached(key, lambda: sentence_counts(metric, pair, *texts))
+        scored = [pair, text.text_digest, hypotheses]
+        if (version := getattr(metric.kind, "recorded_version", None)) is None:
+            key = [version_of(metric), *scored]
+            return self.cached(key, lambda: sentence_counts(metric, pair, *texts))
+        if (counts := self._stored([version, *scored])) is None:
+            self._say_once(f"Some trials lack {label_of(metric)}, whose plug-in is not here.")
+        return counts
+
+    def _path(self, key: list[Any]) -> Path:
+        return self.plan.store.root / "metrics" / f"{digest([FORMAT, key])}.npz"
+
+    def _stored(self, key: list[Any]) -> np.ndarray | None:
+        try:
+            with self._path(key).open("rb") as file:
+                return np.load(file)["counts"]
+        except NPZ_FAULTS:
+            return None
 
     def cached(self, key: list[Any], compute: Callable[[], np.ndarray]) -> np.ndarray:
         """Kept in the results folder, under a hash of all that decides it."""
-        path = self.plan.store.root / "metrics" / f"{digest([FORMAT, key])}.npz"
-        try:
-            with np.load(path) as stored:
-                return stored["counts"]
-        except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+        if (counts := self._stored(key)) is None:
             counts = compute()
-        with replacing(path) as temporary:
-            np.savez_compressed(temporary, format=FORMAT, counts=counts)
+            with replacing(self._path(key)) as temporary:
+                np.savez_compressed(temporary, format=FORMAT, counts=counts)
         return counts
 
     def score(self, cell: Cell, metric: str, split: str) -> float | None:
@@ -123,7 +140,7 @@ class Measurements:
 
 def try_metrics(plan: Plan) -> None:
     """On two sentences, so that a missing library or a mistake shows before any training."""
-    for pair in dict.fromkeys(cell.config.system.pair for cell in plan.cells):
+    for pair in plan.pairs:
         val = plan.data.splits(pair)["val"]
         source, target = val.source[:2], (val.target or [])[:2]
         for name in plan.metrics.keys() - RECORDED:

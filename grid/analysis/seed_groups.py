@@ -10,7 +10,7 @@ import numpy as np
 
 from grid.analysis.measurements import Measurements, Splits
 from grid.plan import Cell, Key, Plan, system_key
-from mmt.scoring.records import Epoch, Result
+from mmt.scoring.records import Epoch, Result, curve
 from mmt.scoring.significance import Resampled
 from mmt.trial.code_hash import same_code
 from mmt.trial.results_folder import TrialFolder
@@ -28,7 +28,7 @@ class SeedGroup:
 
     @classmethod
     def of(cls, cells: list[Cell], measurements: Measurements) -> Self:
-        statuses = [cell.status() for cell in cells]
+        statuses = list(map(measurements.status, cells))
         done = [cell for cell, status in zip(cells, statuses, strict=True) if status == "done"]
         folders = [cell.folder for cell in done if cell.folder]
         results, diverged = list(map(measurements.result, done)), statuses.count("diverged")
@@ -73,17 +73,26 @@ class SeedGroup:
 
     @cached_property
     def histories(self) -> list[list[dict[str, Any]]]:
-        return [folder.history() for folder in self.folders]
+        return [folder.history_if_whole() for folder in self.folders]
 
     @cached_property
     def epochs(self) -> list[Epoch]:
         """Of all its seeds."""
-        return [Epoch.from_row(row) for history in self.histories for row in history]
+        runs = zip(self.histories, self.results, strict=True)
+        return [epoch for history, result in runs for epoch in curve(history, result)]
 
     @cached_property
     def mixes_code(self) -> bool:
-        hashes = [(each.read("provenance") or {}).get("source") for each in self.folders]
-        return not same_code(hashes)
+        return not same_code([each.get("source") for each in self.provenances if each])
+
+    @cached_property
+    def provenances(self) -> list[dict[str, Any]]:
+        return [folder.read_if_whole("provenance") for folder in self.folders]
+
+    def trained_with(self, fact: str) -> list[str]:
+        """Each precision, device or commit that had a part in its seeds' training."""
+        found = (str(each[fact]).split(" + ") for each in self.provenances if each.get(fact))
+        return sorted({part for parts in found for part in parts})
 
     def counts(self, name: str, splits: Splits) -> np.ndarray | None:
         return self.measurements.joined(self.done, name, splits) if self.done else None

@@ -87,7 +87,7 @@ def sentence(evidence: Evidence, plan: Plan) -> str:
     matched = matched_by(evidence)
     for certain, verb in {True: "is", False: "may be"}.items():
         if names := [name for name, sure in matched.items() if sure is certain]:
-            lead = _figures(evidence.rows[TEXT_ONLY], plan)
+            lead = figures(evidence.rows[TEXT_ONLY], plan)
             clauses.append(
                 f"Its lead over plain text-only, {lead}, {verb} matched by {listed(names)}"
             )
@@ -99,7 +99,7 @@ def sentence(evidence: Evidence, plan: Plan) -> str:
         caveats.append("with one seed, this holds for these models only")
     clauses += [f"Note: {'; '.join(caveats)}"] if caveats else []
     if evidence.gain == "inconclusive" and not single:
-        clauses.append(_next_step(evidence))
+        clauses.append(next_step(evidence))
     return ". ".join(clauses)
 
 
@@ -110,11 +110,11 @@ def _gain(evidence: Evidence, plan: Plan) -> str:
     closest = min(rows, key=lambda label: rows[label].gains[1])
     tightest = min(rows, key=lambda label: rows[label].gains[2])
     if evidence.gain == "gains":
-        lead = _figures(rows[closest], plan)
+        lead = figures(rows[closest], plan)
         return f"gains from it: {lead} over its closest rival, {closest}"
     if evidence.gain == "loses":
         label = min(rows.keys() & BASELINES, key=lambda label: (rows[label].gains[2], label))
-        return f"loses to {label}: {_figures(rows[label], plan)}"
+        return f"loses to {label}: {figures(rows[label], plan)}"
     if evidence.gain == "no_gain":
         digits = plan.metrics[plan.primary].kind.digits
         bound = math.ceil(rows[tightest].gains[2] * 10**digits) / 10**digits
@@ -124,10 +124,10 @@ def _gain(evidence: Evidence, plan: Plan) -> str:
         )
     beaten = [label for label, row in rows.items() if row.verdict == "better"]
     start = f"it beats {listed(beaten)}, but " if beaten else ""
-    return f"inconclusive: {start}against {closest} it has {_figures(rows[closest], plan)}"
+    return f"inconclusive: {start}against {closest} it has {figures(rows[closest], plan)}"
 
 
-def _next_step(evidence: Evidence) -> str:
+def next_step(evidence: Evidence) -> str:
     if evidence.is_hopeless:
         return "The test set is too small for any number of seeds to settle this"
     if evidence.idea.looks_left:
@@ -139,7 +139,7 @@ def _unit(plan: Plan) -> str:
     return label_of(plan.metrics[plan.primary])
 
 
-def _figures(row: Comparison, plan: Plan) -> str:
+def figures(row: Comparison, plan: Plan) -> str:
     """A gain with its interval. Where lower is better, a fall counts as a gain."""
     digits = plan.metrics[plan.primary].kind.digits
     gain, least, most = (f"{each:+.{digits}f}" for each in row.gains)
@@ -159,5 +159,5 @@ def regularization_answer(evidence: Evidence, plan: Plan) -> str:
             answer = "no, the image does more"
         elif row.gains[2] < row.margin:
             answer = "yes, it does as well as the image"
-        answers.append(f"{name}: {answer} (the image's gain is {_figures(row, plan)})")
+        answers.append(f"{name}: {answer} (the image's gain is {figures(row, plan)})")
     return "; ".join(answers)

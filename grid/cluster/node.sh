@@ -22,7 +22,7 @@ export PATH="$own/venv/bin:\$PATH"
 export MMT_OUT="$shared/results" MMT_CACHE="$shared/cache" MMT_DEVICE=$device
 export RAY_ADDRESS=auto MLFLOW_TRACKING_URI=http://127.0.0.1:5000
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=off
-export MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI=
+export MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI= MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false
 # While this folder is empty, Multi30k's text is downloaded into the shared cache.
 if [[ -n "\$(ls -A "$shared/data")" ]]; then export MMT_DATA="$shared/data"; fi
 END

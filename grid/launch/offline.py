@@ -34,6 +34,9 @@ def machine_cpus() -> int:
 
 QUIET_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 
+# Without these the UI starts a pool of job runners, and takes five times the memory.
+LEAN_SERVER = QUIET_MLFLOW | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+
 
 def import_mlflow() -> Any:
     os.environ |= QUIET_MLFLOW

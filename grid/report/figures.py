@@ -1,20 +1,21 @@
-"""The report's figures, as SVG."""
+"""The report's line charts: scores against each swept or tuned key, and training curves."""
 
-import io
+import re
 from collections import defaultdict
-from dataclasses import dataclass
-from statistics import mean, stdev
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 
-import matplotlib
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
-
+from grid.analysis.procedure import Procedure
 from grid.analysis.seed_groups import SeedGroup
+from grid.plan import Plan
+from grid.report.display import display_name
+from grid.report.drawing import STYLE, Chart, chart, styled
+from grid.report.lines import MAX_LINES, Layout, Line, Plot, panels
 from mmt.model.extra_losses import PREFIX
+from mmt.scoring.sentence_metrics import label_of
 
-MAX_LINES = 20
-STYLE = {"text.parse_math": False, "font.size": 9, "svg.hashsalt": "mmt"}
+__all__ = ["CURVES", "MAX_LINES", "STYLE", "Chart", "Line", "charts"]
 CURVES = {  # keys of the history
     "gate_mean": "Mean gate on validation",
     "valid_nll": "Validation NLL",
@@ -25,92 +26,132 @@ CURVES = {  # keys of the history
     "recall_at_5": "Retriever's recall at 5 on validation",
     "distinct_retrieved": "Distinct images retrieved on validation",
 }
-Line = dict[Any, list[float]]  # each x with the value of every seed
+MEANINGS = {  # the axis, and how to read it
+    "gate_mean": (
+        "gate",
+        "The gate is how much of the image a model lets in, from 0 to 1. One that falls towards 0 "
+        "has shut the image out.",
+    ),
+    "valid_nll": (
+        "nats a token",
+        "NLL is how surprised the model is by the right translations. Lower is better.",
+    ),
+    "valid_reward": ("reward", "The score of single sentences that reinforcement (A2C) raises."),
+    "valid_bleu": (
+        "BLEU",
+        "Greedy search takes the likeliest word each time, so this is below the tables' scores.",
+    ),
+    "sampled_reward": ("reward", "The score of the translations that A2C draws to learn from."),
+    "explained_variance": ("share", "How well A2C's critic foresees the reward. 1 is perfect."),
+    "recall_at_5": ("recall", "How often a sentence's own image is among the five retrieved."),
+    "distinct_retrieved": ("images", "Few of them means that all sentences get the same images."),
+}
+COMPARED = ("pair", "backbone", "fusion", "features", "objective")  # as lines, and not as an axis
+Display = Callable[[str], str]
 
 
-@dataclass(frozen=True)
-class Chart:
-    name: str
-    title: str
-    svg: str
+def charts(systems: list[SeedGroup], procedure: Procedure | None = None) -> list[Chart]:
+    if not (systems or procedure):
+        return []
+    plan = procedure.plan if procedure else systems[0].measurements.plan
+    display = partial(display_name, plan.space)
+    swept = [key for key in plan.varying if key not in (*COMPARED, *plan.tuned)]
+    with styled():
+        found = [each for key in swept for each in _against(key, systems, plan, display)]
+        found += _tuning(procedure, display) if procedure else []
+        return found + (_curves(systems, display) if systems else [])
 
 
-def charts(systems: list[SeedGroup]) -> list[Chart]:
-    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
-        return [*_weight_decay(systems), *_curves(systems)]
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w.-]", "_", text)
 
 
-def _weight_decay(systems: list[SeedGroup]) -> list[Chart]:
-    families: dict[str, list[SeedGroup]] = defaultdict(list)
+def _against(key: str, systems: list[SeedGroup], plan: Plan, display: Display) -> list[Chart]:
+    families = defaultdict(list)
     for system in systems:
-        words = (word for word in system.name.split() if not word.startswith("weight_decay="))
-        families[" ".join(words) or "all"].append(system)
-    swept = {name: family for name, family in families.items() if len(family) > 1}
-    found = []
+        if key in system.settings:
+            families[plan.names.of(system.cell.config, [key, *plan.tuned])].append(system)
+    swept = {
+        k: each for k, each in families.items() if len({str(s.settings[key]) for s in each}) > 1
+    }
+    layout = Layout({name: each[0].settings for name, each in swept.items()}, display)
+    found, metric = [], label_of(plan.metrics[plan.primary])
     for split in dict.fromkeys(s for family in swept.values() for s in family[0].splits):
-        lines = {
-            name: {
-                system.settings["weight_decay"]: system.values(split, "bleu") for system in family
-            }
+        scores = {
+            name: {_x(each, key): v for each in family if (v := each.values(split, plan.primary))}
             for name, family in swept.items()
-            if split in family[0].splits
         }
-        found.append(_chart(f"decay-{split}", f"BLEU on {split}", "weight decay", lines, [*lines]))
+        title, lines = f"{metric} on {split}", {k: line for k, line in scores.items() if line}
+        plot = Plot(title, display(key), metric, lines, is_curve=False)
+        caption = (
+            f"{title} for each value of {display(key)}, spaced evenly. A point is the mean of the "
+            "seeds, and its bar their standard deviation."
+        )
+        name = _file_name(f"{'decay' if key == 'weight_decay' else key}-{split}")
+        found += [chart(name, title, caption, panels(plot, layout))] if lines else []
     return found
 
 
-def _curves(systems: list[SeedGroup]) -> list[Chart]:
-    found = []
+def _x(system: SeedGroup, key: str) -> object:
+    value = system.settings[key]
+    return value if type(value) in (int, float) else str(value)
+
+
+def _tuning(procedure: Procedure, display: Display) -> list[Chart]:
+    plan, found = procedure.plan, []
+    arms = {
+        plan.names.of(tuning.tried[0].cell.config, plan.tuned): tuning.tried
+        for tuning in procedure.tunings.values()
+    }
+    layout = Layout({name: tried[0].settings for name, tried in arms.items()}, display)
+    metric = label_of(plan.metrics[plan.primary])
+    for key in plan.tuned:
+        lines: dict[str, Line] = defaultdict(dict)
+        for name, tried in arms.items():
+            for each in sorted(tried, key=SeedGroup.merit):  # so that the best is the last
+                if key in each.settings and (values := each.values("val", plan.primary)):
+                    lines[name][_x(each, key)] = values
+        title = f"Tuning: {metric} on val"
+        plot = Plot(title, display(key), metric, lines, is_curve=False)
+        caption = (
+            f"Each system's best validation {metric} at each value of {display(key)} that it "
+            "tried. These seeds served only to choose a setting."
+        )
+        name = _file_name(f"tuning-{key}")
+        found += [chart(name, title, caption, panels(plot, layout))] if lines else []
+    return found
+
+
+def _curves(systems: list[SeedGroup], display: Display) -> list[Chart]:
+    found, layout = [], Layout({each.name: each.settings for each in systems}, display)
     logged = {key for system in systems for epoch in system.epochs for key in epoch.figures}
     extra = {key: key.removeprefix(PREFIX) for key in sorted(logged) if key.startswith(PREFIX)}
     titles = CURVES | {key: f"The fusion's {name} loss in training" for key, name in extra.items()}
+    stages = {system.name: _stage_starts(system) for system in systems}
     for key, title in titles.items():
         lines: dict[str, Line] = defaultdict(lambda: defaultdict(list))
+        is_log = key == "gate_mean"
         for system in systems:
             for epoch in system.epochs:
-                if key in epoch.figures:
-                    lines[system.name][epoch.epoch].append(epoch.figures[key])
+                if (value := epoch.figures.get(key)) is not None and (value > 0 or not is_log):
+                    lines[system.name][epoch.epoch].append(value)
+        for line in lines.values() if key == "valid_nll" else ():
+            if len(line) > 3:
+                line.pop(0, None)  # the untrained model's would flatten the rest
         if lines:
-            # Where there are colours enough, a system has the same one in every chart.
-            order = [system.name for system in systems] if len(systems) <= MAX_LINES else [*lines]
-            found.append(_chart(key, title, "epoch", lines, order))
+            up, meaning = MEANINGS.get(key, ("loss", ""))
+            plot = Plot(title, "epoch", up, lines, is_log=is_log, stages=stages)
+            caption = f"{title}, after each pass over the training text, as the mean of the seeds."
+            marked = " A dotted line is where the stage beside it begins."
+            caption += f" {meaning}".rstrip() + marked * any(stages[name] for name in lines)
+            found.append(chart(_file_name(key), title, caption, panels(plot, layout)))
     return found
 
 
-def _chart(name: str, title: str, across: str, lines: dict[str, Line], order: list[str]) -> Chart:
-    """Means over seeds. Weight decays are spaced evenly, since they include zero."""
-    figure = Figure(figsize=(7.5, 3.2))
-    axes: Any = figure.subplots()
-    decays = sorted({x for line in lines.values() for x in line})
-    handles = []
-    for label, line in list(lines.items())[:MAX_LINES]:
-        n = order.index(label)
-        xs, style = sorted(line), {"color": f"C{n}", "linestyle": "-" if n < 10 else "--"}
-        means = [mean(line[x]) for x in xs]
-        if across == "epoch":
-            handles += axes.plot(xs, means, **style)
-        else:
-            errors = [stdev(line[x]) if line[x][1:] else 0 for x in xs]
-            places = [decays.index(x) + 0.02 * n for x in xs]
-            handles.append(axes.errorbar(places, means, errors, marker="o", capsize=2, **style)[0])
-    if across == "epoch":
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    else:
-        axes.set_xticks(range(len(decays)), [f"{decay:g}" for decay in decays])
-    if name == "gate_mean":
-        axes.set_yscale("log")
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        low, high = axes.get_ylim()
-        minor = FuncFormatter(lambda value, _: f"{value:g}" if high < 10 * low else "")
-        axes.yaxis.set_minor_formatter(minor)
-    if len(lines) > MAX_LINES:
-        title += f" (the first {MAX_LINES} of {len(lines)} systems)"
-    axes.set(xlabel=across, title=title)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
-    axes.legend(
-        handles, list(lines)[:MAX_LINES], loc="upper left", bbox_to_anchor=(1, 1), frameon=False
-    )
-    svg = io.StringIO()
-    figure.savefig(svg, format="svg", bbox_inches="tight", metadata={"Date": None})
-    return Chart(name, title, svg.getvalue())
+def _stage_starts(system: SeedGroup) -> dict[int, str]:
+    return {
+        last["epoch"]: first.get("stage", "")
+        for history in system.histories
+        for last, first in pairwise(history)
+        if first.get("stage") != last.get("stage")
+    }

@@ -2,21 +2,24 @@
 
 import csv
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a row's end, these two would be read as its options
-    "*": "{*}",
-    "±": r"$\pm$",
-    "\n": " ",
-}
+from grid.report.latex import LATEX, Entry, tabulars
+from mmt.support.console import columns
+
+__all__ = ["LATEX", "Spread", "Table"]
+NAMING = ("system", "a", "b")  # the columns that hold systems' names
+KEYS = (*NAMING, "split", "metric", "sentences")  # those that every part of a split table repeats
+
+
+class Spread(str):
+    """The text `mean ± deviation`, which keeps its figures and its marks."""
+
+    figures: dict[str, float | None]  # each gets a column of its own in CSV
+    of: tuple[Any, str, str] | None = None  # the system, metric and split, if it may be marked
+    is_best, mark = False, ""
 
 
 @dataclass(frozen=True)
@@ -32,26 +35,45 @@ class Table:
     def shown(self) -> list[list[str]]:
         return [list(map(_shown, row)) for row in self.rows]
 
+    def entries(self) -> list[list[Entry]]:
+        return [
+            [Entry(_shown(x), getattr(x, "is_best", False), getattr(x, "mark", "")) for x in row]
+            for row in self.rows
+        ]
+
+    def renamed(self, display: Callable[[str], str]) -> "Table":
+        def shown(row: list[Any]) -> list[Any]:
+            return [display(x) if k in NAMING else x for k, x in zip(self.header, row, strict=True)]
+
+        return Table(self.header, list(map(shown, self.rows)))
+
     def text(self) -> str:
-        lines = [self.header, *self.shown()]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        return columns([self.header, *self.shown()])
 
     def csv(self) -> str:
-        text = io.StringIO()
-        rows = ([_inert(value) for value in row] for row in [self.header, *self.rows])
+        """The numbers within each `Spread` follow the other columns."""
+        numbers = Table.of(
+            [
+                {
+                    f"{name} {figure}": value
+                    for name, cell in zip(self.header, row, strict=True)
+                    for figure, value in getattr(cell, "figures", {}).items()
+                }
+                for row in self.rows
+            ]
+        )
+        text, sides = io.StringIO(), ([t.header, *t.rows] for t in (self, numbers))
+        rows = (map(_inert, [*left, *right]) for left, right in zip(*sides, strict=True))
         csv.writer(text, lineterminator="\n").writerows(rows)
         return text.getvalue()
 
     def latex(self) -> str:
-        escapes = str.maketrans(LATEX)
-        header, *rows = (
-            " & ".join(value.translate(escapes) for value in row) + r" \\"
-            for row in [self.header, *self.shown()]
-        )
-        opening = rf"\begin{{tabular}}{{{'l' * len(self.header)}}}"
-        lines = [opening, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]
-        return "\n".join(lines) + "\n"
+        return "\n\\par\\bigskip\n".join(self.latex_parts())
+
+    def latex_parts(self) -> list[str]:
+        """As many tabulars as it takes for each to fit a page."""
+        keys = next((n for n, name in enumerate(self.header) if name not in KEYS), 0)
+        return tabulars(self.header, self.entries(), max(1, keys))
 
 
 def _shown(value: Any) -> str:
@@ -60,4 +82,5 @@ def _shown(value: Any) -> str:
 
 def _inert(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+    is_formula = isinstance(value, str) and value.startswith(tuple("=+-@\t\r"))
+    return f"'{value}" if is_formula else value

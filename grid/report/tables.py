@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from itertools import product
-from statistics import mean, stdev
+from statistics import mean, mode, stdev
 from typing import Any
 
 from grid.analysis.attribution import Findings
-from grid.analysis.contrastive import ContrastiveSet
+from grid.analysis.contrastive import ContrastiveScores
 from grid.analysis.contrasts import Contrast
 from grid.analysis.measurements import RECORDED, Measurements
 from grid.analysis.procedure import Procedure
 from grid.analysis.seed_groups import SeedGroup
 from grid.plan import Cell, Plan
-from grid.report.formats import Table
+from grid.report.formats import Spread, Table
 from grid.report.published import published
 from mmt.scoring.sentence_metrics import SENTENCE_METRICS, label_of
 from mmt.scoring.significance import Comparison
@@ -21,10 +21,21 @@ DIGITS = {name: kind.digits for name, kind in SENTENCE_METRICS.items()}
 QUESTION = "Does noise, or a regularised text-only model, do what the image does?"
 
 
-def spread(values: list[float], digits: int = 2) -> str:
+def spread(values: list[float], digits: int = 2, beside: str = "") -> str:
     if not values:
-        return ""
-    return f"{mean(values):.{digits}f}" + (f" ± {stdev(values):.{digits}f}" if values[1:] else "")
+        return beside
+    deviation = stdev(values) if values[1:] else None
+    varies = "" if deviation is None else f" ± {deviation:.{digits}f}"
+    text = Spread(f"{mean(values):.{digits}f}{varies}{beside}")
+    text.figures = {"mean": mean(values), "sd": deviation}
+    return text
+
+
+def _score(plan: Plan, system: SeedGroup, split: str, metric: str, beside: str = "") -> str:
+    text = spread(system.values(split, metric), plan.metrics[metric].kind.digits, beside)
+    if isinstance(text, Spread):
+        text.of = system, metric, split
+    return text
 
 
 def interval(outcome: Comparison, metric: str) -> str:
@@ -33,12 +44,14 @@ def interval(outcome: Comparison, metric: str) -> str:
 
 
 def trials(
-    plan: Plan, measurements: Measurements | None = None, contrastive: ContrastiveSet | None = None
+    plan: Plan,
+    measurements: Measurements | None = None,
+    contrastive: ContrastiveScores | None = None,
 ) -> Table:
     """`results.csv`. The bare gate columns are the final model's, on validation."""
     records = []
     for cell in plan.cells:
-        result = (cell.folder and cell.folder.read("result")) or {}
+        result = (cell.folder and cell.folder.read_if_whole("result")) or {}
         record: dict[str, Any] = {
             "id": cell.folder and cell.folder.id,
             "name": cell.name,
@@ -63,7 +76,7 @@ def trials(
                 column = f"{split}_{plan.metric_column(metric)}"
                 record.setdefault(column, measurements.score(cell, metric, split))
             if contrastive:
-                record["contrastive_accuracy"] = 100 * float(contrastive.hits(cell).mean())
+                record["contrastive_accuracy"] = contrastive.accuracy(cell)
         records.append(record)
     return Table.of(records)
 
@@ -73,10 +86,7 @@ def _further_metrics(plan: Plan) -> list[str]:
 
 
 def _metric_cells(plan: Plan, system: SeedGroup, split: str, metrics: list[str]) -> dict[str, str]:
-    found = {label_of(plan.metrics[name]): name for name in metrics}
-    return {
-        k: spread(system.values(split, v), plan.metrics[v].kind.digits) for k, v in found.items()
-    }
+    return {label_of(plan.metrics[name]): _score(plan, system, split, name) for name in metrics}
 
 
 def scores(plan: Plan, systems: list[SeedGroup]) -> Table:
@@ -85,28 +95,49 @@ def scores(plan: Plan, systems: list[SeedGroup]) -> Table:
     records: list[dict[str, Any]] = []
     for system in systems:
         theirs, gates = published(plan, system), system.values("val", "gate_mean")
-        record = {"system": system.name, "seeds": f"{len(system.results)} of {system.planned}"}
+        seeds = Spread(f"{len(system.results)} of {system.planned}")
+        seeds.figures = {"done": len(system.results), "planned": system.planned}
+        record: dict[str, str] = {"system": system.name, "seeds": seeds}
         for split in splits:
             beside = f" ({theirs[split]})" if split in theirs else ""
-            record[f"{split} BLEU"] = spread(system.values(split, "bleu")) + beside
+            record[f"{split} BLEU"] = _score(plan, system, split, "bleu", beside)
         for split in splits[:2][-1:]:  # the first test set; `further` has them all
             cells = _metric_cells(plan, system, split, _further_metrics(plan))
             record |= {f"{split} {label}": text for label, text in cells.items()}
-        record["val NLL"] = spread(system.values("val", "nll"), 3)
+        record["val NLL"] = _score(plan, system, "val", "nll")
         record["gate"] = f"{mean(gates):.2g}" if gates else ""
         if system.settings["mask"] != "none" and system.splits:
             accuracy = system.values(system.splits[:2][-1], "color_accuracy")
             record["masked colours right"] = spread(accuracy)
         gaps = {name for result in system.results for name in result["without_features"]}
         notes = [f"no features for {name}" for name in sorted(gaps)]
-        record["note"] = "; ".join(notes + ["seeds ran on different code"] * system.mixes_code)
+        record["note"] = "; ".join(notes + _mixtures(system, systems))
         records.append(record)
     used = {key for record in records for key, value in record.items() if value}
     return Table.of([{k: v for k, v in record.items() if k in used} for record in records])
 
 
+def _mixtures(system: SeedGroup, systems: list[SeedGroup]) -> list[str]:
+    """How its training differed within itself, or from that of most systems."""
+    notes = ["seeds ran on different code"] * system.mixes_code
+    for fact in ("precision", "device"):
+        own = system.trained_with(fact)
+        if own[1:]:
+            notes.append(f"mixes {fact}s: {', '.join(own)}")
+        elif own and own != list(usual := _usual(systems, fact)):
+            notes.append(f"{fact} {own[0]}, where most have {', '.join(usual)}")
+    return notes
+
+
+def _usual(systems: list[SeedGroup], fact: str) -> tuple[str, ...]:
+    return mode(filter(None, (tuple(each.trained_with(fact)) for each in systems)))
+
+
 def further(
-    plan: Plan, systems: list[SeedGroup], procedure: Procedure, contrastive: ContrastiveSet | None
+    plan: Plan,
+    systems: list[SeedGroup],
+    procedure: Procedure,
+    contrastive: ContrastiveScores | None,
 ) -> dict[str, Table]:
     """Every metric on every split, the settings that tuning tried, and the contrastive set."""
     done, primary = [each for each in systems if each.done], [plan.primary]
@@ -128,16 +159,10 @@ def further(
             for each in tuning.tried
         ],
         "contrastive": [
-            {"system": system.name}
-            | dict(
-                zip(
-                    ("contrastive accuracy", "low", "high"),
-                    contrastive.interval(system),
-                    strict=True,
-                )
-            )
+            {"system": system.name, "contrastive accuracy": found[0]}
+            | {"low": found[1], "high": found[2]}
             for system in done
-            if contrastive
+            if contrastive and (found := contrastive.interval(system))
         ],
     }
     return {name: Table.of(each) for name, each in records.items() if each}
@@ -212,6 +237,6 @@ def failures(cells: list[Cell]) -> list[str]:
     for cell in cells:
         status = cell.status()
         if cell.folder and status in ("failed", "diverged"):
-            cause = (cell.folder.read("failure") or {}).get("cause", "the loss is not finite")
+            cause = cell.folder.read_if_whole("failure").get("cause", "the loss is not finite")
             lines.append(f"{cell.name} {status}: {cause} (see {cell.folder.path})")
     return lines

@@ -1,6 +1,8 @@
 """What a finished trial records. These types are the contract between `mmt` and the grid."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from itertools import pairwise
 from typing import Any, Literal, NotRequired, Self, TypedDict
 
 import numpy as np
@@ -52,6 +54,16 @@ class Epoch:
     def to_row(self) -> dict[str, Any]:
         row = {"stage": self.stage, "epoch": self.epoch, "update": self.update}
         return row | self.figures | ({"diverged": True} if self.diverged else {})
+
+
+def curve(history: list[dict[str, Any]], result: Mapping[str, Any] | None) -> list[Epoch]:
+    """The epochs, with the score that each later stage began from at the epoch before it."""
+    epochs, starts = list(map(Epoch.from_row, history)), (result or {}).get("stage_starts", {})
+    for last, first in pairwise(epochs):
+        if first.stage != last.stage and first.stage in starts:
+            for key, value in Epoch.from_row(starts[first.stage]).figures.items():
+                last.figures.setdefault(key, value)
+    return epochs
 
 
 @dataclass(frozen=True)

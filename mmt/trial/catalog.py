@@ -82,6 +82,8 @@ class StoredTrial:
     def failure(self) -> dict[str, str]:
         if self.status == "diverged":
             return {"cause": "The loss is not finite."}
+        if self.status == "damaged":
+            return {"cause": " ".join(self.folder.damage()[:1])}
         stored = self.folder.read_if_whole("failure") if self.status == "failed" else {}
         return {key: stored[key] for key in ("cause", "traceback") if key in stored}
 

@@ -20,7 +20,6 @@ REMEDY = "The space's own command, with --report-only, writes it again."
 class RecordedCell:
     given: str  # a hash of its settings as they were typed
     key: str  # a hash of all that decides it but the features
-    name: str
     id: str | None  # None while it waits for features
     stages: list[str]
     lack: str | None
@@ -32,9 +31,8 @@ class Launch:
 
     space: dict[str, Any]
     overrides: dict[str, list[str]]
-    command: str
+    flags: list[str]  # any others that a resuming command needs
     date: str
-    commit: str | None
     data: str  # where it was
     texts: dict[str, dict[str, str]]  # by pair and split, the hash of the text
     plug_ins: list[dict[str, Any]]  # what each declares

@@ -85,7 +85,7 @@ def _details(trial: dict[str, Any]) -> str:
         columns([[name, str(value)] for name, value in facts.items() if value]),
         columns([["split", *shown], *scores]) if scores else "",
         " ".join(f"{key}={value}" for key, value in trial["config"].items()),
-        "\n".join(trial["damage"]),
+        "\n".join(line for line in trial["damage"] if line != failure.get("cause")),
         "\n\n".join(filter(None, [failure.get("cause"), failure.get("traceback", "").rstrip()])),
     ]
     return "\n\n".join(filter(None, paragraphs))

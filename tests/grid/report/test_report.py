@@ -92,7 +92,10 @@ def test_the_report_of_a_part_finished_space_needs_no_network(world, tmp_path, m
     page = (folder / "report.html").read_text()
     assert "13 of 16 trials are done" in page and page.index("Verdicts") < page.index("Scores")
     assert "<script" not in page and page.count("&lt;script&gt;") > 1
-    assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
+    assert {link[:5] for link in re.findall(r'src="([^"]*)', page)} == {"data:"}
+    linked = {folder / link for link in re.findall(r'href="(?!data:|#)([^"]*)', page)}
+    assert linked >= {*folder.glob("tables/*"), *folder.glob("figures/*"), folder / "paper.tex"}
+    assert all(path.is_file() for path in linked)
     assert {path.stem for path in folder.glob("figures/*")} >= {"gate_mean", "decay-test"}
     assert {path.name for path in folder.glob("tables/scores.*")} == {"scores.csv", "scores.tex"}
     attached = (sweep.client().list_artifacts(run.info.run_id, "report") for run in sweep.runs())

@@ -1,0 +1,96 @@
+"""Where MLflow keeps its runs, and keeping that usable after a move or a crash."""
+
+import os
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
+
+from mmt.errors import InputError
+from mmt.support.console import say
+from mmt.trial.results_folder import Store
+
+ARTIFACT_FOLDER = "mlflow-artifacts"
+SQLITE = "sqlite:///"
+
+
+def own_uri(store: Store) -> str:
+    return SQLITE + quote(str(store.root / "mlflow.db"))
+
+
+def is_served(uri: str) -> bool:
+    return uri.startswith(("http", "databricks"))
+
+
+def check_uri(uri: str | None) -> None:
+    """A store that is down may come back, but MLflow will never take these."""
+    if not uri or is_served(uri):
+        return
+    is_allowed = os.environ.get("MLFLOW_ALLOW_FILE_STORE", "").lower() in ("true", "1")
+    scheme, fault = urlsplit(uri).scheme.partition("+")[0], None
+    if scheme in ("", "file") and not is_allowed:
+        fault = "MLflow no longer keeps runs in a folder"
+    elif scheme == "sqlite" and not uri.startswith(SQLITE):
+        fault = "SQLite's address needs three slashes"
+    elif scheme not in ("", "file", "sqlite", "postgresql", "mysql", "mssql", *_plug_in_schemes()):
+        fault = f"MLflow knows no store of the kind '{scheme}'"
+    if fault:
+        raise InputError(
+            f"Cannot track in '{without_password(uri)}': {fault}. Give --tracking-uri (or "
+            "MLFLOW_TRACKING_URI) as sqlite:///FILE.db or http://HOST:PORT, or leave it out."
+        )
+
+
+def _plug_in_schemes() -> set[str]:
+    from importlib.metadata import entry_points
+
+    return entry_points(group="mlflow.tracking_store").names
+
+
+def without_password(uri: str) -> str:
+    password = urlsplit(uri).password
+    return uri.replace(f":{password}@", ":PASSWORD@") if password else uri
+
+
+def repair(store: Store, uri: str) -> None:
+    """Call it with MLflow's lock held. A damaged database of our own makes way for a new one."""
+    path = Path(unquote(uri.removeprefix(SQLITE))).absolute()
+    if not (uri.startswith(SQLITE) and path.is_file()):
+        return
+    is_own = path.parent.resolve() == store.root
+    try:
+        with closing(sqlite3.connect(path, timeout=20)) as database, database:
+            if is_own and database.execute("PRAGMA quick_check").fetchone() != ("ok",):
+                raise sqlite3.DatabaseError
+            _relocate(database, store, is_own)
+    except sqlite3.OperationalError:  # it is busy or still empty, which MLflow deals with
+        return
+    except sqlite3.DatabaseError:
+        if is_own:
+            kept = store.root / "set-aside" / f"{time.strftime('%Y%m%d-%H%M%S')}-{path.name}"
+            kept.parent.mkdir(exist_ok=True)
+            path.replace(kept)
+            say(f"{path} was damaged, so it is made again from the trials. It is kept as {kept}")
+
+
+def _relocate(database: sqlite3.Connection, store: Store, is_own: bool) -> None:
+    """MLflow stores absolute paths, which still name the old place after a move or a copy."""
+    places = database.execute("SELECT experiment_id, name, artifact_location FROM experiments")
+    for experiment, name, old in places.fetchall():
+        folder, new = local_path(old or ""), (store.root / ARTIFACT_FOLDER / name).as_uri()
+        if not folder or folder.parent.name != ARTIFACT_FOLDER or old == new:
+            continue
+        if is_own or (not folder.exists() and store.space(name).exists()):
+            change = "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?"
+            database.execute(change, (new, experiment))
+            database.execute(
+                "UPDATE runs SET artifact_uri = ? || '/' || run_uuid || '/artifacts' "
+                "WHERE experiment_id = ?",
+                (new, experiment),
+            )
+
+
+def local_path(uri: str) -> Path | None:
+    parts = urlsplit(uri)
+    return Path(unquote(parts.path)) if parts.scheme == "file" else None

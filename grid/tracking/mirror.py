@@ -1,0 +1,271 @@
+"""One MLflow run for each trial folder of a space, whichever command trained it."""
+
+import json
+import threading
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from grid.commands import ui_command
+from grid.launch.offline import import_mlflow
+from grid.plan import Cell, Plan
+from grid.tracking import database, notes
+from grid.tracking.metrics import points, start_time
+from grid.tracking.run_names import is_ours, run_names
+from mmt.errors import describe
+from mmt.support.console import say, track
+from mmt.support.files import digest, write_text
+from mmt.trial.catalog import StoredTrial
+from mmt.trial.system_names import name_systems
+
+RUN_STATUS = {"done": "FINISHED", "diverged": "FAILED", "failed": "FAILED", "pending": "KILLED"}
+RUN_STATUS |= {"stopped": "KILLED", "damaged": "FAILED"}
+ARTIFACTS = ("config.json", "provenance.json", "history.jsonl", "result.json", "failure.json")
+REPORT = "report"  # an artifact folder
+LAYOUT = {"mlflow.mirror.layout": "2"}  # a run without it gets the metrics that it lacks
+RUNS_PAGE = "#/experiments/{}/runs?workflowType=machine_learning"
+
+
+@dataclass
+class Run:
+    id: str
+    tags: dict[str, str]
+    params: dict[str, str]
+    artifacts: Path | None  # None where a server keeps them
+
+
+class Mirror:
+    def __init__(self, plan: Plan, uri: str | None) -> None:
+        self.plan, self.store = plan, plan.store
+        self.uri = uri or database.own_uri(self.store)
+        self.fault: str | None = None
+        self._client: Any = None
+        self._runs: dict[str, Run] = {}  # by trial
+        self._trials: dict[str, StoredTrial] = {}
+        self._settled: set[str] = set()
+        self._experiment = ""
+
+    def sync(self, stop: threading.Event | None = None) -> None:
+        """Bring every run up to date. With `stop` it is quiet, and ends early when asked."""
+        try:
+            # Several processes that create one database crash, and would each make a run.
+            with self.store.locked(self.store.root / "mlflow", quiet=True):
+                if self._client is None or self._another_wrote():
+                    self._connect()
+                self._sync_all(stop)
+            self.fault = None
+        except Exception as error:  # whatever ails the store, training goes on
+            if self.fault is None:
+                say(f"MLflow cannot be updated now; it will catch up. {describe(error)}")
+            self.fault, self._client = describe(error), None
+
+    def _another_wrote(self) -> bool:
+        return self._writer.read_text() != self._name
+
+    def _connect(self) -> None:
+        database.repair(self.store, self.uri)
+        self._mlflow = import_mlflow()
+        client = self._mlflow.MlflowClient(self.uri)
+        name = self.plan.space.name
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None:
+            folder = self.store.root / database.ARTIFACT_FOLDER / name
+            artifacts = None if database.is_served(self.uri) else folder.as_uri()
+            tags = {"mlflow.experimentKind": "custom_model_development"}
+            tags |= notes.merged({}, [notes.text(self.plan.space.description)])
+            self._experiment = client.create_experiment(name, artifacts, tags)
+        else:
+            self._experiment = experiment.experiment_id
+            if experiment.lifecycle_stage == "deleted":
+                client.restore_experiment(self._experiment)
+        self._runs, self._settled, page = {}, set(), None
+        while page is None or page.token:
+            page = client.search_runs([self._experiment], page_token=page and page.token)
+            for run in page:  # newest first
+                if trial := run.data.tags.get("trial"):
+                    if trial in self._runs:
+                        client.delete_run(run.info.run_id)
+                    self._runs.setdefault(trial, _run(run))
+        self._client = client
+        self._writer, self._name = self.store.root / "locks/mlflow-writer", uuid.uuid4().hex
+        write_text(self._writer, self._name)
+
+    def _sync_all(self, stop: threading.Event | None) -> None:
+        cells = {cell.folder.id: cell for cell in list(self.plan.cells) if cell.folder}
+        waiting = []
+        for trial_id in dict.fromkeys([*cells, *self._runs]):
+            if trial_id not in self._settled and self.store.trial(trial_id).path.exists():
+                trial = StoredTrial.read(self.store, trial_id)
+                if trial.status not in ("running", "stopped") or trial.config:
+                    waiting.append(trial)
+        self._trials |= {trial.id: trial for trial in waiting}
+        names = self._names(cells) if waiting else {}
+        for trial in waiting if stop else track(waiting, "Updating MLflow"):
+            if stop and stop.is_set():
+                return
+            self._sync_trial(trial, cells.get(trial.id), names[trial.id])
+        for trial_id, run in self._runs.items() if names else ():
+            self._rename(run, names[trial_id])
+
+    def _rename(self, run: Run, names: dict[str, str]) -> None:
+        if any(run.tags.get(key, "") != value for key, value in names.items()):
+            now = self._client.get_run(run.id).info.run_name
+            is_theirs = not is_ours(now, run.tags.get("system", ""))
+            self._set_tags(run, names | ({"mlflow.runName": now} if is_theirs else {}))
+
+    def _names(self, cells: dict[str, Cell]) -> dict[str, dict[str, str]]:
+        """Each trial's `system` and run name. They tell apart all that the experiment holds."""
+        systems: dict[str, Any] = {}
+        placed = {}  # by trial: its system's id, its seed, and whether it served for tuning
+        for trial_id in {**self._trials, **self._runs}:
+            trial, run = self._trials.get(trial_id), self._runs.get(trial_id)
+            cell = cells.get(trial_id)
+            config, system = _keys_of(trial, run, cell)
+            if trial and trial.config:
+                systems[system] = trial.facts
+            systems.setdefault(system, {k: v for k, v in config.items() if k != "seed"})
+            tuning = cell.tuning if cell else bool(run and run.tags.get("tuning"))
+            placed[trial_id] = system, config.get("seed"), tuning
+        named = name_systems(systems)
+        full = {key: named[each[0]] + " (tuning)" * each[2] for key, each in placed.items()}
+        short = run_names(set(full.values()))
+        return {
+            key: {"system": full[key], "system_id": system, "tuning": "true" * tuning}
+            | {"mlflow.runName": f"{short[full[key]][0][:200]}{short[full[key]][1]}{seed}"}
+            for key, (system, seed, tuning) in placed.items()
+        }
+
+    def _sync_trial(self, trial: StoredTrial, cell: Cell | None, names: dict[str, str]) -> None:
+        run, history = self._run_of(trial, cell, names), trial.folder.history_if_whole()
+        cause = trial.failure.get("cause", "")
+        origin, is_done = trial.provenance, trial.status == "done"
+        tags = {key: str(origin.get(key) or "") for key in ("commit", "device", "precision")}
+        tags |= LAYOUT | {"status": trial.status, "cause": cause[:4000]}
+        tags |= {"epochs_logged": str(len(history)), "model": str(trial.folder.model) * is_done}
+        tags["stage"] = history[-1].get("stage", "") if history else ""
+        if any(run.tags.get(key, "") != value for key, value in tags.items()):
+            self._update(run, trial, tags)
+        elif trial.status != "running" and _lacks_files(run, trial):
+            self._attach_files(run, trial)
+        if trial.status in ("done", "diverged"):
+            self._settled.add(trial.id)
+
+    def _update(self, run: Run, trial: StoredTrial, tags: dict[str, str]) -> None:
+        client, entities = self._client, self._mlflow.entities
+        logged = int(run.tags["epochs_logged"]) if LAYOUT.items() <= run.tags.items() else 0
+        client.log_batch(run.id, [entities.Metric(*each) for each in points(trial, logged)])
+        if trial.status != "running" or run.tags["status"] != "running":
+            if run.tags["status"] != "new":  # a user may have written a note meanwhile
+                run.tags = dict(client.get_run(run.id).data.tags)
+            tags = tags | notes.merged(run.tags, notes.run_lines(trial, tags["cause"]))
+        if trial.status == "running":
+            client.update_run(run.id, status="RUNNING")
+        else:
+            self._attach_files(run, trial)
+            end = start_time(trial) and start_time(trial) + int(1000 * trial.seconds)
+            client.set_terminated(run.id, RUN_STATUS[trial.status], end or None)
+        self._set_tags(run, tags)  # last, so that a pass which is cut short is made again
+
+    def _set_tags(self, run: Run, tags: dict[str, str]) -> None:
+        """An empty one is removed."""
+        changed = {key: value for key, value in tags.items() if run.tags.get(key, "") != value}
+        for key in [key for key, value in changed.items() if not value]:
+            self._client.delete_tag(run.id, key)
+        if given := [self._mlflow.entities.RunTag(*tag) for tag in changed.items() if tag[1]]:
+            self._client.log_batch(run.id, tags=given)
+        run.tags = {key: value for key, value in (run.tags | changed).items() if value}
+
+    def _run_of(self, trial: StoredTrial, cell: Cell | None, names: dict[str, str]) -> Run:
+        started, run = trial.provenance.get("started", ""), self._runs.get(trial.id)
+        if run and started and run.tags.get("started") != started:
+            self._client.delete_run(self._runs.pop(trial.id).id)  # the trial was run afresh
+        if trial.id not in self._runs:
+            tags = {"trial": trial.id, "started": started, "status": "new", "epochs_logged": "0"}
+            tags |= {key: value for key, value in names.items() if value}
+            made = self._client.create_run(self._experiment, start_time(trial) or None, tags)
+            self._runs[trial.id] = _run(made)
+        run = self._runs[trial.id]
+        if not run.params:
+            config = cell.config.flat() if cell else trial.config
+            run.params = {key: str(value) for key, value in config.items()}
+            params = [self._mlflow.entities.Param(*each) for each in run.params.items()]
+            self._client.log_batch(run.id, params=params)
+        if "data" not in run.tags and trial.provenance.get("data"):
+            self._log_data_set(run, trial)
+        return run
+
+    def _log_data_set(self, run: Run, trial: StoredTrial) -> None:
+        entities, place = (
+            self._mlflow.entities,
+            trial.provenance.get("corpus") or self.plan.data.root,
+        )
+        name = f"{Path(place).name} {trial.config.get('pair', '')}".strip()
+        text = trial.provenance["data"]["train"]["text"]
+        data_set = entities.Dataset(name, text[:8], "local", json.dumps({"uri": str(place)}))
+        self._client.log_inputs(run.id, [entities.DatasetInput(data_set, [])])
+        self._set_tags(run, {"data": name})
+
+    def _attach_files(self, run: Run, trial: StoredTrial) -> None:
+        for name, path in _files(trial).items():
+            self._client.log_artifact(run.id, path, name.rpartition("/")[0] or None)
+        if run.artifacts and trial.status != "failed":
+            (run.artifacts / "failure.json").unlink(missing_ok=True)
+
+    def attach_report(self, folder: Path, verdicts: Sequence[str] = ()) -> None:
+        """MLflow keeps files only under runs, so the report goes with one of the space's."""
+        runs = (self._runs.get(cell.folder.id) for cell in self.plan.cells if cell.folder)
+        first = next(filter(None, runs), None)
+        if first is None or self._client is None:
+            return
+        link = f"#/experiments/{self._experiment}/runs/{first.id}/artifacts/{REPORT}/report.html"
+        lines = [notes.text(each) for each in verdicts]
+        description = self.plan.space.description[:4000]
+        ours = [f"[The report]({link}). {''.join(lines[:1])}", *lines[1:], notes.text(description)]
+        try:
+            self._client.log_artifacts(first.id, folder, REPORT)
+            tags = self._client.get_experiment(self._experiment).tags
+            for tag in notes.merged(tags, ours, description.splitlines()).items():
+                self._client.set_experiment_tag(self._experiment, *tag)
+        except Exception as error:
+            self.fault = describe(error)
+
+    def directions(self) -> str:
+        if self.fault:
+            return f"MLflow is behind ({self.fault}). The same command brings it up to date."
+        page = RUNS_PAGE.format(self._experiment) if self._experiment else ""
+        uri = database.without_password(self.uri)
+        if self.uri.startswith("http"):
+            return f"Compare the runs at {uri.rstrip('/')}/{page}"
+        command = ui_command(self.store.root, uri * (self.uri != database.own_uri(self.store)))
+        return f"Compare the runs in mlflow ui:\n  {command}\n  http://127.0.0.1:5000/{page}"
+
+
+def _run(found: Any) -> Run:
+    place = database.local_path(found.info.artifact_uri)
+    return Run(found.info.run_id, dict(found.data.tags), dict(found.data.params), place)
+
+
+def _keys_of(
+    trial: StoredTrial | None, run: Run | None, cell: Cell | None
+) -> tuple[dict[str, Any], str]:
+    """A trial's keys and its system's id, from its folder if that still tells."""
+    if trial and trial.config:
+        return trial.config, trial.system_id
+    config = cell.config.flat() if cell else run.params if run else {}
+    known = run.tags.get("system_id") if run else None
+    return config, known or digest({key: str(v) for key, v in config.items() if key != "seed"})
+
+
+def _files(trial: StoredTrial) -> dict[str, Path]:
+    folder = trial.folder.path
+    paths = [*(folder / name for name in ARTIFACTS), *folder.glob("hypotheses/[!.]*")]
+    return {path.relative_to(folder).as_posix(): path for path in paths if path.exists()}
+
+
+def _lacks_files(run: Run, trial: StoredTrial) -> bool:
+    if run.artifacts is None:
+        return False
+    copies = {run.artifacts / name: path for name, path in _files(trial).items()}
+    return any(not a.exists() or a.stat().st_size != b.stat().st_size for a, b in copies.items())

@@ -1,0 +1,62 @@
+"""`--ui`: MLflow's own server, on this machine only and in as little memory as it can do with."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+
+from grid.analysis.procedure import Procedure
+from grid.launch.offline import LEAN_SERVER, import_mlflow
+from grid.records.replay import RecordedPlan
+from grid.tracking import database
+from grid.tracking.mirror import RUNS_PAGE, Mirror
+from mmt.errors import InputError
+from mmt.support.console import say
+from mmt.trial.launches import recorded_launches
+from mmt.trial.results_folder import Store
+
+
+def serve(store: Store, uri: str | None, port: int, space: str | None) -> None:
+    """This process becomes the server."""
+    if uri and database.is_served(uri):
+        return print(f"MLflow is already served at {database.without_password(uri)}")
+    if not (uri or store.listed("spaces") or (store.root / "mlflow.db").exists()):
+        raise InputError(f"No space has been run in {store.root}. Name its folder with --out.")
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        raise InputError(f"Port {port} is taken, perhaps by MLflow. Give another --port.") from None
+    uri = uri or database.own_uri(store)
+    _bring_up_to_date(store, uri)
+    print(
+        f"MLflow is starting. Ctrl-C ends it.\nhttp://127.0.0.1:{port}/{_page(store, uri, space)}"
+    )
+    sys.stdout.flush()
+    command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", uri, "--workers", "1"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--uvicorn-opts", "--log-level warning"]
+    command += ["--artifacts-destination", (store.root / database.ARTIFACT_FOLDER).as_uri()]
+    os.execve(sys.executable, command, os.environ | LEAN_SERVER)
+
+
+def _bring_up_to_date(store: Store, uri: str) -> None:
+    """The folder may have been moved, its database lost, or its last sweep killed."""
+    with store.locked(store.root / "mlflow", quiet=True):
+        database.repair(store, uri)
+    for launch in recorded_launches(store):
+        try:
+            plan = RecordedPlan(launch, store)
+            Procedure(plan).advance()
+        except InputError as error:
+            say(str(error))
+            continue
+        Mirror(plan, uri).sync()
+
+
+def _page(store: Store, uri: str, space: str | None) -> str:
+    """The space's runs, or else those of the latest."""
+    latest = [launch.space["name"] for launch in recorded_launches(store)]
+    name = Path(space).stem if space else next(iter(latest), "")
+    experiment = name and import_mlflow().MlflowClient(uri).get_experiment_by_name(name)
+    if space and not experiment:
+        say(f"MLflow has no experiment named {name}.")
+    return RUNS_PAGE.format(experiment.experiment_id) if experiment else ""
