@@ -17,8 +17,8 @@ from mmt.trial.timing import Timing, time_trial
 
 STARTING_SECONDS = 25  # Ray, its workers and the report
 RECORD_BYTES = 600_000  # a trial's translations, figures and MLflow run
-SAME_SPEED = {"seed", "weight_decay", "learning_rate", "label_smoothing", "dropout", "clip_norm"}
-SAME_SPEED |= {"warmup_updates", "joint_rate", "critic_rate", "feature_norm", "shaping"}
+SAME_SPEED = {"seed", "weight_decay", "label_smoothing", "dropout", "clip_norm", "warmup_updates"}
+SAME_SPEED |= {"feature_norm", "shaping"}
 
 
 def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[str]:
@@ -69,10 +69,9 @@ def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[st
 
 def _kind(cell: Cell) -> tuple[Any, ...]:
     """Pooled features are too small for their source to matter."""
-    ignored = SAME_SPEED | (
-        {"features"} if fusion_of(cell.config).kind.reads == "pooled" else set()
-    )
-    return tuple((k, str(v)) for k, v in cell.config.flat().items() if k not in ignored)
+    flat, is_pooled = cell.config.flat(), fusion_of(cell.config).kind.reads == "pooled"
+    ignored = {*SAME_SPEED, *["features"] * is_pooled, *(k for k in flat if k.endswith("_rate"))}
+    return tuple((key, str(value)) for key, value in flat.items() if key not in ignored)
 
 
 def _work(plan: Plan, timings: dict[Cell, Timing]) -> tuple[list[float], int]:

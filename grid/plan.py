@@ -252,12 +252,18 @@ class Plan:
 
     def locate(self, given: Given, config: Config) -> tuple[Identity | None, str | None]:
         """A cell's ids, or else what it lacks."""
-        if identity := identify(config, self.data):
-            return identity, None
-        if self.recall and (identity := self._finished.get(self.key_without_features(config))):
-            self.recalled.add(identity.trial)
-            return identity, None
-        return None, str(self.data.lack(config))
+        identity = identify(config, self.data)
+        if self.recall and not (identity and self._has_features(config)):
+            earlier = self._finished.get(self.key_without_features(config))
+            if earlier and not (identity and self.store.trial(identity.trial).path.exists()):
+                self.recalled.add(earlier.trial)
+                return earlier, None
+        return identity, None if identity else str(self.data.lack(config))
+
+    def _has_features(self, config: Config) -> bool:
+        """Noise runs without them, but then takes the usual shape in place of theirs."""
+        real = self.data.features(config, real=True)
+        return real is None or real.covers("train")
 
     def text_digests(self, pair: str) -> dict[str, str]:
         return {name: split.text_digest for name, split in self.data.splits(pair).items()}

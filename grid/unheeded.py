@@ -28,8 +28,12 @@ def warnings(plan: Plan) -> list[str]:
     for name in plan.space.comparisons:
         if name not in matched:
             lines.append(f"The comparison '{name}' matches no pair of cells, so it is not made.")
-    words = {part for c in plan.cells for w in c.system.split() for part in (w, w.split("=")[0])}
-    words |= {cell.system for cell in plan.cells} | set(plan.tuned)
-    if idle := [name for name in plan.space.names if name not in words]:
+    if idle := [name for name in plan.space.names if name not in _words_of_names(plan)]:
         lines.append(f"No system's name has {', '.join(map(repr, idle))}, which `names` lists.")
     return [f"Warning: {line}" for line in dict.fromkeys(lines)]
+
+
+def _words_of_names(plan: Plan) -> set[str]:
+    systems = {cell.system for cell in plan.cells}
+    words = {word for system in systems for word in system.split()}
+    return {*systems, *words, *(word.split("=")[0] for word in words), *plan.tuned}

@@ -17,7 +17,7 @@ def trials(
     space: str | None = None,
     sort: str | None = None,
 ) -> list[dict[str, Any]]:
-    """Each stored trial that has these values, such as `{"fusion": ["gated", "none"]}`.
+    """Each stored trial that has these values, such as `{"objective": "mle", "seed": [1, 2]}`.
 
     `sort` names a key, or a score such as `val_bleu`, and puts the best first.
     """

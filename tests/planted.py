@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from grid.analysis.procedure import Procedure
 from mmt.scoring.metrics import bleu_of, mean_of
 from mmt.scoring.records import ChangedSentence, Epoch, Result, SentenceFigures
 from mmt.support.randomness import stream
@@ -53,3 +54,14 @@ def plant(cell, gain, wrong_cost=0, validation_gain=None, sentence="a dog", nll_
         most_changed=[ChangedSentence(line=1, cost=1, **texts)],
     )
     folder.write("result", result)
+
+
+def plant_all(plan, train):
+    """Every trial that the plan comes to."""
+    procedure = Procedure(plan)
+    while True:
+        procedure.advance()
+        if not (pending := [cell for cell in plan.cells if cell.status() == "pending"]):
+            return plan
+        for cell in pending:
+            train(cell)

@@ -10,8 +10,13 @@ import psutil
 import yaml
 
 from grid.launch.offline import import_mlflow
+from grid.plan import Plan
+from grid.space import read_space
 from mmt import api
-from tests.toys import ROOT, TOY, history_of, toy_trial
+from mmt.trial.data_folder import DataFolder
+from mmt.trial.results_folder import Store
+from mmt.trial.run import run_trial
+from tests.toys import CPU, ROOT, TOY, history_of, toy_trial
 
 # A fusion that, in its second epoch, once does what its `mishap` key says. It changes no result.
 UNLUCKY = """
@@ -69,6 +74,21 @@ class Sweep:
 
     def run(self, *more, **options):
         return finished(self.start(*more, **options))
+
+    def plan(self, **overrides):
+        space, sets = read_space(str(self.folder / "toy.yaml")), overrides.items()
+        sets = {key: str(values).split(",") for key, values in sets}
+        return Plan(space, sets, DataFolder(self.data), Store(self.out))
+
+    def train_here(self, **overrides):
+        """Without Ray, where scheduling is not the subject. Returns the trials' folders."""
+        plan = self.plan(**overrides)
+        for cell in plan.cells:
+            run_trial(cell.config, plan.data, plan.store, CPU)
+        return [cell.folder for cell in plan.cells]
+
+    def page(self, name="toy"):
+        return (self.out / "spaces" / name / "report.html").read_text()
 
     def processes(self):
         def ours(process):

@@ -10,6 +10,7 @@ from grid.analysis.measurements import Measurements
 from grid.analysis.seed_groups import SeedGroup
 from grid.plan import Cell, Plan
 from mmt.cli.images import open_images
+from mmt.data.image_names import image_name
 from mmt.data.text import read_aligned
 from mmt.errors import Damaged, InputError, describe
 from mmt.evaluation.contrastive import Contrasts, accuracy_interval, read_contrasts
@@ -120,7 +121,7 @@ class ContrastiveSet:
     def _image_files(self, place: Path | None, order: Path) -> list[Path]:
         if place is None or place.is_file():
             return [place] if place else []
-        return [order, *(place / name for name in read_aligned([order])[0])]
+        return [order, *(place / image_name(line) for line in read_aligned([order])[0])]
 
     def _images(self, translator: Translator, place: Path | None, order: Path) -> Bank | None:
         if place is None or place.is_file():

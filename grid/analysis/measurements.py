@@ -62,7 +62,7 @@ class Measurements:
                 f"Some trials' translations are missing or cut, so they lack {label_of(metric)}."
             )
             return None
-        texts = text.source, hypotheses, text.target
+        texts = text.source, hypotheses, text.references
         scored = [pair, text.text_digest, hypotheses]
         if (version := getattr(metric.kind, "recorded_version", None)) is None:
             key = [version_of(metric), *scored]
@@ -142,9 +142,9 @@ def try_metrics(plan: Plan) -> None:
     """On two sentences, so that a missing library or a mistake shows before any training."""
     for pair in plan.pairs:
         val = plan.data.splits(pair)["val"]
-        source, target = val.source[:2], (val.target or [])[:2]
+        source, target = val.source[:2], val.references.changed(lambda lines: lines[:2])
         for name in plan.metrics.keys() - RECORDED:
             try:
-                sentence_counts(plan.metrics[name], pair, source, target, target)
+                sentence_counts(plan.metrics[name], pair, source, list(target), target)
             except InputError as error:
                 raise InputError(f"{error}\nNothing was started.") from None

@@ -42,7 +42,7 @@ MEANINGS = {  # the axis, and how to read it
         "Greedy search takes the likeliest word each time, so this is below the tables' scores.",
     ),
     "sampled_reward": ("reward", "The score of the translations that A2C draws to learn from."),
-    "explained_variance": ("share", "How well A2C's critic foresees the reward. 1 is perfect."),
+    "explained_variance": ("share", "How well A2C foresees the reward. 1 is perfect."),
     "recall_at_5": ("recall", "How often a sentence's own image is among the five retrieved."),
     "distinct_retrieved": ("images", "Few of them means that all sentences get the same images."),
 }

@@ -15,7 +15,7 @@ GROUPED = {
     "valid_bleu": "each epoch on validation/greedy_bleu",
     "update": "each epoch in training/update",
 }
-IN_TRAINING = ("learning_rate", "seconds", "sampled_reward", "critic_loss", "explained_variance")
+IN_TRAINING = ("learning_rate", "seconds", "sampled_reward", "explained_variance", "entropy")
 STARTS = {"valid_bleu": "greedy_bleu", "valid_reward": "reward", "valid_nll": "nll"}
 
 
@@ -49,7 +49,7 @@ def points(trial: StoredTrial, epochs_logged: int) -> list[Point]:
 def _grouped(key: str) -> str:
     if key in GROUPED:
         return GROUPED[key]
-    in_training = key in (*IN_TRAINING, "entropy") or key.startswith("train_")
+    in_training = key in IN_TRAINING or key.startswith("train_") or key.endswith("_loss")
     name = key.removeprefix("train_").removeprefix("valid_")
     return f"each epoch {'in training' if in_training else 'on validation'}/{name}"
 

@@ -6,12 +6,15 @@ ROOM = 24
 
 
 def run_names(systems: set[str]) -> dict[str, tuple[str, str]]:
-    """By system, the text before the seed: in full where all fit, and else by initials."""
+    """By system, the text before the seed: in full where it fits, and else by initials."""
     short = {system: _initials(system) for system in systems}
-    if max(map(len, systems), default=0) + len(" seed=1") <= ROOM:
-        return {system: (system, " seed=") for system in systems}
     is_clear = len(set(short.values())) == len(systems)
-    return {system: (short[system] if is_clear else system, " s") for system in systems}
+    return {
+        system: (system, " seed=")
+        if len(f"{system} seed=1") <= ROOM
+        else (short[system] if is_clear else system, " s")
+        for system in systems
+    }
 
 
 def is_ours(name: str, system: str) -> bool:

@@ -16,8 +16,6 @@ from mmt.trial.launches import recorded_launches, running_sweeps
 from mmt.trial.results_folder import Store, TrialFolder
 from mmt.trial.system_names import CODE_KEYS, name_systems, without_paths
 
-WITHOUT_OWN_IMAGE = ("none", "imagination", "uvr", "rmmt", "rmmt_static")
-
 
 @dataclass(eq=False)
 class StoredTrial:
@@ -90,8 +88,7 @@ class StoredTrial:
     @property
     def translate_command(self) -> str:
         words = ["mmt", "translate", str(self.folder.model), "--input", "SOURCE.txt"]
-        guess = self.config.get("fusion") not in WITHOUT_OWN_IMAGE  # the first release did not say
-        if self.provenance.get("reads_own_image", guess):
+        if "features" in self.provenance.get("data", {}).get("val", {}):
             words += ["--features", "FEATURES.npy"] * (self.config.get("features") != "noise")
         has_code = any(mark in self.config.get(key, "") for key in CODE_KEYS[:2] for mark in ".:")
         return shlex.join(words + ["--trust-code"] * has_code)

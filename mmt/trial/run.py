@@ -89,7 +89,6 @@ def _run(
     splits = data.splits(config.system.pair)
     translator, banks = build.assemble(config, data, store.retrievers, hardware.device)
     origin.add(pretrained=hub_revisions(config), features=translator.origin)
-    origin.add(reads_own_image=translator.needs_images)
     trainer = build.make_trainer(translator, splits, banks, hardware)
     known = outline(config, data, translator.codec)
     result = Result(

@@ -82,9 +82,9 @@ def test_each_arm_is_tuned_for_itself_on_validation_and_judged_on_fresh_seeds(pl
 
 
 def wavering(cell):
-    """Seeds that differ by two points, which four are too few to see through."""
-    sign = (-1) ** cell.config.system.seed
-    plant(cell, 0.25 * (arm_of(cell) == "resnet") + 0.15 * sign, 1)
+    """Seeds that differ by 1.6 points, which four are too few to see through."""
+    sees = arm_of(cell) == "resnet"
+    plant(cell, sees * (0.25 + 0.2 * (-1) ** cell.config.system.seed), 1)
 
 
 def test_seeds_are_added_until_there_is_a_verdict_and_no_look_is_cut_short(planned):

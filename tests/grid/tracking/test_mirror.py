@@ -1,0 +1,99 @@
+"""What a run and an experiment show in MLflow."""
+
+import json
+
+import pytest
+
+from grid.tracking.notes import NOTE
+from grid.tracking.run_names import ROOM, run_names
+from tests.sweeps import Sweep
+
+
+def by_trial(sweep):
+    return {run.data.tags["trial"]: run for run in sweep.runs()}
+
+
+def test_systems_of_separate_commands_get_names_of_their_own(world, tmp_path, mmt_grid):
+    sweep = Sweep(tmp_path, world, products={"fusion": "gated"})
+    for features in ("resnet", "noise"):
+        sweep.train_here(features=features, seed="1,2")
+        mmt_grid(*sweep.arguments, "--set", f"features={features}", "--set", "seed=1,2")
+    systems = {(run.data.params["features"], run.data.tags["system"]) for run in sweep.runs()}
+    assert len(systems) == 2 and all(features in system for features, system in systems)
+    assert len({run.info.run_name[:ROOM] for run in sweep.runs()}) == 4
+
+
+def test_long_names_differ_where_the_list_of_runs_shows_them():
+    systems = {f"doubly_attentive noise weight_decay={decay}" for decay in (0, 0.1, 0.001)}
+    shown = {f"{''.join(name)}{n}"[:ROOM] for name in run_names(systems).values() for n in (1, 2)}
+    assert len(shown) == 6
+
+
+def test_a_run_tells_its_whole_story(world, tmp_path, mmt_grid):
+    sweep = Sweep(tmp_path, world, products={"objective": "a2c", "joint_epochs": 1})
+    (folder,) = sweep.train_here()
+    mmt_grid(*sweep.arguments)
+    (run,), result = sweep.runs(), folder.result()
+    tags, metrics = run.data.tags, run.data.metrics
+    assert tags["model"] == str(folder.model) and f"mmt translate '{folder.model}'" in tags[NOTE]
+    assert tags["stage"] == folder.history()[-1]["stage"] != "mle"
+    assert run.inputs.dataset_inputs[0].dataset.name == "data en-de"
+    assert run.info.end_time - run.info.start_time == pytest.approx(1000 * result["seconds"], abs=2)
+    (start,) = result["stage_starts"].values()
+    assert metrics["since mle on validation/greedy_bleu_start"] == start["valid_bleu"]
+    assert metrics["final model on val/bleu"] == metrics["val_bleu"]
+    assert metrics["each epoch on validation/greedy_bleu"] == metrics["valid_bleu"]
+
+
+def test_stopped_and_failed_runs_say_so_until_they_are_mended(world, tmp_path, mmt_grid):
+    sweep = Sweep(tmp_path, world, seeds=[1, 2])
+    stopped, failed = sweep.train_here()
+    results = {folder: folder.result() for folder in (stopped, failed)}
+    for folder in results:
+        folder.remove("result")
+    failed.write("failure", {"cause": "OSError: <disk> full", "traceback": "..."})
+    mmt_grid(*sweep.arguments, "--report-only")
+    runs = by_trial(sweep)
+    assert (
+        runs[stopped.id].info.status == "KILLED" and "Stopped" in runs[stopped.id].data.tags[NOTE]
+    )
+    assert "OSError: &lt;disk> full" in runs[failed.id].data.tags[NOTE]
+
+    failed.remove("failure")
+    for folder, result in results.items():
+        folder.write("result", result)
+    mmt_grid(*sweep.arguments)
+    for run in sweep.runs():
+        assert run.info.status == "FINISHED" and "cause" not in run.data.tags
+        assert "OSError" not in json.dumps(run.data.tags) and "Stopped" not in run.data.tags[NOTE]
+        assert "failure.json" not in {
+            a.path for a in sweep.client().list_artifacts(run.info.run_id)
+        }
+
+
+def test_the_verdict_comes_first_and_a_users_notes_and_names_survive(world, tmp_path, mmt_grid):
+    space = {"products": {"fusion": "gated"}, "controls": ["text_only"], "description": "About it."}
+    sweep = Sweep(tmp_path, world, **space)
+    trial = sweep.train_here()[0].id
+    mmt_grid(*sweep.arguments)
+    client, run = sweep.client(), by_trial(sweep)[trial].info
+
+    def note():
+        return client.get_experiment(run.experiment_id).tags[NOTE]
+
+    client.set_experiment_tag(run.experiment_id, NOTE, f"{note()}\n\nAsk Ana.")
+    client.update_run(run.run_id, name="the best")
+    sets = ["--set", "weight_decay=0,0.1"]
+    sweep.train_here(weight_decay="0,0.1")
+    mmt_grid(*sweep.arguments, *sets)
+    assert note().startswith("[The report](") and note().endswith("About it.\n\nAsk Ana.")
+    assert note().count("The report") == 1 and "gated: never learned" in note().splitlines()[0]
+    assert by_trial(sweep)[trial].info.run_name == "the best"
+    assert "weight_decay=0" in by_trial(sweep)[trial].data.tags["system"]
+
+
+@pytest.mark.parametrize("uri", ["./mlruns", "file:///tmp/mlruns", "sqlite://a.db", "s3://runs"])
+def test_a_store_that_mlflow_will_never_take_is_refused_at_once(world, tmp_path, mmt_grid, uri):
+    sweep = Sweep(tmp_path, world)
+    done = mmt_grid(*sweep.arguments, "--tracking-uri", uri)
+    assert done.returncode == 2 and "Cannot track" in done.stderr and not sweep.out.exists()
