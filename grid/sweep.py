@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from grid import unheeded
-from grid.analysis.attribution import attribute
+from grid.analysis.attribution import Findings, attribute
 from grid.analysis.contrastive import ContrastiveScores, ContrastiveSet
 from grid.analysis.measurements import Measurements, try_metrics
 from grid.analysis.procedure import Procedure
@@ -130,6 +130,17 @@ def _run_round(
 
 
 def summarize(plan: Plan, mirror: Mirror) -> None:
+    findings, summary = write_results(plan)
+    with _space_locked(plan):
+        mirror.sync()
+        mirror.attach_report(plan.store.space(plan.space.name), answers.in_brief(findings))
+    print(f"{summary}\n{mirror.directions()}", flush=True)
+    for line in tables.failures(plan.cells) + tables.waiting(plan.cells) + gaps.damage(plan):
+        say(line)
+
+
+def write_results(plan: Plan) -> tuple[Findings, str]:
+    """The space's folder, and its gist for the terminal."""
     from grid.report.html import write_report
 
     folder, measurements = plan.store.space(plan.space.name), Measurements(plan)
@@ -150,19 +161,15 @@ def summarize(plan: Plan, mirror: Mirror) -> None:
         verdicts = [each.to_json(plan) for each in findings.attributions]
         write_json(folder / "verdicts.json", verdicts)
         report = write_report(plan, systems, findings, more, procedure)
-        mirror.sync()
-        mirror.attach_report(folder, answers.in_brief(findings))
     paragraphs = [
         plan.space.description.strip(),
         tables.scores(plan, systems).text() if systems else "",
         more["contrastive"].text() if "contrastive" in more else "",
         "\n".join(tables.verdicts(findings)),
         "\n".join(tables.regularization_answers(plan, findings)),
-        f"Report: {report}\nTrials: {folder / 'results.csv'}\n{mirror.directions()}",
+        f"Report: {report}\nTrials: {folder / 'results.csv'}",
     ]
-    print("\n\n".join(filter(None, paragraphs)), flush=True)
-    for line in tables.failures(plan.cells) + tables.waiting(plan.cells) + gaps.damage(plan):
-        say(line)
+    return findings, "\n\n".join(filter(None, paragraphs))
 
 
 def _contrastive_scores(

@@ -49,7 +49,8 @@ def points(trial: StoredTrial, epochs_logged: int) -> list[Point]:
 def _grouped(key: str) -> str:
     if key in GROUPED:
         return GROUPED[key]
-    in_training = key in IN_TRAINING or key.startswith("train_") or key.endswith("_loss")
+    is_loss = key.endswith("_loss") and not key.startswith("valid_")
+    in_training = key in IN_TRAINING or key.startswith("train_") or is_loss
     name = key.removeprefix("train_").removeprefix("valid_")
     return f"each epoch {'in training' if in_training else 'on validation'}/{name}"
 

@@ -85,7 +85,7 @@ def test_the_remedy_for_a_damaged_trial_works_and_trains_nothing(sweep, mmt_grid
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 def test_a_cut_kernel_is_compiled_again(tmp_path, monkeypatch):
     monkeypatch.setenv("MMT_CACHE", str(tmp_path))
-    load = "from mmt.speed import kernels; assert kernels.library()"
+    load = "import torch; from mmt.speed import kernels; assert kernels._library(torch.float32)"
     assert command("-c", load).returncode == 0
     (kernel,) = tmp_path.glob("kernels/*.so")
     whole = cut(kernel, 0.6)

@@ -43,6 +43,9 @@ def test_a_run_tells_its_whole_story(world, tmp_path, mmt_grid):
     assert metrics["since mle on validation/greedy_bleu_start"] == start["valid_bleu"]
     assert metrics["final model on val/bleu"] == metrics["val_bleu"]
     assert metrics["each epoch on validation/greedy_bleu"] == metrics["valid_bleu"]
+    for key in (key for key in metrics if "/" in key):  # no two figures share a grouped name
+        steps = [each.step for each in sweep.client().get_metric_history(run.info.run_id, key)]
+        assert len(steps) == len(set(steps)), key
 
 
 def test_stopped_and_failed_runs_say_so_until_they_are_mended(world, tmp_path, mmt_grid):
