@@ -1,6 +1,7 @@
-"""The Python interface: train a trial, load a model and translate, read a space's results."""
+"""The Python interface: train a trial, load a model and translate, and read stored results."""
 
 import csv
+import io
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,8 +14,8 @@ import torch
 
 from mmt.config import MAX_BEAM
 from mmt.data.hub_data import located
-from mmt.data.text import check_length
-from mmt.errors import InputError
+from mmt.data.text import check_length, read_text
+from mmt.errors import InputError, damaged
 from mmt.evaluation.gates import word_gates
 from mmt.resolve import resolve, unheeded
 from mmt.results import prune as prune
@@ -127,8 +128,14 @@ def results(space: str, out: Place = "results") -> list[dict[str, Any]]:
     path = Store(Path(out)).space(space) / "results.csv"
     if not path.exists():
         raise InputError(f"{path} does not exist. Run the space first.")
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = list(csv.DictReader(file))
+    text, remedy = read_text(path), "The grid writes it again, with --report-only too."
+    try:
+        rows = list(csv.DictReader(io.StringIO(text, newline=""), strict=True))
+    except csv.Error:
+        raise damaged(path, remedy) from None
+    is_ragged = any(None in row or None in row.values() or "id" not in row for row in rows)
+    if not rows or is_ragged or not text.endswith("\n"):
+        raise damaged(path, remedy)
     return [{k: _typed(v) if k != "id" else v or None for k, v in row.items()} for row in rows]
 
 

@@ -77,3 +77,14 @@ def test_a_key_that_does_nothing_is_told_of(world, tmp_path, capsys):
     api.train(world, tmp_path, **TOY, size="base", objective="a2c", joint_epochs=9)
     told = capsys.readouterr().err
     assert ", size" in told and "mlp_width" in told and "so joint_epochs is 2" in told
+
+
+def test_a_cut_table_of_results_is_refused(tmp_path):
+    text, path = 'id,name,bleu\n12e4,"a, b",31.25\n', tmp_path / "spaces/mine/results.csv"
+    path.parent.mkdir(parents=True)
+    path.write_text(text)
+    assert api.results("mine", tmp_path) == [{"id": "12e4", "name": "a, b", "bleu": 31.25}]
+    for length in range(len(text)):
+        path.write_text(text[:length])
+        with pytest.raises(InputError, match=r"results\.csv is damaged.*--report-only"):
+            api.results("mine", tmp_path)

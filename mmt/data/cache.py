@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,6 +11,8 @@ from mmt.support.files import cache_folder, digest, read_json, replacing, write_
 from mmt.support.locks import locked
 
 Value = TypeVar("Value")
+# NumPy reads a file's header as a Python literal, and lets that parser's errors through.
+BAD_ARRAY = (ValueError, EOFError, SyntaxError, TokenError, TypeError, OverflowError)
 
 
 def cache_file(kind: str, key: Any, suffix: str = ".json") -> Path:
@@ -40,7 +43,7 @@ def remembered_array(kind: str, key: Any, write: Callable[[Path], object]) -> Pa
 def is_whole_array(path: Path) -> bool:
     try:
         np.lib.format.open_memmap(path, mode="r")
-    except (OSError, ValueError):
+    except (OSError, *BAD_ARRAY):
         return False
     return True
 

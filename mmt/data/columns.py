@@ -10,12 +10,15 @@ from mmt.data.image_names import Box
 from mmt.data.languages import CODES, MissingLanguage
 from mmt.data.manifest import MANIFEST
 from mmt.data.tables import Table
-from mmt.errors import InputError
+from mmt.data.text import is_text
+from mmt.errors import InputError, unknown
 
 IMAGE_COLUMNS = (
     *("image", "img", "photo", "image_name", "image_file", "image_path", "img_path"),
     *("file_name", "filename", "image_id", "img_id"),
 )
+ROLES = {"image", "box"}  # besides languages
+LANGUAGE_CODE = r"(?!img$)[a-z]{2,3}(_\w+)?"
 BOX_COLUMNS = ("x", "y", "width", "height")
 TEXT_WORDS = {"translation", "translations", "text", "caption", "captions", "sentence"}
 SIDE_WORDS = {"source", "target", "src", "tgt", "trg"}
@@ -104,6 +107,10 @@ def check_training_roles(
     has = f"Its columns are: {', '.join(name[:30] for name in table.names[:20])}."
     lower = {part for name in table.names for part in (name.lower(), name.lower().split(".")[0])}
     for role, names in named.items():
+        if role not in (*ROLES, *languages) and not re.fullmatch(LANGUAGE_CODE, role):
+            raise InputError(
+                f"{MANIFEST}: {unknown('role of a column', role, [*ROLES, *languages])}"
+            )
         for name in (name for name in names if name.lower() not in lower):
             raise InputError(f"{table.path} has no column '{name}' for '{role}'. {has}")
     if "box" in named and not roles.box:
@@ -115,7 +122,7 @@ def check_training_roles(
             f"{table.path} has no column for '{language}'. {has} Set the key `pair`, or name the "
             f"columns in {MANIFEST}: `columns: {{{first}: source, {second}: target}}`, or "
             f"`columns: {{{first}: 1, {second}: 2}}` if no line names them.",
-            found | named.keys() - {"image", "box"},
+            found | named.keys() - ROLES,
         )
 
 
@@ -133,7 +140,7 @@ def _text(value: Any, table: Table, row: int) -> str:
         return ""
     if type(value) in (int, float):  # and an id as 17.0
         return str(value).removesuffix(".0")
-    if not isinstance(value, str) or re.search("[\0\ud800-\udfff]", value):
+    if not is_text(value):
         raise InputError(f"{table.place(row)}: {value!a:.40} is not text.")
     return " ".join(value.split())
 

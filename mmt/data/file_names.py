@@ -4,12 +4,14 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from mmt.data.image_names import PHOTO_TYPES
 from mmt.data.languages import CODES
 from mmt.data.split_names import split_named
 from mmt.data.tables import FORMATS, has_tabs
 
 SHARD = re.compile(r"-(\d{5})(?:-of-(\d{5}))?(?:-[0-9a-f]{8,})?$")  # as Hugging Face numbers them
 LANGUAGE = re.compile(r"[a-z]\w*")
+NOT_TEXT = {*PHOTO_TYPES, "npy", "npz", "pth", "hdf5", "zip", "tar"}
 TRAIN = re.compile(r"(.*?)(?<![a-z])train(?![a-z])(.*)", re.IGNORECASE | re.DOTALL)
 PAIR = re.compile(r"(?<![a-z])([a-z]{2})-([a-z]{2})(?![a-z])")
 OTHER_REFERENCE = re.compile(r"(.+)\.ref[._-]?(\d+)\.([a-z]\w*)|(.+)\.([a-z]\w*)\.(?:ref)?(\d+)")
@@ -65,7 +67,8 @@ def parse_name(path: Path) -> FileName | None:
     if ending in FORMATS:
         is_table = ending != "txt" or has_tabs(path)
         return FileName(path, SHARD.sub("", stem), table=ending) if is_table else None
-    return FileName(path, stem, ending) if stem and LANGUAGE.fullmatch(ending) else None
+    is_text = stem and LANGUAGE.fullmatch(ending) and ending not in NOT_TEXT
+    return FileName(path, stem, ending) if is_text else None
 
 
 def names_in(folder: Path) -> list[FileName]:

@@ -67,11 +67,14 @@ def _choose(
         return folder, names, usual if has_val or not own or not own.family else own.family
     pairs = ["-".join(languages), "-".join(languages[::-1])]
     inner = [] if multi30k else ["tok", "task1/tok", *pairs, "data", "default"]
+    of_other_pairs = []  # so that the message can say which languages there are
     for place in [folder, *(root / name for name in inner)]:
         found = names if place == folder else names_in(place)
         if family := _training_family(found, languages, usual):
             return place, found, family
-    return folder, names, usual
+        if any(name.family for name in found):
+            of_other_pairs.append((place, found, usual))
+    return of_other_pairs[0] if of_other_pairs else (folder, names, usual)
 
 
 def _training_family(names: list[FileName], languages: list[str], usual: Family) -> Family | None:
@@ -199,9 +202,12 @@ def _missing(
             found.add(name.language)
     example = str(family).replace("train", split).replace("{lang}", language)
     beside = ", ".join(sorted(p.name for p in root.iterdir() if not p.name.startswith("."))[:12])
+    training = (path for depth in ("*/", "*/*/") for path in root.glob(f"{depth}*train*"))
+    below = None if found or split != "train" else next(training, None)
+    hint = f" If you mean the corpus in {below.parent}, pass that as --data." if below else ""
     return MissingLanguage(
         f"The pair {pair} needs {example} in {layout.folder}, or other names under `splits` in "
         f"{MANIFEST}. Languages found for {split}: {', '.join(sorted(found)) or 'none'}. "
-        f"The data folder holds: {beside or 'nothing'}.",
+        f"The data folder holds: {beside or 'nothing'}.{hint}",
         found if split == "train" else (),
     )

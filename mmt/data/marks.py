@@ -30,3 +30,9 @@ def marks_in(lines: list[str], *, rare_too: bool = False) -> Marks | None:
 
 def joined(lines: list[str], marks: Marks) -> list[str]:
     return [" ".join(marks.join(line).split()) for line in lines]
+
+
+def in_words(line: str) -> str:
+    """Judged by itself, so that its translation does not depend on the lines around it."""
+    marks = marks_in([line])
+    return joined([line], marks)[0] if marks else line

@@ -55,25 +55,25 @@ class Shelf(ABC):
         return stamp(self.path)
 
     @cached_property
-    def _by_stem(self) -> dict[str, dict[str, Member]]:
-        found: dict[str, dict[str, Member]] = defaultdict(dict)
-        for member in self.members():  # of two with one path, the later replaced the earlier
-            name = _plain(member.name)
-            found[_without_type(name).rpartition("/")[2]][name] = member
+    def _by_path(self) -> dict[str, Member]:
+        """Of two with one path, the later replaced the earlier."""
+        return {_plain(member.name): member for member in self.members()}
+
+    @cached_property
+    def _by_ending(self) -> dict[str, list[Member]]:
+        """`a/b.jpg` is also found as `b.jpg`, `a/b` and `b`, and under the shelf's own name."""
+        found = defaultdict(list)
+        for path, member in self._by_path.items():
+            for each in {path, _without_type(path)}:
+                parts = [self.path.name, *each.split("/")]
+                for start in range(len(parts)):
+                    found["/".join(parts[start:])].append(member)
         return found
 
     def find(self, name: str) -> list[Member]:
         """The one of just that path or else, in any subfolder, those of that name or id."""
         name = _plain(name)
-        alike = self._by_stem.get(_without_type(name).rpartition("/")[2], {})
-        if name in alike:
-            return [alike[name]]
-        top = f"/{self.path.name}/"
-        return [
-            member
-            for path, member in alike.items()
-            if any(f"{top}{each}".endswith(f"/{name}") for each in (path, _without_type(path)))
-        ]
+        return [self._by_path[name]] if name in self._by_path else self._by_ending.get(name, [])
 
 
 class Folder(Shelf):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mmt.data.text import MAX_CHARACTERS, exact_lines, open_bytes, read_text
+from mmt.data.text import MAX_CHARACTERS, exact_lines, lines_of, open_bytes, read_text
 from mmt.errors import InputError
 
 QUOTED = re.compile(r'"(?:[^"]|"")*+"')
@@ -95,7 +95,7 @@ def json_lines(path: Path) -> Table:
     if text.lstrip().startswith("["):
         rows, unit = dict(enumerate(_parsed(text, path, 1), 1)), "item"
     else:
-        lines = enumerate(text.split("\n"), 1)
+        lines = enumerate(lines_of(text, path), 1)
         rows, unit = {n: _parsed(line, path, n) for n, line in lines if line.strip()}, "line"
     for number, row in rows.items():
         if not isinstance(row, dict):

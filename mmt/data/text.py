@@ -1,12 +1,13 @@
 """Reading text files, one sentence a line."""
 
 import gzip
+import re
 import unicodedata
 import zlib
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeGuard
 
 from mmt.errors import InputError
 
@@ -17,6 +18,11 @@ READ_BYTES = 2**18
 def composed(sentence: str) -> str:
     """With each accent in its usual form. Not for file names, which must stay as they are."""
     return unicodedata.normalize("NFC", sentence)
+
+
+def is_text(value: object) -> TypeGuard[str]:
+    """JSON's escapes can spell what no text file holds: a zero, or half of a character."""
+    return isinstance(value, str) and not re.search("[\0\ud800-\udfff]", value)
 
 
 def too_long(sentence: str) -> bool:
@@ -97,8 +103,12 @@ def read_text(path: Path) -> str:
 
 
 def exact_lines(path: Path) -> list[str]:
+    return lines_of(read_text(path), path)
+
+
+def lines_of(text: str, path: Path) -> list[str]:
     """Only a line feed ends a line: any other separator would shift every later image."""
-    lines = read_text(path).split("\n")
+    lines = text.split("\n")
     if not lines[-1]:
         lines.pop()
     _check_line_ends(sum(line.strip().count("\r") for line in lines), len(lines), path)

@@ -8,7 +8,7 @@ from pathlib import Path
 from mmt.data.corpus import Split, prepared_split
 from mmt.data.languages import MissingLanguage
 from mmt.data.manifest import Manifest
-from mmt.data.text import read_text
+from mmt.data.text import is_text, read_text
 from mmt.errors import InputError
 
 CAPTIONS = {"en": "enCap", "zh": "chCap"}
@@ -53,7 +53,7 @@ class Vatex:
         if len(videos) < 2:
             raise InputError(f"{paths[0]} lists fewer than two videos.")
         for name, sides in videos:
-            if not isinstance(name, str):
+            if not is_text(name):
                 raise InputError(f"{paths[0]}: the videoID {name!r:.40} is not text.")
             if not all(map(_ten_captions, sides)):
                 raise InputError(f"{paths[0]}: {name} needs ten captions in each language.")
@@ -72,5 +72,5 @@ class Vatex:
 
 
 def _ten_captions(captions: object) -> bool:
-    whole = isinstance(captions, list) and all(isinstance(c, str) and c.strip() for c in captions)
+    whole = isinstance(captions, list) and all(is_text(c) and c.strip() for c in captions)
     return whole and len(captions) == 2 * PARALLEL  # type: ignore[arg-type]

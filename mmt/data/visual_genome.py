@@ -5,12 +5,13 @@ import re
 from mmt.data.tables import Rows
 
 COLUMNS = ["image", "x", "y", "width", "height", "en"]  # and last the other language
+WIDTH = len(COLUMNS) + 1
 
 
 def is_visual_genome(rows: Rows) -> bool:
     cells = rows[0][1] if rows else []
-    numbers = sum(bool(re.fullmatch(r"-?\d+", cell.strip())) for cell in cells[1:5])
-    return len(cells) == len(COLUMNS) + 1 and numbers >= 3
+    numbers = sum(bool(re.fullmatch(r"-?\d+(\.\d+)?", cell.strip())) for cell in cells[1:5])
+    return len(cells) >= WIDTH and not "".join(cells[WIDTH:]).strip() and numbers >= 3
 
 
 def mend(rows: Rows) -> list[int]:
@@ -20,7 +21,7 @@ def mend(rows: Rows) -> list[int]:
     """
     mended = []
     for number, cells in rows:
-        match = len(cells) == 7 and re.fullmatch(r"(\d+)([^\W\d].*)", cells[4])
+        match = len(cells) >= WIDTH and re.fullmatch(r"(\d+)([^\W\d].*)", cells[4])
         if match and cells[5].strip() == cells[6].strip():
             cells[4:6] = match.groups()
             mended.append(number)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from mmt.config import Options
+from mmt.data.cache import BAD_ARRAY
 from mmt.errors import damaged
 from mmt.retrieval.bert import SentenceEncoder
 from mmt.retrieval.dense import DenseOptions, Retriever, Towers
@@ -63,5 +64,5 @@ class Pool:
 def _whole(read: Callable[[Path], Any], path: Path) -> Any:
     try:
         return read(path)
-    except (ValueError, EOFError):
+    except BAD_ARRAY:
         raise damaged(path, "Copy it again, or train the model again.") from None

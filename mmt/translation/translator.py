@@ -11,23 +11,24 @@ from mmt.backbones import backbone_of
 from mmt.config import Config, Decoding
 from mmt.data.batching import Examples
 from mmt.data.manifest import Manifest
+from mmt.data.marks import in_words
 from mmt.data.masking import Mask
 from mmt.data.tokenizing import detokenize
 from mmt.data.vocabulary import Codec
-from mmt.errors import InputError
+from mmt.errors import InputError, damaged, describe
 from mmt.model.network import Model, Sizes
 from mmt.model.search import Hypothesis
 from mmt.plugins.blame import unexpected
 from mmt.support.console import track
 from mmt.support.files import read_versioned, replacing, write_json
 from mmt.support.weights import read_weights, write_weights
+from mmt.translation.description import FORMAT, Description
 from mmt.translation.saved_code import restore_saved, save_code
-from mmt.translation.sizes import REMEDY, check_sizes, sizes_in
+from mmt.translation.sizes import REMEDY, sizes_in
 from mmt.vision.banks import Bank, noise
 from mmt.vision.sources import Normalizer, parse_features
 from mmt.vision.stored import rows_first
 
-FORMAT = 1
 SEARCH_TOKENS = {"cpu": 2**15, "cuda": 2**18}  # source tokens x beam in one batch
 MAX_REGION_VALUES = 2**26  # in one batch
 MAX_SUBWORDS = 2000  # of one sentence
@@ -55,6 +56,7 @@ class Translator:
     characters: tuple[str, ...] = ()  # the languages that are split into characters
     origin: dict[str, str] | None = None  # of its features, if `mmt features` made them
     cased: bool = False  # it reads and writes raw text, with its case
+    joins_subwords: bool = False  # it learned from words, so marks such as @@ are not text
 
     @property
     def device(self) -> torch.device:
@@ -68,7 +70,8 @@ class Translator:
         """A source (side 0) or target sentence in the form of the training text."""
         language = self.config.system.pair.split("-")[side]
         manifest = Manifest(raw="cased" if self.cased else raw, characters=list(self.characters))
-        return manifest.prepare(" ".join(sentence.split()), language)
+        sentence = " ".join(sentence.split())
+        return manifest.prepare(in_words(sentence) if self.joins_subwords else sentence, language)
 
     def written(self, tokens: list[int], raw: bool) -> str:
         text = self.codec.decode(tokens)
@@ -165,6 +168,7 @@ class Translator:
                 "characters": self.characters,
                 "origin": self.origin,
                 "cased": self.cased,
+                "joins_subwords": self.joins_subwords,
             }
             write_json(temporary / "vocabulary.json", {"format": FORMAT} | self.codec.to_json())
             write_weights(temporary / "weights.safetensors", self.model.weights())
@@ -185,27 +189,39 @@ class Translator:
         A caller that has the trial's `config` passes it, and then no code is read from the folder.
         """
         folder = folder / "model" if (folder / "model").is_dir() else folder
-        if not (folder / "model.json").is_file():
-            raise InputError(f"{folder} is not a model folder: it has no model.json.")
-        stored = read_versioned(folder / "model.json", FORMAT, REMEDY)
-        check_sizes(folder, stored.get("sizes", {}))
-        config = config or restore_saved(stored["config"], folder, trust_code)
-        vocabulary = read_versioned(folder / "vocabulary.json", FORMAT, REMEDY)
-        codec = backbone_of(config).kind.codec.from_json(vocabulary)
-        shape = tuple(stored["feature_shape"])
+        stored = Description.read(folder)
+        config = config or restore_saved(stored.config, folder, trust_code)
+        codec, shape = _read_codec(folder / "vocabulary.json", config), stored.feature_shape
         with torch.random.fork_rng([]):
             model = Model(config, Sizes.of(codec, shape), codec.specials)
             model.use_prepared(
                 model.fusion.load_prepared(config.fusion, folder, device, trust_code)
             )
-        model.load_state_dict(read_weights(folder / "weights.safetensors"))
-        moments = (np.array(values, np.float32) for values in stored["moments"])
+        _load_weights(folder / "weights.safetensors", model)
+        moments = (np.array(values, np.float32) for values in stored.moments)
         normalizer = Normalizer(config.images.feature_norm if config.images else "none", *moments)
-        mask = Mask(stored["mask"][0], frozenset(stored["mask"][1]))
-        model = model.to(device).eval()
-        characters, origin = tuple(stored["characters"]), stored["origin"]
-        cased = stored.get("cased", False)
-        return cls(config, codec, mask, model, shape, normalizer, characters, origin, cased)
+        mask, model = Mask(stored.mask[0], frozenset(stored.mask[1])), model.to(device).eval()
+        parts = config, codec, mask, model, shape, normalizer, stored.characters, stored.origin
+        return cls(*parts, cased=stored.cased, joins_subwords=stored.joins_subwords)
+
+
+def _read_codec(path: Path, config: Config) -> Codec:
+    try:
+        return backbone_of(config).kind.codec.from_json(read_versioned(path, FORMAT, REMEDY))
+    except KeyError as error:
+        if "backbone" in config.plug_ins:  # the fault may be in its own codec
+            raise
+        raise damaged(path, f"It lacks {error}. {REMEDY}") from None
+
+
+def _load_weights(path: Path, model: Model) -> None:
+    weights = read_weights(path)
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        raise InputError(
+            f"{path} does not fit the model that its folder describes. {REMEDY}\n{describe(error)}"
+        ) from None
 
 
 def _numbers(given: Any, axes: int) -> np.ndarray:

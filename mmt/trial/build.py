@@ -67,7 +67,8 @@ def assemble(
     model.use_prepared(fusion.prepare_data(config.fusion, data, images, device))
     characters, model = tuple(folder.manifest.characters), model.to(device)
     parts = config, codec, mask, model, shape, normalizer, characters, origin
-    return Translator(*parts, cased=folder.manifest.cased), banks
+    joins = folder.manifest.segmented is not False
+    return Translator(*parts, cased=folder.manifest.cased, joins_subwords=joins), banks
 
 
 def _check_subwords(translator: Translator, split: Split) -> None:

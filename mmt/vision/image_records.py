@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path, PurePath
 from typing import Self
 
+from pydantic import TypeAdapter, ValidationError
+
 from mmt.errors import damaged
 from mmt.support.files import digest, read_versioned, write_json
 
@@ -26,9 +28,12 @@ class ImageRecord:
             return None
         stored = read_versioned(path, FORMAT, EXTRACT_AGAIN)
         try:
-            return cls(**{key: stored[key] for key in cls.__dataclass_fields__})
-        except KeyError:
-            raise damaged(path, EXTRACT_AGAIN) from None
+            record = TypeAdapter(cls).validate_python(stored)
+        except ValidationError:
+            record = None
+        if not record or not 0 < len(record.images) == len(record.photos):
+            raise damaged(path, EXTRACT_AGAIN)
+        return record
 
     def write_beside(self, features: Path) -> None:
         write_json(record_path(features), {"format": FORMAT} | asdict(self))

@@ -1,9 +1,9 @@
 """Finding a feature set in whichever layout another toolkit left it."""
 
 import math
-import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -124,12 +124,12 @@ def _fairseq_mmt(wanted: FeatureQuery, split: str) -> FeatureFile | None:
     try:
         whole: Any = saved_tensor(path)
         usable = whole is not None and whole().ndim in (2, 3)
-    except (pickle.UnpicklingError, RuntimeError, ValueError, TypeError, EOFError, OSError):
+    except Exception:  # unpickling a damaged file can raise almost anything
         usable = False
     if not usable:
         raise InputError(
             f"{path} must hold one contiguous tensor of shape (N, tokens, F) or (N, F) and nothing "
-            "else, saved whole by torch 1.6 or later."
+            "else, in float16 or float32, saved whole by torch 1.6 or later."
         )
     if whole().ndim == 2:
         return from_map(path, whole) if wanted.kind == "pooled" else None
@@ -157,21 +157,29 @@ def _is_square(count: float) -> bool:
     return math.isqrt(int(count)) ** 2 == count
 
 
+@contextmanager
+def _opened_hdf5(path: Path) -> Iterator[Any]:
+    import h5py
+    import hdf5plugin  # noqa: F401  (registers blosc)
+
+    try:
+        with h5py.File(path, locking=False) as file:
+            yield file
+    except (OSError, LookupError, RuntimeError, ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
+
+
 def _hdf5(wanted: FeatureQuery, split: str) -> FeatureFile | None:
     path = wanted.find("flickr30k_{split}_{network}_cnn_features.hdf5", split)
     if not path:
         return None
-    import h5py
-    import hdf5plugin  # noqa: F401  (registers blosc)
-
     key = "global_feats" if wanted.kind == "pooled" else "local_feats"
-    try:
-        with h5py.File(path, locking=False) as file:
-            if key not in file:
-                return None
-            shape, pooled_width = file[key].shape, file["global_feats"].shape[-1]
-    except (OSError, KeyError) as error:
-        raise InputError(f"Cannot read {path}: {error}") from None
+    with _opened_hdf5(path) as file:
+        if key not in file:
+            return None
+        shape, pooled_width = file[key].shape, file["global_feats"].shape[-1]
+        if file[key].dtype.kind not in "fiu" or not pooled_width * math.prod(shape):
+            raise InputError(f"{path}: {key} holds no numbers.")
     if wanted.kind == "regions":
         channels = VGG_CHANNELS if wanted.name.startswith("vgg") else pooled_width
         regions = math.prod(shape[1:]) / channels
@@ -180,7 +188,7 @@ def _hdf5(wanted: FeatureQuery, split: str) -> FeatureFile | None:
         shape = shape[0], int(regions), channels
 
     def read(rows: np.ndarray) -> np.ndarray:
-        with h5py.File(path, locking=False) as file:
+        with _opened_hdf5(path) as file:
             values = file[key]
             return np.stack([values[row] for row in rows]).reshape(len(rows), *shape[1:])
 
@@ -216,8 +224,10 @@ def _max_pool(videos: list[Path], pooled: Path, kind: Kind) -> None:
     rows = np.lib.format.open_memmap(pooled, "w+", np.float32, (len(videos), *shape))
     for row, path in enumerate(track(videos, "Pooling videos")):
         frames = map_npy(path)
-        if frames.shape[-1:] != (width,) or not frames.size:
-            raise InputError(f"{path} has shape {frames.shape}, not (1, frames, {width}).")
+        if frames.shape[-1:] != (width,) or not frames.size or frames.dtype.kind not in "fiu":
+            raise InputError(
+                f"{path} has shape {frames.shape}, not (1, frames, {width}), or holds no numbers."
+            )
         starts = np.arange(spans) * (frames.size // width) // spans
         rows[row] = np.maximum.reduceat(frames.reshape(-1, width), starts).reshape(shape)
     rows.flush()

@@ -9,7 +9,7 @@ from mmt.data.corpus import Split, image_lists
 from mmt.data.image_names import first_rows, shown
 from mmt.data.manifest import read_manifest
 from mmt.data.text import read_lines
-from mmt.errors import InputError
+from mmt.errors import InputError, damaged
 from mmt.support.files import digest, file_digest
 from mmt.vision.banks import Bank
 from mmt.vision.image_records import (
@@ -39,6 +39,8 @@ def by_name(file: FeatureFile, lines: list[str] | None) -> FeatureFile:
             f"{EXTRACT_AGAIN} If its rows follow the present list, remove "
             f"{record_path(file.path).name} instead."
         )
+    if len(record.images) != file.shape[0]:
+        raise damaged(record_path(file.path), EXTRACT_AGAIN)
     file = replace(file, record=record, order="rows found by their images' names")
     if record.images == names:
         return file

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from mmt.data.cache import BAD_ARRAY
 from mmt.errors import InputError
 from mmt.support.files import cache_folder, digest, file_digest, write_text
 from mmt.vision.banks import Bank
@@ -108,7 +109,7 @@ def from_map(path: Path, open_map: Callable[[], Any], part: str = "") -> Feature
 def map_npy(path: Path) -> np.ndarray:
     try:
         return np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, OSError) as error:
+    except (OSError, *BAD_ARRAY) as error:
         raise InputError(f"{path} is not a whole .npy array of numbers: {error}") from None
 
 

@@ -135,3 +135,36 @@ def test_a_pipe_that_is_all_there_is_counted_first():
 def test_an_unbroken_line_of_too_many_subwords_is_refused(trials, mmt):
     done = mmt("translate", trials["none"], stdin=b"the singer .\n" + b"xq" * 4000)
     assert done.returncode == 2 and "stdin, line 2: past the limit of 2,000 subwords" in done.stderr
+
+
+def test_subwords_are_joined_or_for_an_older_model_warned_of(trials, large_world, tmp_path, mmt):
+    source = text_file(large_world, "test", "en").read_bytes().replace(b"er ", b"e@@ r ")
+    stored = (trials["none"] / "hypotheses/test.txt").read_text()
+    done = mmt("translate", trials["none"], stdin=source)
+    assert done.stdout == stored and done.stderr.count("@@ are joined") == 1
+    model = shutil.copytree(trials["none"] / "model", tmp_path / "model")
+    description = json.loads((model / "model.json").read_text())
+    del description["joins_subwords"]
+    (model / "model.json").write_text(json.dumps(description))
+    done = mmt("translate", model, stdin=source)
+    assert done.stdout != stored and "takes as text" in done.stderr
+
+
+def test_files_of_another_model_or_kind_are_named(trials, tmp_path, mmt):
+    for name, other, message in [
+        ("weights.safetensors", "model/weights.safetensors", "weights.safetensors does not fit"),
+        ("model.json", "config.json", "model.json is damaged. Its 'mask' is missing"),
+        ("vocabulary.json", "result.json", "vocabulary.json is damaged"),
+    ]:
+        model = shutil.copytree(trials["none"] / "model", tmp_path / name)
+        shutil.copy(trials["gated"] / other, model / name)
+        done = mmt("translate", model, stdin=b"the singer .")
+        assert done.returncode == 2 and message in done.stderr
+
+
+def test_stored_trials_are_listed_shown_and_pruned_from_python(trials):
+    out, gated = trials["gated"].parent.parent, trials["gated"].name
+    assert [each["id"] for each in api.trials(out, {"fusion": "gated"})] == [gated]
+    assert api.show(gated[:8], out)["config"]["fusion"] == "gated"
+    assert str(trials["gated"]) in [each["path"] for each in api.prune(out, [gated])]
+    assert trials["gated"].exists()

@@ -158,3 +158,14 @@ def write_vit(folder):
     hf.ViTModel(config, add_pooling_layer=False).save_pretrained(folder)
     hf.ViTImageProcessor(size={"height": 8, "width": 8}).save_pretrained(folder)
     return folder
+
+
+def vatex(root):
+    (root / "features_i3d").mkdir()
+    english, chinese = [en for en, _ in pairs("train")[:10]], [f"{n}只猫" for n in range(10)]
+    for part, split in {"training": "val", "validation": "test"}.items():
+        videos = [{"videoID": name, "enCap": english, "chCap": chinese} for name in ids(split)[:2]]
+        (root / f"vatex_{part}_v1.0.json").write_text(json.dumps(videos))
+        for name in ids(split)[:2]:
+            frames = np.random.default_rng(int(name)).random((1, 3, 4), np.float32)
+            np.save(root / f"features_i3d/{name}.npy", frames)

@@ -138,9 +138,10 @@ def test_every_file_is_accounted_for_and_training_repeats_the_surprises(tmp_path
         assert warning in "\n".join(report) and warning in trained
 
 
-def test_check_finds_the_pair_unless_one_was_asked_for(tmp_path, mmt):
+@pytest.mark.parametrize("folder", ["", "data"])
+def test_check_finds_the_pair_unless_one_was_asked_for(tmp_path, mmt, folder):
     for name in ("train.zh", "train.en", "val.zh", "val.en"):
-        write_lines(tmp_path / name, ["一只黑猫睡在木椅上" if "zh" in name else "a cat ."])
+        write_lines(tmp_path / folder / name, ["一只黑猫睡在木椅上" if "zh" in name else "a cat ."])
     done = mmt("check", "--data", tmp_path)
     assert done.returncode == 0 and "en-zh" in done.stdout and "characters: [zh]" in done.stdout
     assert mmt("check", "--data", tmp_path, "--set", "pair=en-de").returncode == 2
@@ -210,3 +211,30 @@ def test_multi30k_cut_by_subword_nmt_is_multi30k(real_data, tmp_path):
         write_lines(tmp_path / f"train.{language}", map(BPE(codes).segment, lines))
         shutil.copy(folder / f"val.lc.norm.tok.{language}", tmp_path / f"val.{language}")
     assert DataFolder(tmp_path).splits("en-de")["train"].target == lines
+
+
+def test_a_repositorys_root_points_to_its_corpus(tmp_path):
+    write_sides(tmp_path / "data/multi30k-en-de", "{}.{}")
+    with pytest.raises(InputError, match="data/multi30k-en-de, pass that as --data"):
+        texts(tmp_path)
+
+
+def test_photos_and_features_beside_the_text_are_not_taken_for_languages(tmp_path):
+    write_sides(tmp_path, "{}.{}")
+    distributed.write_folder(tmp_path, {"COCO_train2014_1.jpg": b"", "dev-set.npy": b""})
+    assert not [each for each in warnings(DataFolder(tmp_path), "en-de") if "passed" in each]
+
+
+def test_visual_genome_may_come_back_from_a_spreadsheet(tmp_path):
+    for split in ("train", "val"):
+        write_lines(tmp_path / f"{split}.tsv", ["17\t1.0\t2.0\t3.0\t4.0\ta cat\teine katze\t"])
+    val = DataFolder(tmp_path).splits("en-de")["val"]
+    assert (val.source, val.target, val.images) == (["a cat"], ["eine katze"], ["17#xywh=1,2,3,4"])
+
+
+@pytest.mark.parametrize("role", ["images", "img"])
+def test_a_misspelt_role_of_a_column_is_refused(tmp_path, role):
+    distributed.named_columns_and_tar(tmp_path)
+    write_lines(tmp_path / "corpus.yaml", [f"columns: {{en: from, de: to, {role}: file}}"])
+    with pytest.raises(InputError, match="Did you mean 'image'"):
+        texts(tmp_path)

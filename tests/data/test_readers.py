@@ -10,19 +10,26 @@ import os
 import random
 from contextlib import suppress
 
+import h5py
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 
 from mmt.data.album import Album
 from mmt.data.image_names import box_of, image_name
 from mmt.data.masking import read_mask
 from mmt.data.text import arriving_lines, read_lines
+from mmt.data.vocabulary import Codec
 from mmt.errors import InputError
 from mmt.scoring.outputs import read_outputs, read_scores
+from mmt.support.files import file_digest
 from mmt.trial.check import warnings
 from mmt.trial.data_folder import DataFolder
+from mmt.vision.image_records import ImageRecord
 from mmt.vision.photos import photo_faults
+from mmt.vision.stored import LAYERS
 from tests.data import distributed
 from tests.toys import write_lines
 
@@ -91,6 +98,8 @@ def test_lines_are_the_same_however_they_arrive(tmp_path):
         (tmp_path / "text").write_bytes(data := text.encode(chance.choice(["utf-8", "utf-8-sig"])))
         arrived = [line for part in arriving_lines(Trickling(data, chance), "") for line in part]
         assert arrived == read_lines(tmp_path / "text") == lines
+        with suppress(InputError):
+            list(arriving_lines(Trickling(spoiled(data, chance), chance), ""))
 
 
 @pytest.mark.parametrize(
@@ -202,3 +211,45 @@ def test_shuffled_output_comes_back_in_order_and_spoiled_output_gives_no_traceba
         read_outputs(files[:1], files[:1], normalize=True), read_scores(files[1:])
 
     assert refusals(files, read)
+
+
+def test_spoiled_vatex_gives_no_traceback(tmp_path):
+    distributed.vatex(tmp_path)
+    files = sorted(tmp_path.rglob("*.*"))
+    assert refusals(files, lambda: read_features(tmp_path, "en-zh", "i3d"))
+
+
+def read_features(root, pair, name):
+    data = DataFolder(root)
+    for kind in LAYERS:
+        for file in data.files(pair, name, kind).values():
+            assert file.checked_digest
+    Codec.learn(data.splits(pair)["train"].source, [], 2, joint=True)
+    warnings(data, pair)
+
+
+def recorded_npy(root, split, values):
+    path = root / f"features_resnet50/{split}-resnet50-avgpool.npy"
+    np.save(path, values[:, 0])
+    names = read_lines(root / f"image_splits/{split}.txt")
+    ImageRecord(names[::-1], names, [], file_digest(path)).write_beside(path)
+
+
+def pth(root, split, values):
+    torch.save(torch.from_numpy(values), root / f"features_resnet50/{split}.pth")
+
+
+def hdf5(root, split, values):
+    name = f"features_resnet50/flickr30k_{split}_resnet50_cnn_features.hdf5"
+    with h5py.File(root / name, "w") as file:
+        file["global_feats"], file["local_feats"] = values[:, 0], values.reshape(len(values), -1)
+
+
+@pytest.mark.parametrize("write", [recorded_npy, pth, hdf5], ids=lambda write: write.__name__)
+def test_spoiled_features_give_no_traceback(tmp_path, write):
+    distributed.plain(tmp_path)
+    (tmp_path / "features_resnet50").mkdir()
+    for split, count in distributed.SIZES.items():
+        write(tmp_path, split, np.random.default_rng(0).random((count, 4, 2), np.float32))
+    files = sorted(tmp_path.glob("features_resnet50/*"))
+    assert refusals(files, lambda: read_features(tmp_path, "en-de", "resnet"))

@@ -1,6 +1,7 @@
 """No sentence meets the wrong image, whatever happens to the files after extraction."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -187,3 +188,13 @@ def test_detrs_queries_have_no_class_token(tmp_path):
 def test_the_manifest_names_the_weights_of_foreign_features(tmp_path):
     write_lines(foreign(tmp_path) / "corpus.yaml", ["weights: {resnet50: IMAGENET1K_V1}"])
     assert recorded_origin(tmp_path, "resnet") == {"network": "resnet", "weights": "IMAGENET1K_V1"}
+
+
+def test_a_changed_video_is_pooled_again_under_a_new_id(tmp_path):
+    distributed.vatex(tmp_path)
+    settings, path = {"pair": "en-zh", "features": "i3d"}, tmp_path / "features_i3d/600.npy"
+    before, status = identify(config(**settings), DataFolder(tmp_path)), path.stat()
+    np.save(path, frames := np.load(path) + 1)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))  # as `cp -p` and rsync leave it
+    np.testing.assert_array_equal(given(tmp_path, **settings), frames.max(1).repeat(5, 0))
+    assert identify(config(**settings), DataFolder(tmp_path)).trial != before.trial

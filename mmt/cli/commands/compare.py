@@ -16,7 +16,7 @@ from mmt.cli.scoring import (
     metric_named,
 )
 from mmt.errors import InputError
-from mmt.support.console import track
+from mmt.support.console import say, track
 
 SIDES = ("--a", "--b")
 LISTS = (*SIDES, "--ref")
@@ -73,6 +73,8 @@ def compare(
     if scores:
         if metric or lowercase or normalize or source:
             raise InputError("--metric, --lowercase, --normalize and --source need translations.")
+        if ref or language:
+            say("--ref and --language have no effect beside --scores.")
         first_side, second_side = outputs.read_scores(a), outputs.read_scores(b)
         if (sizes := (first_side.shape[1], second_side.shape[1]))[0] != sizes[1]:
             raise InputError(f"Line counts differ: {a[0]} has {sizes[0]}, {b[0]} has {sizes[1]}.")

@@ -3,17 +3,21 @@ import sys
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from mmt.cli import options
 from mmt.cli.arriving import counted_blocks
 from mmt.cli.images import Features, Photos, TrustCode, Weights, open_images
+from mmt.data.marks import in_words, marks_in
 from mmt.data.text import arriving_lines, open_bytes
 from mmt.data.tokenizing import looks_tokenized
 from mmt.errors import InputError
 from mmt.support.console import say
+
+if TYPE_CHECKING:
+    from mmt.translation.translator import Translator
 
 BLOCK_LINES = 1000
 
@@ -51,7 +55,7 @@ def translate(
     elif image_list and not photos and not (features and record_path(features).exists()):
         say("--image-list has no effect without --images, or features that record their images.")
     with open_bytes(source) if source else nullcontext(sys.stdin.buffer) as file:
-        arriving, done = arriving_lines(file, name), 0
+        arriving, done, marked = arriving_lines(file, name), 0, False
         if images is not None:
             arriving = counted_blocks(file, name, len(images), features or image_list)
         parts = (
@@ -60,11 +64,9 @@ def translate(
             for start in range(0, len(lines), BLOCK_LINES)
         )
         for block in parts:
-            if not done and looks_tokenized(block) is raw and not translator.characters:
-                remedy = (
-                    "give raw text" if translator.cased else f"{'drop' if raw else 'pass'} --raw"
-                )
-                say(f"Warning: {name} looks {'tokenised' if raw else 'raw'}; {remedy}.")
+            if not done:
+                _warn_of_form(block, name, raw, translator)
+            marked = marked or _tell_of_marks(block, name, translator)
             rows = np.arange(done, done + len(block))
             # Only blank lines lie past the last row, and they read nothing.
             given = images.taken(rows.clip(max=len(images) - 1)) if images else None
@@ -83,3 +85,22 @@ def translate(
             if (done + len(block)) // BLOCK_LINES > done // BLOCK_LINES:
                 say(f"{done + len(block):,} lines")
             done += len(block)
+
+
+def _warn_of_form(lines: list[str], name: str, raw: bool, translator: "Translator") -> None:
+    if looks_tokenized(list(map(in_words, lines))) is raw and not translator.characters:
+        remedy = "give raw text" if translator.cased else f"{'drop' if raw else 'pass'} --raw"
+        say(f"Warning: {name} looks {'tokenised' if raw else 'raw'}; {remedy}.")
+
+
+def _tell_of_marks(lines: list[str], name: str, translator: "Translator") -> bool:
+    """Whether any line is cut into subwords."""
+    marks = next(filter(None, (marks_in([line]) for line in lines)), None)
+    if marks and translator.joins_subwords:
+        say(f"{name}: subwords marked with {marks.sign} are joined into words.")
+    elif marks:
+        say(
+            f"Warning: {name} looks cut into subwords with {marks.sign}, which this model takes as "
+            "text. Unless it was trained on such text, give it whole words."
+        )
+    return marks is not None
