@@ -16,6 +16,8 @@ fixed:
   average_last: 2
 seeds: [1, 2, 3]
 bleu_margin: 10  # here the image is worth nearly 40 BLEU
+pool_validation: true  # nothing is chosen on it here
+pair_seeds: true  # runs this short follow their seed
 products:
   - fusion: [none, gated, imagination]  # the last translates without the image, so it cannot gain
     features: [resnet, noise]  # here `resnet` names the generated features

@@ -1,15 +1,18 @@
 """Running the real grid from tests, and reading what it left."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import contextmanager
+from urllib.request import urlopen
 
 import psutil
 import yaml
 
-from grid.launch.offline import import_mlflow
+from grid.launch.offline import QUIET_MLFLOW, import_mlflow
 from grid.plan import Plan
 from grid.space import read_space
 from mmt import api
@@ -146,3 +149,24 @@ def wait_until(condition, seconds=200):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.1)
+
+
+@contextmanager
+def mlflow_server(folder, port):
+    command = [sys.executable, "-m", "mlflow", "server", "--port", str(port), "--workers", "1"]
+    command += ["--backend-store-uri", f"sqlite:///{folder}/served.db"]
+    environment = os.environ | QUIET_MLFLOW | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    server = subprocess.Popen(command, cwd=folder, env=environment, start_new_session=True)
+
+    def healthy():
+        try:
+            return urlopen(f"http://127.0.0.1:{port}/health", timeout=5).status == 200
+        except OSError:
+            return False
+
+    try:
+        wait_until(healthy)
+        yield
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.wait()

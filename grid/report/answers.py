@@ -100,7 +100,7 @@ def _next(evidence: Evidence) -> str:
             return "Add `controls: [text_only, noise, shuffled]` to the space, and run it again."
         return "Finish or mend the trials that it lacks, and run the space again."
     if any(1 in row.runs for row in evidence.rows.values()):
-        return "Run it with more seeds, as with --set seed=1,2,3,4,5, before relying on this."
+        return "Run it on several new seeds, as with --set seed=11,12,13,14, before relying on it."
     return {
         "gains": "Report the gain over its closest rival, and not only that over text-only.",
         "no_gain": "Do not credit the image with its score. To see whether it can use an image at "
@@ -118,7 +118,8 @@ def overall(findings: Findings) -> str:
         "inconclusive": "not settled",
         "incomplete": "still to come",
     }
-    parts = [f"{text} for {counts[gain]}" for gain, text in said.items() if counts[gain]]
+    shares = {gain: "all" if n == counts.total() else n for gain, n in counts.items()}
+    parts = [f"{text} for {shares[gain]}" for gain, text in said.items() if gain in shares]
     return (
         f"Of {counted(counts.total(), 'model')} given real images, the answer is {listed(parts)}."
     )

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 
@@ -47,7 +46,6 @@ MEANINGS = {  # the axis, and how to read it
     "distinct_retrieved": ("images", "Few of them means that all sentences get the same images."),
 }
 COMPARED = ("pair", "backbone", "fusion", "features", "objective")  # as lines, and not as an axis
-Display = Callable[[str], str]
 
 
 def charts(systems: list[SeedGroup], procedure: Procedure | None = None) -> list[Chart]:
@@ -56,25 +54,26 @@ def charts(systems: list[SeedGroup], procedure: Procedure | None = None) -> list
     plan = procedure.plan if procedure else systems[0].measurements.plan
     display = partial(display_name, plan.space)
     swept = [key for key in plan.varying if key not in (*COMPARED, *plan.tuned)]
+    layout = Layout({each.name: each.settings for each in systems}, display)
     with styled():
-        found = [each for key in swept for each in _against(key, systems, plan, display)]
-        found += _tuning(procedure, display) if procedure else []
-        return found + (_curves(systems, display) if systems else [])
+        found = [each for key in swept for each in _against(key, systems, plan, layout)]
+        found += _tuning(procedure, systems, layout) if procedure else []
+        return found + (_curves(systems, layout) if systems else [])
 
 
 def _file_name(text: str) -> str:
     return re.sub(r"[^\w.-]", "_", text)
 
 
-def _against(key: str, systems: list[SeedGroup], plan: Plan, display: Display) -> list[Chart]:
-    families = defaultdict(list)
+def _against(key: str, systems: list[SeedGroup], plan: Plan, whole: Layout) -> list[Chart]:
+    families, display = defaultdict(list), whole.display
     for system in systems:
         if key in system.settings:
             families[plan.names.of(system.cell.config, [key, *plan.tuned])].append(system)
     swept = {
         k: each for k, each in families.items() if len({str(s.settings[key]) for s in each}) > 1
     }
-    layout = Layout({name: each[0].settings for name, each in swept.items()}, display)
+    layout = whole.of_families({name: [s.name for s in each] for name, each in swept.items()})
     found, metric = [], label_of(plan.metrics[plan.primary])
     for split in dict.fromkeys(s for family in swept.values() for s in family[0].splits):
         scores = {
@@ -97,13 +96,16 @@ def _x(system: SeedGroup, key: str) -> object:
     return value if type(value) in (int, float) else str(value)
 
 
-def _tuning(procedure: Procedure, display: Display) -> list[Chart]:
-    plan, found = procedure.plan, []
+def _tuning(procedure: Procedure, systems: list[SeedGroup], whole: Layout) -> list[Chart]:
+    plan, display, found = procedure.plan, whole.display, []
     arms = {
         plan.names.of(tuning.tried[0].cell.config, plan.tuned): tuning.tried
         for tuning in procedure.tunings.values()
     }
     layout = Layout({name: tried[0].settings for name, tried in arms.items()}, display)
+    chosen = {plan.names.of(s.cell.config, plan.tuned): [s.name] for s in reversed(systems)}
+    if arms.keys() <= chosen.keys():
+        layout = whole.of_families({name: chosen[name] for name in arms})
     metric = label_of(plan.metrics[plan.primary])
     for key in plan.tuned:
         lines: dict[str, Line] = defaultdict(dict)
@@ -122,8 +124,8 @@ def _tuning(procedure: Procedure, display: Display) -> list[Chart]:
     return found
 
 
-def _curves(systems: list[SeedGroup], display: Display) -> list[Chart]:
-    found, layout = [], Layout({each.name: each.settings for each in systems}, display)
+def _curves(systems: list[SeedGroup], layout: Layout) -> list[Chart]:
+    found = []
     logged = {key for system in systems for epoch in system.epochs for key in epoch.figures}
     extra = {key: key.removeprefix(PREFIX) for key in sorted(logged) if key.startswith(PREFIX)}
     titles = CURVES | {key: f"The fusion's {name} loss in training" for key, name in extra.items()}

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,8 @@ from mmt.support.console import columns
 
 __all__ = ["LATEX", "Spread", "Table"]
 NAMING = ("system", "a", "b")  # the columns that hold systems' names
-KEYS = (*NAMING, "split", "metric", "sentences")  # those that every part of a split table repeats
+KEYS = (*NAMING, "split", "metric")  # those that every part of a split table repeats
+HEADING = ("a", "b", "sentences", "note")
 
 
 class Spread(str):
@@ -47,6 +49,16 @@ class Table:
 
         return Table(self.header, list(map(shown, self.rows)))
 
+    def sections(self) -> dict[str, "Table"]:
+        """Comparisons are too wide for a page, so what their rows share becomes a heading."""
+        if not set(HEADING) <= set(self.header) or not self.rows:
+            return {"": self}
+        found = defaultdict(list)
+        for record in (dict(zip(self.header, row, strict=True)) for row in self.rows):
+            a, b, sentences, note = (record.pop(name) for name in HEADING)
+            found[f"{a} against {b}, on {sentences}. {note or ''}".strip()].append(record)
+        return {heading: Table.of(records) for heading, records in found.items()}
+
     def text(self) -> str:
         return columns([self.header, *self.shown()])
 
@@ -72,8 +84,11 @@ class Table:
 
     def latex_parts(self) -> list[str]:
         """As many tabulars as it takes for each to fit a page."""
-        keys = next((n for n, name in enumerate(self.header) if name not in KEYS), 0)
-        return tabulars(self.header, self.entries(), max(1, keys))
+        sections = self.sections()
+        header = next(iter(sections.values())).header
+        keys = next((n for n, name in enumerate(header) if name not in KEYS), 0)
+        rows = [(heading, row) for heading, each in sections.items() for row in each.entries()]
+        return tabulars(header, rows, max(1, keys))
 
 
 def _shown(value: Any) -> str:

@@ -26,7 +26,7 @@ CAPTIONS = {
     "tuning": "The settings that each system chose from, on validation.",
     "contrastive": "The percentage of pairs in which the right translation is the likelier, with "
     "its 95% interval over pairs and seeds. A model that ignores the image scores 50.",
-    "comparisons": "Every comparison, a minus b, with the ends of its interval.",
+    "comparisons": "Every comparison: the first system minus the second, with its interval.",
     "significance": "The comparisons behind the marks of the scores.",
     "rewards": "Perplexity (lower is better), the reward of single sentences, and BLEU.",
 }

@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import groupby
 from typing import NamedTuple
 
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -20,7 +21,7 @@ LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 }
 # In points. The page is that of the `article` class, which is narrower than any conference's.
 PAGE_WIDTH, GAP, EM, PAGE_LINES = 345, 8, 9.3, 36
-KEYS_WIDTH, WIDEST = 205, 125
+KEYS_WIDTH, WIDEST, HEADING_WIDTH = 205, 125, 240
 LONGEST_WORD = 9  # characters that any wrapped column has room for
 EMS = dict.fromkeys("fijlrt.,:;()[]|'! -", 0.39) | dict.fromkeys("MWm@%", 1.03) | {"w": 0.73}
 
@@ -53,11 +54,11 @@ def _width(entry: Entry) -> float:
     return EM * sum(ems) * (1.16 if entry.is_best else 1)
 
 
-def tabulars(header: list[str], rows: list[list[Entry]], keys: int) -> list[str]:
-    """Each part repeats the header and the first `keys` columns."""
+def tabulars(header: list[str], rows: list[tuple[str, list[Entry]]], keys: int) -> list[str]:
+    """Each row has its heading, if any. Each part repeats the header and `keys` columns."""
     if not header:
         return []
-    widths = _column_widths(header, rows, keys)
+    widths = _column_widths(header, [row for _, row in rows], keys)
     groups, room = [list[int]()], PAGE_WIDTH - sum(widths[:keys]) - GAP * (keys - 1)
     for column in range(keys, len(header)):
         if groups[-1] and sum(widths[n] + GAP for n in [*groups[-1], column]) > room:
@@ -66,10 +67,9 @@ def tabulars(header: list[str], rows: list[list[Entry]], keys: int) -> list[str]
     parts = []
     for group in groups:
         shown = [*range(keys), *group]
-        head, *body = (
-            [(row[n], widths[n]) for n in shown] for row in [[*map(Entry, header)], *rows]
-        )
-        filled = [row for row in body if not groups[1:] or any(e.text for e, _ in row[keys:])]
+        head = [(Entry(header[n]), widths[n]) for n in shown]
+        body = [(heading, [(row[n], widths[n]) for n in shown]) for heading, row in rows]
+        filled = [x for x in body if not groups[1:] or any(e.text for e, _ in x[1][keys:])]
         parts += [_tabular(head, page) for page in _pages(filled or body)]
     return parts
 
@@ -85,27 +85,38 @@ def _column_widths(header: list[str], rows: list[list[Entry]], keys: int) -> lis
 
 
 Row = list[tuple[Entry, float]]  # with the width of each column
+Page = list[tuple[str, Row]]
 
 
-def _pages(rows: list[Row]) -> list[list[Row]]:
-    pages, used = [list[Row]()], 0
-    for row in rows:
-        lines = max(
-            1 if _width(e) <= room else math.ceil(1.4 * _width(e) / room) for e, room in row
-        )
-        if pages[-1] and used + lines > PAGE_LINES:
+def _pages(rows: Page) -> list[Page]:
+    pages, used = [Page()], 0
+    for heading, row in rows:
+        lines = max(_lines(*each) for each in row)
+        above = 1 + _lines(Entry(heading), HEADING_WIDTH) if heading else 0
+        is_new = not pages[-1] or pages[-1][-1][0] != heading
+        if pages[-1] and used + lines + above * is_new > PAGE_LINES:
             pages.append([])
-            used = 0
-        pages[-1].append(row)
-        used += lines
+            used, is_new = 0, True
+        pages[-1].append((heading, row))
+        used += lines + above * is_new
     return pages
 
 
-def _tabular(head: Row, body: list[Row]) -> str:
+def _lines(entry: Entry, room: float) -> int:
+    return 1 if _width(entry) <= room else math.ceil(1.4 * _width(entry) / room)
+
+
+def _tabular(head: Row, body: Page) -> str:
     opening = rf"\begin{{tabular}}{{@{{}}{'l' * len(head)}@{{}}}}"
     lines = [rf"{{\small\setlength{{\tabcolsep}}{{{GAP // 2}pt}}\noindent", opening, r"\toprule"]
-    lines += [_row(head, "b"), r"\midrule", *(_row(row, "t") for row in body), r"\bottomrule"]
-    return "\n".join([*lines, r"\end{tabular}\par}"]) + "\n"
+    lines += [_row(head, "b"), r"\midrule"]
+    for heading, rows in groupby(body, lambda each: each[0]):
+        box = rf"\parbox[t]{{{HEADING_WIDTH}pt}}{{\raggedright\itshape {breakable(heading)}\strut}}"
+        lines += [rf"\addlinespace\multicolumn{{{len(head)}}}{{@{{}}l}}{{{box}}} \\"] * bool(
+            heading
+        )
+        lines += [_row(row, "t") for _, row in rows]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}\par}"]) + "\n"
 
 
 def _row(row: Row, anchor: str) -> str:

@@ -27,8 +27,15 @@ class Layout:
     """Which names share a panel, and the colour of each. It holds for every chart that uses it."""
 
     def __init__(self, settings: dict[str, dict[str, Any]], display: Callable[[str], str]) -> None:
-        self.groups, self.display = _parted(list(settings), settings), display
+        self.settings, self.display = settings, display
+        self.groups = _parted(list(settings), settings)
         self.places = {name: n for n, name in enumerate(x for g in self.groups for x in g)}
+
+    def of_families(self, families: dict[str, list[str]]) -> "Layout":
+        """For lines that each join several names, and keep the colour of the first."""
+        layout = Layout({k: self.settings[names[0]] for k, names in families.items()}, self.display)
+        layout.places = {key: self.places[names[0]] for key, names in families.items()}
+        return layout
 
     def style(self, name: str) -> dict[str, Any]:
         n = self.places[name]

@@ -91,6 +91,9 @@ def test_changed_data_or_code_is_never_passed_off(stored, mmt_grid):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"source": "older"}))
     assert "seeds ran on different code" in mmt_grid(*stored.arguments).stdout
 
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"precision": "bf16"}))
+    assert "mixes precisions: bf16, float32" in mmt_grid(*stored.arguments).stdout
+
     text = text_file(stored.data, "train", "de")
     text.write_text(text.read_text().replace("rot", "gelb"))
     assert "0 of 2" in mmt_grid(*stored.arguments, "--report-only").stdout

@@ -5,14 +5,11 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
-from urllib.request import urlopen
 
 import pytest
 
-from grid.launch.offline import QUIET_MLFLOW
 from grid.launch.scheduler import RETRIES
-from tests.sweeps import Sweep, finished, wait_until
+from tests.sweeps import Sweep, finished, mlflow_server, wait_until
 from tests.toys import ROOT
 
 STEPS, EPOCH = 6, 3  # of a toy trial
@@ -71,27 +68,6 @@ def test_two_drivers_share_a_results_folder(world, tmp_path):
     assert [sweep.steps(each) for each in ("waits", "none", "other")] == [STEPS] * 3
     sweep.assert_undisturbed()
     sweep.assert_mirrored()
-
-
-@contextmanager
-def mlflow_server(folder, port):
-    command = [sys.executable, "-m", "mlflow", "server", "--port", str(port), "--workers", "1"]
-    command += ["--backend-store-uri", f"sqlite:///{folder}/served.db"]
-    environment = os.environ | QUIET_MLFLOW | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    server = subprocess.Popen(command, cwd=folder, env=environment, start_new_session=True)
-
-    def healthy():
-        try:
-            return urlopen(f"http://127.0.0.1:{port}/health", timeout=5).status == 200
-        except OSError:
-            return False
-
-    try:
-        wait_until(healthy)
-        yield
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
 
 
 @pytest.mark.slow

@@ -3,12 +3,15 @@
 import csv
 import io
 import re
+import shutil
 
 import numpy as np
+from PIL import Image
 
 from grid.analysis.attribution import attribute
 from grid.analysis.seed_groups import gather
 from grid.plan import Plan
+from grid.report.figures import charts
 from grid.report.formats import Table
 from grid.space import Space
 from mmt.trial.data_folder import DataFolder
@@ -112,3 +115,44 @@ def test_names_stay_text_in_csv_and_latex():
     table = Table(["name", "gain"], [['=HYPERLINK("x")', -1.5], [r"a_b & \input{c} 5%", None]])
     assert list(csv.reader(io.StringIO(table.csv())))[1] == ['\'=HYPERLINK("x")', "-1.5"]
     assert r"a\_b \& \textbackslash{}input\{c\} 5\% &" in table.latex()
+
+
+def test_a_system_keeps_its_colour_and_no_line_is_dropped(world, tmp_path):
+    decays = {"fusion": ["none", "gated"], "weight_decay": ["0", "0.001", "0.01", "0.1", "1"]}
+    plan = Plan(Space(name="s", products=decays), {}, DataFolder(world), Store(tmp_path))
+    for cell in plan.cells:
+        plant(cell, 0)
+    drawn = {chart.name: chart for chart in charts(list(gather(plan).values()))}
+
+    def colour(chart, label):
+        before = drawn[chart].svg.partition(f">{label}<")
+        assert before[1]
+        return re.findall("stroke: (#\\w+)", before[0])[-1]
+
+    assert len(drawn["valid_nll"].panels) == 2
+    for system in {cell.system for cell in plan.cells}:
+        assert colour("valid_nll", system) == colour("gate_mean", system)
+    families = [colour("decay-test", name) for name in ("text-only", "gated")]
+    assert families == [colour("valid_nll", f"{n} weight_decay=0") for n in ("text-only", "gated")]
+    assert len(set(families)) == 2
+
+
+def test_changed_words_are_marked_beside_their_photo(own_world, tmp_path, mmt_grid):
+    (own_world / "images").mkdir()
+    for name in DataFolder(own_world).splits("en-de")["test"].images:
+        Image.new("RGB", (600, 400), "red").save(own_world / "images" / name, "JPEG")
+    sweep = Sweep(tmp_path, own_world, products={"fusion": "gated"}, names={"gated": "Gated"})
+    (cell,) = sweep.plan().cells
+    plant(cell, 0, 1)
+    texts = {"source": "a bat", "reference": "x", "right": "ein schläger", "wrong": "ein tier"}
+    changed = [texts | {"line": 2, "cost": 1}]
+    cell.folder.write("result", cell.folder.result() | {"most_changed": changed})
+    cell.folder.write_hypotheses("test", ["ein schläger"] * 16)
+    cell.folder.write_hypotheses("test", ["ein tier"] * 3 + ["ein schläger"] * 13, "wrong-1")
+    for _ in ("with the data", "without it"):
+        mmt_grid(*sweep.arguments, "--report-only")
+        page = sweep.page()
+        assert "ein <mark>schläger</mark>" in page and "ein <mark>tier</mark>" in page
+        assert "<b>schläger</b> (3 of 16)" in page and 'alt="The photo of line 2"' in page
+        assert "Gated" in (sweep.out / "spaces/toy/tables/scores.tex").read_text()
+        shutil.rmtree(own_world, ignore_errors=True)
