@@ -91,24 +91,33 @@ def report(folder: Path, splits: dict[str, Split]) -> dict[str, Any]:
     world = write_world(folder / "world", {"train": 8, "val": 4, "test": 4})
     axes = {"weight_decay": "0,1e-4,1e-3,1e-2,0.1", "dropout": "0,0.1,0.2,0.3,0.4"}
     overrides = {key: values.split(",") for key, values in axes.items()}
-    for cell in Plan(read_space("audit"), overrides, DataFolder(world), Store(folder)).cells:
+    plan = Plan(read_space("audit-grid"), overrides, DataFolder(world), Store(folder))
+    assert len(plan.cells) == 500
+    for cell in plan.cells:
         plant(cell, gain=0, wrong_cost=1)
-    arguments = [
-        "--space",
-        "audit",
-        "--data",
-        world,
-        "--out",
-        folder,
-        "--report-only",
-        *flags(**axes),
-    ]
+    arguments = ["--space", "audit-grid", "--data", world, "--out", folder, "--report-only"]
+    arguments += flags(**axes)
     passes = ("report and a new MLflow store", "report")
     return {name: measured(folder, "grid", *arguments) for name in passes}
 
 
+def listing(folder: Path, splits: dict[str, Split]) -> dict[str, Any]:
+    """One real trial's records, as 600 systems of five seeds."""
+    world = write_world(folder / "world", {"train": 8, "val": 4, "test": 4})
+    store = Store(folder / "out")
+    real = store.trial(api.train(world, store.root, **TOY, fusion="gated")["id"])
+    records = {name: real.read_if_whole(name) for name in ("config", "provenance", "result")}
+    for n in range(1, 3000):
+        for keys in ("config", "system"):
+            records["config"][keys] |= {"seed": n % 5, "weight_decay": n // 5 / 1000}
+        for name, record in records.items():
+            store.trial(f"{n:016x}").write(name, record)
+    arguments = ["trials", "--out", store.root, "--sort", "val_bleu"]
+    return {"list 3,000 trials": measured(folder, "mmt", *arguments)}
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (text, regions, streaming, report)}
+    parts = {part.__name__: part for part in (text, regions, streaming, report, listing)}
     parser = new_parser(__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     given = parser.parse_args()

@@ -131,10 +131,11 @@ def _run_round(
 
 def summarize(plan: Plan, mirror: Mirror) -> None:
     findings, summary = write_results(plan)
+    print(summary, flush=True)  # first, since filling a new MLflow store takes longer than this
     with _space_locked(plan):
         mirror.sync()
         mirror.attach_report(plan.store.space(plan.space.name), answers.in_brief(findings))
-    print(f"{summary}\n{mirror.directions()}", flush=True)
+    print(mirror.directions(), flush=True)
     for line in tables.failures(plan.cells) + tables.waiting(plan.cells) + gaps.damage(plan):
         say(line)
 

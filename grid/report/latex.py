@@ -112,9 +112,8 @@ def _tabular(head: Row, body: Page) -> str:
     lines += [_row(head, "b"), r"\midrule"]
     for heading, rows in groupby(body, lambda each: each[0]):
         box = rf"\parbox[t]{{{HEADING_WIDTH}pt}}{{\raggedright\itshape {breakable(heading)}\strut}}"
-        lines += [rf"\addlinespace\multicolumn{{{len(head)}}}{{@{{}}l}}{{{box}}} \\"] * bool(
-            heading
-        )
+        if heading:
+            lines.append(rf"\addlinespace\multicolumn{{{len(head)}}}{{@{{}}l}}{{{box}}} \\")
         lines += [_row(row, "t") for _, row in rows]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}\par}"]) + "\n"
 
