@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmt.data.cache import remembered_array
+from mmt.data.cache import remembered, remembered_array
 from mmt.data.masking import MASK
 from mmt.errors import InputError
 from mmt.support import hub
@@ -58,6 +58,8 @@ class SentenceEncoder:
         if not self.remember:
             return self._encode(sentences)
         key = [bert_identity(self.name), sentences]
+        # Loading checks its weights. The first release cached a random pooler's vectors too.
+        remembered("bert-loaded", key[0], lambda: [type(self.network).__name__])
         path = remembered_array("bert", key, lambda path: np.save(path, self._encode(sentences)))
         return np.load(path).astype(np.float32, copy=False)
 

@@ -8,9 +8,10 @@ import pytest
 import torch
 
 from mmt import api
+from mmt.data.cache import cache_file
 from mmt.data.manifest import CACHED_FROM, Manifest
 from mmt.errors import InputError
-from mmt.retrieval.bert import SentenceEncoder
+from mmt.retrieval.bert import SentenceEncoder, bert_identity
 from tests.toys import history_of, toy_trial
 
 SETTINGS = {"fusion": "rmmt_static", "merges": 10, "max_epochs": 1, "audit_shuffles": 0}
@@ -72,5 +73,7 @@ def test_a_bert_in_bf16_works_and_one_without_a_pooler_is_refused(bert, tmp_path
     np.testing.assert_allclose(vectors(folder), vectors(bert), atol=0.05)
     network.pooler = None
     network.save_pretrained(folder)
+    key = [bert_identity(str(folder)), ["the singer", "a bat"]]
+    np.save(cache_file("bert", key, ".npy"), np.ones((2, 16)))  # as the first release left them
     with pytest.raises(InputError, match=r"no weights for pooler\.dense"):
         vectors(folder)
