@@ -61,10 +61,12 @@ def _choose(
     names = names_in(folder)
     if template := manifest.splits.get("train"):
         own = parse_name(root / template.replace("{lang}", languages[0]))
-        has_val = "val" in map(canonical, manifest.splits) or any(
-            split_named(usual.middle(name) or "") == "val" for name in names
-        )
-        return folder, names, usual if has_val or not own or not own.family else own.family
+        alike = usual if "{lang}" in template else Family(table=format_of(Path(template)))
+        for plain in (alike, usual):
+            if any(split_named(plain.middle(name) or "") == "val" for name in names):
+                return folder, names, plain
+        has_val = "val" in map(canonical, manifest.splits)
+        return folder, names, alike if has_val or not own or not own.family else own.family
     pairs = ["-".join(languages), "-".join(languages[::-1])]
     inner = [] if multi30k else ["tok", "task1/tok", *pairs, "data", "default"]
     of_other_pairs = []  # so that the message can say which languages there are

@@ -238,3 +238,12 @@ def test_a_misspelt_role_of_a_column_is_refused(tmp_path, role):
     write_lines(tmp_path / "corpus.yaml", [f"columns: {{en: from, de: to, {role}: file}}"])
     with pytest.raises(InputError, match="Did you mean 'image'"):
         texts(tmp_path)
+
+
+def test_tables_that_are_named_for_training_leave_the_other_splits_their_names(tmp_path):
+    parts = {"part1": pairs("train")[:9], "part2": pairs("train")[9:]}
+    for name, rows in (parts | {"val": pairs("val"), "test": pairs("test")}).items():
+        write_lines(tmp_path / f"{name}.tsv", map("\t".join, rows))
+    described = ["splits: {train: 'part*.tsv'}", "columns: {en: 1, de: 2}"]
+    write_lines(tmp_path / "corpus.yaml", described)
+    assert texts(tmp_path) == {split: pairs(split) for split in SIZES}
