@@ -10,6 +10,7 @@ from grid.analysis.procedure import Procedure
 from grid.launch.offline import machine_cpus
 from grid.launch.resources import Request, cpu_limits
 from grid.plan import Cell, Plan
+from mmt.audit_keys import AuditConfig
 from mmt.fusions.lookup import fusion_of
 from mmt.speed.hardware import Hardware, prepare
 from mmt.support.console import counted, disk_size, duration, say, track
@@ -25,8 +26,11 @@ def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[st
     procedure = Procedure(plan)
     procedure.advance()
     cells = [cell for cell in plan.cells if cell.status() in ("pending", "failed")]
+    if audits := [cell for cell in cells if isinstance(cell.config, AuditConfig)]:
+        say(f"{counted(len(audits), 'audit')} cannot be timed, so the estimate is without them.")
+        cells = [cell for cell in cells if cell not in audits]
     if not cells:
-        return [f"{plan.space.name} has no trial to run: it takes 0 hours and no more disk."]
+        return [f"{plan.space.name} has no trial to train: that takes 0 hours and no more disk."]
     device = "cpu" if request.gpus == 0 else request.device
     hardware = prepare(device, request.precision, request.cpus)
     kinds = {_kind(cell): cell for cell in cells}

@@ -1,6 +1,7 @@
 """A space as its YAML file gives it, and the settings that it spans."""
 
 import math
+import os
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
@@ -181,6 +182,10 @@ def _beside(space: Path, key: str, value: Any) -> Any:
         return [_beside(space, key, each) for each in value]
     if key in (*PLUG_IN_KEYS, "metric") and names_file(value):
         return str(space.parent / Path(value).expanduser())
+    if key in ("audit", "audit_photos"):
+        kind = "hf:" * value.startswith("hf:")
+        path = space.parent / Path(value.removeprefix(kind)).expanduser()
+        return f"{kind}{path}" if value and os.path.exists(path) else value  # noqa: PTH110  (any text)
     if key == "mask" and value.lower().startswith("words:"):
         return f"words:{space.parent / Path(value.partition(':')[2]).expanduser()}"
     return value

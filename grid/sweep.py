@@ -19,11 +19,13 @@ from grid.records.replay import RecordedPlan
 from grid.report import answers, gaps, tables
 from grid.report.formats import Table
 from grid.tracking import Mirror
+from mmt.audit_keys import AuditConfig
 from mmt.errors import InputError
 from mmt.plugins.blame import PlugInError
 from mmt.speed.hardware import choose
 from mmt.support.console import counted, say
 from mmt.support.files import write_json, write_text
+from mmt.trial.audit import AuditTrial
 from mmt.trial.check import warnings
 from mmt.trial.launches import Running, announcing
 from mmt.trial.rehearsal import rehearse_each
@@ -36,7 +38,7 @@ def warn(plan: Plan, metrics: str | None = None) -> None:
         lines = ["--metrics needs the space and its data, so it is left out."] * bool(metrics)
     else:
         lines = [f"{pair}: {each}" for pair in plan.pairs for each in warnings(plan.data, pair)]
-        lines += unheeded.warnings(plan) + older_results(plan)
+        lines += unheeded.warnings(plan) + older_results(plan) + _paid_calls(plan)
     if plan.recalled:
         lines.append(
             f"{counted(len(plan.recalled), 'cell')} lack their features here, so their stored "
@@ -44,6 +46,17 @@ def warn(plan: Plan, metrics: str | None = None) -> None:
         )
     for line in lines + tables.waiting(plan.cells):
         say(line)
+
+
+def _paid_calls(plan: Plan) -> list[str]:
+    lines = []
+    for cell in plan.cells:
+        if not isinstance(cell.config, AuditConfig) or cell.status() == "done":
+            continue
+        audit = AuditTrial(cell.config, plan.data)
+        if audit.subject.is_paid and (left := audit.calls_left(plan.store, choose("cpu"))):
+            lines.append(f"{cell.system} will make {counted(left, 'call')} to its server.")
+    return lines
 
 
 def list_cells(plan: Plan) -> None:

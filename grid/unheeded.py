@@ -22,7 +22,7 @@ def warnings(plan: Plan) -> list[str]:
         lines.append(
             f"{key} is swept, but changes no cell: other keys overrule it or leave it out."
         )
-    if unused := sorted(named - used - swept):
+    if unused := sorted(named - used - swept - {"seed"}):
         lines.append(f"These keys apply to no cell: {', '.join(unused)}.")
     matched = {name for name, comparison in plan.comparisons if plan.matches(comparison)}
     for name in plan.space.comparisons:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
+from mmt.audit_keys import KINDS
 from mmt.backbones import BACKBONES
 from mmt.config import AtMost, Options
 from mmt.fusions import FUSIONS
@@ -40,6 +41,7 @@ def describe_keys(given: Mapping[str, Any]) -> list[Key]:
     """Ours, and those of any plug-in that `given` names."""
     owners: list[tuple[str, type[Options]]] = [("", options) for options in SHARED]
     owners += [(f"{k}={n}", c.options) for k, kinds in SHIPPED.items() for n, c in kinds.items()]
+    owners += [(f"audit={name}", options) for name, options in KINDS.items()]
     config = resolve(given)
     owners += [(f"{k}={each.name}", each.kind.options) for k, each in config.plug_ins.items()]
 

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from mmt.audit_keys import KINDS, AuditConfig, kind_and_name
 from mmt.backbones import BACKBONES, find_backbone
 from mmt.config import (
     AsBefore,
@@ -43,6 +45,7 @@ CORE_KEYS = {
     for key in options.model_fields
 }
 KEYS = CORE_KEYS | {key for fusion in FUSIONS.values() for key in fusion.options.model_fields}
+KEYS |= {key for options in KINDS.values() for key in options.model_fields}
 LARGEST_NUMBER = 1e35  # float32 holds a little more
 LARGEST_COUNT = 10**15
 
@@ -65,6 +68,8 @@ def resolve(
     found = _components(given, sources)
     own = [key for each in found.values() for key in each.kind.options.model_fields]
     given = _spelled_as(given, KEYS.union(own, also_known))
+    if _names_audit(given, [*own, *also_known]):
+        return _audit_config(given)
     backbone, fusion, objective = (found[key] for key in ("backbone", "fusion", "objective"))
     recipe = {
         **backbone.kind.recipes.get(objective.kind.recipe, {}),
@@ -92,6 +97,8 @@ def resolve(
 
 def restore(flat: Mapping[str, Any], sources: Sources | None = None) -> Config:
     """The inverse of `Config.flat`."""
+    if "audit" in flat and "fusion" not in flat:
+        return _audit_config(flat)
     found = _components(flat, {} if sources is None else sources)
     return _config({**flat} | {key: each.name for key, each in found.items()}, found)
 
@@ -119,6 +126,23 @@ def overruled(given: Mapping[str, Any], config: Config) -> list[str]:
         for key, value in values.items()
         if float(given[key]) != value
     ]
+
+
+def _names_audit(given: Mapping[str, Any], plug_ins_keys: list[str]) -> bool:
+    """A plug-in may have had an option of this name before the key was added."""
+    is_named = str(given.get("audit", "none")).strip().lower() != "none"
+    return is_named and "audit" not in plug_ins_keys
+
+
+def _audit_config(given: Mapping[str, Any]) -> AuditConfig:
+    kind, name = kind_and_name(str(given["audit"]))
+    shared = {key: given[key] for key in ("pair", "mask", "audit_shuffles") if key in given}
+    photos = given.get("audit_photos") and str(Path(given["audit_photos"]).expanduser().resolve())
+    options = _section(kind, {**given, "audit": name, "audit_photos": photos or ""})
+    config = AuditConfig(**vars(resolve(shared)), audit=options)
+    if not config.decoding.audit_shuffles:
+        raise InputError("An audit needs wrong images, so audit_shuffles must be at least 1.")
+    return config
 
 
 def _components(values: Mapping[str, Any], sources: Sources) -> Components:

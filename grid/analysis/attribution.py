@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from grid.analysis import wording
+from grid.analysis.audits import audit_contrasts, audit_verdict
 from grid.analysis.contrasts import Contrast, measure
-from grid.analysis.evidence import Evidence, weigh
+from grid.analysis.evidence import Evidence, Rows, weigh
 from grid.analysis.ideas import TEXT_ONLY, TUNED, WRONG, Idea, ideas_of_grid
 from grid.analysis.procedure import Procedure
 from grid.analysis.seed_groups import SeedGroup
 from grid.plan import Key, Plan
+from mmt.audit_keys import AuditConfig
+from mmt.scoring.audit import Verdict
 
 FORMAT = 1  # of verdicts.json
 
@@ -28,12 +31,18 @@ class Attribution:
     matched_by: dict[str, bool] = field(default_factory=dict)  # each with whether it is certain
     regularization: str = ""  # the answer to P1's question
     evidence: Evidence | None = None
+    audit: Verdict | None = None  # in its place, for a system that was not trained here
+
+    @property
+    def rows(self) -> Rows:
+        """The comparisons that decide it, by rival."""
+        source = self.evidence or self.audit
+        return source.rows if source else {}
 
     def to_json(self, plan: Plan) -> dict[str, Any]:
         """`comparisons` decide the verdict. The other metrics and test sets are listed apart."""
         deciding, others = list[Any](), list[Any]()
         for label, contrast in self.contrasts.items():
-            headline = contrast.headline(plan.primary) if label != WRONG else None
             for (metric, splits), outcome in contrast.outcomes.items():
                 row: dict[str, Any] = {
                     "against": label,
@@ -41,7 +50,7 @@ class Attribution:
                     "splits": splits,
                 }
                 row |= {"system": contrast.a.name, "rival": contrast.b and contrast.b.name}
-                decides = headline is not None and outcome is headline[1]
+                decides = outcome is self.rows.get(label)
                 (deciding if decides else others).append(row | outcome.to_json())
         return {
             "format": FORMAT,
@@ -76,6 +85,8 @@ def attribute(
     else:
         ideas, by_key = ideas_of_grid(plan, systems), systems
     attributions = [judge(idea, plan) for idea in ideas]
+    audited = (each for each in by_key.values() if isinstance(each.cell.config, AuditConfig))
+    attributions += [_judge_audit(system, plan) for system in audited]
     named = _named(plan, {key: system for key, system in by_key.items() if system.done})
     seeds = min((side.planned for each in named for side in (each.a, each.b) if side), default=0)
     measure(named, plan.space, plan.level(seeds))
@@ -102,6 +113,16 @@ def judge(idea: Idea, plan: Plan) -> Attribution:
         wording.regularization_answer(evidence, plan),
         evidence,
     )
+
+
+def _judge_audit(system: SeedGroup, plan: Plan) -> Attribution:
+    found = Attribution(system, name=system.name, dependence="not audited")
+    found.sentence = "not audited; the verdict is incomplete: the audit has not ended"
+    if verdict := audit_verdict(system, plan):
+        found.audit, found.contrasts = verdict, audit_contrasts(system, verdict, plan)
+        found.gain, found.dependence = verdict.gain, verdict.dependence_words
+        found.sentence = verdict.sentence
+    return found
 
 
 def _named(plan: Plan, done: dict[Key, SeedGroup]) -> list[Contrast]:

@@ -9,12 +9,18 @@ import torch
 from grid.analysis.measurements import Measurements
 from grid.analysis.seed_groups import SeedGroup
 from grid.plan import Cell, Plan
+from mmt.audit_keys import AuditConfig
+from mmt.auditing.answers import Answers
+from mmt.auditing.contrastive import ContrastiveAudit
+from mmt.auditing.lookup import subject_of
 from mmt.cli.images import open_images
 from mmt.data.image_names import image_name
 from mmt.data.text import read_aligned
 from mmt.errors import Damaged, InputError, describe
-from mmt.evaluation.contrastive import Contrasts, accuracy_interval, read_contrasts
+from mmt.evaluation.contrastive import Contrasts, read_contrasts
 from mmt.fusions.lookup import fusion_of
+from mmt.scoring.contrastive import accuracy_interval
+from mmt.speed.hardware import choose
 from mmt.support.console import say, track
 from mmt.support.files import file_digest, read_versioned, write_json
 from mmt.translation.translator import Translator
@@ -107,6 +113,8 @@ class ContrastiveSet:
     def hits(self, cell: Cell) -> np.ndarray:
         """For each sentence: 1 if the right translation is the likelier, and a half for a tie."""
         assert cell.folder is not None
+        if isinstance(cell.config, AuditConfig):
+            return self._hits_of_audit(cell.config)
         folder, pair, place = cell.folder.model, cell.config.system.pair, self._features(cell)
         order = self._folder(pair) / "img.order"
         files = [folder / "weights.safetensors", *self._image_files(place, order)]
@@ -117,6 +125,14 @@ class ContrastiveSet:
             return self._sets[pair].hits(translator, self._images(translator, place, order))
 
         return self.measurements.cached(key, compute)
+
+    def _hits_of_audit(self, config: AuditConfig) -> np.ndarray:
+        subject, store = subject_of(config), self.measurements.plan.store
+        subject.start(choose("cpu"))
+        photos = Path(self.named.images) if self.named.images else None
+        test = ContrastiveAudit(subject, self._folder(config.system.pair), photos)
+        with store.locked(place := store.stage(subject.identity)):
+            return test.hits(Answers(place))
 
     def _image_files(self, place: Path | None, order: Path) -> list[Path]:
         if place is None or place.is_file():

@@ -11,24 +11,17 @@ from scipy.special import ndtri, stdtrit
 from grid.analysis.contrasts import Contrast, fill
 from grid.analysis.ideas import BASELINES, TEXT_ONLY, TUNED, WRONG, Idea
 from grid.analysis.seed_groups import SeedGroup
+from mmt.scoring import gain
 from mmt.scoring.advice import seeds_to_settle
 from mmt.scoring.records import Result
 from mmt.scoring.significance import ALPHA, Comparison, Levels
 
-LEAST_BLEU, LEAST_SHARE = (
-    1,
-    0.2,
-)  # below this, or this share of a blind rival's, a run never learned
+LEAST_SHARE = 0.2  # below this share of a blind rival's BLEU, a run never learned
 Rows = Mapping[str, Comparison]  # by rival
 
 
 def gain_of(rows: Rows) -> str:
-    """To beat every rival is one claim, so it needs no correction. A bound on any one does."""
-    if any(rows[label].gains[2] < 0 for label in BASELINES if label in rows):
-        return "loses"
-    if all(row.gains[1] > 0 for row in rows.values()):
-        return "gains"
-    return "no_gain" if any(row.gains[2] < row.margin for row in rows.values()) else "inconclusive"
+    return gain.gain_of(rows, BASELINES)
 
 
 @dataclass
@@ -60,11 +53,11 @@ class Evidence:
         could_beat, could_bound = [], []
         for row in self.rows.values():
             assert row.uncertainty is not None
-            gain, each = row.gains[0], row.uncertainty
+            lead, each = row.gains[0], row.uncertainty
             play = -stdtrit(each.seed_freedom, ALPHA / 2) * each.seeds**0.5
             reach = -ndtri(ALPHA / 2) * each.sentences**0.5
-            could_beat.append(gain + play - reach > 0)
-            could_bound.append(gain - play + reach < row.margin)
+            could_beat.append(lead + play - reach > 0)
+            could_bound.append(lead - play + reach < row.margin)
         return not (all(could_beat) or any(could_bound))
 
     def seeds_needed(self) -> int | None:
@@ -85,7 +78,7 @@ def weigh(idea: Idea, primary_only: bool = False) -> Evidence:
         evidence.gaps.append(idea.obstacle or f"the model {_why_none(idea.system)}")
         return evidence
     blind = [mean(map(_bleu, rival.results)) for _, rival in idea.matches.values() if rival.done]
-    floor = max(LEAST_BLEU, LEAST_SHARE * max(blind, default=0))
+    floor = max(gain.LEAST_BLEU, LEAST_SHARE * max(blind, default=0))
     own = {system: None for system, _ in idea.matches.values()} or {idea.system: None}
     for system in own:
         evidence.caveats += _seed_caveats("the model", system, floor)

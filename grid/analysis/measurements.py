@@ -53,10 +53,22 @@ class Measurements:
         """(..., sentences, C). `name` is a metric's, with `wrong_` before it for the audit's."""
         if name.removeprefix("wrong_") in RECORDED:
             return getattr(self._figures(cell).get(split), name, None)
-        if name not in self.plan.metrics or cell.folder is None:
+        return self.of_translations(cell, name, split) if name in self.plan.metrics else None
+
+    def of_translations(
+        self, cell: Cell, name: str, split: str, images: str = ""
+    ) -> np.ndarray | None:
+        """A sentence that an audited system failed on has no part in any score."""
+        if cell.folder is None or (counts := self._scored(cell, name, split, images)) is None:
             return None
+        counts[cell.folder.failed_rows(split, images)] = 0
+        return counts
+
+    def _scored(self, cell: Cell, name: str, split: str, images: str) -> np.ndarray | None:
+        assert cell.folder is not None
         metric, pair = self.plan.metrics[name], cell.config.system.pair
-        text, hypotheses = self.plan.data.splits(pair).get(split), cell.folder.translations(split)
+        text = self.plan.data.splits(pair).get(split)
+        hypotheses = cell.folder.translations(split, images)
         if text is None or text.target is None or len(hypotheses) != len(text):
             self._say_once(
                 f"Some trials' translations are missing or cut, so they lack {label_of(metric)}."

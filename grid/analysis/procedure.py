@@ -65,7 +65,7 @@ class Procedure:
         return {key for own, rivals in self._ideas().items() for key in (own, *rivals.values())}
 
     def _group(self, given: dict[str, str], seeds: list[str], tuning: bool = False) -> SeedGroup:
-        cells = [self.plan.add(given | {"seed": seed}, tuning) for seed in seeds]
+        cells = [*{self.plan.add(given | {"seed": seed}, tuning): None for seed in seeds}]
         return SeedGroup.of(cells, self.measurements)
 
     def _tune(self, arm: Arm) -> Tuning:

@@ -6,11 +6,11 @@ from grid.analysis.evidence import Evidence, Rows, gain_of
 from grid.analysis.ideas import BASELINES, TEXT_ONLY, TUNED
 from grid.plan import Plan
 from mmt.fusions.lookup import fusion_of
+from mmt.scoring.audit import DEPENDS, IGNORES, UNCLEAR
 from mmt.scoring.sentence_metrics import label_of
 from mmt.scoring.significance import Comparison, advice
 
-DEPENDS = "depends on the image"
-DEPENDENCE = {"better": DEPENDS, "equivalent": "ignores the image"}
+DEPENDENCE = {"better": DEPENDS, "equivalent": IGNORES}
 
 
 def listed(names: list[str]) -> str:
@@ -23,7 +23,7 @@ def dependence(evidence: Evidence) -> str:
     if not evidence.learned:
         return "never learned to translate"
     audit = evidence.audit and evidence.audit.verdict("nll")
-    return DEPENDENCE.get(audit, "no dependence on the image shown") if audit else "not audited"
+    return DEPENDENCE.get(audit, UNCLEAR) if audit else "not audited"
 
 
 def matched_by(evidence: Evidence) -> dict[str, bool]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from grid.plan import Cell
+from mmt.audit_keys import AuditConfig
 from mmt.backbones import backbone_of
 from mmt.config import Config
 from mmt.errors import InputError
@@ -29,7 +30,11 @@ class Request:
         wants_card = self.device == "cuda" or self.gpus or (self.device == "auto" and has_cards)
         if not wants_card or self.device == "cpu" or self.gpus == 0:
             return {"CPU": self.cpus}
-        share = backbone_of(config).kind.card_share(config.backbone)
+        if isinstance(config, AuditConfig):
+            if not (share := config.audit.card_share):
+                return {"CPU": self.cpus}
+        else:
+            share = backbone_of(config).kind.card_share(config.backbone)
         return {"CPU": self.cpus, "GPU": self.gpus or share}
 
 

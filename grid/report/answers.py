@@ -9,6 +9,7 @@ from grid.analysis.evidence import Evidence
 from grid.analysis.ideas import BASELINES
 from grid.analysis.wording import DEPENDS, disagreements, figures, listed, next_step
 from grid.plan import Plan
+from mmt.scoring import audit
 from mmt.scoring.sentence_metrics import label_of
 from mmt.support.console import counted
 
@@ -26,6 +27,17 @@ ANSWERS = {
     "inconclusive": "These runs can neither show a gain from the images nor rule one out.",
     "incomplete": "A comparison that the answer needs is missing.",
 }
+AUDIT_ANSWERS = {
+    "gains": "It translates better with the right image than with a wrong one or with none.",
+    "loses": "It translates worse with the right image than with none.",
+}
+AFTER_AUDIT = {
+    "gains": "Report the gain over its closest rival, with what it does not prove.",
+    "no_gain": "Do not credit the image with its score. To see whether it can use an image at all, "
+    "hide most of the source with --set mask=keep:2.",
+    "loses": "Use it without the image, or choose another prompt on training sentences.",
+    "incomplete": "Read its translations to see why it failed, and change the prompt.",
+}
 DEPENDENCE = {
     DEPENDS: "It does look at the image: a wrong one makes the human translation less likely.",
     "ignores the image": "It does not look at the image: a wrong one changes next to nothing.",
@@ -40,6 +52,9 @@ RIVALS = {
     "matched_noise": "the same model, trained with random numbers of the real features' scale",
     "shuffled": "the same model, trained with each sentence given another's image",
     "wrong images": "this very model, given another sentence's image only when tested",
+    audit.NONE: "this very model, given only the sentence",
+    audit.BLANK: "this very model, given a grey image, or the mean of its features",
+    audit.NOISE: "this very model, given random pixels, or random features",
 }
 MOST_IN_BRIEF = 8
 
@@ -54,13 +69,35 @@ class Answer:
 
 def answer(attribution: Attribution, plan: Plan) -> Answer:
     evidence, gain = attribution.evidence, attribution.gain
-    assert evidence is not None
+    if evidence is None:
+        return _of_audit(attribution.audit)
     meaning = [ANSWERS[gain], DEPENDENCE.get(attribution.dependence, "")]
     if matched := attribution.matched_by:
         verb = "does" if all(matched.values()) else "may do"
         meaning.append(f"It is ahead of plain text-only, but {listed([*matched])} {verb} as much.")
     certainty = _certainty(evidence, plan)
     return Answer(SHORT[gain], " ".join(filter(None, meaning)), certainty, _next(evidence))
+
+
+def _of_audit(verdict: audit.Verdict | None) -> Answer:
+    if verdict is None:
+        waiting = "Nothing can be said until its audit has ended.", "Run the space again."
+        return Answer(SHORT["incomplete"], ANSWERS["incomplete"], *waiting)
+    gain, figures = verdict.gain, verdict.primary.figures
+    gains = "; ".join(f"against {rival}, {figures(row)}" for rival, row in verdict.rows.items())
+    certainty = [
+        f"The gain is: {gains}. The brackets give the range that the true gain lies in, with at "
+        "least 95% confidence. They allow for luck in the test sentences, and hold for this one "
+        "model." * bool(gains),
+        *(f"Mind that {each}." for each in verdict.gaps + verdict.caveats),
+        audit.PROVES,
+    ]
+    dependence = DEPENDENCE.get(verdict.dependence_words, "")
+    if verdict.dependence_words == DEPENDS and verdict.sensing.name != "NLL":
+        dependence = "It does look at the image: a wrong one makes its translations worse."
+    next_step = AFTER_AUDIT.get(gain) or f"{verdict.next_step}."
+    meaning = f"{AUDIT_ANSWERS.get(gain, ANSWERS[gain])} {dependence}"
+    return Answer(SHORT[gain], meaning.strip(), " ".join(certainty).strip(), next_step)
 
 
 def _certainty(evidence: Evidence, plan: Plan) -> str:

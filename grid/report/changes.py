@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 
 from grid.analysis.seed_groups import SeedGroup
 from grid.plan import Plan
+from mmt.audit_keys import AuditConfig
 from mmt.errors import InputError
 from mmt.fusions.lookup import fusion_of
 from mmt.scoring.records import ChangedSentence
@@ -79,7 +80,8 @@ def _lost_words(system: SeedGroup, split: str) -> list[tuple[str, int, int]]:
 
 def _photo(plan: Plan, system: SeedGroup, line: int) -> bytes | None:
     """A small copy stays in the space's folder, for a report that is made without the data."""
-    if fusion_of(system.cell.config).kind.own_image != "always":
+    config = system.cell.config
+    if not isinstance(config, AuditConfig) and fusion_of(config).kind.own_image != "always":
         return None
     pair, split = system.settings["pair"], audited_split(system)
     name = digest([plan.text_digests(pair).get(split), line])

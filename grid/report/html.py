@@ -81,7 +81,7 @@ def write_report(
             (
                 each,
                 answers.answer(each, plan),
-                each.evidence and each.evidence.rows and next(panels),
+                next(panels) if each.rows else None,
             )
             for each in findings.attributions
         ],

@@ -23,7 +23,7 @@ CAPTION = (
 
 def verdict_chart(plan: Plan, findings: Findings, display: Callable[[str], str]) -> Chart | None:
     """A panel for each verdict that has comparisons, in their order."""
-    shown = [(each.name, each.evidence.rows) for each in findings.attributions if each.evidence]
+    shown = [(each.name, each.rows) for each in findings.attributions]
     groups = [
         (f"{display(name)}, against:", [(display(label), row) for label, row in rows.items()])
         for name, rows in shown

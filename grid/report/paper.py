@@ -8,6 +8,7 @@ from grid.commands import launch_command
 from grid.plan import Plan
 from grid.report.formats import Table
 from grid.report.latex import breakable
+from mmt.audit_keys import AuditConfig
 from mmt.scoring.sentence_metrics import label_of
 from mmt.scoring.significance import DRAWS
 from mmt.support.console import counted
@@ -44,6 +45,28 @@ def origin(plan: Plan, systems: list[SeedGroup]) -> dict[str, str]:
     return {name: text for name, text in facts.items() if text}
 
 
+def _training(plan: Plan, systems: list[SeedGroup]) -> str:
+    seeds = sorted({len(system.done) for system in systems})
+    beams = " or ".join(map(str, sorted({system.settings["beam"] for system in systems})))
+    return (
+        f"We trained {counted(len(systems), 'system')} on {plan.data.root.name}, {_corpus(plan)}, "
+        f"with {' to '.join(map(str, dict.fromkeys([seeds[0], seeds[-1]])))} "
+        f"seed{'s' * (seeds[-1] > 1)} each, and translated with a beam of {beams}."
+    )
+
+
+def _auditing(plan: Plan, system: SeedGroup) -> str:
+    keys = system.settings
+    prompt = " ".join(keys.get("audit_prompt", "").split())
+    return (
+        f"We audited {system.name} as it comes, on {plan.data.root.name} ({keys['pair']}, "
+        f"{listed(system.splits)} together), against "
+        f"{counted(keys['audit_shuffles'], 'derangement')} of the images"
+        + f', with the prompt "{prompt}"' * bool(prompt)
+        + "."
+    )
+
+
 def methods(plan: Plan, systems: list[SeedGroup]) -> str:
     """`systems` are those with a finished seed."""
     records = [each for system in systems for each in system.provenances if each.get("versions")]
@@ -52,13 +75,11 @@ def methods(plan: Plan, systems: list[SeedGroup]) -> str:
     versions = [f"{n} {'/'.join(sorted({each[n] for each in used if n in each}))}" for n in names]
     signatures = {item for s in systems for r in s.results for item in r["signatures"].items()}
     labels = {name: label_of(metric) for name, metric in plan.metrics.items()}
-    seeds = sorted({len(system.done) for system in systems})
-    beams = " or ".join(map(str, sorted({system.settings["beam"] for system in systems})))
+    trained = [each for each in systems if not isinstance(each.cell.config, AuditConfig)]
     metric, looks = labels[plan.primary], listed(list(map(str, plan.looks)))
     sentences = [
-        f"We trained {counted(len(systems), 'system')} on {plan.data.root.name}, {_corpus(plan)}, "
-        f"with {' to '.join(map(str, dict.fromkeys([seeds[0], seeds[-1]])))} "
-        f"seed{'s' * (seeds[-1] > 1)} each, and translated with a beam of {beams}.",
+        trained and _training(plan, trained),
+        *(_auditing(plan, each) for each in systems if each not in trained),
         plan.tuned
         and f"Each system chose its {listed([*plan.tuned])} on validation, with seeds that "
         "were then set aside.",

@@ -111,6 +111,8 @@ def scores(plan: Plan, systems: list[SeedGroup]) -> Table:
             record["masked colours right"] = spread(accuracy)
         gaps = {name for result in system.results for name in result["without_features"]}
         notes = [f"no features for {name}" for name in sorted(gaps)]
+        if failed := sum(sum(system.values(split, "failed_calls")) for split in system.splits):
+            notes.append(f"{failed:,.0f} calls failed, and are left out")
         record["note"] = "; ".join(notes + _mixtures(system, systems))
         records.append(record)
     used = {key for record in records for key, value in record.items() if value}
@@ -216,7 +218,9 @@ def verdicts(findings: Findings) -> list[str]:
 
 
 def regularization_answers(plan: Plan, findings: Findings) -> list[str]:
-    answers = [f"{each.name}: {each.regularization}." for each in findings.attributions]
+    answers = [
+        f"{each.name}: {each.regularization}." for each in findings.attributions if each.evidence
+    ]
     return [QUESTION, *answers] if plan.space.answer_regularization and answers else []
 
 

@@ -140,10 +140,10 @@ class Mirror:
     def _sync_trial(self, trial: StoredTrial, cell: Cell | None, names: dict[str, str]) -> None:
         run, history = self._run_of(trial, cell, names), trial.folder.history_if_whole()
         cause = trial.failure.get("cause", "")
-        origin, is_done = trial.provenance, trial.status == "done"
+        origin, model = trial.provenance, str(trial.folder.model) * trial.has_model
         tags = {key: str(origin.get(key) or "") for key in ("commit", "device", "precision")}
         tags |= LAYOUT | {"status": trial.status, "cause": cause[:4000]}
-        tags |= {"epochs_logged": str(len(history)), "model": str(trial.folder.model) * is_done}
+        tags |= {"epochs_logged": str(len(history)), "model": model}
         tags["stage"] = history[-1].get("stage", "") if history else ""
         if any(run.tags.get(key, "") != value for key, value in tags.items()):
             self._update(run, trial, tags)
@@ -202,7 +202,7 @@ class Mirror:
             trial.provenance.get("corpus") or self.plan.data.root,
         )
         name = f"{Path(place).name} {trial.config.get('pair', '')}".strip()
-        text = trial.provenance["data"]["train"]["text"]
+        text = next(iter(trial.provenance["data"].values()))["text"]
         data_set = entities.Dataset(name, text[:8], "local", json.dumps({"uri": str(place)}))
         self._client.log_inputs(run.id, [entities.DatasetInput(data_set, [])])
         self._set_tags(run, {"data": name})

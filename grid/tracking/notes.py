@@ -50,6 +50,8 @@ def run_lines(trial: StoredTrial, cause: str) -> list[str]:
         return [f"**{trial.status.capitalize()}.** {text(cause)}", f"{show} tells more."]
     if trial.status != "done":
         return []
+    if not trial.has_model:
+        return [f"An audit, which took {duration(trial.seconds)}. {show} tells more."]
     epochs = curve(trial.folder.history_if_whole(), trial.result)
     lines = [f"It took {duration(trial.seconds)}. Translate with {code(trial.translate_command)}"]
     if gain := stage_gains(trial, epochs).get("greedy_bleu"):

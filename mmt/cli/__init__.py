@@ -1,6 +1,7 @@
 """The `mmt` command."""
 
 from mmt.cli import options
+from mmt.cli.commands.audit import audit
 from mmt.cli.commands.check import check
 from mmt.cli.commands.compare import TakingLists, compare
 from mmt.cli.commands.contrast import contrast
@@ -15,6 +16,7 @@ app = options.new_app("Train, use and score multimodal translation models.")
 for command in (keys, check, features, train, translate, score, contrast, trials, show, prune):
     app.command()(command)
 app.command(cls=TakingLists)(compare)
+app.command(cls=TakingLists)(audit)
 
 
 def main() -> None:

@@ -64,35 +64,16 @@ def _stored(translator: "Translator", features: Path, image_list: Path | None) -
 def _extracting(translator: "Translator", paths: list["Photo"], weights: str | None) -> "Bank":
     import numpy as np
 
+    from mmt.translation.photo_features import PhotoFeatures
     from mmt.vision.banks import Bank
-    from mmt.vision.networks import REVISION, load_extractor, network_of_weights, revision_of
-    from mmt.vision.photos import BATCH_PHOTOS, features_of, photo_faults
-    from mmt.vision.stored import rows_first
+    from mmt.vision.photos import BATCH_PHOTOS, photo_faults, read_photo
 
-    origin = translator.origin or {}
-    if not (weights := weights or origin.get("weights")):
-        raise InputError(
-            "The model's features did not come from `mmt features`, so name their weights with "
-            "--weights (IMAGENET1K_V1 for Multi30k's own), or pass --features."
-        )
+    extract = PhotoFeatures(translator, weights)
     if faults := photo_faults(paths):
         raise InputError("\n".join(faults))
-    network = origin.get("network") or network_of_weights("", weights)
-    revision = revision_of(origin) if origin else REVISION
-    extractor = load_extractor(network, weights, translator.device, revision)
-    sample = features_of(paths[:1], extractor)
-    layers = {rows_first(values).shape[1:]: layer for layer, values in sample.items()}
-    if translator.feature_shape not in layers:
-        raise InputError(
-            f"The model needs features of shape {translator.feature_shape}, but '{weights}' gives "
-            f"{' or '.join(map(str, layers))}."
-        )
 
     def read(rows: np.ndarray) -> np.ndarray:
         batches = np.split(rows, range(BATCH_PHOTOS, len(rows), BATCH_PHOTOS))
-        found = (features_of([paths[row] for row in batch], extractor) for batch in batches)
-        return np.concatenate(
-            [rows_first(each[layers[translator.feature_shape]]) for each in found]
-        )
+        return np.concatenate([extract([read_photo(paths[n]) for n in each]) for each in batches])
 
     return Bank((len(paths), *translator.feature_shape), read)

@@ -9,12 +9,10 @@ from mmt.data.text import read_aligned
 from mmt.data.tokenizing import looks_tokenized
 from mmt.errors import InputError
 from mmt.evaluation.system import TranslationSystem, as_system
-from mmt.scoring.metrics import mean_of
-from mmt.scoring.significance import mean_interval, resample
+from mmt.scoring.contrastive import TIE as TIE
+from mmt.scoring.contrastive import hits_of
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank
-
-TIE = 1e-5  # in nats a token; a smaller gap is rounding
 
 
 class Contrasts(NamedTuple):
@@ -41,16 +39,6 @@ def read_contrasts(folder: Path, pair: str) -> Contrasts:
     return Contrasts(*read_aligned([folder / name for name in names]))
 
 
-def accuracy_interval(hits: np.ndarray, source: list[str]) -> tuple[float, float, float]:
-    """The percentage of (runs, sentences) hits, with its 95% interval.
-
-    The rows of a pair share their source and are not independent, so they are drawn together.
-    """
-    counts = np.stack([100 * hits, np.ones_like(hits)], axis=2)
-    accuracy, low, high = mean_interval(resample(counts, mean_of, source))
-    return accuracy, max(0.0, low), min(100.0, high)
-
-
 def contrastive_accuracy(
     translator: TranslationSystem | Translator,
     source: list[str],
@@ -72,5 +60,4 @@ def _hits(
     right, wrong = (system.likelihoods(source, target, images) for target in (correct, incorrect))
     if right is None or wrong is None:
         raise InputError("A contrastive test needs a system that gives probabilities.")
-    gaps = wrong.nll / wrong.tokens - right.nll / right.tokens
-    return np.where(abs(gaps) < TIE, 0.5, gaps > 0)
+    return hits_of(wrong.nll / wrong.tokens - right.nll / right.tokens)

@@ -10,7 +10,7 @@ import numpy as np
 
 class ChangedSentence(TypedDict):
     line: int
-    cost: float  # of the wrong image, in nats
+    cost: float | None  # of the wrong image, in nats; None for a system with no probabilities
     source: str
     reference: str
     right: str
@@ -32,6 +32,7 @@ class Result(TypedDict):
     without_features: NotRequired[list[str]]  # the splits that could not be translated
     most_changed: NotRequired[list[ChangedSentence]]
     epochs: NotRequired[int]  # the last one of the history
+    failures: NotRequired[dict[str, dict[str, list[int]]]]  # an audit's rows, by split and images
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,13 @@ class SentenceFigures:
     nll: np.ndarray | None = None  # (N, 2): summed nats, and tokens
     wrong_bleu: np.ndarray | None = None  # (W, N, 10), with wrong images
     wrong_nll: np.ndarray | None = None  # (W, N, 2)
+    # Only a trial that audits a given system has these, with W = 1.
+    blank_bleu: np.ndarray | None = None
+    blank_nll: np.ndarray | None = None
+    noise_bleu: np.ndarray | None = None
+    noise_nll: np.ndarray | None = None
+    none_bleu: np.ndarray | None = None
+    none_nll: np.ndarray | None = None
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: values for name, values in vars(self).items() if values is not None}

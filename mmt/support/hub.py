@@ -9,7 +9,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from mmt.errors import InputError, damaged, describe
-from mmt.support.files import read_json
+from mmt.support.files import digest, file_digest, read_json
 
 WAIT_SECONDS = 30
 NOT_GIVEN = "it has no such name or revision, or wants you to log in with `hf auth login`."
@@ -92,6 +92,18 @@ def trained_model(
             "Choose a model that was saved with them."
         )
     return model.float().eval()
+
+
+def revision_of(name: str) -> str:
+    """A hub model's commit, or a hash of a folder's files."""
+    if (folder := Path(name)).is_dir():
+        return digest(
+            [file_digest(path) for path in sorted(folder.glob("[!.]*")) if path.is_file()]
+        )
+    with _fetching(name):
+        from huggingface_hub import hf_hub_download
+
+        return Path(hf_hub_download(name, "config.json")).parent.name
 
 
 def weights_file(name: str) -> Path:

@@ -86,6 +86,11 @@ class StoredTrial:
         return {key: stored[key] for key in ("cause", "traceback") if key in stored}
 
     @property
+    def has_model(self) -> bool:
+        """One that only audits a system has none."""
+        return self.status == "done" and "failures" not in self.result
+
+    @property
     def translate_command(self) -> str:
         words = ["mmt", "translate", str(self.folder.model), "--input", "SOURCE.txt"]
         if "features" in self.provenance.get("data", {}).get("val", {}):
@@ -176,14 +181,14 @@ class Catalog:
             "config": trial.config,
             "scores": trial.scores,
             "folder": str(trial.folder.path),
-            "model": str(trial.folder.model) if trial.status == "done" else None,
+            "model": str(trial.folder.model) if trial.has_model else None,
         }
 
     def details(self, trial: StoredTrial) -> dict[str, Any]:
         is_readable = trial.status != "damaged" or bool(trial.described)
         history = trial.folder.history_if_whole() if is_readable else []
         return self.summary(trial) | {
-            "translate": trial.translate_command if trial.status == "done" else None,
+            "translate": trial.translate_command if trial.has_model else None,
             "parameters": trial.result.get("parameters"),
             "seconds": trial.seconds if is_readable else None,
             "last_epoch": history[-1] if history else None,

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+from mmt.audit_keys import AuditConfig
 from mmt.backbones import backbone_of
 from mmt.config import Config, Options
 from mmt.fusions.lookup import fusion_of
 from mmt.objectives import objective_of, stages_of
 from mmt.support.files import digest
+from mmt.trial.audit import AuditTrial
 from mmt.trial.data_folder import DataFolder
 
 EVALUATION_REVISION = 1  # raise it when decoding or scoring changes
@@ -22,6 +24,9 @@ class Identity:
 
 def identify(config: Config, folder: DataFolder) -> Identity | None:
     """None while the trial's features are absent."""
+    if isinstance(config, AuditConfig):  # its answers are kept where a stage's weights would be
+        audit = AuditTrial(config, folder)
+        return Identity(audit.id, [audit.subject.identity], audit.hashes)
     if folder.lack(config):
         return None
     backbone, fusion = backbone_of(config), fusion_of(config)

@@ -130,6 +130,11 @@ class TrialFolder:
         except (Damaged, FileNotFoundError):
             return []
 
+    def failed_rows(self, split: str, images: str = "") -> list[int]:
+        """Those that an audited system refused, or left empty."""
+        failures = self.read_if_whole("result").get("failures", {})
+        return failures.get(split, {}).get(images or "right", [])
+
     def _read_text(self, path: Path) -> list[str]:
         *lines, rest = path.read_text(encoding="utf-8", errors="replace").split("\n")
         if rest or not lines:

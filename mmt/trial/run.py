@@ -5,10 +5,11 @@ from contextlib import suppress
 from traceback import format_exc
 from typing import Any
 
+from mmt.audit_keys import AuditConfig
 from mmt.config import Config
 from mmt.data.corpus import Split
 from mmt.data.vocabulary import Codec
-from mmt.errors import describe
+from mmt.errors import InputError, describe
 from mmt.evaluation.evaluate import evaluate
 from mmt.model.network import Sizes
 from mmt.objectives import stages_of
@@ -18,6 +19,7 @@ from mmt.support.console import say
 from mmt.training.checkpoints import StageFolder
 from mmt.translation.translator import Translator
 from mmt.trial import build
+from mmt.trial.audit import AuditTrial
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import Identity, identify
 from mmt.trial.journal import Journal
@@ -72,7 +74,8 @@ def run_trial(
             finally:
                 folder.remove("progress")
             folder.write("result", result)
-    model = str(folder.model) if result["status"] == "done" else None
+    has_model = result["status"] == "done" and not isinstance(config, AuditConfig)
+    model = str(folder.model) if has_model else None
     return {**result} | {"folder": str(folder.path), "model": model}
 
 
@@ -86,6 +89,12 @@ def _run(
     described = {"id": identity.trial, "config": config.flat(), "stages": identity.stages}
     folder.write("config", described | {"system": system_facts(config)})
     folder.write("progress", {"share": 0})
+    if isinstance(config, AuditConfig):
+        audit = AuditTrial(config, data)
+        if audit.id != identity.trial:
+            raise InputError(f"{config.audit.label} or the data changed just now. Run again.")
+        origin.add(pretrained=audit.subject.revisions)
+        return audit.run(store, folder, hardware)
     splits = data.splits(config.system.pair)
     translator, banks = build.assemble(config, data, store.retrievers, hardware.device)
     origin.add(pretrained=hub_revisions(config), features=translator.origin)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from mmt.audit_keys import AuditConfig
+from mmt.auditing.lookup import subject_of
 from mmt.config import Config
 from mmt.data.masking import read_mask
 from mmt.objectives import stages_of
@@ -9,11 +11,22 @@ from mmt.support.files import digest
 
 
 def system_facts(config: Config) -> dict[str, Any]:
+    if isinstance(config, AuditConfig):
+        return _audit_facts(config)
     facts = {key: value for each in config.sections() for key, value in each.hashed().items()}
     facts |= {f"{key} code": each.identity for key, each in config.plug_ins.items()}
     for each in [*(c.kind for c in config.components.values()), *stages_of(config)]:
         if (revision := getattr(each, "revision", 1)) != 1:
             facts.setdefault("revisions", []).append(revision)
-    if config.system.mask.startswith("words:"):
-        facts["mask code"] = digest(read_mask(config.system.mask).to_json())
-    return facts
+    return facts | _mask_code(config.system.mask)
+
+
+def _audit_facts(config: AuditConfig) -> dict[str, Any]:
+    flat, options = config.flat(), config.audit
+    keys = ("pair", "mask", "audit_shuffles", "audit_seed", "audit_splits", *options.deciding)
+    named = {"audit": options.label, "audit code": subject_of(config).identity}
+    return {key: flat[key] for key in keys} | named | _mask_code(config.system.mask)
+
+
+def _mask_code(mask: str) -> dict[str, str]:
+    return {"mask code": digest(read_mask(mask).to_json())} if mask.startswith("words:") else {}

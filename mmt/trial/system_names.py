@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from mmt.support.files import digest
+
 BARE = ("pair", "backbone", "size", "fusion", "features", "objective")  # values that need no key
 USUAL = ("mask", "weight_decay", "dropout", "learning_rate")  # tried first, as most often swept
 CODE_KEYS = ("backbone", "fusion", "objective", "reward")
@@ -37,7 +39,7 @@ def name_systems(systems: Mapping[str, Facts]) -> dict[str, str]:
             else:
                 names.update(dict.fromkeys(group, " ".join(filter(None, words))))
 
-    name(list(systems), [key for key in BARE if key in varying or key == "fusion"])
+    name(list(systems), [key for key in BARE if key in varying or key == "fusion"] + ["audit"])
     return names
 
 
@@ -47,4 +49,9 @@ def worded(key: str, value: Any) -> str:
     if key == "data" or key.endswith(" code"):  # hashes
         return f"{key.split()[-1]}={str(value)[:6]}"
     text = f"{value:.12g}" if type(value) is float else str(value)
-    return text if key in BARE else f"{key}={text}"
+    return text if key in (*BARE, "audit") else f"{key}={shortened(key, text)}"
+
+
+def shortened(key: str, text: str) -> str:
+    """A prompt is known by its hash."""
+    return digest(text)[:6] if key == "audit_prompt" else text

@@ -19,7 +19,7 @@ from mmt.errors import InputError
 from mmt.support.console import say, track
 
 SIDES = ("--a", "--b")
-LISTS = (*SIDES, "--ref")
+LISTS = (*SIDES, "--ref", "--right", "--wrong", "--text-only")
 
 
 class TakingLists(TyperCommand):

@@ -19,7 +19,8 @@ def contrast(
 ) -> None:
     """A model's accuracy on a contrastive set. One that ignores the image scores 50."""
     from mmt import api
-    from mmt.evaluation.contrastive import accuracy_interval, read_contrasts
+    from mmt.evaluation.contrastive import read_contrasts
+    from mmt.scoring.contrastive import accuracy_interval
     from mmt.speed.hardware import prepare
 
     prepare(device, "float32")

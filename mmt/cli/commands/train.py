@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from mmt.cli import options
+from mmt.errors import InputError
 from mmt.support.console import say
 
 
@@ -21,6 +22,7 @@ def train(
     """Run one trial, with no Ray and no MLflow. Run it again to resume."""
     given = options.parse_settings(settings)
 
+    from mmt.audit_keys import AuditConfig
     from mmt.resolve import resolve, unheeded
     from mmt.speed.hardware import prepare
     from mmt.trial.check import trial_warnings
@@ -30,6 +32,8 @@ def train(
     from mmt.trial.size import too_large
 
     config = resolve(given)
+    if isinstance(config, AuditConfig):
+        raise InputError("An audit trains nothing. Run it as `mmt audit SYSTEM`.")
     for line in unheeded(given, config):
         say(line)
     folder = DataFolder(options.data_root(data))

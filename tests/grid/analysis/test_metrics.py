@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from mmt.data.text import read_lines
-from mmt.evaluation.contrastive import accuracy_interval
+from mmt.scoring.contrastive import accuracy_interval
 from mmt.scoring.metrics import METRICS
 from mmt.scoring.sentence_metrics import find_metric, sentence_counts
 from tests.sweeps import Sweep

@@ -1,0 +1,132 @@
+"""The keys of a trial that trains nothing: `audit` names a system that is taken as it comes."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator
+
+from mmt.config import Config, Count, Limit, Options, Positive, Rate, key
+from mmt.errors import InputError
+
+PROMPT = (
+    "Translate this {source_language} sentence into {target_language}. Reply with only the "
+    "translation.\n{source}"
+)
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+PLACEHOLDERS = ("source", "source_language", "target_language")
+TRUST = "Run the code that the model brings."
+
+
+class Audit(Options):
+    card_share: ClassVar[float] = 1
+    deciding: ClassVar[tuple[str, ...]] = ()  # the keys that change its answers
+
+    audit: str = key(
+        "none",
+        "A system to audit in place of training one: a model's folder, hf:NAME, FILE.py or the "
+        "address of a chat server.",
+    )
+    audit_splits: str = key("all", "The held-out splits to run it on, joined by +.")
+    audit_seed: Count = key(1, "Decides which wrong images it is given, and the noise.")
+    audit_photos: str = key("", "A folder or archive of photos, if the corpus has none.")
+
+    def without_effect(self, given: Any) -> set[str]:
+        return {"seed"}
+
+    @property
+    def label(self) -> str:
+        """Its name in tables."""
+        return Path(self.audit).name
+
+
+class OwnModel(Audit):
+    card_share = 0.25
+
+    trust_code: bool = key(False, TRUST)
+
+    @property
+    def label(self) -> str:
+        path = Path(self.audit)
+        return path.parent.name if path.name == "model" else path.name
+
+
+class Program(Audit):
+    audit_batch: Positive = key(32, "How many sentences its functions are given at once.")
+
+
+class Prompted(Audit):
+    audit_prompt: str = key(
+        PROMPT, "What it is asked, with {source} and perhaps {source_language}, {target_language}."
+    )
+    reply_tokens: Annotated[int, Field(gt=0, le=100_000)] = key(
+        128, "The most tokens that a reply may have."
+    )
+
+    @field_validator("audit_prompt")
+    @classmethod
+    def _has_its_placeholders(cls, prompt: str) -> str:
+        found = set(PLACEHOLDER.findall(prompt))
+        if "source" not in found or found - {*PLACEHOLDERS}:
+            raise ValueError(
+                "it needs {source}, and may have only {source_language} and {target_language} too"
+            )
+        return prompt
+
+
+class HubModel(Prompted):
+    deciding = ("audit_prompt", "reply_tokens", "image_tiles")
+
+    image_tiles: bool = key(False, "Let a model that can do so cut each photo into tiles. Slower.")
+    trust_code: bool = key(False, TRUST)
+
+
+class Server(Prompted):
+    card_share = 0
+    deciding = ("audit", "served_model", "audit_prompt", "reply_tokens")
+
+    served_model: str = key(..., "The name of the model on that server.")
+    parallel_calls: Annotated[int, Field(gt=0, le=256)] = key(4, "The calls under way at once.")
+    calls_a_minute: Limit = key(None, "A limit of your own, beside those that the server sets.")
+    call_seconds: Rate = key(120, "How long to wait for a reply before asking again.")
+
+    @property
+    def label(self) -> str:
+        return self.served_model
+
+
+KINDS: dict[str, type[Audit]] = {
+    "MODEL": OwnModel,
+    "FILE.py": Program,
+    "hf:NAME": HubModel,
+    "ADDRESS": Server,
+}
+
+
+def kind_and_name(value: str) -> tuple[type[Audit], str]:
+    """The name is canonical, with any path absolute."""
+    value = value.strip()
+    if value.lower().startswith(("http://", "https://")):
+        if re.search("[@?#]", value) or not urlsplit(value).netloc:
+            raise InputError(
+                "Give a server's address as http://HOST:PORT/v1, with no key in it, since it is "
+                "stored. The key is read from OPENAI_API_KEY."
+            )
+        return Server, value.rstrip("/").removesuffix("/chat/completions")
+    if value.lower().startswith("hf:"):
+        folder = Path(value[3:]).expanduser()
+        return HubModel, f"hf:{folder.resolve() if value[3:] and folder.is_dir() else value[3:]}"
+    return Program if value.endswith(".py") else OwnModel, str(Path(value).expanduser().resolve())
+
+
+@dataclass(frozen=True)
+class AuditConfig(Config):
+    """Of the sections that it inherits, only the keys in `flat` apply."""
+
+    audit: Audit = Audit()  # noqa: RUF009  (it is frozen)
+
+    def flat(self) -> dict[str, Any]:
+        shared = {name: getattr(self.system, name) for name in ("pair", "mask", "seed")}
+        return shared | {"audit_shuffles": self.decoding.audit_shuffles} | vars(self.audit)

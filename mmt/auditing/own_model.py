@@ -1,0 +1,118 @@
+"""One of our own models, on any corpus."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from mmt.auditing.pictures import Gallery, Picture, feature_gallery
+from mmt.auditing.subject import Nll, Subject
+from mmt.config import Config
+from mmt.data.album import Album
+from mmt.data.corpus import Split
+from mmt.data.tokenizing import looks_raw
+from mmt.errors import InputError
+from mmt.evaluation.system import TrainedSystem
+from mmt.speed.hardware import Hardware
+from mmt.support.files import digest, file_digest
+from mmt.translation.description import Description
+from mmt.translation.photo_features import PhotoFeatures
+from mmt.translation.translator import Translator
+from mmt.vision.banks import Bank
+from mmt.vision.sources import FeatureSource
+
+UNSEEN = Picture("unseen", lambda: None)
+
+
+def model_folder(path: Path) -> Path:
+    folder = path / "model" if (path / "model").is_dir() else path
+    if not (folder / "model.json").is_file():
+        raise InputError(
+            f"{path} is no trial's or model's folder. The other systems are written as hf:NAME, "
+            "FILE.py and http://HOST:PORT/v1."
+        )
+    return folder
+
+
+def pair_of(path: Path) -> str:
+    return Description.read(model_folder(path)).config["pair"]
+
+
+class SavedModel(Subject):
+    batch, tokenized, scores = 512, True, True
+
+    @property
+    def version(self) -> str:
+        files = (path for path in sorted(model_folder(self.path).rglob("*")) if path.is_file())
+        return digest([file_digest(path) for path in files if "__pycache__" not in path.parts])
+
+    @cached_property
+    def translator(self) -> Translator:
+        translator = Translator.load(
+            model_folder(self.path), torch.device("cpu"), self.options.trust_code
+        )
+        if (pair := translator.config.system.pair) != self.config.system.pair:
+            raise InputError(f"{self.path} translates {pair}, not {self.config.system.pair}.")
+        return translator
+
+    def start(self, hardware: Hardware) -> None:
+        if hardware.device != self.translator.device:
+            self.translator = Translator.load(self.path, hardware.device, self.options.trust_code)
+        self.takes_none = not self.translator.needs_images
+        self.parameters = sum(each.numel() for each in self.translator.model.parameters())
+
+    def reads_corpus_text(self, split: Split) -> bool:
+        return self.translator.cased == split.references.raw and not looks_raw(split.source)
+
+    def prepared(self, sentence: str, side: int) -> str:
+        return self.translator.prepared(sentence, side, raw=True)
+
+    def trained_config(self) -> Config | None:
+        return self.translator.config if self.translator.needs_images else None
+
+    def takes_features_of(self, origin: dict[str, str] | None) -> bool:
+        """Unless both are known, and differ. Weights in a file may have moved."""
+        ours, theirs = (
+            Path((each or {}).get("weights", "")).name for each in (self.translator.origin, origin)
+        )
+        return not (ours and theirs) or ours == theirs
+
+    def gallery(self, split: Split, album: Album, features: FeatureSource | None) -> Gallery:
+        if not self.translator.needs_images:
+            return Gallery([UNSEEN] * len(split), split.image_names, UNSEEN, UNSEEN)
+        if features and features.covers(split.name):
+            bank = features.banks([split.name])[split.name]
+            self.translator.checked_images(bank, len(split))
+            names, content = (
+                features.corpus[split.name].image_names,
+                features.fingerprint(split.name),
+            )
+            return feature_gallery(bank, names, content, self.options.audit_seed)
+        if not self.translator.origin:
+            raise InputError(
+                f"The corpus has no features of {split.name} for this model, which does not know "
+                "the network that its own came from. Make them with `mmt features`."
+            )
+        photos = super().gallery(split, album, None)
+        blank, noise, *own = map(self._extracted, [photos.blank, photos.noise, *photos.own])
+        return Gallery(own, photos.names, blank, noise)
+
+    @cached_property
+    def _extractor(self) -> PhotoFeatures:
+        return PhotoFeatures(self.translator)
+
+    def _extracted(self, photo: Picture) -> Picture:
+        return replace(photo, load=lambda: self._extractor([photo.load()])[0])
+
+    def _bank(self, images: list[Any]) -> Bank | None:
+        return Bank.of(np.stack(images)) if self.translator.needs_images else None
+
+    def translate(self, sources: list[str], images: list[Any]) -> list[str | None]:
+        return [*TrainedSystem(self.translator).translate(sources, self._bank(images))]
+
+    def nll(self, sources: list[str], targets: list[str], images: list[Any]) -> list[Nll]:
+        found = TrainedSystem(self.translator).likelihoods(sources, targets, self._bank(images))
+        return list(zip(found.nll.tolist(), found.tokens.tolist(), strict=True))

@@ -1,0 +1,158 @@
+"""A chat server that speaks OpenAI's protocol."""
+
+import base64
+import io
+import os
+import threading
+import time
+from typing import Any
+
+import requests
+from PIL import Image
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
+
+from mmt.auditing.chat import Chatting, translation_in
+from mmt.errors import InputError
+from mmt.speed.hardware import Hardware
+from mmt.support.console import say
+
+KEY = "OPENAI_API_KEY"
+TRIES, FIRST_WAIT, LONGEST_WAIT = 7, 0.5, 600
+TOLD_TO_WAIT = 0.25  # of a try: a server that limits is working
+PASSING = (408, 409, 425, 429, 500, 502, 503, 504, 529)
+FILTERED = ("content_filter", "content_policy")
+LONGEST_SIDE = 2048  # in pixels; servers shrink larger photos, or refuse them
+
+
+class ChatServer(Chatting):
+    is_paid = True
+    version = None  # its keys are all that is known of it
+
+    def start(self, hardware: Hardware) -> None:
+        self.parallel, self._stopped = self.options.parallel_calls, threading.Event()
+        self._pacing, self._next_call = threading.Lock(), 0.0
+        self._settings = {"temperature": 0, "max_tokens": self.options.reply_tokens}
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def translate(self, sources: list[str], images: list[Any]) -> list[str | None]:
+        (source,), (photo,) = sources, images
+        content = [{"type": "image_url", "image_url": {"url": _inline(photo)}}] if photo else []
+        content.append({"type": "text", "text": self.prompt(source)})
+        reply = self._ask({"messages": [{"role": "user", "content": content}]})
+        if reply.status_code == 400 and any(each in reply.text for each in FILTERED):
+            return [None]
+        try:
+            choice = _checked(reply, self.options.audit).json()["choices"][0]
+            text, refusal = (choice["message"].get(key) for key in ("content", "refusal"))
+            if isinstance(text, list):
+                text = " ".join(part.get("text", "") for part in text)
+            is_refused = refusal or choice.get("finish_reason") in FILTERED
+            return [None if is_refused else translation_in(text)]
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise InputError(f"{self.options.audit} gave no chat reply: {_text(reply)}") from None
+
+    def _ask(self, messages: dict[str, Any]) -> requests.Response:
+        address, tried = f"{self.options.audit}/chat/completions", 0.0
+        while True:
+            self._wait_for_turn()
+            settings, wait = self._settings, FIRST_WAIT * 2**tried
+            body = {"model": self.options.served_model} | settings | messages
+            try:
+                reply = _request("POST", address, self.options.call_seconds, json=body)
+            except requests.RequestException as error:
+                cause = "no reply in time" if "timed out" in str(error) else "no connection"
+                tried += 1
+            else:
+                if reply.status_code == 400 and self._adapt(settings, reply.text):
+                    continue
+                if reply.status_code not in PASSING and (reply.content or not reply.ok):
+                    return reply
+                cause, told = f"{reply.status_code} {_text(reply)}", _retry_after(reply)
+                tried, wait = tried + (1 if told is None else TOLD_TO_WAIT), told or wait
+            if tried >= TRIES or wait > LONGEST_WAIT:
+                raise InputError(
+                    f"{self.options.audit} keeps failing ({cause}). Every answer so far is kept, "
+                    "so run the same command again later."
+                )
+            if wait > 5:
+                say(f"{self.options.audit}: {cause}. Waiting {wait:.0f} s.")
+            with self._pacing:  # every thread waits, since the limit is on them all
+                self._next_call = max(self._next_call, time.monotonic() + wait)
+
+    def _adapt(self, sent: dict[str, Any], complaint: str) -> bool:
+        """Some models take neither of the two usual settings."""
+        changed = dict(sent)
+        if "max_completion_tokens" in complaint and "max_tokens" in sent:
+            changed["max_completion_tokens"] = changed.pop("max_tokens")
+        elif "temperature" in complaint and changed.pop("temperature", None) is not None:
+            say(f"{self.options.served_model} takes no temperature, so it may sample its replies.")
+        if changed != sent:
+            self._settings = changed
+        return changed != sent
+
+    def _wait_for_turn(self) -> None:
+        while not self._stopped.is_set():
+            with self._pacing:
+                if (wait := self._next_call - time.monotonic()) <= 0:
+                    limit = self.options.calls_a_minute
+                    self._next_call = time.monotonic() + (60 / limit if limit else 0)
+                    return
+            self._stopped.wait(wait)
+        raise InputError("The audit was stopped.")
+
+
+def only_model(address: str) -> str:
+    """The name of the model, where the server has just one."""
+    try:
+        listed = _checked(_request("GET", f"{address}/models", 30), address).json()["data"]
+        names = [str(each["id"]) for each in listed]
+    except (ValueError, LookupError, TypeError, requests.RequestException):
+        raise InputError(f"{address} lists no models. Check it, or set served_model.") from None
+    if len(names) != 1:
+        raise InputError(f"Choose with --set served_model=NAME among: {', '.join(names[:20])}.")
+    return names[0]
+
+
+def _request(method: str, address: str, seconds: float, **body: Any) -> requests.Response:
+    """A redirection could take the photos elsewhere, so none is followed."""
+    key = os.environ.get(KEY, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{KEY} has a character that no key has.")
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    return requests.request(
+        method, address, headers=headers, timeout=seconds, allow_redirects=False, **body
+    )
+
+
+def _checked(reply: requests.Response, address: str) -> requests.Response:
+    if reply.status_code == 200:
+        return reply
+    hints = {401: f"Put the key in {KEY}.", 404: "The address usually ends in /v1."}
+    hint = hints.get(reply.status_code, "")
+    raise InputError(f"{address} answered {reply.status_code}: {_text(reply)} {hint}".strip())
+
+
+def _text(reply: requests.Response) -> str:
+    """A server may quote the key, and a failure's cause is stored."""
+    key = os.environ.get(KEY, "").strip()
+    return " ".join((reply.text.replace(key, "KEY") if key else reply.text).split())[:300]
+
+
+def _retry_after(reply: requests.Response) -> float | None:
+    told = reply.headers.get("Retry-After", "")
+    try:
+        return (
+            float(told) if told.replace(".", "", 1).isdecimal() else Retry().parse_retry_after(told)
+        )
+    except InvalidHeader:
+        return None
+
+
+def _inline(photo: Image.Image) -> str:
+    small, file = photo.copy(), io.BytesIO()
+    small.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    small.save(file, "JPEG", quality=92)
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

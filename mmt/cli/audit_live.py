@@ -1,0 +1,129 @@
+"""`mmt audit SYSTEM`."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from mmt.audit_keys import AuditConfig, OwnModel, Server, kind_and_name
+from mmt.auditing.answers import Answers
+from mmt.auditing.contrastive import ORDER, ContrastiveAudit
+from mmt.auditing.lookup import subject_of
+from mmt.auditing.own_model import pair_of
+from mmt.auditing.server import only_model
+from mmt.cli import options
+from mmt.cli.audit_text import Shown, contrastive_result, verdict_text
+from mmt.cli.scoring import metric_named
+from mmt.errors import InputError
+from mmt.resolve import resolve, unheeded
+from mmt.scoring.sentence_metrics import Metric, find_metric, sentence_counts
+from mmt.speed.hardware import Hardware, prepare
+from mmt.support.console import counted, say
+from mmt.support.files import write_text
+from mmt.trial.audit import AuditTrial
+from mmt.trial.audit_verdict import verdict_on
+from mmt.trial.data_folder import DataFolder
+from mmt.trial.results_folder import Store, TrialFolder
+from mmt.trial.run import run_trial
+
+Keys = dict[str, str]
+
+
+def audit_live(
+    keys: Keys,
+    data: Path | None,
+    out: Path,
+    device: str,
+    dry_run: bool,
+    rerun: bool,
+    metric_name: str | None,
+    margin: float | None,
+) -> Shown:
+    root, store, metric = options.data_root(data), Store(out), metric_named(metric_name or "bleu")
+    keys = _completed(keys, root)
+    config, hardware = resolve(keys), prepare(device, "float32")
+    if not isinstance(config, AuditConfig):
+        raise InputError(f"'{keys['audit']}' names no system to audit.")
+    for line in unheeded(keys, config):
+        say(line)
+    if (root / ORDER).is_file():
+        if metric_name or margin is not None:
+            raise InputError("A contrastive set is judged by accuracy, with no metric or margin.")
+        return _contrastive(config, root, store, hardware, dry_run, rerun)
+    trial = AuditTrial(config, DataFolder(root))
+    if dry_run:
+        return _calls(trial.calls_left(store, hardware))
+    result = run_trial(config, trial.data, store, hardware, rerun)
+    folder, margin = store.trial(result["id"]), metric.kind.margin if margin is None else margin
+    others = (
+        each for each in map(find_metric, ("bleu", "chrf", "nll")) if each.name != metric.name
+    )
+    margins = [(metric, margin), *((each, each.kind.margin) for each in others)]
+    splits = trial.data.splits(config.system.pair)
+    verdict = verdict_on(folder, splits, margins, _counting(trial, folder, margins))
+    space = _write_space(store, config, keys, {"metric": metric.name, "margin": margin or None})
+    words = ["mmt-grid", "--space", space, "--data", root, "--out", store.root, "--report-only"]
+    say(f"It is stored in {folder.path}. For its report:\n  {shlex.join(map(str, words))}")
+    known = {key: result[key] for key in ("id", "folder", "config", "scores", "signatures")}
+    heading = f"{config.audit.label}, on {' + '.join(result['scores'])}"
+    return verdict.to_json() | known, f"{heading}\n\n{verdict_text(verdict)}"
+
+
+def _completed(keys: Keys, root: Path) -> Keys:
+    """With what the system or the data can tell, so that the user need not."""
+    kind, name = kind_and_name(keys["audit"])
+    if kind is Server and "served_model" not in keys:
+        keys = keys | {"served_model": only_model(name)}
+    if "pair" in keys:
+        return keys
+    if kind is OwnModel:
+        return keys | {"pair": pair_of(Path(name))}
+    if (root / ORDER).is_file():
+        return keys | ({"pair": root.name} if re.fullmatch(r"\w\w-\w\w", root.name) else {})
+    return keys | {"pair": DataFolder(root).own_pair("en-de")}
+
+
+def _calls(count: int) -> Shown:
+    return {"calls": count}, f"It would make {counted(count, 'call')}."
+
+
+def _contrastive(
+    config: AuditConfig, root: Path, store: Store, hardware: Hardware, dry_run: bool, rerun: bool
+) -> Shown:
+    subject, photos = subject_of(config), config.audit.audit_photos
+    subject.start(hardware)
+    test = ContrastiveAudit(subject, root, Path(photos) if photos else None)
+    if rerun and not dry_run:
+        store.set_aside([], [subject.identity])
+    with store.locked(place := store.stage(subject.identity)):
+        if dry_run:
+            return _calls(len(Answers(place).missing(test.calls)))
+        hits = test.hits(Answers(place))
+    judged_by = "perplexity" if subject.scores else "translations"
+    return contrastive_result(hits[None], test.text.source, judged_by)
+
+
+def _counting(trial: AuditTrial, folder: TrialFolder, margins: list[tuple[Metric, float]]) -> Any:
+    metrics, pair = {metric.name: metric for metric, _ in margins}, trial.config.system.pair
+
+    def counts(metric: str, name: str, images: str) -> Any:
+        split, lines = trial.data.splits(pair)[name], folder.translations(name, images)
+        if len(lines) != len(split):
+            raise InputError(" ".join(folder.damage()) or f"{folder.path} lacks translations.")
+        found = sentence_counts(metrics[metric], pair, split.source, lines, split.references)
+        found[folder.failed_rows(name, images)] = 0
+        return found
+
+    return counts
+
+
+def _write_space(store: Store, config: AuditConfig, keys: Keys, sections: dict[str, Any]) -> Path:
+    """Of this one cell. The grid makes its report from that."""
+    flat, label = config.flat(), re.sub(r"[^\w.-]", "_", config.audit.label.removesuffix(".py"))
+    fixed = {key: flat[key] for key in keys if key in flat and key != "seed"}
+    space = {"fixed": fixed} | {key: value for key, value in sections.items() if value}
+    path = store.root / "audits" / f"audit-{label[:80]}.yaml"
+    write_text(path, yaml.safe_dump(space, allow_unicode=True, sort_keys=False))
+    return path

@@ -1,0 +1,36 @@
+"""Accuracy on a contrastive set such as CoMMuTE. A hit is 1, a miss 0 and a tie a half."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mmt.scoring.forms import lowered
+from mmt.scoring.metrics import mean_of
+from mmt.scoring.sentence_metrics import Chrf
+from mmt.scoring.significance import mean_interval, resample
+
+TIE = 1e-5  # in nats a token, or in chrF; a smaller gap is rounding
+
+
+def hits_of(gaps: np.ndarray) -> np.ndarray:
+    """From how much better the right translation did than the wrong one."""
+    return np.where(abs(gaps) < TIE, 0.5, gaps > 0)
+
+
+def hits_by_outputs(outputs: list[str], correct: list[str], incorrect: list[str]) -> np.ndarray:
+    """An output is right if it is nearer the right translation, in chrF and without case."""
+    chrf = Chrf(("", ""))
+    right, wrong = (
+        chrf.of(chrf.counts([], lowered(outputs), lowered(each))) for each in (correct, incorrect)
+    )
+    return hits_of(right - wrong)
+
+
+def accuracy_interval(hits: np.ndarray, source: Sequence[str]) -> tuple[float, float, float]:
+    """The percentage of (runs, sentences) hits, with its 95% interval.
+
+    The rows of a pair share their source and are not independent, so they are drawn together.
+    """
+    counts = np.stack([100 * hits, np.ones_like(hits)], axis=2)
+    accuracy, low, high = mean_interval(resample(counts, mean_of, source))
+    return accuracy, max(0.0, low), min(100.0, high)
