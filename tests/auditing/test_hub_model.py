@@ -1,0 +1,96 @@
+"""A vision-language model, tiny and random, against transformers used plainly."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from mmt.audit_keys import PROMPT
+from mmt.data.text import read_lines
+from mmt.trial.results_folder import TrialFolder
+
+TEMPLATE = (
+    "<s>{% for turn in messages %}{{ turn.role }}:{% for part in turn.content %}"
+    "{{ '<image>' if part.type == 'image' else ' ' + part.text }}{% endfor %}<end_of_utterance>\n"
+    "{% endfor %}{% if add_generation_prompt %}assistant:{% endif %}"
+)
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory, painted):
+    import transformers as hf
+    from tokenizers import ByteLevelBPETokenizer
+
+    folder, words = tmp_path_factory.mktemp("tiny"), ByteLevelBPETokenizer()
+    texts = [path.read_text() for path in painted.glob("data/task1/raw/*")]
+    words.train_from_iterator([*texts, PROMPT] * 2, 400, show_progress=False)
+    ends = {"bos_token": "<s>", "eos_token": "<end_of_utterance>", "pad_token": "<pad>"}
+    tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=words._tokenizer, **ends)
+    sizes = {"size": {"longest_edge": 32}, "max_image_size": {"longest_edge": 16}}
+    images = hf.Idefics3ImageProcessor(**sizes)
+    processor = hf.Idefics3Processor(images, tokenizer, image_seq_len=4, chat_template=TEMPLATE)
+    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    shape |= {"num_attention_heads": 2, "initializer_range": 0.5}
+    config = hf.Idefics3Config(
+        vision_config=shape | {"image_size": 16, "patch_size": 4},
+        text_config=shape | {"model_type": "llama", "vocab_size": len(tokenizer)},
+        image_token_id=tokenizer.convert_tokens_to_ids("<image>"),
+        pad_token_id=tokenizer.pad_token_id,
+        scale_factor=2,
+        initializer_range=0.5,
+    )
+    torch.manual_seed(0)
+    hf.Idefics3ForConditionalGeneration(config).save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
+
+
+def plainly(name, source, target, photo, tokens):
+    """The reply, and the target's mean NLL with its end."""
+    import transformers as hf
+
+    processor = hf.AutoProcessor.from_pretrained(name, do_image_splitting=False)
+    model = hf.AutoModelForImageTextToText.from_pretrained(name, dtype=torch.float32)
+    text = PROMPT.format(source=source, source_language="English", target_language="German")
+    content = [{"type": "image", "image": photo}] * bool(photo) + [{"type": "text", "text": text}]
+    asking = [{"role": "user", "content": content}]
+    answer = {"role": "assistant", "content": [{"type": "text", "text": target}]}
+    options = {"tokenize": True, "return_dict": True, "return_tensors": "pt"}
+    asked = processor.apply_chat_template(asking, add_generation_prompt=True, **options)
+    whole = processor.apply_chat_template([*asking, answer], **options)
+    labels, start = whole["input_ids"].clone(), asked["input_ids"].shape[1]
+    end = (labels[0] == processor.tokenizer.eos_token_id).nonzero().max()
+    labels[0, :start] = labels[0, end + 1 :] = -100
+    reply = model.generate(**asked, do_sample=False, max_new_tokens=tokens)[0, start:]
+    return processor.decode(reply, skip_special_tokens=True), model(**whole, labels=labels).loss.item()
+
+
+def test_it_agrees_with_transformers_and_encodes_each_photo_once(tiny, painted, tmp_path, mmt):
+    towers = []
+    hook = torch.nn.modules.module.register_module_forward_hook(
+        lambda module, *_: towers.append(type(module).__name__)
+    )
+    keys = ["--set", "reply_tokens=3", "--set", "audit_splits=val", "--set", "audit_shuffles=2"]
+    with hook:
+        done = mmt("audit", f"hf:{tiny}", "--data", painted, "--out", tmp_path, "--json", *keys)
+    assert done.returncode == 0, done.stderr
+    assert towers.count("Idefics3VisionTransformer") == 4 + 2  # with the blank and the noise
+
+    found = json.loads(done.stdout)
+    figures = TrialFolder(tmp_path / "trials" / found["id"]).figures()["val"]
+    stored = next(tmp_path.glob("stages/*/answers.jsonl")).read_text().split("\n")[1:]
+    source, target = (read_lines(painted / f"data/task1/raw/val.{each}")[1] for each in ("en", "de"))
+    photo = Image.open(painted / "images/val1.png")
+    for image, (nats, tokens) in [(photo, figures.nll[1]), (None, figures.none_nll[0, 1])]:
+        reply, loss = plainly(tiny, source, target, image, 3)
+        assert nats / tokens == pytest.approx(loss, abs=1e-4)
+        assert reply.strip() in [json.loads(line)["answer"] for line in stored]
+    assert not np.allclose(figures.nll, figures.wrong_nll) and found["dependence"]["metric"] == "nll"
+    assert "hardly translates" in found["sentence"]
+
+
+def test_a_model_that_takes_no_images_is_named(bert, painted, tmp_path, mmt):
+    done = mmt("audit", f"hf:{bert}", "--data", painted, "--out", tmp_path)
+    assert done.returncode == 2 and "no chat model that takes images" in done.stderr

@@ -1,0 +1,173 @@
+"""A chat server of the test's own, on loopback, that does what real ones do to their clients."""
+
+import base64
+import io
+import json
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from PIL import Image
+
+from mmt.auditing import server as client
+from mmt.auditing.chat import translation_in
+from tests.auditing.conftest import seeing
+from tests.sweeps import Sweep, wait_until
+
+KEY = "sk-test-0123456789"
+CALLS = 12 * 5  # with one shuffle: right, wrong, blank, noise and none
+ONE_SHUFFLE = ["--set", "audit_shuffles=1"]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def send(self, status, body, **headers):
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        self.wfile.write(body.encode() if isinstance(body, str) else json.dumps(body).encode())
+
+    def do_GET(self):
+        self.send(200, {"data": [{"id": "painter"}]})
+
+    def do_POST(self):
+        asked, server = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server
+        *pictures, text = asked["messages"][0]["content"]
+        urls = [each["image_url"]["url"].partition(",")[2] for each in pictures]
+        with server.lock:
+            server.arrivals.append(time.monotonic())
+            mishap = server.mishap(len(server.arrivals), text["text"], asked)
+        if self.headers["Authorization"] != f"Bearer {KEY}":
+            return self.send(401, f"Wrong key: {self.headers['Authorization']}")
+        if mishap == "hang":
+            return server.released.wait(60)
+        if mishap == "drop":
+            return None
+        if isinstance(mishap, tuple):
+            return self.send(*mishap[:2], **dict(mishap[2:]))
+        photo = next((Image.open(io.BytesIO(base64.b64decode(url))) for url in urls), None)
+        server.answered[text["text"], *urls] += 1
+        message = {"content": seeing(text["text"], photo)} | (mishap or {})
+        return self.send(200, {"choices": [{"message": message}]})
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv(client.KEY, KEY)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(client, "FIRST_WAIT", 0.005)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as made:
+        made.lock, made.released = threading.Lock(), threading.Event()
+        made.arrivals, made.answered, made.mishap = [], Counter(), lambda *_: None
+        made.address = f"http://127.0.0.1:{made.server_port}/v1"
+        threading.Thread(target=made.serve_forever, args=[0.01]).start()
+        yield made
+        made.released.set()
+        made.shutdown()
+
+
+@pytest.fixture
+def audit(server, painted, tmp_path, mmt):
+    arguments = ["audit", server.address, "--data", painted, "--out", tmp_path, "--json"]
+    return lambda *more: mmt(*arguments, *ONE_SHUFFLE, *more)
+
+
+def test_it_says_what_it_will_cost_and_never_pays_twice(server, audit, tmp_path):
+    assert json.loads(audit("--dry-run").stdout) == {"calls": CALLS} and not server.arrivals
+    done = audit()
+    found = json.loads(done.stdout)
+    assert f"painter: {CALLS} calls to make" in done.stderr and len(server.arrivals) == CALLS
+    assert found["scores"]["test"]["bleu"] == pytest.approx(100)
+    assert found["gain"] == "gains" and found["dependence"]["metric"] == "bleu"
+    assert any("Translate this English sentence into German" in asked[0] for asked in server.answered)
+    assert any("The dog test0 is like that." in asked[0] for asked in server.answered)
+
+    assert json.loads(audit("--set", "parallel_calls=1").stdout) == found
+    assert json.loads(audit("--set", "audit_splits=test").stdout)["id"] != found["id"]
+    assert len(server.arrivals) == CALLS
+    assert not any(KEY.encode() in p.read_bytes() for p in tmp_path.rglob("*") if p.is_file())
+    audit("--prompt", "Say in German: {source}")
+    assert len(server.arrivals) == 2 * CALLS
+
+
+def test_an_interrupted_audit_loses_no_answer_whatever_the_server_does(
+    server, audit, painted, tmp_path
+):
+    faults = {2: (429, "slow down"), 5: (500, "oops"), 9: "drop", 12: (200, ""), 14: "hang"}
+    server.mishap = lambda n, *_: faults.get(n, "hang" if n > 30 else None)
+    command = [sys.executable, "-m", "mmt", "audit", server.address, "--data", painted]
+    command += ["--out", tmp_path, *ONE_SHUFFLE, "--set", "call_seconds=1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as killed:
+        wait_until(lambda: len(server.arrivals) > 34 or killed.poll())
+        killed.send_signal(signal.SIGKILL)
+    assert len(server.answered) == 30 - len(faults)
+    (answers,) = tmp_path.glob("stages/*/answers.jsonl")
+    answers.write_text(answers.read_text() + '\n{"format": 1, "call": "ab')
+
+    last = len(server.arrivals) + 10
+    server.mishap = lambda n, *_: (503, "down") if n > last else None
+    failed = audit()
+    assert failed.returncode == 2 and "keeps failing (503 down)" in failed.stderr
+    server.mishap = lambda *_: None
+    assert json.loads(audit().stdout)["scores"]["test"]["bleu"] == pytest.approx(100)
+    assert len(server.answered) == CALLS and set(server.answered.values()) == {1}
+
+
+def test_it_waits_as_long_as_it_is_told_to(server, audit):
+    server.mishap = lambda n, *_: (429, "", ("Retry_After", "1")) if n == 3 else None
+    assert audit("--set", "parallel_calls=1", "--set", "audit_splits=val").returncode == 0
+    assert server.arrivals[3] - server.arrivals[2] >= 1
+    server.arrivals.clear()
+    server.mishap = lambda *_: None
+    assert audit("--set", "calls_a_minute=3000").returncode == 0
+    assert server.arrivals[-1] - server.arrivals[0] >= 0.01 * len(server.arrivals)
+
+
+def test_refusals_and_empty_replies_are_counted_and_not_scored(server, audit):
+    replies = {
+        "test0": {"content": ""},
+        "test1": {"content": None, "refusal": "No."},
+        "test2": {"content": "I'm sorry, but I can't help with that."},
+        "test3": (400, '{"error": {"code": "content_filter"}}'),
+    }
+    server.mishap = lambda _, text, __: next((v for k, v in replies.items() if k in text), None)
+    found = json.loads(audit().stdout)
+    assert found["scores"]["test"]["failed_calls"] == 4 * 5
+    assert "4 of 12 sentences failed" in found["sentence"]
+    scored = [each["a"] for each in found["comparisons"]] + [found["scores"]["test"]["chrf"]]
+    assert scored == pytest.approx([100] * len(scored))
+    assert translation_in("I'm sorry, I am late.") and translation_in("I can't help it.")
+
+
+def test_a_model_that_takes_other_settings_gets_them(server, audit):
+    def complaint(_, __, asked):
+        if "max_tokens" in asked:
+            return 400, "Use 'max_completion_tokens' instead."
+        return (400, "'temperature' does not support 0") if "temperature" in asked else None
+
+    server.mishap = complaint
+    assert "takes no temperature" in audit().stderr and len(server.answered) == CALLS
+
+
+def test_a_wrong_key_is_named_and_not_stored(server, audit, tmp_path, monkeypatch):
+    monkeypatch.setenv(client.KEY, "sk-wrong-key")
+    done = audit()
+    assert done.returncode == 2 and "401" in done.stderr and client.KEY in done.stderr
+    (failure,) = tmp_path.glob("trials/*/failure.json")
+    assert "sk-wrong" not in done.stderr + failure.read_text()
+
+
+def test_a_space_says_what_it_will_cost(server, painted, tmp_path, mmt_grid):
+    cell = {"audit": server.address, "served_model": "painter", "audit_shuffles": 1}
+    sweep = Sweep(tmp_path, painted, products=cell, fixed={}, seeds=[1, 2, 3])
+    done = mmt_grid(*sweep.arguments, "--dry-run")
+    assert f"painter will make {CALLS} calls" in done.stderr and "1 cells" in done.stderr
+    assert not server.arrivals
