@@ -30,7 +30,7 @@ bench: .venv/installed .venv-fairseq/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -e '.[dev]'
+	$(BIN)/pip install -q --no-compile -e '.[dev]'
 	touch $@
 
 .venv-fairseq/installed:

@@ -8,6 +8,7 @@ from grid.plan import Plan
 from grid.records.keeping import stored_ids
 from grid.records.replay import RecordedPlan
 from mmt.errors import InputError, describe
+from mmt.plugins.lookup import names_plug_in
 from mmt.support.console import say
 from mmt.trial.launches import Launch, read_launch, recorded_launches
 from mmt.trial.results_folder import Store
@@ -40,6 +41,9 @@ def find_plan(
     latest = launches[0]
     sets = " ".join(f"--set {key}={','.join(values)}" for key, values in latest.overrides.items())
     say(f"This is about the latest launch of {name}, which had {sets}")
+    values = [value for each in latest.overrides.values() for value in each]
+    if "audit" in latest.overrides or any(map(names_plug_in, values)):  # no record may run code
+        return RecordedPlan(latest, store)
     return _live_or_recorded(latest, latest.overrides, data, store, live)
 
 

@@ -11,7 +11,7 @@ from mmt.backbones.base import Backbone
 from mmt.config import Component, Options
 from mmt.fusions.base import Fusion
 from mmt.objectives.base import Objective
-from mmt.plugins.lookup import Sources, names_plug_in
+from mmt.plugins.lookup import ONLY_STAND_INS, Sources, names_plug_in
 from mmt.resolve import FINDERS
 from mmt.scoring.rewards import SentenceReward
 from mmt.scoring.sentence_metrics import SentenceMetric, find_metric, version_of
@@ -64,7 +64,7 @@ def _options(plan: Plan, key: str, plug_in: Component[Any]) -> dict[str, Any]:
 
 def stand_ins(described: list[dict[str, Any]]) -> Sources:
     """They resolve and name cells as the real ones did, and can do nothing else."""
-    sources = {}
+    sources: Sources = {ONLY_STAND_INS: True}
     for each in described:
         base, names = DECLARED[each["key"]]
         fields: Any = {

@@ -5,6 +5,7 @@ import io
 import os
 import threading
 import time
+from functools import cache
 from typing import Any
 
 import requests
@@ -32,6 +33,7 @@ class ChatServer(Chatting):
     def start(self, hardware: Hardware) -> None:
         self.parallel, self._stopped = self.options.parallel_calls, threading.Event()
         self._pacing, self._next_call = threading.Lock(), 0.0
+        self._say_once = cache(say)
         self._settings = {"temperature": 0, "max_tokens": self.options.reply_tokens}
 
     def stop(self) -> None:
@@ -88,7 +90,7 @@ class ChatServer(Chatting):
         if "max_completion_tokens" in complaint and "max_tokens" in sent:
             changed["max_completion_tokens"] = changed.pop("max_tokens")
         elif "temperature" in complaint and changed.pop("temperature", None) is not None:
-            say(f"{self.options.served_model} takes no temperature, so it may sample its replies.")
+            self._say_once(f"{self.options.served_model} takes no temperature, so it may sample.")
         if changed != sent:
             self._settings = changed
         return changed != sent

@@ -17,6 +17,7 @@ from mmt.support.files import digest
 # Lookups that share one see the same code, whatever is edited meanwhile. Under `key=value`
 # stands a ready component, for a report on a plug-in whose code is not at hand.
 Sources = dict[str, Any]
+ONLY_STAND_INS = "="  # among the sources, it forbids running any code
 PLUG_IN_KEYS = ("backbone", "fusion", "objective", "reward")
 
 
@@ -51,6 +52,8 @@ class Lookup(Generic[Kind]):
             raise unknown(self.key, value.strip(), self.shipped)
         if stand_in := sources.get(f"{self.key}={value}"):
             return stand_in
+        if ONLY_STAND_INS in sources:
+            raise InputError(f"The launch's record does not describe the {self.key} {value}.")
         find = self._in_file if names_file(value) else self._in_package
         return find(place, member, sources)
 

@@ -32,7 +32,7 @@ def painted(tmp_path_factory):
 
 def seeing(source, image):
     """The perfect translator of that corpus."""
-    pixel = np.array(image.convert("RGB").resize((1, 1)).getpixel((0, 0))) if image else 999
+    pixel = np.array(image.convert("RGB").resize((1, 1)).getpixel((0, 0)) if image else 999)
     colour = next((name for name, rgb in COLOURS.items() if abs(pixel - rgb).max() < 20), "grau")
-    thing = next((word for name, word in THINGS.items() if name in source), "Ding")
+    thing = next((word for name, word in THINGS.items() if name in source.split()), "Ding")
     return f"Der {thing} da ist sehr {colour}."

@@ -60,8 +60,17 @@ def share_said_to_depend(repeats, *system):
     return np.mean([each.dependence_words == DEPENDS for each in verdicts])
 
 
-@pytest.mark.parametrize("repeats", [200, pytest.param(1000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("system", [(1, 5, 0), (1, 5, 1), (1, 1, 0.1), (3, 2, 1)])
+@pytest.mark.parametrize(
+    "repeats, system",  # its runs, its shuffles, and the share of its outputs that is sampled
+    [
+        (10, (1, 5, 0)),
+        (200, (1, 2, 1)),
+        *(
+            pytest.param(1000, system, marks=pytest.mark.slow)
+            for system in [(1, 5, 0), (1, 5, 1), (1, 1, 0.1), (3, 2, 1)]
+        ),
+    ],
+)
 def test_a_blind_system_is_seldom_said_to_depend_on_its_image(repeats, system):
     share = share_said_to_depend(repeats, *system)
     assert share <= 0.07 and (share > 0) == (system[2] > 0)
@@ -145,7 +154,9 @@ def test_files_need_no_torch(tmp_path):
     texts = [write_lines(tmp_path / name, ["a b c d", f"b c d {name}"]) for name in "abc"]
     check = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
     check += "from mmt.cli import main; main()"
-    done = command("-c", check, "audit", "--ref", texts[0], "--right", texts[1], "--wrong", texts[2])
+    done = command(
+        "-c", check, "audit", "--ref", texts[0], "--right", texts[1], "--wrong", texts[2]
+    )
     assert done.returncode == 0 and "torch" not in done.stdout.split()
 
 

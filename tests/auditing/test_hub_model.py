@@ -64,7 +64,9 @@ def plainly(name, source, target, photo, tokens):
     end = (labels[0] == processor.tokenizer.eos_token_id).nonzero().max()
     labels[0, :start] = labels[0, end + 1 :] = -100
     reply = model.generate(**asked, do_sample=False, max_new_tokens=tokens)[0, start:]
-    return processor.decode(reply, skip_special_tokens=True), model(**whole, labels=labels).loss.item()
+    return processor.decode(reply, skip_special_tokens=True), model(
+        **whole, labels=labels
+    ).loss.item()
 
 
 def test_it_agrees_with_transformers_and_encodes_each_photo_once(tiny, painted, tmp_path, mmt):
@@ -81,13 +83,17 @@ def test_it_agrees_with_transformers_and_encodes_each_photo_once(tiny, painted, 
     found = json.loads(done.stdout)
     figures = TrialFolder(tmp_path / "trials" / found["id"]).figures()["val"]
     stored = next(tmp_path.glob("stages/*/answers.jsonl")).read_text().split("\n")[1:]
-    source, target = (read_lines(painted / f"data/task1/raw/val.{each}")[1] for each in ("en", "de"))
+    source, target = (
+        read_lines(painted / f"data/task1/raw/val.{each}")[1] for each in ("en", "de")
+    )
     photo = Image.open(painted / "images/val1.png")
     for image, (nats, tokens) in [(photo, figures.nll[1]), (None, figures.none_nll[0, 1])]:
         reply, loss = plainly(tiny, source, target, image, 3)
         assert nats / tokens == pytest.approx(loss, abs=1e-4)
         assert reply.strip() in [json.loads(line)["answer"] for line in stored]
-    assert not np.allclose(figures.nll, figures.wrong_nll) and found["dependence"]["metric"] == "nll"
+    assert (
+        not np.allclose(figures.nll, figures.wrong_nll) and found["dependence"]["metric"] == "nll"
+    )
     assert "hardly translates" in found["sentence"]
 
 

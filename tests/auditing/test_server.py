@@ -39,7 +39,10 @@ class Handler(BaseHTTPRequestHandler):
         self.send(200, {"data": [{"id": "painter"}]})
 
     def do_POST(self):
-        asked, server = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server
+        asked, server = (
+            json.loads(self.rfile.read(int(self.headers["Content-Length"]))),
+            self.server,
+        )
         *pictures, text = asked["messages"][0]["content"]
         urls = [each["image_url"]["url"].partition(",")[2] for each in pictures]
         with server.lock:
@@ -87,7 +90,9 @@ def test_it_says_what_it_will_cost_and_never_pays_twice(server, audit, tmp_path)
     assert f"painter: {CALLS} calls to make" in done.stderr and len(server.arrivals) == CALLS
     assert found["scores"]["test"]["bleu"] == pytest.approx(100)
     assert found["gain"] == "gains" and found["dependence"]["metric"] == "bleu"
-    assert any("Translate this English sentence into German" in asked[0] for asked in server.answered)
+    assert any(
+        "Translate this English sentence into German" in asked[0] for asked in server.answered
+    )
     assert any("The dog test0 is like that." in asked[0] for asked in server.answered)
 
     assert json.loads(audit("--set", "parallel_calls=1").stdout) == found

@@ -44,7 +44,8 @@ def translate(sentences, images):
     return [each.text for each in model.translate(sentences, features(images))]
 
 def nll(sentences, translations, images):
-    found = TrainedSystem(model.translator).likelihoods(sentences, translations, Bank.of(features(images)))
+    bank = Bank.of(features(images))
+    found = TrainedSystem(model.translator).likelihoods(sentences, translations, bank)
     return np.c_[found.nll, found.tokens]
 """
 
@@ -78,7 +79,10 @@ def test_our_model_gets_the_figures_of_its_own_trial(trained, large_world, tmp_p
         (tmp_path / "photos").mkdir()
         for name in names:
             Image.new("RGB", (2, 2)).save(tmp_path / "photos" / name, "PNG")
-        rows, stored = {name: row for row, name in enumerate(names)}, feature_file(large_world, "test")
+        rows, stored = (
+            {name: row for row, name in enumerate(names)},
+            feature_file(large_world, "test"),
+        )
         source = OURS.format(model=trained["model"], features=str(stored), rows=rows)
         system, keys = program(tmp_path, source), [*keys, f"audit_photos={tmp_path / 'photos'}"]
     found = audit(system, large_world, *(part for key in keys for part in ("--set", key)))
@@ -94,9 +98,10 @@ def test_our_model_gets_the_figures_of_its_own_trial(trained, large_world, tmp_p
     }
 
 
+@pytest.mark.slow
 def test_our_model_reads_the_photos_of_another_corpus(painted, tmp_path, mmt, audit):
-    from torchvision.models import resnet50
     from safetensors.torch import save_file
+    from torchvision.models import resnet50
 
     save_file(resnet50().state_dict(), weights := tmp_path / "weights.safetensors")
     data = shutil.copytree(painted, tmp_path / "data")
@@ -132,11 +137,17 @@ def test_another_photo_or_program_is_another_trial(painted, tmp_path, audit):
     assert audit(program(tmp_path, PAINTER + SCORING), painted)["dependence"]["metric"] == "nll"
 
 
-@pytest.mark.parametrize("source, by", [(PAINTER, "translations"), (PAINTER + SCORING, "perplexity")])
-def test_a_contrastive_set_is_judged_by_perplexity_or_by_outputs(commute, tmp_path, audit, source, by):
+@pytest.mark.parametrize(
+    "source, by", [(PAINTER, "translations"), (PAINTER + SCORING, "perplexity")]
+)
+def test_a_contrastive_set_is_judged_by_perplexity_or_by_outputs(
+    commute, tmp_path, audit, source, by
+):
     found = audit(program(tmp_path, source), commute / "en-de")
     assert (found["accuracy"], found["judged_by"]) == (100, by)
-    blind = source.replace("def translate", "see, seeing = seeing, lambda s, _: see(s, None)\ndef translate")
+    blind = source.replace(
+        "def translate", "see, seeing = seeing, lambda s, _: see(s, None)\ndef translate"
+    )
     found = audit(program(tmp_path, blind), commute / "en-de")
     assert found["low"] == found["accuracy"] == found["high"] == 50
 
@@ -186,6 +197,7 @@ def test_the_command_that_it_prints_gives_the_report(painted, tmp_path, audit, m
     assert mmt("show", found["id"], "--out", out).returncode == 0 and not api.prune(out)
 
 
+@pytest.mark.slow
 def test_ray_runs_an_audit_beside_trained_systems(painted, commute, tmp_path):
     program(tmp_path, PAINTER + SCORING)
     named = {"Ours": {"a": {"audit": "painter.py"}, "b": {"audit": "none"}}}

@@ -33,7 +33,9 @@ def decided_right(result, world):
     return sum(hits) / len(hits)
 
 
-@pytest.mark.parametrize("fusion", SEEING)
+@pytest.mark.parametrize(
+    "fusion", [f if f == "gated" else pytest.param(f, marks=pytest.mark.slow) for f in SEEING]
+)
 def test_real_features_beat_noise_on_the_words_that_they_decide(trained, large_world, mmt, fusion):
     real, noise = (trained(fusion=fusion, features=features) for features in ("resnet", "noise"))
     assert decided_right(noise, large_world) < 0.6 and decided_right(real, large_world) > 0.8

@@ -44,7 +44,7 @@ def sweep(world, tmp_path, monkeypatch, mmt_grid):
     return made
 
 
-@pytest.mark.parametrize("share", [0, 0.6])
+@pytest.mark.parametrize("share", [0.6, pytest.param(0, marks=pytest.mark.slow)])
 def test_damage_costs_only_the_damaged_file(sweep, mmt, mmt_grid, share):
     victim, neighbour = sweep.folders
     before = sweep.rows()

@@ -47,7 +47,9 @@ def test_a_co_author_gets_the_same_report(sweep, tmp_path, mmt_grid, lacking):
     assert [path.name for path in theirs.glob("spaces/*")] == ["toy"]
 
 
-@pytest.mark.parametrize("take", [shutil.copytree, shutil.move])
+@pytest.mark.parametrize(
+    "take", [shutil.copytree, pytest.param(shutil.move, marks=pytest.mark.slow)]
+)
 def test_a_copied_or_moved_folder_never_writes_into_its_old_place(sweep, tmp_path, take):
     original, sweep.out = sweep.out, take(sweep.out, tmp_path / "elsewhere")
     before = {path: path.stat().st_mtime_ns for path in original.rglob("*")}
@@ -107,3 +109,15 @@ def test_tuning_and_looks_are_replayed_without_the_data(own_world, tmp_path, mmt
     shutil.rmtree(own_world)
     assert "as it was recorded" in mmt_grid(*sweep.arguments, "--report-only").stderr
     assert outputs(sweep.out / "spaces/toy") == before
+
+
+def test_a_record_never_makes_the_report_run_code(world, tmp_path, mmt_grid):
+    sweep, fusion = Sweep(tmp_path, world), documented("ImageToken", tmp_path)
+    plant_all(sweep.plan(fusion=fusion), lambda cell: plant(cell, 0))
+    mmt_grid(*sweep.arguments, "--set", f"fusion={fusion}")
+    fusion.write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    assert "1 of 1" in mmt_grid(*sweep.arguments, "--report-only").stdout
+    record = sweep.out / "spaces/toy/launch.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"plug_ins": []}))
+    assert "does not describe" in mmt_grid(*sweep.arguments, "--report-only").stderr
+    assert not (tmp_path / "ran").exists()

@@ -153,6 +153,7 @@ def test_the_dry_run_gives_the_least_and_the_most(world, tmp_path, mmt_grid):
     assert "at least 16 trials, at most 40" in done.stderr and done.stdout.count("pending") == 16
 
 
+@pytest.mark.slow
 def test_one_command_runs_every_round_and_a_second_none(world, tmp_path, mmt_grid):
     space = {"products": {"fusion": "gated"}, "controls": ["text_only", "noise"], "looks": [2, 3]}
     space |= {"tune": {"weight_decay": [0, 0.1]}, "tuning": {"finalists": 1, "seeds": 1}}
