@@ -35,6 +35,16 @@ class Result(TypedDict):
     failures: NotRequired[dict[str, dict[str, list[int]]]]  # an audit's rows, by split and images
 
 
+def joined_signatures(by_split: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+    """One for each metric. Splits are named only where they differ, as in their references."""
+    joined = {}
+    for metric in dict.fromkeys(name for each in by_split.values() for name in each):
+        own = {split: each[metric] for split, each in by_split.items() if metric in each}
+        named = "; ".join(f"{split}: {text}" for split, text in own.items())
+        joined[metric] = named if len(set(own.values())) > 1 else next(iter(own.values()))
+    return joined
+
+
 @dataclass(frozen=True)
 class Epoch:
     """A line of `history.jsonl`. Epoch 0 is the model before training."""

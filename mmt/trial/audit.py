@@ -17,7 +17,7 @@ from mmt.data.album import Album
 from mmt.data.corpus import Split
 from mmt.data.masking import read_mask
 from mmt.errors import InputError, unknown
-from mmt.scoring.records import Result
+from mmt.scoring.records import Result, joined_signatures
 from mmt.speed.hardware import Hardware
 from mmt.support.files import digest
 from mmt.trial.data_folder import DataFolder
@@ -131,21 +131,21 @@ class AuditTrial:
             scores={},
             stage_starts={},
             seconds=0,
-            signatures={},
             without_features=[],
             failures={},
         )
-        figures = {}
+        figures, signatures = {}, {}
         for split in self.splits:
             replies = self._replies(split, asked[split.name], answers)
             for images, lines in replies.translations.items():
                 folder.write_hypotheses(split.name, lines, images * (images != RIGHT))
             scored = score_split(replies, split, subject.languages[1], self.mask)
             result["scores"][split.name], figures[split.name] = scored.scores, scored.figures
-            result["signatures"] |= scored.signatures
+            signatures[split.name] = scored.signatures
             result["failures"][split.name] = replies.failures
             if split is self.splits[:2][-1]:
                 result["most_changed"] = scored.most_changed
+        result["signatures"] = joined_signatures(signatures)
         folder.write_figures(figures)
         result["seconds"] = time.perf_counter() - started
         return result

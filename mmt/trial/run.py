@@ -13,7 +13,7 @@ from mmt.errors import InputError, describe
 from mmt.evaluation.evaluate import evaluate
 from mmt.model.network import Sizes
 from mmt.objectives import stages_of
-from mmt.scoring.records import Result, SentenceFigures
+from mmt.scoring.records import Result, SentenceFigures, joined_signatures
 from mmt.speed.hardware import Hardware
 from mmt.support.console import say
 from mmt.training.checkpoints import StageFolder
@@ -145,7 +145,7 @@ def _score(
     skipped = [s.name for s in held_out if translator.needs_images and s.name not in banks]
     scored = [s.name for s in held_out if s.target and s.name not in skipped]
     audited = scored[:2][-1]  # the first test set; translating each with wrong images is slow
-    result["signatures"], result["without_features"] = {}, skipped
+    signatures, result["without_features"] = {}, skipped
     figures: dict[str, SentenceFigures] = {}
     for split in held_out:
         if split.name in skipped:
@@ -159,7 +159,8 @@ def _score(
         if evaluation.scores:
             result["scores"][split.name] = evaluation.scores
             figures[split.name] = evaluation.figures
-        result["signatures"] |= evaluation.signatures
+        signatures[split.name] = evaluation.signatures
         if split.name == audited:
             result["most_changed"] = evaluation.most_changed
+    result["signatures"] = joined_signatures(signatures)
     folder.write_figures(figures)

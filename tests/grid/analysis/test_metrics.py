@@ -1,8 +1,11 @@
 """Further metrics and a contrastive set, from stored trials."""
 
 import json
+import re
+import shutil
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -135,3 +138,16 @@ def test_the_two_rows_of_a_pair_count_as_one():
     hits = np.repeat(np.arange(100) % 2, 2).astype(float)[None]
     accuracy, low, _ = accuracy_interval(hits, [str(row // 2) for row in range(200)])
     assert accuracy - low == pytest.approx(1.98 * 50 / 100**0.5, rel=0.05)
+
+
+def test_further_references_count_in_every_metric_and_in_that_splits_signature(
+    own_world, tmp_path, mmt_grid
+):
+    first = toy_trial(own_world, tmp_path / "first")
+    shutil.copy(Path(first["folder"], "hypotheses/test.txt"), own_world / "second.de")
+    (own_world / "corpus.yaml").write_text("references: {test: second.de}")
+    sweep = Sweep(tmp_path, own_world, metrics=["ter"])
+    (folder,) = sweep.train_here()
+    mmt_grid(*sweep.arguments)
+    assert sweep.rows()[0]["test_ter"] == 0 < sweep.rows()[0]["val_ter"]
+    assert re.match("val: nrefs:1.*; test: nrefs:2", folder.result()["signatures"]["bleu"])
