@@ -1,20 +1,15 @@
 """A verdict in words. Every clause is read off the comparisons that are shown beside it."""
 
-import math
-
 from grid.analysis.evidence import Evidence, Rows, gain_of
 from grid.analysis.ideas import BASELINES, TEXT_ONLY, TUNED
 from grid.plan import Plan
 from mmt.fusions.lookup import fusion_of
 from mmt.scoring.audit import DEPENDS, IGNORES, UNCLEAR
+from mmt.scoring.gain import gain_figures, gain_words, listed
 from mmt.scoring.sentence_metrics import label_of
 from mmt.scoring.significance import Comparison, advice
 
 DEPENDENCE = {"better": DEPENDS, "equivalent": IGNORES}
-
-
-def listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def dependence(evidence: Evidence) -> str:
@@ -106,25 +101,7 @@ def sentence(evidence: Evidence, plan: Plan) -> str:
 def _gain(evidence: Evidence, plan: Plan) -> str:
     if evidence.gain == "incomplete":
         return f"the verdict is incomplete: {'; '.join(evidence.gaps)}"
-    rows = evidence.rows
-    closest = min(rows, key=lambda label: rows[label].gains[1])
-    tightest = min(rows, key=lambda label: rows[label].gains[2])
-    if evidence.gain == "gains":
-        lead = figures(rows[closest], plan)
-        return f"gains from it: {lead} over its closest rival, {closest}"
-    if evidence.gain == "loses":
-        label = min(rows.keys() & BASELINES, key=lambda label: (rows[label].gains[2], label))
-        return f"loses to {label}: {figures(rows[label], plan)}"
-    if evidence.gain == "no_gain":
-        digits = plan.metrics[plan.primary].kind.digits
-        bound = math.ceil(rows[tightest].gains[2] * 10**digits) / 10**digits
-        return (
-            f"no gain that matters: over {tightest} it is at most {bound:+.{digits}f} "
-            f"{_unit(plan)}, and the margin is {rows[tightest].margin:g}"
-        )
-    beaten = [label for label, row in rows.items() if row.verdict == "better"]
-    start = f"it beats {listed(beaten)}, but " if beaten else ""
-    return f"inconclusive: {start}against {closest} it has {figures(rows[closest], plan)}"
+    return gain_words(evidence.rows, BASELINES, _unit(plan), _digits(plan))
 
 
 def next_step(evidence: Evidence) -> str:
@@ -139,12 +116,12 @@ def _unit(plan: Plan) -> str:
     return label_of(plan.metrics[plan.primary])
 
 
+def _digits(plan: Plan) -> int:
+    return plan.metrics[plan.primary].kind.digits
+
+
 def figures(row: Comparison, plan: Plan) -> str:
-    """A gain with its interval. Where lower is better, a fall counts as a gain."""
-    digits = plan.metrics[plan.primary].kind.digits
-    gain, least, most = (f"{each:+.{digits}f}" for each in row.gains)
-    unit = _unit(plan) if row.higher_is_better else f"in lower {_unit(plan)}"
-    return f"{gain} {unit} [{least}, {most}]"
+    return gain_figures(row, _unit(plan), _digits(plan))
 
 
 def regularization_answer(evidence: Evidence, plan: Plan) -> str:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from grid.analysis.attribution import Attribution, Findings
 from grid.analysis.evidence import Evidence
 from grid.analysis.ideas import BASELINES
-from grid.analysis.wording import DEPENDS, disagreements, figures, listed, next_step
+from grid.analysis.wording import DEPENDS, disagreements, figures, next_step
 from grid.plan import Plan
 from mmt.scoring import audit
+from mmt.scoring.gain import listed
 from mmt.scoring.sentence_metrics import label_of
 from mmt.support.console import counted
 

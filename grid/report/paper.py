@@ -3,12 +3,12 @@
 from datetime import UTC, datetime
 
 from grid.analysis.seed_groups import SeedGroup
-from grid.analysis.wording import listed
 from grid.commands import launch_command
 from grid.plan import Plan
 from grid.report.formats import Table
 from grid.report.latex import breakable
 from mmt.audit_keys import AuditConfig
+from mmt.scoring.gain import listed
 from mmt.scoring.sentence_metrics import label_of
 from mmt.scoring.significance import DRAWS
 from mmt.support.console import counted

@@ -23,6 +23,7 @@ from mmt.vision.order import first_equal_rows
 
 Sides = list[list[Path]]  # the files of --right, --wrong and --text-only
 Facts = dict[str, object]
+CLEARLY_NEARER = 0.25
 
 
 def of_scores(sides: Sides, lower_is_better: bool, margin: float | None) -> tuple[Measured, Facts]:
@@ -79,6 +80,14 @@ def _by_run(right: np.ndarray, wrong: np.ndarray, *text_only: np.ndarray) -> dic
             f"--right, run after run, but has {len(wrong)} in all."
         )
     shuffles = wrong.reshape(len(right), -1, *wrong.shape[1:])
+    alike = (wrong[:, None] == right).all(-1).mean(-1)  # (files, runs): the share of equal scores
+    for file, shares in enumerate(alike):
+        if shares.max() > shares[run := file // shuffles.shape[1]] + CLEARLY_NEARER:
+            raise InputError(
+                f"File {file + 1} of --wrong stands as a shuffle of run {run + 1}, but is far more "
+                f"like run {shares.argmax() + 1}. List each run's shuffles together, in the order "
+                "of --right."
+            )
     runs, each = counted(len(right), "run"), counted(shuffles.shape[1], "shuffle")
     say(f"{runs}, with {each} averaged in each.")
     return ({TEXT_ONLY: text_only[0][:, None]} if text_only else {}) | {WRONG: shuffles}

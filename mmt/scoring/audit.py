@@ -1,13 +1,12 @@
 """The verdict on a system that was not trained here, from its figures with each kind of image."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from mmt.scoring.gain import gain_of
+from mmt.scoring.gain import gain_figures, gain_of, gain_words
 from mmt.scoring.significance import ALPHA, Comparison, Levels, compare, resample
 
 WRONG, NONE, BLANK, NOISE = "wrong images", "no image", "a blank image", "a noise image"
@@ -63,9 +62,7 @@ class Measured:
         )
 
     def figures(self, row: Comparison) -> str:
-        gain, least, most = (f"{each:+.{self.digits}f}" for each in row.gains)
-        unit = self.name if self.higher_is_better else f"in lower {self.name}"
-        return f"{gain} {unit} [{least}, {most}]"
+        return gain_figures(row, self.name, self.digits)
 
 
 @dataclass
@@ -114,23 +111,8 @@ class Verdict:
     def _gain_words(self) -> str:
         if self.gaps:
             return f"the verdict is incomplete: {'; '.join(self.gaps)}"
-        rows, figures = self.rows, self.primary.figures
-        closest, tightest = (min(rows, key=lambda k: rows[k].gains[end]) for end in (1, 2))
-        if self.gain == "gains":
-            return f"gains from it: {figures(rows[closest])} over its closest rival, {closest}"
-        if self.gain == "loses":
-            rival = min(rows.keys() - {WRONG}, key=lambda each: rows[each].gains[2])
-            return f"loses to {rival}: {figures(rows[rival])}"
-        if self.gain == "no_gain":
-            digits = self.primary.digits
-            bound = math.ceil(rows[tightest].gains[2] * 10**digits) / 10**digits
-            return (
-                f"no gain that matters: over {tightest} it is at most {bound:+.{digits}f} "
-                f"{self.primary.name}, and the margin is {self.primary.margin:g}"
-            )
-        beaten = [rival for rival, row in rows.items() if row.verdict == "better"]
-        start = f"it beats {' and '.join(beaten)}, but " if beaten else ""
-        return f"inconclusive: {start}against {closest} it has {figures(rows[closest])}"
+        baselines, metric = {*self.rivals} - {WRONG}, self.primary
+        return gain_words(self.rows, baselines, metric.name, metric.digits)
 
     def to_json(self) -> dict[str, Any]:
         def row(metric: str, found: Comparison) -> dict[str, Any]:

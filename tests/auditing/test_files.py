@@ -98,6 +98,19 @@ def test_shuffles_are_averaged_within_their_run_and_never_counted_as_seeds(score
     assert "same number of shuffles for each of the 3 runs" in told
 
 
+def test_shuffles_that_are_listed_under_the_wrong_run_are_noticed(tmp_path, mmt):
+    runs = np.random.default_rng(0).random((2, 40))
+    right = [write_lines(tmp_path / f"run{n}", each) for n, each in enumerate(runs)]
+    wrong = [
+        write_lines(tmp_path / f"wrong{shuffle}-run{n}", [0] * 8 + list(each[8:]))
+        for shuffle in (1, 2)
+        for n, each in enumerate(runs)
+    ]
+    told = mmt("audit", "--scores", "--right", *right, "--wrong", *wrong).stderr
+    assert "File 2 of --wrong stands as a shuffle of run 1, but is far more like run 2" in told
+    assert audited(mmt, "--scores", "--right", *right, "--wrong", *wrong[::2], *wrong[1::2])
+
+
 @pytest.mark.parametrize(
     "wrong, text_only, gain",
     [(-1, -1, "gains"), (-1, 1, "loses"), (-1, 0, "no_gain"), (0, -1, "no_gain")],
@@ -168,6 +181,7 @@ def test_files_need_no_torch(tmp_path):
         ("--ref a --right b --wrong c c", "twice"),
         ("--ref a --right b --wrong short", "Line counts differ"),
         ("--ref a --right b --wrong c --prompt x", "--prompt cannot be used with translations"),
+        ("--ref a --right b --wrong c --data d", "--data cannot be used"),
         ("a.py --right b", "--right cannot be used with SYSTEM"),
         ("--write-wrong out --features a", "no whole .npy file"),
         ("http://me:secret@127.0.0.1/v1 --data .", "no key in it"),

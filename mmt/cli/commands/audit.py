@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from mmt.cli import options
 from mmt.cli.images import Photos, TrustCode
@@ -12,6 +12,7 @@ from mmt.errors import InputError
 Files = list[Path] | None
 # The options of each way to call it, besides those that all take.
 LIVE = {"system", "data", "settings", "photos", "prompt", "trust_code", "dry_run", "rerun"}
+LIVE |= {"out", "device"}
 WRITING = {"write_wrong", "image_list", "features", "shuffles"}
 FILES = {"ref", "right", "wrong", "text_only", "scores", "lower_is_better", "image_list"}
 FILES |= {"language", "lowercase", "normalize", "source"}
@@ -21,6 +22,7 @@ FLAGS = {"system": "SYSTEM", "settings": "--set", "photos": "--images"}
 
 
 def audit(
+    context: Context,
     system: Annotated[
         str | None,
         Argument(metavar="[SYSTEM]", help="A model's folder, hf:NAME, FILE.py or a chat server."),
@@ -56,8 +58,9 @@ def audit(
     as_json: options.Json = False,
 ) -> None:
     """Does a system use its images, and gain from them? Runs it, or reads its outputs."""
-    given = {name for name, value in locals().items() if value is not None and value is not False}
-    given -= {"out", "device", "as_json", "data"}  # these may come from the environment
+    sources = {name: context.get_parameter_source(name) for name in context.params}
+    given = {name for name, each in sources.items() if each and each.name == "COMMANDLINE"}
+    given -= {"as_json"}
 
     if system:
         from mmt.cli.audit_live import audit_live
