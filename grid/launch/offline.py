@@ -13,6 +13,7 @@ def import_ray(local: bool) -> Any:
     if local:
         # Despite its name, this stops a probe towards public DNS and keeps listeners on loopback.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        os.environ.setdefault("RAY_worker_niceness", "0")  # at 15, other work starves the trials
     import ray
     import ray.tune
     from ray._private.node import Node
