@@ -159,7 +159,7 @@ def commute(tmp_path):
     for colour in colours:
         Image.new("RGB", (8, 8), COLOURS[colour]).save(root / f"images/{colour}.png")
     write_lines(root / "en-de/img.order", [f"{each}.png" for each in colours] * 2)
-    write_lines(root / "en-de/src.en", ["That dog."] * 2 + ["That hat."] * 2)
+    write_lines(root / "en-de/src.en", ["That dog there."] * 2 + ["That hat there."] * 2)
     for name, order in {"correct": colours, "incorrect": colours[::-1]}.items():
         lines = (f"Der {thing} da ist sehr {each}." for thing in ("Hund", "Hut") for each in order)
         write_lines(root / f"en-de/{name}.de", lines)

@@ -42,6 +42,6 @@ def test_a_cased_model_writes_raw_text_and_is_scored_as_sacrebleu_would(tmp_path
     metric = sacrebleu.BLEU(smooth_method="none")
     expected = metric.corpus_score(written, [shorter, german]).score
     assert expected > 0 and result["scores"]["test"]["bleu"] == pytest.approx(expected)
-    assert result["signatures"]["bleu"] == str(metric.get_signature())
+    assert result["signatures"]["bleu"].split("; ")[-1] == f"test: {metric.get_signature()}"
     done = mmt("translate", result["model"], "--input", root / "test.en")
     assert done.stdout.splitlines() == written and not done.stderr

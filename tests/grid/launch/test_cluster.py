@@ -114,6 +114,7 @@ def test_confined_to_one_cpu_the_grid_runs_one_trial_at_a_time(world, tmp_path):
     assert len(notes) == 3 and list(most_at_once(notes).values()) == [1]
 
 
+@pytest.mark.slow
 def test_a_request_that_can_never_be_met_is_an_error(world, tmp_path):
     done = Sweep(tmp_path, world).run("--cpus-per-trial", 999)
     assert done.returncode == 2 and "A trial asks for 999 CPU" in done.stderr
