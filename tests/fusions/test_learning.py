@@ -50,6 +50,7 @@ def test_real_features_beat_noise_on_the_words_that_they_decide(trained, large_w
     assert json.loads(done.stdout)["accuracy"] > 75
 
 
+@pytest.mark.slow
 def test_a2c_raises_the_reward_of_a_half_trained_lstm(trained):
     settings = {"backbone": "lstm", "objective": "a2c", "learning_rate": 0.01, "joint_rate": 1e-3}
     result = trained(**settings, max_epochs=1, critic_epochs=1, joint_epochs=1)

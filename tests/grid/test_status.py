@@ -15,6 +15,7 @@ def port():
         return probe.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_a_running_sweep_is_seen_from_outside_and_its_failure_everywhere(
     world, tmp_path, port, mmt, mmt_grid
 ):

@@ -30,6 +30,7 @@ def test_film_keeps_its_loss_through_a2c_in_bf16(world, tmp_path, backbone):
     assert [row["stage"] for row in history if "train_loss_contrastive" in row] == ["mle", "joint"]
 
 
+@pytest.mark.slow
 def test_a_sweep_runs_the_code_as_launched_and_logs_the_extra_loss(world, tmp_path):
     film, _ = documented("Film", tmp_path), documented("Focal", tmp_path)
     source, products = film.read_text(), {"fusion": "film.py", "objective": ["mle", "focal.py"]}

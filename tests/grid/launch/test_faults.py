@@ -41,9 +41,8 @@ def test_a_trial_that_always_dies_is_given_up(world, tmp_path):
     sweep.assert_mirrored()
 
 
-@pytest.mark.parametrize(
-    "name", ["SIGINT", *(pytest.param(s, marks=pytest.mark.slow) for s in ("SIGTERM", "SIGKILL"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_stopped_driver_leaves_nothing_running_and_resumes(world, tmp_path, name):
     sweep = unlucky(tmp_path, world, "waits")
     driver = sweep.start(prefix=["env", "--default-signal=INT"])
