@@ -83,12 +83,14 @@ def methods(plan: Plan, systems: list[SeedGroup]) -> str:
         plan.tuned
         and f"Each system chose its {listed([*plan.tuned])} on validation, with seeds that "
         "were then set aside.",
-        "Tables give the mean and standard deviation over seeds.",
-        f"Verdicts are drawn on {metric}, over all test sets together"
-        + " and the validation set" * plan.space.pool_validation
+        trained and "Tables give the mean and standard deviation over seeds.",
+        f"Verdicts are drawn on {metric}"
+        + ", over all test sets together" * bool(trained)
+        + " and the validation set" * (plan.space.pool_validation and bool(trained))
         + f", with a margin of {plan.margin(plan.primary):g}.",
-        "Each difference has a t interval of at least 95%, whose variance joins that between seeds "
-        f"with that of a paired bootstrap over sentences ({DRAWS:,} draws, grouped by image)"
+        "Each difference has a t interval of at least 95%, whose variance "
+        + ("joins that between seeds with" if trained else "is")
+        + f" that of a paired bootstrap over sentences ({DRAWS:,} draws, grouped by image)"
         + ", with runs paired by seed" * plan.space.pair_seeds
         + ".",
         plan.looks[1:]
