@@ -1,5 +1,6 @@
 """The images that a trained model is given: a file of features, photos, or its own noise."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -74,6 +75,8 @@ def _extracting(translator: "Translator", paths: list["Photo"], weights: str | N
 
     def read(rows: np.ndarray) -> np.ndarray:
         batches = np.split(rows, range(BATCH_PHOTOS, len(rows), BATCH_PHOTOS))
-        return np.concatenate([extract([read_photo(paths[n]) for n in each]) for each in batches])
+        with ThreadPoolExecutor() as pool:
+            decoded = (list(pool.map(read_photo, (paths[n] for n in each))) for each in batches)
+            return np.concatenate(list(map(extract, decoded)))
 
     return Bank((len(paths), *translator.feature_shape), read)
