@@ -7,10 +7,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
 from mmt.errors import InputError, unknown
+from mmt.speed.cards import unusable_card as unusable_card
+from mmt.support.console import say
 from mmt.support.torch_private import cpu_has_bf16
 
 PRECISIONS = {"float32": torch.float32, "bf16": torch.bfloat16}
@@ -51,13 +54,19 @@ def check_names(device: str, precision: str) -> tuple[str, str]:
 
 def choose(device: str = "auto", precision: str = "auto") -> Hardware:
     device, precision = check_names(device, precision)
-    on_card = device != "cpu" and torch.cuda.is_available()
+    fault = None if device == "cpu" else unusable_card()
+    on_card = device != "cpu" and torch.cuda.is_available() and not fault
     if device == "cuda" and not on_card:
-        raise InputError("The device is 'cuda', but torch sees no GPU.")
+        raise InputError(fault or "The device is 'cuda', but torch sees no GPU.")
+    if fault:
+        _say_once(f"{fault} Until then the CPU is used.")
     chosen = torch.device("cuda" if on_card else "cpu")
     if precision == "auto":
         precision = "bf16" if native_bf16(chosen) else "float32"
     return Hardware(chosen, precision)
+
+
+_say_once = cache(say)
 
 
 def _switch(device: torch.device, flush: bool, cudnn: bool, cudnn_attention: bool) -> None:

@@ -36,7 +36,9 @@ class Extractor:
 
     @torch.no_grad()
     def __call__(self, pixels: list[Tensor]) -> dict[str, np.ndarray]:
-        layers = self.forward(torch.stack(pixels).to(self.device))
+        # Training switches cuDNN off, and convolutions are slow without it.
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            layers = self.forward(torch.stack(pixels).to(self.device))
         return {layer: values.cpu().numpy() for layer, values in layers.items()}
 
 
