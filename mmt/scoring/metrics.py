@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from importlib import metadata
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from mmt.data.tokenizing import detokenize, looks_tokenized, split_characters
 from mmt.errors import InputError
 
 UNSPACED = {"zh": "zh", "ja": "char"}  # sacreBLEU's tokeniser, where spaces do not split words
+NO_SYNONYMS = SimpleNamespace(synsets=lambda word: [])  # in WordNet's place, for characters
 
 
 class Score(NamedTuple):
@@ -146,13 +148,24 @@ def ter_counts(hypotheses: list[str], references: list[str], language: str) -> n
     return np.array([[100 * each.num_edits, each.ref_length] for each in scores])
 
 
+def _is_unspaced(references: References, language: str) -> bool:
+    return language in UNSPACED or references.by_characters
+
+
+def _characters(text: str) -> list[str]:
+    return split_characters(text).split()
+
+
 def meteor_scores(hypotheses: list[str], references: list[str], language: str) -> list[float]:
     import nltk
     from nltk.translate.meteor_score import meteor_score
 
     references = References.of(references)
-    if language in UNSPACED or references.by_characters:
-        raise InputError(f"METEOR needs words split by spaces, which '{language}' lacks.")
+    if _is_unspaced(references, language):
+        return [
+            100 * meteor_score(map(_characters, wanted), _characters(text), wordnet=NO_SYNONYMS)
+            for text, wanted in zip(hypotheses, references.by_sentence, strict=True)
+        ]
     try:
         nltk.corpus.wordnet.ensure_loaded()
     except LookupError:
@@ -164,7 +177,8 @@ def meteor_scores(hypotheses: list[str], references: list[str], language: str) -
 def meteor(hypotheses: list[str], references: list[str], language: str) -> Score:
     """NLTK's, as a mean of sentence scores. It does not compare with Java Meteor."""
     scores, wanted = meteor_scores(hypotheses, references, language), References.of(references)
-    variant = f"mean of sentences|stem:porter-en|synonyms:wordnet-en|nrefs:{len(wanted.columns)}"
+    units = "tok:char" if _is_unspaced(wanted, language) else "stem:porter-en|synonyms:wordnet-en"
+    variant = f"mean of sentences|{units}|nrefs:{len(wanted.columns)}"
     signature = with_steps(f"nltk:{metadata.version('nltk')}|{variant}", "ref", wanted.steps)
     return Score(float(np.mean(scores)), signature)
 

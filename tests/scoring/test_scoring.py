@@ -72,6 +72,13 @@ def test_meteor_is_itself_or_a_clear_message(tmp_path, mmt):
     assert any(found["meteor"] == pytest.approx(mean) for mean in means)
 
 
+def test_meteor_counts_characters_where_no_spaces_part_the_words():
+    found = metrics.meteor(["歌手 看见"], ["歌 手看见 蝙蝠"], "zh")
+    recall = 4 / 6  # all four characters match, as one chunk
+    assert found.value == pytest.approx(100 * recall / (0.9 + 0.1 * recall) * (1 - 0.5 / 4**3))
+    assert "tok:char" in found.signature
+
+
 def test_unequal_and_empty_files_are_refused(files, tmp_path, mmt):
     reference, _ = files
     short, empty = write_lines(tmp_path / "short", ["a"] * 7), write_lines(tmp_path / "empty", [])
