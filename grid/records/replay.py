@@ -26,22 +26,25 @@ def write_held_out(plan: Plan, folder: Path) -> None:
         pair: [asdict(split) for name, split in plan.data.splits(pair).items() if name != "train"]
         for pair in plan.pairs
     }
-    write_json(folder / HELD_OUT, {"format": FORMAT, "splits": texts})
+    training = {pair: len(plan.data.splits(pair)["train"]) for pair in plan.pairs}
+    write_json(folder / HELD_OUT, {"format": FORMAT, "splits": texts, "training": training})
 
 
 class RecordedData(DataFolder):
-    """The held-out text. Of the training text it knows only the hash."""
+    """The held-out text. Of the training text it knows only the hash and the length."""
 
     def __init__(self, launch: Launch) -> None:
         self.root, self._digests = Path(launch.data), launch.texts
         try:
-            self._texts = read_versioned(launch.folder / HELD_OUT, FORMAT, REMEDY)["splits"]
+            stored = read_versioned(launch.folder / HELD_OUT, FORMAT, REMEDY)
         except FileNotFoundError:
             raise damaged(launch.folder / HELD_OUT, REMEDY) from None
+        self._texts, self._training = stored["splits"], stored.get("training", {})
         self.splits = {pair: self._recorded(pair) for pair in self._texts}.__getitem__
 
     def _recorded(self, pair: str) -> dict[str, Split]:
-        splits = [Split("train", [], [], None), *(Split(**each) for each in self._texts[pair])]
+        train = Split("train", [""] * self._training.get(pair, 0), [], None)
+        splits = [train, *(Split(**each) for each in self._texts[pair])]
         for split in splits:
             vars(split)["text_digest"] = self._digests[pair][split.name]
         return {split.name: split for split in splits}
