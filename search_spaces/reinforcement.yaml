@@ -1,6 +1,6 @@
 description: >
-  P2, Tables 1 and 2: an LSTM with and without the image, trained by MLE, by A2C, and by A2C
-  with a warmed critic.
+  P2, Tables 1, 2, 4 and 5 and Figures 4 and 5: an LSTM with and without the image, trained by MLE,
+  by A2C, and by A2C with a warmed critic.
 fixed:
   backbone: lstm
 seeds: [1, 2, 3, 4, 5]

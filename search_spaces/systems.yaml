@@ -1,5 +1,5 @@
 description: >
-  P1, Table 1: the ten systems that its authors ran.
+  P1, Tables 1, 2, 4 and 6 and Figure 2: the ten systems that its authors ran.
 fixed:
   pair: [en-de, en-fr]
 seeds: [1, 2, 3, 4, 5]
@@ -7,3 +7,7 @@ products:
   - size: [small, base]
     learning_rate: 0.0007  # as in model-size
   - fusion: [none, doubly_attentive, imagination, uvr, balanced, gated, rmmt_static, rmmt]
+  # P1's own retriever, which its figures stand beside. By default BERT is frozen.
+  - fusion: [rmmt_static, rmmt]
+    fine_tune_bert: true
+    retriever_rate: 3e-5

@@ -1,5 +1,8 @@
 """Finished trial folders with a chosen effect, made without training."""
 
+from contextlib import contextmanager
+from unittest import mock
+
 import numpy as np
 
 from grid.analysis.procedure import Procedure
@@ -18,6 +21,13 @@ def _figures(random, gain, nll_gain):
     lengths = np.full((SENTENCES, 2), WORDS)
     nll = WORDS * random.normal(2 - 0.1 * nll_gain, 0.1, SENTENCES)
     return np.hstack([shares * totals, totals, lengths]), np.stack([nll, lengths[:, 0]], axis=1)
+
+
+@contextmanager
+def cheaply(sentences=100):
+    """For tests that read no chart's PDF and need no narrow interval."""
+    with mock.patch(f"{__name__}.SENTENCES", sentences), mock.patch("grid.report.drawing.PdfPages"):
+        yield
 
 
 def diverge(cell):

@@ -27,6 +27,7 @@ class Chart:
     caption: str = ""
     panels: list[str] = field(default_factory=list)
     pdf: bytes = b""
+    across: int = 2  # panels in a row
 
 
 @contextmanager
@@ -52,7 +53,7 @@ def panel(title: str, height: float, below: float, left: float = 0.72) -> tuple[
     return figure, axes
 
 
-def chart(name: str, title: str, caption: str, figures: Iterable[Figure]) -> Chart:
+def chart(name: str, title: str, caption: str, figures: Iterable[Figure], across: int = 2) -> Chart:
     panels, heights, pdf = [], [], io.BytesIO()
     with PdfPages(pdf, metadata={"CreationDate": None, "Title": title}) as pages:
         for figure in figures:
@@ -61,16 +62,17 @@ def chart(name: str, title: str, caption: str, figures: Iterable[Figure]) -> Cha
             pages.savefig(figure)
             panels.append(svg.getvalue())
             heights.append(72 * figure.get_figheight())
-    return Chart(name, title, _side_by_side(panels, heights), caption, panels, pdf.getvalue())
+    whole = _side_by_side(panels, heights, across)
+    return Chart(name, title, whole, caption, panels, pdf.getvalue(), across)
 
 
-def _side_by_side(panels: list[str], heights: list[float]) -> str:
+def _side_by_side(panels: list[str], heights: list[float], columns: int) -> str:
     width, parts, top = 72 * WIDTH, [], 0.0
-    for first in range(0, len(panels), 2):
-        for column, svg in enumerate(panels[first : first + 2]):
+    for first in range(0, len(panels), columns):
+        for column, svg in enumerate(panels[first : first + columns]):
             inner = re.sub(r'(?<=\d)pt"', '"', svg[svg.index("<svg") :], count=2)
             parts.append(f'<g transform="translate({column * width:g} {top:g})">{inner}</g>')
-        top += max(heights[first : first + 2])
-    across = width * min(2, len(panels))
+        top += max(heights[first : first + columns])
+    across = width * min(columns, len(panels))
     size = f'width="{across:g}pt" height="{top:g}pt" viewBox="0 0 {across:g} {top:g}"'
     return f'<svg xmlns="http://www.w3.org/2000/svg" {size}>{"".join(parts)}</svg>\n'

@@ -129,7 +129,7 @@ def _curves(systems: list[SeedGroup], layout: Layout) -> list[Chart]:
     logged = {key for system in systems for epoch in system.epochs for key in epoch.figures}
     extra = {key: key.removeprefix(PREFIX) for key in sorted(logged) if key.startswith(PREFIX)}
     titles = CURVES | {key: f"The fusion's {name} loss in training" for key, name in extra.items()}
-    stages = {system.name: _stage_starts(system) for system in systems}
+    stages = {system.name: stage_starts(system) for system in systems}
     for key, title in titles.items():
         lines: dict[str, Line] = defaultdict(lambda: defaultdict(list))
         is_log = key == "gate_mean"
@@ -150,7 +150,7 @@ def _curves(systems: list[SeedGroup], layout: Layout) -> list[Chart]:
     return found
 
 
-def _stage_starts(system: SeedGroup) -> dict[int, str]:
+def stage_starts(system: SeedGroup) -> dict[int, str]:
     return {
         last["epoch"]: first.get("stage", "")
         for history in system.histories

@@ -14,6 +14,8 @@ from grid.plan import Plan
 from grid.report import answers, changes, gaps, intervals, marks, paper, tables
 from grid.report.display import display_name
 from grid.report.drawing import Chart
+from grid.report.exhibits.making import exhibits
+from grid.report.exhibits.sheets import Sheet
 from grid.report.figures import charts
 from grid.report.formats import Table
 from mmt.scoring.sentence_metrics import label_of
@@ -55,7 +57,9 @@ def write_report(
     verdicts = intervals.verdict_chart(plan, findings, display)
     named, curves = intervals.named_chart(plan, findings, display), charts(done, procedure)
     methods = paper.methods(plan, done) if done else ""
-    _save(folder, made, shown, list(filter(None, [verdicts, named, *curves])), methods)
+    papers = exhibits(plan, systems)
+    drawn = list(filter(None, [verdicts, named, *papers.charts, *curves]))
+    _save(folder, made, shown, papers.sheets, drawn, methods)
 
     states, panels = gaps.states(plan), iter(verdicts.panels if verdicts else [])
     seeing = [
@@ -94,7 +98,8 @@ def write_report(
         tables=shown,
         captions=CAPTIONS,
         charts=curves,
-        figures=list(filter(None, [verdicts, named, *curves])),
+        papers=papers,
+        figures=drawn,
         shares=[(each.name, changes.changed_share(each)) for each in seeing],
         changes=[changes.changes(plan, each) for each in seeing[:MAX_EXAMPLES]],
         methods=methods,
@@ -123,19 +128,27 @@ def _tables(
 
 
 def _save(
-    folder: Path, made: dict[str, Table], shown: dict[str, Table], drawn: list[Chart], methods: str
+    folder: Path,
+    made: dict[str, Table],
+    shown: dict[str, Table],
+    sheets: dict[str, Sheet],
+    drawn: list[Chart],
+    methods: str,
 ) -> None:
     with replacing(folder / "tables") as temporary:
         for name, table in made.items():
             write_text(temporary / f"{name}.csv", table.csv())
             write_text(temporary / f"{name}.tex", shown[name].latex())
+        for name, sheet in sheets.items():
+            write_text(temporary / f"{name}.csv", sheet.csv())
+            write_text(temporary / f"{name}.tex", sheet.latex())
     with replacing(folder / "figures") as temporary:
         temporary.mkdir()
         for chart in drawn:
             write_text(temporary / f"{chart.name}.svg", chart.svg)
             (temporary / f"{chart.name}.pdf").write_bytes(chart.pdf)
     write_text(folder / "methods.txt", f"{methods}\n")
-    write_text(folder / "paper.tex", paper.document(methods, shown, CAPTIONS))
+    write_text(folder / "paper.tex", paper.document(methods, shown, CAPTIONS, sheets.values()))
 
 
 def _template() -> jinja2.Template:

@@ -43,7 +43,7 @@ class Layout:
 
 
 def _parted(names: list[str], settings: dict[str, dict[str, Any]]) -> list[list[str]]:
-    if len(names) <= MAX_LINES:
+    if len(names) <= MAX_LINES and len({settings[name].get("pair") for name in names}) < 2:
         return [names]
     for key in [*PARTING, *settings[names[0]]]:
         kinds = defaultdict(list)

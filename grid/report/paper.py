@@ -1,10 +1,12 @@
 """What a paper needs besides the tables: the results' origin, and a paragraph of methods."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from grid.analysis.seed_groups import SeedGroup
 from grid.commands import launch_command
 from grid.plan import Plan
+from grid.report.exhibits.sheets import Sheet
 from grid.report.formats import Table
 from grid.report.latex import breakable
 from mmt.audit_keys import AuditConfig
@@ -103,15 +105,22 @@ def methods(plan: Plan, systems: list[SeedGroup]) -> str:
     return " ".join(each for each in sentences if isinstance(each, str))
 
 
-def document(text: str, tables: dict[str, Table], captions: dict[str, str]) -> str:
+def document(
+    text: str, tables: dict[str, Table], captions: dict[str, str], sheets: Iterable[Sheet] = ()
+) -> str:
     """A whole LaTeX file, to compile as it is and to copy from."""
     lines = [
         r"\documentclass{article}",
         r"\usepackage{booktabs}",
+        r"\usepackage{graphicx}",
         r"\begin{document}",
         r"\raggedright",
     ]
     lines += [r"\section*{Methods}", breakable(text), ""]
+    for sheet in sheets:
+        caption = breakable(f"After {sheet.title}. {sheet.caption}")
+        lines += [r"\begin{table}[!htbp]\centering", sheet.latex() + rf"\caption{{{caption}}}"]
+        lines.append(r"\end{table}")
     for name, table in tables.items():
         for n, part in enumerate(table.latex_parts()):
             caption = breakable(captions[name]) if n == 0 else "Continued."

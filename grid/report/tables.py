@@ -113,13 +113,13 @@ def scores(plan: Plan, systems: list[SeedGroup]) -> Table:
         notes = [f"no features for {name}" for name in sorted(gaps)]
         if failed := sum(sum(system.values(split, "failed_calls")) for split in system.splits):
             notes.append(f"{failed:,.0f} calls failed, and are left out")
-        record["note"] = "; ".join(notes + _mixtures(system, systems))
+        record["note"] = "; ".join(notes + mixtures(system, systems))
         records.append(record)
     used = {key for record in records for key, value in record.items() if value}
     return Table.of([{k: v for k, v in record.items() if k in used} for record in records])
 
 
-def _mixtures(system: SeedGroup, systems: list[SeedGroup]) -> list[str]:
+def mixtures(system: SeedGroup, systems: list[SeedGroup]) -> list[str]:
     """How its training differed within itself, or from that of most systems."""
     notes = ["seeds ran on different code"] * system.mixes_code
     for fact in ("precision", "device"):

@@ -30,18 +30,19 @@ CELLS = {
     "regularization": 5 * (2 * 7 + 3 * 4),
     "regularization-quick": 8,
     "model-size": 15,
-    "systems": 5 * 2 * 10,
+    "systems": 5 * 2 * 12,
     "systems-quick": 8,
     "reinforcement": 5 * 3 * 2 * 3,
     "reinforcement-quick": 6,
+    "reinforcement-samples": 4,
     "full": 5 * 3 * (1 + 9 * 2) * 5 * 2,
     "audit": 9 * 4,  # to start with
     "audit-quick": 4 * 4,
     "audit-grid": 5 * 9 * 4,
     "masking": 5 * 4 * 4,
     "masking-quick": 5 * 2 * 3,
-    "iwslt14": 5 * 4,
-    "vatex": 5 * 9,
+    "iwslt14": 5 * 6,
+    "vatex": 5 * 11,
     "demo": 3 * 5 + 3,
 }
 
@@ -137,6 +138,7 @@ def run_briefly(plan):
 
 
 BRIEFLY = TOY | {"max_epochs": 1, "seed": 1, "merges": 200}
+BRIEFLY |= {"fine_tune_bert": False, "retriever_rate": 1e-3}  # one retriever in place of two
 
 
 def test_iwslt14_retrieves_from_another_corpus(real_data, world, bert, tmp_path):

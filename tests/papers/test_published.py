@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from grid.report.published import MULTI30K_TRAIN
+from grid.report.exhibits.described import described
+from grid.report.published import MULTI30K_TRAIN, SENTENCES
 from mmt.model.network import Sizes
 from mmt.resolve import resolve
 from mmt.trial.build import learn_codec
@@ -54,6 +55,15 @@ def test_p2_vocabularies(real_data, pair, words):
     codec = learn_codec(resolve({"backbone": "lstm", "pair": pair}), data)
     assert (len(codec.source), len(codec.target)) == (10_214, words)
     assert data.splits(pair)["train"].text_digest == MULTI30K_TRAIN[pair]
+
+
+def test_the_published_figures_know_their_corpus(real_data):
+    splits = DataFolder(real_data / "multi30k").splits("fr-en")
+    assert splits["train"].text_digest == MULTI30K_TRAIN["fr-en"]
+    assert SENTENCES["multi30k"].items() <= {(name, len(each)) for name, each in splits.items()}
+    lines = described().samples["p2-table-3"].lines
+    for line, word in zip(lines, ["snowmobile", "bluish", "butterfly"], strict=True):
+        assert word in splits["val"].target[line - 1]
 
 
 def test_bleu_equals_multi_bleu_perl(real_data, mmt):

@@ -13,7 +13,7 @@ from grid.plan import Plan
 from grid.space import read_space
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.results_folder import Store
-from tests.planted import diverge, plant
+from tests.planted import cheaply, diverge, plant
 
 LONG = "Donaudampfschifffahrtsgesellschaftskapitän" * 3
 A4_CONTENT = 688  # pixels between the margins
@@ -30,6 +30,12 @@ def needs(*programs):
     return pytest.mark.skipif(bool(lacking), reason=f"needs {', '.join(lacking)}")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def cheap():
+    with cheaply():
+        yield
+
+
 @pytest.fixture(scope="module", params=["demo", "regularization", "part-finished"])
 def folder(request, world, tmp_path_factory):
     root, is_whole = tmp_path_factory.mktemp("report"), request.param != "part-finished"
@@ -39,9 +45,10 @@ def folder(request, world, tmp_path_factory):
     space = read_space(request.param if is_whole else "audit-quick")
     space.metrics = []
     space.names = {} if is_whole else {"gated": f"Gated & <b>50%</b> $x_1$ {LONG}"}
-    plan = Plan(space, {}, DataFolder(data), Store(root / "out"))
+    seeds = {"seed": ["1", "2"]} if request.param == "regularization" else {}
+    plan = Plan(space, seeds, DataFolder(data), Store(root / "out"))
     Procedure(plan).advance()
-    assert len(plan.cells) == {"demo": 18, "regularization": 130}.get(request.param, 16)
+    assert len(plan.cells) == {"demo": 18, "regularization": 52}.get(request.param, 16)
     for cell in plan.cells if is_whole else plan.cells[:-4]:
         sees = int(cell.config.flat().get("features") == "resnet")
         plant(cell, sees, sees, sentence=f"a {LONG}", test_2017_flickr=0, test_2017_mscoco=sees)
