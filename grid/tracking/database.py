@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
+from grid.tracking.passwords import has_bare_password, without_password
 from mmt.errors import InputError
 from mmt.support.console import say
 from mmt.trial.results_folder import Store
@@ -19,16 +20,27 @@ def own_uri(store: Store) -> str:
     return SQLITE + quote(str(store.root / "mlflow.db"))
 
 
+def is_own(store: Store, uri: str) -> bool:
+    """Whether the database lies in the results folder, and so goes wherever that is copied."""
+    path = Path(unquote(uri.removeprefix(SQLITE))).absolute()
+    return uri.startswith(SQLITE) and path.parent.resolve() == store.root
+
+
 def is_served(uri: str) -> bool:
     return uri.startswith(("http", "databricks"))
 
 
 def check_uri(uri: str | None) -> None:
     """A store that is down may come back, but MLflow will never take these."""
+    if uri and has_bare_password(uri):
+        raise InputError(
+            f"Cannot track in '{without_password(uri)}': write the password's punctuation with "
+            "percent signs, such as %2F for / and %40 for @."
+        )
     if not uri or is_served(uri):
         return
     is_allowed = os.environ.get("MLFLOW_ALLOW_FILE_STORE", "").lower() in ("true", "1")
-    scheme, fault = urlsplit(uri).scheme.partition("+")[0], None
+    scheme, fault = urlsplit(uri.partition("/")[0]).scheme.partition("+")[0], None
     if scheme in ("", "file") and not is_allowed:
         fault = "MLflow no longer keeps runs in a folder"
     elif scheme == "sqlite" and not uri.startswith(SQLITE):
@@ -48,26 +60,21 @@ def _plug_in_schemes() -> set[str]:
     return entry_points(group="mlflow.tracking_store").names
 
 
-def without_password(uri: str) -> str:
-    password = urlsplit(uri).password
-    return uri.replace(f":{password}@", ":PASSWORD@") if password else uri
-
-
 def repair(store: Store, uri: str) -> None:
     """Call it with MLflow's lock held. A damaged database of our own makes way for a new one."""
     path = Path(unquote(uri.removeprefix(SQLITE))).absolute()
     if not (uri.startswith(SQLITE) and path.is_file()):
         return
-    is_own = path.parent.resolve() == store.root
+    own = is_own(store, uri)
     try:
         with closing(sqlite3.connect(path, timeout=20)) as database, database:
-            if is_own and database.execute("PRAGMA quick_check").fetchone() != ("ok",):
+            if own and database.execute("PRAGMA quick_check").fetchone() != ("ok",):
                 raise sqlite3.DatabaseError
-            _relocate(database, store, is_own)
+            _relocate(database, store, own)
     except sqlite3.OperationalError:  # it is busy or still empty, which MLflow deals with
         return
     except sqlite3.DatabaseError:
-        if is_own:
+        if own:
             kept = store.root / "set-aside" / f"{time.strftime('%Y%m%d-%H%M%S')}-{path.name}"
             kept.parent.mkdir(exist_ok=True)
             path.replace(kept)

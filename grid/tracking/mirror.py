@@ -11,10 +11,10 @@ from typing import Any
 from grid.commands import ui_command
 from grid.launch.offline import import_mlflow
 from grid.plan import Cell, Plan
-from grid.tracking import database, notes
+from grid.tracking import database, notes, owner
 from grid.tracking.metrics import points, start_time
+from grid.tracking.passwords import described, without_login, without_password
 from grid.tracking.run_names import is_ours, run_names
-from mmt.errors import describe
 from mmt.support.console import say, track
 from mmt.support.files import digest, write_text
 from mmt.trial.catalog import StoredTrial
@@ -45,6 +45,7 @@ class Mirror:
         self._runs: dict[str, Run] = {}  # by trial
         self._trials: dict[str, StoredTrial] = {}
         self._settled: set[str] = set()
+        self._theirs: set[str] = set()  # the ids of other folders' runs
         self._experiment = ""
 
     def sync(self, stop: threading.Event | None = None) -> None:
@@ -57,9 +58,10 @@ class Mirror:
                 self._sync_all(stop)
             self.fault = None
         except Exception as error:  # whatever ails the store, training goes on
+            fault = described(error, self.uri)
             if self.fault is None:
-                say(f"MLflow cannot be updated now; it will catch up. {describe(error)}")
-            self.fault, self._client = describe(error), None
+                say(f"MLflow cannot be updated now; it will catch up. {fault}")
+            self.fault, self._client = fault, None
 
     def _another_wrote(self) -> bool:
         return self._writer.read_text() != self._name
@@ -80,17 +82,27 @@ class Mirror:
             self._experiment = experiment.experiment_id
             if experiment.lifecycle_stage == "deleted":
                 client.restore_experiment(self._experiment)
-        self._runs, self._settled, page = {}, set(), None
-        while page is None or page.token:
-            page = client.search_runs([self._experiment], page_token=page and page.token)
-            for run in page:  # newest first
-                if trial := run.data.tags.get("trial"):
-                    if trial in self._runs:
-                        client.delete_run(run.info.run_id)
-                    self._runs.setdefault(trial, _run(run))
         self._client = client
+        self._find_runs()
         self._writer, self._name = self.store.root / "locks/mlflow-writer", uuid.uuid4().hex
         write_text(self._writer, self._name)
+
+    def _find_runs(self) -> None:
+        """Ours. Other results folders may have runs of the same trials in this experiment."""
+        self._owner, is_own = owner.owner_of(self.store), database.is_own(self.store, self.uri)
+        self._runs, self._settled, self._theirs, page = {}, set(), set(), None
+        while page is None or page.token:
+            page = self._client.search_runs([self._experiment], page_token=page and page.token)
+            for run in map(_run, page):  # newest first
+                trial = run.tags.get("trial")
+                if not (trial and self._owner.claims(run.tags, is_own)):
+                    self._theirs.add(run.id)
+                elif trial in self._runs:
+                    self._client.delete_run(run.id)
+                else:
+                    self._runs[trial] = run
+        for run in self._runs.values():
+            self._set_tags(run, {owner.TAG: self._owner.id})
 
     def _sync_all(self, stop: threading.Event | None) -> None:
         cells = {cell.folder.id: cell for cell in list(self.plan.cells) if cell.folder}
@@ -184,6 +196,7 @@ class Mirror:
         if trial.id not in self._runs:
             tags = {"trial": trial.id, "started": started, "status": "new", "epochs_logged": "0"}
             tags |= {key: value for key, value in names.items() if value}
+            tags[owner.TAG] = self._owner.id
             made = self._client.create_run(self._experiment, start_time(trial) or None, tags)
             self._runs[trial.id] = _run(made)
         run = self._runs[trial.id]
@@ -226,18 +239,23 @@ class Mirror:
         try:
             self._client.log_artifacts(first.id, folder, REPORT)
             tags = self._client.get_experiment(self._experiment).tags
-            for tag in notes.merged(tags, ours, description.splitlines()).items():
+            if notes.reporting_run(tags) in self._theirs:  # whoever reported first keeps the top
+                line = f"[The report of {notes.text(self._owner.id)}]({link}). {''.join(lines[:1])}"
+                changed = notes.with_guest(tags, self._owner.id, line)
+            else:
+                changed = notes.merged(tags, ours, description.splitlines())
+            for tag in changed.items():
                 self._client.set_experiment_tag(self._experiment, *tag)
         except Exception as error:
-            self.fault = describe(error)
+            self.fault = described(error, self.uri)
 
     def directions(self) -> str:
         if self.fault:
             return f"MLflow is behind ({self.fault}). The same command brings it up to date."
         page = RUNS_PAGE.format(self._experiment) if self._experiment else ""
-        uri = database.without_password(self.uri)
+        uri = without_password(self.uri)
         if self.uri.startswith("http"):
-            return f"Compare the runs at {uri.rstrip('/')}/{page}"
+            return f"Compare the runs at {without_login(uri).rstrip('/')}/{page}"
         command = ui_command(self.store.root, uri * (self.uri != database.own_uri(self.store)))
         return f"Compare the runs in mlflow ui:\n  {command}\n  http://127.0.0.1:5000/{page}"
 

@@ -28,6 +28,20 @@ def merged(tags: dict[str, str], ours: list[str], released: Iterable[str] = ()) 
     return {NOTE: "\n\n".join([*ours, theirs]).strip(), OUR_LINES: " ".join(map(_mark, ours))}
 
 
+def reporting_run(tags: dict[str, str]) -> str | None:
+    """The run that holds the report which an experiment's description starts with."""
+    found = re.search(r"\[The report\]\(#/experiments/\w+/runs/(\w+)/", tags.get(NOTE, ""))
+    return found[1] if found else None
+
+
+def with_guest(tags: dict[str, str], guest: str, line: str) -> dict[str, str]:
+    """The description with one line at its end for another results folder, if there is room."""
+    start = f"[The report of {text(guest)}]"
+    others = [x for x in tags.get(NOTE, "").split("\n\n") if not x.startswith(start)]
+    note = "\n\n".join([*others, line])
+    return {NOTE: note} if len(note) <= LONGEST else {}
+
+
 def _mark(line: str) -> str:
     return digest(line.strip())[:6]
 

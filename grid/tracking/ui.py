@@ -10,6 +10,7 @@ from grid.launch.offline import LEAN_SERVER, import_mlflow
 from grid.records.replay import RecordedPlan
 from grid.tracking import database
 from grid.tracking.mirror import RUNS_PAGE, Mirror
+from grid.tracking.passwords import described, without_login, without_password
 from mmt.errors import InputError
 from mmt.support.console import say
 from mmt.trial.launches import recorded_launches
@@ -19,7 +20,7 @@ from mmt.trial.results_folder import Store
 def serve(store: Store, uri: str | None, port: int, space: str | None) -> None:
     """This process becomes the server."""
     if uri and database.is_served(uri):
-        return print(f"MLflow is already served at {database.without_password(uri)}")
+        return print(f"MLflow is already served at {without_login(uri)}")
     if not (uri or store.listed("spaces") or (store.root / "mlflow.db").exists()):
         raise InputError(f"No space has been run in {store.root}. Name its folder with --out.")
     try:
@@ -32,10 +33,11 @@ def serve(store: Store, uri: str | None, port: int, space: str | None) -> None:
         f"MLflow is starting. Ctrl-C ends it.\nhttp://127.0.0.1:{port}/{_page(store, uri, space)}"
     )
     sys.stdout.flush()
-    command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", uri, "--workers", "1"]
+    command = [sys.executable, "-m", "mlflow", "ui", "--workers", "1"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--uvicorn-opts", "--log-level warning"]
     command += ["--artifacts-destination", (store.root / database.ARTIFACT_FOLDER).as_uri()]
-    os.execve(sys.executable, command, os.environ | LEAN_SERVER)
+    # Not on the command line, where the machine's other users could read a password.
+    os.execve(sys.executable, command, os.environ | LEAN_SERVER | {"MLFLOW_BACKEND_STORE_URI": uri})
 
 
 def _bring_up_to_date(store: Store, uri: str) -> None:
@@ -56,7 +58,11 @@ def _page(store: Store, uri: str, space: str | None) -> str:
     """The space's runs, or else those of the latest."""
     latest = [launch.space["name"] for launch in recorded_launches(store)]
     name = Path(space).stem if space else next(iter(latest), "")
-    experiment = name and import_mlflow().MlflowClient(uri).get_experiment_by_name(name)
+    try:
+        client = import_mlflow().MlflowClient(uri)
+        experiment = name and client.get_experiment_by_name(name)
+    except Exception as error:  # each database's driver has its own
+        raise InputError(f"Cannot open {without_password(uri)}: {described(error, uri)}") from None
     if space and not experiment:
         say(f"MLflow has no experiment named {name}.")
     return RUNS_PAGE.format(experiment.experiment_id) if experiment else ""

@@ -1,10 +1,14 @@
 """What a run and an experiment show in MLflow."""
 
 import json
+import shutil
+import socket
 
 import pytest
 
+from grid.tracking import Mirror, owner
 from grid.tracking.notes import NOTE
+from grid.tracking.passwords import described, without_password
 from grid.tracking.run_names import ROOM, run_names
 from tests.sweeps import Sweep
 
@@ -100,3 +104,50 @@ def test_a_store_that_mlflow_will_never_take_is_refused_at_once(world, tmp_path,
     sweep = Sweep(tmp_path, world)
     done = mmt_grid(*sweep.arguments, "--tracking-uri", uri)
     assert done.returncode == 2 and "Cannot track" in done.stderr and not sweep.out.exists()
+
+
+def test_folders_that_share_a_store_never_touch_each_others_runs(world, tmp_path):
+    sweep = Sweep(tmp_path, world)
+    sweep.uri = f"sqlite:///{tmp_path}/shared.db"
+    (trial,) = sweep.train_here()
+
+    def sync(folder):
+        sweep.out = tmp_path / folder
+        mirror = Mirror(sweep.plan(), sweep.uri)
+        mirror.sync()
+        mirror.attach_report(trial.path / "hypotheses", [f"Verdict in {folder}"])
+        assert mirror.fault is None
+        return {run.info.run_id: run.to_dictionary() for run in sweep.runs()}
+
+    def run_afresh(folder, year):
+        path = tmp_path / folder / "trials" / trial.id / "provenance.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"started": f"{year}-01-01"}))
+
+    first = sweep.out.name
+    (run,) = before = sync(first)
+    shutil.copytree(tmp_path / first, tmp_path / "copy")
+    for year in (2001, 2002):
+        run_afresh("copy", year)
+        now = sync("copy")
+        assert len(now) == 2 and now[run] == before[run]
+    assert sync(first) == now
+    note = sweep.client().get_experiment_by_name("toy").tags[NOTE]
+    assert first in note.splitlines()[0] and note.count("Verdict in copy") == 1
+
+    sweep.client().delete_tag(run, owner.TAG)  # as an earlier release left it
+    assert sync("copy").keys() == now.keys() and sync(first) == now
+    (tmp_path / "copy").rename(tmp_path / "moved")
+    assert sync("moved").keys() == now.keys()
+
+
+def test_no_password_is_printed(world, tmp_path, mmt_grid):
+    sweep = Sweep(tmp_path, world)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{closed.getsockname()[1]}"
+        for password, flag in [("hunter%402", "--report-only"), ("a/hunter#2", "--dry-run")]:
+            uri = f"http://ana:{password}@{host}"
+            done = mmt_grid(*sweep.arguments, flag, "--tracking-uri", uri)
+            assert host in done.stderr and "hunter" not in done.stdout + done.stderr
+    for uri in ("postgresql://ana:hunter[2@db/runs", "mysql://db/runs?user=ana&password=hunter2"):
+        assert "hunter" not in without_password(uri) + described(ValueError(f"No {uri}"), uri)
