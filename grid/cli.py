@@ -33,7 +33,8 @@ def grid(
     report_only: Annotated[bool, Option("--report-only", help="Train nothing.")] = False,
     rerun: Annotated[bool, Option("--rerun", help="Set stored results aside first.")] = False,
     address: Annotated[
-        str | None, Option(envvar="RAY_ADDRESS", help="A Ray cluster. Default: start a local one.")
+        str | None,
+        Option(envvar="RAY_ADDRESS", help="A Ray cluster, or slurm. Default: start a local one."),
     ] = None,
     tracking_uri: Annotated[
         str | None, Option(envvar="MLFLOW_TRACKING_URI", help="Default: SQLite in --out.")
@@ -42,7 +43,7 @@ def grid(
     precision: options.Precision = "auto",
     cpus_per_trial: Annotated[int, Option(min=1)] = 1,
     gpus_per_trial: Annotated[
-        float | None, Option(min=0, max=1, help="The share of a card. Default: by model size.")
+        float | None, Option(min=0, max=1, help="The share of a card. Default: by its need.")
     ] = None,
     rehearse: options.Rehearse = True,
     metrics: Annotated[
@@ -113,13 +114,21 @@ def grid(
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     mirror = Mirror(plan, tracking_uri)
-    try:
-        if rehearse and not report_only:
+
+    def get_ready() -> None:
+        if rehearse:
             sweep.rehearse(plan, request, rerun)
         if rerun:
             sweep.set_aside(plan)
+
+    def with_features() -> None:
+        sweep.check_scoring(plan)
+        get_ready()
+
+    try:
         if not report_only:
-            sweep.run_pending(plan, mirror, request, address)
+            get_ready()
+            sweep.run_pending(plan, mirror, request, address, with_features)
         sweep.summarize(plan, mirror)
     except KeyboardInterrupt:
         say("Stopped. Run the same command again, without --rerun, to go on from the last epoch.")

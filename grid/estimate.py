@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from grid.analysis.procedure import Procedure
-from grid.launch.offline import machine_cpus
-from grid.launch.resources import Request, cpu_limits
+from grid.launch.connection import usable_cpus
+from grid.launch.resources import Request
 from grid.plan import Cell, Plan
 from mmt.audit_keys import AuditConfig
 from mmt.fusions.lookup import fusion_of
@@ -29,6 +29,8 @@ def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[st
     if audits := [cell for cell in cells if isinstance(cell.config, AuditConfig)]:
         say(f"{counted(len(audits), 'audit')} cannot be timed, so the estimate is without them.")
         cells = [cell for cell in cells if cell not in audits]
+    if waiting := sum(cell.status() == "waiting" for cell in plan.cells):
+        say(f"The estimate is without extraction, and the {counted(waiting, 'cell')} that wait.")
     if not cells:
         return [f"{plan.space.name} has no trial to train: that takes 0 hours and no more disk."]
     device = "cpu" if request.gpus == 0 else request.device
@@ -98,7 +100,7 @@ def _slots(hardware: Hardware, request: Request) -> int:
     """Trials that share a card slow each other, so a card counts as one."""
     if hardware.device.type == "cuda":
         return torch.cuda.device_count()
-    return max(1, min([*cpu_limits(), machine_cpus()]) // request.cpus)
+    return max(1, usable_cpus() // request.cpus)
 
 
 def _side_by_side(seconds: list[float], slots: int) -> float:

@@ -19,6 +19,7 @@ from mmt.scoring.significance import ALPHA
 from mmt.support.files import digest
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import Identity, identify
+from mmt.trial.lacking import FeatureSet, to_extract
 from mmt.trial.launches import recorded_launches
 from mmt.trial.results_folder import Store, TrialFolder
 from mmt.trial.system_facts import system_facts
@@ -90,6 +91,8 @@ class Plan:
         self.sources: Sources = sources or {}  # each is read once, so an edit changes nothing
         self.flags: list[str] = []  # of the command, besides its space, folders and overrides
         self.recall, self.recalled = recall, set[str]()
+        self.to_extract: dict[FeatureSet, None] = {}  # what cells lack, and photos can give
+        self.extracted: dict[FeatureSet, str] = {}  # by this command, each with its fault if any
         self.is_adaptive = bool(space.tune or space.looks)
         self.arms: dict[Key, Arm] = {}
         self.configs: dict[frozenset[tuple[str, str]], Config] = {}
@@ -258,7 +261,19 @@ class Plan:
             if earlier and not (identity and self.store.trial(identity.trial).path.exists()):
                 self.recalled.add(earlier.trial)
                 return earlier, None
-        return identity, None if identity else str(self.data.lack(config))
+        wanted, lack = to_extract(config, self.data)
+        if wanted and wanted not in self.extracted:
+            self.to_extract[wanted] = None
+        elif wanted and lack:
+            cause = self.extracted[wanted] or self.data.lack(config)
+            lack = f"Extracting the {wanted} failed: {cause}"
+        return identity, lack
+
+    def read_data_again(self) -> None:
+        """Once features have come. The cells are made afresh, since their ids follow the data."""
+        self.data, self.recalled = DataFolder(self.data.root), set()
+        self.to_extract, self._cells, self._added = {}, {}, {}
+        vars(self).pop("cells", None)
 
     def _has_features(self, config: Config) -> bool:
         """Noise runs without them, but then takes the usual shape in place of theirs."""

@@ -11,8 +11,11 @@ from grid.analysis.measurements import Measurements, try_metrics
 from grid.analysis.procedure import Procedure
 from grid.analysis.seed_groups import gather
 from grid.launch.background import repeating
+from grid.launch.cluster import Cluster
+from grid.launch.features import extract_next
 from grid.launch.progress import Progress
 from grid.launch.resources import Request
+from grid.launch.scheduler import run_trials
 from grid.plan import Cell, Plan
 from grid.records.keeping import older_results, record
 from grid.records.replay import RecordedPlan
@@ -95,13 +98,26 @@ def set_aside(plan: Plan) -> None:
     plan.store.set_aside([i.trial for i in ids], [stage for i in ids for stage in i.stages])
 
 
-def run_pending(plan: Plan, mirror: Mirror, request: Request, address: str | None) -> None:
-    """Round after round, for as long as results call for more trials."""
-    procedure, tried = Procedure(plan), set[Cell]()
-    with announcing(plan.store) as announce:
+def run_pending(
+    plan: Plan,
+    mirror: Mirror,
+    request: Request,
+    address: str | None,
+    with_features: Callable[[], None] = lambda: None,
+) -> None:
+    """Round after round, for as long as results call for more trials.
+
+    `with_features` is called when features have been extracted, before the cells that follow.
+    """
+    procedure, tried = Procedure(plan), set[str]()
+    with announcing(plan.store) as announce, Cluster(request, address) as cluster:
         while True:
             procedure.advance()
-            wanted = (cell for cell in plan.cells if cell not in tried)
+            if _extract_features(plan, cluster):
+                with_features()
+                procedure = Procedure(plan)
+                continue
+            wanted = (cell for cell in plan.cells if cell.folder and cell.folder.id not in tried)
             cells = [cell for cell in wanted if cell.status() in ("pending", "failed")]
             if cells or not tried:
                 say(f"{plan.space.name}: {len(plan.cells):,} cells, {len(cells):,} to run.")
@@ -112,8 +128,16 @@ def run_pending(plan: Plan, mirror: Mirror, request: Request, address: str | Non
             if not tried:
                 mirror.sync()
                 say(mirror.directions())
-            _run_round(plan, cells, mirror, request, address, announce)
-            tried.update(cells)
+            _run_round(plan, cells, mirror, cluster, announce)
+            tried.update(cell.folder.id for cell in cells if cell.folder)
+
+
+def _extract_features(plan: Plan, cluster: Cluster) -> bool:
+    """Before any trial, since even a control's id follows the shape of the real features."""
+    before = len(plan.extracted)
+    while plan.cells and plan.to_extract:  # making the cells finds what they lack
+        extract_next(plan, cluster)
+    return len(plan.extracted) > before
 
 
 def _space_locked(plan: Plan) -> AbstractContextManager[None]:
@@ -124,12 +148,9 @@ def _run_round(
     plan: Plan,
     cells: list[Cell],
     mirror: Mirror,
-    request: Request,
-    address: str | None,
+    cluster: Cluster,
     announce: Callable[[Running], None],
 ) -> None:
-    from grid.launch.scheduler import launch
-
     ids = [cell.identity for cell in plan.cells if cell.identity]
     running = Running(plan.space.name, [i.trial for i in ids], [s for i in ids for s in i.stages])
     for folder in (cell.folder for cell in cells if cell.folder):
@@ -138,7 +159,7 @@ def _run_round(
     announce(running)
     progress = Progress(cells, lambda left: announce(replace(running, seconds_left=left)))
     with repeating(progress.show, POLL_SECONDS), repeating(mirror.sync, POLL_SECONDS):
-        launch(plan, cells, request, address)
+        run_trials(plan, cells, cluster)
     progress.show()
 
 

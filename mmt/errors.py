@@ -12,6 +12,11 @@ class InputError(Exception):
 class MissingFeatures(InputError):
     """A trial needs real image features that the data folder lacks."""
 
+    def __init__(self, message: str = "", name: str | None = None, kind: str | None = None) -> None:
+        """`name` and `kind` say which set, if it is not the one that `features` chooses."""
+        super().__init__(message)
+        self.name, self.kind = name, kind
+
 
 class Damaged(InputError):
     """A stored file was cut short or overwritten."""

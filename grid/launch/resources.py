@@ -13,9 +13,12 @@ from mmt.config import Config
 from mmt.errors import InputError
 from mmt.fusions.lookup import fusion_of
 from mmt.objectives import objective_of
+from mmt.trial.card_memory import USUAL_CARD, need_of
+from mmt.trial.data_folder import DataFolder
 
 Resources = dict[str, float]
 UPDATES_PER_EPOCH = 100  # a rough figure, used only to order trials
+PHOTO_CPUS = 8
 
 
 @dataclass(frozen=True)
@@ -23,19 +26,34 @@ class Request:
     device: str = "auto"
     precision: str = "auto"
     cpus: int = 1
-    gpus: float | None = None  # None: by the model's size
+    gpus: float | None = None  # None: by what the trial needs
 
-    def resources(self, config: Config, nodes: list[Resources]) -> Resources:
-        has_cards = any(node.get("GPU") for node in nodes)
-        wants_card = self.device == "cuda" or self.gpus or (self.device == "auto" and has_cards)
-        if not wants_card or self.device == "cpu" or self.gpus == 0:
+    def wants_card(self, nodes: list[Resources]) -> bool:
+        if self.device == "cpu" or self.gpus == 0:
+            return False
+        return self.device == "cuda" or bool(self.gpus) or any(node.get("GPU") for node in nodes)
+
+    def resources(
+        self,
+        config: Config,
+        nodes: list[Resources],
+        data: DataFolder | None = None,
+        card_bytes: float = USUAL_CARD,
+    ) -> Resources:
+        if not self.wants_card(nodes):
             return {"CPU": self.cpus}
         if isinstance(config, AuditConfig):
             if not (share := config.audit.card_share):
                 return {"CPU": self.cpus}
         else:
-            share = backbone_of(config).kind.card_share(config.backbone)
+            share = need_of(config, data).share(card_bytes)
         return {"CPU": self.cpus, "GPU": self.gpus or share}
+
+    def for_photos(self, nodes: list[Resources]) -> Resources:
+        """Nothing else runs meanwhile, and decoding photos takes many cores."""
+        card: Resources = {"GPU": self.gpus or 1} if self.wants_card(nodes) else {}
+        most = max((int(node.get("CPU", 0)) for node in nodes if fits(card, node)), default=0)
+        return {"CPU": max(self.cpus, min(most, PHOTO_CPUS))} | card
 
 
 def cpu_limits() -> list[int]:
@@ -57,13 +75,20 @@ def promised_nodes(alive: int) -> list[Resources]:
     return [kind.get("resources", {}) for kind in kinds if kind.get("max_workers")]
 
 
+def fits(wanted: Resources, node: Resources) -> bool:
+    return all(node.get(name, 0) >= amount for name, amount in wanted.items())
+
+
+def in_words(wanted: Resources) -> str:
+    return " and ".join(f"{amount:g} {name}" for name, amount in wanted.items())
+
+
 def check_feasible(wanted: Resources, nodes: list[Resources]) -> None:
     """Ray would wait for ever."""
-    if not any(not node or all(node.get(k, 0) >= v for k, v in wanted.items()) for node in nodes):
-        asked = " and ".join(f"{amount:g} {name}" for name, amount in wanted.items())
-        most = " and ".join(f"{max(n.get(name, 0) for n in nodes):g} {name}" for name in wanted)
+    if not any(not node or fits(wanted, node) for node in nodes):
+        most = in_words({name: max(node.get(name, 0) for node in nodes) for name in wanted})
         raise InputError(
-            f"A trial asks for {asked}, but no node has more than {most}. "
+            f"A trial asks for {in_words(wanted)}, but no node has more than {most}. "
             "Change --cpus-per-trial, --gpus-per-trial or --device."
         )
 

@@ -1,28 +1,30 @@
-"""Scheduling trials with Ray Tune. Tune only schedules: trial folders hold every result."""
+"""Scheduling jobs with Ray Tune. Tune only schedules: trial folders hold every result."""
 
 import json
-import logging
 import os
 import shutil
-import signal
 import tempfile
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from grid.launch.offline import import_ray, machine_cpus
-from grid.launch.resources import Request, check_feasible, cpu_limits, longest_first, promised_nodes
-from grid.launch.worker import SOURCES, work
+from grid.launch.cluster import Cluster
+from grid.launch.connection import LONGEST_TMPDIR as LONGEST_TMPDIR
+from grid.launch.offline import import_ray
+from grid.launch.resources import Request, check_feasible, longest_first
+from grid.launch.retries import Job, Queue
+from grid.launch.worker import LOCK, SOURCES, work
 from grid.plan import Cell, Plan
-from mmt.errors import InputError, describe
+from mmt.errors import describe
 from mmt.support.console import say
 from mmt.support.files import write_json
+from mmt.support.locks import locked
 from mmt.trial.results_folder import Store
 
 RETRIES = 3
-LONGEST_TMPDIR = 24  # Ray's socket paths must fit in 107 bytes
+DIED = "Its worker died on every try, perhaps for lack of memory."
 TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with it, Ctrl-C looks like success
@@ -30,115 +32,129 @@ TUNE_SETTINGS = {
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
 }
+MOST_PENDING = "200"  # as for a plain grid; with a searcher's 1, the autoscaler would see no demand
+Ending = Callable[[Job, str], None]  # told of a job's last try, with the cause if it failed
 
 
 def launch(plan: Plan, cells: list[Cell], request: Request, address: str | None) -> None:
-    os.environ |= TUNE_SETTINGS
-    with _connected(address) as ray, _marked(plan.store) as marker:
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        nodes += promised_nodes(len(nodes)) if address else []
+    with Cluster(request, address) as cluster:
+        run_trials(plan, cells, cluster)
+
+
+def run_trials(plan: Plan, cells: list[Cell], cluster: Cluster) -> None:
+    nodes, request, jobs = cluster.nodes(), cluster.request, []
+    for cell in longest_first(cells):
+        assert cell.folder is not None
+        resources = request.resources(cell.config, nodes)
+        if "GPU" in resources:
+            resources = request.resources(cell.config, nodes, plan.data, cluster.card_bytes)
+        job = {"id": cell.folder.id, "name": cell.name, "config": cell.config.flat()}
+        jobs.append(job | {"resources": resources, "precision": request.precision})
+    with marked(plan.store) as marker:
         write_json(marker / SOURCES, plan.sources)  # so every trial runs the code as it is now
-        jobs = [_job(plan, cell, request, nodes, marker) for cell in longest_first(cells)]
-        if not all(ray.cluster_resources().get(name) for name in jobs[0]["resources"]):
-            say("Waiting for workers to join the cluster.")
-        tune = ray.tune
-        tuner = tune.Tuner(
-            tune.with_resources(work, lambda given: json.loads(given["job"])["resources"]),
-            param_space={"job": tune.grid_search(list(map(json.dumps, jobs)))},
-            tune_config=tune.TuneConfig(
-                reuse_actors=True, trial_dirname_creator=lambda trial: trial.trial_id
-            ),
-            run_config=tune.RunConfig(
-                name="tune",
-                storage_path=str(marker),
-                verbose=0,
-                failure_config=tune.FailureConfig(max_failures=RETRIES),
-                callbacks=[_failure_recorder(tune, plan.store)],
-            ),
-        )
+        run_jobs(work, jobs, plan, cluster, marker, partial(_record, plan.store))
+
+
+def _record(store: Store, job: Job, cause: str) -> None:
+    """The causes that a worker could not record: it died, or cannot see the results folder."""
+    folder = store.trial(job["id"])
+    try:
+        if cause and not folder.read("failure") and not folder.read("result"):
+            folder.write("failure", {"cause": cause})
+        folder.remove("progress")
+    except OSError as error:  # an exception here would end the whole sweep
+        say(f"Trial {folder.id} failed: {cause} ({describe(error)})")
+
+
+def run_jobs(
+    function: Callable[[dict[str, str]], Any],
+    jobs: list[Job],
+    plan: Plan,
+    cluster: Cluster,
+    marker: Path,
+    ending: Ending,
+) -> None:
+    """Each job has an `id`, a `name` and `resources`. They start in this order."""
+    os.environ |= TUNE_SETTINGS
+    os.environ.setdefault("TUNE_MAX_PENDING_TRIALS_PG", MOST_PENDING)
+    tune, nodes = cluster.ray.tune, cluster.nodes()
+    for job in jobs:
+        check_feasible(job["resources"], nodes)
+    places = {"data": str(plan.data.root), "out": str(plan.store.root), "marker": str(marker)}
+    queue = Queue([job | places for job in jobs], RETRIES, _lost_nodes)
+    watcher = _watcher(tune, queue, ending)
+    tuner = tune.Tuner(
+        tune.with_resources(function, lambda given: json.loads(given["job"])["resources"]),
+        tune_config=tune.TuneConfig(
+            search_alg=_feed(tune, queue),
+            num_samples=-1,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            name="tune", storage_path=str(marker), verbose=0, callbacks=[watcher]
+        ),
+    )
+    with cluster.explaining_waits(jobs[0]["resources"], lambda: watcher.has_begun):
         tuner.fit()
 
 
-def _job(
-    plan: Plan, cell: Cell, request: Request, nodes: list[Any], marker: Path
-) -> dict[str, Any]:
-    assert cell.folder is not None
-    resources = request.resources(cell.config, nodes)
-    check_feasible(resources, nodes)
-    return {
-        "id": cell.folder.id,
-        "config": cell.config.flat(),
-        "data": str(plan.data.root),
-        "out": str(plan.store.root),
-        "marker": str(marker),
-        "resources": resources,
-        "precision": request.precision,
-    }
+def _lost_nodes() -> int:
+    return sum(not node["Alive"] for node in import_ray(local=False).nodes())
 
 
-def _failure_recorder(tune: Any, store: Store) -> Any:
-    """Records the causes that a worker could not: it died, or cannot see the results folder."""
+def _feed(tune: Any, queue: Queue) -> Any:
+    """Tune's own retries count a lost node, and cannot ask for more. Ours are new trials to it."""
 
-    def record(trial: Any, cause: str) -> None:
-        folder = store.trial(json.loads(trial.config["job"])["id"])
-        try:
-            if cause and not folder.read("failure") and not folder.read("result"):
-                folder.write("failure", {"cause": cause})
-            folder.remove("progress")
-        except OSError as error:  # an exception here would end the whole sweep
-            say(f"Trial {folder.id} failed: {cause} ({describe(error)})")
+    class Next(tune.search.Searcher):
+        def suggest(self, trial_id: str) -> dict[str, str]:
+            return {"job": json.dumps(queue.waiting.popleft())}
 
-    class Recorder(tune.Callback):
+        def on_trial_complete(self, *_: Any, **__: Any) -> None:
+            pass
+
+    class Feed(tune.search.SearchGenerator):
+        def is_finished(self) -> bool:
+            return not queue.waiting
+
+    return Feed(Next())
+
+
+def _watcher(tune: Any, queue: Queue, ending: Ending) -> Any:
+    class Watcher(tune.Callback):
+        has_begun = False
+
+        def on_trial_start(self, **_: Any) -> None:
+            self.has_begun = True
+
         def on_trial_complete(self, trial: Any, **_: Any) -> None:
-            record(trial, trial.last_result.get("cause"))
+            if warning := trial.last_result.get("warning"):
+                _say_once(warning)
+            ending(json.loads(trial.config["job"]), trial.last_result.get("cause", ""))
 
         def on_trial_error(self, trial: Any, **_: Any) -> None:
-            error = trial.get_error()
-            cause = getattr(error, "cause", None)
-            died = "Its worker died on every try, perhaps for lack of memory."
-            record(trial, describe(cause) if isinstance(cause, Exception) else died)
+            job, raised = json.loads(trial.config["job"]), getattr(trial.get_error(), "cause", None)
+            cause = describe(raised) if isinstance(raised, Exception) else None
+            if not queue.retry(job, cause):
+                ending(job, cause or DIED)
 
-    return Recorder()
+    return Watcher()
+
+
+@cache
+def _say_once(message: str) -> None:
+    say(message)
 
 
 @contextmanager
-def _marked(store: Store) -> Iterator[Path]:
-    """A folder that only workers which really share the results folder can see."""
+def marked(store: Store) -> Iterator[Path]:
+    """A folder that only workers which really share the results folder can see, and can find
+    locked only if they share its locks."""
     (store.root / "launches").mkdir(parents=True, exist_ok=True)
     marker = Path(tempfile.mkdtemp(dir=store.root / "launches"))
     marker.chmod(0o755)
     try:
-        yield marker
+        with locked(marker / LOCK):
+            yield marker
     finally:
         shutil.rmtree(marker, ignore_errors=True)
-
-
-@contextmanager
-def _connected(address: str | None) -> Iterator[Any]:
-    ray = import_ray(local=address is None)
-    warnings.filterwarnings("ignore", module="ray")
-    options: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
-    scratch = None
-    if address is None:
-        short = len(tempfile.gettempdir()) <= LONGEST_TMPDIR
-        scratch = tempfile.mkdtemp(prefix="ray", dir=None if short else "/tmp")
-        options |= {
-            "num_cpus": min([*cpu_limits(), machine_cpus()]),
-            "include_dashboard": False,
-            "object_store_memory": 2**27,
-            "_temp_dir": scratch,
-        }
-        paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))  # workers run this code
-    try:
-        try:
-            ray.init(address or "local", **options)
-        except (ConnectionError, ValueError) as error:
-            raise InputError(f"Cannot reach Ray at '{address or 'local'}': {error}") from None
-        logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has just set its own
-        yield ray
-    finally:
-        ray.shutdown()
-        if scratch:
-            shutil.rmtree(scratch, ignore_errors=True)

@@ -3,16 +3,21 @@
 import json
 import os
 from collections import Counter
+from contextlib import nullcontext
+from dataclasses import replace
 
 import pytest
 import yaml
 
+from grid.launch.cluster import Cluster
 from grid.launch.offline import import_ray
 from grid.launch.resources import Request, check_feasible, longest_first, promised_nodes
+from grid.launch.retries import MOST_FORGIVEN, Queue
 from grid.plan import Plan
 from grid.space import Space
 from mmt.errors import InputError
 from mmt.resolve import resolve
+from mmt.trial.card_memory import need_of
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.results_folder import Store
 from tests.sweeps import Sweep
@@ -31,6 +36,8 @@ def work(parameters):
     started = time.time()
     time.sleep(float(os.environ["SECONDS_A_TRIAL"]))
     job = json.loads(parameters["job"])
+    if job["resources"].get("GPU", 1) < float(os.environ.get("NEEDS", 0)):
+        raise RuntimeError("CUDA out of memory")
     note = [os.environ.get("CUDA_VISIBLE_DEVICES"), job["resources"], started, time.time()]
     with open(os.path.join(job["out"], "notes"), "a") as notes:
         print(json.dumps(note), file=notes)
@@ -81,6 +88,53 @@ def test_on_the_aws_head_trials_wait_for_cards_but_never_in_vain(tmp_path, monke
         check_feasible({"CPU": 9}, nodes)
 
 
+def test_a_share_follows_the_fusion_the_features_and_the_card(world):
+    def share(card_bytes=24e9, **settings):
+        config = resolve(settings)
+        return Request().resources(config, [{"GPU": 1}], DataFolder(world), card_bytes)["GPU"]
+
+    assert share(fusion="gated") == share(80e9, fusion="rmmt") == 0.25
+    assert share(fusion="rmmt") == share(8e9) == share(batch_tokens=16384) == 0.5
+    assert share(80e9, size="base") == 0.5  # never less than the backbone states
+
+    need = need_of(resolve({"fusion": "doubly_attentive"}), data := DataFolder(world))
+    files = data.files("en-de", "resnet", "regions").values()
+    assert need.resident == 2 * sum(file.bank().whole().size for file in files)
+    res5c, res4f = (replace(need, resident=31_000 * 2 * n) for n in (49 * 2048, 196 * 1024))
+    assert (res5c.share(24e9), res5c.share(80e9)) == (1, 0.25)  # room to keep them on the card
+    assert res4f.share(24e9) == 0.25  # no share has that, so they are prefetched
+
+
+def tries(cause, nodes_go=False, **resources):
+    """The resources of each try of a job that always fails."""
+    made, job = [], {"id": "a", "name": "a", "resources": resources}
+    queue = Queue([job], 3, lambda: len(made) * nodes_go)
+    while queue.waiting:
+        job = queue.waiting.popleft()
+        made.append(job["resources"].get("GPU"))
+        queue.retry(job, cause)
+    return made
+
+
+def test_neither_a_larger_share_nor_a_lost_node_uses_up_a_retry():
+    assert tries("OutOfMemoryError: CUDA out of memory.", GPU=0.25) == [0.25, 0.5, 1, 1, 1, 1]
+    assert tries("KeyError: 3", nodes_go=True, GPU=0.25) == tries(None, GPU=0.25) == [0.25] * 4
+    assert len(tries(None, nodes_go=True, CPU=1)) == 4 + MOST_FORGIVEN
+
+
+@pytest.mark.parametrize("device", ["cuda", "auto"])
+def test_an_unusable_card_is_named_before_ray_starts(device, monkeypatch, capsys):
+    monkeypatch.setattr("grid.launch.worker.unusable_card", lambda: "Too old a driver.")
+    monkeypatch.setattr("grid.launch.cluster.connected", nullcontext)
+    with Cluster(Request(device), None) as cluster:
+        if device == "cuda":
+            with pytest.raises(InputError, match="Too old a driver"):
+                _ = cluster.ray
+        else:
+            assert cluster.ray is None and not cluster.request.wants_card([{"GPU": 1}])
+            assert "Too old a driver" in capsys.readouterr().err
+
+
 def test_the_longest_trials_start_first_and_those_that_would_wait_last(world, tmp_path):
     products = [{"size": ["tiny", "base"]}, {"objective": "a2c"}, {"max_updates": "5"}]
     plan = Plan(Space(name="s", products=products), {}, DataFolder(world), Store(tmp_path))
@@ -105,6 +159,12 @@ def test_trials_are_packed_onto_cards(world, tmp_path, width, to_a_card):
     sweep = Sweep(tmp_path, world, products={"width": width}, seeds=list(range(2 * to_a_card + 1)))
     notes = notes_of(sweep, {"num_cpus": 12, "num_gpus": 2}, 30)
     assert most_at_once(notes) == {"0": to_a_card, "1": to_a_card}
+
+
+@pytest.mark.slow
+def test_a_trial_that_runs_out_of_memory_gets_a_larger_share(world, tmp_path):
+    notes = notes_of(Sweep(tmp_path, world), {"num_cpus": 1, "num_gpus": 1}, 0, NEEDS="0.6")
+    assert [note[:2] for note in notes] == [["0", {"CPU": 1, "GPU": 1}]]
 
 
 @pytest.mark.slow

@@ -1,0 +1,36 @@
+"""The jobs of one launch, and which of them get another try. It knows nothing of Ray."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Callable
+from typing import Any
+
+from mmt.support.console import say
+from mmt.trial.card_memory import larger_share
+
+Job = dict[str, Any]
+MOST_FORGIVEN = 20  # a trial that itself brings its nodes down must end too
+OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemoryError|ALLOC_FAILED")
+
+
+class Queue:
+    def __init__(self, jobs: list[Job], retries: int, lost_nodes: Callable[[], int]) -> None:
+        self.waiting, self._retries = deque(jobs), retries
+        self._lost_nodes, self._lost_before = lost_nodes, lost_nodes()
+        self._raised, self._died = Counter[str](), Counter[str]()
+
+    def retry(self, job: Job, cause: str | None) -> bool:
+        """Whether a job that failed is queued again. It has no `cause` if its worker died."""
+        key, share = job["id"], job["resources"].get("GPU")
+        if cause and share and OUT_OF_MEMORY.search(cause) and (larger := larger_share(share)):
+            say(f"{job['name']} ran out of memory in {share:g} of a card, so it gets {larger:g}.")
+            job = job | {"resources": job["resources"] | {"GPU": larger}}
+        else:
+            (self._raised if cause else self._died)[key] += 1
+            # Ray may report a worker's death before its node's, so they are not matched one to
+            # one: each node that has gone excuses one death of any job.
+            excused = min(self._died[key], self._lost_nodes() - self._lost_before, MOST_FORGIVEN)
+            if self._raised[key] + self._died[key] - excused > self._retries:
+                return False
+        self.waiting.append(job)
+        return True
