@@ -18,23 +18,26 @@ available_node_types:
   head:
     resources: {CPU: 0}  # no trial runs here
     max_workers: 0
-    node_config: &node
+    node_config:  # a change here replaces the head at the next `ray up`
       InstanceType: m6i.xlarge
-      ImageId: resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       BlockDeviceMappings:
-        - DeviceName: /dev/sda1
-          Ebs: {VolumeSize: 500, VolumeType: gp3, DeleteOnTermination: true}
+        - &system
+          DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 150, VolumeType: gp3, DeleteOnTermination: true}
+        - DeviceName: /dev/sdf  # /shared: data and results. It outlives the head, and `ray down`
+          Ebs: {VolumeSize: 300, VolumeType: gp3, DeleteOnTermination: false}
+      TagSpecifications:
+        - {ResourceType: volume, Tags: [{Key: Name, Value: mmt-grid}]}
   gpu:
     resources: {CPU: 8, GPU: 1}
     min_workers: 0
     max_workers: 4
     node_config:
-      <<: *node
       InstanceType: g6.2xlarge
+      ImageId: *image
       InstanceMarketOptions: {MarketType: spot}
-      BlockDeviceMappings:
-        - DeviceName: /dev/sda1
-          Ebs: {VolumeSize: 150, VolumeType: gp3, DeleteOnTermination: true}
+      BlockDeviceMappings: [*system]
 
 file_mounts:  # one by one, because Ray would read all of .venv and results to hash them
   ~/mmt-grid/mmt: mmt
@@ -42,7 +45,7 @@ file_mounts:  # one by one, because Ray would read all of .venv and results to h
   ~/mmt-grid/search_spaces: search_spaces
   ~/mmt-grid/pyproject.toml: pyproject.toml
   ~/mmt-grid/README.md: README.md
-  ~/mmt-grid/.git: .git
+cluster_synced_files: [~/mmt-grid/.git]  # from the head to workers, if it is there
 rsync_exclude: [__pycache__]
 
 setup_commands: []  # Ray's default would install a nightly build
@@ -54,7 +57,7 @@ worker_setup_commands:
   - bash ~/mmt-grid/grid/cluster/node.sh install worker /shared cuda
 head_start_ray_commands:
   - bash ~/mmt-grid/grid/cluster/aws.sh pin-image
-  - bash ~/mmt-grid/grid/cluster/node.sh serve_mlflow
+  - bash ~/mmt-grid/grid/cluster/node.sh serve_mlflow /shared/mlflow
   - >-
     bash ~/mmt-grid/grid/cluster/node.sh afresh ray start --head --port=6379 --num-cpus=0
     --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml

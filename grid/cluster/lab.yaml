@@ -19,7 +19,7 @@ file_mounts:  # one by one, because Ray would read all of .venv and results to h
   ~/mmt-grid/search_spaces: search_spaces
   ~/mmt-grid/pyproject.toml: pyproject.toml
   ~/mmt-grid/README.md: README.md
-  ~/mmt-grid/.git: .git
+cluster_synced_files: [~/mmt-grid/.git]  # from the head to workers, if it is there
 rsync_exclude: [__pycache__]
 
 setup_commands: []

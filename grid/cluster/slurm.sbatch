@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# A space on one Slurm node. With the environment active, and any flags of mmt-grid:
-#   sbatch grid/cluster/slurm.sbatch --space regularization --data DIR --out DIR
+# A space on one or more Slurm nodes. With the environment active, and any flags of mmt-grid:
+#   sbatch --nodes=2 grid/cluster/slurm.sbatch --space regularization --data DIR --out DIR
 #SBATCH --job-name=mmt-grid
 #SBATCH --nodes=1
+#SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=8
 #SBATCH --gres=gpu:1
 #SBATCH --mem=32G
@@ -10,17 +11,17 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 #SBATCH --signal=B:USR1@120
-# Locks stay on the node, so two jobs must never share a results folder at one time.
+# On one node locks stay there, so two jobs must never share a results folder at one time.
 #SBATCH --dependency=singleton
 set -uo pipefail
 
-# NFS may have no locks, and is no place for SQLite. Both are rebuilt by each run.
+# NFS is no place for SQLite, and may have no locks, which only several nodes need it for.
 scratch="$(mktemp -d)"
 trap 'rm -rf "$scratch"' EXIT
-export MMT_LOCKS="$scratch/locks"
+if ((${SLURM_JOB_NUM_NODES:-1} == 1)); then export MMT_LOCKS="$scratch/locks"; fi
 export MLFLOW_TRACKING_URI="${MLFLOW_TRACKING_URI:-sqlite:///$scratch/mlflow.db}"
 
-mmt-grid --address local "$@" &
+mmt-grid --address slurm "$@" &
 grid=$!
 trap 'out_of_time=1; kill -TERM $grid' USR1
 trap 'kill -TERM $grid' TERM

@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from grid.cluster.volume import BLANK_DEVICE
 from grid.launch.cluster import Cluster
 from grid.launch.offline import import_ray
 from grid.launch.resources import Request, check_feasible, longest_first, promised_nodes
@@ -74,6 +75,12 @@ def test_botocore_accepts_each_node_config(kind):
     node = AWS["available_node_types"][kind]["node_config"]
     validate_parameters(node | {"MinCount": 1, "MaxCount": 1}, shape)
     assert node["InstanceType"] in shape.members["InstanceType"].enum
+
+
+def test_the_head_has_a_volume_that_stays_and_ships_only_what_every_checkout_has():
+    disks = AWS["available_node_types"]["head"]["node_config"]["BlockDeviceMappings"]
+    staying = [each["DeviceName"] for each in disks if not each["Ebs"]["DeleteOnTermination"]]
+    assert staying == [BLANK_DEVICE] and ".git" not in AWS["file_mounts"].values()
 
 
 def test_on_the_aws_head_trials_wait_for_cards_but_never_in_vain(tmp_path, monkeypatch):

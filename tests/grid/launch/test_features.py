@@ -1,0 +1,86 @@
+"""Features as a step of the grid."""
+
+import shutil
+from dataclasses import asdict
+
+import pytest
+from PIL import Image
+
+from mmt.errors import MissingFeatures
+from mmt.support.files import write_json
+from mmt.trial.data_folder import DataFolder
+from tests.sweeps import Sweep
+from tests.toys import feature_file
+
+
+@pytest.fixture
+def pictured(own_world):
+    """Photos beside the features."""
+    (own_world / "images").mkdir()
+    for lines in own_world.rglob("image_splits/*.txt"):
+        for row, name in enumerate(lines.read_text().split()):
+            Image.new("RGB", (8, 8), (row, 2 * row, len(name))).save(own_world / "images" / name)
+    return own_world
+
+
+def remove_features(world):
+    shutil.rmtree(feature_file(world, "train").parent)
+
+
+def test_only_what_the_photos_can_give_is_wanted(pictured, tmp_path, monkeypatch):
+    sweep = Sweep(tmp_path, pictured, products={"fusion": "doubly_attentive"})
+
+    def wanted(**overrides):
+        (cell,) = (plan := sweep.plan(**overrides)).cells
+        return list(map(str, plan.to_extract)), cell.lack
+
+    assert wanted() == ([], None)
+    assert wanted(fusion="gated", features="clip")[0] == ["pooled 'clip' features"]
+    sets, lack = wanted(features="mine")
+    assert not sets and "gives 'mine' no `weights`" in lack
+
+    feature_file(pictured, "train", "patches").unlink()
+    sets, lack = wanted()  # extracting would replace the pooled ones that the user brought
+    assert not sets and "came from elsewhere" in lack
+
+    remove_features(pictured)
+    sets, lack = wanted()
+    assert sets == ["regions 'resnet' features"] and "Running the space extracts them" in lack
+
+    monkeypatch.setattr(DataFolder, "lack", lambda *_: MissingFeatures("", "vit", "pooled"))
+    assert wanted()[0] == ["pooled 'vit' features"]  # a fusion's second set
+
+
+def test_an_extraction_that_was_cut_short_goes_on_though_nothing_seems_lacking(pictured, tmp_path):
+    sweep = Sweep(tmp_path, pictured, products={"fusion": "gated"})
+    plan = sweep.plan(features="vit")
+    assert plan.cells
+    (begun,) = plan.to_extract
+    write_json(begun.note, asdict(begun))
+    plan = sweep.plan()
+    assert plan.cells[0].lack is None and [*plan.to_extract] == [begun]
+
+
+@pytest.mark.slow
+def test_each_set_is_extracted_once_and_its_cells_follow(pictured, tmp_path, mmt_grid):
+    from transformers import ViTConfig, ViTImageProcessor, ViTModel
+
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    ViTModel(ViTConfig(image_size=8, patch_size=4, **sizes)).save_pretrained(pictured / "small")
+    ViTImageProcessor(size=8).save_pretrained(pictured / "small")
+    (pictured / "corpus.yaml").write_text("weights: {vit: small, other: small, broken: images}")
+    products = [
+        {"fusion": ["gated", "doubly_attentive"], "features": "vit"},
+        {"fusion": "gated", "features": ["noise:vit", "other", "broken"]},
+    ]
+    sweep = Sweep(tmp_path, pictured, products=products)
+    done = sweep.run()
+    assert done.returncode == 1 and "Extracting the pooled 'broken' features failed" in done.stderr
+    assert [row["status"] for row in sweep.rows()] == ["done"] * 4 + ["waiting"]
+    assert done.stderr.count("Extracting 96 photos of train") == 3
+    assert not list(pictured.glob("features_*/unfinished*"))
+
+    products[1]["features"].remove("broken")
+    sweep = Sweep(tmp_path, pictured, products=products)
+    again = mmt_grid(*sweep.arguments)  # the control ran with the shape of the real features
+    assert again.returncode == 0 and "0 to run" in again.stderr and "Extract" not in again.stderr
