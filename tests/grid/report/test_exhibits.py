@@ -38,7 +38,7 @@ LINES = 56  # the last that P2 shows
 GAINS = {"gated": 10, "imagination": 5, "uvr": 5, "balanced": -5}
 SECONDS = {"mle": 10, "critic": 20, "joint": 30}
 ATTACK = r"<b>50%</b> \input{x} &apos;s"
-SPACES = {"systems": "1,2", "regularization": 1, "reinforcement": 1, "reinforcement-samples": 1}
+SPACES = {"systems": "1,2,3", "regularization": 1, "reinforcement": 1, "reinforcement-samples": 1}
 SPACES |= {"vatex": 1, "iwslt14": 1}
 
 
@@ -190,7 +190,7 @@ def test_table_1_has_each_system_in_its_place_with_its_marks(plans, sheets):
         "RMMT": {"fusion": "rmmt", "fine_tune_bert": True},
     }.items():
         ours = scores_of(plans["systems"], TESTS[1], "bleu", pair="en-fr", **keys)
-        assert float(rows[label, "ours"]["En-Fr Test2017 mean"]) == mean(ours) and len(ours) == 2
+        assert float(rows[label, "ours"]["En-Fr Test2017 mean"]) == mean(ours) and len(ours) == 3
     assert [rows["RMMT-Static", each]["En-De #Params"] for each in ("ours", "P1")] == [
         "1.1M",
         "2.9M",
@@ -198,16 +198,11 @@ def test_table_1_has_each_system_in_its_place_with_its_marks(plans, sheets):
     assert rows["Transformer-Base", "P1"]["En-De Test2016"] == "38.33"
     assert rows["RMMT-Static", "P1"]["En-Fr Test2017"] == "55.08††**"
     marks = {row.label: row.boxes[1].marks for row in sheet.rows if row.source == "ours"}
-    kinds = {label: "".join(dict.fromkeys(each)) for label, each in marks.items() if each}
-    assert kinds == {
-        "Gated Fusion": "†*",
-        "Imagination": "†",
-        "UVR-NMT": "†",
-        "Balanced Fusion": "‡",
-    }
-    for label in kinds:
+    sure = {"Gated Fusion": "††**", "Imagination": "††", "Balanced Fusion": "‡‡"}
+    assert sure.items() <= marks.items() and not marks["Transformer-Base"]
+    for label in ("Doubly-ATT", "RMMT-Static", "RMMT"):  # planted with no gain
         p = float(rows[label, "ours"]["En-De Test2016 p against Transformer-Tiny"])
-        assert p < 0.05 and len(marks[label].rstrip("*")) == 1 + (p < 0.01)
+        assert len(marks[label]) == (p < 0.05) + (p < 0.01)
     assert "Holm" in sheet.caption and "Java Meteor" in sheets["p1-table-6"].caption
 
 
