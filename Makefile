@@ -16,8 +16,10 @@ test: .venv/installed
 test-slow: .venv/installed
 	$(BIN)/python -m pytest -q -m slow
 
-test-cluster: .venv/installed
+test-cluster: .venv/installed .venv-moto/installed
 	tests/ray_up/run.sh
+	MOTO_SERVER=.venv-moto/bin/moto_server tests/ray_up/aws.sh
+	tests/ray_up/slurm.sh
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -32,6 +34,11 @@ bench: .venv/installed .venv-fairseq/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q $(PIP_FLAGS) -e '.[dev]'
+	touch $@
+
+.venv-moto/installed:
+	$(PYTHON) -m venv .venv-moto
+	.venv-moto/bin/pip install -q 'moto[ec2,ssm]' flask flask-cors
 	touch $@
 
 .venv-fairseq/installed:
