@@ -31,4 +31,7 @@ wait  # a signal ends the first wait early
 if [[ -n "${out_of_time:-}" ]]; then
   scontrol requeue "$SLURM_JOB_ID"
 fi
+if [[ $MLFLOW_TRACKING_URI == *$scratch* ]]; then
+  echo "That MLflow database goes with this job. Leave --tracking-uri out, and it is made again."
+fi
 exit $status

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from grid.launch import slurm
-from grid.launch.offline import end_failed_start, import_ray, machine_cpus
+from grid.launch.offline import end_failed_start, import_ray, known_address, machine_cpus
 from grid.launch.resources import cpu_limits
 from mmt.errors import InputError, describe
 from mmt.support.console import say
@@ -39,7 +39,7 @@ def connected(address: str | None) -> Iterator[Any]:
             paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]
             os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))  # workers run this code
         if address == slurm.ADDRESS:
-            options["_node_ip_address"] = slurm.prepare_head()
+            options["_node_ip_address"] = known_address(slurm.prepare_head())
         stack.callback(ray.shutdown)
         _start(ray, "local" if starts else str(address), options)
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)

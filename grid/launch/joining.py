@@ -6,7 +6,7 @@ import sys
 import threading
 
 from grid.launch.connection import OBJECT_STORE_BYTES, scratch_folder, usable_cpus
-from grid.launch.offline import import_ray, run_ray_command
+from grid.launch.offline import import_ray, known_address, run_ray_command
 from grid.launch.slurm import address_towards
 
 # With 0 the system picks a free one, so that jobs which share a node do not clash.
@@ -20,12 +20,13 @@ def _leave_with_the_driver() -> None:
 
 
 def join(head: str) -> None:
+    os.environ["RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S"] = "0"  # trials resume from checkpoints
     import_ray(local=False, starts_nodes=True)
     threading.Thread(target=_leave_with_the_driver, daemon=True).start()
     with scratch_folder() as scratch:
         options = dict.fromkeys(PORTS, 0) | {
             "address": head,
-            "node-ip-address": address_towards(head.rpartition(":")[0]),
+            "node-ip-address": known_address(address_towards(head.rpartition(":")[0])),
             "num-cpus": usable_cpus(),
             "object-store-memory": OBJECT_STORE_BYTES,
             "temp-dir": scratch,

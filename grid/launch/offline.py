@@ -30,6 +30,15 @@ def import_ray(local: bool, starts_nodes: bool = False) -> Any:
     return ray
 
 
+def known_address(address: str) -> str:
+    """Even when it is given this node's address, Ray probes towards public DNS to find it."""
+    from ray._private import services
+
+    assert hasattr(services, "node_ip_address_from_perspective"), "check this Ray's probe afresh"
+    services.node_ip_address_from_perspective = lambda *_: address
+    return address
+
+
 def end_failed_start(error: BaseException) -> None:
     """Ray leaves the processes of a node that failed to start, and keeps no handle on them."""
     from ray._private.node import Node

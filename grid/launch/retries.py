@@ -1,6 +1,7 @@
 """The jobs of one launch, and which of them get another try. It knows nothing of Ray."""
 
 import re
+import time
 from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
@@ -14,8 +15,11 @@ OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemoryError|ALLOC_FAILED")
 
 
 class Queue:
-    def __init__(self, jobs: list[Job], retries: int, lost_nodes: Callable[[], int]) -> None:
-        self.waiting, self._retries = deque(jobs), retries
+    def __init__(
+        self, jobs: list[Job], retries: int, lost_nodes: Callable[[], int], patience: int = 0
+    ) -> None:
+        """`patience` is how many seconds after its workers a node may be found to be lost."""
+        self.waiting, self._retries, self._patience = deque(jobs), retries, patience
         self._lost_nodes, self._lost_before = lost_nodes, lost_nodes()
         self._raised, self._died = Counter[str](), Counter[str]()
 
@@ -27,10 +31,16 @@ class Queue:
             job = job | {"resources": job["resources"] | {"GPU": larger}}
         else:
             (self._raised if cause else self._died)[key] += 1
-            # Ray may report a worker's death before its node's, so they are not matched one to
-            # one: each node that has gone excuses one death of any job.
-            excused = min(self._died[key], self._lost_nodes() - self._lost_before, MOST_FORGIVEN)
-            if self._raised[key] + self._died[key] - excused > self._retries:
-                return False
+            deadline = time.monotonic() + (0 if cause else self._patience)
+            while self._is_spent(key):
+                if time.monotonic() >= deadline:
+                    return False
+                time.sleep(1)
         self.waiting.append(job)
         return True
+
+    def _is_spent(self, key: str) -> bool:
+        """Ray does not always say why a worker died, so each lost node excuses one death of any
+        job."""
+        excused = min(self._died[key], self._lost_nodes() - self._lost_before, MOST_FORGIVEN)
+        return self._raised[key] + self._died[key] - excused > self._retries

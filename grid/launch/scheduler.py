@@ -2,10 +2,11 @@
 
 import json
 import os
+import pickle
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from mmt.support.locks import locked
 from mmt.trial.results_folder import Store
 
 RETRIES = 3
+NODE_LOSS_SECONDS = 30  # Ray gives a node up after five missed checks, three seconds apart
 DIED = "Its worker died on every try, perhaps for lack of memory."
 TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -81,7 +83,8 @@ def run_jobs(
     for job in jobs:
         check_feasible(job["resources"], nodes)
     places = {"data": str(plan.data.root), "out": str(plan.store.root), "marker": str(marker)}
-    queue = Queue([job | places for job in jobs], RETRIES, _lost_nodes)
+    patience = NODE_LOSS_SECONDS if cluster.address else 0
+    queue = Queue([job | places for job in jobs], RETRIES, _lost_nodes, patience)
     watcher = _watcher(tune, queue, ending)
     tuner = tune.Tuner(
         tune.with_resources(function, lambda given: json.loads(given["job"])["resources"]),
@@ -133,12 +136,18 @@ def _watcher(tune: Any, queue: Queue, ending: Ending) -> Any:
             ending(json.loads(trial.config["job"]), trial.last_result.get("cause", ""))
 
         def on_trial_error(self, trial: Any, **_: Any) -> None:
-            job, raised = json.loads(trial.config["job"]), getattr(trial.get_error(), "cause", None)
-            cause = describe(raised) if isinstance(raised, Exception) else None
+            job, cause = json.loads(trial.config["job"]), _raised(trial)
             if not queue.retry(job, cause):
                 ending(job, cause or DIED)
 
     return Watcher()
+
+
+def _raised(trial: Any) -> str | None:
+    """None if its worker died. Tune's own reader looks where the error is copied only later."""
+    with suppress(Exception):  # an exception here would end the whole sweep
+        return describe(pickle.loads(Path(trial.pickled_error_file).read_bytes()).cause)
+    return None
 
 
 @cache

@@ -45,6 +45,7 @@ ReturnToService=2
 NodeName=node[1-2] CPUs=1 RealMemory=4000
 PartitionName=all Nodes=ALL Default=YES
 END
+hostname localhost
 mungekey --create --keyfile /mnt/munge.key
 munged --force --key-file /mnt/munge.key --log-file /mnt/munge.log --seed-file /mnt/munge.seed
 

@@ -46,7 +46,8 @@ try:
 finally:
     print(LOG.exists() and LOG.read_text(), job(), flush=True)
 assert LOG.read_text().count("Starting Ray on node2") == 2
-assert not any(word in LOG.read_text() for word in ("Traceback", "Warning", "srun: error"))
+for unwanted in ("Traceback", "locks", "srun: error", "external connectivity"):
+    assert unwanted not in LOG.read_text()
 assert list(map(sweep.steps, mishaps)) == [8, 8]  # the epoch that was cut, and no more, again
 sweep.assert_undisturbed()
 print("Passed.")

@@ -38,7 +38,7 @@ def work(parameters):
     time.sleep(float(os.environ["SECONDS_A_TRIAL"]))
     job = json.loads(parameters["job"])
     if job["resources"].get("GPU", 1) < float(os.environ.get("NEEDS", 0)):
-        raise RuntimeError("CUDA out of memory")
+        raise __import__("torch").OutOfMemoryError("CUDA out of memory")
     note = [os.environ.get("CUDA_VISIBLE_DEVICES"), job["resources"], started, time.time()]
     with open(os.path.join(job["out"], "notes"), "a") as notes:
         print(json.dumps(note), file=notes)

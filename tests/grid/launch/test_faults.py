@@ -5,7 +5,10 @@ import signal
 import socket
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from grid.launch.scheduler import RETRIES
@@ -55,6 +58,21 @@ def test_a_stopped_driver_leaves_nothing_running_and_resumes(world, tmp_path, na
     assert sweep.run().returncode == 0 and sweep.steps("waits") <= STEPS + EPOCH
     sweep.assert_undisturbed()
     sweep.assert_mirrored()
+
+
+@pytest.mark.slow
+def test_a_start_of_ray_that_times_out_is_tried_again(world, tmp_path):
+    sweep = Sweep(tmp_path, world)
+    driver, stalled = sweep.start(), None
+    while stalled is None and driver.poll() is None:
+        with suppress(psutil.Error):
+            children = psutil.Process(driver.pid).children()
+            stalled = next((each for each in children if each.name() == "raylet"), None)
+        time.sleep(0.05)
+    stalled.suspend()
+    assert any("perhaps because the machine is busy" in line for line in driver.stderr)
+    assert not stalled.is_running()
+    assert finished(driver).returncode == 0
 
 
 @pytest.mark.slow

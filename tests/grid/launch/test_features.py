@@ -77,7 +77,7 @@ def test_each_set_is_extracted_once_and_its_cells_follow(pictured, tmp_path, mmt
     done = sweep.run()
     assert done.returncode == 1 and "Extracting the pooled 'broken' features failed" in done.stderr
     assert [row["status"] for row in sweep.rows()] == ["done"] * 4 + ["waiting"]
-    assert done.stderr.count("Extracting 96 photos of train") == 3
+    assert done.stderr.count("Extracting 96 photos of train") == 2
     assert not list(pictured.glob("features_*/unfinished*"))
 
     products[1]["features"].remove("broken")
