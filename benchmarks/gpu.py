@@ -1,11 +1,14 @@
 """The GPU path: checks against the CPU, then speed beside plain PyTorch. Needs no Ray.
 
-python benchmarks/gpu.py --data MULTI30K [--parts checks speed sharing recipe]
+python benchmarks/gpu.py --data MULTI30K [--parts checks speed sharing recipe regions reuse]
+
+With no card, or with `--parts host`, it measures the host's side beside the first release's.
 """
 
 import argparse
 import json
 import multiprocessing
+import os
 import subprocess
 import sys
 import tempfile
@@ -13,15 +16,18 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path[0] = str(ROOT)
 
 import torch
 
+from benchmarks.host import side_by_side
 from benchmarks.ours import Steps
 from benchmarks.plain import PlainSteps
 from mmt.resolve import resolve
+from mmt.speed.cards import release_memory
 from mmt.speed.hardware import prepare
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.results_folder import Store
@@ -38,6 +44,8 @@ def checks(data: Path) -> dict[str, Any]:
             "pytest",
             "-q",
             "tests/speed/test_cuda.py",
+            "-m",
+            "slow or not slow",
             "-k",
             selection,
         ]
@@ -48,8 +56,7 @@ def checks(data: Path) -> dict[str, Any]:
             sys.exit(done.stdout)
         return done.stdout.splitlines()[-1]
 
-    kinds, backbones = ("likelihood", "actor_critic", "bf16"), ("transformer", "lstm")
-    selections = [f"{kind} and {backbone}" for kind in kinds for backbone in backbones]
+    selections = ["transformer", "lstm", "not transformer and not lstm"]
     with ThreadPoolExecutor() as pool:
         return dict(zip(selections, pool.map(check, selections), strict=True))
 
@@ -106,19 +113,53 @@ def recipe(data: Path) -> dict[str, Any]:
         "seconds": time.perf_counter() - started,
         "seconds_in_updates": sum(row["seconds"] for row in history[1:]),
         "updates": history[-1]["update"],
+        "target_seconds_on_an_h100": 40,
     }
 
 
+def regions(data: Path) -> dict[str, Any]:
+    """`doubly_attentive` on noise regions: kept on the card, and sent batch by batch."""
+    figures = {}
+    for place, share in {"on_the_card": "1", "prefetched": "0.01"}.items():
+        torch.cuda.reset_peak_memory_stats()
+        with patch.dict(os.environ, MMT_CARD_SHARE=share):
+            steps = Steps(data, prepare("cuda"), fusion="doubly_attentive", features="noise")
+        seconds = [steps.seconds(steps.epoch) for _ in range(2)][1]
+        figures[place] = {
+            "tokens_per_second": steps.tokens(steps.epoch) / seconds,
+            "peak_gb": torch.cuda.max_memory_reserved() / 1e9,
+        }
+        del steps
+        release_memory(torch.device("cuda"))
+    return figures
+
+
+def reuse(data: Path) -> dict[str, Any]:
+    """The memory that one process holds after each of several short trials. It must not grow."""
+    held = []
+    with tempfile.TemporaryDirectory() as out:
+        for seed in range(4):
+            config = resolve({"max_epochs": 2, "seed": seed, "beam": 1})
+            run_trial(config, DataFolder(data), Store(Path(out)), prepare("cuda"))
+            held.append(torch.cuda.memory_reserved() / 1e9)
+    if held[-1] > held[0] + 0.1:
+        sys.exit(f"A reused worker holds more after each trial: {held} GB.")
+    return {"gb_after_each_trial": held}
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (checks, speed, sharing, recipe)}
+    on_card = {part.__name__: part for part in (checks, speed, sharing, recipe, regions, reuse)}
+    parts, has_card = on_card | {"host": side_by_side}, torch.cuda.is_available()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--parts", nargs="+", choices=parts)
     arguments = parser.parse_args()
-    if not torch.cuda.is_available():
-        sys.exit("torch sees no GPU.")
-    print(json.dumps({"device": torch.cuda.get_device_name(), "torch": torch.__version__}))
-    for name in arguments.parts:
+    names = arguments.parts or (list(on_card) if has_card else ["host"])
+    if not has_card and names != ["host"]:
+        sys.exit("torch sees no GPU. Only `--parts host` needs none.")
+    device = torch.cuda.get_device_name() if has_card else "no card"
+    print(json.dumps({"device": device, "torch": torch.__version__}))
+    for name in names:
         print(json.dumps({name: parts[name](arguments.data)}), flush=True)
 
 

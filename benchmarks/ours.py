@@ -39,6 +39,8 @@ class Steps:
 
     def seconds(self, updates: list[Update]) -> float:
         started = time.perf_counter()
+        if hasattr(self.examples, "expect"):  # the first release has none
+            self.examples.expect([rows for update in updates for rows in update])
         with ExitStack() as stack:
             for name, optimizer in self.optimizers.items():
                 self.networks[name].train(self.stage.dropout)

@@ -2,6 +2,7 @@ import io
 import os
 import shutil
 import sys
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -12,6 +13,7 @@ import torch
 from grid.cli import main as grid_main
 from mmt.cli import main as mmt_main
 from mmt.trial.demo import write_world
+from tests.pretend_card import pretend_card
 from tests.toys import write_bert
 
 
@@ -73,3 +75,9 @@ def _run_main(main, monkeypatch, capsys, *arguments, stdin=b""):
     with pytest.raises(SystemExit) as ending:
         main()
     return CompletedProcess(arguments, ending.value.code, *capsys.readouterr())
+
+
+@pytest.fixture
+def on_card():
+    """A context in which `cuda` works: a real card if there is one, or else the stand-in."""
+    return nullcontext if torch.cuda.is_available() else pretend_card

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Container
-from functools import partial
+from functools import cache, partial
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import torch
@@ -56,11 +56,15 @@ class TransformerOptions(Options):
 
 
 def sinusoids(start: int, length: int, like: Tensor) -> Tensor:
-    half = like.size(-1) // 2
-    frequencies = torch.logspace(0, -4, half, device=like.device)
-    positions = torch.arange(length, device=like.device) + (start + FIRST_POSITION)
-    angles = positions[:, None] * frequencies
-    return torch.cat([angles.sin(), angles.cos()], dim=1).to(like.dtype)
+    count = 256 << ((start + length) // 256).bit_length()
+    return _positions(count, like.size(-1), like.dtype, like.device)[start : start + length]
+
+
+@cache
+def _positions(count: int, width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    frequencies = torch.logspace(0, -4, width // 2, device=device)
+    angles = (torch.arange(count, device=device) + FIRST_POSITION)[:, None] * frequencies
+    return torch.cat([angles.sin(), angles.cos()], dim=1).to(dtype)
 
 
 class Projection(Linear):
@@ -73,7 +77,9 @@ class Projection(Linear):
             nn.init.xavier_uniform_(part, gain=1 / math.sqrt(2))
 
     def heads(self, states: Tensor) -> list[Tensor]:
-        return [part.transpose(1, 2) for part in self(states).unflatten(2, self.layout).unbind(2)]
+        joined = self(states).unflatten(2, self.layout)
+        parts = joined.unbind(2) if self.layout[0] > 1 else [joined.squeeze(2)]  # spares a copy
+        return [part.transpose(1, 2) for part in parts]
 
 
 def attention_output(width: int) -> Linear:

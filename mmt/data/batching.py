@@ -6,26 +6,18 @@ H heads, V vocabulary, K retrieved images, R image regions, F feature width.
 
 from collections.abc import Mapping
 from itertools import chain
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mmt.data.placing import Prefetched, place
+from mmt.data.placing import Rows as Rows
 from mmt.data.vocabulary import FAIRSEQ, Specials
 
 SENTENCE_MULTIPLE = 8
-RESIDENT_BYTES = 2**30
-
-
-class Rows(Protocol):
-    """Anything with one row a sentence, such as an array or a feature bank."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray: ...
 
 
 class Batch(NamedTuple):
@@ -77,15 +69,16 @@ class Examples:
         for name, values in inputs.items():
             if values.shape[0] != len(source):
                 raise ValueError(f"'{name}' has {values.shape[0]} rows for {len(source)} sentences")
-        self._inputs = {name: self._place(values) for name, values in inputs.items()}
+        self._inputs = {name: place(values, device) for name, values in inputs.items()}
 
     def __len__(self) -> int:
         return len(self.source.lengths)
 
-    def _place(self, values: Rows) -> Rows | Tensor:
-        if self.device.type == "cuda" and 4 * np.prod(values.shape) <= RESIDENT_BYTES:
-            return torch.from_numpy(values[np.arange(len(self))]).to(self.device)
-        return values
+    def expect(self, batches: list[np.ndarray]) -> None:
+        """Say which batches come next, in order, so that their features can be ready."""
+        for values in self._inputs.values():
+            if isinstance(values, Prefetched):
+                values.expect(batches)
 
     def batch(self, rows: np.ndarray, multiple: int = 1) -> Batch:
         """The given rows, with both widths rounded up to `multiple`."""
@@ -94,12 +87,14 @@ class Examples:
             side.padded(index, round_up(int(side.lengths[rows].max()), multiple))
             for side in (self.source, self.target)
         )
-        inputs = {
-            name: values[index] if isinstance(values, Tensor) else self._send(values[rows])
-            for name, values in self._inputs.items()
-        }
+        inputs = {name: self._take(values, rows, index) for name, values in self._inputs.items()}
         inputs |= {k: v.padded(index, source.size(1)) for k, v in self._token_inputs.items()}
         return Batch(source, target, inputs)
+
+    def _take(self, values: Rows | Tensor | Prefetched, rows: np.ndarray, index: Tensor) -> Tensor:
+        if isinstance(values, Prefetched):
+            return values.take(rows)
+        return values[index] if isinstance(values, Tensor) else self._send(values[rows])
 
     def _send(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self.device, non_blocking=True)

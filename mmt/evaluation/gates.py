@@ -21,16 +21,17 @@ UNDERFLOW = -math.log(torch.finfo(torch.float32).max)  # below it a float32 sigm
 
 class GateProbe:
     def __init__(self) -> None:
-        self._calls: dict[Gate, list[tuple[Tensor, Tensor]]] = {}
-        self._logits: list[Tensor] = []  # each (tokens, D)
-        self._ratios: list[Tensor] = []  # each (tokens,)
+        self._calls: dict[Gate, list[tuple[Tensor, Tensor, Tensor]]] = {}
+        self._logits: list[Tensor] = []  # each (tokens D,)
+        self._means: list[Tensor] = []  # each (tokens, 2): the gate, and the ratio of norms
 
     def record(self, gate: Gate, arguments: tuple[Tensor, Tensor]) -> None:
         text, visual = arguments
         logits = gate.logits(text, visual)
-        taken = logits.double().sigmoid() * visual  # float32 would underflow when squared
-        ratios = taken.norm(dim=-1) / text.norm(dim=-1).clamp_min(1e-12)
-        self._calls.setdefault(gate, []).append((logits, ratios))
+        opened = logits.double().sigmoid_()  # float32 would underflow when squared
+        means = opened.mean(-1)
+        ratios = opened.mul_(visual).norm(dim=-1) / text.norm(dim=-1).clamp_min(1e-12)
+        self._calls.setdefault(gate, []).append((logits, means, ratios))
 
     def keep(self, *masks: Tensor) -> Tensor | None:
         """Keep the unpadded part of what was seen since last time; return its (B, length) gate.
@@ -38,31 +39,42 @@ class GateProbe:
         Each gate is matched to the first mask of its own shape. A recurrent decoder calls its
         gate once a step.
         """
-        means = []
+        means = None
         for calls in self._calls.values():
-            logits, ratios = (torch.cat(parts, dim=1) for parts in zip(*calls, strict=True))
+            logits, means, ratios = (torch.cat(parts, dim=1) for parts in zip(*calls, strict=True))
             fitting = (mask for mask in masks if mask.shape == ratios.shape)
-            mask = next(fitting, torch.ones_like(ratios, dtype=torch.bool))
-            self._logits.append(logits[mask].flatten())
-            self._ratios.append(ratios[mask])
-            means.append(logits.double().sigmoid().mean(-1))
+            real = next(fitting, torch.ones_like(ratios, dtype=torch.bool)).nonzero(as_tuple=True)
+            self._logits.append(logits[real].flatten())
+            self._means.append(torch.stack([means, ratios], dim=-1)[real])
         self._calls.clear()
-        return means[-1] if means else None
+        return means
 
     def statistics(self) -> dict[str, float]:
         if not self._logits:
             return {}
-        # On a CPU, NumPy sorts these millions many times faster than torch.
-        logits = torch.from_numpy(np.sort(torch.cat(self._logits).numpy(force=True)))
+        logits, (mean, ratio) = _sorted(torch.cat(self._logits)), torch.cat(self._means).mean(0)
+
+        def share_above(logit: float) -> Tensor:
+            return (logits > logit).count_nonzero().double() / len(logits)
+
         figures = {
-            "gate_mean": logits.double().sigmoid().mean(),
-            "gate_above_1e-5": (logits > _logit(1e-5)).double().mean(),
-            "gate_above_1e-10": (logits > _logit(1e-10)).double().mean(),
-            "gate_awareness": (logits > UNDERFLOW).double().mean(),
-            "gate_norm_ratio": torch.cat(self._ratios).mean(),
+            "gate_mean": mean,
+            "gate_above_1e-5": share_above(_logit(1e-5)),
+            "gate_above_1e-10": share_above(_logit(1e-10)),
+            "gate_awareness": share_above(UNDERFLOW),
+            "gate_norm_ratio": ratio,
             **{f"gate_logit_p{q:02}": logits[(len(logits) - 1) * q // 100] for q in QUANTILES},
         }
-        return {name: value.item() for name, value in figures.items()}
+        return dict(zip(figures, torch.stack([*figures.values()]).tolist(), strict=True))
+
+
+def _sorted(values: Tensor) -> Tensor:
+    """On a CPU, NumPy sorts these millions many times faster than torch."""
+    return (
+        values.sort().values
+        if values.is_cuda
+        else torch.from_numpy(np.sort(values.numpy(force=True)))
+    )
 
 
 def _logit(probability: float) -> float:

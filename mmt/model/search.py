@@ -10,6 +10,8 @@ from mmt.data.vocabulary import FAIRSEQ, Specials
 from mmt.speed.next_words import best_words, draw_words
 from mmt.speed.output_loss import OutputLayer
 
+CARD_TOKENS_PER_WAIT = 8  # asking a card which samples have ended stalls it
+
 
 class Decoder(Protocol):
     """The part of a backbone that search uses."""
@@ -83,14 +85,19 @@ def sample(
     rows = torch.arange(len(memories[0].mask), device=memories[0].mask.device)
     samples = rows.new_full((len(rows), limit), specials.pad)
     tokens = torch.full_like(rows, specials.start)
+    interval = CARD_TOKENS_PER_WAIT if rows.is_cuda else 1
     for position in range(limit):
         states, state = backbone.step(tokens, state)
         tokens = draw_words(states, layer)
         samples[rows, position] = tokens
-        alive = (tokens != specials.end).nonzero()[:, 0]
+        if (position + 1) % interval:
+            continue
+        alive = (samples[rows] != specials.end).all(1).nonzero()[:, 0]
         if not len(alive):
             break
         if len(alive) < len(rows):
             rows, tokens, state = rows[alive], tokens[alive], state.select(alive, alive)
     ended = samples == specials.end
-    return samples, (ended.int().argmax(1) + 1).where(ended.any(1), limit)
+    lengths = (ended.int().argmax(1) + 1).where(ended.any(1), limit)
+    beyond = torch.arange(limit, device=rows.device) >= lengths[:, None]
+    return samples.masked_fill(beyond, specials.pad), lengths

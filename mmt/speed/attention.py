@@ -17,8 +17,7 @@ MOST_KERNEL_KEYS = (
 
 def padding_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
     """(B, S) true at real tokens, to a (B, 1, 1, S) term for the scores."""
-    bias = torch.zeros_like(mask, dtype=dtype).masked_fill_(~mask, -torch.inf)
-    return bias[:, None, None]
+    return mask.to(dtype).log()[:, None, None]
 
 
 def attend(

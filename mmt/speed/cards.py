@@ -31,7 +31,10 @@ def unusable_card() -> str | None:
 
 
 def _not_built_for() -> str | None:
-    card = torch.cuda.get_device_capability()
+    try:
+        card = torch.cuda.get_device_capability()
+    except RuntimeError:  # the first use of the card will say more than this could
+        return None
     found = (re.match(r"(sm|compute)_(\d+)(\d)", each) for each in torch.cuda.get_arch_list())
     builds = [(each[1], (int(each[2]), int(each[3]))) for each in found if each]
     # Machine code runs within its major version, and PTX on anything later.

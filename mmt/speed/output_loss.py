@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from mmt.speed import kernels
 
 CPU_CHUNK_TOKENS = 512
 CUDA_CHUNK_LOGITS = 2**28
+ALIGNMENT = 8
 
 
 class OutputLayer(NamedTuple):
@@ -48,46 +50,65 @@ def _sweep(
 ) -> tuple[Losses, list[Tensor | None]]:
     """The losses and, given weights, their gradients for the states, the matrix and the bias."""
     matrix, bias = layer
-    words = len(matrix)
-    wide = torch.promote_types(states.dtype, torch.float32)
+    words, wide = len(matrix), torch.promote_types(states.dtype, torch.float32)
     rows = CUDA_CHUNK_LOGITS // words if states.is_cuda else CPU_CHUNK_TOKENS
-    mean_row = matrix.mean(0, dtype=wide) if smoothing else torch.zeros_like(matrix[0], dtype=wide)
+    aligned = _aligned(layer)
+    room = states.new_empty(min(rows, len(states)), len(aligned.weight))  # or the heap frays
     target_logits, surprises, state_gradients = [], [], []
     if weights is not None:
         weights = weights.to(wide)
         scaled = states * weights[:, None]
-        matrix_gradient = (scaled.sum(0) * (-smoothing / words)).to(states.dtype).repeat(words, 1)
-        bias_gradient = (weights.sum() * (-smoothing / words)).repeat(words)
-        scaled = scaled.to(states.dtype)
+        even = (scaled.sum(0) * (-smoothing / words)).to(states.dtype)
+        matrix_gradient, scaled = even.repeat(room.size(1), 1), scaled.to(states.dtype)
+        bias_gradient = (
+            None if bias is None else (weights.sum() * (-smoothing / words)).repeat(words)
+        )
 
-    room = states.new_empty(min(rows, len(states)), words)  # one for all chunks, or the heap frays
     for start in range(0, len(states), rows):
         chunk = slice(start, start + rows)
         index = targets[chunk, None]
-        errors, target_logit, surprise = _softmax(states[chunk], layer, index, room[: len(index)])
+        errors, target_logit, surprise = _softmax(states[chunk], aligned, index, room[: len(index)])
         target_logits.append(target_logit)
         surprises.append(surprise)
         if weights is not None:
-            tokens = torch.arange(len(index), device=index.device)[:, None]
-            errors[tokens, index] = ((-surprise).exp() - (1 - smoothing)).to(errors.dtype)
-            state_gradients.append(errors @ matrix)
+            errors.scatter_(1, index, ((-surprise).expm1() + smoothing).to(errors.dtype))
+            state_gradients.append(errors @ aligned.weight)
             matrix_gradient.addmm_(errors.T, scaled[chunk])
-            if bias is not None:
-                bias_gradient += (weights[None, chunk].to(errors.dtype) @ errors)[0]
+            if bias_gradient is not None:
+                bias_gradient += (weights[None, chunk].to(errors.dtype) @ errors)[0, :words]
 
-    nll = torch.cat(surprises)[:, 0]
-    mean_logits = states.to(wide) @ mean_row + (0 if bias is None else bias.mean(dtype=wide))
-    losses = Losses(nll + smoothing * (torch.cat(target_logits)[:, 0] - mean_logits), nll)
+    nll = _joined(surprises)[:, 0]
+    smoothed, mean_row = nll.clone(), matrix.mean(0, dtype=wide) if smoothing else None
+    if mean_row is not None:
+        above_mean = _joined(target_logits)[:, 0] - states.to(wide) @ mean_row
+        above_mean = above_mean if bias is None else above_mean - bias.mean(dtype=wide)
+        smoothed.add_(above_mean, alpha=smoothing)
     if weights is None:
-        return losses, []
-    state_gradient = (torch.cat(state_gradients) - smoothing * mean_row) * weights[:, None]
-    return losses, [state_gradient, matrix_gradient, None if bias is None else bias_gradient]
+        return Losses(smoothed, nll), []
+    state_gradient = _joined(state_gradients)
+    if mean_row is not None:
+        state_gradient = state_gradient.sub(mean_row, alpha=smoothing)
+    gradients = [state_gradient * weights[:, None], matrix_gradient[:words], bias_gradient]
+    return Losses(smoothed, nll), gradients
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
+
+
+def _aligned(layer: OutputLayer) -> OutputLayer:
+    """With words added that have no probability, since bf16 products are slow at odd sizes."""
+    matrix, bias = layer
+    if matrix.dtype != torch.bfloat16 or not (extra := -len(matrix) % ALIGNMENT):
+        return layer
+    bias = matrix.new_zeros(len(matrix)) if bias is None else bias
+    return OutputLayer(F.pad(matrix, (0, 0, 0, extra)), F.pad(bias, (0, extra), value=-torch.inf))
 
 
 def _softmax(
     states: Tensor, layer: OutputLayer, index: Tensor, room: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Every word's probability, then the logit and the NLL of each row's word in `index`."""
+    """The other words' probabilities, then the logit and the NLL of each row's word in `index`."""
     logits = torch.mm(states, layer.weight.T, out=room)
     wide = torch.promote_types(states.dtype, torch.float32)
     if kernels.serve(states):
@@ -102,7 +123,10 @@ def _softmax(
         logits += layer.bias
     chosen = logits.gather(1, index)
     probabilities = torch.softmax(logits, 1, out=logits)
-    return probabilities, chosen, -probabilities.gather(1, index).to(wide).clamp_min(1e-37).log()
+    # In bf16 a probability near 1 has lost the digits that matter. The sum of the others has them.
+    own = probabilities.gather(1, index).to(wide).clamp_min(1e-37)
+    others = probabilities.scatter_(1, index, 0).sum(1, keepdim=True, dtype=wide)
+    return probabilities, chosen, (others / own).log1p()
 
 
 class _WeightedLoss(torch.autograd.Function):

@@ -41,16 +41,23 @@ class StageFolder:
     def save(self, groups: Groups, history: list[Row], average_last: int) -> None:
         epoch = history[-1]["epoch"]
         if average_last > 1:
-            write_groups(self._epoch(epoch), {ACTOR: groups[ACTOR]}, [])
+            self.save_epoch(epoch, groups[ACTOR])
         write_groups(self.checkpoint, groups, history)
-        self._epoch(epoch - average_last).unlink(missing_ok=True)
+        for path in self.running.glob("epoch-*.safetensors"):
+            if int(path.stem.removeprefix("epoch-")) <= epoch - average_last:
+                path.unlink()
 
-    def average(self, last_epoch: int, count: int) -> dict[str, Tensor]:
+    def save_epoch(self, epoch: int, weights: dict[str, Tensor]) -> None:
+        write_groups(self._epoch(epoch), {ACTOR: weights}, [])
+
+    def average(
+        self, last_epoch: int, count: int, unwritten: dict[int, dict[str, Tensor]] | None = None
+    ) -> dict[str, Tensor]:
         """The mean of the actor's weights over its last epochs."""
         epochs = range(max(1, last_epoch - count + 1), last_epoch + 1)
         totals: dict[str, Tensor] = {}
         for epoch in epochs:
-            weights = read_groups(self._epoch(epoch))[0][ACTOR]
+            weights = (unwritten or {}).get(epoch) or read_groups(self._epoch(epoch))[0][ACTOR]
             totals = {k: totals.get(k, 0) + v.to(torch.float64) for k, v in weights.items()}
         return {k: (totals[k] / len(epochs)).to(v.dtype) for k, v in weights.items()}
 

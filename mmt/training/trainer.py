@@ -15,13 +15,15 @@ from mmt.config import Decoding
 from mmt.data.batching import Examples
 from mmt.evaluation.likelihood import measure, perplexity
 from mmt.model.contract import checked_figures
-from mmt.model.network import ACTOR, weights_of
+from mmt.model.network import ACTOR
 from mmt.objectives.base import Learn, Learner, Row, Stage
 from mmt.plugins.blame import fault
 from mmt.scoring import metrics
+from mmt.speed.cards import release_memory
 from mmt.speed.hardware import Hardware, seed_torch
 from mmt.speed.optimizer import Optimizer
 from mmt.support.randomness import stream, stream_seed
+from mmt.training.checkpointer import Checkpointer
 from mmt.training.checkpoints import Groups, StageFolder, read_groups
 from mmt.translation.translator import Translator
 
@@ -70,6 +72,7 @@ class Trainer:
         """Leaves the networks at the stage's final weights, and returns its history."""
         if not folder.final.exists():
             self._train(stage, folder, watcher)
+            release_memory(self.hardware.device)
         groups, history = read_groups(folder.final)
         for name, network in self.networks(stage).items():
             network.load_state_dict(groups[name])
@@ -84,13 +87,16 @@ class Trainer:
         else:
             history = [self._first_row(stage)]
         learn = stage.begin(self.learner, optimizers)
-        while not (history[-1].get("diverged") or stage.finished(history)):
-            watcher.epoch_done(history)
-            history.append(self._epoch(stage, learn, optimizers, history, watcher.update_done))
-            folder.save(_snapshot(networks, optimizers), history, stage.average_last)
-        final = _snapshot(networks, {})
-        if stage.average_last > 1 and history[-1]["epoch"]:
-            final[ACTOR] = folder.average(history[-1]["epoch"], stage.average_last)
+
+        def is_over() -> bool:
+            return bool(history[-1].get("diverged") or stage.finished(history))
+
+        with Checkpointer(folder, networks, optimizers, stage.average_last) as checkpointer:
+            while not is_over():
+                watcher.epoch_done(history)
+                history.append(self._epoch(stage, learn, optimizers, history, watcher.update_done))
+                checkpointer.epoch_done(history, is_last=is_over())
+            final = checkpointer.final_weights(history[-1]["epoch"])
         folder.finish(final, history)
 
     def _epoch(
@@ -113,13 +119,15 @@ class Trainer:
         limits = [limit, stage.epochs and update + len(plan) * (stage.epochs - epoch + 1)]
         expected = min(filter(None, limits), default=None)
 
+        plan = plan[: limit and limit - update]
+        self.learner.examples.expect([rows for batches in plan for rows in batches])
         results: list[Tensor] = []
         with ExitStack() as stack:
             for network in self.networks(stage).values():
                 network.train(stage.dropout)
             for optimizer in optimizers.values():
                 stack.enter_context(optimizer.working_precision())
-            for batches in plan[: limit and limit - update]:
+            for batches in plan:
                 rate = stage.rate(update, history)
                 results.append(learn(batches))
                 for optimizer in optimizers.values():
@@ -154,13 +162,6 @@ class Trainer:
             row["valid_reward"] = reward.mean(hypotheses, self.references)
             row["valid_bleu"] = metrics.bleu(hypotheses, self.references, language).value
         return row
-
-
-def _snapshot(networks: dict[str, nn.Module], optimizers: dict[str, Optimizer]) -> Groups:
-    groups = {name: weights_of(network) for name, network in networks.items()}
-    for name, optimizer in optimizers.items():
-        groups[f"{name} optimizer"] = {key: value.cpu() for key, value in optimizer.state.items()}
-    return groups
 
 
 def _restore(

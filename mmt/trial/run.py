@@ -14,6 +14,7 @@ from mmt.evaluation.evaluate import evaluate
 from mmt.model.network import Sizes
 from mmt.objectives import stages_of
 from mmt.scoring.records import Result, SentenceFigures, joined_signatures
+from mmt.speed.cards import release_memory
 from mmt.speed.hardware import Hardware
 from mmt.support.console import say
 from mmt.training.checkpoints import StageFolder
@@ -73,6 +74,7 @@ def run_trial(
                 raise
             finally:
                 folder.remove("progress")
+                release_memory(hardware.device)
             folder.write("result", result)
     has_model = result["status"] == "done" and not isinstance(config, AuditConfig)
     model = str(folder.model) if has_model else None

@@ -9,6 +9,7 @@ from mmt.errors import InputError
 from mmt.support.randomness import stream
 
 BLOCK_VALUES = 2**22
+KEPT_VALUES = 2**28  # of noise: a test set, which the audit reads many times
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,20 @@ def noise(
         return values
 
     bank = Bank((len(images), *shape), read)
-    return Bank.of(bank.whole()) if len(shape) == 1 else bank  # regions are too large to keep
+    return _kept(bank) if len(shape) == 1 or np.prod(bank.shape) <= KEPT_VALUES else bank
+
+
+def _kept(bank: Bank) -> Bank:
+    """Each row is read once, when it is first asked for."""
+    values, known = np.empty(bank.shape, np.float32), np.zeros(len(bank), bool)
+
+    def read(rows: np.ndarray) -> np.ndarray:
+        new = np.unique(rows[~known[rows]])
+        values[new] = bank[new]
+        known[new] = True
+        return values[rows]
+
+    return replace(bank, read=read)
 
 
 def derangement(images: list[str], random: np.random.Generator) -> np.ndarray:

@@ -1,61 +1,241 @@
-"""The CUDA path against the CPU's. `benchmarks/gpu.py` runs these too."""
+"""The CUDA path against the CPU's: on a card if there is one, or else on the stand-in."""
+
+import gc
+from itertools import count
 
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional as F
 
+from mmt.config import Decoding
+from mmt.data import placing
+from mmt.data.batching import Examples
 from mmt.fusions import FUSIONS
 from mmt.objectives import stages_of
-from mmt.speed.hardware import prepare
+from mmt.speed.dropout import Dropout
+from mmt.speed.hardware import Hardware, borrowing
 from mmt.speed.optimizer import Optimizer
+from mmt.speed.output_loss import OutputLayer, weighted_loss
 from mmt.speed.replay import Replayed
 from mmt.translation.translator import Translator
-from mmt.trial.results_folder import TrialFolder
-from tests.toys import CPU, toy_trainer, toy_trial
+from mmt.trial.demo import write_world
+from mmt.vision.banks import noise
+from tests.pretend_card import bytes_of, pretend_card
+from tests.toys import CPU, history_of, toy_trainer, toy_trial
 
-pytestmark = [
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
-    pytest.mark.parametrize("backbone", ["transformer", "lstm"]),
-    pytest.mark.parametrize("fusion", FUSIONS),
-]
-
-
-def test_likelihood_training_matches_the_cpu(world, bert, tmp_path, backbone, fusion):
-    """Three epochs, so that recorded graphs are replayed on other batches."""
-    settings = {"backbone": backbone, "fusion": fusion, "bert": bert, "dropout": 0, "max_epochs": 3}
-    settings |= {"batches_per_update": 2, "batch_sentences": 16}
-    curves = []
-    for name, hardware in {"cpu": CPU, "cuda": prepare("cuda", "float32")}.items():
-        result = toy_trial(world, tmp_path / name, hardware, **settings)
-        history = TrialFolder(tmp_path / name / "trials" / result["id"]).history()
-        curves.append([*(row["valid_nll"] for row in history), result["scores"]["test"]["nll"]])
-    assert curves[1] == pytest.approx(curves[0], abs=2e-3)
-    assert curves[1][-2] < curves[1][0]
+CUDA = torch.device("cuda")
+FLOAT32, BF16 = Hardware(CUDA, "float32"), Hardware(CUDA, "bf16")
+SHORT = {"output_ratio": 0, "output_margin": 3, "rollout_tokens": 4, "audit_shuffles": 0}
+SHORT |= {"validate_bleu": False, "retriever_epochs": 1}
 
 
-def test_actor_critic_gradients_match_the_cpu(world, bert, tmp_path, backbone, fusion):
-    settings = {"backbone": backbone, "fusion": fusion, "bert": bert, "objective": "a2c"}
-    rollout, outcomes = None, []
-    for hardware in (CPU, prepare("cuda", "float32")):
-        trainer = toy_trainer(world, tmp_path, hardware, **settings)
-        config, learner = trainer.translator.config, trainer.learner
-        joint = stages_of(config)[-1]
-        networks = trainer.networks(joint)
-        optimizers = {
-            name: Optimizer(network.eval(), config.training, torch.float32)
-            for name, network in networks.items()
-        }
-        rollout = rollout or joint.roll_out(learner, np.arange(16))
-        moved = torch.utils._pytree.tree_map(lambda t, to=hardware.device: t.to(to), rollout)
-        step = Replayed(lambda r, j=joint, le=learner, o=optimizers: j.learn_from(r, le, o))
-        sums = step([(moved,)] * 3)
-        outcomes.append([sums.cpu(), *(each.gradient().cpu() for each in optimizers.values())])
-    torch.testing.assert_close(outcomes[1], outcomes[0], atol=2e-3, rtol=2e-3)
+def every_system(test):
+    test = pytest.mark.parametrize("backbone", ["transformer", "lstm"])(test)
+    return pytest.mark.parametrize("fusion", FUSIONS)(test)
 
 
-def test_a_whole_trial_runs_in_bf16(world, bert, tmp_path, backbone, fusion, capsys):
-    settings = {"backbone": backbone, "fusion": fusion, "bert": bert, "objective": "a2c"}
-    result = toy_trial(world, tmp_path, prepare("cuda", "bf16"), critic_epochs=1, **settings)
+@pytest.fixture(scope="module")
+def few(tmp_path_factory):
+    """Each operation on the stand-in goes through Python, so there is little to learn from."""
+    return write_world(tmp_path_factory.mktemp("few") / "data", {"train": 8, "val": 4, "test": 4})
+
+
+@pytest.fixture(scope="module")
+def retrievers(tmp_path_factory):
+    return tmp_path_factory.mktemp("retrievers")
+
+
+@pytest.fixture(autouse=True)
+def set_up_as_for_training(monkeypatch):
+    monkeypatch.setattr(gc, "collect", lambda: 0)  # each takes a while with every library loaded
+    monkeypatch.setattr(
+        "mmt.training.trainer.GREEDY", Decoding(beam=1, output_ratio=0, output_margin=3)
+    )
+    with borrowing(CUDA if torch.cuda.is_available() else CPU.device):
+        yield
+
+
+def gradients_after(trainer, work):
+    """`work` takes the last stage and its optimisers, and returns its sums."""
+    config = trainer.translator.config
+    stage = stages_of(config)[-1]
+    networks = trainer.networks(stage).items()
+    optimizers = {n: Optimizer(each.eval(), config.training, torch.float32) for n, each in networks}
+    sums = work(stage, optimizers)
+    return [sums.cpu(), *(each.gradient().cpu() for each in optimizers.values())]
+
+
+@every_system
+def test_likelihood_gradients_match_the_cpu(
+    few, bert, retrievers, on_card, backbone, fusion, capsys
+):
+    """Four batches of one shape: the last is replayed, with other sentences than were recorded."""
+
+    def outcome(hardware):
+        trainer = toy_trainer(
+            few, retrievers, hardware, backbone=backbone, fusion=fusion, bert=bert
+        )
+        examples = trainer.learner.examples
+        longest = [examples.source.lengths.argmax(), examples.target.lengths.argmax()]
+        update = [np.array([row, *longest]) for row in range(4)]
+        return gradients_after(trainer, lambda s, o: s.begin(trainer.learner, o)(update))
+
+    expected = outcome(CPU)
+    with on_card() as card:
+        found = outcome(FLOAT32)
+    torch.testing.assert_close(found, expected, atol=2e-3, rtol=2e-3)
+    assert "without CUDA graphs" not in capsys.readouterr().err
+    assert card is None or card.replays == 1
+
+
+@every_system
+def test_actor_critic_gradients_match_the_cpu(few, bert, retrievers, on_card, backbone, fusion):
+    settings = SHORT | {"backbone": backbone, "fusion": fusion, "bert": bert, "objective": "a2c"}
+    trainer = toy_trainer(few, retrievers, **settings)
+    rollout = stages_of(trainer.translator.config)[-1].roll_out(trainer.learner, np.arange(8))
+
+    def outcome(trainer):
+        moved = torch.utils._pytree.tree_map(lambda t: t.to(trainer.hardware.device), rollout)
+
+        def work(stage, optimizers):
+            return Replayed(lambda r: stage.learn_from(r, trainer.learner, optimizers))([(moved,)])
+
+        return gradients_after(trainer, work)
+
+    expected = outcome(trainer)
+    with on_card():
+        found = outcome(toy_trainer(few, retrievers, FLOAT32, **settings))
+    torch.testing.assert_close(found, expected, atol=2e-3, rtol=2e-3)
+
+
+# The LSTM's many small steps are slow on the stand-in, and only this fusion changes them.
+@pytest.mark.parametrize(
+    ("backbone", "fusion"),
+    [
+        pytest.param(backbone, fusion, marks=[pytest.mark.slow] * is_slow)
+        for backbone in ("transformer", "lstm")
+        for fusion in FUSIONS
+        for is_slow in [backbone == "lstm" and fusion != "doubly_attentive"]
+    ],
+)
+def test_a_whole_trial_runs_in_bf16(few, bert, tmp_path, on_card, backbone, fusion, capsys):
+    settings = SHORT | {"backbone": backbone, "fusion": fusion, "bert": bert, "objective": "a2c"}
+    with on_card():
+        result = toy_trial(few, tmp_path, BF16, max_epochs=1, **settings)
     assert result["status"] == "done"
     assert "without CUDA graphs" not in capsys.readouterr().err
     Translator.load(tmp_path / "trials" / result["id"], CPU.device)
+
+
+@pytest.mark.parametrize("regions", ["exact", "in 16 bits", "prefetched"])
+def test_a_trial_matches_the_cpu(few, tmp_path, on_card, monkeypatch, regions):
+    settings = SHORT | {"fusion": "selective_attention", "dropout": 0, "batch_sentences": 2}
+    settings |= {"audit_shuffles": 1}
+    expected = toy_trial(few, tmp_path / "cpu", **settings)
+    if regions != "exact":
+        monkeypatch.setattr(placing, "EXACT_BYTES", 0)
+        monkeypatch.setenv("MMT_CARD_SHARE", "1e-12" if regions == "prefetched" else "1")
+    with on_card():
+        found = toy_trial(few, tmp_path / "cuda", FLOAT32, **settings)
+    for ours, theirs in zip(history_of(found), history_of(expected), strict=True):
+        assert ours == pytest.approx(theirs, abs=5e-3)
+    for name in ("nll", "wrong_image_nll", "gate_mean"):
+        assert found["scores"]["test"][name] == pytest.approx(
+            expected["scores"]["test"][name], 1e-3
+        )
+
+
+@pytest.mark.parametrize(("scale", "dtype"), [(1, torch.float16), (1e6, torch.float32)])
+@pytest.mark.parametrize("share", ["1", "1e-12"])
+def test_regions_arrive_with_their_own_rows(on_card, monkeypatch, share, scale, dtype):
+    monkeypatch.setattr(placing, "EXACT_BYTES", 0)
+    monkeypatch.setattr(placing, "BLOCK_VALUES", 50)
+    monkeypatch.setenv("MMT_CARD_SHARE", share)
+    bank = noise(list(map(str, range(45))), (3, 8), seed=1, deviation=scale)
+    batches = np.array_split(np.random.default_rng(0).permutation(45), 15)
+    with on_card():
+        examples = Examples([[5]] * 45, None, {"image": bank}, CUDA)
+        examples.expect(batches)
+        for rows in [*batches[:3], batches[9], *batches[3:]]:  # one comes out of turn
+            found = examples.batch(rows).inputs["image"]
+            assert found.is_cuda and found.cpu().equal(torch.from_numpy(bank[rows]).to(dtype))
+
+
+def test_each_replay_draws_its_own_dropout(on_card):
+    with on_card():
+        replayed, ones = Replayed(Dropout(0.5)), torch.ones(1000, device=CUDA)
+        kept = torch.stack([replayed([(ones,)]) > 0 for _ in range(8)]).cpu()
+    assert len(kept.unique(dim=0)) == 8 and 0.45 < kept.float().mean() < 0.55
+
+
+def test_a_failed_capture_falls_back_with_a_message(on_card, capsys):
+    def step(values):
+        total.add_(values)
+        if torch.cuda.is_current_stream_capturing():
+            values.sum().item()
+        return 2 * values
+
+    with on_card():
+        total, replayed = torch.zeros(2, device=CUDA), Replayed(step)
+        results = [replayed([(torch.full_like(total, n),)]).tolist() for n in (1, 2, 3)]
+        assert (results, total.tolist()) == ([[2, 2], [4, 4], [6, 6]], [6, 6])
+        assert torch.rand_like(total).cpu().isfinite().all()
+    assert capsys.readouterr().err.count("a step could not be recorded") == 1
+
+
+def test_a_python_number_that_changes_is_not_frozen(on_card, capsys):
+    steps = count()
+    with on_card():
+        replayed, one = Replayed(lambda values: values * next(steps)), torch.ones((), device=CUDA)
+        results = [replayed([(one,)]).item() for _ in range(8)]
+    assert len(set(results)) == 8 and "Python value that changes" in capsys.readouterr().err
+
+
+def test_graphs_share_their_inputs(on_card):
+    sizes = np.random.default_rng(0).permutation(np.arange(100, 130)).tolist()
+    with on_card():
+        replayed = Replayed(torch.sum)
+        for n, size in enumerate(sizes * 2):
+            assert replayed([(torch.full((size,), float(n), device=CUDA),)]).item() == n * size
+        held = bytes_of(slot for each in replayed._recordings.values() for slot in each.slots)
+    assert held <= 3 * 4 * max(sizes)
+
+
+@pytest.mark.parametrize("probability", [0.5, 0.996, 0.9996])
+def test_a_sure_word_keeps_its_gradient_in_bf16(on_card, probability):
+    """Every logit is exact in bf16, so all error is the loss's own."""
+    lead = torch.tensor(np.log(98 * probability / (1 - probability))).bfloat16()
+    matrix, states = torch.eye(99).bfloat16(), torch.zeros(1, 99).bfloat16()
+    states[0, 0], first = lead, torch.zeros(1, dtype=torch.long)
+    exact = states.double().requires_grad_()
+    F.cross_entropy(exact @ matrix.double().T, first).backward()
+    with on_card():
+        given, layer = states.to(CUDA).requires_grad_(), OutputLayer(matrix.to(CUDA), None)
+        loss, _ = weighted_loss(given, layer, first.to(CUDA), 0, torch.ones(1, device=CUDA))
+        found = torch.autograd.grad(loss, given)[0].cpu()
+    torch.testing.assert_close(found.double(), exact.grad, rtol=0.02, atol=0)
+
+
+def test_a_worker_holds_no_more_after_each_trial(few, tmp_path, on_card, monkeypatch):
+    monkeypatch.undo()
+    held = []
+    with on_card() as card:
+        for seed in (1, 2):
+            toy_trial(few, tmp_path, BF16, **SHORT, fusion="gated", seed=seed, max_epochs=1)
+            held.append(card.bytes_held() if card else torch.cuda.memory_reserved())
+    assert held[1] <= held[0]
+
+
+def test_sampling_waits_once_in_several_tokens(few):
+    with pretend_card() as card:
+        learner = toy_trainer(few, None, FLOAT32).learner
+        batch = learner.examples.batch(np.arange(8))
+        card.waits.clear()
+        samples, lengths = (each.cpu() for each in learner.actor.eval().sample(batch, 32))
+    assert sum(n for place, n in card.waits.items() if "mmt/" in place) <= 4
+    specials, positions = learner.actor.specials, torch.arange(32)
+    assert (lengths < 32).sum() > 0 and (
+        samples[positions >= lengths[:, None]] == specials.pad
+    ).all()
+    assert (samples[positions < lengths[:, None] - 1] != specials.end).all()
