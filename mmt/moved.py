@@ -77,6 +77,7 @@ NAMES = {  # those that left their module, or were renamed
     "mmt.assembly": {"mirror": "mmt.retired"},
     "mmt.checkpoints": {"FORMAT": "mmt.support.weights"},
     "mmt.config": {"Reinforcement": "mmt.objectives.a2c"},
+    "mmt.data.batching": {"RESIDENT_BYTES": "mmt.data.placing:EXACT_BYTES"},
     "mmt.data.corpus": dict.fromkeys(("Files", "INFIX", "TEXT_FOLDER"), "mmt.data.layout")
     | {"SPLIT_NAME": "mmt.data.split_names"},
     "mmt.evaluation.audit": {"can_audit": "mmt.retired", "wrong_images": "mmt.retired"},

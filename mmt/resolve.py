@@ -23,6 +23,7 @@ from mmt.config import (
 from mmt.data.masking import canonical_mask
 from mmt.errors import InputError, unknown
 from mmt.fusions import FUSIONS
+from mmt.fusions.base import objects_of
 from mmt.fusions.lookup import find_fusion
 from mmt.objectives import OBJECTIVES, find_objective
 from mmt.plugins.lookup import Sources, names_plug_in
@@ -50,6 +51,10 @@ LARGEST_NUMBER = 1e35  # float32 holds a little more
 LARGEST_COUNT = 10**15
 
 
+class Unfit(InputError):
+    """The fusion and the backbone do not go together."""
+
+
 def option_keys(key: str, value: str, sources: Sources | None = None) -> set[str]:
     """The keys that this value of `key` brings, if it names a plug-in."""
     if key not in FINDERS or not names_plug_in(value):
@@ -71,6 +76,8 @@ def resolve(
     if _names_audit(given, [*own, *also_known]):
         return _audit_config(given)
     backbone, fusion, objective = (found[key] for key in ("backbone", "fusion", "objective"))
+    if cause := fusion.kind.unfit(backbone.kind):
+        raise Unfit(f"fusion={fusion.name} cannot apply to backbone={backbone.name}: {cause}.")
     recipe = {
         **backbone.kind.recipes.get(objective.kind.recipe, {}),
         **fusion.kind.recipes.get(backbone.name, {}),
@@ -80,7 +87,10 @@ def resolve(
     values |= {key: each.name for key, each in found.items()}
     values["mask"] = canonical_mask(_section(System, values, theirs).mask)
     images, training = _section(Images, values, theirs), _section(Training, values, theirs)
-    values["features"] = format_features(*parse_features(images.features))
+    control, name = parse_features(images.features)
+    if fusion.kind.reads == "objects":
+        name = objects_of(_section(fusion.kind.options, values))
+    values["features"] = format_features(control, name)
     options = vars(_section(objective.kind.options, values, () if objective.is_plug_in else theirs))
     if "reward" in options and "reward" not in found:
         values["reward"] = str(Reward(options["reward"]))
@@ -100,7 +110,10 @@ def restore(flat: Mapping[str, Any], sources: Sources | None = None) -> Config:
     if "audit" in flat and "fusion" not in flat:
         return _audit_config(flat)
     found = _components(flat, {} if sources is None else sources)
-    return _config({**flat} | {key: each.name for key, each in found.items()}, found)
+    # A config that was stored before a key was added means what that release did.
+    fields = (each for kind in found.values() for each in kind.kind.options.model_fields.items())
+    before = {key: m.value for key, f in fields for m in f.metadata if isinstance(m, AsBefore)}
+    return _config({**before, **flat} | {key: each.name for key, each in found.items()}, found)
 
 
 def unused_keys(given: Mapping[str, Any], config: Config) -> set[str]:
@@ -118,7 +131,20 @@ def unheeded(given: Mapping[str, Any], config: Config) -> list[str]:
 
 
 def overruled(given: Mapping[str, Any], config: Config) -> list[str]:
-    """A line for each number of epochs that `max_epochs` cuts short."""
+    """A line for each value that another key takes the place of."""
+    return _cut_epochs(given, config) + _unread_features(given, config)
+
+
+def _unread_features(given: Mapping[str, Any], config: Config) -> list[str]:
+    asked = parse_features(str(given.get("features", "resnet")).strip().lower())[1]
+    if config.images is None or asked in ("resnet", parse_features(config.images.features)[1]):
+        return []
+    if config.components["fusion"].kind.reads != "objects":
+        return []
+    return [f"{config.system.fusion} reads the set that `objects` names, and not '{asked}'."]
+
+
+def _cut_epochs(given: Mapping[str, Any], config: Config) -> list[str]:
     keys = config.components["objective"].kind.epoch_keys
     values = {key: getattr(config.objective, key) for key in keys if key in given}
     return [

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import torch
 
+from mmt.backbones import BACKBONES
+from mmt.fusions import FUSIONS
 from mmt.resolve import resolve
 from mmt.speed.hardware import Hardware
 from mmt.trial.build import assemble, make_trainer
@@ -133,3 +135,6 @@ def plug_in(folder, body, name="mine.py"):
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
     (folder / name).write_text(IMPORTS + textwrap.dedent(body))
     return str(folder / name)
+
+
+SYSTEMS = [(b, f) for b in BACKBONES for f in FUSIONS if not FUSIONS[f].unfit(BACKBONES[b])]

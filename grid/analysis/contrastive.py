@@ -18,6 +18,7 @@ from mmt.data.image_names import image_name
 from mmt.data.text import read_aligned
 from mmt.errors import Damaged, InputError, describe
 from mmt.evaluation.contrastive import Contrasts, read_contrasts
+from mmt.fusions.base import objects_of
 from mmt.fusions.lookup import fusion_of
 from mmt.scoring.contrastive import accuracy_interval
 from mmt.speed.hardware import choose
@@ -141,13 +142,18 @@ class ContrastiveSet:
 
     def _images(self, translator: Translator, place: Path | None, order: Path) -> Bank | None:
         if place is None or place.is_file():
-            return open_images(translator, place, None, None, None)
-        key = order, str(translator.origin), translator.feature_shape
+            objects = place and self._objects(translator, place)
+            return open_images(translator, place, None, None, None, objects)
+        key = order, str(translator.origin), translator.feature_shape, str(translator.detector)
         if key not in self._extracted:  # once for all the trials that read such features
             bank = open_images(translator, None, place, order, self.named.weights)
             assert bank is not None
-            self._extracted[key] = Bank.of(bank.whole())
+            self._extracted[key] = bank.loaded()
         return self._extracted[key]
+
+    def _objects(self, translator: Translator, features: Path) -> Path | None:
+        name = f"{objects_of(translator.config.fusion)}-objects.npy"
+        return features.with_name(name) if translator.needs_objects else None
 
     def scores(self, cells: list[Cell]) -> ContrastiveScores:
         hits = {}

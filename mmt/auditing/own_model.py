@@ -56,6 +56,11 @@ class SavedModel(Subject):
         )
         if (pair := translator.config.system.pair) != self.config.system.pair:
             raise InputError(f"{self.path} translates {pair}, not {self.config.system.pair}.")
+        if translator.needs_objects:
+            raise InputError(
+                f"{self.path} reads detected objects, which an audit cannot hand it. Its own trial "
+                "has audited it on the corpus that it was trained on."
+            )
         return translator
 
     def start(self, hardware: Hardware) -> None:

@@ -64,6 +64,8 @@ class Backbone(nn.Module, ABC):
     revision: ClassVar[int] = 1  # raise it when results change; it is part of a trial's id
     width: int
     encoder_layers = decoder_layers = 0  # that call a hook
+    hooks_context: ClassVar[bool] = False  # `decode` and `step` also take a hook named `context`
+    unplaced_tokens = 0  # at the start of the encoder's input, which should take no position
 
     @abstractmethod
     def __init__(

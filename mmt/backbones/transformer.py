@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import torch
 from pydantic import model_validator
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from mmt.backbones.base import DROPOUT, WIDTH, Backbone, LayerHook, Memory, State, share_by_width
 from mmt.config import AnyCase, AtMost, Options, Positive, Share, key
@@ -114,11 +115,18 @@ class CrossAttention(nn.Module):
         self.key_value = Projection(options, parts=2)
         self.output = attention_output(options.width)
 
-    def forward(self, states: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+    def forward(
+        self,
+        states: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        bias: Tensor,
+        context: Change | None = None,
+    ) -> Tensor:
         # A sentence's whole beam reads one copy of its memory, as if it were several positions.
         (queries,) = self.query.heads(states.view(len(keys), -1, states.size(-1)))
-        attended = attend(queries, keys, values, bias)
-        return self.output(attended.transpose(1, 2).reshape(states.shape))
+        attended = attend(queries, keys, values, bias).transpose(1, 2).reshape(states.shape)
+        return self.output(context(attended) if context else attended)
 
 
 class EncoderLayer(nn.Module):
@@ -146,9 +154,15 @@ class DecoderLayer(EncoderLayer):
         self.gate: Gate | None = None
 
     def read(
-        self, states: Tensor, memories: list[list[Tensor]], change: Change | None = None
+        self,
+        states: Tensor,
+        memories: list[list[Any]],
+        change: Change | None = None,
+        context: Change | None = None,
     ) -> Tensor:
         """The sublayers after self-attention. Each memory is its keys, values and bias."""
+        if context:
+            memories = [[*memories[0], context], *memories[1:]]
         if self.gate is None:
             for reader, add, memory in zip(self.readers, self.after_readers, memories, strict=True):
                 states = add(states, reader(states, *memory))
@@ -161,15 +175,16 @@ class DecoderLayer(EncoderLayer):
         return self.feed_forward(change(states) if change else states)
 
 
-def _within(layer: int, hook: LayerHook | None) -> dict[str, Change]:
+def _within(layer: int, **hooks: LayerHook | None) -> dict[str, Change]:
     """A layer's further arguments. With no hook there are none, so any module may replace it."""
-    return {"change": partial(hook, layer)} if hook else {}
+    return {name: partial(hook, layer) for name, hook in hooks.items() if hook}
 
 
 @released_arguments
 class Transformer(Backbone):
     options = TransformerOptions
     joint_vocabulary = True
+    hooks_context = True
     recipes: ClassVar = {"mle": {}, "a2c": {"joint_epochs": 5, "joint_rate": 1e-4}}
 
     def __init__(
@@ -205,17 +220,26 @@ class Transformer(Backbone):
             else:
                 layer.gate = Gate(self.width, convex=True)
 
+    @property
+    def settings(self) -> TransformerOptions:
+        return self._options
+
+    def keep_encoder_layers(self, most: int) -> None:
+        del self.encoder[most:]
+        self.encoder_layers = len(self.encoder)
+
     def embed(self, source: Tensor) -> Tensor:
         return self.embedding(source) * math.sqrt(self.width)
 
-    def _placed(self, words: Tensor, start: int = 0) -> Tensor:
-        return self.dropout(words + sinusoids(start, words.size(1), words))
+    def _placed(self, words: Tensor, start: int = 0, unplaced: int = 0) -> Tensor:
+        places = sinusoids(start, words.size(1) - unplaced, words)
+        return self.dropout(words + (F.pad(places, (0, 0, unplaced, 0)) if unplaced else places))
 
     def encode(self, words: Memory, hook: LayerHook | None = None) -> Memory:
-        states = self._placed(words.states)
+        states = self._placed(words.states, unplaced=self.unplaced_tokens)
         bias = padding_bias(words.mask, states.dtype)
         for n, layer in enumerate(self.encoder):
-            states = layer(states, bias, **_within(n, hook))
+            states = layer(states, bias, **_within(n, change=hook))
         return Memory(states, words.mask)
 
     def start(self, memories: list[Memory]) -> State:
@@ -234,17 +258,26 @@ class Transformer(Backbone):
         ]
 
     def decode(
-        self, prefix: Tensor, memories: list[Memory], hook: LayerHook | None = None
+        self,
+        prefix: Tensor,
+        memories: list[Memory],
+        hook: LayerHook | None = None,
+        context: LayerHook | None = None,
     ) -> Tensor:
         state = self.start(memories)
         states = self._placed(self.embed(prefix))
         for n, layer in enumerate(self.decoder):
             states = layer.after_attention(states, layer.attention(states, None))
-            states = layer.read(states, self._memories(state, n), **_within(n, hook))
+            hooks = _within(n, change=hook, context=context)
+            states = layer.read(states, self._memories(state, n), **hooks)
         return states
 
     def step(
-        self, tokens: Tensor, state: State, hook: LayerHook | None = None
+        self,
+        tokens: Tensor,
+        state: State,
+        hook: LayerHook | None = None,
+        context: LayerHook | None = None,
     ) -> tuple[Tensor, State]:
         pasts = list(state.past or [Past.empty()] * len(self.decoder))
         slots = pasts[0].next_slots(state.running.get("slots"), tokens)  # (B, T)
@@ -252,7 +285,8 @@ class Transformer(Backbone):
         for n, layer in enumerate(self.decoder):
             change, pasts[n] = layer.attention.step(states, pasts[n], slots)
             states = layer.after_attention(states, change)
-            states = layer.read(states, self._memories(state, n), **_within(n, hook))
+            hooks = _within(n, change=hook, context=context)
+            states = layer.read(states, self._memories(state, n), **hooks)
         return states[:, 0], State(state.fixed, {"slots": slots}, tuple(pasts))
 
     def output_layer(self) -> OutputLayer:

@@ -1,13 +1,14 @@
 """The images that a trained model is given: a file of features, photos, or its own noise."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from mmt.errors import InputError
-from mmt.support.console import say
+from mmt.support.console import say, track
 
 if TYPE_CHECKING:
     from mmt.data.album import Photo
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from mmt.vision.banks import Bank
 
 Features = Annotated[Path | None, Option(help="A .npy file with a row for each line.")]
+Objects = Annotated[
+    Path | None, Option(help="The -objects.npy file, for a model that reads detected objects.")
+]
 Photos = Annotated[Path | None, Option("--images", help="A folder, zip or tar of photos.")]
 Weights = Annotated[
     str | None, Option(help="For --images, if the model does not know its features' weights.")
@@ -28,36 +32,55 @@ def open_images(
     photos: Path | None,
     image_list: Path | None,
     weights: str | None,
+    objects: Path | None = None,
 ) -> "Bank | None":
     """Nothing is read until rows are asked for, so that input can stream."""
     from mmt.data.album import Album
     from mmt.data.text import read_aligned
 
+    if objects and not translator.needs_objects:
+        say("This model reads no detected objects, so --objects is not used.")
+    if translator.model.fusion.reads == "objects":
+        features, objects = objects or features, None
     if not translator.needs_images or not (features or photos):
         return None
-    if features and photos:
+    if photos and (features or (objects and translator.needs_objects)):
         raise InputError("Give --features or --images, not both.")
     if features:
         if weights:
             say("--weights has no effect beside --features.")
-        return _stored(translator, features, image_list)
+        bank = _stored(translator, features, image_list, translator.model.fusion.reads)
+        if not (objects and translator.needs_objects):
+            return bank
+        return _beside(bank, _stored(translator, objects, image_list, "objects"), objects)
     if not photos or not image_list:
         raise InputError("--images needs --image-list: a file that names each line's photo.")
     paths = Album.at([photos]).photos(read_aligned([image_list])[0])
     return _extracting(translator, paths, weights)
 
 
-def _stored(translator: "Translator", features: Path, image_list: Path | None) -> "Bank":
+def _beside(features: "Bank", objects: "Bank", path: Path) -> "Bank":
+    from mmt.vision.objects import with_classes
+
+    if len(objects) != len(features):
+        raise InputError(f"{path} has {len(objects)} rows, but the features have {len(features)}.")
+    return with_classes(features, objects) if objects.classes else features
+
+
+def _stored(
+    translator: "Translator", features: Path, image_list: Path | None, kind: str | None
+) -> "Bank":
     from mmt.data.text import read_aligned
     from mmt.vision.image_records import record_path
+    from mmt.vision.object_files import read_objects
     from mmt.vision.order import by_name, left_behind
     from mmt.vision.stored import from_npy
 
     file = from_npy(features).pooled() if len(translator.feature_shape) == 1 else from_npy(features)
     _ = file.checked_digest
-    if image_list and record_path(features).exists():
-        file = by_name(file, read_aligned([image_list])[0])
-    elif changed := left_behind(features):
+    names = read_aligned([image_list])[0] if image_list and record_path(features).exists() else None
+    file = read_objects(features, names) if kind == "objects" else by_name(file, names)
+    if names is None and (changed := left_behind(features)):
         say(f"Warning: {features} is not in the order of {changed}. Pass that as --image-list.")
     return file.bank()
 
@@ -65,18 +88,27 @@ def _stored(translator: "Translator", features: Path, image_list: Path | None) -
 def _extracting(translator: "Translator", paths: list["Photo"], weights: str | None) -> "Bank":
     import numpy as np
 
-    from mmt.translation.photo_features import PhotoFeatures
+    from mmt.translation.photo_features import PhotoFeatures, photo_objects
     from mmt.vision.banks import Bank
+    from mmt.vision.objects import with_classes
     from mmt.vision.photos import BATCH_PHOTOS, photo_faults, read_photo
 
-    extract = PhotoFeatures(translator, weights)
     if faults := photo_faults(paths):
         raise InputError("\n".join(faults))
 
-    def read(rows: np.ndarray) -> np.ndarray:
+    def decoded(rows: np.ndarray) -> Iterator[list[Any]]:
         batches = np.split(rows, range(BATCH_PHOTOS, len(rows), BATCH_PHOTOS))
         with ThreadPoolExecutor() as pool:
-            decoded = (list(pool.map(read_photo, (paths[n] for n in each))) for each in batches)
-            return np.concatenate(list(map(extract, decoded)))
+            for batch in track(batches, "Batches of photos"):
+                yield list(pool.map(read_photo, (paths[row] for row in batch)))
 
-    return Bank((len(paths), *translator.feature_shape), read)
+    def objects() -> Bank:
+        return photo_objects(translator, decoded(np.arange(len(paths))))
+
+    if translator.model.fusion.reads == "objects":
+        if weights:
+            say("--weights has no effect on a model that reads only objects.")
+        return objects()
+    extract, shape = PhotoFeatures(translator, weights), (len(paths), *translator.feature_shape)
+    bank = Bank(shape, lambda rows: np.concatenate(list(map(extract, decoded(rows)))))
+    return with_classes(bank, objects()) if translator.needs_objects else bank

@@ -30,7 +30,7 @@ def spoiled(images: Bank, names: list[str], seed: int, shuffle: int | None) -> B
     """Deranged or, when `shuffle` is None, all made the mean image."""
     if shuffle is None:
         return images.averaged()
-    return images.taken(derangement(names, stream(seed, "audit", shuffle)))
+    return images.swapped(derangement(names, stream(seed, "audit", shuffle)))
 
 
 def awareness_p(right: np.ndarray, wrong: np.ndarray) -> float:

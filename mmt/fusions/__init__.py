@@ -5,8 +5,11 @@ from mmt.config import Options
 from mmt.fusions.balanced import Balanced
 from mmt.fusions.base import Fused, Fusion, Inputs, TextOnly, regions_mask
 from mmt.fusions.concat_mlp import ConcatMlp
+from mmt.fusions.dccn import Dccn
 from mmt.fusions.doubly_attentive import DoublyAttentive
 from mmt.fusions.gated import Gated
+from mmt.fusions.gmnmt import Gmnmt
+from mmt.fusions.image_token import ImageToken
 from mmt.fusions.imagination import Imagination
 from mmt.fusions.rmmt import Rmmt
 from mmt.fusions.rmmt_static import RmmtStatic
@@ -27,4 +30,7 @@ FUSIONS: dict[str, type[Fusion]] = {
     "uvr": Uvr,
     "rmmt_static": RmmtStatic,
     "rmmt": Rmmt,
+    "gmnmt": Gmnmt,
+    "dccn": Dccn,
+    "image_token": ImageToken,
 }

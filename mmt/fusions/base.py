@@ -7,13 +7,15 @@ features' width, K images for one sentence.
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from mmt.backbones.base import Backbone, Memory
-from mmt.config import Options
+from mmt.backbones.transformer import Transformer
+from mmt.config import AnyCase, AsBefore, Options, key
 from mmt.data.batching import Rows
 from mmt.support.files import read_versioned, write_json
 from mmt.vision.banks import Bank
@@ -37,13 +39,27 @@ class Fused(NamedTuple):
     inputs: Inputs | None = None  # filled in by the model, for `in_decoder_layer`
 
 
+class ObjectOptions(Options):
+    """Those of a fusion that reads objects, or their classes."""
+
+    objects: Annotated[str, Field(pattern=r"^\w[\w.-]*$"), AnyCase, AsBefore("detr")] = key(
+        "detr", "The set of detected objects. A control in `features` applies to them too."
+    )
+
+
+def objects_of(options: Options) -> str:
+    return options.objects if isinstance(options, ObjectOptions) else ObjectOptions().objects
+
+
 class Fusion(nn.Module):
     """Override any of the methods. As it stands, a fusion leaves the text alone."""
 
     options: ClassVar[type[Options]] = Options  # each field becomes a key
-    reads: ClassVar[Kind | None] = "pooled"  # or "regions"
+    reads: ClassVar[Kind | None] = "pooled"  # or "regions", or "objects"
+    reads_classes: ClassVar[bool] = False  # adds the classes of the image's objects to `inputs`
     reads_words: ClassVar[bool] = False  # adds inputs["word"], (B, S): each token's word, or -1
     own_image: ClassVar[Literal["always", "training", "never"]] = "always"  # when it is read
+    unplaced_tokens: ClassVar[int] = 0  # that `before` puts first, and that take no position
     borrows_images: ClassVar[bool] = False  # its training images may be another corpus's
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # defaults of other keys, by backbone
     revision: ClassVar[int] = 1  # raise it when results change; it is part of a trial's id
@@ -56,6 +72,11 @@ class Fusion(nn.Module):
     def __init__(self, options: Any, width: int, feature_width: int) -> None:
         """`options` is an instance of the class's `options`; `width` is D, `feature_width` F."""
         super().__init__()
+
+    @classmethod
+    def unfit(cls, backbone: type[Backbone]) -> str | None:
+        """Why it cannot apply to this backbone. The user is told before anything is trained."""
+        return None
 
     def attach(self, backbone: Backbone) -> None:
         """Called once, before training. Build a module for each of `backbone.encoder_layers`
@@ -89,6 +110,10 @@ class Fusion(nn.Module):
         translations, and in training a later one would give the answer away.
         """
         return states
+
+    def in_source_attention(self, layer: int, context: Tensor, inputs: Inputs) -> Tensor:
+        """As `in_decoder_layer`, on that attention's joined heads. Only the Transformer has it."""
+        return context
 
     def figures(self) -> dict[str, float]:
         """Plain numbers to log after each epoch."""
@@ -160,6 +185,15 @@ class Fusion(nn.Module):
 class TextOnly(Fusion):
     reads = None
     own_image = "never"
+
+
+class WithinTransformer(Fusion):
+    """One whose equations are those of the Transformer's own sublayers."""
+
+    @classmethod
+    def unfit(cls, backbone: type[Backbone]) -> str | None:
+        fits = issubclass(backbone, Transformer)
+        return None if fits else "it is defined by the sublayers of backbone=transformer"
 
 
 def regions_mask(inputs: Inputs) -> Tensor:

@@ -27,6 +27,11 @@ class DoublyAttentive(Fusion):
         self.serial = options.image_attention == "serial"
         self.project = nn.Linear(feature_width, width)
 
+    @classmethod
+    def unfit(cls, backbone: type[Backbone]) -> str | None:
+        fits = backbone.add_image_attention is not Backbone.add_image_attention
+        return None if fits else "its decoder has no attention over images"
+
     def attach(self, backbone: Backbone) -> None:
         backbone.add_image_attention(self.serial)
 

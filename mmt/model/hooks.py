@@ -1,6 +1,7 @@
 """Carrying a fusion's calls into the layers of a backbone."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from mmt.plugins.blame import fault
 from mmt.speed.output_loss import OutputLayer
 
 CARRIED = "fusion input "  # starts a name in a decoder's state
+DECODER_HOOKS = {"hook": "in_decoder_layer", "context": "in_source_attention"}
 
 
 def overrides(fusion: Fusion, method: str) -> bool:
@@ -24,6 +26,13 @@ def check_reachable(fusion: Fusion, backbone: Backbone) -> None:
         if overrides(fusion, f"in_{side}_layer") and not count:
             problem = f"would never run: the backbone {type(backbone).__name__} has no such hook"
             raise fault(fusion, f"in_{side}_layer", problem)
+    if overrides(fusion, "in_source_attention") and not backbone.hooks_context:
+        problem = f"would never run: the backbone {type(backbone).__name__} has no such hook"
+        raise fault(fusion, "in_source_attention", problem)
+
+
+def enters_decoder(fusion: Fusion) -> list[str]:
+    return [method for method in DECODER_HOOKS.values() if overrides(fusion, method)]
 
 
 def fusion_dtype(fusion: Fusion, working: torch.dtype) -> torch.dtype:
@@ -51,15 +60,16 @@ class HookedDecoder:
     inputs: Inputs  # with a row for each row of the memories
 
     def _hook(self, inputs: Inputs, rows: int) -> dict[str, LayerHook]:
-        def hook(layer: int, states: Tensor) -> Tensor:
+        def hook(method: str, layer: int, states: Tensor) -> Tensor:
             # A sentence's whole beam reads one copy of its inputs, as if it were several positions.
             given = states.reshape(rows, -1, states.size(-1))
             given = given.to(fusion_dtype(self.fusion, states.dtype))
-            changed = self.fusion.in_decoder_layer(layer, given, inputs)
-            check_states(self.fusion, "in_decoder_layer", changed, given.shape)
+            changed = getattr(self.fusion, method)(layer, given, inputs)
+            check_states(self.fusion, method, changed, given.shape)
             return changed.to(states.dtype).reshape(states.shape).contiguous()
 
-        return {"hook": hook}
+        used = enters_decoder(self.fusion)
+        return {name: partial(hook, each) for name, each in DECODER_HOOKS.items() if each in used}
 
     def decode(self, prefix: Tensor, memories: list[Memory]) -> Tensor:
         return self.backbone.decode(prefix, memories, **self._hook(self.inputs, len(prefix)))

@@ -64,6 +64,7 @@ class Network(nn.Module):
             config.fusion, self.backbone.width, sizes.feature_width
         )
         hooks.check_reachable(self.fusion, self.backbone)
+        self.backbone.unplaced_tokens = self.fusion.unplaced_tokens
         self.fusion.attach(self.backbone)
 
     def use_prepared(self, prepared: Any) -> None:
@@ -112,7 +113,7 @@ class Network(nn.Module):
         return fused._replace(memories=memories, inputs=inputs)
 
     def decoder(self, fused: Fused) -> Backbone | hooks.HookedDecoder:
-        if not hooks.overrides(self.fusion, "in_decoder_layer"):
+        if not hooks.enters_decoder(self.fusion):
             return self.backbone
         inputs = {k: mixture.per_image(v, fused.log_prior) for k, v in (fused.inputs or {}).items()}
         return hooks.HookedDecoder(self.backbone, self.fusion, inputs)

@@ -32,7 +32,7 @@ def _fetching(name: str) -> Iterator[None]:
     try:
         with _without_telemetry():
             yield
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
         check_files(Path(name))
         if "trust_remote_code" in str(error):
             raise InputError(

@@ -12,6 +12,13 @@ from mmt.translation.sizes import REMEDY, check_sizes
 FORMAT = 1
 
 
+class Detector(BaseModel):
+    """Where a model's objects came from."""
+
+    weights: str
+    classes: tuple[str, ...]
+
+
 class Description(BaseModel):
     """The first release wrote none of the fields that have a default."""
 
@@ -23,6 +30,7 @@ class Description(BaseModel):
     origin: dict[str, str] | None
     cased: bool = False
     joins_subwords: bool = False
+    detector: Detector | None = None
     sizes: dict[str, int] = {}
 
     @classmethod

@@ -1,6 +1,6 @@
 """From photos to the features that a trained model reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +8,9 @@ from PIL import Image
 
 from mmt.errors import InputError
 from mmt.translation.translator import Translator
+from mmt.vision.banks import Bank
 from mmt.vision.networks import REVISION, load_extractor, network_of_weights, revision_of
+from mmt.vision.objects import from_layers
 from mmt.vision.stored import rows_first
 
 
@@ -38,3 +40,16 @@ class PhotoFeatures:
 
     def __call__(self, photos: Sequence[Image.Image]) -> np.ndarray:
         return rows_first(self._layers(photos)[self._layer])
+
+
+def photo_objects(translator: Translator, batches: Iterable[Sequence[Image.Image]]) -> Bank:
+    """By the detector that found the objects of the model's training."""
+    if translator.detector is None:
+        raise InputError(
+            "The model's objects did not come from `mmt features`, so it cannot find them in "
+            "photos. Pass --objects."
+        )
+    detect = load_extractor("detr", translator.detector.weights, translator.device)
+    found = [detect(list(map(detect.prepare, photos))) for photos in batches]
+    layers = {name: np.concatenate([each[name] for each in found]) for name in found[0]}
+    return from_layers(layers, translator.detector.classes)

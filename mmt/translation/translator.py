@@ -19,13 +19,15 @@ from mmt.errors import InputError, damaged, describe
 from mmt.model.network import Model, Sizes
 from mmt.model.search import Hypothesis
 from mmt.plugins.blame import unexpected
-from mmt.support.console import track
+from mmt.support.console import say, track
 from mmt.support.files import read_versioned, replacing, write_json
 from mmt.support.weights import read_weights, write_weights
-from mmt.translation.description import FORMAT, Description
+from mmt.translation.description import FORMAT, Description, Detector
 from mmt.translation.saved_code import restore_saved, save_code
 from mmt.translation.sizes import REMEDY, sizes_in
 from mmt.vision.banks import Bank, noise
+from mmt.vision.classes import name_of
+from mmt.vision.objects import nothing_detected
 from mmt.vision.sources import Normalizer, parse_features
 from mmt.vision.stored import rows_first
 
@@ -57,6 +59,7 @@ class Translator:
     origin: dict[str, str] | None = None  # of its features, if `mmt features` made them
     cased: bool = False  # it reads and writes raw text, with its case
     joins_subwords: bool = False  # it learned from words, so marks such as @@ are not text
+    detector: Detector | None = None  # of its objects, if `mmt features` found them
 
     @property
     def device(self) -> torch.device:
@@ -65,6 +68,10 @@ class Translator:
     @property
     def needs_images(self) -> bool:
         return self.model.fusion.own_image == "always" and self.model.fusion.reads is not None
+
+    @property
+    def needs_objects(self) -> bool:
+        return self.model.fusion.reads == "objects" or self.model.fusion.reads_classes
 
     def prepared(self, sentence: str, side: int, raw: bool) -> str:
         """A source (side 0) or target sentence in the form of the training text."""
@@ -97,18 +104,40 @@ class Translator:
             return None
         shape = (sentences, *self.feature_shape)
         if given is None and parse_features(self.config.images.features)[0] == "noise":
-            return noise([""], self.feature_shape, self.config.system.seed).taken(
-                np.zeros(sentences, int)
-            )
+            return self._own_noise(sentences)
         if given is None:
             raise InputError(
                 f"The model reads each sentence's image. Give features of shape "
                 f"{self.feature_shape} for each (--features), or photos (--images)."
             )
         bank = given if isinstance(given, Bank) else Bank.of(_numbers(given, len(shape)))
+        if self.needs_objects and not (bank.classes or "links" in bank.own):
+            raise InputError(
+                "The model reads detected objects with their classes. Give the -objects.npy file "
+                "of `mmt features --network detr` (--objects), or photos (--images)."
+            )
+        if self.model.fusion.reads == "objects" and len(bank.shape) == len(shape):
+            shape = (sentences, bank.shape[1], shape[2])  # any number of objects will do
         if bank.shape != shape:
             raise InputError(f"The model needs features of shape {shape}, not {bank.shape}.")
         return _finite(bank)
+
+    def _own_noise(self, sentences: int) -> Bank:
+        bank = noise([""], self.feature_shape, self.config.system.seed)
+        if self.needs_objects:
+            say("No objects are given, so this model translates as if none had been detected.")
+            bank = nothing_detected(bank, self.model.fusion.reads == "objects")
+        return bank.taken(np.zeros(sentences, int))
+
+    def _class_tokens(self, images: Bank) -> np.ndarray:
+        """(N, R, classes, subwords): the source ids of each class's name, padded with -1."""
+        codec, names = self.codec, []
+        for name in map(name_of, images.classes):
+            tokens = zip(codec.encode_source(name), codec.word_of_token(name), strict=True)
+            names.append([token for token, word in tokens if word >= 0])
+        longest = max(1, *map(len, names))
+        table = np.array([each + [-1] * (longest - len(each)) for each in names], np.int32)
+        return table[images.parts["labels"]]
 
     def examples(
         self, source: list[str], target: list[str] | None = None, images: Bank | None = None
@@ -126,6 +155,8 @@ class Translator:
                     f"a dict of NumPy arrays, each with a row for all {len(source)} sentences"
                 )
                 raise unexpected(fusion, "inputs", expected, values)
+        if fusion.reads_classes and images is not None:
+            inputs = inputs | {"class_tokens": self._class_tokens(images)}
         words = {"word": list(map(self.codec.word_of_token, source))} if fusion.reads_words else {}
         return Examples(
             [self.codec.encode_source(sentence) for sentence in source],
@@ -169,6 +200,7 @@ class Translator:
                 "origin": self.origin,
                 "cased": self.cased,
                 "joins_subwords": self.joins_subwords,
+                "detector": self.detector and self.detector.model_dump(),
             }
             write_json(temporary / "vocabulary.json", {"format": FORMAT} | self.codec.to_json())
             write_weights(temporary / "weights.safetensors", self.model.weights())
@@ -202,7 +234,7 @@ class Translator:
         normalizer = Normalizer(config.images.feature_norm if config.images else "none", *moments)
         mask, model = Mask(stored.mask[0], frozenset(stored.mask[1])), model.to(device).eval()
         parts = config, codec, mask, model, shape, normalizer, stored.characters, stored.origin
-        return cls(*parts, cased=stored.cased, joins_subwords=stored.joins_subwords)
+        return cls(*parts, stored.cased, stored.joins_subwords, stored.detector)
 
 
 def _read_codec(path: Path, config: Config) -> Codec:

@@ -12,6 +12,7 @@ from mmt.data.masking import read_mask
 from mmt.data.text import too_long
 from mmt.data.vocabulary import Codec
 from mmt.errors import InputError
+from mmt.fusions.base import objects_of
 from mmt.model.network import Model, Sizes
 from mmt.objectives import objective_of
 from mmt.objectives.base import Learner
@@ -19,6 +20,7 @@ from mmt.speed.hardware import Hardware
 from mmt.support.console import say
 from mmt.support.randomness import stream_seed
 from mmt.training.trainer import Trainer
+from mmt.translation.description import Detector
 from mmt.translation.translator import TooManySubwords, Translator
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.size import count_parameters, too_large
@@ -68,7 +70,13 @@ def assemble(
     characters, model = tuple(folder.manifest.characters), model.to(device)
     parts = config, codec, mask, model, shape, normalizer, characters, origin
     joins = folder.manifest.segmented is not False
-    return Translator(*parts, cased=folder.manifest.cased, joins_subwords=joins), banks
+    detector = _detector(config, folder, images.classes) if images and images.classes else None
+    return Translator(*parts, folder.manifest.cased, joins, detector), banks
+
+
+def _detector(config: Config, folder: DataFolder, classes: tuple[str, ...]) -> Detector | None:
+    origin = recorded_origin(folder.root, objects_of(config.fusion))
+    return Detector(weights=origin["weights"], classes=classes) if origin else None
 
 
 def _check_subwords(translator: Translator, split: Split) -> None:

@@ -15,6 +15,7 @@ from mmt.data.corpus import Split
 from mmt.data.manifest import manifest_file
 from mmt.errors import InputError
 from mmt.fusions import FUSIONS
+from mmt.fusions.base import objects_of
 from mmt.resolve import resolve
 from mmt.speed.hardware import choose
 from mmt.support.files import cache_folder
@@ -151,21 +152,32 @@ def _check_models(
         uses[folder.root / TASK_2] = "further captions of train, for the retriever"
     own = {key.lower() for key in vars(config.fusion)} if "fusion" in config.plug_ins else set()
     ours = {key: value for key, value in settings.items() if key.lower() not in own}
-    configs = {name: resolve(ours | {"fusion": name}) for name in FUSIONS}
+    backbone = config.components["backbone"].kind
+    fitting = [name for name, kind in FUSIONS.items() if not kind.unfit(backbone)]
+    configs = {name: resolve(ours | {"fusion": name}) for name in fitting}
     configs[config.system.fusion] = config
     images = next(each.images for each in configs.values() if each.images)
+    objects = str(settings.get("objects", objects_of(config.fusion))).lower()
     for kind in LAYERS:
-        wanted = FeatureQuery(folder.root, parse_features(images.features)[1], kind, splits)
+        name = objects if kind == "objects" else parse_features(images.features)[1]
+        wanted = FeatureQuery(folder.root, name, kind, splits)
         files = _check_features(wanted, checked)
         checked.warnings += _feature_warnings(folder, pair, splits, files)
         _add_uses(wanted, files, uses)
     if not checked.faults:
-        lacks = {name: folder.lack(each) for name, each in configs.items()}
+        lacks = {name: _lack(folder, each) for name, each in configs.items()}
         ready = ", ".join(fusion for fusion, lack in lacks.items() if not lack)
         checked.found.append(f"Fusions that can run with features={images.features}: {ready}")
         checked.warnings += dict.fromkeys(str(lack) for lack in lacks.values() if lack)
         if config.plug_ins and not folder.lack(config):
             _try_plug_ins(config, folder, checked)
+
+
+def _lack(folder: DataFolder, config: Config) -> InputError | None:
+    try:
+        return folder.lack(config)
+    except InputError as error:  # the features are sound, but do not serve this fusion
+        return error
 
 
 def _try_plug_ins(config: Config, folder: DataFolder, checked: Checked) -> None:
@@ -182,7 +194,9 @@ def _try_plug_ins(config: Config, folder: DataFolder, checked: Checked) -> None:
 def _add_uses(wanted: FeatureQuery, files: dict[str, FeatureFile], uses: dict[Path, str]) -> None:
     folder = feature_folder(wanted.root, wanted.name)
     for split, file in files.items():
-        path = folder if file.path.parent == cache_folder() / "videos" else file.path
+        path = folder if file.path.parent.parent == cache_folder() else file.path
+        if wanted.kind == "objects":
+            uses |= dict.fromkeys(set(folder.glob("*")) - uses.keys() - {path}, "")
         uses[path] = "; ".join(filter(None, [uses.get(path), f"{split}, {wanted.kind} features"]))
         uses |= dict.fromkeys([record_path(file.path), folder / EXTRACTION], "")
 

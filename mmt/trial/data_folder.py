@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import permutations
 from pathlib import Path
@@ -17,6 +18,7 @@ from mmt.data.manifest import read_manifest
 from mmt.data.masking import read_mask
 from mmt.data.shelves import InTables
 from mmt.errors import InputError, MissingFeatures, unknown
+from mmt.fusions.base import objects_of
 from mmt.fusions.lookup import fusion_of
 from mmt.support.files import digest
 from mmt.vision.image_records import ImageRecord
@@ -151,13 +153,28 @@ class DataFolder:
 
     def features(self, config: Config, real: bool = False) -> FeatureSource | None:
         """What the trial is given or, with `real`, the set that a control stands in for."""
-        kind = fusion_of(config).kind.reads
-        if config.images is None or kind is None:
+        fusion = fusion_of(config).kind
+        if config.images is None or fusion.reads is None:
             return None
         control, name = parse_features(config.images.features)
-        folder, pair = self.pictured(config)
-        files, splits = folder.files(pair, name, kind), folder._with_images(pair, name, kind)
-        return FeatureSource(None if real else control, files, splits, kind, config.system.seed)
+        (folder, pair), control = self.pictured(config), None if real else control
+
+        def source(name: str, kind: Kind) -> FeatureSource:
+            files, splits = folder.files(pair, name, kind), folder._with_images(pair, name, kind)
+            return FeatureSource(control, files, splits, kind, config.system.seed)
+
+        own = source(name, fusion.reads)
+        if not fusion.reads_classes:
+            return own
+        objects = source(objects_of(config.fusion), "objects")
+        for file in (each for each in objects.files.values() if not each.bank().classes):
+            raise InputError(
+                f"{config.system.fusion} needs the classes of the objects, and their names in "
+                f"classes.txt. {file.path} comes without one or the other."
+            )
+        # One shuffle must give a sentence the regions and the objects of one other image.
+        objects = replace(objects, corpus=own.corpus)
+        return own if fusion.reads == "objects" else replace(own, objects=objects)
 
     def training_data(self, config: Config, shared: Path = Path()) -> TrainingData:
         mask, real = read_mask(config.system.mask), self.features(config, real=True)
@@ -173,5 +190,7 @@ class DataFolder:
             if not source.covers(split):
                 root = self.pictured(config)[0].root
                 name = parse_features(config.images.features)[1]
+                if source.objects and source.has_own(split):
+                    source, name = source.objects, objects_of(config.fusion)
                 return missing_features(root, name, source.kind, source.corpus[split])
         return None

@@ -15,7 +15,7 @@ from mmt.support.files import replacing, write_text
 from mmt.support.randomness import stream
 from mmt.vision.stored import feature_path
 
-REVISION = 1
+REVISION = 2
 SIZES = {"train": 3000, "val": 200, "test": 200}
 FEATURE_WIDTH = 64
 PEOPLE = {
@@ -41,6 +41,8 @@ PLACES = {
     "at night": "bei nacht",
     "": "",
 }
+
+CLASSES = (", ".join(["person", *PEOPLE]), *THINGS, "tree")
 
 
 class Scene(NamedTuple):
@@ -92,6 +94,24 @@ def picture(scenes: list[Scene], purpose: str) -> np.ndarray:
     return np.stack([random.permutation(each) for each in regions]).astype(np.float32)
 
 
+def detect(scenes: list[Scene], purpose: str) -> dict[str, np.ndarray]:
+    """The person and the thing, in either order, and in half of the scenes a tree as well."""
+    looks = stream(0, "object looks").standard_normal((3, 2 * len(PEOPLE), FEATURE_WIDTH))
+    random, slots = stream(0, "objects", purpose), np.arange(3)
+    scene = Scene(*np.array(scenes).T)
+    kinds = np.stack([2 * scene.person + scene.female, 2 * scene.thing + scene.sense], 1)
+    vectors = looks[slots, np.pad(kinds, [(0, 0), (0, 1)])]
+    vectors += 0.3 * random.standard_normal(vectors.shape)
+    labels = np.tile([0, 0, len(CLASSES) - 1], (len(scenes), 1))
+    labels[:, 1] = 1 + scene.thing
+    order = np.where(random.random((len(scenes), 1)) < 0.5, [0, 1, 2], [1, 0, 2])
+    mask = slots < random.integers(2, 4, (len(scenes), 1))
+    layers = {"objects": vectors, "classes": 0.9 * np.eye(len(CLASSES))[labels]}
+    layers["boxes"] = np.sort(random.random((*mask.shape, 4)))
+    ordered = {k: np.take_along_axis(v, order[..., None], 1) for k, v in layers.items()}
+    return {"mask": mask} | {k: (v * mask[..., None]).astype("f4") for k, v in ordered.items()}
+
+
 def write_world(root: Path, sizes: dict[str, int] = SIZES) -> Path:
     with replacing(root) as folder:
         write_text(folder / "README.txt", __doc__)
@@ -104,6 +124,7 @@ def write_world(root: Path, sizes: dict[str, int] = SIZES) -> Path:
             _write_lines(folder / IMAGE_LISTS / f"{split}.txt", names)
             # Under the default set's name, so that every shipped space runs on this world.
             _write_features(folder, split, picture(scenes, split))
+            _write_objects(feature_path(folder, "detr", split, "{}"), detect(scenes, split))
         _write_contrasts(folder / "contrastive", sizes["test"] // 2)
     return root
 
@@ -118,6 +139,13 @@ def _write_contrasts(folder: Path, pairs: int) -> None:
     regions = picture(scenes, "contrast")
     np.save(folder / "pooled.npy", regions.mean(1))
     np.save(folder / "regions.npy", regions)
+    _write_objects(folder / "detr-{}.npy", detect(scenes, "contrast"))
+
+
+def _write_objects(pattern: Path, layers: dict[str, np.ndarray]) -> None:
+    _write_lines(pattern.with_name("classes.txt"), CLASSES)
+    for layer, values in layers.items():
+        np.save(pattern.with_name(pattern.name.format(layer)), values)
 
 
 def _write_features(root: Path, split: str, regions: np.ndarray) -> None:

@@ -158,8 +158,8 @@ def _check_steps(model: Model, trainer: Trainer) -> None:
         contract.check_states(model.backbone, "step", states, expected.shape)
         if (states - expected).abs().max() <= 0.01 * expected.abs().max():
             continue
-        if hooks.overrides(model.fusion, "in_decoder_layer"):
+        for method in hooks.enters_decoder(model.fusion):
             problem = "must treat each position by itself, but one state depends on the others"
-            raise fault(model.fusion, "in_decoder_layer", problem)
+            raise fault(model.fusion, method, problem)
         problem = "must give the states that `decode` gives, and `decode` must see no later token"
         raise fault(model.backbone, "step", problem)

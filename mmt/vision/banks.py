@@ -17,12 +17,15 @@ class Bank:
     """Where images have different numbers of regions, the features are padded with zeros.
 
     `parts` then holds "mask", (N, R) and true at real regions, and whatever else describes a
-    region, such as "boxes" and "labels". They go wherever their row goes.
+    region, such as "boxes" and "labels". They go wherever their row goes. What is in `own` tells
+    of the sentence's real image, and stays when a control or the audit changes its features.
     """
 
     shape: tuple[int, ...]  # (N, F) pooled, or (N, R, F)
     read: Callable[[np.ndarray], np.ndarray]
     parts: dict[str, np.ndarray] = field(default_factory=dict, compare=False)
+    own: dict[str, np.ndarray] = field(default_factory=dict, compare=False)
+    classes: tuple[str, ...] = ()  # the words for each of the "labels"
 
     @classmethod
     def of(cls, array: np.ndarray, **parts: np.ndarray) -> "Bank":
@@ -55,16 +58,24 @@ class Bank:
         def read(rows: np.ndarray) -> np.ndarray:
             return self[index[rows].ravel()].reshape(*index[rows].shape, *self.shape[1:])
 
-        parts = {name: values[index] for name, values in self.parts.items()}
-        return Bank((*index.shape, *self.shape[1:]), read, parts)
+        parts, own = ({k: v[index] for k, v in each.items()} for each in (self.parts, self.own))
+        return Bank((*index.shape, *self.shape[1:]), read, parts, own, self.classes)
+
+    def swapped(self, index: np.ndarray) -> "Bank":
+        """Sentence i is given the image of sentence `index[i]`."""
+        return replace(self.taken(index), own=self.own)
+
+    def loaded(self) -> "Bank":
+        return replace(self, read=self.whole().__getitem__)
 
     def averaged(self) -> "Bank":
-        """Every row's features are those of the mean image. Its parts stay its own."""
+        """Every row's features are those of the mean image. Its mask and boxes stay its own."""
         total = sum(block.sum(0, keepdims=True) for block in self.blocks())
         mask = self.parts.get("mask")
         count = len(self) if mask is None else np.maximum(mask.sum(0), 1)[:, None]
         mean = np.asarray(total / count)
-        return replace(self, read=lambda rows: mean[np.zeros(len(rows), int)])
+        parts = self.parts | (_mean_classes(self.parts) if "probabilities" in self.parts else {})
+        return replace(self, read=lambda rows: mean[np.zeros(len(rows), int)], parts=parts)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and deviation of each feature dimension."""
@@ -76,6 +87,15 @@ class Bank:
         count = self.parts["mask"].sum() if "mask" in self.parts else np.prod(self.shape[:-1])
         variance = np.maximum(squares / count - np.square(total / count), 0)
         return (total / count).astype(np.float32), np.sqrt(variance).astype(np.float32)
+
+
+def _mean_classes(parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Every object has the commonest classes, with their mean probabilities."""
+    labels, probabilities = parts["labels"], parts["probabilities"]
+    real, count = probabilities[..., :1] > 0, labels.shape[-1]
+    means = np.bincount(labels.ravel(), probabilities.ravel(), count) / real.sum()
+    commonest = np.argsort(-means, kind="stable")[:count]
+    return {"labels": commonest * real, "probabilities": np.float32(means[commonest]) * real}
 
 
 def noise(

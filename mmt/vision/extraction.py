@@ -12,8 +12,9 @@ from mmt.data.cache import is_whole_array
 from mmt.data.manifest import read_manifest
 from mmt.errors import Damaged, InputError
 from mmt.support.console import track
-from mmt.support.files import file_digest, write_json
+from mmt.support.files import file_digest, write_json, write_text
 from mmt.vision import image_records
+from mmt.vision.classes import FILE_NAMES, read_classes
 from mmt.vision.image_records import ImageRecord, names_digest, read_extraction, record_path
 from mmt.vision.networks import REVISION, Extractor, network_of_weights
 from mmt.vision.photos import BATCH_PHOTOS, features_of
@@ -96,6 +97,8 @@ class Extraction:
         left = {layer: rows for layer, rows in done.items() if rows < len(photos)}
         starts = range(min(left.values(), default=len(photos)), len(photos), BATCH_PHOTOS)
         entry = {"images": names_digest(images.images)}
+        if extractor.classes and not read_classes(self.folder):  # the user may have added words
+            write_text(self.folder / FILE_NAMES[0], "\n".join(extractor.classes) + "\n")
         for start in track(starts, f"Batches of {split}"):
             batch = features_of(photos[start : start + BATCH_PHOTOS], extractor)
             for layer in left:

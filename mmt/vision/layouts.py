@@ -16,6 +16,8 @@ from mmt.data.corpus import Split
 from mmt.data.split_names import multi30k_name, spellings
 from mmt.errors import InputError
 from mmt.support.console import track
+from mmt.vision.graph_files import with_graph
+from mmt.vision.object_files import from_tsv, read_objects
 from mmt.vision.order import by_name
 from mmt.vision.stored import (
     LAYERS,
@@ -233,12 +235,25 @@ def _max_pool(videos: list[Path], pooled: Path, kind: Kind) -> None:
     rows.flush()
 
 
+def _objects(wanted: FeatureQuery, split: str) -> FeatureFile | None:
+    folder, images = feature_folder(wanted.root, wanted.name), wanted.splits[split].images
+    path = wanted.find("{split}-{network}-objects.npy", split)
+    file = read_objects(path, images) if path else from_tsv(folder, images, split)
+    graph = wanted.find("{split}.bpe.graph", split)
+    if not file or file.shape[0] != len(wanted.splits[split]):
+        return file
+    if wanted.find("{split}.bpe.graph", "train") and not graph:
+        raise InputError(f"{folder} has a graph of train, but no {split}.bpe.graph.")
+    return with_graph(file, graph, wanted.splits[split]) if graph else file
+
+
 def find_features(wanted: FeatureQuery) -> tuple[dict[str, FeatureFile], list[str]]:
     """The usable files of the first layout that has a training file, and every fault in it."""
     layouts: list[Callable[[FeatureQuery, str], Any]] = [
         partial(_multi30k, layer) for layer in LAYERS[wanted.kind]
     ]
-    for layout in [*layouts, _one_file, _fairseq_mmt, _hdf5, _videos]:
+    layouts += [_one_file, _fairseq_mmt, _hdf5, _videos]
+    for layout in [_objects] if wanted.kind == "objects" else layouts:
         files: dict[str, FeatureFile] = {}
         faults = []
         for split in wanted.splits:

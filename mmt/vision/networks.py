@@ -1,4 +1,4 @@
-"""The networks that turn photos into features: ResNet-50, ViT, CLIP and SigLIP."""
+"""The networks that turn photos into features: ResNet-50, ViT, CLIP, SigLIP and DETR."""
 
 import pickle
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from mmt.errors import InputError, describe, unknown
 from mmt.support import hub
+from mmt.vision import detection
 
 OFFICIAL = "IMAGENET1K_V1"  # torchvision's weights, which Multi30k's own features come from
 DEFAULT_WEIGHTS = {
@@ -22,6 +23,7 @@ DEFAULT_WEIGHTS = {
     "vit": "google/vit-base-patch16-224",
     "clip": "openai/clip-vit-base-patch32",
     "siglip": "google/siglip-base-patch16-224",
+    "detr": "facebook/detr-resnet-50",
 }
 WITH_PROJECTION = "CLIPVisionModelWithProjection"  # AutoModel would leave its projection out
 REVISION = 2  # in the first, CLIP's pooled vector was not projected
@@ -33,6 +35,7 @@ class Extractor:
     prepare: Callable[[Image], Tensor]
     forward: Callable[[Tensor], dict[str, Tensor]]  # by layer, as the files are named
     device: torch.device
+    classes: tuple[str, ...] = ()  # of a detector
 
     @torch.no_grad()
     def __call__(self, pixels: list[Tensor]) -> dict[str, np.ndarray]:
@@ -46,6 +49,8 @@ def network_of_weights(name: str, weights: str) -> str:
     """For a set whose network was not named. Every Transformer's weights say what they are."""
     if name in DEFAULT_WEIGHTS:
         return name
+    if "detr" in Path(weights).name.lower():
+        return "detr"
     is_resnet = weights == OFFICIAL or Path(weights).is_file() or "resnet" in weights.lower()
     return "resnet" if is_resnet else "vit"
 
@@ -59,6 +64,11 @@ def load_extractor(
 ) -> Extractor:
     if network not in DEFAULT_WEIGHTS:
         raise unknown("network", network, DEFAULT_WEIGHTS)
+    if network == "detr":
+        detector = detection.Detector(weights, device)
+        return Extractor(
+            detection.STEPS, detector.prepare, detector.forward, device, detector.classes
+        )
     return (
         _resnet(weights, device) if network == "resnet" else _transformer(weights, device, revision)
     )

@@ -10,10 +10,12 @@ from mmt.data.corpus import Split
 from mmt.errors import MissingFeatures, unknown
 from mmt.support.randomness import stream
 from mmt.vision.banks import Bank, derangement, noise
+from mmt.vision.objects import as_noise, with_classes
 from mmt.vision.stored import LAYERS, FeatureFile, Kind, feature_path
 
 CONTROLS = ("noise", "matched_noise", "shuffled")
 RESNET_SHAPES: dict[Kind, tuple[int, ...]] = {"pooled": (2048,), "regions": (49, 2048)}
+RESNET_SHAPES["objects"] = (36, 2048)  # bottom-up attention's; only for counting parameters
 
 
 def parse_features(value: str) -> tuple[str | None, str]:
@@ -33,6 +35,12 @@ def format_features(control: str | None, name: str) -> str:
 
 def missing_features(root: Path, name: str, kind: Kind, split: Split) -> MissingFeatures:
     path = feature_path(root, name, split.name, LAYERS[kind][0])
+    if kind == "objects":
+        return MissingFeatures(
+            f"No objects '{name}': expected {path}, and a like file for each other split. Extract "
+            "them from the photos with `mmt features --network detr`, or put bottom-up attention's "
+            "TSV files in that folder."
+        )
     shape = (len(split), *RESNET_SHAPES[kind]) if name == "resnet" else f"({len(split)}, ...)"
     return MissingFeatures(
         f"No {kind} '{name}' features: expected {path} with shape {shape}, and a like file for "
@@ -48,6 +56,7 @@ class FeatureSource:
     corpus: dict[str, Split]
     kind: Kind
     seed: int
+    objects: "FeatureSource | None" = None  # whose classes are delivered too
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -55,6 +64,11 @@ class FeatureSource:
         return self.files["train"].shape[1:] if self.files else RESNET_SHAPES[self.kind]
 
     def covers(self, split: str) -> bool:
+        return self.has_own(split) and (self.objects is None or self.objects.covers(split))
+
+    def has_own(self, split: str) -> bool:
+        if self.kind == "objects":  # a control keeps their number, and their links to the words
+            return split in self.files
         if self.control == "matched_noise":
             return "train" in self.files
         return self.control == "noise" or split in self.files
@@ -64,25 +78,35 @@ class FeatureSource:
         if not self.covers(split):
             return None
         images = self.corpus[split].images_digest
+        objects = [self.objects.fingerprint(split)] if self.objects else []
+        if self.kind == "objects":
+            return [images, *(self.files[each].checked_digest for each in ("train", split))]
         if self.control == "noise":
-            return [images, self.shape]
+            return [images, self.shape, *objects]
         read = "train" if self.control == "matched_noise" else split
-        return [images, self.files[read].checked_digest]
+        return [images, self.files[read].checked_digest, *objects]
 
     def banks(self, splits: list[str] | None = None) -> dict[str, Bank]:
-        covered = {name: self.corpus[name] for name in splits or self.corpus if self.covers(name)}
-        if self.control in ("noise", "matched_noise"):
-            moments = () if self.control == "noise" else self.files["train"].bank().moments()
-            return {
-                name: noise(image_names(split), self.shape, self.seed, *moments)
-                for name, split in covered.items()
-            }
-        banks = {name: self.files[name].bank() for name in covered}
-        if self.control == "shuffled":
-            for name, split in covered.items():
-                order = derangement(image_names(split), stream(self.seed, "shuffled", name))
-                banks[name] = banks[name].taken(order)
+        covered = [name for name in splits or self.corpus if self.covers(name)]
+        moments = self.files["train"].bank().moments() if self.control == "matched_noise" else ()
+        banks = {name: self._bank(name, moments) for name in covered}
+        if self.objects and covered:
+            objects = self.objects.banks(covered)
+            banks = {name: with_classes(bank, objects[name]) for name, bank in banks.items()}
         return banks
+
+    def _bank(self, split: str, moments: tuple[np.ndarray, ...]) -> Bank:
+        images = image_names(self.corpus[split])
+        if self.control == "shuffled":
+            order = derangement(images, stream(self.seed, "shuffled", split))
+            return self.files[split].bank().swapped(order)
+        if self.control is None:
+            return self.files[split].bank()
+        drawn = noise(images, self.shape, self.seed, *moments)
+        if self.kind != "objects":
+            return drawn
+        real, training = self.files[split].bank(), self.files["train"].bank()
+        return as_noise(real, drawn, training, images, self.seed)
 
 
 def image_names(split: Split) -> list[str]:

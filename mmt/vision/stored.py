@@ -14,10 +14,11 @@ from mmt.support.files import cache_folder, digest, file_digest, write_text
 from mmt.vision.banks import Bank
 from mmt.vision.image_records import ImageRecord
 
-Kind = Literal["pooled", "regions"]
+Kind = Literal["pooled", "regions", "objects"]
 LAYERS: dict[Kind, list[str]] = {
     "pooled": ["avgpool"],
     "regions": ["res5crelu", "res4frelu", "res4f_relu", "patches"],
+    "objects": ["objects"],
 }
 
 
@@ -44,6 +45,7 @@ class FeatureFile:
     order: str = "rows taken to follow the lines"
     assumed: tuple[str, ...] = ()  # what the layout leaves open, as warnings
     record: ImageRecord | None = None
+    described: Bank | None = None  # with its parts, if it has any
 
     def assuming(self, what: str) -> "FeatureFile":
         return replace(self, assumed=(*self.assumed, f"{self.path}: {what}"))
@@ -59,7 +61,7 @@ class FeatureFile:
         return replace(self, shape=self.shape[::2], read=lambda rows: self.read(rows)[:, 0])
 
     def bank(self) -> Bank:
-        return Bank(self.shape, self.read)
+        return self.described or Bank(self.shape, self.read)
 
     @cached_property
     def checked_digest(self) -> str:

@@ -45,8 +45,10 @@ def test_real_features_beat_noise_on_the_words_that_they_decide(trained, large_w
     assert audit["nll"] < audit["mean_image_nll"] and audit["awareness_p"] < 1e-6
 
     contrasts = large_world / "contrastive"
-    features = contrasts / f"{FUSIONS[fusion].reads}.npy"
-    done = mmt("contrast", real["model"], "--data", contrasts, "--features", features)
+    files = ["--objects", contrasts / "detr-objects.npy"]
+    if FUSIONS[fusion].reads != "objects":
+        files += ["--features", contrasts / f"{FUSIONS[fusion].reads}.npy"]
+    done = mmt("contrast", real["model"], "--data", contrasts, *files)
     assert json.loads(done.stdout)["accuracy"] > 75
 
 

@@ -1,5 +1,7 @@
 """What must hold for every fusion on every backbone."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -8,17 +10,13 @@ from mmt.config import Decoding
 from mmt.data.batching import shift_right
 from mmt.data.vocabulary import PAD
 from mmt.evaluation.likelihood import measure
-from mmt.fusions import FUSIONS
 from mmt.model.mixture import per_image
 from mmt.translation.translator import Translator
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.results_folder import Store
-from tests.toys import CPU, toy_trainer, toy_trial
+from tests.toys import CPU, SYSTEMS, toy_trainer, toy_trial
 
-pytestmark = [
-    pytest.mark.parametrize("backbone", ["transformer", "lstm"]),
-    pytest.mark.parametrize("fusion", FUSIONS),
-]
+pytestmark = pytest.mark.parametrize(("backbone", "fusion"), SYSTEMS)
 GATED = {"gated", "doubly_attentive", "selective_attention", "uvr", "rmmt_static", "rmmt"}
 
 
@@ -26,7 +24,11 @@ GATED = {"gated", "doubly_attentive", "selective_attention", "uvr", "rmmt_static
 def trainer(world, bert, tmp_path_factory, backbone, fusion):
     retrievers = tmp_path_factory.getbasetemp() / "retrievers"
     settings = {"backbone": backbone, "fusion": fusion, "bert": bert, "objective": "a2c"}
-    return toy_trainer(world, retrievers, **settings)
+    trainer = toy_trainer(world, retrievers, **settings)
+    for network in (trainer.learner.actor, trainer.learner.critic):
+        for matrix in (p for p in network.fusion.parameters() if p.ndim == 2 and not p.any()):
+            torch.nn.init.normal_(matrix, std=0.1)  # as after its first update
+    return trainer
 
 
 def test_every_parameter_of_actor_and_critic_has_a_gradient(trainer, fusion):
@@ -39,6 +41,8 @@ def test_every_parameter_of_actor_and_critic_has_a_gradient(trainer, fusion):
         idle = [n for n, p in network.named_parameters() if p.grad is None or not p.grad.any()]
         if fusion == "imagination" and network is learner.critic:  # it has no auxiliary loss
             idle = [name for name in idle if "imagine" not in name]
+        if fusion == "gmnmt":  # nothing reads the objects after the last layer
+            idle = [name for name in idle if not re.search("_objects|feed_forward", name)]
         assert not idle
 
 
@@ -46,9 +50,10 @@ def test_every_parameter_of_actor_and_critic_has_a_gradient(trainer, fusion):
 def test_stepwise_states_equal_teacher_forced_ones(trainer):
     model, batch = trainer.learner.actor.eval(), trainer.learner.examples.batch(np.arange(8))
     fused = model.encode(batch)
-    state, steps = model.backbone.start(fused.memories), []
+    decoder = model.decoder(fused)
+    state, steps = decoder.start(fused.memories), []
     for tokens in per_image(shift_right(batch.target), fused.log_prior).unbind(1):
-        output, state = model.backbone.step(tokens, state)
+        output, state = decoder.step(tokens, state)
         steps.append(output)
     torch.testing.assert_close(torch.stack(steps, 1), model.decode(fused, batch.target))
 

@@ -13,11 +13,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from mmt.backbones import BACKBONES
-from mmt.fusions import FUSIONS
 from mmt.trial.demo import write_world
 from mmt.trial.results_folder import Store
-from tests.toys import ROOT, toy_trial, write_bert
+from tests.toys import ROOT, SYSTEMS, toy_trial, write_bert
 
 CURVES = ROOT / "tests/stored/curves.jsonl"
 SIZES = {"train": 96, "val": 16, "test": 16}
@@ -28,7 +26,7 @@ FIGURES = ("train_loss", "valid_loss", "valid_nll", "sampled_reward", "critic_lo
 RECIPE = {"dropout": 0.1, "weight_decay": 0.1, "learning_rate": 0.01, "audit_shuffles": 0}
 A2C = {"objective": "a2c", "critic_epochs": 1, "joint_epochs": 1, "joint_rate": 0.003}
 CASES = [
-    *({"backbone": b, "fusion": fusion} | A2C for b in BACKBONES for fusion in FUSIONS),
+    *({"backbone": b, "fusion": fusion} | A2C for b, fusion in SYSTEMS),
     {"merges": 30, "batches_per_update": 2, "clip_norm": 0.1, "mask": "colors"},
     {"backbone": "lstm", "batch_sentences": 96, "learning_rate": 0.2, "halve_from_epoch": 1}
     | {"max_epochs": 5},

@@ -11,7 +11,6 @@ from torch.nn import functional as F
 from mmt.config import Decoding
 from mmt.data import placing
 from mmt.data.batching import Examples
-from mmt.fusions import FUSIONS
 from mmt.objectives import stages_of
 from mmt.speed.dropout import Dropout
 from mmt.speed.hardware import Hardware, borrowing
@@ -22,7 +21,7 @@ from mmt.translation.translator import Translator
 from mmt.trial.demo import write_world
 from mmt.vision.banks import noise
 from tests.pretend_card import bytes_of, pretend_card
-from tests.toys import CPU, history_of, toy_trainer, toy_trial
+from tests.toys import CPU, SYSTEMS, history_of, toy_trainer, toy_trial
 
 CUDA = torch.device("cuda")
 FLOAT32, BF16 = Hardware(CUDA, "float32"), Hardware(CUDA, "bf16")
@@ -30,9 +29,7 @@ SHORT = {"output_ratio": 0, "output_margin": 3, "rollout_tokens": 4, "audit_shuf
 SHORT |= {"validate_bleu": False, "retriever_epochs": 1}
 
 
-def every_system(test):
-    test = pytest.mark.parametrize("backbone", ["transformer", "lstm"])(test)
-    return pytest.mark.parametrize("fusion", FUSIONS)(test)
+every_system = pytest.mark.parametrize(("backbone", "fusion"), SYSTEMS)
 
 
 @pytest.fixture(scope="module")
@@ -114,8 +111,7 @@ def test_actor_critic_gradients_match_the_cpu(few, bert, retrievers, on_card, ba
     ("backbone", "fusion"),
     [
         pytest.param(backbone, fusion, marks=[pytest.mark.slow] * is_slow)
-        for backbone in ("transformer", "lstm")
-        for fusion in FUSIONS
+        for backbone, fusion in SYSTEMS
         for is_slow in [backbone == "lstm" and fusion != "doubly_attentive"]
     ],
 )

@@ -14,11 +14,10 @@ from torchvision import transforms
 from torchvision.models import resnet50
 from torchvision.models.feature_extraction import create_feature_extractor
 
-from mmt.fusions import FUSIONS
 from mmt.support import hub
 from mmt.vision import extraction
 from mmt.vision.photos import read_photo
-from tests.toys import feature_file, toy_trial, write_lines
+from tests.toys import SYSTEMS, feature_file, toy_trial, write_lines
 
 SPLITS = {"train": 5, "val": 2}
 PLAIN = transforms.Compose(
@@ -188,7 +187,7 @@ def test_real_photos_equal_a_plain_pass_and_every_system_runs(real_data, bert, t
         np.testing.assert_allclose(stored, expected[node], rtol=1e-3, atol=1e-4)
 
     brief = {"bert": bert, "max_epochs": 1, "output_ratio": 0}
-    for fusion, backbone, objective in product(FUSIONS, ["transformer", "lstm"], ["mle", "a2c"]):
+    for (backbone, fusion), objective in product(SYSTEMS, ["mle", "a2c"]):
         keys = {"fusion": fusion, "backbone": backbone, "objective": objective}
         result = toy_trial(data, tmp_path / "out", **keys, **brief)
         translations = Path(result["folder"], "hypotheses/test_2016_flickr.txt").read_text()

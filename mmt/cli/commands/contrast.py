@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mmt.cli import options
-from mmt.cli.images import Features, Photos, TrustCode, Weights, open_images
+from mmt.cli.images import Features, Objects, Photos, TrustCode, Weights, open_images
 
 
 def contrast(
@@ -16,6 +16,7 @@ def contrast(
     weights: Weights = None,
     trust_code: TrustCode = False,
     device: options.Device = "auto",
+    objects: Objects = None,
 ) -> None:
     """A model's accuracy on a contrastive set. One that ignores the image scores 50."""
     from mmt import api
@@ -26,7 +27,7 @@ def contrast(
     prepare(device, "float32")
     translator = api.load(model, device, trust_code).translator
     contrasts = read_contrasts(data, translator.config.system.pair)
-    images = open_images(translator, features, photos, data / "img.order", weights)
+    images = open_images(translator, features, photos, data / "img.order", weights, objects)
     hits = contrasts.hits(translator, images)
     accuracy, low, high = accuracy_interval(hits[None], contrasts.source)
     print(json.dumps({"accuracy": accuracy, "sentences": len(hits), "low": low, "high": high}))

@@ -20,13 +20,16 @@ def features(
     images: Annotated[
         Path | None, Option(help="A folder, zip or tar of photos. Default: the corpus's own.")
     ] = None,
-    network: Annotated[str, Option(help="resnet, vit, clip or siglip.")] = "resnet",
+    network: Annotated[
+        str, Option(help="resnet, vit, clip, siglip, or detr for objects.")
+    ] = "resnet",
     weights: Annotated[str | None, Option(help="A file, a folder or a hub name.")] = None,
     regions: Annotated[
         str | None, Option(help="Also write regions: res5c or res4f of ResNet, else patches.")
     ] = None,
     name: Annotated[
-        str | None, Option(help="The value of the `features` key. Default: the network.")
+        str | None,
+        Option(help="The value of the key `features` or `objects`. Default: the network."),
     ] = None,
     device: options.Device = "auto",
     pair: Annotated[str | None, Option(help="Chooses among tables of several pairs.")] = None,
@@ -35,6 +38,7 @@ def features(
     from mmt.data.album import Album
     from mmt.speed.hardware import prepare
     from mmt.trial.data_folder import DataFolder
+    from mmt.vision import objects
     from mmt.vision.extraction import Extraction, describe_origin, named_weights
     from mmt.vision.networks import DEFAULT_WEIGHTS, load_extractor, revision_of
     from mmt.vision.photos import photo_faults
@@ -43,7 +47,9 @@ def features(
     network, name = network.lower().removesuffix("50"), (name or network).lower()
     if network not in DEFAULT_WEIGHTS:
         raise unknown("network", network, DEFAULT_WEIGHTS)
-    layers = REGIONS.get(network, {"patches": "patches"})
+    layers, finds_objects = REGIONS.get(network, {"patches": "patches"}), network == "detr"
+    if regions and finds_objects:
+        raise InputError("detr gives objects, and has no --regions.")
     if regions and regions.lower() not in layers:
         raise unknown(f"regions of {network}:", regions, layers)
     if name in CONTROLS or not re.fullmatch(r"\w[\w.-]*", name):
@@ -56,6 +62,7 @@ def features(
     weights = weights or named_weights(folder.root, name) or DEFAULT_WEIGHTS[network]
     origin = describe_origin(network, weights)
     wanted = ["avgpool", *([layers[regions.lower()]] if regions else [])]
+    wanted = [*objects.LAYERS] if finds_objects else wanted
     extraction, extractor, faults = Extraction(folder.root, name, origin, wanted), None, []
     revision = revision_of(extraction.record()["origin"])
     if network == "clip" and revision < revision_of(origin):
@@ -75,7 +82,8 @@ def features(
             extraction.run(split, photos, extractor)
     if faults:
         raise InputError("\n".join(faults))
-    print(f"{extraction.folder} is complete. Use it with --set features={name}.")
+    key = "objects" if finds_objects else "features"
+    print(f"{extraction.folder} is complete. Use it with --set {key}={name}.")
 
 
 def _image_lists(folder: "DataFolder", pair: str | None) -> tuple[str | None, dict[str, list[str]]]:

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from mmt.cli import options
 from mmt.cli.arriving import counted_blocks
-from mmt.cli.images import Features, Photos, TrustCode, Weights, open_images
+from mmt.cli.images import Features, Objects, Photos, TrustCode, Weights, open_images
 from mmt.data.marks import in_words, marks_in
 from mmt.data.text import arriving_lines, open_bytes
 from mmt.data.tokenizing import looks_tokenized
@@ -37,6 +37,7 @@ def translate(
     gates: Annotated[bool, Option("--gates", help="Each source word's gate, as JSON.")] = False,
     trust_code: TrustCode = False,
     device: options.Device = "auto",
+    objects: Objects = None,
 ) -> None:
     """Translate text: one line out for each line in."""
     import numpy as np
@@ -49,15 +50,16 @@ def translate(
     prepare(device, "float32")
     trained, name = api.load(model, device, trust_code), str(source or "stdin")
     translator, raw = trained.translator, raw or trained.translator.cased
-    images = open_images(translator, features, photos, image_list, weights)
+    images = open_images(translator, features, photos, image_list, weights, objects)
+    stored = features or objects
     if (features or photos) and images is None:
         say("This model reads no image of the sentence's own, so those given are not used.")
-    elif image_list and not photos and not (features and record_path(features).exists()):
+    elif image_list and not photos and not (stored and record_path(stored).exists()):
         say("--image-list has no effect without --images, or features that record their images.")
     with open_bytes(source) if source else nullcontext(sys.stdin.buffer) as file:
         arriving, done, marked = arriving_lines(file, name), 0, False
         if images is not None:
-            arriving = counted_blocks(file, name, len(images), features or image_list)
+            arriving = counted_blocks(file, name, len(images), stored or image_list)
         parts = (
             lines[start : start + BLOCK_LINES]
             for lines in arriving
