@@ -21,7 +21,8 @@ class Steps:
     def __init__(self, data: Path, hardware: Hardware, **settings: Any) -> None:
         config, folder = resolve(settings), DataFolder(data)
         translator, banks = assemble(config, folder, Path(), hardware.device)
-        self.trainer = make_trainer(translator, folder.splits(config.system.pair), banks, hardware)
+        text = getattr(folder, "text", lambda _: folder.splits(config.system.pair))  # as released
+        self.trainer = make_trainer(translator, text(config), banks, hardware)
         self.examples, self.stage = self.trainer.learner.examples, stages_of(config)[-1]
         self.networks = self.trainer.networks(self.stage)
         self.optimizers = {

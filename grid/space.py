@@ -182,7 +182,7 @@ def _beside(space: Path, key: str, value: Any) -> Any:
         return [_beside(space, key, each) for each in value]
     if key in (*PLUG_IN_KEYS, "metric") and names_file(value):
         return str(space.parent / Path(value).expanduser())
-    if key in ("audit", "audit_photos"):
+    if key in ("audit", "audit_photos") or (key == "backbone" and value.startswith("hf:")):
         kind = "hf:" * value.startswith("hf:")
         path = space.parent / Path(value.removeprefix(kind)).expanduser()
         return f"{kind}{path}" if value and os.path.exists(path) else value  # noqa: PTH110  (any text)

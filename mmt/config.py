@@ -187,6 +187,13 @@ class Config:
         return {name: each for name, each in self.components.items() if each.is_plug_in}
 
     @property
+    def trains_nothing(self) -> bool:
+        """A pretrained model as it comes."""
+        backbone = self.components.get("backbone")
+        is_text_only = self.system.fusion == "none"
+        return bool(backbone and is_text_only and backbone.kind.is_frozen(self.backbone))
+
+    @property
     def reinforcement(self) -> Any:
         """The released name of the objective's options."""
         return self.objective

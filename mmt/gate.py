@@ -13,6 +13,11 @@ class Gate(nn.Module):
         self.linear = nn.Linear(2 * width, width)
         self.convex = convex
 
+    def nearly_shut(self) -> None:
+        """At 2%. A convex gate scales the text, and one that was wholly shut could not learn."""
+        nn.init.zeros_(self.linear.weight)
+        nn.init.constant_(self.linear.bias, -4)
+
     def logits(self, text: Tensor, visual: Tensor) -> Tensor:
         # In halves, so that one image for a whole sentence is multiplied once.
         for_text, for_visual = self.linear.weight.chunk(2, dim=1)

@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 
 from mmt.audit_keys import KINDS
 from mmt.backbones import BACKBONES
+from mmt.backbones.pretrained import PretrainedOptions
 from mmt.config import AtMost, Options
 from mmt.fusions import FUSIONS
 from mmt.objectives import OBJECTIVES
@@ -21,6 +22,7 @@ SHIPPED: dict[str, Mapping[str, Any]] = {
     "fusion": FUSIONS,
     "objective": OBJECTIVES,
 }
+HUB_MODEL = "hf:NAME"
 TYPES = {"integer": "a whole number", "number": "a number", "boolean": "true or false"}
 TYPES |= {"string": "text", "null": "none"}
 BOUNDS = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "up to"}
@@ -41,6 +43,7 @@ def describe_keys(given: Mapping[str, Any]) -> list[Key]:
     """Ours, and those of any plug-in that `given` names."""
     owners: list[tuple[str, type[Options]]] = [("", options) for options in SHARED]
     owners += [(f"{k}={n}", c.options) for k, kinds in SHIPPED.items() for n, c in kinds.items()]
+    owners += [(f"backbone={HUB_MODEL}", PretrainedOptions)]
     owners += [(f"audit={name}", options) for name, options in KINDS.items()]
     config = resolve(given)
     owners += [(f"{k}={each.name}", each.kind.options) for k, each in config.plug_ins.items()]
@@ -63,6 +66,7 @@ def _recipes() -> list[tuple[str, dict[str, Any]]]:
     """The resolved keys of each shipped component alone, then of each backbone and objective."""
     settings = [{key: name} for key, kinds in SHIPPED.items() for name in kinds]
     settings += [{"backbone": b, "objective": o} for b in BACKBONES for o in OBJECTIVES]
+    settings += [{"backbone": HUB_MODEL}, {"backbone": HUB_MODEL, "objective": "a2c"}]
     return [(" ".join(map("=".join, each.items())), resolve(each).flat()) for each in settings]
 
 
@@ -78,7 +82,9 @@ def _add_defaults(key: Key) -> None:
 
 
 def _values(name: str, field: FieldInfo) -> str:
+    names: Any
     if names := (SHIPPED | {"reward": REWARDS}).get(name):
+        names = [*names, HUB_MODEL] if name == "backbone" else names
         return f"{', '.join(names)}, FILE.py, FILE.py:Class or package:Class"
     annotated: Any = Annotated[field.annotation, field]
     schema = TypeAdapter(annotated).json_schema()

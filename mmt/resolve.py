@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from mmt.audit_keys import KINDS, AuditConfig, kind_and_name
 from mmt.backbones import BACKBONES, find_backbone
+from mmt.backbones.pretrained import Pretrained
 from mmt.config import (
     AsBefore,
     AtMost,
@@ -39,7 +40,7 @@ FINDERS: dict[str, Any] = {
     "reward": find_reward,
 }
 SHARED: list[type[Options]] = [System, Images, Training, Decoding]
-_CORE_KINDS: list[Any] = [*BACKBONES.values(), *OBJECTIVES.values()]
+_CORE_KINDS: list[Any] = [*BACKBONES.values(), Pretrained, *OBJECTIVES.values()]
 CORE_KEYS = {
     key
     for options in SHARED + [each.options for each in _CORE_KINDS]
@@ -52,7 +53,7 @@ LARGEST_COUNT = 10**15
 
 
 class Unfit(InputError):
-    """The fusion and the backbone do not go together."""
+    """Two components do not go together."""
 
 
 def option_keys(key: str, value: str, sources: Sources | None = None) -> set[str]:
@@ -79,7 +80,7 @@ def resolve(
     if cause := fusion.kind.unfit(backbone.kind):
         raise Unfit(f"fusion={fusion.name} cannot apply to backbone={backbone.name}: {cause}.")
     recipe = {
-        **backbone.kind.recipes.get(objective.kind.recipe, {}),
+        **backbone.kind.recipe(objective.kind.recipe, given),
         **fusion.kind.recipes.get(backbone.name, {}),
     }
     theirs = _given_way(found)
@@ -102,6 +103,10 @@ def resolve(
         raise InputError("Training would never end: set max_updates, max_epochs or patience.")
     config = _config(values, found)
     _check_values(config)
+    if config.trains_nothing and objective.name != "mle":
+        raise Unfit(
+            f"With no fusion and adapt=none, objective={objective.name} has nothing to train."
+        )
     return config
 
 
@@ -119,6 +124,7 @@ def restore(flat: Mapping[str, Any], sources: Sources | None = None) -> Config:
 def unused_keys(given: Mapping[str, Any], config: Config) -> set[str]:
     """Those that do not apply to the trial, or that change nothing beside its other keys."""
     idle = {key for section in config.sections() for key in section.without_effect(given)}
+    idle |= vars(config.training).keys() - {"label_smoothing"} if config.trains_nothing else set()
     used = {key.lower() for key in config.flat().keys() - idle}
     return {key for key in given if key.lower() not in used}
 

@@ -58,7 +58,7 @@ def toy_config(**settings):
 def toy_trainer(data, retrievers=None, hardware=CPU, **settings):
     config, folder = toy_config(**settings), DataFolder(data)
     translator, banks = assemble(config, folder, retrievers, hardware.device)
-    return make_trainer(translator, folder.splits(config.system.pair), banks, hardware)
+    return make_trainer(translator, folder.text(config), banks, hardware)
 
 
 def toy_trial(data, out, hardware=CPU, **settings):

@@ -6,16 +6,20 @@ from typing import Any
 
 from grid.analysis import wording
 from grid.analysis.audits import audit_contrasts, audit_verdict
-from grid.analysis.contrasts import Contrast, measure
+from grid.analysis.contrasts import Contrast, fill, measure
 from grid.analysis.evidence import Evidence, Rows, weigh
 from grid.analysis.ideas import TEXT_ONLY, TUNED, WRONG, Idea, ideas_of_grid
 from grid.analysis.procedure import Procedure
 from grid.analysis.seed_groups import SeedGroup
 from grid.plan import Key, Plan
 from mmt.audit_keys import AuditConfig
+from mmt.backbones import backbone_of
+from mmt.config import Decoding
 from mmt.scoring.audit import Verdict
+from mmt.scoring.significance import Levels
 
 FORMAT = 1  # of verdicts.json
+ADAPTING = "Adapted, with no image, against the model as it comes"
 
 
 @dataclass
@@ -31,6 +35,7 @@ class Attribution:
     matched_by: dict[str, bool] = field(default_factory=dict)  # each with whether it is certain
     regularization: str = ""  # the answer to P1's question
     evidence: Evidence | None = None
+    adaptation: Contrast | None = None  # its text-only rival against the model as it comes
     audit: Verdict | None = None  # in its place, for a system that was not trained here
 
     @property
@@ -52,6 +57,7 @@ class Attribution:
                 row |= {"system": contrast.a.name, "rival": contrast.b and contrast.b.name}
                 decides = outcome is self.rows.get(label)
                 (deciding if decides else others).append(row | outcome.to_json())
+        headline = self.adaptation and self.adaptation.headline(plan.primary)
         return {
             "format": FORMAT,
             "system": self.name,
@@ -62,6 +68,7 @@ class Attribution:
             "margin": plan.margin(plan.primary),
             "matched_by": [name for name, certain in self.matched_by.items() if certain],
             "regularization": self.regularization,
+            "adaptation": headline[1].to_json() if headline else None,
             "config": {key: value for key, value in self.system.settings.items() if key != "seed"},
             "warnings": self.warnings,
             "comparisons": deciding,
@@ -90,6 +97,10 @@ def attribute(
     named = _named(plan, {key: system for key, system in by_key.items() if system.done})
     seeds = min((side.planned for each in named for side in (each.a, each.b) if side), default=0)
     measure(named, plan.space, plan.level(seeds))
+    for each in attributions:
+        _add_adaptation(each, plan, systems)
+    adapting = {(c.a.cell, c.label): c for each in attributions if (c := each.adaptation)}
+    named += adapting.values()
     own = [contrast for each in attributions for contrast in each.contrasts.values()]
     return Findings(named, attributions, named + own)
 
@@ -113,6 +124,24 @@ def judge(idea: Idea, plan: Plan) -> Attribution:
         wording.regularization_answer(evidence, plan),
         evidence,
     )
+
+
+def _add_adaptation(found: Attribution, plan: Plan, systems: dict[Key, SeedGroup]) -> None:
+    """What a pretrained model gains with no image, so that it is not credited to one."""
+    rivals = found.evidence.idea.matches if found.evidence else {}
+    if not (match := rivals.get(TUNED) or rivals.get(TEXT_ONLY)):
+        return
+    adapted, untouched = match[1], backbone_of(match[1].cell.config).kind.untouched
+    if not (untouched and adapted.done) or adapted.cell.config.trains_nothing:
+        return
+    deciding = ("pair", "backbone", "mask", "task_prefix", "language_codes", *Decoding.model_fields)
+    for system in systems.values():
+        alike = all(system.settings.get(key) == adapted.settings.get(key) for key in deciding)
+        if system.done and alike and system.cell.config.trains_nothing:
+            found.adaptation = Contrast(ADAPTING, adapted, system, plan.primary)
+            fill(found.adaptation, Levels())
+            found.sentence += wording.adaptation(found.adaptation, plan)
+            return
 
 
 def _judge_audit(system: SeedGroup, plan: Plan) -> Attribution:

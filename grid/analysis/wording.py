@@ -1,5 +1,6 @@
 """A verdict in words. Every clause is read off the comparisons that are shown beside it."""
 
+from grid.analysis.contrasts import Contrast
 from grid.analysis.evidence import Evidence, Rows, gain_of
 from grid.analysis.ideas import BASELINES, TEXT_ONLY, TUNED
 from grid.plan import Plan
@@ -96,6 +97,13 @@ def sentence(evidence: Evidence, plan: Plan) -> str:
     if evidence.gain == "inconclusive" and not single:
         clauses.append(next_step(evidence))
     return ". ".join(clauses)
+
+
+def adaptation(contrast: Contrast, plan: Plan) -> str:
+    if not (headline := contrast.headline(plan.primary)):
+        return ""
+    gain = figures(headline[1], plan)
+    return f". Apart from that, adapting with no image gives {gain} over the model as it comes"
 
 
 def _gain(evidence: Evidence, plan: Plan) -> str:

@@ -70,6 +70,8 @@ class SavedModel(Subject):
         self.parameters = sum(each.numel() for each in self.translator.model.parameters())
 
     def reads_corpus_text(self, split: Split) -> bool:
+        if self.translator.codec.is_raw:
+            return False
         return self.translator.cased == split.references.raw and not looks_raw(split.source)
 
     def prepared(self, sentence: str, side: int) -> str:

@@ -1,5 +1,6 @@
 """Encoder-decoders, by the name that the `backbone` key takes."""
 
+from mmt.backbones import pretrained
 from mmt.backbones.base import Backbone, LayerHook, Memory, State
 from mmt.backbones.lstm import Lstm
 from mmt.backbones.transformer import Transformer
@@ -10,5 +11,5 @@ __all__ = ["BACKBONES", "Backbone", "LayerHook", "Lstm", "Memory", "OutputLayer"
 __all__ += ["Transformer"]
 
 BACKBONES: dict[str, type[Backbone]] = {"transformer": Transformer, "lstm": Lstm}
-_LOOKUP: Lookup[Backbone] = Lookup("backbone", Backbone, BACKBONES)
+_LOOKUP: Lookup[Backbone] = Lookup("backbone", Backbone, BACKBONES, pretrained.component)
 find_backbone, backbone_of = _LOOKUP.find, _LOOKUP.of

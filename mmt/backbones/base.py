@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
-from mmt.config import Options
-from mmt.data.vocabulary import Codec
+from mmt.config import Config, Options
+from mmt.data.vocabulary import FAIRSEQ, Codec
 from mmt.errors import InputError
 from mmt.speed.output_loss import OutputLayer
 from mmt.speed.past import Past
@@ -62,6 +62,9 @@ class Backbone(nn.Module, ABC):
     joint_vocabulary: ClassVar[bool] = False  # one for both languages
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # defaults of other keys, by objective
     revision: ClassVar[int] = 1  # raise it when results change; it is part of a trial's id
+    untouched: ClassVar[Mapping[str, str]] = {}  # if it is pretrained, the keys that leave it so
+    search_share: ClassVar[float] = 1  # of the usual batch of a search
+    specials = FAIRSEQ  # the model sets its codec's
     width: int
     encoder_layers = decoder_layers = 0  # that call a hook
     hooks_context: ClassVar[bool] = False  # `decode` and `step` also take a hook named `context`
@@ -78,6 +81,33 @@ class Backbone(nn.Module, ABC):
     def learn_codec(cls, options: Any, source: list[str], target: list[str], merges: int) -> Codec:
         """From the training text. A saved model's is read back by `codec.from_json`."""
         return cls.codec.learn(source, target, merges, cls.joint_vocabulary)
+
+    @classmethod
+    def codec_for(cls, config: Config, source: list[str], target: list[str]) -> Codec:
+        return cls.learn_codec(config.backbone, source, target, config.system.merges)
+
+    @classmethod
+    def recipe(cls, objective: str, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The defaults of other keys, which may follow those that the user has `given`."""
+        return cls.recipes.get(objective, {})
+
+    @classmethod
+    def is_frozen(cls, options: Any) -> bool:
+        return False
+
+    @classmethod
+    def base_revision(cls) -> str | None:
+        """Of the pretrained weights that it starts from. It is part of a trial's id."""
+        return None
+
+    @classmethod
+    def saved_name(cls, name: str) -> str:
+        """The value of `backbone` that finds the same weights again."""
+        return name
+
+    @classmethod
+    def fetch(cls) -> None:
+        """Download whatever its trials will need. The grid calls it once, before they start."""
 
     @classmethod
     def cost(cls, options: Any) -> float:

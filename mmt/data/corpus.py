@@ -31,6 +31,10 @@ class Split:
     others: list[list[str]] = field(default_factory=list)  # further references
     originals: list[list[str]] = field(default_factory=list)  # of a cased corpus's references
     steps: Sequence[str] = field(default=(), compare=False)  # from its files to its references
+    written: tuple[list[str], ...] = field(
+        default=(), compare=False
+    )  # both sides, if they were raw
+    scored_as: "Split | None" = field(default=None, compare=False)  # if this is its raw form
 
     def __len__(self) -> int:
         return len(self.source)
@@ -38,6 +42,8 @@ class Split:
     @property
     def references(self) -> References:
         """What its translations are scored against."""
+        if self.scored_as:
+            return self.scored_as.references
         first, *others = self.originals or [self.target or [], *self.others]
         is_raw = bool(self.originals)
         return References(first, others, is_raw, is_raw and runs_together(first), tuple(self.steps))
@@ -196,6 +202,8 @@ def prepared_split(
     words = manifest.prepare_all(source, languages[0])
     first, *others = [manifest.prepare_all(each, languages[1]) for each in targets] or [[]]
     split = Split(name, words, first or None, None, others=others)
+    if manifest.raw or set(manifest.characters) & set(languages):
+        split = replace(split, written=(source, targets[0] if targets else []))
     if manifest.cased:
         originals = [list(map(composed, each)) for each in targets] if name != "train" else []
         return replace(split, originals=originals)

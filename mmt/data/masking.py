@@ -15,6 +15,7 @@ WORD_LISTS = {
     "people": """adult adults baby boy boys child children female gentleman girl girls guy guys kid
         kids ladies lady male man men people person teenager teenagers toddler woman women""",
 }
+RAW_WORD = re.compile(r"\w+(?:-\w+)*")
 WHOLE_TOKEN = re.compile(r"\S*&#?\w+;\w*|\d+(,\d+)+|\W")  # &apos;s, 1,000 or a sign
 
 
@@ -22,8 +23,13 @@ WHOLE_TOKEN = re.compile(r"\S*&#?\w+;\w*|\d+(,\d+)+|\W")  # &apos;s, 1,000 or a 
 class Mask:
     keep: int | None = None
     words: frozenset[str] = frozenset()
+    of_raw_text: bool = False  # in which stops and quotes touch their word
 
     def apply(self, sentence: str) -> str:
+        if self.of_raw_text and self.words:
+            sentence = RAW_WORD.sub(
+                lambda m: MASK if m[0].lower() in self.words else m[0], sentence
+            )
         words = sentence.split()
         keep = len(words) if self.keep is None else self.keep
         return " ".join(

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from mmt.data.subwords import Segmenter
 
@@ -20,6 +20,7 @@ class Specials(NamedTuple):
     start: int  # the decoder's first input
     end: int
     unwritten: tuple[int, ...]  # those that search may never choose
+    lead: tuple[int, ...] = ()  # what a pretrained decoder reads before `start`
 
 
 FAIRSEQ = Specials(pad=PAD, start=END, end=END, unwritten=(UNUSED, PAD))
@@ -51,6 +52,12 @@ class Codec:
     segmenter: Segmenter
     source: Vocabulary
     target: Vocabulary
+    is_raw: ClassVar[bool] = False  # it takes and gives text as people write it
+
+    @property
+    def most_tokens(self) -> int | None:
+        """Of a sentence, where the model has positions for no more."""
+        return None
 
     @property
     def specials(self) -> Specials:

@@ -6,12 +6,13 @@ import numpy as np
 
 from mmt.data.corpus import Split
 from mmt.data.masking import Mask
+from mmt.data.tokenizing import split_characters
 from mmt.evaluation.audit import awareness_p, spoiled_images
 from mmt.evaluation.likelihood import Likelihoods, perplexity
 from mmt.evaluation.system import TranslationSystem, as_system
 from mmt.scoring import metrics
 from mmt.scoring.colors import color_accuracy
-from mmt.scoring.forms import lowered
+from mmt.scoring.forms import Changed, in_form_of, lowered
 from mmt.scoring.records import ChangedSentence, SentenceFigures
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank
@@ -28,6 +29,7 @@ class Evaluation:
     sentences: dict[str, np.ndarray] = field(default_factory=dict)  # the fields of `figures`
     most_changed: list[ChangedSentence] = field(default_factory=list)
     with_other_images: dict[str, list[str]] = field(default_factory=dict)  # wrong-1, ... and mean
+    as_written: list[str] = field(default_factory=list)  # by a model of raw text
 
     @property
     def figures(self) -> SentenceFigures:
@@ -45,17 +47,27 @@ def evaluate(
     result, target = Evaluation(system.written(tokenized)), split.target
     if target is None:
         return result
-    hypotheses, language, mask = result.hypotheses, system.protocol.language, system.protocol.mask
-    references = split.references
+    language, mask = system.protocol.language, system.protocol.mask
+    corpus, references = split.scored_as or split, split.references
+    steps: tuple[str, ...] = ()
+    if split.scored_as:
+        result.as_written = result.hypotheses
+        result.hypotheses, steps = _as_scored(result.as_written, split, language)
+        tokenized = in_form_of(corpus.target or [], result.as_written, language)[0]
+    hypotheses = result.hypotheses
     for name in TRIAL_METRICS:
-        score = metrics.METRICS[name](hypotheses, references, language)
-        result.scores[name], result.signatures[name] = score
+        value, signature = metrics.METRICS[name](hypotheses, references, language)
+        result.scores[name] = value
+        result.signatures[name] = metrics.with_steps(signature, "hyp", steps)
+    if split.scored_as:
+        score = metrics.sacrebleu(result.as_written, target, language)
+        result.scores["raw_bleu"], result.signatures["raw_bleu"] = score
     result.sentences["bleu"] = metrics.bleu_counts(hypotheses, references, language)
     if likelihoods := system.likelihoods(split.source, target, images):
         result.scores |= {"nll": likelihoods.mean, "perplexity": perplexity(likelihoods.mean)}
         result.sentences["nll"] = _nll_counts(likelihoods)
-    result.scores["reward"] = system.protocol.reward.mean(tokenized, target)
-    texts = [split.source, tokenized, target]
+    result.scores["reward"] = system.protocol.reward.mean(tokenized, corpus.target or [])
+    texts = [corpus.source, tokenized, corpus.target or []]
     sources, written, wanted = map(lowered, texts) if references.raw else texts
     result.scores |= color_accuracy(sources, written, wanted, mask, language)
     result.scores |= likelihoods.figures if likelihoods else {}
@@ -66,7 +78,8 @@ def evaluate(
             if likelihoods := system.likelihoods(split.source, target, own):
                 nll.append(_nll_counts(likelihoods))
             if audit_translations:
-                translations.append(system.written(system.translate(split.source, own)))
+                found = system.written(system.translate(split.source, own))
+                translations.append(_as_scored(found, split, language)[0])
     if nll:
         _add_wrong_nll(result, np.array(nll))
     if translations:
@@ -76,6 +89,15 @@ def evaluate(
     if nll and translations:
         result.most_changed = _most_changed(result, translations[0], split, mask)
     return result
+
+
+def _as_scored(lines: list[str], split: Split, language: str) -> Changed:
+    """Raw text is brought into the corpus's form, so that any two systems' scores compare."""
+    if split.scored_as is None or split.references.raw:
+        return lines, ()
+    if "char" in split.steps:
+        return list(map(split_characters, lines)), ("char",)
+    return in_form_of(split.references, lines, language)
 
 
 def _nll_counts(likelihoods: Likelihoods) -> np.ndarray:

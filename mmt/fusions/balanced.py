@@ -4,13 +4,16 @@ from torch import nn
 
 from mmt.backbones.base import Memory
 from mmt.config import Options
-from mmt.fusions.base import Fused, Fusion, Inputs
+from mmt.fusions.base import Fused, Fusion, Inputs, silence
 
 
 class Balanced(Fusion):
     def __init__(self, options: Options, width: int, feature_width: int) -> None:
         super().__init__(options, width, feature_width)
         self.project = nn.Linear(feature_width, width)
+
+    def start_unchanged(self) -> None:
+        silence(self.project)
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
         visual = self.project(inputs["image"])[:, None]  # (B, 1, D)

@@ -82,6 +82,9 @@ class Fusion(nn.Module):
         """Called once, before training. Build a module for each of `backbone.encoder_layers`
         here, freeze a part of the backbone, or call `backbone.add_image_attention`."""
 
+    def start_unchanged(self) -> None:
+        """Called for a pretrained backbone: set the weights so that its output stays as it is."""
+
     def inputs(self, sentences: list[str], images: Bank | None) -> dict[str, Rows]:
         """Arrays with one row for each of a split's sentences. A batch's rows become `inputs`."""
         if images is None:
@@ -194,6 +197,11 @@ class WithinTransformer(Fusion):
     def unfit(cls, backbone: type[Backbone]) -> str | None:
         fits = issubclass(backbone, Transformer)
         return None if fits else "it is defined by the sublayers of backbone=transformer"
+
+
+def silence(layer: nn.Linear) -> None:
+    nn.init.zeros_(layer.weight)
+    nn.init.zeros_(layer.bias)
 
 
 def regions_mask(inputs: Inputs) -> Tensor:

@@ -4,7 +4,7 @@ from torch import nn
 
 from mmt.backbones.base import Memory
 from mmt.config import Options
-from mmt.fusions.base import Fused, Fusion, Inputs
+from mmt.fusions.base import Fused, Fusion, Inputs, silence
 from mmt.gate import Gate
 
 
@@ -13,6 +13,9 @@ class Gated(Fusion):
         super().__init__(options, width, feature_width)
         self.project = nn.Linear(feature_width, width)
         self.gate = Gate(width, convex=False)
+
+    def start_unchanged(self) -> None:
+        silence(self.project)
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
         visual = self.project(inputs["image"])[:, None]  # (B, 1, D)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from mmt.backbones.base import Memory
 from mmt.data.batching import Rows
-from mmt.fusions.base import Fused, Inputs
+from mmt.fusions.base import Fused, Inputs, silence
 from mmt.fusions.retrieving import Retrieving
 from mmt.gate import Gate
 from mmt.retrieval.dense import DenseOptions, Towers
@@ -27,6 +27,9 @@ class Rmmt(Retrieving):
         self.project = nn.Linear(feature_width, width)
         self.gate = Gate(width, convex=False)
         self.towers = Towers(options, feature_width)
+
+    def start_unchanged(self) -> None:
+        silence(self.project)
 
     def use_pool(self, pool: Pool) -> None:
         super().use_pool(pool)

@@ -4,7 +4,7 @@ from torch import nn
 
 from mmt.backbones.base import Memory
 from mmt.config import Options
-from mmt.fusions.base import Fused, Fusion, Inputs, regions_mask
+from mmt.fusions.base import Fused, Fusion, Inputs, regions_mask, silence
 from mmt.gate import Gate
 from mmt.speed.attention import attend, padding_bias
 
@@ -19,6 +19,10 @@ class SelectiveAttention(Fusion):
         self.key_value = nn.Linear(feature_width, 2 * width)
         self.output = nn.Linear(width, width)
         self.gate = Gate(width, convex=True)
+
+    def start_unchanged(self) -> None:
+        silence(self.output)
+        self.gate.nearly_shut()
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
         keys, values = self.key_value(inputs["image"])[:, None].chunk(2, dim=3)  # one head

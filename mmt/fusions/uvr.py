@@ -5,7 +5,7 @@ from torch import nn
 from mmt.backbones.base import Memory
 from mmt.config import Options, Positive, key
 from mmt.data.batching import Rows
-from mmt.fusions.base import Fused, Inputs
+from mmt.fusions.base import Fused, Inputs, silence
 from mmt.fusions.retrieving import Retrieving
 from mmt.gate import Gate
 from mmt.retrieval.dense import RETRIEVED
@@ -29,6 +29,10 @@ class AttendingRetrieved(Retrieving):
         self.shared = nn.Sequential(nn.Linear(width, width), nn.ReLU())
         self.output = nn.Linear(width, width)
         self.gate = Gate(width, convex=True)
+
+    def start_unchanged(self) -> None:
+        silence(self.output)
+        self.gate.nearly_shut()
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
         rows = inputs["retrieved"]  # (B, K)

@@ -65,7 +65,10 @@ class Network(nn.Module):
         )
         hooks.check_reachable(self.fusion, self.backbone)
         self.backbone.unplaced_tokens = self.fusion.unplaced_tokens
+        self.backbone.specials = specials
         self.fusion.attach(self.backbone)
+        if self.backbone.untouched:
+            self.fusion.start_unchanged()
 
     def use_prepared(self, prepared: Any) -> None:
         """Hand the fusion what its class has prepared from the training data."""
@@ -164,12 +167,14 @@ class Model(Network):
         return self.extra_losses.added(loss, self.fusion, fused, mask), nll.detach().sum()
 
     @torch.no_grad()
-    def translate(self, batch: Batch, decoding: Decoding) -> list[list[search.Hypothesis]]:
+    def translate(
+        self, batch: Batch, decoding: Decoding, longest: int | None = None
+    ) -> list[list[search.Hypothesis]]:
         """Each sentence's hypotheses, best first."""
         fused = self.encode(batch)
         source_tokens = self.real(batch.source).sum(1) - 1
         caps = (decoding.output_ratio * source_tokens).long() + decoding.output_margin
-        caps = mixture.per_image(caps, fused.log_prior)
+        caps = mixture.per_image(caps.clamp_max(longest or 2**62), fused.log_prior)
         decoder = self.decoder(fused)
         found = search.beam_search(decoder, fused.memories, caps, decoding.beam, self.specials)
         return [

@@ -49,7 +49,7 @@ class Stage(ABC):
     """
 
     name: ClassVar[str]  # in the history
-    trains: ClassVar[tuple[str, ...]] = (ACTOR,)  # and any of the objective's helpers, by name
+    trains: tuple[str, ...] = (ACTOR,)  # and any of the objective's helpers, by name
     dropout: ClassVar[bool] = True
     revision: ClassVar[int] = 1  # raise it when results change; it is part of a trial's id
     epochs: int | None = None

@@ -33,6 +33,8 @@ class Likelihood(Stage):
         training = config.training
         self.epochs, self.patience = training.max_epochs, training.patience
         self.average_last = training.average_last
+        if config.trains_nothing:
+            self.epochs, self.trains = 0, ()
         self.reward = "bleu" if training.validate_bleu else None
 
     def plan(

@@ -2,7 +2,7 @@
 
 import inspect
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic
@@ -31,7 +31,11 @@ def split_name(value: str) -> tuple[str, str]:
 
 
 def names_plug_in(value: str) -> bool:
-    return bool(split_name(value)[0])
+    return bool(split_name(value)[0]) and not names_hub_model(value)
+
+
+def names_hub_model(value: str) -> bool:
+    return value.strip().lower().startswith("hf:")
 
 
 def names_file(value: str) -> bool:
@@ -43,10 +47,13 @@ class Lookup(Generic[Kind]):
     key: str
     base: Any  # the class that a plug-in extends
     shipped: Mapping[str, type[Kind]]
+    from_hub: Callable[[str], Component[Kind]] | None = None  # for `hf:NAME`
 
     def find(self, value: str, sources: Sources | None = None) -> Component[Kind]:
         if (name := value.strip().lower()) in self.shipped:
             return Component(name, self.shipped[name], name)
+        if self.from_hub and names_hub_model(value):
+            return self.from_hub(value)
         sources, (place, member) = {} if sources is None else sources, split_name(value)
         if not place:
             raise unknown(self.key, value.strip(), self.shipped)

@@ -50,6 +50,12 @@ def in_tokens_of(references: list[str], lines: list[str], language: str) -> Chan
     return lines, ("norm", "tok")
 
 
+def in_form_of(references: list[str], lines: list[str], language: str) -> Changed:
+    lines, case = in_case_of(references, lines, language)
+    lines, tokens = in_tokens_of(references, lines, language)
+    return lines, (*case, *tokens)
+
+
 def mismatches(name: str, references: list[str], systems: dict[str, list[str]]) -> list[str]:
     """Warnings, each once for all the systems that it concerns."""
     found = []

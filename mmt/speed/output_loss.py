@@ -47,6 +47,7 @@ def _sweep(
     targets: Tensor,
     smoothing: float,
     weights: Tensor | None = None,
+    is_frozen: bool = False,
 ) -> tuple[Losses, list[Tensor | None]]:
     """The losses and, given weights, their gradients for the states, the matrix and the bias."""
     matrix, bias = layer
@@ -59,7 +60,8 @@ def _sweep(
         weights = weights.to(wide)
         scaled = states * weights[:, None]
         even = (scaled.sum(0) * (-smoothing / words)).to(states.dtype)
-        matrix_gradient, scaled = even.repeat(room.size(1), 1), scaled.to(states.dtype)
+        matrix_gradient = None if is_frozen else even.repeat(room.size(1), 1)
+        scaled = scaled.to(states.dtype)
         bias_gradient = (
             None if bias is None else (weights.sum() * (-smoothing / words)).repeat(words)
         )
@@ -73,7 +75,8 @@ def _sweep(
         if weights is not None:
             errors.scatter_(1, index, ((-surprise).expm1() + smoothing).to(errors.dtype))
             state_gradients.append(errors @ aligned.weight)
-            matrix_gradient.addmm_(errors.T, scaled[chunk])
+            if matrix_gradient is not None:
+                matrix_gradient.addmm_(errors.T, scaled[chunk])
             if bias_gradient is not None:
                 bias_gradient += (weights[None, chunk].to(errors.dtype) @ errors)[0, :words]
 
@@ -88,7 +91,8 @@ def _sweep(
     state_gradient = _joined(state_gradients)
     if mean_row is not None:
         state_gradient = state_gradient.sub(mean_row, alpha=smoothing)
-    gradients = [state_gradient * weights[:, None], matrix_gradient[:words], bias_gradient]
+    matrix_gradient = None if matrix_gradient is None else matrix_gradient[:words]
+    gradients = [state_gradient * weights[:, None], matrix_gradient, bias_gradient]
     return Losses(smoothed, nll), gradients
 
 
@@ -140,7 +144,8 @@ class _WeightedLoss(torch.autograd.Function):
         smoothing: float,
         weights: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        losses, gradients = _sweep(states, OutputLayer(matrix, bias), targets, smoothing, weights)
+        layer, is_frozen = OutputLayer(matrix, bias), not ctx.needs_input_grad[1]
+        losses, gradients = _sweep(states, layer, targets, smoothing, weights, is_frozen)
         ctx.save_for_backward(*gradients)
         ctx.mark_non_differentiable(losses.nll)
         return (losses.smoothed * weights).sum(), losses.nll
@@ -170,5 +175,6 @@ class _TokenLosses(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         states, matrix, bias, targets = ctx.saved_tensors
-        gradients = _sweep(states, OutputLayer(matrix, bias), targets, ctx.smoothing, upstream)[1]
+        layer, is_frozen = OutputLayer(matrix, bias), not ctx.needs_input_grad[1]
+        gradients = _sweep(states, layer, targets, ctx.smoothing, upstream, is_frozen)[1]
         return *gradients, None, None

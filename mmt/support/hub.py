@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -81,10 +82,14 @@ def load(loader: str, name: str, trust_code: bool = False, **options: Any) -> An
 
 
 def trained_model(
-    name: str, loader: str = "AutoModel", trust_code: bool = False, unused: tuple[str, ...] = ()
+    name: str,
+    loader: str = "AutoModel",
+    trust_code: bool = False,
+    unused: tuple[str, ...] = (),
+    **options: Any,
 ) -> Any:
     """In float32, and with no part left at random but those whose names start with `unused`."""
-    model, loading = load(loader, name, trust_code, output_loading_info=True)
+    model, loading = load(loader, name, trust_code, output_loading_info=True, **options)
     if missing := sorted(key for key in loading["missing_keys"] if not key.startswith(unused)):
         raise InputError(
             f"'{name}' has no weights for {', '.join(missing[:2])}"
@@ -94,16 +99,44 @@ def trained_model(
     return model.float().eval()
 
 
+def untrained_model(config: Any, loader: str) -> Any:
+    import transformers
+
+    with quiet():
+        return getattr(transformers, loader).from_config(config)
+
+
+def model_revision(name: str, wanted: str | None) -> str:
+    """As `revision_of`. The hub is asked once, and a folder must be as it was when `wanted`."""
+    if not os.path.isdir(name):  # noqa: PTH112  (any text)
+        if os.path.isabs(name):  # noqa: PTH117
+            raise InputError(f"The pretrained model's folder, {name}, does not exist.")
+        return _commit(name, wanted)
+    if wanted not in (None, found := revision_of(name)):
+        raise InputError(f"The files in {name} are not those that this model was adapted from.")
+    return found
+
+
+@cache
+def _commit(name: str, wanted: str | None) -> str:
+    with _fetching(name):
+        from huggingface_hub import hf_hub_download
+
+        return Path(hf_hub_download(name, "config.json", revision=wanted)).parent.name
+
+
+def at_revision(name: str, revision: str) -> dict[str, Any]:
+    """The further arguments of `load`."""
+    return {} if Path(name).is_dir() else {"revision": revision}
+
+
 def revision_of(name: str) -> str:
     """A hub model's commit, or a hash of a folder's files."""
     if (folder := Path(name)).is_dir():
         return digest(
             [file_digest(path) for path in sorted(folder.glob("[!.]*")) if path.is_file()]
         )
-    with _fetching(name):
-        from huggingface_hub import hf_hub_download
-
-        return Path(hf_hub_download(name, "config.json")).parent.name
+    return _commit.__wrapped__(name, None)
 
 
 def weights_file(name: str) -> Path:

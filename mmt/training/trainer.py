@@ -75,7 +75,7 @@ class Trainer:
             release_memory(self.hardware.device)
         groups, history = read_groups(folder.final)
         for name, network in self.networks(stage).items():
-            network.load_state_dict(groups[name])
+            network.load_state_dict(groups.get(name, {}))
         watcher.epoch_done(history)
         return history
 
@@ -168,7 +168,7 @@ def _restore(
     groups: Groups, networks: dict[str, nn.Module], optimizers: dict[str, Optimizer]
 ) -> None:
     for name, network in networks.items():
-        network.load_state_dict(groups[name])
+        network.load_state_dict(groups.get(name, {}))
     for name, optimizer in optimizers.items():
         for key, value in optimizer.state.items():
             value.copy_(groups[f"{name} optimizer"][key])

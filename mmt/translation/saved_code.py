@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from mmt.backbones import BACKBONES
+from mmt.backbones import BACKBONES, backbone_of
 from mmt.config import Config
 from mmt.errors import InputError
 from mmt.fusions import FUSIONS
@@ -18,6 +18,7 @@ RUN_TO_TRANSLATE: dict[str, Any] = {"backbone": BACKBONES, "fusion": FUSIONS}
 def save_code(config: Config, folder: Path) -> dict[str, Any]:
     """Write each plug-in as it was read. Returns the keys, with files named from the folder."""
     flat = config.flat()
+    flat["backbone"] = backbone_of(config).kind.saved_name(flat["backbone"])
     for key, plug_in in config.plug_ins.items():
         if plug_in.source is not None:
             write_files(folder, {f"{key}.py": plug_in.source})

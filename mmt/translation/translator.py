@@ -13,6 +13,8 @@ from mmt.data.batching import Examples
 from mmt.data.manifest import Manifest
 from mmt.data.marks import in_words
 from mmt.data.masking import Mask
+from mmt.data.raw_text import bare_words
+from mmt.data.text import composed
 from mmt.data.tokenizing import detokenize
 from mmt.data.vocabulary import Codec
 from mmt.errors import InputError, damaged, describe
@@ -34,14 +36,14 @@ from mmt.vision.stored import rows_first
 SEARCH_TOKENS = {"cpu": 2**15, "cuda": 2**18}  # source tokens x beam in one batch
 MAX_REGION_VALUES = 2**26  # in one batch
 MAX_SUBWORDS = 2000  # of one sentence
+SPARE_POSITIONS = 8  # for special tokens, an image's, and padding to a multiple
 
 
 class TooManySubwords(InputError):
-    cause = f"past the limit of {MAX_SUBWORDS:,} subwords a sentence. Give one sentence a line."
-
-    def __init__(self, row: int) -> None:
-        super().__init__(row)
+    def __init__(self, row: int, most: int = MAX_SUBWORDS) -> None:
+        super().__init__(row, most)
         self.row = row
+        self.cause = f"past the limit of {most:,} subwords a sentence. Give one sentence a line."
 
     def __str__(self) -> str:
         return f"Sentence {self.row + 1}: {self.cause}"
@@ -73,12 +75,18 @@ class Translator:
     def needs_objects(self) -> bool:
         return self.model.fusion.reads == "objects" or self.model.fusion.reads_classes
 
+    @property
+    def most_subwords(self) -> int:
+        positions = self.codec.most_tokens
+        return min(MAX_SUBWORDS, positions - SPARE_POSITIONS) if positions else MAX_SUBWORDS
+
     def prepared(self, sentence: str, side: int, raw: bool) -> str:
         """A source (side 0) or target sentence in the form of the training text."""
         language = self.config.system.pair.split("-")[side]
         manifest = Manifest(raw="cased" if self.cased else raw, characters=list(self.characters))
         sentence = " ".join(sentence.split())
-        return manifest.prepare(in_words(sentence) if self.joins_subwords else sentence, language)
+        sentence = in_words(sentence) if self.joins_subwords else sentence
+        return composed(sentence) if self.codec.is_raw else manifest.prepare(sentence, language)
 
     def written(self, tokens: list[int], raw: bool) -> str:
         text = self.codec.decode(tokens)
@@ -86,6 +94,8 @@ class Translator:
 
     def detokenized(self, text: str) -> str:
         language = self.config.system.pair.split("-")[1]
+        if self.codec.is_raw:
+            return text
         if self.cased and language in self.characters:
             return text.replace(" ", "")
         return detokenize(text, language)
@@ -93,10 +103,11 @@ class Translator:
     def check_subwords(self, sentences: list[str], side: int = 0) -> None:
         """Of tokenised sentences. One long word can be thousands of subwords."""
         encode = self.codec.encode_target if side else self.codec.encode_source
+        most, framing = self.most_subwords, len(encode(""))
         for row, sentence in enumerate(sentences):
             # A subword has at least a character, and at most the four tokens of its bytes.
-            if 4 * len(sentence) > MAX_SUBWORDS and len(encode(sentence)) - 1 > MAX_SUBWORDS:
-                raise TooManySubwords(row)
+            if 4 * len(sentence) + framing > most and len(encode(sentence)) - 1 > most:
+                raise TooManySubwords(row, most)
 
     def checked_images(self, given: np.ndarray | Bank | None, sentences: int) -> Bank | None:
         """A user's features, if the model reads any. One trained on noise needs none."""
@@ -147,7 +158,7 @@ class Translator:
             images = images.mapped(self.normalizer)
         source = [self.mask.apply(sentence) for sentence in source]
         fusion = self.model.fusion
-        inputs = fusion.inputs(source, images)
+        inputs = fusion.inputs([*map(bare_words, source)] if self.codec.is_raw else source, images)
         for values in inputs.values() if isinstance(inputs, dict) else [inputs]:
             is_rows = isinstance(inputs, dict) and not isinstance(values, torch.Tensor)
             if not is_rows or getattr(values, "shape", ())[:1] != (len(source),):
@@ -178,9 +189,11 @@ class Translator:
         decoding = decoding or self.config.decoding
         self.model.eval()
         found: dict[int, list[Hypothesis]] = {}
-        batches = self.batches(examples, max(1, SEARCH_TOKENS[self.device.type] // decoding.beam))
+        tokens = int(SEARCH_TOKENS[self.device.type] * self.model.backbone.search_share)
+        longest = self.codec.most_tokens and self.most_subwords
+        batches = self.batches(examples, max(1, tokens // decoding.beam))
         for rows in track(batches, "Translating batches"):
-            hypotheses = self.model.translate(examples.batch(rows), decoding)
+            hypotheses = self.model.translate(examples.batch(rows), decoding, longest)
             found.update(zip(rows.tolist(), hypotheses, strict=True))
         return [found[row] for row in range(len(examples))]
 
@@ -232,7 +245,8 @@ class Translator:
         _load_weights(folder / "weights.safetensors", model)
         moments = (np.array(values, np.float32) for values in stored.moments)
         normalizer = Normalizer(config.images.feature_norm if config.images else "none", *moments)
-        mask, model = Mask(stored.mask[0], frozenset(stored.mask[1])), model.to(device).eval()
+        mask = Mask(stored.mask[0], frozenset(stored.mask[1]), codec.is_raw)
+        model = model.to(device).eval()
         parts = config, codec, mask, model, shape, normalizer, stored.characters, stored.origin
         return cls(*parts, stored.cased, stored.joins_subwords, stored.detector)
 

@@ -1,5 +1,6 @@
 """From a config and a data folder to an untrained translator, its features and its trainer."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ def learn_codec(config: Config, folder: DataFolder) -> Codec:
     system, mask = config.system, read_mask(config.system.mask)
     source, target = training_text(folder.splits(system.pair)["train"])
     source = list(map(mask.apply, source))
-    return backbone_of(config).kind.learn_codec(config.backbone, source, target, system.merges)
+    return backbone_of(config).kind.codec_for(config, source, target)
 
 
 def feature_shape(config: Config, folder: DataFolder) -> tuple[int, ...]:
@@ -68,10 +69,11 @@ def assemble(
     data = folder.training_data(config, retrievers)
     model.use_prepared(fusion.prepare_data(config.fusion, data, images, device))
     characters, model = tuple(folder.manifest.characters), model.to(device)
+    mask = replace(mask, of_raw_text=codec.is_raw)
     parts = config, codec, mask, model, shape, normalizer, characters, origin
     joins = folder.manifest.segmented is not False
     detector = _detector(config, folder, images.classes) if images and images.classes else None
-    return Translator(*parts, folder.manifest.cased, joins, detector), banks
+    return Translator(*parts, folder.manifest.cased or codec.is_raw, joins, detector), banks
 
 
 def _detector(config: Config, folder: DataFolder, classes: tuple[str, ...]) -> Detector | None:
@@ -95,7 +97,7 @@ def make_trainer(
         _check_subwords(translator, split)
     source, target = training_text(splits["train"])
     examples = translator.examples(source, target, banks.get("train"))
-    limit = config.training.max_training_tokens
+    limit = min(config.training.max_training_tokens, translator.most_subwords)
     longest = np.maximum(examples.source.lengths, examples.target.lengths) - 1
     rows = np.flatnonzero((longest > 0) & (longest <= limit))
     if not len(rows):

@@ -8,6 +8,7 @@ from functools import cache
 from itertools import permutations
 from pathlib import Path
 
+from mmt.backbones import backbone_of
 from mmt.config import Config
 from mmt.data import vatex
 from mmt.data.album import Album, usual_places
@@ -16,10 +17,12 @@ from mmt.data.corpus import Corpus, Split
 from mmt.data.languages import MissingLanguage
 from mmt.data.manifest import read_manifest
 from mmt.data.masking import read_mask
+from mmt.data.raw_text import as_written
 from mmt.data.shelves import InTables
 from mmt.errors import InputError, MissingFeatures, unknown
 from mmt.fusions.base import objects_of
 from mmt.fusions.lookup import fusion_of
+from mmt.support.console import say
 from mmt.support.files import digest
 from mmt.vision.image_records import ImageRecord
 from mmt.vision.layouts import FeatureQuery, find_features
@@ -53,6 +56,7 @@ class DataFolder:
         self.captions: Callable[[str], list[tuple[int, str]]] = cache(self._captions)
         self.captions_digest: Callable[[str], str] = cache(lambda pair: digest(self.captions(pair)))
         self.held_out: Callable[[str], list[str]] = cache(self._held_out)
+        self._as_written = cache(self._raw_splits)
         self._other = cache(lambda name: DataFolder(self.root / name))
 
     def _corpus(self, pair: str) -> Corpus | vatex.Vatex:
@@ -91,6 +95,17 @@ class DataFolder:
         if faults:
             raise InputError("\n".join(faults))
         return splits
+
+    def text(self, config: Config) -> dict[str, Split]:
+        """The splits in the form that the trial's model reads."""
+        is_raw = backbone_of(config).kind.codec.is_raw
+        return (self._as_written if is_raw else self.splits)(config.system.pair)
+
+    def _raw_splits(self, pair: str) -> dict[str, Split]:
+        found = {n: as_written(s, self.root, pair.split("-")) for n, s in self.splits(pair).items()}
+        for warning in (line for _, warnings in found.values() for line in warnings):
+            say(f"Warning: {warning}")
+        return {name: split for name, (split, _) in found.items()}
 
     def _files(self, pair: str, name: str, kind: Kind) -> dict[str, FeatureFile]:
         files, faults = find_features(FeatureQuery(self.root, name, kind, self.splits(pair)))

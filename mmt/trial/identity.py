@@ -46,6 +46,9 @@ def identify(config: Config, folder: DataFolder) -> Identity | None:
         "data": [data["train"], data["val"]],
         "retriever": fusion.kind.data_identity(config.fusion, training_data),  # a released name
     }
+    if revision := backbone.kind.base_revision():
+        backbone.kind.codec_for(config, [], [])  # a pair that it does not know is refused here
+        trained["base"] = revision
     stages, plug_ins = list[str](), _training_plug_ins(config)
     for stage in stages_of(config):
         is_shared = not stages and objective_of(config).after_mle
@@ -66,6 +69,8 @@ def _training_plug_ins(config: Config) -> dict[str, Any]:
 def _data(config: Config, folder: DataFolder) -> dict[str, Any]:
     splits, source = folder.splits(config.system.pair), folder.features(config)
     data: dict[str, Any] = {name: {"text": split.text_digest} for name, split in splits.items()}
+    for name, split in folder.text(config).items():
+        data[name] |= {"raw": split.text_digest} if split.scored_as else {}
     if source is not None:
         own_image = fusion_of(config).kind.own_image
         for name in data if own_image == "always" else ["train"]:

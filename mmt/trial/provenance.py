@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from mmt.backbones import backbone_of
 from mmt.config import Config
 from mmt.errors import Damaged
 from mmt.speed.hardware import Hardware
@@ -111,7 +112,8 @@ def hub_revisions(config: Config) -> dict[str, str]:
     """The commit of each hub model that a component's option names. Ask once it is loaded."""
     from huggingface_hub import try_to_load_from_cache
 
-    found = {}
+    backbone: Any = backbone_of(config).kind
+    found = {backbone.name: revision} if (revision := backbone.base_revision()) else {}
     for name in {*map(str, [*vars(config.backbone).values(), *vars(config.fusion).values()])}:
         with suppress(ValueError, OSError):  # it is no name of a repository
             file = None if Path(name).exists() else try_to_load_from_cache(name, "config.json")

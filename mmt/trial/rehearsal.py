@@ -56,7 +56,7 @@ def rehearse(config: Config, data: DataFolder, shared: Path, hardware: Hardware)
         with borrowing(hardware.device):
             trainer = _small_trainer(config, data, shared, hardware)
             model, warnings = trainer.translator.model, _unknown_recipes(config)
-            for stage in stages_of(config):
+            for stage in (each for each in stages_of(config) if each.trains):
                 row = trainer.try_stage(stage)
                 warnings += _dropped_losses(model.fusion, stage, row)
             warnings += _idle_parts(model, trainer)
@@ -74,7 +74,7 @@ def rehearse(config: Config, data: DataFolder, shared: Path, hardware: Hardware)
 
 def _small_trainer(config: Config, data: DataFolder, shared: Path, hardware: Hardware) -> Trainer:
     translator, banks = build.assemble(config, data, shared, hardware.device)
-    splits = {name: data.splits(config.system.pair)[name] for name in ("train", "val")}
+    splits = {name: data.text(config)[name] for name in ("train", "val")}
     rows = {name: _varied_rows(split) for name, split in splits.items()}
     small = {name: _taken(split, rows[name]) for name, split in splits.items()}
     few = {name: banks[name].taken(np.array(rows[name])) for name in rows if name in banks}

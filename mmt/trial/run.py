@@ -97,7 +97,7 @@ def _run(
             raise InputError(f"{config.audit.label} or the data changed just now. Run again.")
         origin.add(pretrained=audit.subject.revisions)
         return audit.run(store, folder, hardware)
-    splits = data.splits(config.system.pair)
+    splits = data.text(config)
     translator, banks = build.assemble(config, data, store.retrievers, hardware.device)
     origin.add(pretrained=hub_revisions(config), features=translator.origin)
     trainer = build.make_trainer(translator, splits, banks, hardware)
@@ -156,6 +156,8 @@ def _score(
         say(f"Translating {split.name}")
         evaluation = evaluate(translator, split, banks.get(split.name), split.name == audited)
         folder.write_hypotheses(split.name, evaluation.hypotheses)
+        if evaluation.as_written:
+            folder.write_hypotheses(f"raw/{split.name}", evaluation.as_written)
         for images, translations in evaluation.with_other_images.items():
             folder.write_hypotheses(split.name, translations, images)
         if evaluation.scores:

@@ -4,6 +4,7 @@ from typing import Any
 
 from mmt.audit_keys import AuditConfig
 from mmt.auditing.lookup import subject_of
+from mmt.backbones import backbone_of
 from mmt.config import Config
 from mmt.data.masking import read_mask
 from mmt.objectives import stages_of
@@ -18,6 +19,8 @@ def system_facts(config: Config) -> dict[str, Any]:
     for each in [*(c.kind for c in config.components.values()), *stages_of(config)]:
         if (revision := getattr(each, "revision", 1)) != 1:
             facts.setdefault("revisions", []).append(revision)
+    if revision := backbone_of(config).kind.base_revision():
+        facts["backbone code"] = revision
     return facts | _mask_code(config.system.mask)
 
 

@@ -43,7 +43,7 @@ class Timing:
 
 def time_trial(config: Config, data: DataFolder, shared: Path, hardware: Hardware) -> Timing:
     """Nothing is stored, but for a retriever, which the trials then use."""
-    splits = data.splits(config.system.pair)
+    splits = data.text(config)
     _trainer(config, data, shared, hardware)  # what is done once for all trials is now cached
     started = time.perf_counter()
     trainer, banks = _trainer(config, data, shared, hardware)
@@ -66,11 +66,11 @@ def _trainer(
     config: Config, data: DataFolder, shared: Path, hardware: Hardware
 ) -> tuple[Trainer, dict[str, Bank]]:
     translator, banks = build.assemble(config, data, shared, hardware.device)
-    return build.make_trainer(translator, data.splits(config.system.pair), banks, hardware), banks
+    return build.make_trainer(translator, data.text(config), banks, hardware), banks
 
 
 def _bytes(network: torch.nn.Module) -> int:
-    return sum(each.numel() * each.element_size() for each in network.parameters())
+    return sum(each.numel() * each.element_size() for each in network.state_dict().values())
 
 
 def _as_if_trained(trainer: Trainer) -> Trainer:
@@ -103,7 +103,7 @@ def _epochs(trainer: Trainer, stage: Stage) -> tuple[int, int]:
     """Its updates and its epochs, if patience does not end it first."""
     each = len(_one_epoch(trainer, stage))
     limits = [stage.training.max_updates, stage.epochs and stage.epochs * each]
-    updates = min(filter(None, limits), default=OPEN_EPOCHS * each)
+    updates = min((n for n in limits if n is not None), default=OPEN_EPOCHS * each)
     return updates, math.ceil(updates / each)
 
 
@@ -114,7 +114,7 @@ def _stage(trainer: Trainer, stage: Stage, size: int) -> float:
         greedy = Decoding(**vars(translator.config.decoding) | {"beam": 1})
         validating += _timed(trainer, lambda: translator.best(trainer.validation, greedy))
     saving = 4 * size / WRITE_BYTES_A_SECOND
-    return updates * _update(trainer, stage) + (epochs + 1) * (validating + saving)
+    return (updates and updates * _update(trainer, stage)) + (epochs + 1) * (validating + saving)
 
 
 def _update(trainer: Trainer, stage: Stage) -> float:
