@@ -10,7 +10,7 @@ NLLB = """ar:arb_Arab as:asm_Beng bn:ben_Beng cs:ces_Latn de:deu_Latn en:eng_Lat
     or:ory_Orya pl:pol_Latn pt:por_Latn ro:ron_Latn ru:rus_Cyrl tr:tur_Latn uk:ukr_Cyrl
     zh:zho_Hans"""
 LONG_CODES = dict(each.split(":") for each in NLLB.split())
-LANGUAGE_TOKEN = re.compile(r"__(\w{2,3})__|([a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3})")
+LANGUAGE_TOKEN = re.compile(r"[a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3}")
 
 
 class Direction(NamedTuple):
@@ -22,7 +22,8 @@ def direction(name: str, config: Any, tokenizer: Any, pair: str, given: Directio
     """`given` is what the user has set, which always counts."""
     source, target = pair.split("-")
     if config.model_type in ("mbart", "m2m_100"):
-        known = {m[1] or m[2] for m in map(LANGUAGE_TOKEN.fullmatch, tokenizer.get_vocab()) if m}
+        codes = getattr(tokenizer, "lang_code_to_id", None)
+        known = set(codes or filter(LANGUAGE_TOKEN.fullmatch, tokenizer.get_vocab()))
         wanted = given.codes or (source, target)
         return given._replace(codes=tuple(_code(name, each, known) for each in wanted))
     if given.codes:

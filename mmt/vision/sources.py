@@ -39,7 +39,9 @@ def missing_features(root: Path, name: str, kind: Kind, split: Split) -> Missing
         return MissingFeatures(
             f"No objects '{name}': expected {path}, and a like file for each other split. Extract "
             "them from the photos with `mmt features --network detr`, or put bottom-up attention's "
-            "TSV files in that folder."
+            "TSV files in that folder.",
+            name,
+            kind,
         )
     shape = (len(split), *RESNET_SHAPES[kind]) if name == "resnet" else f"({len(split)}, ...)"
     return MissingFeatures(
