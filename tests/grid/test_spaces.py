@@ -31,6 +31,7 @@ CELLS = {
     "regularization-quick": 8,
     "model-size": 15,
     "systems": 5 * 2 * 12,
+    "systems-objects": 5 * 2 * 3,
     "systems-quick": 8,
     "reinforcement": 5 * 3 * 2 * 3,
     "reinforcement-quick": 6,

@@ -39,7 +39,7 @@ GAINS = {"gated": 10, "imagination": 5, "uvr": 5, "balanced": -5}
 SECONDS = {"mle": 10, "critic": 20, "joint": 30}
 ATTACK = r"<b>50%</b> \input{x} &apos;s"
 SPACES = {"systems": "1,2,3", "regularization": 1, "reinforcement": 1, "reinforcement-samples": 1}
-SPACES |= {"vatex": 1, "iwslt14": 1}
+SPACES |= {"vatex": 1, "iwslt14": 1, "systems-objects": "1,2,3"}
 
 
 def plant(cell):
@@ -175,7 +175,7 @@ def test_every_published_figure_shows_beside_a_shipped_system(sheets):
     rows = (row for sheet in sheets.values() for row in sheet.rows if row.source != "ours")
     shown = Counter(str(box) for row in rows for box in row.boxes)
     columns = [*TESTS, "val", "test", "model"]
-    lines = [x for x in published.lines() if not re.search("gmnmt|dccn", x["settings"])]
+    lines = published.lines()
     entered = Counter(line[column] for line in lines for column in columns if line[column])
     assert entered and not entered - shown
 
@@ -184,6 +184,7 @@ def test_table_1_has_each_system_in_its_place_with_its_marks(plans, sheets):
     sheet = sheets["p1-table-1"]
     rows = rows_of(sheet)
     assert sheet.headings() == [("En-De", 4), ("En-Fr", 4)]
+    assert rows["GMNMT", "P1"]["En-De Test2016"] == "39.8" and len(rows) == 2 * 12
     for label, keys in {
         "Transformer-Base": {"size": "base"},
         "Gated Fusion": {"fusion": "gated"},
