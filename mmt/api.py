@@ -21,7 +21,8 @@ from mmt.resolve import resolve, unheeded
 from mmt.results import prune as prune
 from mmt.results import show as show
 from mmt.results import trials as trials
-from mmt.speed.hardware import borrowing, choose
+from mmt.speed.hardware import borrowing, choose, native_bf16
+from mmt.speed.precision import lower_for_good
 from mmt.support.console import say
 from mmt.translation.translator import Translator
 from mmt.trial.check import trial_warnings
@@ -107,10 +108,16 @@ class TrainedModel:
         return results
 
 
-def load(model: Place, device: str = "auto", trust_code: bool = False) -> TrainedModel:
+def load(
+    model: Place, device: str = "auto", trust_code: bool = False, precision: str = "float32"
+) -> TrainedModel:
     """`model` is a model's folder or a trial's. Code of its own runs only if trusted."""
-    chosen = choose(device, "float32").device
-    return TrainedModel(Translator.load(Path(model).expanduser(), chosen, trust_code))
+    hardware = choose(device, precision)
+    if hardware.precision == "bf16" and not native_bf16(hardware.device):
+        say(f"Warning: {hardware.name} has no bf16 instructions, so float32 would be much faster.")
+    translator = Translator.load(Path(model).expanduser(), hardware.device, trust_code)
+    lower_for_good(translator.model, hardware.dtype)
+    return TrainedModel(translator)
 
 
 def train(data: Place, out: Place = "results", device: str = "auto", **keys: Any) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from mmt.gate import Gate
 from mmt.moved import released_arguments
 from mmt.speed.dropout import Dropout
 from mmt.speed.output_loss import OutputLayer
+from mmt.speed.recurrence import Cell, UnbiasedLinear, repeating
+from mmt.speed.sinks import Embedding
 
 RECIPE = {
     "merges": 0,
@@ -60,13 +62,13 @@ class Lstm(Backbone):
     ) -> None:
         super().__init__(options, source_words, target_words, headless)
         self.width = width = options.width
-        self.source_embedding = nn.Embedding(source_words, width)
+        self.source_embedding = Embedding(source_words, width)
         self.forwards = nn.LSTM(width, width // 2, batch_first=True)
         self.backwards = nn.LSTM(width, width // 2, batch_first=True)
-        self.target_embedding = nn.Embedding(target_words, width)
-        self.cell = nn.LSTMCell(2 * width, width)
+        self.target_embedding = Embedding(target_words, width)
+        self.cell = Cell(2 * width, width)
         self.keys = nn.ModuleList([nn.Linear(width, width, bias=False)])  # one for each memory
-        self.combine = nn.Linear(2 * width, width, bias=False)
+        self.combine = UnbiasedLinear(2 * width, width)
         self.output: Any = None if headless else nn.Linear(width, target_words)
         self.gate: Gate | None = None
         self.serial = False
@@ -132,9 +134,10 @@ class Lstm(Backbone):
         self, prefix: Tensor, memories: list[Memory], hook: LayerHook | None = None
     ) -> Tensor:
         state, outputs = self.start(memories), []
-        for words in self.dropout(self.target_embedding(prefix)).unbind(1):
-            output, state = self._advance(words, state, hook)
-            outputs.append(output)
+        with repeating(self.cell, self.combine):
+            for words in self.dropout(self.target_embedding(prefix)).unbind(1):
+                output, state = self._advance(words, state, hook)
+                outputs.append(output)
         return torch.stack(outputs, dim=1)
 
     def output_layer(self) -> OutputLayer:

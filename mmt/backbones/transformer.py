@@ -21,6 +21,7 @@ from mmt.speed.dropout import Dropout
 from mmt.speed.linear import Linear
 from mmt.speed.output_loss import OutputLayer
 from mmt.speed.past import Past
+from mmt.speed.sinks import Embedding
 
 SIZES = {
     "tiny": {"layers": 4, "width": 128, "feed_forward": 256, "heads": 4},
@@ -197,7 +198,7 @@ class Transformer(Backbone):
         super().__init__(options, source_words, target_words, headless)
         self.width, self._options = options.width, options
         self.encoder_layers = self.decoder_layers = options.layers
-        self.embedding = nn.Embedding(target_words, options.width)
+        self.embedding = Embedding(target_words, options.width)
         nn.init.normal_(self.embedding.weight, std=options.width**-0.5)
         nn.init.zeros_(self.embedding.weight[FAIRSEQ.pad])
         self.dropout = Dropout(options.dropout)

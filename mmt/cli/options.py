@@ -1,5 +1,6 @@
 """Options and behaviour that `mmt` and `mmt-grid` share."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -30,6 +31,7 @@ Language = Annotated[
     str | None, typer.Option(help="Of the references, such as de. Default: from their file.")
 ]
 RESULTS = Path("results")
+SPINS = 1000  # before an idle thread sleeps. On a busy machine, longer waits starve the others
 
 
 def new_app(description: str) -> typer.Typer:
@@ -68,6 +70,8 @@ def data_root(given: Path | None) -> Path:
 
 def run(app: typer.Typer) -> None:
     """Faults that the user can put right end in a message, not a traceback."""
+    if not {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"} & os.environ.keys():
+        os.environ["GOMP_SPINCOUNT"] = str(SPINS)  # read when torch is imported
     try:
         app()
     except (InputError, OSError) as error:

@@ -44,7 +44,7 @@ def beam_search(
     sentences = torch.arange(len(caps), device=caps.device)
     wanted = torch.full_like(caps, beam)
     prefixes = torch.full_like(caps, specials.start)[:, None, None]  # (B, beam, 1 + length)
-    totals = layer.weight.new_zeros(len(caps), 1)  # (B, beam)
+    totals = torch.zeros(len(caps), 1, device=caps.device)  # (B, beam), and never in bf16
 
     for length in range(int(caps.max()) + 1):
         states, state = backbone.step(prefixes[..., -1].flatten(), state)

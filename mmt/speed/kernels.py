@@ -4,6 +4,7 @@ import ctypes
 import os
 import shlex
 import subprocess
+import threading
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -18,6 +19,7 @@ SOURCE = Path(__file__).with_name("kernels.c")
 FLAGS = ["-O3", "-march=native", "-fopenmp", "-fno-trapping-math", "-fno-math-errno", "-fPIC"]
 TYPES = {torch.float32: [], torch.bfloat16: ["-DBF16"]}
 LANES = 16  # as in kernels.c
+_BUILDING = threading.Lock()
 
 
 class Heads(ctypes.Structure):
@@ -33,6 +35,11 @@ class Heads(ctypes.Structure):
 
 def serve(like: Tensor) -> bool:
     return like.is_cpu and like.dtype in TYPES and _library(like.dtype) is not None
+
+
+def build_ahead(dtype: torch.dtype) -> None:
+    """Meanwhile, a first start can learn its subwords."""
+    threading.Thread(target=lambda: [_library(each) for each in {torch.float32, dtype}]).start()
 
 
 def call(name: str, dtype: torch.dtype, *arguments: Tensor | Heads | int | float) -> None:
@@ -56,9 +63,9 @@ def _library(dtype: torch.dtype) -> ctypes.CDLL | None:
         # The macros name the compiler and each instruction set, and nodes may share one cache.
         macros = _output([*compiler, "-E", "-dM", "-x", "c", os.devnull])
         path = cache_folder() / "kernels" / f"{digest([SOURCE.read_text(), compiler, macros])}.so"
-        made_once(
-            path, lambda to: _output([*compiler, "-shared", str(SOURCE), "-o", str(to), "-lm"])
-        )
+        command = [*compiler, "-shared", str(SOURCE), "-lm", "-o"]
+        with _BUILDING:
+            made_once(path, lambda to: _output([*command, str(to)]))
         return ctypes.CDLL(str(path))
     except (OSError, subprocess.CalledProcessError):
         _say_once(f"'{compiler[0]}' cannot build C with OpenMP, so CPU training is slower.")

@@ -28,7 +28,7 @@ def best_words(
 def _best(logits: Tensor, count: int, barred: list[int], end: int) -> tuple[Tensor, Tensor, Tensor]:
     # The kernel skips a run of ids that starts at 0 and closes with the end.
     if not (kernels.serve(logits) and barred == list(range(end + 1))):
-        scores = logits.log_softmax(1)
+        scores = logits.log_softmax(1, dtype=torch.promote_types(logits.dtype, torch.float32))
         ends = scores[:, end].clone()
         for each in barred:
             scores[:, each] = -torch.inf

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import groupby
 
 import torch
@@ -12,6 +13,7 @@ from mmt.config import Training
 from mmt.errors import InputError
 from mmt.plugins.blame import fault, unexpected
 from mmt.speed.precision import UntrainedCopies, kept_in_float32
+from mmt.speed.sinks import adding_into
 from mmt.support.torch_private import adamw_step
 
 ADAM_EPSILON = 1e-8
@@ -52,6 +54,7 @@ class Optimizer:
         self._weights = torch.cat([parameter.detach().flatten() for parameter in self._parameters])
         self._working = self._weights.to(dtype)
         self._gradient = torch.zeros_like(self._weights)
+        self._totals = dict(zip(map(id, self._parameters), self._pieces(self._gradient), strict=True))
         self.state = {
             "mean": torch.zeros_like(self._weights),
             "square": torch.zeros_like(self._weights),
@@ -80,13 +83,15 @@ class Optimizer:
 
     def accumulate(self, loss: Tensor, keep_graph: bool = False) -> None:
         """Add the gradient of a loss that is summed over its batch."""
-        gradients = torch.autograd.grad(
-            loss, self._parameters, retain_graph=keep_graph, materialize_grads=True
-        )
+        differentiate = partial(torch.autograd.grad, loss, self._parameters, None, keep_graph)
         if loss.is_cuda:  # few launches
+            gradients = differentiate(materialize_grads=True)
             self._gradient += torch.cat([gradient.flatten() for gradient in gradients])
-        else:  # few copies
-            for total, gradient in zip(self._pieces(self._gradient), gradients, strict=True):
+            return
+        with adding_into(self._totals):  # few copies
+            gradients = differentiate(allow_unused=True)
+        for total, gradient in zip(self._totals.values(), gradients, strict=True):
+            if gradient is not None:
                 total += gradient
 
     def gradient(self) -> Tensor:

@@ -4,6 +4,7 @@ With p the softmax, the gradient at the logits is p - (1 - e) * one_hot - e / V.
 the same for every word, so it is applied to the small matrices and the logits are read once.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmt.speed import kernels
+from mmt.speed.sinks import sink_of
 
 CPU_CHUNK_TOKENS = 512
 CUDA_CHUNK_LOGITS = 2**28
@@ -52,9 +54,10 @@ def _sweep(
     """The losses and, given weights, their gradients for the states, the matrix and the bias."""
     matrix, bias = layer
     words, wide = len(matrix), torch.promote_types(states.dtype, torch.float32)
-    rows = CUDA_CHUNK_LOGITS // words if states.is_cuda else CPU_CHUNK_TOKENS
+    most = CUDA_CHUNK_LOGITS // words if states.is_cuda else CPU_CHUNK_TOKENS
+    rows = math.ceil(len(states) / math.ceil(len(states) / most))  # a short last one is slow
     aligned = _aligned(layer)
-    room = states.new_empty(min(rows, len(states)), len(aligned.weight))  # or the heap frays
+    room = states.new_empty(rows, len(aligned.weight))  # or the heap frays
     target_logits, surprises, state_gradients = [], [], []
     if weights is not None:
         weights = weights.to(wide)
@@ -147,12 +150,17 @@ class _WeightedLoss(torch.autograd.Function):
         layer, is_frozen = OutputLayer(matrix, bias), not ctx.needs_input_grad[1]
         losses, gradients = _sweep(states, layer, targets, smoothing, weights, is_frozen)
         ctx.save_for_backward(*gradients)
+        ctx.matrix = id(matrix)
         ctx.mark_non_differentiable(losses.nll)
         return (losses.smoothed * weights).sum(), losses.nll
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        scaled = (None if saved is None else saved * upstream for saved in ctx.saved_tensors)
+        states, matrix, bias = ctx.saved_tensors
+        if matrix is not None and (sink := sink_of(ctx.matrix)) is not None:
+            sink.add_(matrix, alpha=float(upstream))
+            matrix = None
+        scaled = (None if saved is None else saved * upstream for saved in (states, matrix, bias))
         return *scaled, None, None, None
 
 

@@ -63,3 +63,11 @@ class UntrainedCopies:
                 # Values that the passes have changed are kept, and the rest lose no digits.
                 unchanged = tensor.data == exact.to(working.dtype)
                 tensor.data = exact.copy_(exact.where(unchanged, tensor.data))
+
+
+def lower_for_good(network: nn.Module, dtype: torch.dtype) -> None:
+    """For a network that only translates."""
+    kept = kept_in_float32(network)
+    for tensor in (*network.parameters(), *network.buffers()):
+        if tensor.is_floating_point() and tensor not in kept:
+            tensor.data = tensor.data.to(dtype)

@@ -14,6 +14,7 @@ from mmt.evaluation.evaluate import evaluate
 from mmt.model.network import Sizes
 from mmt.objectives import stages_of
 from mmt.scoring.records import Result, SentenceFigures, joined_signatures
+from mmt.speed import kernels
 from mmt.speed.cards import release_memory
 from mmt.speed.hardware import Hardware
 from mmt.support.console import say
@@ -97,6 +98,8 @@ def _run(
             raise InputError(f"{config.audit.label} or the data changed just now. Run again.")
         origin.add(pretrained=audit.subject.revisions)
         return audit.run(store, folder, hardware)
+    if hardware.device.type == "cpu":
+        kernels.build_ahead(hardware.dtype)
     splits = data.text(config)
     translator, banks = build.assemble(config, data, store.retrievers, hardware.device)
     origin.add(pretrained=hub_revisions(config), features=translator.origin)

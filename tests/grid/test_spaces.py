@@ -44,6 +44,8 @@ CELLS = {
     "masking-quick": 5 * 2 * 3,
     "iwslt14": 5 * 6,
     "vatex": 5 * 11,
+    "pretrained": 5 * 5,
+    "pretrained-quick": 3 * 5,
     "demo": 3 * 5 + 3,
 }
 

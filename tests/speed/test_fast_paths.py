@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from mmt import api
 from mmt.config import Training
 from mmt.data.vocabulary import END
 from mmt.objectives import stages_of
@@ -18,7 +19,9 @@ from mmt.speed.next_words import best_words, draw_words
 from mmt.speed.optimizer import Optimizer
 from mmt.speed.output_loss import OutputLayer, token_losses, weighted_loss
 from mmt.speed.past import Past
-from tests.toys import toy_trainer
+from mmt.speed.recurrence import Cell, UnbiasedLinear
+from mmt.speed.sinks import Embedding
+from tests.toys import toy_trainer, toy_trial
 
 TOLERANCE = {torch.float32: 2e-5, torch.bfloat16: 3e-2}  # of the largest value
 
@@ -211,3 +214,35 @@ def test_a_batch_in_pieces_has_the_gradient_of_the_whole(world, monkeypatch, fus
         outcomes.append([sums, optimizer.gradient()])
     assert len(pieces.pieces(learner.examples, rows)) > 3
     torch.testing.assert_close(*outcomes, atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("backbone", ["transformer", "lstm"])
+def test_a_step_has_the_gradient_of_plain_modules(world, monkeypatch, backbone):
+    """Rows added in place, and one product for all of a sentence's steps. The graph is used twice."""
+    trainer = toy_trainer(world, backbone=backbone, dropout=0)
+    model, batch = trainer.learner.actor, trainer.learner.examples.batch(trainer.rows[:20])
+    optimizer = Optimizer(model, trainer.translator.config.training, torch.float32)
+
+    def loss():
+        return 0.5 * model.loss(batch, model.real(batch.target), model.real(batch.target), 0.1)[0]
+
+    fast = loss()
+    torch.autograd.grad(fast, optimizer._parameters[0], retain_graph=True)
+    optimizer.accumulate(fast)
+    for kind in (Embedding, Cell, UnbiasedLinear):
+        monkeypatch.setattr(kind, "forward", kind.__base__.forward)
+    expected = torch.cat([g.flatten() for g in torch.autograd.grad(loss(), optimizer._parameters)])
+    torch.testing.assert_close(optimizer.gradient(), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("backbone", ["transformer", "lstm"])
+def test_translating_in_bf16_scores_as_float32_does(world, tmp_path, backbone):
+    model = toy_trial(world, tmp_path, backbone=backbone, fusion="gated", max_epochs=1)["model"]
+    exact, rounded = (api.load(model, "cpu", precision=each) for each in ("float32", "bf16"))
+    assert next(rounded.translator.model.parameters()).dtype == torch.bfloat16
+    first, second = (
+        each.translate(["the singer .", "a bat"], torch.ones(2, 64).numpy(), gates=True)
+        for each in (exact, rounded)
+    )
+    for ours, theirs in zip(second, first, strict=True):
+        assert ours.n_best[0][1] == pytest.approx(theirs.n_best[0][1], rel=0.02)

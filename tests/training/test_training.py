@@ -3,7 +3,9 @@
 import json
 import resource
 import shutil
+import threading
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +14,8 @@ from safetensors.torch import load_file
 
 from mmt.objectives import stages_of
 from mmt.resolve import resolve
+from mmt.training import checkpointer
+from mmt.training.checkpoints import StageFolder
 from mmt.training.trainer import Trainer
 from mmt.trial import journal
 from mmt.trial.data_folder import DataFolder
@@ -196,3 +200,29 @@ def test_ids_follow_content_and_never_paths_or_spelling(world, own_world):
 
     text_file(own_world, "train", "de").write_text(text_file(world, "train", "en").read_text())
     assert id_of(own_world).stages != plain.stages
+
+
+def test_checkpoints_by_the_clock_resume_and_average_exactly(world, tmp_path, monkeypatch):
+    """Here an epoch takes a second, and a checkpoint is due every three."""
+    settings, epochs, written = {"max_epochs": 8, "average_last": 6, "beam": 1}, [0], []
+    undisturbed, real = toy_trial(world, tmp_path / "calm", **settings), StageFolder.save
+
+    def tick(self, update, _):
+        epochs[0] += update % 3 == 0
+        if update == 17 and not epochs[1:]:
+            epochs.append("interrupted")
+            raise KeyboardInterrupt
+
+    def save(self, groups, history, average_last):
+        written.append((history[-1]["epoch"], threading.current_thread().name))
+        real(self, groups, history, average_last)
+
+    monkeypatch.setattr(checkpointer, "time", SimpleNamespace(monotonic=lambda: epochs[0]))
+    monkeypatch.setattr(checkpointer, "MOST_SECONDS", 3)
+    monkeypatch.setattr(checkpointer, "BYTES_A_SECOND", 1)
+    monkeypatch.setattr(journal.Journal, "update_done", tick)
+    monkeypatch.setattr(StageFolder, "save", save)
+    with pytest.raises(KeyboardInterrupt):
+        toy_trial(world, tmp_path, **settings)
+    assert_same_outcome(toy_trial(world, tmp_path, **settings), undisturbed)
+    assert written == [(epoch, "checkpoints_0") for epoch in (1, 4, 5)]

@@ -38,6 +38,9 @@ def translate(
     trust_code: TrustCode = False,
     device: options.Device = "auto",
     objects: Objects = None,
+    precision: Annotated[
+        str, Option(help="float32, bf16, or auto: bf16 where the hardware has it.")
+    ] = "float32",
 ) -> None:
     """Translate text: one line out for each line in."""
     import numpy as np
@@ -48,7 +51,7 @@ def translate(
     from mmt.vision.image_records import record_path
 
     prepare(device, "float32")
-    trained, name = api.load(model, device, trust_code), str(source or "stdin")
+    trained, name = api.load(model, device, trust_code, precision), str(source or "stdin")
     translator, raw = trained.translator, raw or trained.translator.cased
     images = open_images(translator, features, photos, image_list, weights, objects)
     stored = features or objects
