@@ -29,7 +29,7 @@ lint: .venv/installed
 
 bench: .venv/installed .venv-fairseq/installed
 	$(BIN)/python benchmarks/table.py $(if $(DATA),--data "$(DATA)") \
-		$(if $(MODEL),--model "$(MODEL)") $(if $(GRID_DATA),--grid-data "$(GRID_DATA)")
+		$(if $(MODEL),--model "$(MODEL)") $(if $(GRID_DATA),--grid-data "$(GRID_DATA)") $(FLAGS)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,4 @@
-"""Beam 5 on Test2016 beside CTranslate2 and fairseq, all in float32 with one model's weights."""
+"""Beam 5 on Test2016 beside CTranslate2 and fairseq, all with one model's weights."""
 
 import json
 import sys
@@ -14,9 +14,11 @@ import torch
 from torch import Tensor
 
 from benchmarks.contest import new_parser, peer, show
+from mmt import api
 from mmt.cli.options import data_root
 from mmt.config import Decoding
-from mmt.speed.hardware import prepare
+from mmt.scoring.metrics import bleu
+from mmt.speed.hardware import native_bf16, prepare
 from mmt.support.console import track
 from mmt.translation.translator import Translator
 from mmt.trial.data_folder import DataFolder
@@ -48,30 +50,40 @@ def as_fairseq(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     return renamed
 
 
-def measure(data: Path, model: Path, threads: int) -> dict[str, Any]:
+def measure(data: Path, model: Path, threads: int, fairseq: bool = True) -> dict[str, Any]:
+    """Where the hardware has bf16, that meets CTranslate2 in int8."""
     translator = Translator.load(model, prepare("cpu", "float32", threads).device)
-    source = DataFolder(data).splits("en-de")["test_2016_flickr"].source
+    own, names = {"ours": translator}, ["ctranslate2", *["fairseq"] * fairseq]
+    if native_bf16(translator.device):
+        own["bf16"], names = api.load(model, "cpu", precision="bf16").translator, [*names, "int8"]
+    test = DataFolder(data).splits("en-de")["test_2016_flickr"]
+    source = test.source
     examples, codec = translator.examples(source), translator.codec
     job = {"config": translator.config.flat(), "tokens": codec.target.tokens, "threads": threads}
     job["sources"] = list(map(codec.encode_source, source))
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "job.json").write_text(json.dumps(job))
         torch.save(as_fairseq(translator.model.backbone.state_dict()), Path(folder, "weights.pt"))
-        peers = {n: peer("decoders.py", threads, folder, n) for n in ("ctranslate2", "fairseq")}
+        peers = {n: peer("decoders.py", threads, folder, n) for n in names}
     best = {
         name: min(track(BATCH_SIZES, name), key=lambda size: contestant.turn(size)["seconds"])
         for name, contestant in peers.items()
     }
-    seconds: dict[str, list[float]] = {name: [] for name in ("ours", *peers)}
+    seconds: dict[str, list[float]] = {name: [] for name in (*own, *peers)}
+    found = {}
     for _ in track(range(ROUNDS), "Rounds"):
-        started = time.perf_counter()
-        found = translator.search(examples, Decoding(beam=5))
-        seconds["ours"].append(time.perf_counter() - started)
+        for name, each in own.items():
+            started = time.perf_counter()
+            found[name] = each.search(examples, Decoding(beam=5))
+            seconds[name].append(time.perf_counter() - started)
         for name, contestant in peers.items():
             seconds[name].append(contestant.turn(best[name])["seconds"])
     figures: dict[str, Any] = {f"{name}_seconds": median(each) for name, each in seconds.items()}
+    for name, each in found.items():
+        lines = [codec.decode(hypotheses[0].tokens) for hypotheses in each]
+        figures[f"{name}_bleu"] = bleu(lines, test.references, "de").value
     for name, contestant in peers.items():
-        pairs = zip(found, contestant.replies[-1]["result"], strict=True)
+        pairs = zip(found["ours"], contestant.replies[-1]["result"], strict=True)
         figures[f"same_as_{name}"] = mean(own[0].tokens[:-1] == theirs for own, theirs in pairs)
         contestant.close()
     return figures

@@ -1,4 +1,4 @@
-"""`make bench`: every CPU figure beside its target. It takes most of an hour."""
+"""`make bench`: every CPU figure beside its target. It takes an hour or two."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ from typing import Any
 
 sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
-from benchmarks import decode, train
+from benchmarks import decode, train, trial
 from benchmarks.contest import ROOT, new_parser
 from grid.plan import Plan
 from grid.report.formats import Table
@@ -25,7 +25,7 @@ from mmt.trial.results_folder import Store
 
 # Enough for translations of the right length, which is what the time to decode depends on.
 BRIEF = {"dropout": 0.1, "learning_rate": 0.002, "warmup_updates": 200, "batch_tokens": 2048}
-BRIEF |= {"batches_per_update": 1, "max_updates": 700, "average_last": 1}
+BRIEF |= {"batches_per_update": 1, "max_updates": 400, "average_last": 1}
 FIRST_UPDATE = """import os
 from mmt.trial import journal
 from mmt import cli
@@ -55,42 +55,76 @@ def grid_speedup(data: Path, out: Path) -> tuple[float, str]:
     return alone / together, f"{len(plan.cells)} trials in {together:,.0f} and {alone:,.0f} s"
 
 
+def training_rows(data: Path, threads: int) -> list[list[Any]]:
+    tiny = train.measure(data, threads, updates=8, gated=True)
+    lstm = train.measure(data, threads, updates=24, backbone="lstm")
+    has_bf16, rows = tiny["native_bf16"], []
+    targets = {"Tiny": ("1.2", "3"), "LSTM": ("1.4", "")}
+    targets = targets if has_bf16 else {"Tiny": ("1.1", "or 1.47"), "LSTM": ("1.2", "")}
+    for name, step in {"Tiny": tiny, "LSTM": lstm}.items():
+        rates = [f"{step[f'{who}tokens_per_second']:,.0f}" for who in ("", "fairseq_")]
+        peaks = [step[f"{who}peak_mb"] for who in ("", "released_", "fairseq_")]
+        rows += [
+            [f"Training {name}, x released", step["ratio_to_released"], targets[name][0], ""],
+            ["  x fairseq", step["ratio"], targets[name][1], f"{' and '.join(rates)} tokens/s"],
+            ["  share of the matrix-multiply limit", step["share_of_limit"], "", step["device"]],
+            ["  peak memory, x released", peaks[0] / peaks[1], "1 at most", f"{peaks[0]:,.0f} MB"],
+            ["  peak memory, x fairseq", peaks[0] / peaks[2], "", f"{peaks[2]:,.0f} MB"],
+        ]
+    return [
+        *rows,
+        ["Gated Tiny, slower by", tiny["gated_slowdown"], "0.05 at most", ""],
+        ["  once its gate has collapsed", tiny["collapsed_slowdown"], "0.05 at most", ""],
+    ]
+
+
+def search_rows(data: Path, name: str, model: Path, threads: int) -> list[list[Any]]:
+    found = decode.measure(data, model, threads, fairseq=False)
+    ours, theirs = found["ours_seconds"], found["ctranslate2_seconds"]
+    rows = [
+        [f"Beam 5 on {name}, x CTranslate2", theirs / ours, "1", f"{ours:.1f} and {theirs:.1f} s"],
+        ["  lines equal to its", found["same_as_ctranslate2"], "0.99", ""],
+    ]
+    if "bf16_seconds" not in found:
+        return [*rows, ["  in bf16, x its int8", None, "1", "this processor has no bf16"]]
+    return [
+        *rows,
+        ["  in bf16, x its int8", found["int8_seconds"] / found["bf16_seconds"], "1", ""],
+        ["  in bf16, change in BLEU", found["bf16_bleu"] - found["ours_bleu"], "within 0.1", ""],
+    ]
+
+
 def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("--model", type=Path, help="A trained Tiny. Default: train one briefly.")
-    parser.add_argument("--grid-data", type=Path, help="For the grid's row. Default: --data.")
+    parser.add_argument("--quick-model", type=Path, help="The same, of the quick recipe.")
+    parser.add_argument("--grid-data", type=Path, help="For whole trials. Default: --data.")
     parser.add_argument("--skip-grid", action="store_true", help="It is the slowest row.")
     given = parser.parse_args()
     data = data_root(given.data).resolve()
+    small = (given.grid_data or data).resolve()
     with tempfile.TemporaryDirectory() as scratch:
-        out = Path(scratch)
-        prepare("cpu")
-        model = given.model or Path(api.train(data, out, **BRIEF)["model"])
-        step = train.measure(data, given.threads, updates=12, gated=True)
-        search = decode.measure(data, model, given.threads)
+        out, has_bf16 = Path(scratch), prepare("cpu").precision == "bf16"
+        tiny = given.model or Path(api.train(data, out, **BRIEF)["model"])
+        quick = given.quick_model or Path(api.train(small, out, **trial.QUICK)["model"])
+        rows = training_rows(data, given.threads)
+        rows += search_rows(data, "Tiny", tiny, given.threads)
+        rows += search_rows(data, "the quick model", quick, given.threads)
+        parts, busy = trial.side_by_side(small), trial.when_busy(small)
         command = ["-c", FIRST_UPDATE, "train", "--data", data, "--out", out, "--device", "cpu"]
         start = median(timed(*command) for _ in range(3))
-        grid_data = (given.grid_data or data).resolve()
-        grid, sweep = (None, "") if given.skip_grid else grid_speedup(grid_data, out)
-    rates = (
-        f"{step['tokens_per_second']:,.0f} and {step['fairseq_tokens_per_second']:,.0f} tokens/s"
-    )
-    peak, their_peak = step["peak_mb"], step["fairseq_peak_mb"]
-    peaks = f"{peak:,.0f} and {their_peak:,.0f} MB"
-    ours, ctranslate2 = search["ours_seconds"], search["ctranslate2_seconds"]
-    rows = [
-        ["Training, x fairseq", step["ratio"], "3" if step["native_bf16"] else "1.6", rates],
-        ["Share of the matrix-multiply limit", step["share_of_limit"], "", step["device"]],
-        ["Gated, slower by", step["gated_slowdown"], "0.05 at most", ""],
-        ["Gated and collapsed, slower by", step["collapsed_slowdown"], "0.05 at most", ""],
-        ["Peak memory, x fairseq", peak / their_peak, "0.6 at most", peaks],
-        ["Beam 5, x CTranslate2", ctranslate2 / ours, "1", f"{ours:.1f} and {ctranslate2:.1f} s"],
-        ["Beam 5, x fairseq", search["fairseq_seconds"] / ours, "", ""],
-        ["Lines equal to fairseq's", search["same_as_fairseq"], "0.99", ""],
+        grid, sweep = (None, "") if given.skip_grid else grid_speedup(small, out)
+    ours, theirs = (sum(each.values()) for each in parts)
+    whole = f"{ours:,.0f} and {theirs:,.0f} s"
+    rows += [
+        ["A gated quick trial, x released", theirs / ours, "1.3" if has_bf16 else "1.15", whole],
+        ["CPU time on busy cores, x one thread", busy, "1.3 at most", ""],
         ["A grid on two cores, x one core", grid, "1.8", sweep],
         ["Seconds to the first update", start, "10 at most", ""],
     ]
-    print(Table(["Work", "Measured", "Target", ""], rows).text())
+    print(Table(["Work", "Measured", "Target", ""], rows).text(), end="\n\n")
+    seconds = [[name, *(each[name] for each in parts)] for name in parts[0]]
+    print(Table(["Seconds of the quick trial", "Now", "Released"], seconds).text())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Training Tiny on the CPU beside real fairseq: the same batches, an update each in turn."""
+"""Training on the CPU beside real fairseq and the first release: the same batches, in turn."""
 
 import json
 import sys
@@ -11,6 +11,7 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 import torch
 
+from benchmarks import released
 from benchmarks.contest import Contestant, new_parser, peer, show
 from benchmarks.ours import Steps
 from benchmarks.peers.serving import serve
@@ -23,9 +24,9 @@ WARM_UP = 2
 COLLAPSED_LOGIT = -95.0  # its sigmoid is subnormal in float32
 
 
-def contend(data: str, threads: str, variant: str) -> None:
-    gated = {} if variant == "ours" else {"fusion": "gated", "features": "noise"}
-    steps = Steps(Path(data), prepare("cpu", threads=int(threads)), **gated)
+def contend(data: str, threads: str, variant: str, backbone: str) -> None:
+    gated = {"fusion": "gated", "features": "noise"} if variant in ("gated", "collapsed") else {}
+    steps = Steps(Path(data), prepare("cpu", threads=int(threads)), backbone=backbone, **gated)
     if variant == "collapsed":
         steps.trainer.learner.actor.fusion.gate.linear.bias.data.fill_(COLLAPSED_LOGIT)
 
@@ -38,9 +39,9 @@ def contend(data: str, threads: str, variant: str) -> None:
     serve(turn)
 
 
-def ours(data: Path, threads: int, variant: str) -> Contestant:
-    call = "import sys; from benchmarks.train import contend; contend(*sys.argv[1:])"
-    return Contestant([sys.executable, "-c", call, data.resolve(), threads, variant], threads)
+def ours(data: Path, threads: int, variant: str, backbone: str) -> Contestant:
+    command = released.command("benchmarks.train", variant == "released")
+    return Contestant([*command, data.resolve(), threads, variant, backbone], threads)
 
 
 def write_job(steps: Steps, count: int, threads: int, folder: Path) -> None:
@@ -51,6 +52,7 @@ def write_job(steps: Steps, count: int, threads: int, folder: Path) -> None:
 
     translator = steps.trainer.translator
     job = {"config": translator.config.flat(), "tokens": translator.codec.target.tokens}
+    job["source_tokens"] = translator.codec.source.tokens
     job |= {"threads": threads, "updates": [list(map(pairs, u)) for u in steps.epoch[:count]]}
     (folder / "job.json").write_text(json.dumps(job))
 
@@ -63,23 +65,29 @@ def limit(steps: Steps, hardware: Hardware) -> float:
         started = time.perf_counter()
         square @ square
         fastest = min(fastest, time.perf_counter() - started)
-    return 2 * 1024**3 / fastest / (6 * steps.trainer.learner.actor.count_parameters())
+    named = steps.trainer.learner.actor.named_parameters()  # an untied embedding multiplies nothing
+    multiplied = sum(each.numel() for name, each in named if "_embedding" not in name)
+    return 2 * 1024**3 / fastest / (6 * multiplied)
 
 
-def measure(data: Path, threads: int, updates: int, gated: bool = False) -> dict[str, Any]:
+def measure(
+    data: Path, threads: int, updates: int, gated: bool = False, backbone: str = "transformer"
+) -> dict[str, Any]:
     hardware, count = prepare("cpu", threads=threads), WARM_UP + updates
-    steps = Steps(data, hardware)
+    steps = Steps(data, hardware, backbone=backbone)
     with tempfile.TemporaryDirectory() as folder:
         write_job(steps, count, threads, Path(folder))
         variants = ["ours", "gated", "collapsed"] if gated else ["ours"]
-        field = {variant: ours(data, threads, variant) for variant in variants}
+        field = {
+            variant: ours(data, threads, variant, backbone) for variant in [*variants, "released"]
+        }
         field["fairseq"] = peer("fairseq_train.py", threads, folder)
         field["frugal"] = peer("fairseq_train.py", threads, folder, frugal=True)
     for index in track(range(count), "Updates"):
         for contestant in field.values():
             contestant.turn(index)
     seconds = {n: sum(each["seconds"] for each in c.replies[WARM_UP:]) for n, c in field.items()}
-    validating = {name: field[name].turn("validate")["seconds"] for name in variants}
+    validating = {name: field[name].turn("validate")["seconds"] for name in [*variants, "released"]}
     for contestant in field.values():
         contestant.close()
 
@@ -97,6 +105,8 @@ def measure(data: Path, threads: int, updates: int, gated: bool = False) -> dict
         "peak_mb": peaks["ours"],
         "fairseq_peak_mb": min(peaks["fairseq"], peaks["frugal"]),
         **{f"{name}_slowdown": epochs[name] / epochs["ours"] - 1 for name in variants[1:]},
+        "ratio_to_released": seconds["released"] / seconds["ours"],
+        "released_peak_mb": peaks["released"],
         "device": hardware.name,
         "threads": threads,
     }
@@ -106,5 +116,7 @@ if __name__ == "__main__":
     parser = new_parser(__doc__)
     parser.add_argument("--updates", type=int, default=12)
     parser.add_argument("--gated", action="store_true", help="Also time the gated fusion.")
+    parser.add_argument("--backbone", choices=["transformer", "lstm"], default="transformer")
     given = parser.parse_args()
-    show(measure(data_root(given.data), given.threads, given.updates, given.gated), given.json)
+    settings = given.threads, given.updates, given.gated, given.backbone
+    show(measure(data_root(given.data), *settings), given.json)

@@ -46,10 +46,10 @@ def converted():
     spec.register_source_vocabulary(tokens)
     spec.register_target_vocabulary(tokens)
     spec.validate()
-    spec.optimize(quantization="float32")
-    (folder / "converted").mkdir()
-    spec.save(str(folder / "converted"))
-    return ctranslate2.Translator(str(folder / "converted"), intra_threads=job["threads"])
+    spec.optimize(quantization="int8" if sys.argv[2] == "int8" else "float32")
+    (folder / sys.argv[2]).mkdir()
+    spec.save(str(folder / sys.argv[2]))
+    return ctranslate2.Translator(str(folder / sys.argv[2]), intra_threads=job["threads"])
 
 
 def with_ctranslate2(batch_sentences):

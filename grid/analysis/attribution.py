@@ -111,6 +111,11 @@ def judge(idea: Idea, plan: Plan) -> Attribution:
     wanted = [TEXT_ONLY] * (TUNED not in idea.matches) + ["noise", "shuffled"]
     if not idea.obstacle and (lacking := [each for each in wanted if each not in idea.matches]):
         warnings.append(f"Controls that are lacking: {', '.join(lacking)}.")
+    sides = [idea.system, *(rival for _, rival in idea.matches.values())]
+    for side in dict.fromkeys(sides):
+        if told := [each["warnings"] for each in side.results if each.get("warnings")]:
+            seeds = f"{len(told)} of {len(side.results)} seeds of {side.name}"
+            warnings.append(f"Training warned in {seeds}. In the first: {' '.join(told[0])}")
     return Attribution(
         idea.system,
         idea.settings,

@@ -3,7 +3,7 @@
 from mmt.backbones.base import Memory
 from mmt.config import Options
 from mmt.fusions.balanced import Balanced
-from mmt.fusions.base import Fused, Fusion, Inputs, TextOnly, regions_mask
+from mmt.fusions.base import Fused, Fusion, Inputs, ObjectOptions, TextOnly, regions_mask
 from mmt.fusions.concat_mlp import ConcatMlp
 from mmt.fusions.dccn import Dccn
 from mmt.fusions.doubly_attentive import DoublyAttentive
@@ -18,6 +18,7 @@ from mmt.fusions.uvr import Uvr
 from mmt.gate import Gate
 
 __all__ = ["FUSIONS", "Fused", "Fusion", "Gate", "Inputs", "Memory", "Options", "regions_mask"]
+__all__ += ["ObjectOptions"]
 
 FUSIONS: dict[str, type[Fusion]] = {
     "none": TextOnly,

@@ -32,6 +32,7 @@ class Result(TypedDict):
     without_features: NotRequired[list[str]]  # the splits that could not be translated
     most_changed: NotRequired[list[ChangedSentence]]
     epochs: NotRequired[int]  # the last one of the history
+    warnings: NotRequired[list[str]]  # of what happened in training
     failures: NotRequired[dict[str, dict[str, list[int]]]]  # an audit's rows, by split and images
 
 

@@ -54,7 +54,9 @@ class Optimizer:
         self._weights = torch.cat([parameter.detach().flatten() for parameter in self._parameters])
         self._working = self._weights.to(dtype)
         self._gradient = torch.zeros_like(self._weights)
-        self._totals = dict(zip(map(id, self._parameters), self._pieces(self._gradient), strict=True))
+        self._totals = dict(
+            zip(map(id, self._parameters), self._pieces(self._gradient), strict=True)
+        )
         self.state = {
             "mean": torch.zeros_like(self._weights),
             "square": torch.zeros_like(self._weights),

@@ -11,6 +11,7 @@ from mmt.data.corpus import Split
 from mmt.data.vocabulary import Codec
 from mmt.errors import InputError, describe
 from mmt.evaluation.evaluate import evaluate
+from mmt.evaluation.likelihood import measure
 from mmt.model.network import Sizes
 from mmt.objectives import stages_of
 from mmt.scoring.records import Result, SentenceFigures, joined_signatures
@@ -18,6 +19,7 @@ from mmt.speed import kernels
 from mmt.speed.cards import release_memory
 from mmt.speed.hardware import Hardware
 from mmt.support.console import say
+from mmt.training import cautions
 from mmt.training.checkpoints import StageFolder
 from mmt.translation.translator import Translator
 from mmt.trial import build
@@ -117,7 +119,7 @@ def _run(
     )
 
     stages = stages_of(config)
-    journal = Journal(folder, len(stages))
+    journal, warnings = Journal(folder, len(stages)), list[str]()
     for stage, stage_id in zip(stages, identity.stages, strict=True):
         journal.begin_stage()
         with store.locked(store.stage(stage_id)):
@@ -130,9 +132,16 @@ def _run(
             say(f"The loss is not finite in {stage.name} epoch {history[-1]['epoch']}.")
             result["status"] = "diverged"
             break
+        warnings += cautions.reopened_gates(history)
+        if stage.average_last > 1 and history[-1]["epoch"] > 1:
+            averaged = measure(translator, trainer.validation).mean
+            warnings += cautions.worse_average(history, averaged, stage.average_last)
     else:
         translator.save(folder.model)
         _score(result, translator, splits, banks, folder)
+    for warning in warnings:
+        say(f"Warning: {warning}")
+    result["warnings"] = warnings
     result["stage_starts"] = {history[0]["stage"]: history[0] for history in journal.histories[1:]}
     result["epochs"] = journal.history()[-1]["epoch"]
     result["seconds"] = time.perf_counter() - started

@@ -218,7 +218,7 @@ def test_a_batch_in_pieces_has_the_gradient_of_the_whole(world, monkeypatch, fus
 
 @pytest.mark.parametrize("backbone", ["transformer", "lstm"])
 def test_a_step_has_the_gradient_of_plain_modules(world, monkeypatch, backbone):
-    """Rows added in place, and one product for all of a sentence's steps. The graph is used twice."""
+    """Rows added in place, and one product for all steps. The graph is used twice."""
     trainer = toy_trainer(world, backbone=backbone, dropout=0)
     model, batch = trainer.learner.actor, trainer.learner.examples.batch(trainer.rows[:20])
     optimizer = Optimizer(model, trainer.translator.config.training, torch.float32)

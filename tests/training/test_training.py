@@ -14,13 +14,14 @@ from safetensors.torch import load_file
 
 from mmt.objectives import stages_of
 from mmt.resolve import resolve
-from mmt.training import checkpointer
+from mmt.training import cautions, checkpointer
 from mmt.training.checkpoints import StageFolder
 from mmt.training.trainer import Trainer
 from mmt.trial import journal
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import identify
 from tests.toys import (
+    ROOT,
     TOY,
     feature_file,
     flags,
@@ -226,3 +227,21 @@ def test_checkpoints_by_the_clock_resume_and_average_exactly(world, tmp_path, mo
         toy_trial(world, tmp_path, **settings)
     assert_same_outcome(toy_trial(world, tmp_path, **settings), undisturbed)
     assert written == [(epoch, "checkpoints_0") for epoch in (1, 4, 5)]
+
+
+def test_a_gate_that_reopens_is_named_with_its_epoch():
+    def history(run):
+        lines = (ROOT / "docs/reproduction" / run / "history.jsonl").read_text().splitlines()
+        return list(map(json.loads, lines))
+
+    (warning,) = cautions.reopened_gates(history("gated-noise"))
+    assert "epoch 63" in warning
+    assert not cautions.reopened_gates(history("gated-noise")[:63] + history("tiny"))
+
+
+def test_an_average_that_is_worse_than_the_last_epoch_is_told(world, tmp_path, capsys):
+    """This early, every epoch is much better than the one before."""
+    settings = {"max_epochs": 4, "beam": 1}
+    assert not toy_trial(world, tmp_path, **settings, average_last=1)["warnings"]
+    (warning,) = toy_trial(world, tmp_path, **settings, average_last=4)["warnings"]
+    assert "average_last" in warning and "worse than the last" in capsys.readouterr().err

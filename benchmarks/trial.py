@@ -1,0 +1,96 @@
+"""Whole trials: where a quick one's time goes, beside the first release, and on busy cores."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from benchmarks import released
+
+QUICK = {"layers": 2, "dropout": 0.1, "learning_rate": 0.003, "warmup_updates": 200}
+QUICK |= {"batch_tokens": 2048, "batches_per_update": 1, "max_updates": 510, "average_last": 1}
+PARTS = {  # each without those that it calls
+    "Updates": ("mmt.training.trainer", "Trainer._epoch"),
+    "Validation": ("mmt.training.trainer", "Trainer.validate"),
+    "Checkpoints": ("mmt.training.trainer", "Trainer.run"),
+    "Six translations of 243 sentences": ("mmt.translation.translator", "Translator.search"),
+    "Scores, and NLL with wrong images": ("mmt.trial.run", "evaluate"),
+}
+
+
+def contend(data: str) -> None:
+    from mmt.resolve import resolve
+    from mmt.speed.hardware import prepare
+    from mmt.trial.data_folder import DataFolder
+    from mmt.trial.results_folder import Store
+    from mmt.trial.run import run_trial
+
+    seconds = dict.fromkeys(PARTS, 0.0)
+
+    def timed(name: str, work: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            started, counted = time.process_time(), sum(seconds.values())
+            result = work(*arguments)
+            seconds[name] += time.process_time() - started - (sum(seconds.values()) - counted)
+            return result
+
+        return call
+
+    for name, (module, member) in PARTS.items():
+        kind, _, method = member.rpartition(".")
+        owner = getattr(import_module(module), kind) if kind else import_module(module)
+        setattr(owner, method, timed(name, getattr(owner, method)))
+    features = "resnet" if Path(data, "features_resnet50").exists() else "noise"
+    config = resolve(QUICK | {"fusion": "gated", "features": features})
+    with tempfile.TemporaryDirectory() as out:
+        run_trial(config, DataFolder(Path(data)), Store(Path(out)), prepare("cpu", threads=1))
+    print(json.dumps(seconds | {"Starting": time.process_time() - sum(seconds.values())}))
+
+
+def side_by_side(data: Path) -> list[dict[str, float]]:
+    """Ours, then the release's. They run at once, each on one thread and with an empty cache."""
+    with ExitStack() as stack:
+        processes = []
+        for is_released in (False, True):
+            cache = stack.enter_context(tempfile.TemporaryDirectory())
+            variables = os.environ | {"OMP_NUM_THREADS": "1", "MMT_CACHE": cache}
+            command = [*released.command("benchmarks.trial", is_released), str(data)]
+            processes.append(
+                subprocess.Popen(command, cwd=released.ROOT, env=variables, stdout=subprocess.PIPE)
+            )
+        return [json.loads(each.communicate()[0]) for each in processes]
+
+
+def when_busy(data: Path) -> float:
+    """The CPU time of a short `mmt train` beside a spinning process on each core, over that of
+    the same on one thread."""
+    keys = QUICK | {"max_updates": 40, "beam": 1, "output_ratio": 1}
+    variables = {k: v for k, v in os.environ.items() if not k.startswith(("OMP_", "GOMP_"))}
+
+    def cpu_seconds(*flags: str) -> float:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        with tempfile.TemporaryDirectory() as out:
+            command = [sys.executable, "-m", "mmt", "train", "--data", str(data), "--out", out]
+            command += ["--device", "cpu", *flags, *(f"--set={k}={v}" for k, v in keys.items())]
+            subprocess.run(
+                command, cwd=released.ROOT, env=variables, capture_output=True, check=True
+            )
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+    spin = [sys.executable, "-c", "while True: pass"]
+    spinning = [subprocess.Popen(spin) for _ in os.sched_getaffinity(0)]
+    try:
+        return cpu_seconds() / cpu_seconds("--threads", "1")
+    finally:
+        for each in spinning:
+            each.kill()
+            each.wait()
