@@ -116,6 +116,7 @@ def grid(
     mirror = Mirror(plan, tracking_uri)
 
     def get_ready() -> None:
+        sweep.fetch_models(plan, rerun)
         if rehearse:
             sweep.rehearse(plan, request, rerun)
         if rerun:

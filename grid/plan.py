@@ -9,6 +9,7 @@ from typing import Any
 
 from grid.naming import Names
 from grid.space import MAX_CELLS, Named, Space
+from mmt.backbones import backbone_of
 from mmt.config import Config
 from mmt.errors import InputError
 from mmt.plugins.lookup import PLUG_IN_KEYS, Sources
@@ -303,6 +304,8 @@ def typed_key(given: Given) -> str:
 
 def with_control(given: Given, config: Config, control: str) -> Given:
     """The settings of a multimodal cell's control."""
-    if control == "text_only" or config.images is None:
+    if control == "untouched" and (keys := backbone_of(config).kind.untouched):
+        return given | {"fusion": "none", "objective": "mle", **keys}
+    if control in ("text_only", "untouched") or config.images is None:
         return given | {"fusion": "none"}
     return given | {"features": format_features(control, parse_features(config.images.features)[1])}

@@ -22,7 +22,9 @@ MAX_CELLS = 100_000
 Listed = BeforeValidator(as_list)
 Values = Annotated[list[str], Listed, Field(min_length=1)]
 Axes = dict[str, Values]
-Control = Annotated[Literal["text_only", "noise", "matched_noise", "shuffled"], AnyCase]
+Control = Annotated[
+    Literal["untouched", "text_only", "noise", "matched_noise", "shuffled"], AnyCase
+]
 
 
 def _as_contrastive(value: Any) -> Any:

@@ -23,6 +23,7 @@ from grid.report import answers, gaps, tables
 from grid.report.formats import Table
 from grid.tracking import Mirror
 from mmt.audit_keys import AuditConfig
+from mmt.backbones import backbone_of
 from mmt.errors import InputError
 from mmt.plugins.blame import PlugInError
 from mmt.speed.hardware import choose
@@ -81,6 +82,13 @@ def rehearse(plan: Plan, request: Request, rerun: bool) -> None:
         rehearse_each(configs, plan.data, plan.store.retrievers, choose("cpu", request.precision))
     except PlugInError as error:
         raise InputError(f"{error}\nNothing was started. --no-rehearse skips this check.") from None
+
+
+def fetch_models(plan: Plan, rerun: bool) -> None:
+    """Once and before Ray starts, so that no trial downloads one, or fails to."""
+    wanted = (cell for cell in plan.cells if rerun or cell.status() not in ("done", "diverged"))
+    for kind in dict.fromkeys(backbone_of(cell.config).kind for cell in wanted):
+        kind.fetch()
 
 
 def check_scoring(plan: Plan) -> None:

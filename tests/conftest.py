@@ -3,7 +3,7 @@ import os
 import shutil
 import sys
 from contextlib import nullcontext
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from subprocess import CompletedProcess
 
@@ -47,6 +47,16 @@ def large_world(tmp_path_factory):
 @pytest.fixture(scope="session")
 def bert(world, tmp_path_factory):
     return write_bert(tmp_path_factory.mktemp("bert"), world)
+
+
+@pytest.fixture(scope="session")
+def tiny(world, tmp_path_factory):
+    """From a family of pretrained translators to the `backbone` of a tiny, random one."""
+    from tests.backbones import tiny_models
+
+    folder = tmp_path_factory.mktemp("pretrained")
+    pieces = tiny_models.learn_pieces(folder, world)
+    return cache(lambda family: f"hf:{tiny_models.write_model(family, folder / family, pieces)}")
 
 
 @pytest.fixture(scope="session")

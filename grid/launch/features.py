@@ -81,7 +81,9 @@ def _extract(wanted: FeatureSet, device: str) -> None:
         if (origin := origin_of(root, wanted.name)) is None:
             raise InputError(f"corpus.yaml gives '{wanted.name}' no `weights`.")
         network, weights = origin["network"], origin["weights"]
-        regions = next(iter(REGIONS.get(network, ["patches"]))) if wanted.kind != "pooled" else None
+        regions = (
+            next(iter(REGIONS.get(network, ["patches"]))) if wanted.kind == "regions" else None
+        )
         write_json(note, asdict(wanted))
         try:
             features(

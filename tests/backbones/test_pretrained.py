@@ -3,7 +3,6 @@
 import gzip
 import json
 import shutil
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +22,6 @@ from mmt.trial import journal
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.demo import write_world
 from mmt.trial.identity import identify
-from tests.backbones import tiny_models
 from tests.backbones.tiny_models import FAMILIES, LANGUAGES, PROMPT
 from tests.toys import documented, history_of, text_file, toy_config, toy_trainer, toy_trial
 from tests.training.test_training import assert_same_outcome
@@ -31,13 +29,6 @@ from tests.training.test_training import assert_same_outcome
 SHORT = {"output_ratio": 0, "output_margin": 6, "max_epochs": 1, "batch_sentences": 4}
 SOURCE = ["The singer sees a red bat.", "The driver.", "The painter films a blue mole at night."]
 TARGET = ["Der sänger sieht eine rote fledermaus.", "Der fahrer.", "Die malerin filmt."]
-
-
-@pytest.fixture(scope="module")
-def tiny(world, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pretrained")
-    pieces = tiny_models.learn_pieces(folder, world)
-    return cache(lambda family: f"hf:{tiny_models.write_model(family, folder / family, pieces)}")
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,11 @@ def test_every_key_has_one_meaning_and_its_defaults(mmt):
     assert len(listed) == len(keys) and keys.keys() == KEYS
     assert not [key for key, each in keys.items() if "no meaning" in each["meaning"]]
     assert keys["max_updates"]["default"] == 8000 and keys["layers"]["default"] == 4
-    assert keys["max_updates"]["other_defaults"] == {"backbone=lstm": None, "fusion=rmmt": 15_000}
+    assert keys["max_updates"]["other_defaults"] == {
+        "backbone=lstm": None,
+        "fusion=rmmt": 15_000,
+        "backbone=hf:NAME": None,
+    }
     assert keys["max_epochs"]["other_defaults"]["backbone=lstm objective=a2c"] == 20
     assert keys["mlp_width"]["applies_to"] == ["fusion=concat_mlp"]
 

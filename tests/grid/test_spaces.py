@@ -225,5 +225,6 @@ def test_what_would_change_nothing_is_warned_of(world, tmp_path, overrides, mess
 
 
 @pytest.mark.parametrize("name", sorted(CELLS))
-def test_no_shipped_space_earns_a_warning(world, tmp_path, name):
-    assert not warnings(plan_of(name, world, tmp_path, seed=1))
+def test_no_shipped_space_earns_a_warning(world, tmp_path, tiny, name):
+    offline = {"backbone": tiny("t5")} if name.startswith("pretrained") else {}
+    assert not warnings(plan_of(name, world, tmp_path, seed=1, **offline))

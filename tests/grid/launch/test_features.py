@@ -6,9 +6,7 @@ from dataclasses import asdict
 import pytest
 from PIL import Image
 
-from mmt.errors import MissingFeatures
 from mmt.support.files import write_json
-from mmt.trial.data_folder import DataFolder
 from tests.sweeps import Sweep
 from tests.toys import feature_file
 
@@ -27,7 +25,7 @@ def remove_features(world):
     shutil.rmtree(feature_file(world, "train").parent)
 
 
-def test_only_what_the_photos_can_give_is_wanted(pictured, tmp_path, monkeypatch):
+def test_only_what_the_photos_can_give_is_wanted(pictured, tmp_path):
     sweep = Sweep(tmp_path, pictured, products={"fusion": "doubly_attentive"})
 
     def wanted(**overrides):
@@ -47,8 +45,9 @@ def test_only_what_the_photos_can_give_is_wanted(pictured, tmp_path, monkeypatch
     sets, lack = wanted()
     assert sets == ["regions 'resnet' features"] and "Running the space extracts them" in lack
 
-    monkeypatch.setattr(DataFolder, "lack", lambda *_: MissingFeatures("", "vit", "pooled"))
-    assert wanted()[0] == ["pooled 'vit' features"]  # a fusion's second set
+    shutil.rmtree(pictured / "features_detr")
+    assert wanted(fusion="dccn")[0] == ["regions 'resnet' features"]
+    assert wanted(fusion="dccn", features="noise")[0] == ["objects 'detr' features"]
 
 
 def test_an_extraction_that_was_cut_short_goes_on_though_nothing_seems_lacking(pictured, tmp_path):
