@@ -15,8 +15,8 @@ LEAST_FOUND = 0.95
 
 
 def as_written(split: Split, root: Path, languages: list[str]) -> tuple[Split, list[str]]:
-    """With warnings. Its translations are still scored in the corpus's own form."""
-    sides, warnings = [], []
+    """With the lines that have no raw form. It is still scored in the corpus's own form."""
+    sides, lacking = [], []
     for side, lines in enumerate([split.source, split.target or []]):
         if split.written or not lines or not looks_tokenized(lines):
             sides.append(list(map(composed, split.written[side])) if split.written else lines)
@@ -27,15 +27,12 @@ def as_written(split: Split, root: Path, languages: list[str]) -> tuple[Split, l
         known = {_letters(line): line for line in raw} if None in found else {}
         found = [own or known.get(_letters(line)) for own, line in zip(found, lines, strict=True)]
         if found.count(None) > (1 - LEAST_FOUND) * len(lines):
-            warnings.append(
-                f"{found.count(None):,} '{language}' lines of {split.name} have no raw form, so "
-                "the pretrained model gets them detokenised, in the case that they have."
-            )
+            lacking.append(f"{found.count(None):,} in {split.name}.{language}")
         sides.append(
             [composed(a or detokenize(b, language)) for a, b in zip(found, lines, strict=True)]
         )
     target = References(sides[1], raw=True) if split.target else None
-    return replace(split, source=sides[0], target=target, scored_as=split), warnings
+    return replace(split, source=sides[0], target=target, scored_as=split), lacking
 
 
 def _raw_file(root: Path, split: str, language: str) -> list[str]:

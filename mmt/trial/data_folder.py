@@ -103,8 +103,11 @@ class DataFolder:
 
     def _raw_splits(self, pair: str) -> dict[str, Split]:
         found = {n: as_written(s, self.root, pair.split("-")) for n, s in self.splits(pair).items()}
-        for warning in (line for _, warnings in found.values() for line in warnings):
-            say(f"Warning: {warning}")
+        if lacking := [each for _, lines in found.values() for each in lines]:
+            say(
+                f"Warning: some lines have no raw form ({', '.join(lacking)}). A pretrained model "
+                "gets them detokenised, in the case that they have."
+            )
         return {name: split for name, (split, _) in found.items()}
 
     def _files(self, pair: str, name: str, kind: Kind) -> dict[str, FeatureFile]:

@@ -270,7 +270,9 @@ def test_every_sentence_agrees_with_its_own_table(judged):
 
 def test_the_gain_from_adapting_is_not_credited_to_the_image(judged, tiny):
     space = {"fixed": {"backbone": tiny("t5")}, "controls": ["untouched", *CONTROLS]}
-    found = judged(lambda cell: -1 if cell.config.trains_nothing else 0, **space)
+    found = judged(
+        lambda c: -1 if c.config.trains_nothing else 0.2 * (arm_of(c) == "noise"), **space
+    )
     assert found["gain"] == "no_gain" and found["adaptation"]["verdict"] == "better"
     assert re.search(r"adapting with no image gives \+[34]\.\d+ BLEU", found["sentence"])
     assert judged({})["adaptation"] is None
