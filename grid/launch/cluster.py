@@ -16,7 +16,7 @@ from mmt.errors import InputError, describe
 from mmt.support.console import say
 from mmt.trial.card_memory import USUAL_CARD
 
-A_LITTLE = 0.001  # of a resource, to be placed where it is
+A_LITTLE = 0.001  # of a card, to be placed where there is one
 LOOK_SECONDS = 300
 
 
@@ -63,7 +63,7 @@ class Cluster(ExitStack):
         with_cards = [n for n in ray.nodes() if n["Alive"] and n["Resources"].get("GPU")]
         places: dict[str, Any] = {
             f"the worker {node['NodeManagerHostname']}": {
-                "resources": {f"node:{node['NodeManagerAddress']}": A_LITTLE}
+                "label_selector": {"ray.io/node-id": node["NodeID"]}
             }
             for node in with_cards
         }
