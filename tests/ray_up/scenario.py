@@ -31,6 +31,7 @@ mishaps = ["waits_1", "waits_2"]
 sweep = Sweep(SHARED, world, products={"fusion": "unlucky.py", "mishap": mishaps})
 sweep.out = SHARED / "results"
 grid = shlex.join(["python", "grid/run.py", "--space", f"{SHARED}/toy.yaml", "--precision=float32"])
+grid += " --no-rehearse"  # the mishaps are meant for the workers
 subprocess.run(["ray", "up", "-y", "--disable-usage-stats", cluster], check=True)
 
 print("A results folder that the worker cannot see.")
