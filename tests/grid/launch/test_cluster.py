@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from grid.cluster.volume import BLANK_DEVICE
+from grid.launch import worker
 from grid.launch.cluster import Cluster
 from grid.launch.offline import import_ray
 from grid.launch.resources import Request, check_feasible, longest_first, promised_nodes
@@ -18,11 +19,12 @@ from grid.plan import Plan
 from grid.space import Space
 from mmt.errors import InputError
 from mmt.resolve import resolve
+from mmt.support.locks import locked
 from mmt.trial.card_memory import need_of
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.results_folder import Store
 from tests.sweeps import Sweep
-from tests.toys import ROOT
+from tests.toys import CPU, ROOT
 
 AWS = yaml.safe_load((ROOT / "cluster.yaml").read_text())
 
@@ -140,6 +142,25 @@ def test_an_unusable_card_is_named_before_ray_starts(device, monkeypatch, capsys
         else:
             assert cluster.ray is None and not cluster.request.wants_card([{"GPU": 1}])
             assert "Too old a driver" in capsys.readouterr().err
+
+
+def test_a_worker_is_told_its_share_and_notices_locks_that_it_does_not_share(
+    world, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("MMT_CARD_SHARE", "left by the last trial")
+    monkeypatch.setattr(worker, "prepare", lambda *_, **__: CPU)
+    (cell,) = (sweep := Sweep(tmp_path, world)).plan().cells
+    (tmp_path / worker.SOURCES).write_text("{}")
+    job = {"id": cell.folder.id, "config": cell.config.flat(), "precision": "float32"}
+    job |= {"data": str(world), "out": str(sweep.out), "marker": str(tmp_path)}
+
+    def work(**resources):
+        ended = worker.work({"job": json.dumps(job | {"resources": resources})})
+        return ended["cause"], ended["warning"], os.environ.get("MMT_CARD_SHARE")
+
+    assert work(CPU=1, GPU=0.5) == ("", worker.LOCKS_APART, "0.5")
+    with locked(tmp_path / worker.LOCK):
+        assert work(CPU=1) == ("", "", None)
 
 
 def test_the_longest_trials_start_first_and_those_that_would_wait_last(world, tmp_path):

@@ -60,22 +60,32 @@ def test_an_extraction_that_was_cut_short_goes_on_though_nothing_seems_lacking(p
     assert plan.cells[0].lack is None and [*plan.to_extract] == [begun]
 
 
-@pytest.mark.slow
-def test_each_set_is_extracted_once_and_its_cells_follow(pictured, tmp_path, mmt_grid):
-    from transformers import ViTConfig, ViTImageProcessor, ViTModel
+def write_networks(folder):
+    import transformers as hf
 
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
-    ViTModel(ViTConfig(image_size=8, patch_size=4, **sizes)).save_pretrained(pictured / "small")
-    ViTImageProcessor(size=8).save_pretrained(pictured / "small")
-    (pictured / "corpus.yaml").write_text("weights: {vit: small, other: small, broken: images}")
+    hf.ViTModel(hf.ViTConfig(image_size=8, patch_size=4, **sizes)).save_pretrained(folder / "small")
+    hf.ViTImageProcessor(size=8).save_pretrained(folder / "small")
+    network = hf.ResNetConfig(embedding_size=4, hidden_sizes=[4] * 5, depths=[1] * 5)
+    sizes = {"encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 8, "d_model": 16}
+    detector = hf.DetrConfig(backbone_config=network, num_queries=3, **sizes)
+    hf.DetrForObjectDetection(detector).save_pretrained(folder / "detector")
+    hf.DetrImageProcessor().save_pretrained(folder / "detector")
+
+
+@pytest.mark.slow
+def test_each_set_is_extracted_once_and_its_cells_follow(pictured, tmp_path, mmt_grid):
+    write_networks(pictured)
+    shutil.rmtree(pictured / "features_detr")
+    (pictured / "corpus.yaml").write_text("weights: {vit: small, detr: detector, broken: images}")
     products = [
-        {"fusion": ["gated", "doubly_attentive"], "features": "vit"},
-        {"fusion": "gated", "features": ["noise:vit", "other", "broken"]},
+        {"fusion": ["gated", "dccn"], "features": "vit"},  # the second needs objects too
+        {"fusion": "gated", "features": ["noise:vit", "broken"]},
     ]
     sweep = Sweep(tmp_path, pictured, products=products)
     done = sweep.run()
     assert done.returncode == 1 and "Extracting the pooled 'broken' features failed" in done.stderr
-    assert [row["status"] for row in sweep.rows()] == ["done"] * 4 + ["waiting"]
+    assert [row["status"] for row in sweep.rows()] == ["done"] * 3 + ["waiting"]
     assert done.stderr.count("Extracting 96 photos of train") == 2
     assert not list(pictured.glob("features_*/unfinished*"))
 
