@@ -34,6 +34,7 @@ ATTENTION = ["q", "k", "v", "o", "q_proj", "k_proj", "v_proj", "out_proj"]
 RATES = {"lora": 1e-3, "full": 3e-4, "none": 1e-3}
 RECIPE = {
     "merges": 0,
+    "label_smoothing": 0,  # it would raise the NLL of a model that was trained without
     "feature_norm": "l2",  # or one update of the fusion would swamp a trained encoder's states
     "warmup_updates": 100,
     "adam_beta2": 0.999,

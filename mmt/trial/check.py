@@ -164,6 +164,11 @@ def _check_models(
         files = _check_features(wanted, checked)
         checked.warnings += _feature_warnings(folder, pair, splits, files)
         _add_uses(wanted, files, uses)
+    try:
+        if backbone.base_revision():
+            backbone.codec_for(config, [], [])
+    except InputError as error:
+        checked.faults.append(str(error))
     if not checked.faults:
         lacks = {name: _lack(folder, each) for name, each in configs.items()}
         ready = ", ".join(fusion for fusion, lack in lacks.items() if not lack)

@@ -116,7 +116,9 @@ def noise(
         return values
 
     bank = Bank((len(images), *shape), read)
-    return _kept(bank) if len(shape) == 1 or np.prod(bank.shape) <= KEPT_VALUES else bank
+    if len(shape) == 1:
+        return bank.loaded()
+    return _kept(bank) if np.prod(bank.shape) <= KEPT_VALUES else bank
 
 
 def _kept(bank: Bank) -> Bank:
@@ -124,7 +126,7 @@ def _kept(bank: Bank) -> Bank:
     values, known = np.empty(bank.shape, np.float32), np.zeros(len(bank), bool)
 
     def read(rows: np.ndarray) -> np.ndarray:
-        new = np.unique(rows[~known[rows]])
+        new = np.unique(np.asarray(rows)[~known[rows]])
         values[new] = bank[new]
         known[new] = True
         return values[rows]
