@@ -78,6 +78,7 @@ def grid(
     from grid import sweep
     from grid.launch.resources import Request
     from grid.records.finding import find_plan
+    from grid.records.superseded import superseded
     from grid.tracking import Mirror, database
     from mmt.speed.hardware import check_names
 
@@ -92,6 +93,9 @@ def grid(
 
     def live(overrides: dict[str, list[str]], data: Path | None) -> "Plan":
         plan = _plan(space, overrides, data, store, metrics, recall=not rerun)
+        if report_only and (earlier := superseded(plan)) and not earlier.are_replaced:
+            say(f"This report has {earlier}. Running the space trains today's form.")
+            plan = _plan(space, overrides | earlier.overrides, data, store, metrics, recall=True)
         plan.flags = flags
         if not (dry_run or status or estimate):
             sweep.check_scoring(plan)
@@ -132,7 +136,9 @@ def grid(
             sweep.run_pending(plan, mirror, request, address, with_features)
         sweep.summarize(plan, mirror)
     except KeyboardInterrupt:
-        say("Stopped. Run the same command again, without --rerun, to go on from the last epoch.")
+        say(
+            "Stopped. Run the same command again, without --rerun, to go on from the last checkpoint."
+        )
         with suppress(KeyboardInterrupt):
             mirror.sync()
         raise typer.Exit(130) from None

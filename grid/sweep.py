@@ -19,6 +19,7 @@ from grid.launch.scheduler import run_trials
 from grid.plan import Cell, Plan
 from grid.records.keeping import older_results, record
 from grid.records.replay import RecordedPlan
+from grid.records.superseded import superseded
 from grid.report import answers, gaps, tables
 from grid.report.formats import Table
 from grid.tracking import Mirror
@@ -43,6 +44,8 @@ def warn(plan: Plan, metrics: str | None = None) -> None:
     else:
         lines = [f"{pair}: {each}" for pair in plan.pairs for each in warnings(plan.data, pair)]
         lines += unheeded.warnings(plan) + older_results(plan) + _paid_calls(plan)
+        if earlier := superseded(plan):
+            lines.append(f"Kept, and not counted here: {earlier}.")
     if plan.recalled:
         lines.append(
             f"{counted(len(plan.recalled), 'cell')} lack their features here, so their stored "

@@ -63,6 +63,7 @@ class Fusion(nn.Module):
     borrows_images: ClassVar[bool] = False  # its training images may be another corpus's
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # defaults of other keys, by backbone
     revision: ClassVar[int] = 1  # raise it when results change; it is part of a trial's id
+    as_released: ClassVar[Mapping[str, str]] = {}  # options with which it is still its revision 1
     relative_cost: ClassVar[float] = 1  # of a step, against text-only
     extra_loss_weights: Mapping[str, float] = {}  # for each name in `Fused.losses`
     auxiliary_share = 0.0  # of the whole loss, from 0 to 1
@@ -162,6 +163,12 @@ class Fusion(nn.Module):
         return False
 
     # What it adds to a trial's id.
+
+    @classmethod
+    def revision_with(cls, options: Options) -> int:
+        old = cls.as_released
+        is_old = old and all(getattr(options, name, value) == value for name, value in old.items())
+        return 1 if is_old else cls.revision
 
     @classmethod
     def hashed_options(cls, options: Options) -> dict[str, Any]:

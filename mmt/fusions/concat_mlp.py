@@ -28,6 +28,7 @@ class ConcatMlp(Fusion):
     options = ConcatMlpOptions
     recipes: ClassVar = {"lstm": {"mlp_form": "steady"}}
     revision = 2
+    as_released: ClassVar = {"mlp_form": "literal"}
     relative_cost = 3
 
     def __init__(self, options: ConcatMlpOptions, width: int, feature_width: int) -> None:

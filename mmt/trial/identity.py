@@ -38,7 +38,7 @@ def identify(config: Config, folder: DataFolder) -> Identity | None:
         "backbone": [backbone.kind.revision, config.backbone.hashed()],
         "fusion": [
             fusion.identity,
-            fusion.kind.revision,
+            fusion.kind.revision_with(config.fusion),
             fusion.kind.hashed_options(config.fusion),
         ],
         "images": config.images and config.images.hashed(),

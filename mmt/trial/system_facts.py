@@ -7,6 +7,7 @@ from mmt.auditing.lookup import subject_of
 from mmt.backbones import backbone_of
 from mmt.config import Config
 from mmt.data.masking import read_mask
+from mmt.fusions.lookup import fusion_of
 from mmt.objectives import stages_of
 from mmt.support.files import digest
 
@@ -16,9 +17,11 @@ def system_facts(config: Config) -> dict[str, Any]:
         return _audit_facts(config)
     facts = {key: value for each in config.sections() for key, value in each.hashed().items()}
     facts |= {f"{key} code": each.identity for key, each in config.plug_ins.items()}
-    for each in [*(c.kind for c in config.components.values()), *stages_of(config)]:
-        if (revision := getattr(each, "revision", 1)) != 1:
-            facts.setdefault("revisions", []).append(revision)
+    revisions = {key: getattr(each.kind, "revision", 1) for key, each in config.components.items()}
+    revisions["fusion"] = fusion_of(config).kind.revision_with(config.fusion)
+    for number in [*revisions.values(), *(stage.revision for stage in stages_of(config))]:
+        if number != 1:
+            facts.setdefault("revisions", []).append(number)
     if revision := backbone_of(config).kind.base_revision():
         facts["backbone code"] = revision
     return facts | _mask_code(config.system.mask)

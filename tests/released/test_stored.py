@@ -89,3 +89,22 @@ def test_each_stored_file_has_a_format_and_a_newer_one_is_refused(world, bert, t
     for read in (folder.history, folder.figures, lambda: api.load(folder.model)):
         with pytest.raises(InputError, match="newer mmt-grid"):
             read()
+
+
+def test_a_concat_mlp_of_the_first_release_is_translated_listed_and_reported(
+    tmp_path, mmt, mmt_grid
+):
+    out = shutil.copytree(STORED / "concat_mlp/out", tmp_path / "out")
+    (trial,) = (out / "trials").iterdir()
+    source, features = text_file(DATA, "test", "en"), feature_file(DATA, "test")
+    done = mmt("translate", trial, "--input", source, "--features", features)
+    assert done.stdout == (trial / "hypotheses/test.txt").read_text()
+    assert len(set(done.stdout.splitlines())) > 4
+    assert trial.name[:8] in mmt("trials", "--out", out).stdout
+
+    arguments = ["--space", STORED / "stored.yaml", "--data", DATA, "--out", out]
+    arguments += flags(fusion="concat_mlp", mlp_width=16)
+    planned = mmt_grid(*arguments, "--dry-run")
+    assert "pending" in planned.stdout and "--set mlp_form=literal" in planned.stderr
+    assert "1 of 1" in mmt_grid(*arguments, "--report-only").stdout
+    assert [row["id"] for row in api.results("stored", out)] == [trial.name]
