@@ -19,7 +19,8 @@ class Superseded(NamedTuple):
 
 
 def superseded(plan: Plan) -> Superseded | None:
-    overrides, trials, are_replaced = {}, 0, False
+    overrides: dict[str, list[str]] = {}
+    trials, are_replaced = 0, False
     for cell in plan.cells:
         keys = fusion_of(cell.config).kind.as_released
         if not keys or keys.keys() & cell.given.keys():
