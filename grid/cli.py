@@ -137,7 +137,7 @@ def grid(
         sweep.summarize(plan, mirror)
     except KeyboardInterrupt:
         say(
-            "Stopped. To go on from the last checkpoint, run it again without --rerun."
+            "Stopped. Run the same command again, without --rerun, to go on from its checkpoints."
         )
         with suppress(KeyboardInterrupt):
             mirror.sync()
