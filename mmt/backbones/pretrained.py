@@ -31,7 +31,7 @@ FAMILIES = {
     "m2m_100": "M2M-100, NLLB",
 }
 ATTENTION = ["q", "k", "v", "o", "q_proj", "k_proj", "v_proj", "out_proj"]
-RATES = {"lora": 1e-3, "full": 3e-4, "none": 1e-3}
+RATES = {"lora": 3e-3, "full": 3e-4, "none": 1e-3}
 RECIPE = {
     "merges": 0,
     "label_smoothing": 0,  # it would raise the NLL of a model that was trained without
