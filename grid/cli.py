@@ -136,9 +136,7 @@ def grid(
             sweep.run_pending(plan, mirror, request, address, with_features)
         sweep.summarize(plan, mirror)
     except KeyboardInterrupt:
-        say(
-            "Stopped. Run the same command again, without --rerun, to go on from its checkpoints."
-        )
+        say("Stopped. Run the same command again, without --rerun, to go on from its checkpoints.")
         with suppress(KeyboardInterrupt):
             mirror.sync()
         raise typer.Exit(130) from None
