@@ -44,8 +44,6 @@ def checks(data: Path) -> dict[str, Any]:
             "pytest",
             "-q",
             "tests/speed/test_cuda.py",
-            "-m",
-            "slow or not slow",
             "-k",
             selection,
         ]

@@ -29,7 +29,7 @@ def use() -> None:
     sys.path.insert(0, str(exported()))
     moved = runpy.run_path(str(ROOT / "mmt/moved.py"))["MODULES"]
     for old, new in moved.items():
-        if old.startswith("mmt.") and not old.startswith("mmt.commands."):
+        if old.startswith("mmt."):
             sys.modules[new] = import_module(old)
     sys.modules["mmt.trial.build"].make_trainer = sys.modules["mmt.trial"].make_trainer
     assert Path(sys.modules["mmt"].__file__ or "").is_relative_to(FOLDER)

@@ -50,6 +50,32 @@ static inline float exp_below_zero(float x) {
 
 // ---- The output layer
 
+// In float32: `packed` holds the matrix LANES words at a time, each block as (width, LANES).
+void logits(long threads, long rows, long words, long width, const float *states,
+            const float *packed, float *out) {
+  enum { TALL = 6, ACROSS = LANES / NATIVE, PANEL = 256 };  // a panel fits the second cache
+#pragma omp parallel for num_threads(threads)
+  for (long left = 0; left < words; left += PANEL)
+    for (long top = 0; top < rows; top += TALL) {
+      const float *state[TALL];
+      FOR(n, TALL) state[n] = states + (top + n < rows ? top + n : top) * width;
+      for (long w = left; w < left + PANEL && w < words; w += LANES) {
+        vector sums[TALL][ACROSS] = {0};
+        const vector *lines = (const vector *)(packed + w * width);
+        FOR(n, TALL) __builtin_prefetch(out + (top + n) * words + w + LANES - 1, 1);
+#pragma GCC unroll 4
+        FOR(d, width) FOR(n, TALL) FOR(h, ACROSS) sums[n][h] += state[n][d] * lines[d * ACROSS + h];
+        vector tile[TALL][ACROSS];  // a copy, so that the sums stay in registers
+        FOR(n, TALL) FOR(h, ACROSS) tile[n][h] = sums[n][h];
+        for (long n = 0; n < TALL && top + n < rows; n++) {
+          float *to = out + (top + n) * words + w;
+          if (w + LANES <= words) memcpy(to, tile[n], sizeof tile[n]);
+          else memcpy(to, tile[n], sizeof(float) * (words - w));
+        }
+      }
+    }
+}
+
 // Each row of logits, with the bias added, becomes its softmax. `normalizers` gets the log-sums.
 void softmax(long threads, long rows, long words, real *logits, const real *bias,
              float *normalizers) {

@@ -6,20 +6,21 @@ from torch.nn import functional as F
 
 from mmt.data.vocabulary import FAIRSEQ, Specials
 from mmt.speed import kernels
-from mmt.speed.linear import linear
-from mmt.speed.output_loss import OutputLayer
+from mmt.speed.logits import Logits, OutputLayer
 
 CPU_CHUNK_LOGITS = 2**21
 
 
 def best_words(
-    states: Tensor, layer: OutputLayer, count: int, specials: Specials = FAIRSEQ
+    states: Tensor, layer: OutputLayer | Logits, count: int, specials: Specials = FAIRSEQ
 ) -> tuple[Tensor, Tensor, Tensor]:
     """For each state: the log-probabilities and ids of its best words, and that of the end."""
+    product = layer if isinstance(layer, Logits) else Logits(layer)
+    layer = product.layer
     rows = len(states) if states.is_cuda else max(1, CPU_CHUNK_LOGITS // len(layer.weight))
     barred = sorted({*specials.unwritten, specials.end})
     count = min(count, len(layer.weight) - len(barred))
-    chunks = (linear(chunk, *layer) for chunk in states.split(rows))
+    chunks = map(product, states.split(rows))
     parts = [_best(logits, count, barred, specials.end) for logits in chunks]
     values, words, ends = map(torch.cat, zip(*parts, strict=True))
     return values, words, ends

@@ -12,16 +12,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmt.speed import kernels
+from mmt.speed.logits import Logits
+from mmt.speed.logits import OutputLayer as OutputLayer
 from mmt.speed.sinks import sink_of
 
 CPU_CHUNK_TOKENS = 512
 CUDA_CHUNK_LOGITS = 2**28
 ALIGNMENT = 8
-
-
-class OutputLayer(NamedTuple):
-    weight: Tensor  # (V, D)
-    bias: Tensor | None
 
 
 class Losses(NamedTuple):
@@ -58,7 +55,7 @@ def _sweep(
     rows = math.ceil(len(states) / math.ceil(len(states) / most))  # a short last one is slow
     aligned = _aligned(layer)
     room = states.new_empty(rows, len(aligned.weight))  # or the heap frays
-    target_logits, surprises, state_gradients = [], [], []
+    product, target_logits, surprises, state_gradients = Logits(aligned), [], [], []
     if weights is not None:
         weights = weights.to(wide)
         scaled = states * weights[:, None]
@@ -72,7 +69,7 @@ def _sweep(
     for start in range(0, len(states), rows):
         chunk = slice(start, start + rows)
         index = targets[chunk, None]
-        errors, target_logit, surprise = _softmax(states[chunk], aligned, index, room[: len(index)])
+        errors, target_logit, surprise = _softmax(states[chunk], product, index, room[: len(index)])
         target_logits.append(target_logit)
         surprises.append(surprise)
         if weights is not None:
@@ -113,10 +110,10 @@ def _aligned(layer: OutputLayer) -> OutputLayer:
 
 
 def _softmax(
-    states: Tensor, layer: OutputLayer, index: Tensor, room: Tensor
+    states: Tensor, product: Logits, index: Tensor, room: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The other words' probabilities, then the logit and the NLL of each row's word in `index`."""
-    logits = torch.mm(states, layer.weight.T, out=room)
+    logits, layer = product.unbiased(states, room), product.layer
     wide = torch.promote_types(states.dtype, torch.float32)
     if kernels.serve(states):
         bias = torch.zeros_like(logits[0]) if layer.bias is None else layer.bias

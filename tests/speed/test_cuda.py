@@ -106,15 +106,7 @@ def test_actor_critic_gradients_match_the_cpu(few, bert, retrievers, on_card, ba
     torch.testing.assert_close(found, expected, atol=2e-3, rtol=2e-3)
 
 
-# The LSTM's many small steps are slow on the stand-in, and only this fusion changes them.
-@pytest.mark.parametrize(
-    ("backbone", "fusion"),
-    [
-        pytest.param(backbone, fusion, marks=[pytest.mark.slow] * is_slow)
-        for backbone, fusion in SYSTEMS
-        for is_slow in [backbone == "lstm" and fusion != "doubly_attentive"]
-    ],
-)
+@every_system
 def test_a_whole_trial_runs_in_bf16(few, bert, tmp_path, on_card, backbone, fusion, capsys):
     settings = SHORT | {"backbone": backbone, "fusion": fusion, "bert": bert, "objective": "a2c"}
     with on_card():

@@ -15,6 +15,7 @@ from mmt.speed.add_and_norm import AddAndNorm
 from mmt.speed.attention import attend, padding_bias
 from mmt.speed.dropout import Dropout
 from mmt.speed.linear import linear
+from mmt.speed.logits import Logits
 from mmt.speed.next_words import best_words, draw_words
 from mmt.speed.optimizer import Optimizer
 from mmt.speed.output_loss import OutputLayer, token_losses, weighted_loss
@@ -164,6 +165,17 @@ def test_linear(monkeypatch):
     for part in (values, values[:, 1], values.transpose(0, 1)):
         expected = (part.double() @ weight.double().T + bias).float()
         torch.testing.assert_close(linear(part, weight, bias), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("rows", "words", "width"), [(1, 5, 3), (12, 32, 128), (13, 531, 50)])
+def test_logits(route, monkeypatch, rows, words, width):
+    monkeypatch.setattr("mmt.speed.logits.OWN_KERNEL", True)
+    states, layer = (
+        torch.randn(width, rows).T,
+        OutputLayer(torch.randn(words, width), torch.randn(words)),
+    )
+    expected = F.linear(states.double(), *(each.double() for each in layer)).float()
+    torch.testing.assert_close(Logits(layer)(states), expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("words", [9, 700, 1027])
