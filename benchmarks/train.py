@@ -84,7 +84,8 @@ def measure(
         field["fairseq"] = peer("fairseq_train.py", threads, folder)
         field["frugal"] = peer("fairseq_train.py", threads, folder, frugal=True)
     for index in track(range(count), "Updates"):
-        for contestant in field.values():
+        order, first = list(field.values()), index % len(field)  # a place in the round costs 3%
+        for contestant in order[first:] + order[:first]:
             contestant.turn(index)
     seconds = {n: sum(each["seconds"] for each in c.replies[WARM_UP:]) for n, c in field.items()}
     validating = {name: field[name].turn("validate")["seconds"] for name in [*variants, "released"]}
