@@ -52,10 +52,6 @@ LARGEST_NUMBER = 1e35  # float32 holds a little more
 LARGEST_COUNT = 10**15
 
 
-class Unfit(InputError):
-    """Two components do not go together."""
-
-
 def option_keys(key: str, value: str, sources: Sources | None = None) -> set[str]:
     """The keys that this value of `key` brings, if it names a plug-in."""
     if key not in FINDERS or not names_plug_in(value):
@@ -78,7 +74,7 @@ def resolve(
         return _audit_config(given)
     backbone, fusion, objective = (found[key] for key in ("backbone", "fusion", "objective"))
     if cause := fusion.kind.unfit(backbone.kind):
-        raise Unfit(f"fusion={fusion.name} cannot apply to backbone={backbone.name}: {cause}.")
+        raise InputError(f"fusion={fusion.name} cannot apply to backbone={backbone.name}: {cause}.")
     recipe = {
         **backbone.kind.recipe(objective.kind.recipe, given),
         **fusion.kind.recipes.get(backbone.name, {}),
@@ -104,7 +100,7 @@ def resolve(
     config = _config(values, found)
     _check_values(config)
     if config.trains_nothing and objective.name != "mle":
-        raise Unfit(
+        raise InputError(
             f"With no fusion and adapt=none, objective={objective.name} has nothing to train."
         )
     return config

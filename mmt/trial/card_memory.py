@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from mmt.backbones import backbone_of
 from mmt.config import Config
+from mmt.data.placing import FEATURES_SHARE
 from mmt.fusions.lookup import fusion_of
 from mmt.trial.data_folder import DataFolder
 
@@ -13,7 +14,6 @@ TEXT_ONLY_FILL = 0.4  # of that share, with a batch of the usual size
 USUAL_BATCH = 4096  # tokens
 SHORT_SENTENCE, LONG_SENTENCE = 8, 32  # tokens
 BATCH_COPIES = 4  # of a batch's features: the graphs' input, its cast, and two that are on the way
-RESIDENT_PART = 1 / 3  # of a trial's share, in which regions must fit to stay on the card
 SHARES = (0.25, 0.5, 1.0)  # few, since a worker is reused only for trials with the same one
 
 
@@ -24,7 +24,7 @@ class Need:
     resident: float  # bytes of features that are faster on the card, but may stay off it
 
     def share(self, card_bytes: float = USUAL_CARD) -> float:
-        with_features = max(self.working + self.resident, self.resident / RESIDENT_PART)
+        with_features = max(self.working + self.resident, self.resident / FEATURES_SHARE)
         wanted = with_features if with_features <= card_bytes else self.working
         shares = [self.least_share, *(each for each in SHARES if each > self.least_share)]
         return next((each for each in shares if each * card_bytes >= wanted), shares[-1])
