@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from grid.launch.retries import Job, Queue
 from grid.launch.worker import LOCK, SOURCES, work
 from grid.plan import Cell, Plan
 from mmt.errors import describe
-from mmt.support.console import say
+from mmt.support.console import say, say_once
 from mmt.support.files import write_json
 from mmt.support.locks import locked
 from mmt.trial.results_folder import Store
@@ -132,7 +132,7 @@ def _watcher(tune: Any, queue: Queue, ending: Ending) -> Any:
 
         def on_trial_complete(self, trial: Any, **_: Any) -> None:
             if warning := trial.last_result.get("warning"):
-                _say_once(warning)
+                say_once(warning)
             ending(json.loads(trial.config["job"]), trial.last_result.get("cause", ""))
 
         def on_trial_error(self, trial: Any, **_: Any) -> None:
@@ -148,11 +148,6 @@ def _raised(trial: Any) -> str | None:
     with suppress(Exception):  # an exception here would end the whole sweep
         return describe(pickle.loads(Path(trial.pickled_error_file).read_bytes()).cause)
     return None
-
-
-@cache
-def _say_once(message: str) -> None:
-    say(message)
 
 
 @contextmanager

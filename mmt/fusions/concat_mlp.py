@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from mmt.backbones.base import Memory
 from mmt.config import AnyCase, AsBefore, Options, Positive, key
-from mmt.fusions.base import Fused, Fusion, Inputs
+from mmt.fusions.base import Fused, Fusion, Inputs, silence
 
 IMAGE_LENGTH = 4  # below that of an encoder state, so that the text is not drowned at first
 FULL_RATE_WIDTH = 200  # Adam moves a layer's output in proportion to its number of inputs
@@ -42,8 +42,7 @@ class ConcatMlp(Fusion):
         for weight in (self.first.weight[:, :width], second.weight, third.weight):
             nn.init.kaiming_uniform_(weight, nonlinearity="relu")
         if self.form == "residual":
-            nn.init.zeros_(third.weight)
-            nn.init.zeros_(third.bias)
+            silence(third)
 
     def rate_factors(self) -> dict[nn.Module | Tensor, float]:
         factor = min(1, FULL_RATE_WIDTH / self.first.out_features)

@@ -21,14 +21,15 @@ def overrides(fusion: Fusion, method: str) -> bool:
 
 
 def check_reachable(fusion: Fusion, backbone: Backbone) -> None:
-    layers = {"encoder": backbone.encoder_layers, "decoder": backbone.decoder_layers}
-    for side, count in layers.items():
-        if overrides(fusion, f"in_{side}_layer") and not count:
+    offered = {
+        "in_encoder_layer": backbone.encoder_layers,
+        "in_decoder_layer": backbone.decoder_layers,
+        "in_source_attention": backbone.hooks_context,
+    }
+    for method, is_offered in offered.items():
+        if overrides(fusion, method) and not is_offered:
             problem = f"would never run: the backbone {type(backbone).__name__} has no such hook"
-            raise fault(fusion, f"in_{side}_layer", problem)
-    if overrides(fusion, "in_source_attention") and not backbone.hooks_context:
-        problem = f"would never run: the backbone {type(backbone).__name__} has no such hook"
-        raise fault(fusion, "in_source_attention", problem)
+            raise fault(fusion, method, problem)
 
 
 def enters_decoder(fusion: Fusion) -> list[str]:

@@ -7,13 +7,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 
 import torch
 
 from mmt.errors import InputError, unknown
 from mmt.speed.cards import unusable_card as unusable_card
-from mmt.support.console import say
+from mmt.support.console import say_once
 from mmt.support.torch_private import cpu_has_bf16
 
 PRECISIONS = {"float32": torch.float32, "bf16": torch.bfloat16}
@@ -59,14 +58,11 @@ def choose(device: str = "auto", precision: str = "auto") -> Hardware:
     if device == "cuda" and not on_card:
         raise InputError(fault or "The device is 'cuda', but torch sees no GPU.")
     if fault:
-        _say_once(f"{fault} Until then the CPU is used.")
+        say_once(f"{fault} Until then the CPU is used.")
     chosen = torch.device("cuda" if on_card else "cpu")
     if precision == "auto":
         precision = "bf16" if native_bf16(chosen) else "float32"
     return Hardware(chosen, precision)
-
-
-_say_once = cache(say)
 
 
 def _switch(device: torch.device, flush: bool, cudnn: bool, cudnn_attention: bool) -> None:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from mmt.support.console import say
+from mmt.support.console import say_once
 from mmt.support.files import cache_folder, digest, made_once
 
 SOURCE = Path(__file__).with_name("kernels.c")
@@ -68,11 +68,8 @@ def _library(dtype: torch.dtype) -> ctypes.CDLL | None:
             made_once(path, lambda to: _output([*command, str(to)]))
         return ctypes.CDLL(str(path))
     except (OSError, subprocess.CalledProcessError):
-        _say_once(f"'{compiler[0]}' cannot build C with OpenMP, so CPU training is slower.")
+        say_once(f"'{compiler[0]}' cannot build C with OpenMP, so CPU training is slower.")
         return None
-
-
-_say_once = cache(say)
 
 
 def _output(command: list[str]) -> str:

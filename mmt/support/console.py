@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import TypeVar
 
 from rich.console import Console
@@ -16,6 +17,11 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 def say(message: str) -> None:
     console.print(message)
+
+
+@cache
+def say_once(message: str) -> None:
+    say(message)
 
 
 def duration(seconds: float) -> str:
