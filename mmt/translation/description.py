@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from mmt.errors import InputError, damaged
 from mmt.support.files import read_versioned
 from mmt.translation.sizes import REMEDY, check_sizes
+from mmt.vision.detection import SIDE
 
 FORMAT = 1
 
@@ -17,6 +18,7 @@ class Detector(BaseModel):
 
     weights: str
     classes: tuple[str, ...]
+    side: int = SIDE
 
 
 class Description(BaseModel):

@@ -44,12 +44,12 @@ class PhotoFeatures:
 
 def photo_objects(translator: Translator, batches: Iterable[Sequence[Image.Image]]) -> Bank:
     """By the detector that found the objects of the model's training."""
-    if translator.detector is None:
+    if (detector := translator.detector) is None:
         raise InputError(
             "The model's objects did not come from `mmt features`, so it cannot find them in "
             "photos. Pass --objects."
         )
-    detect = load_extractor("detr", translator.detector.weights, translator.device)
+    detect = load_extractor("detr", detector.weights, translator.device, side=detector.side)
     found = [detect(list(map(detect.prepare, photos))) for photos in batches]
     layers = {name: np.concatenate([each[name] for each in found]) for name in found[0]}
-    return from_layers(layers, translator.detector.classes)
+    return from_layers(layers, detector.classes)

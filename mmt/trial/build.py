@@ -26,6 +26,7 @@ from mmt.translation.translator import TooManySubwords, Translator
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.size import count_parameters, too_large
 from mmt.vision.banks import Bank
+from mmt.vision.detection import side_of
 from mmt.vision.extraction import recorded_origin
 from mmt.vision.sources import Normalizer, parse_features
 
@@ -78,7 +79,9 @@ def assemble(
 
 def _detector(config: Config, folder: DataFolder, classes: tuple[str, ...]) -> Detector | None:
     origin = recorded_origin(folder.root, objects_of(config.fusion))
-    return Detector(weights=origin["weights"], classes=classes) if origin else None
+    if not origin:
+        return None
+    return Detector(weights=origin["weights"], classes=classes, side=side_of(origin))
 
 
 def _check_subwords(translator: Translator, split: Split) -> None:

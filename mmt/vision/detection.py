@@ -9,17 +9,18 @@ from torch import Tensor
 from mmt.errors import InputError
 from mmt.support import hub
 from mmt.vision.classes import Classes, with_usual_words
+from mmt.vision.convolutions import fold_norms
 
 SIDE = 512  # one size for all, so that a photo's objects do not depend on its batch
 MOST_OBJECTS, LEAST_PROBABILITY = 20, 0.5
-STEPS = (
-    f"resize to {SIDE} x {SIDE}; up to {MOST_OBJECTS} objects with a probability of "
-    f"{LEAST_PROBABILITY} or more, and always the likeliest"
-)
+
+
+def side_of(origin: dict[str, str]) -> int:
+    return int(origin.get("side", SIDE))
 
 
 class Detector:
-    def __init__(self, weights: str, device: torch.device) -> None:
+    def __init__(self, weights: str, device: torch.device, side: int = SIDE) -> None:
         self._processor: Any = hub.load("AutoImageProcessor", weights)
         self._model = hub.trained_model(weights, "AutoModelForObjectDetection").to(device)
         config = self._model.config
@@ -27,9 +28,15 @@ class Detector:
             raise InputError(f"'{weights}' is a {config.model_type} model, not DETR.")
         names = [config.id2label[label] for label in range(config.num_labels)]
         self.classes: Classes = with_usual_words(names)
+        self._side = side
+        self.steps = (
+            f"resize to {side} x {side}; up to {MOST_OBJECTS} objects with a probability of "
+            f"{LEAST_PROBABILITY} or more, and always the likeliest"
+        )
+        fold_norms(self._model)
 
     def prepare(self, photo: Image) -> Tensor:
-        size = {"height": SIDE, "width": SIDE}
+        size = {"height": self._side, "width": self._side}
         return self._processor(images=photo, size=size, return_tensors="pt")["pixel_values"][0]
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:

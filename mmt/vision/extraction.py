@@ -15,6 +15,7 @@ from mmt.support.console import track
 from mmt.support.files import file_digest, write_json, write_text
 from mmt.vision import image_records
 from mmt.vision.classes import FILE_NAMES, read_classes
+from mmt.vision.detection import side_of
 from mmt.vision.image_records import ImageRecord, names_digest, read_extraction, record_path
 from mmt.vision.networks import REVISION, Extractor, network_of_weights
 from mmt.vision.photos import BATCH_PHOTOS, features_of
@@ -69,6 +70,11 @@ class Extraction:
             raise InputError(
                 f"{self.folder} holds features from {record['origin'].get('weights', 'elsewhere')}."
                 " Choose another --name, or move that folder away."
+            )
+        if "side" in self.origin and side_of(record["origin"]) != side_of(self.origin):
+            raise InputError(
+                f"{self.folder} holds objects found at --side {side_of(record['origin'])}. "
+                "Choose another --name, or move that folder away."
             )
         return record
 

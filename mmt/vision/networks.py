@@ -16,6 +16,7 @@ from torch import Tensor
 from mmt.errors import InputError, describe, unknown
 from mmt.support import hub
 from mmt.vision import detection
+from mmt.vision.convolutions import fold_norms
 
 OFFICIAL = "IMAGENET1K_V1"  # torchvision's weights, which Multi30k's own features come from
 DEFAULT_WEIGHTS = {
@@ -60,14 +61,18 @@ def revision_of(origin: dict[str, str]) -> int:
 
 
 def load_extractor(
-    network: str, weights: str, device: torch.device, revision: int = REVISION
+    network: str,
+    weights: str,
+    device: torch.device,
+    revision: int = REVISION,
+    side: int = detection.SIDE,
 ) -> Extractor:
     if network not in DEFAULT_WEIGHTS:
         raise unknown("network", network, DEFAULT_WEIGHTS)
     if network == "detr":
-        detector = detection.Detector(weights, device)
+        detector = detection.Detector(weights, device, side)
         return Extractor(
-            detection.STEPS, detector.prepare, detector.forward, device, detector.classes
+            detector.steps, detector.prepare, detector.forward, device, detector.classes
         )
     return (
         _resnet(weights, device) if network == "resnet" else _transformer(weights, device, revision)
@@ -99,7 +104,7 @@ def _resnet(weights: str, device: torch.device) -> Extractor:
             "--weights takes a file of torchvision's resnet50, or a hub name such as "
             "timm/resnet50.a1_in1k."
         ) from None
-    model.to(device).eval()
+    fold_norms(model.to(device).eval())
 
     def forward(pixels: Tensor) -> dict[str, Tensor]:
         stem = model.maxpool(model.relu(model.bn1(model.conv1(pixels))))

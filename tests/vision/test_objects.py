@@ -131,10 +131,9 @@ def test_translating_from_files_repeats_the_trial(world, tmp_path, mmt):
     assert done.stdout == (tmp_path / "trials" / result["id"] / "hypotheses/val.txt").read_text()
 
 
-def test_detr_from_photos_to_a_translation(album, mmt, monkeypatch):
+def test_detr_from_photos_to_a_translation(album, mmt):
     from transformers import DetrConfig, DetrForObjectDetection, DetrImageProcessor, ResNetConfig
 
-    monkeypatch.setattr("mmt.vision.detection.SIDE", 64)
     torch.manual_seed(0)
     network = ResNetConfig(embedding_size=8, hidden_sizes=[8, 8], depths=[1, 1])
     sizes = {f"{side}_{k}": v for side in ("encoder", "decoder") for k, v in DETR_SIDE.items()}
@@ -144,7 +143,13 @@ def test_detr_from_photos_to_a_translation(album, mmt, monkeypatch):
     for part in (model, processor):
         part.save_pretrained(album / "detector")
     photos = ["--images", album / "photos"]
-    mmt("features", "--data", album, *photos, "--network", "detr", "--weights", album / "detector")
+    extract = ["features", "--data", album, *photos]
+    assert "--side is for detr" in mmt(*extract, "--side", 64).stderr
+    extract += ["--network", "detr", "--weights", album / "detector"]
+    assert not mmt(*extract, "--side", 64).returncode
+    assert "found at --side 64" in mmt(*extract, "--side", 96).stderr
+    next(album.glob("features_detr/train-*-objects.npy")).unlink()
+    assert not mmt(*extract).returncode  # it resumes at the side that it began with
 
     bank = bank_of(album)
     with torch.no_grad():

@@ -33,12 +33,17 @@ def features(
     ] = None,
     device: options.Device = "auto",
     pair: Annotated[str | None, Option(help="Chooses among tables of several pairs.")] = None,
+    side: Annotated[
+        int | None,
+        Option(min=32, max=2048, help="For detr: resize photos to this many pixels. Default: 512."),
+    ] = None,
 ) -> None:
     """Turn photos into features. Run it again to resume."""
     from mmt.data.album import Album
     from mmt.speed.hardware import prepare
     from mmt.trial.data_folder import DataFolder
     from mmt.vision import objects
+    from mmt.vision.detection import side_of
     from mmt.vision.extraction import Extraction, describe_origin, named_weights
     from mmt.vision.networks import DEFAULT_WEIGHTS, load_extractor, revision_of
     from mmt.vision.photos import photo_faults
@@ -50,6 +55,8 @@ def features(
     layers, finds_objects = REGIONS.get(network, {"patches": "patches"}), network == "detr"
     if regions and finds_objects:
         raise InputError("detr gives objects, and has no --regions.")
+    if side and not finds_objects:
+        raise InputError(f"--side is for detr. {network} has the size that it was trained with.")
     if regions and regions.lower() not in layers:
         raise unknown(f"regions of {network}:", regions, layers)
     if name in CONTROLS or not re.fullmatch(r"\w[\w.-]*", name):
@@ -60,11 +67,12 @@ def features(
     if not album:
         raise InputError("Give the photos with --images, or as `photos` in corpus.yaml.")
     weights = weights or named_weights(folder.root, name) or DEFAULT_WEIGHTS[network]
-    origin = describe_origin(network, weights)
+    origin = describe_origin(network, weights) | ({"side": str(side)} if side else {})
     wanted = ["avgpool", *([layers[regions.lower()]] if regions else [])]
     wanted = [*objects.LAYERS] if finds_objects else wanted
     extraction, extractor, faults = Extraction(folder.root, name, origin, wanted), None, []
-    revision = revision_of(extraction.record()["origin"])
+    recorded = extraction.record()["origin"]
+    revision, side = revision_of(recorded), side_of(recorded)
     if network == "clip" and revision < revision_of(origin):
         say(f"'{name}' keeps CLIP's unprojected vectors. Another --name gives the usual ones.")
     for split, lines in lists.items():
@@ -77,7 +85,7 @@ def features(
         if done < len(photos):
             say(f"Extracting {len(photos) - done:,} photos of {split}")
             extractor = extractor or load_extractor(
-                network, origin["weights"], prepare(device, "float32").device, revision
+                network, origin["weights"], prepare(device, "float32").device, revision, side
             )
             extraction.run(split, photos, extractor)
     if faults:
