@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mmt.data.text import read_lines
+from mmt.errors import InputError
 
 Classes = tuple[str, ...]  # for each label: its name, then other words for it, parted by commas
 FILE_NAMES = ("classes.txt", "objects_vocab.txt")  # the second is bottom-up attention's
@@ -15,6 +16,16 @@ OBJECTS_A_WORD = 4
 def read_classes(folder: Path) -> Classes:
     path = next((folder / name for name in FILE_NAMES if (folder / name).is_file()), None)
     return tuple(read_lines(path)) if path else ()
+
+
+def check_count(folder: Path, count: int, probabilities: Path) -> None:
+    """A line that was added or lost in editing would give each later class another's words."""
+    classes = read_classes(folder)
+    if classes and (len(classes) < count or any(classes[count:])):
+        raise InputError(
+            f"{probabilities} has {count} classes, but {FILE_NAMES[0]} beside it has "
+            f"{len(classes)} lines. Each class needs one line, in their order."
+        )
 
 
 def with_usual_words(names: list[str]) -> Classes:

@@ -242,8 +242,9 @@ def _objects(wanted: FeatureQuery, split: str) -> FeatureFile | None:
     graph = wanted.find("{split}.bpe.graph", split)
     if not file or file.shape[0] != len(wanted.splits[split]):
         return file
-    if wanted.find("{split}.bpe.graph", "train") and not graph:
-        raise InputError(f"{folder} has a graph of train, but no {split}.bpe.graph.")
+    if bool(graph) != bool(wanted.find("{split}.bpe.graph", "train")):
+        has, lacks = (split, "train") if graph else ("train", split)
+        raise InputError(f"{folder} has a graph of {has}, but no {lacks}.bpe.graph.")
     return with_graph(file, graph, wanted.splits[split]) if graph else file
 
 

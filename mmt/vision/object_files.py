@@ -15,7 +15,7 @@ from mmt.data.image_names import image_name
 from mmt.errors import InputError
 from mmt.support.console import say
 from mmt.support.files import digest, file_digest
-from mmt.vision.classes import FILE_NAMES, read_classes
+from mmt.vision.classes import FILE_NAMES, check_count, read_classes
 from mmt.vision.objects import described, likeliest
 from mmt.vision.order import by_name
 from mmt.vision.stored import FeatureFile, from_map, from_npy, map_npy
@@ -38,6 +38,8 @@ def read_objects(path: Path, images: list[str] | None) -> FeatureFile:
         part = by_name(from_map(beside, partial(_as_numbers, beside)), images)
         if part.shape[:2] != file.shape[:2] or len(part.shape) != 3 - (name == "mask"):
             raise InputError(f"{beside} has shape {part.shape}, but {path} has {file.shape}.")
+        if name == "classes":
+            check_count(path.parent, part.shape[2], beside)
         blocks = [likeliest(b) if name == "classes" else {name: b} for b in part.bank().blocks()]
         parts |= {key: np.concatenate([each[key] for each in blocks]) for key in blocks[0]}
         sources.append(digest([file_digest(beside), part.part]))

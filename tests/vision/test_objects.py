@@ -105,6 +105,20 @@ def test_graph_files_give_the_edges_of_objects_without_classes(own_world, tmp_pa
     write_lines(graph, graph.read_text().splitlines()[::-1])
     with pytest.raises(InputError, match=r"line 1: its image is 'val-15\.jpg'"):
         bank_of(own_world, objects="butd")
+    (folder / "train.bpe.graph").unlink()
+    with pytest.raises(InputError, match=r"graph of \w+, but no train\.bpe\.graph"):
+        bank_of(own_world, objects="butd")
+
+
+def test_a_list_of_classes_that_has_shifted_is_refused(own_world):
+    path = own_world / "features_detr/classes.txt"
+    lines = path.read_text().splitlines()
+    for edited in (["name, other words", *lines], ["", *lines], lines[1:]):
+        write_lines(path, edited)
+        with pytest.raises(InputError, match=f"has {len(lines)} classes"):
+            bank_of(own_world)
+    write_lines(path, [*lines, ""])
+    assert bank_of(own_world).classes[: len(lines)] == tuple(lines)
 
 
 @pytest.mark.parametrize("fusion", ["gmnmt", "dccn"])
