@@ -9,25 +9,22 @@ from mmt.backbones.base import Memory
 from mmt.config import AnyCase, AsBefore, Options, Positive, key
 from mmt.fusions.base import Fused, Fusion, Inputs, silence
 
-IMAGE_LENGTH = 4  # below that of an encoder state, so that the text is not drowned at first
-FULL_RATE_WIDTH = 200  # Adam moves a layer's output in proportion to its number of inputs
+IMAGE_SHARE = 1 / 3  # of a state's length, so that the text is not drowned
+FULL_RATE_WIDTH = 64  # Adam moves a layer's output in proportion to its number of inputs
 
 
 class ConcatMlpOptions(Options):
     mlp_width: Positive = key(2048, "The size of the MLP's two hidden layers.")
-    mlp_form: Annotated[Literal["literal", "steady", "residual"], AnyCase, AsBefore("literal")] = (
-        key(
-            "residual",
-            "`literal` is P2's text, and barely learns. `steady` gives the image a fixed length "
-            "and a wide MLP a lower rate. `residual` also adds its output, from zero, to the text.",
-        )
+    mlp_form: Annotated[Literal["literal", "added"], AnyCase, AsBefore("literal")] = key(
+        "added",
+        "`literal` is P2's text, and barely learns. `added` adds the MLP's output, from zero, to "
+        "the text, with the image scaled to the text and a lower rate for a wide MLP.",
     )
 
 
 class ConcatMlp(Fusion):
     options = ConcatMlpOptions
-    recipes: ClassVar = {"lstm": {"mlp_form": "steady"}}
-    revision = 2
+    revision = 3
     as_released: ClassVar = {"mlp_form": "literal"}
     relative_cost = 3
 
@@ -41,7 +38,7 @@ class ConcatMlp(Fusion):
         # He's scale, with the text half on its own. By default little of the text gets through.
         for weight in (self.first.weight[:, :width], second.weight, third.weight):
             nn.init.kaiming_uniform_(weight, nonlinearity="relu")
-        if self.form == "residual":
+        if self.form == "added":
             silence(third)
 
     def rate_factors(self) -> dict[nn.Module | Tensor, float]:
@@ -49,11 +46,14 @@ class ConcatMlp(Fusion):
         return {} if self.form == "literal" else {self.first: factor, self.rest: factor}
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
-        image = inputs["image"]
-        image = image if self.form == "literal" else IMAGE_LENGTH * F.normalize(image)
         # In halves, so that the image is multiplied once a sentence.
         for_text, for_image = self.first.weight.split(self.halves, dim=1)
-        visual = F.linear(image, for_image, self.first.bias)[:, None]
-        states = self.rest(F.linear(text.states, for_text) + visual)
-        states = text.states + states if self.form == "residual" else states
-        return Fused([Memory(states, text.mask)])
+        states, image = text.states, inputs["image"]
+        if self.form == "literal":
+            visual = F.linear(image, for_image, self.first.bias)[:, None]
+            return Fused([Memory(self.rest(F.linear(states, for_text) + visual), text.mask)])
+        length = states.norm(dim=2, keepdim=True)
+        visual = IMAGE_SHARE * length * F.linear(F.normalize(image), for_image)[:, None]
+        states = states + self.rest(F.linear(states, for_text, self.first.bias) + visual)
+        # Longer states would saturate the LSTM's attention before it has found the alignment.
+        return Fused([Memory(length * F.normalize(states, dim=2), text.mask)])

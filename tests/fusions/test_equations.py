@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from mmt.backbones.base import Memory
 from mmt.backbones.transformer import sinusoids
 from mmt.errors import InputError
 from mmt.model.network import Model, Sizes
@@ -124,6 +125,19 @@ def test_image_token(world):
         states[0, 1:] += sinusoids(0, len(words), words)
         states = model.backbone.encoder[0](states, states.new_zeros(1, 1, 1, states.size(1)))
         torch.testing.assert_close(found[row, : len(words)], states[0, 1:])
+
+
+@pytest.mark.parametrize("backbone", ["transformer", "lstm"])
+def test_concat_mlp_turns_each_state_and_keeps_its_length(world, backbone):
+    _, model, batch, _, _ = prepared(world, fusion="concat_mlp", backbone=backbone)
+    found, fusion = model.encode(batch).memories[0].states, model.fusion
+    for row in ROWS:
+        source, image = batch.source[row, model.real(batch.source[row])], batch.inputs["image"][row]
+        words = Memory(model.backbone.embed(source[None]), model.real(source[None]))
+        for place, state in enumerate(model.backbone.encode(words).states[0]):
+            joined = torch.cat([state, image / image.norm() * state.norm() / 3])
+            total = state + fusion.rest(fusion.first(joined))
+            torch.testing.assert_close(found[row, place], total / total.norm() * state.norm())
 
 
 @pytest.mark.parametrize("backbone", ["transformer", "lstm"])
