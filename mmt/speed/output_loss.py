@@ -73,7 +73,9 @@ def _sweep(
         target_logits.append(target_logit)
         surprises.append(surprise)
         if weights is not None:
-            errors.scatter_(1, index, ((-surprise).expm1() + smoothing).to(errors.dtype))
+            # On a CPU, `scatter_` would copy all of a bf16 chunk to float32 and back.
+            each_row = torch.arange(len(index), device=index.device)[:, None]
+            errors[each_row, index] = ((-surprise).expm1() + smoothing).to(errors.dtype)
             state_gradients.append(errors @ aligned.weight)
             if matrix_gradient is not None:
                 matrix_gradient.addmm_(errors.T, scaled[chunk])
