@@ -18,6 +18,7 @@ from mmt.backbones.hub_decoding import CachedDecoding, with_lead
 from mmt.backbones.hub_languages import Direction, direction
 from mmt.config import AnyCase, AsBefore, AtMost, Component, Config, Options, Positive, Share, key
 from mmt.errors import InputError
+from mmt.speed.attention import fastest_route
 from mmt.speed.output_loss import OutputLayer
 from mmt.support import hub
 from mmt.support.console import say
@@ -155,7 +156,7 @@ class Pretrained(Backbone):
 
     def encode(self, words: Memory, hook: LayerHook | None = None) -> Memory:
         encoder = self.model.get_encoder()
-        with _hooked(encoder, hook) as hooks:
+        with _hooked(encoder, hook) as hooks, fastest_route(words.states):
             if self.unplaced_tokens and hasattr(encoder, "embed_positions"):
                 hooks.enter_context(encoder.embed_positions.register_forward_hook(self._later))
             output = encoder(inputs_embeds=words.states, attention_mask=words.mask)
@@ -168,7 +169,7 @@ class Pretrained(Backbone):
         self, prefix: Tensor, memories: list[Memory], hook: LayerHook | None = None
     ) -> Tensor:
         decoder, lead = self.model.get_decoder(), self.specials.lead
-        with _hooked(decoder, hook):
+        with _hooked(decoder, hook), fastest_route(memories[0].states):
             output = decoder(
                 input_ids=with_lead(prefix, lead),
                 encoder_hidden_states=memories[0].states,

@@ -1,10 +1,12 @@
 """Scaled dot-product attention, by whichever route is faster on the device."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mmt.data.batching import round_up
 from mmt.speed import kernels
@@ -41,6 +43,12 @@ def attend(
     if bias is not None:
         scores += bias.mT
     return (scores.softmax(-2).mT @ values).to(dtype)
+
+
+def fastest_route(like: Tensor) -> AbstractContextManager[Any]:
+    """For others' models, which call torch's attention. Its fused bf16 backward pass is slow."""
+    is_slow = like.is_cpu and like.dtype == torch.bfloat16 and torch.is_grad_enabled()
+    return sdpa_kernel(SDPBackend.MATH) if is_slow else nullcontext()
 
 
 def _empty_heads(like: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from mmt.errors import InputError
 from mmt.evaluation.likelihood import measure
 from mmt.fusions import FUSIONS
 from mmt.resolve import resolve
+from mmt.speed.optimizer import Optimizer
 from mmt.trial import journal
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.demo import write_world
@@ -111,6 +112,18 @@ def test_an_image_token_leaves_the_words_their_positions(few, tiny):
         first.register_forward_pre_hook(lambda _, given: seen.append(given[0]))
         model.encode(trainer.validation.batch(np.arange(4)))
     torch.testing.assert_close(seen[1][:, 1:], seen[0])
+
+
+def test_a_step_in_bf16_has_the_gradient_of_float32(few, tiny):
+    trainer, gradients = toy_trainer(few, backbone=tiny("t5"), dropout=0), []
+    model, batch = trainer.learner.actor, trainer.learner.examples.batch(trainer.rows)
+    real = model.real(batch.target)
+    for dtype in (torch.float32, torch.bfloat16):
+        optimizer = Optimizer(model, trainer.translator.config.training, dtype)
+        with optimizer.working_precision():
+            optimizer.accumulate(model.loss(batch, real, real)[0])
+        gradients.append(optimizer.gradient())
+    assert (gradients[1] - gradients[0]).norm() < 0.1 * gradients[0].norm()
 
 
 def test_a_lora_trial_is_small_resumes_and_scores_as_any_other(
