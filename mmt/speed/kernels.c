@@ -349,3 +349,94 @@ void attend_past(long threads, long B, long H, long D, long T, const real *queri
     else attend_past_head(H, D, T, queries + at, past + h * D, slots + b * T, out + at);
   }
 }
+
+// ---- Products in bf16. oneDNN generates code for each new shape, and every batch has its own.
+
+#if defined(BF16) && defined(__AVX512BF16__) && !defined(__AMX_BF16__)  // oneDNN can use AMX
+#include <immintrin.h>
+
+typedef struct { const real *data; long line, inner; } Lines;  // with its strides; one of them is 1
+typedef uint32_t __attribute__((aligned(2), may_alias)) pair;  // neighbours along the inner axis
+typedef struct { const real *bias; real *out; float *total; long columns; } Result;
+enum { TALL = 6, WIDE = 64 };                  // a tile fills the registers
+enum { BAND = 384, PANEL = 256, DEEP = 512 };  // a block of tiles fits the second cache
+
+INLINE long least(long a, long b) { return a < b ? a : b; }
+
+// `count` lines, as (depth / 2, room) pairs.
+INLINE void pack(pair *restrict to, long room, Lines from, long first, long count, long start,
+                 long depth) {
+  const real *at = from.data + first * from.line + start * from.inner;
+  if (from.line == 1) FOR(k, depth / 2) {
+    const real *even = at + 2 * k * from.inner, *odd = even + from.inner;
+    for (long j = 8 * from.inner; j < 8 * from.inner + count; j += 32)
+      __builtin_prefetch(even + j, 0, 2), __builtin_prefetch(odd + j, 0, 2);
+    FOR(j, count) to[k * room + j] = even[j] | (pair)odd[j] << 16;
+  }
+  else FOR(j, count) FOR(k, depth / 2) to[k * room + j] = *(pair *)(at + j * from.line + 2 * k);
+  const real *last = at + (depth - 1) * from.inner;
+  if (depth % 2) FOR(j, count) to[depth / 2 * room + j] = last[j * from.line];
+}
+
+// Up to TALL rows from `top`, by WIDE columns from `first`. Sums beyond the result are dropped.
+INLINE void tile(Result to, long top, long rows, long first, const pair *left, long down,
+                 long along, const pair *right, long pairs) {
+  __m512 sums[TALL][WIDE / 16] = {0};
+  const pair *row[TALL];
+  long corner = top * to.columns + first;
+  FOR(n, TALL) {
+    row[n] = left + (n < rows ? n : 0) * down;
+    if (to.out) FOR(h, 2) __builtin_prefetch(to.out + corner + n * to.columns + 32 * h, 1);
+    else FOR(h, 4) __builtin_prefetch(to.total + corner + n * to.columns + 16 * h, 1);
+  }
+  FOR(k, pairs) FOR(n, TALL) FOR(h, WIDE / 16)
+    sums[n][h] = _mm512_dpbf16_ps(sums[n][h], (__m512bh)_mm512_set1_epi32(row[n][k * along]),
+                                  (__m512bh)_mm512_load_si512(right + k * WIDE + 16 * h));
+  uint64_t used = ~0ull >> (WIDE - least(WIDE, to.columns - first));
+#pragma GCC unroll 6
+  FOR(n, TALL) if (n < rows) {
+#pragma GCC unroll 4
+    FOR(h, WIDE / 16) {
+      __mmask16 mask = used >> 16 * h;
+      long at = corner + n * to.columns + 16 * h;
+      __m512 sum = sums[n][h];
+      if (to.bias) {
+        __m256i bias = _mm256_maskz_loadu_epi16(mask, to.bias + first + 16 * h);
+        sum += (__m512)_mm512_slli_epi32(_mm512_cvtepu16_epi32(bias), 16);
+      }
+      if (to.out) _mm256_mask_storeu_epi16(to.out + at, mask, (__m256i)_mm512_cvtneps_pbh(sum));
+      else _mm512_mask_storeu_ps(to.total + at, mask,
+                                 sum + _mm512_maskz_loadu_ps(mask, to.total + at));
+    }
+  }
+}
+
+// out = left right' + bias or, where `out` and `bias` are null, total += left right'.
+void multiply(long threads, long rows, long columns, long inner, Lines left, Lines right,
+              const real *bias, real *out, float *total) {
+  long deep = out ? inner : DEEP, room = (deep + 1) / 2;
+  int in_place = left.inner == 1 && (left.line | inner) % 2 == 0;  // it already lies in pairs
+  long down = in_place ? left.line / 2 : 1, along = in_place ? 1 : BAND;
+#pragma omp parallel for num_threads(threads)
+  FOR(thread, threads) {
+    pair *panel = aligned_alloc(64, room * (PANEL + BAND) * sizeof(pair));
+    pair *band = panel + room * PANEL;
+    for (long start = 0, end = rows * (thread + 1) / threads; start < inner; start += deep)
+      for (long first = 0; first < columns; first += PANEL) {
+        long depth = least(deep, inner - start), width = least(PANEL, columns - first);
+        for (long j = 0; j < width; j += WIDE)
+          pack(panel + j * room, WIDE, right, first + j, least(WIDE, width - j), start, depth);
+        for (long top = rows * thread / threads; top < end; top += BAND) {
+          long height = least(BAND, end - top);
+          if (!in_place) pack(band, BAND, left, top, height, start, depth);
+          const pair *from = in_place ? (pair *)(left.data + top * left.line + start) : band;
+          for (long j = 0; j < width; j += WIDE)
+            for (long i = 0; i < height; i += TALL)
+              tile((Result){bias, out, total, columns}, top + i, height - i, first + j,
+                   from + i * down, down, along, panel + j * room, (depth + 1) / 2);
+        }
+      }
+    free(panel);
+  }
+}
+#endif

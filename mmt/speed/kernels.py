@@ -33,8 +33,29 @@ class Heads(ctypes.Structure):
         return cls(tensor.data_ptr(), tensor.stride()[:3])
 
 
+class Lines(ctypes.Structure):
+    """A matrix, or the transpose of one."""
+
+    _fields_: ClassVar = [("data", ctypes.c_void_p), ("strides", ctypes.c_long * 2)]
+
+    @classmethod
+    def of(cls, matrix: Tensor) -> Self:
+        assert 1 in matrix.stride()
+        return cls(matrix.data_ptr(), matrix.stride())
+
+
+Argument = Tensor | Heads | Lines | int | float | None
+
+
 def serve(like: Tensor) -> bool:
     return like.is_cpu and like.dtype in TYPES and _library(like.dtype) is not None
+
+
+def can_multiply(like: Tensor) -> bool:
+    """That kernel is built only for processors on which it pays."""
+    return (
+        like.dtype == torch.bfloat16 and serve(like) and hasattr(_library(like.dtype), "multiply")
+    )
 
 
 def build_ahead(dtype: torch.dtype) -> None:
@@ -42,16 +63,16 @@ def build_ahead(dtype: torch.dtype) -> None:
     threading.Thread(target=lambda: [_library(each) for each in {torch.float32, dtype}]).start()
 
 
-def call(name: str, dtype: torch.dtype, *arguments: Tensor | Heads | int | float) -> None:
+def call(name: str, dtype: torch.dtype, *arguments: Argument) -> None:
     kernel = getattr(_library(dtype), name)
     kernel(*map(_as_c, (torch.get_num_threads(), *arguments)))
 
 
-def _as_c(value: Tensor | Heads | int | float) -> Any:
+def _as_c(value: Argument) -> Any:
     if isinstance(value, Tensor):
         assert value.is_contiguous()
         return ctypes.c_void_p(value.data_ptr())
-    if isinstance(value, Heads):
+    if value is None or isinstance(value, Heads | Lines):
         return value
     return ctypes.c_long(value) if isinstance(value, int) else ctypes.c_double(value)
 

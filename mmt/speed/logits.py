@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from mmt.speed import kernels
 from mmt.speed.kernels import LANES
 from mmt.speed.linear import linear
+from mmt.speed.products import multiply
 
 # With a narrow state and a wide result, MKL waits on memory, and our kernel is a fifth faster.
 OWN_KERNEL = torch.backends.cpu.get_cpu_capability() == "AVX2"
@@ -41,7 +42,7 @@ class Logits:
 
     def unbiased(self, states: Tensor, room: Tensor) -> Tensor:
         if self._packed is None:
-            return torch.mm(states, self.layer.weight.T, out=room)
+            return multiply(states, self.layer.weight.T, out=room)
         assert states.dtype == room.dtype == torch.float32 and states.size(1) == self._packed.size(
             1
         )

@@ -14,7 +14,7 @@ from mmt.errors import InputError
 from mmt.plugins.blame import fault, unexpected
 from mmt.speed.precision import UntrainedCopies, kept_in_float32
 from mmt.speed.sinks import adding_into
-from mmt.support.torch_private import adamw_step
+from mmt.support.torch_private import adamw_step, may_have_hooks
 
 ADAM_EPSILON = 1e-8
 
@@ -90,7 +90,9 @@ class Optimizer:
             gradients = differentiate(materialize_grads=True)
             self._gradient += torch.cat([gradient.flatten() for gradient in gradients])
             return
-        with adding_into(self._totals):  # few copies
+        # Few copies. A hook must see its parameter's gradient, so that one goes through autograd.
+        unhooked = (id(each) for each in self._parameters if not may_have_hooks(each))
+        with adding_into({each: self._totals[each] for each in unhooked}):
             gradients = differentiate(allow_unused=True)
         for total, gradient in zip(self._totals.values(), gradients, strict=True):
             if gradient is not None:

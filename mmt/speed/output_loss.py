@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from mmt.speed import kernels
 from mmt.speed.logits import Logits
 from mmt.speed.logits import OutputLayer as OutputLayer
+from mmt.speed.products import add_product, multiply, total_type
 from mmt.speed.sinks import sink_of
 
 CPU_CHUNK_TOKENS = 512
@@ -59,7 +60,7 @@ def _sweep(
     if weights is not None:
         weights = weights.to(wide)
         scaled = states * weights[:, None]
-        even = (scaled.sum(0) * (-smoothing / words)).to(states.dtype)
+        even = (scaled.sum(0) * (-smoothing / words)).to(total_type(states))
         matrix_gradient = None if is_frozen else even.repeat(room.size(1), 1)
         scaled = scaled.to(states.dtype)
         bias_gradient = (
@@ -76,9 +77,9 @@ def _sweep(
             # On a CPU, `scatter_` would copy all of a bf16 chunk to float32 and back.
             each_row = torch.arange(len(index), device=index.device)[:, None]
             errors[each_row, index] = ((-surprise).expm1() + smoothing).to(errors.dtype)
-            state_gradients.append(errors @ aligned.weight)
+            state_gradients.append(multiply(errors, aligned.weight))
             if matrix_gradient is not None:
-                matrix_gradient.addmm_(errors.T, scaled[chunk])
+                add_product(matrix_gradient, errors.T, scaled[chunk])
             if bias_gradient is not None:
                 bias_gradient += (weights[None, chunk].to(errors.dtype) @ errors)[0, :words]
 

@@ -37,6 +37,10 @@ def onednn_linear(values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor
 _ONEDNN_LINEAR = private("torch", "ops", "mkldnn", "_linear_pointwise")
 
 
+def may_have_hooks(tensor: Tensor) -> bool:
+    return bool(getattr(tensor, "_backward_hooks", True))
+
+
 def adamw_step(
     weights: Tensor,
     gradient: Tensor,

@@ -1,0 +1,53 @@
+"""Matrix products, in bf16 by our own kernel where the processor has one."""
+
+import torch
+from torch import Tensor
+
+from mmt.speed import kernels
+from mmt.speed.kernels import Lines
+
+MOST_INNER = 2048  # longer sums go block by block, in float32
+
+
+def multiply(
+    left: Tensor, right: Tensor, bias: Tensor | None = None, out: Tensor | None = None
+) -> Tensor:
+    """left @ right + bias, with no gradient."""
+    if not kernels.can_multiply(left):
+        product = torch.mm(left, right, out=out)
+        return product if bias is None else product.add_(bias)
+    out = left.new_empty(len(left), right.size(1)) if out is None else out
+    if 0 < len(right) <= MOST_INNER:
+        _call(left, right, bias, out, None)
+        return out
+    total = add_product(torch.zeros(out.shape), left, right)
+    return out.copy_(total if bias is None else total + bias)
+
+
+def add_product(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    """total += left @ right, where `total` has the `total_type` of the others."""
+    if not kernels.can_multiply(left):
+        return total.addmm_(left, right)
+    _call(left, right, None, None, total)
+    return total
+
+
+def total_type(like: Tensor) -> torch.dtype:
+    return torch.float32 if kernels.can_multiply(like) else like.dtype
+
+
+def _call(
+    left: Tensor, right: Tensor, bias: Tensor | None, out: Tensor | None, total: Tensor | None
+) -> None:
+    (rows, inner), columns = left.shape, right.size(1)
+    # The kernel trusts all of these.
+    assert len(right) == inner and right.dtype == left.dtype
+    assert bias is None or (bias.shape, bias.dtype) == ((columns,), left.dtype)
+    assert out is None or (out.shape, out.dtype) == ((rows, columns), left.dtype)
+    assert total is None or (total.shape, total.dtype) == ((rows, columns), torch.float32)
+    sides = [
+        each if 1 in each.stride() else each.clone(memory_format=torch.contiguous_format)
+        for each in (left, right.T)
+    ]
+    lines = map(Lines.of, sides)
+    kernels.call("multiply", left.dtype, rows, columns, inner, *lines, bias, out, total)
