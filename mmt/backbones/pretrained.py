@@ -19,6 +19,7 @@ from mmt.backbones.hub_languages import Direction, direction
 from mmt.config import AnyCase, AsBefore, AtMost, Component, Config, Options, Positive, Share, key
 from mmt.errors import InputError
 from mmt.speed.attention import fastest_route
+from mmt.speed.linear import adopt_linears
 from mmt.speed.output_loss import OutputLayer
 from mmt.support import hub
 from mmt.support.console import say
@@ -127,6 +128,7 @@ class Pretrained(Backbone):
             inject_adapter_in_model(
                 LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=ATTENTION), self.model
             )
+        adopt_linears(self.model)
         self.width = self.model.config.d_model
         self.encoder_layers = len(_layers(self.model.get_encoder()))
         self.decoder_layers = len(_layers(self.model.get_decoder()))

@@ -32,6 +32,13 @@ class Linear(nn.Linear):
         return linear(values, self.weight, self.bias)
 
 
+def adopt_linears(network: nn.Module) -> None:
+    """Give another library's plain linear layers our routes. Their weights stay as they are."""
+    for module in network.modules():
+        if type(module) is nn.Linear:
+            module.__class__ = Linear
+
+
 class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
