@@ -9,7 +9,7 @@ from mmt.backbones.base import Memory
 from mmt.config import AnyCase, AsBefore, Options, Positive, key
 from mmt.fusions.base import Fused, Fusion, Inputs, silence
 
-IMAGE_SHARE = 1 / 3  # of a state's length, so that the text is not drowned
+SHARE = 1 / 3  # of a state's length, for the image and for the change, or the text is drowned
 FULL_RATE_WIDTH = 64  # Adam moves a layer's output in proportion to its number of inputs
 
 
@@ -18,7 +18,7 @@ class ConcatMlpOptions(Options):
     mlp_form: Annotated[Literal["literal", "added"], AnyCase, AsBefore("literal")] = key(
         "added",
         "`literal` is P2's text, and barely learns. `added` adds the MLP's output, from zero, to "
-        "the text, with the image scaled to the text and a lower rate for a wide MLP.",
+        "the text. The image and that output are scaled to the text, and a wide MLP learns slower.",
     )
 
 
@@ -52,8 +52,9 @@ class ConcatMlp(Fusion):
         if self.form == "literal":
             visual = F.linear(image, for_image, self.first.bias)[:, None]
             return Fused([Memory(self.rest(F.linear(states, for_text) + visual), text.mask)])
-        length = states.norm(dim=2, keepdim=True)
-        visual = IMAGE_SHARE * length * F.linear(F.normalize(image), for_image)[:, None]
-        states = states + self.rest(F.linear(states, for_text, self.first.bias) + visual)
-        # Longer states would saturate the LSTM's attention before it has found the alignment.
-        return Fused([Memory(length * F.normalize(states, dim=2), text.mask)])
+        most = SHARE * states.norm(dim=2, keepdim=True).clamp_min(1e-6)
+        visual = most * F.linear(F.normalize(image), for_image)[:, None]
+        change = self.rest(F.linear(states, for_text, self.first.bias) + visual)
+        # With no bound, one constant vector grows until the LSTM's attention saturates.
+        change = change * most / most.hypot(change.norm(dim=2, keepdim=True))
+        return Fused([Memory(states + change, text.mask)])

@@ -128,7 +128,7 @@ def test_image_token(world):
 
 
 @pytest.mark.parametrize("backbone", ["transformer", "lstm"])
-def test_concat_mlp_turns_each_state_and_keeps_its_length(world, backbone):
+def test_concat_mlp_changes_each_state_by_less_than_a_third(world, backbone):
     _, model, batch, _, _ = prepared(world, fusion="concat_mlp", backbone=backbone)
     found, fusion = model.encode(batch).memories[0].states, model.fusion
     for row in ROWS:
@@ -136,8 +136,10 @@ def test_concat_mlp_turns_each_state_and_keeps_its_length(world, backbone):
         words = Memory(model.backbone.embed(source[None]), model.real(source[None]))
         for place, state in enumerate(model.backbone.encode(words).states[0]):
             joined = torch.cat([state, image / image.norm() * state.norm() / 3])
-            total = state + fusion.rest(fusion.first(joined))
-            torch.testing.assert_close(found[row, place], total / total.norm() * state.norm())
+            change = fusion.rest(fusion.first(joined))
+            change = change / (1 + (3 * change.norm() / state.norm()) ** 2).sqrt()
+            torch.testing.assert_close(found[row, place], state + change)
+            assert 0 < (found[row, place] - state).norm() < state.norm() / 3
 
 
 @pytest.mark.parametrize("backbone", ["transformer", "lstm"])
