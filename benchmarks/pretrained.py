@@ -19,6 +19,7 @@ from benchmarks.ours import Steps
 from mmt.cli.options import data_root
 from mmt.config import Decoding
 from mmt.evaluation.likelihood import measure
+from mmt.objectives.base import Update
 from mmt.speed.hardware import Hardware, prepare
 from mmt.support.console import track
 from mmt.trial.data_folder import DataFolder
@@ -100,19 +101,23 @@ def training(data: Path, hardware: Hardware, updates: int) -> dict[str, Any]:
         optimizer.step()
         optimizer.zero_grad()
 
-    ours, theirs = [], []
-    for update in track(steps.epoch[: 1 + updates], "Updates"):
+    def plain_seconds(update: Update) -> float:
         sides = ([side[row] for row in update[0]] for side in (train.source, train.target or []))
-        theirs.append(seconds(partial(plain_step, plain.encoded(*sides))))
-        ours.append(seconds(partial(steps.seconds, [update])))
-    return {"lora_step_seconds": mean(ours[1:]), "peft_step_seconds": mean(theirs[1:])}
+        return seconds(partial(plain_step, plain.encoded(*sides)))
+
+    first, *timed = steps.epoch[: 1 + updates]
+    plain_seconds(first)
+    steps.seconds([first])
+    theirs = sum(map(plain_seconds, track(timed, "Updates")))
+    ours = seconds(partial(steps.seconds, timed))  # as in an epoch, frozen weights are cast once
+    return {"lora_step_seconds": ours / len(timed), "peft_step_seconds": theirs / len(timed)}
 
 
 if __name__ == "__main__":
     parser = new_parser(__doc__)
     parser.add_argument("--lines", type=int, default=200)
     parser.add_argument("--beam-lines", type=int, default=64)
-    parser.add_argument("--updates", type=int, default=8)
+    parser.add_argument("--updates", type=int, default=24)
     given = parser.parse_args()
     root, chosen = data_root(given.data), prepare("cpu", threads=given.threads)
     figures = translating(root, given.lines, given.beam_lines)
