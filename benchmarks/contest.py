@@ -5,11 +5,24 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 PEER_PYTHON = ROOT / ".venv-fairseq/bin/python"
+
+
+@contextmanager
+def on_the_same_cores(count: int) -> Iterator[None]:
+    """For this process and those it starts. Two virtual cores can differ by a third for minutes."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[-count:])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 class Contestant:

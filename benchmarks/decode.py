@@ -13,7 +13,7 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)
 import torch
 from torch import Tensor
 
-from benchmarks.contest import new_parser, peer, show
+from benchmarks.contest import new_parser, on_the_same_cores, peer, show
 from mmt import api
 from mmt.cli.options import data_root
 from mmt.config import Decoding
@@ -24,7 +24,7 @@ from mmt.translation.translator import Translator
 from mmt.trial.data_folder import DataFolder
 
 BATCH_SIZES = (16, 32, 64, 128)  # each peer gets its fastest
-ROUNDS = 3
+ROUNDS = 7
 FAIRSEQ_NAMES = {
     "attention.projection": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
     "attention.output": ["self_attn.out_proj"],
@@ -61,7 +61,7 @@ def measure(data: Path, model: Path, threads: int, fairseq: bool = True) -> dict
     examples, codec = translator.examples(source), translator.codec
     job = {"config": translator.config.flat(), "tokens": codec.target.tokens, "threads": threads}
     job["sources"] = list(map(codec.encode_source, source))
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, on_the_same_cores(threads):
         Path(folder, "job.json").write_text(json.dumps(job))
         torch.save(as_fairseq(translator.model.backbone.state_dict()), Path(folder, "weights.pt"))
         peers = {n: peer("decoders.py", threads, folder, n) for n in names}
@@ -73,9 +73,10 @@ def measure(data: Path, model: Path, threads: int, fairseq: bool = True) -> dict
     found = {}
     for _ in track(range(ROUNDS), "Rounds"):
         for name, each in own.items():
-            started = time.perf_counter()
-            found[name] = each.search(examples, Decoding(beam=5))
-            seconds[name].append(time.perf_counter() - started)
+            with on_the_same_cores(threads):
+                started = time.perf_counter()
+                found[name] = each.search(examples, Decoding(beam=5))
+                seconds[name].append(time.perf_counter() - started)
         for name, contestant in peers.items():
             seconds[name].append(contestant.turn(best[name])["seconds"])
     figures: dict[str, Any] = {f"{name}_seconds": median(each) for name, each in seconds.items()}

@@ -56,8 +56,8 @@ def grid_speedup(data: Path, out: Path) -> tuple[float, str]:
 
 
 def training_rows(data: Path, threads: int) -> list[list[Any]]:
-    tiny = train.measure(data, threads, updates=8, gated=True)
-    lstm = train.measure(data, threads, updates=24, backbone="lstm")
+    tiny = train.measure(data, threads, updates=24, gated=True)
+    lstm = train.measure(data, threads, updates=96, backbone="lstm")
     has_bf16, rows = tiny["native_bf16"], []
     targets = {"Tiny": ("1.2", "3"), "LSTM": ("1.4", "")}
     targets = targets if has_bf16 else {"Tiny": ("1.1", "or 1.47"), "LSTM": ("1.2", "")}

@@ -12,7 +12,7 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)
 import torch
 
 from benchmarks import released
-from benchmarks.contest import Contestant, new_parser, peer, show
+from benchmarks.contest import Contestant, new_parser, on_the_same_cores, peer, show
 from benchmarks.ours import Steps
 from benchmarks.peers.serving import serve
 from mmt.cli.options import data_root
@@ -75,7 +75,7 @@ def measure(
 ) -> dict[str, Any]:
     hardware, count = prepare("cpu", threads=threads), WARM_UP + updates
     steps = Steps(data, hardware, backbone=backbone)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, on_the_same_cores(threads):
         write_job(steps, count, threads, Path(folder))
         variants = ["ours", "gated", "collapsed"] if gated else ["ours"]
         field = {

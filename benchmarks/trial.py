@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import released
+from benchmarks.contest import on_the_same_cores
 
 QUICK = {"layers": 2, "dropout": 0.1, "learning_rate": 0.003, "warmup_updates": 200}
 QUICK |= {"batch_tokens": 2048, "batches_per_update": 1, "max_updates": 510, "average_last": 1}
@@ -52,12 +53,14 @@ def contend(data: str) -> None:
     config = resolve(QUICK | {"fusion": "gated", "features": features})
     with tempfile.TemporaryDirectory() as out:
         run_trial(config, DataFolder(Path(data)), Store(Path(out)), prepare("cpu", threads=1))
-    print(json.dumps(seconds | {"Starting": time.process_time() - sum(seconds.values())}))
+    seconds["Starting"] = time.process_time() - sum(seconds.values())
+    used = os.times()
+    print(json.dumps(seconds | {"Compiling kernels": used.children_user + used.children_system}))
 
 
 def side_by_side(data: Path) -> list[dict[str, float]]:
-    """Ours, then the release's. They run at once, each on one thread and with an empty cache."""
-    with ExitStack() as stack:
+    """Ours, then the release's. They share one core, and each starts with an empty cache."""
+    with ExitStack() as stack, on_the_same_cores(1):
         processes = []
         for is_released in (False, True):
             cache = stack.enter_context(tempfile.TemporaryDirectory())
