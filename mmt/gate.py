@@ -2,7 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
+
+from mmt.speed.linear import linear
 
 
 class Gate(nn.Module):
@@ -21,7 +22,7 @@ class Gate(nn.Module):
     def logits(self, text: Tensor, visual: Tensor) -> Tensor:
         # In halves, so that one image for a whole sentence is multiplied once.
         for_text, for_visual = self.linear.weight.chunk(2, dim=1)
-        return F.linear(text, for_text) + F.linear(visual, for_visual, self.linear.bias)
+        return linear(text, for_text, None) + linear(visual, for_visual, self.linear.bias)
 
     def forward(self, text: Tensor, visual: Tensor) -> Tensor:
         """`text` is (B, length, D); `visual` is the same or (B, 1, D)."""

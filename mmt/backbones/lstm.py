@@ -10,7 +10,9 @@ from mmt.backbones.base import DROPOUT, WIDTH, Backbone, LayerHook, Memory, Stat
 from mmt.config import Options, Share, key
 from mmt.gate import Gate
 from mmt.moved import released_arguments
+from mmt.speed.attention import attend, padding_bias
 from mmt.speed.dropout import Dropout
+from mmt.speed.linear import Linear
 from mmt.speed.output_loss import OutputLayer
 from mmt.speed.recurrence import Cell, UnbiasedLinear, repeating
 from mmt.speed.sinks import Embedding
@@ -67,7 +69,7 @@ class Lstm(Backbone):
         self.backwards = nn.LSTM(width, width // 2, batch_first=True)
         self.target_embedding = Embedding(target_words, width)
         self.cell = Cell(2 * width, width)
-        self.keys = nn.ModuleList([nn.Linear(width, width, bias=False)])  # one for each memory
+        self.keys = nn.ModuleList([Linear(width, width, bias=False)])  # one for each memory
         self.combine = UnbiasedLinear(2 * width, width)
         self.output: Any = None if headless else nn.Linear(width, target_words)
         self.gate: Gate | None = None
@@ -84,7 +86,7 @@ class Lstm(Backbone):
         return share_by_width(options.width)
 
     def add_image_attention(self, serial: bool) -> None:
-        self.keys.append(nn.Linear(self.width, self.width, bias=False))
+        self.keys.append(Linear(self.width, self.width, bias=False))
         initialize(self.keys[1])
         self.gate, self.serial = Gate(self.width, convex=True), serial
 
@@ -100,18 +102,18 @@ class Lstm(Backbone):
     def start(self, memories: list[Memory]) -> State:
         fixed: dict[str, Tensor] = {}
         for m, (keys, memory) in enumerate(zip(self.keys, memories, strict=True)):
-            fixed |= {f"keys {m}": keys(memory.states), f"values {m}": memory.states}
-            fixed[f"padding {m}"] = ~memory.mask[:, None]
+            states = memory.states.contiguous()[:, None]  # (B, one head, S, D)
+            fixed |= {f"keys {m}": keys(states), f"values {m}": states}
+            fixed[f"bias {m}"] = padding_bias(memory.mask, states.dtype)
         # The decoder starts from where each direction of the encoder ended, after fusion.
         forwards, backwards = memories[0].states.chunk(2, dim=2)
         summary = torch.cat([reverse(forwards, memories[0].mask)[:, 0], backwards[:, 0]], dim=1)
         return State(fixed, {"hidden": summary, "cell": summary, "fed": torch.zeros_like(summary)})
 
     def _context(self, query: Tensor, state: State, m: int) -> Tensor:
-        keys, values = state.fixed[f"keys {m}"], state.fixed[f"values {m}"]
-        scores = query.view(len(keys), -1, self.width) @ keys.mT  # (B, beam, S)
-        weights = scores.masked_fill(state.fixed[f"padding {m}"], -torch.inf).softmax(-1)
-        return (weights @ values).view_as(query)
+        keys, values, bias = (state.fixed[f"{name} {m}"] for name in ("keys", "values", "bias"))
+        queries = query.view(len(keys), 1, -1, self.width)  # (B, 1, beam, D)
+        return attend(queries, keys, values, bias, scale=1).reshape_as(query)
 
     def _advance(self, words: Tensor, state: State, hook: LayerHook | None) -> tuple[Tensor, State]:
         running = state.running

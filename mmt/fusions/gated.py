@@ -1,17 +1,16 @@
 """P1's gated fusion: each token and dimension decides how much of the image to take."""
 
-from torch import nn
-
 from mmt.backbones.base import Memory
 from mmt.config import Options
 from mmt.fusions.base import Fused, Fusion, Inputs, silence
 from mmt.gate import Gate
+from mmt.speed.linear import Linear
 
 
 class Gated(Fusion):
     def __init__(self, options: Options, width: int, feature_width: int) -> None:
         super().__init__(options, width, feature_width)
-        self.project = nn.Linear(feature_width, width)
+        self.project = Linear(feature_width, width)
         self.gate = Gate(width, convex=False)
 
     def start_unchanged(self) -> None:

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from mmt.backbones.base import Memory, State
 from mmt.data.vocabulary import FAIRSEQ, Specials
-from mmt.speed.logits import Logits
 from mmt.speed.next_words import best_words, draw_words
 from mmt.speed.output_loss import OutputLayer
 
@@ -40,7 +39,7 @@ def beam_search(
     As in fairseq, a hypothesis finishes when its end is among the `beam` best continuations, and
     a sentence when `beam` hypotheses have.
     """
-    state, layer = backbone.start(memories), Logits(backbone.output_layer())
+    state, layer = backbone.start(memories), backbone.output_layer()
     finished: list[list[Hypothesis]] = [[] for _ in range(len(caps))]
     sentences = torch.arange(len(caps), device=caps.device)
     wanted = torch.full_like(caps, beam)

@@ -19,7 +19,7 @@ class AddAndNorm(nn.Module):
         norm = self.norm
         if not kernels.serve(states):
             return norm(states + self.dropout(change))
-        drawn = self.dropout.draw(change)
+        drawn = self.dropout.draw(change) if self.dropout.drops else (None, 1.0)
         return _AddAndNorm.apply(states, change, norm.weight, norm.bias, *drawn, norm.eps)
 
 
@@ -31,13 +31,13 @@ class _AddAndNorm(torch.autograd.Function):
         change: Tensor,
         weight: Tensor,
         bias: Tensor,
-        kept: Tensor,
+        kept: Tensor | None,
         boost: float,
         epsilon: float,
     ) -> Tensor:
         assert states.shape == change.shape and states.dtype == change.dtype == weight.dtype
-        out, normal = states.new_empty(states.shape), states.new_empty(states.shape)
-        scales = torch.empty(states.shape[:-1])
+        out, scales = states.new_empty(states.shape), torch.empty(states.shape[:-1])
+        normal = torch.empty_like(out) if any(ctx.needs_input_grad) else None
         ctx.sizes = scales.numel(), len(weight), boost
         read = states.contiguous(), change.contiguous(), kept, weight, bias
         kernels.call("add_and_norm", out.dtype, *ctx.sizes, epsilon, *read, out, normal, scales)

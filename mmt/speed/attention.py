@@ -23,13 +23,21 @@ def padding_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def attend(
-    queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None, causal: bool = False
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    bias: Tensor | None = None,
+    causal: bool = False,
+    scale: float | None = None,
 ) -> Tensor:
     """All of shape (B, H, length, D / H). `bias` is one from `padding_bias`."""
+    scale = queries.size(-1) ** -0.5 if scale is None else float(scale)
     if kernels.serve(queries) and (queries.requires_grad or keys.size(2) <= MOST_KERNEL_KEYS):
-        return _Attention.apply(queries, keys, values, bias, causal)
+        return _Attention.apply(queries, keys, values, bias, causal, scale)
     if queries.is_cuda or not (queries.requires_grad or queries.dtype == torch.bfloat16):
-        return F.scaled_dot_product_attention(queries, keys, values, bias, is_causal=causal)
+        return F.scaled_dot_product_attention(
+            queries, keys, values, bias, is_causal=causal, scale=scale
+        )
     # On a CPU the fused backward pass is many times slower than two plain float32 products.
     dtype = queries.dtype
     wide = torch.promote_types(dtype, torch.float32)
@@ -39,7 +47,7 @@ def attend(
     if causal:
         bias = queries.new_full((1, 1, keys.size(2), keys.size(2)), -torch.inf).triu(1)
     # Keys by queries: a softmax over a short last axis is not vectorised.
-    scores = (keys @ queries.mT).mul_(queries.size(-1) ** -0.5)
+    scores = (keys @ queries.mT).mul_(scale)
     if bias is not None:
         scores += bias.mT
     return (scores.softmax(-2).mT @ values).to(dtype)
@@ -59,7 +67,13 @@ def _empty_heads(like: Tensor) -> Tensor:
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, causal: bool
+        ctx: Any,
+        queries: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        bias: Tensor | None,
+        causal: bool,
+        scale: float,
     ) -> Tensor:
         (b, h, t, d), s = queries.shape, keys.size(2)
         assert keys.shape == values.shape == (b, h, s, d)
@@ -69,7 +83,7 @@ class _Attention(torch.autograd.Function):
             torch.empty(b, h, round_up(s, LANES), round_up(t, LANES)),
         )
         inputs = map(Heads.of, (queries, keys, values))
-        ctx.sizes = b, h, t, s, d
+        ctx.sizes = b, h, t, s, d, scale
         kernels.call("attend", out.dtype, *ctx.sizes, causal, *inputs, bias, Heads.of(out), weights)
         ctx.save_for_backward(queries, keys, values, weights)
         return out
@@ -81,4 +95,4 @@ class _Attention(torch.autograd.Function):
         gradients = list(map(_empty_heads, inputs))
         read, written = map(Heads.of, (upstream, *inputs)), map(Heads.of, gradients)
         kernels.call("attend_backward", upstream.dtype, *ctx.sizes, *read, weights, *written)
-        return *gradients, None, None
+        return *gradients, None, None, None

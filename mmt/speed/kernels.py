@@ -1,4 +1,4 @@
-"""Builds kernels.c with the machine's compiler, once. Without one, torch's operations serve."""
+"""Builds c/ with the machine's compiler, once. Without one, torch's operations serve."""
 
 import ctypes
 import os
@@ -15,10 +15,10 @@ from torch import Tensor
 from mmt.support.console import say_once
 from mmt.support.files import cache_folder, digest, made_once
 
-SOURCE = Path(__file__).with_name("kernels.c")
-FLAGS = ["-O3", "-march=native", "-fopenmp", "-fno-trapping-math", "-fno-math-errno", "-fPIC"]
+SOURCE = Path(__file__).parent / "c" / "kernels.c"
+FLAGS = ["-O2", "-march=native", "-fopenmp", "-fno-trapping-math", "-fno-math-errno", "-fPIC"]
 TYPES = {torch.float32: [], torch.bfloat16: ["-DBF16"]}
-LANES = 16  # as in kernels.c
+LANES = 16  # as in attention.c
 _BUILDING = threading.Lock()
 
 
@@ -53,9 +53,12 @@ def serve(like: Tensor) -> bool:
 
 def can_multiply(like: Tensor) -> bool:
     """That kernel is built only for processors on which it pays."""
-    return (
-        like.dtype == torch.bfloat16 and serve(like) and hasattr(_library(like.dtype), "multiply")
-    )
+    return like.is_cpu and like.dtype in TYPES and _multiplies(_library(like.dtype))
+
+
+@cache
+def _multiplies(library: ctypes.CDLL | None) -> bool:
+    return hasattr(library, "multiply")
 
 
 def build_ahead(dtype: torch.dtype) -> None:
@@ -83,7 +86,8 @@ def _library(dtype: torch.dtype) -> ctypes.CDLL | None:
     try:
         # The macros name the compiler and each instruction set, and nodes may share one cache.
         macros = _output([*compiler, "-E", "-dM", "-x", "c", os.devnull])
-        path = cache_folder() / "kernels" / f"{digest([SOURCE.read_text(), compiler, macros])}.so"
+        sources = [each.read_text() for each in sorted(SOURCE.parent.glob("*.c"))]
+        path = cache_folder() / "kernels" / f"{digest([sources, compiler, macros])}.so"
         command = [*compiler, "-shared", str(SOURCE), "-lm", "-o"]
         with _BUILDING:
             made_once(path, lambda to: _output([*command, str(to)]))

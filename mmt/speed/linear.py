@@ -7,22 +7,25 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmt.speed import kernels
-from mmt.speed.products import add_product, multiply
+from mmt.speed.products import add_product, add_rows, multiply
 from mmt.speed.sinks import sink_of
 from mmt.support.torch_private import onednn_linear
 
-# For decoding in float32. On AMD's AVX-512, oneDNN is twice as fast as torch's default, MKL.
+# For decoding without our kernel. On AMD's AVX-512, oneDNN is twice as fast as torch's MKL.
 ONEDNN = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
-FEWEST_PRODUCTS = 2**21  # below this, generating code for a new shape costs more than it saves
+FEWEST_PRODUCTS = 2**21  # below this, leaving torch's default costs more than it saves
 
 
 def linear(values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if values.dtype == weight.dtype and kernels.can_multiply(values):
+    is_large = values.numel() * len(weight) >= FEWEST_PRODUCTS
+    # torch is as good at one row, or a small product, unless that is in bf16.
+    pays = values.dtype == torch.bfloat16 or (is_large and values.numel() > weight.size(1))
+    if pays and values.dtype == weight.dtype and kernels.can_multiply(values):
         return _Linear.apply(values, weight, bias)
     suits = values.is_cpu and values.dtype == torch.float32 and not torch.is_grad_enabled()
-    if ONEDNN and suits and values.numel() * len(weight) >= FEWEST_PRODUCTS:
+    if ONEDNN and suits and is_large:
         return onednn_linear(values, weight, bias)
     return F.linear(values, weight, bias)
 
@@ -42,21 +45,28 @@ def adopt_linears(network: nn.Module) -> None:
 class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        rows = values.reshape(-1, values.size(-1))
-        ctx.save_for_backward(rows, weight)
-        ctx.parameter, ctx.shape = id(weight), values.shape
+        ctx.save_for_backward(values, weight)
+        ctx.parameters = id(weight), id(bias)
         out = values.new_empty(*values.shape[:-1], len(weight))
-        multiply(rows, weight.T, bias, out.view(-1, len(weight)))
+        multiply(_rows(values), weight.T, bias, _rows(out))
         return out
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        (rows, weight), needs = ctx.saved_tensors, ctx.needs_input_grad
-        upstream, sink = upstream.reshape(-1, len(weight)), sink_of(ctx.parameter)
-        if sink is not None:
-            add_product(sink, upstream.T, rows)
+        (values, weight), needs = ctx.saved_tensors, ctx.needs_input_grad
+        rows, upstream = _rows(values), _rows(upstream)
+        weight_sink, bias_sink = map(sink_of, ctx.parameters)
+        if weight_sink is not None:
+            add_product(weight_sink, upstream.T, rows)
+        if bias_sink is not None:
+            add_rows(bias_sink, upstream)
+        product = torch.mm if torch.is_grad_enabled() else multiply  # for a gradient's gradient
         return (
-            multiply(upstream, weight).view(ctx.shape) if needs[0] else None,
-            multiply(upstream.T, rows) if needs[1] and sink is None else None,
-            upstream.sum(0) if needs[2] else None,
+            product(upstream, weight).view(values.shape) if needs[0] else None,
+            product(upstream.T, rows) if needs[1] and weight_sink is None else None,
+            upstream.sum(0) if needs[2] and bias_sink is None else None,
         )
+
+
+def _rows(values: Tensor) -> Tensor:
+    return values.flatten(0, -2) if values.ndim > 1 else values[None]

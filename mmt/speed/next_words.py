@@ -2,25 +2,23 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from mmt.data.vocabulary import FAIRSEQ, Specials
 from mmt.speed import kernels
-from mmt.speed.logits import Logits, OutputLayer
+from mmt.speed.linear import linear
+from mmt.speed.output_loss import OutputLayer
 
 CPU_CHUNK_LOGITS = 2**21
 
 
 def best_words(
-    states: Tensor, layer: OutputLayer | Logits, count: int, specials: Specials = FAIRSEQ
+    states: Tensor, layer: OutputLayer, count: int, specials: Specials = FAIRSEQ
 ) -> tuple[Tensor, Tensor, Tensor]:
     """For each state: the log-probabilities and ids of its best words, and that of the end."""
-    product = layer if isinstance(layer, Logits) else Logits(layer)
-    layer = product.layer
     rows = len(states) if states.is_cuda else max(1, CPU_CHUNK_LOGITS // len(layer.weight))
     barred = sorted({*specials.unwritten, specials.end})
     count = min(count, len(layer.weight) - len(barred))
-    chunks = map(product, states.split(rows))
+    chunks = (linear(chunk, *layer) for chunk in states.split(rows))
     parts = [_best(logits, count, barred, specials.end) for logits in chunks]
     values, words, ends = map(torch.cat, zip(*parts, strict=True))
     return values, words, ends
@@ -43,6 +41,6 @@ def _best(logits: Tensor, count: int, barred: list[int], end: int) -> tuple[Tens
 
 def draw_words(states: Tensor, layer: OutputLayer) -> Tensor:
     """One word from each state's distribution. `torch.multinomial` draws V numbers to do it."""
-    cumulative = F.linear(states, *layer).softmax(1, dtype=torch.float32).cumsum(1)
+    cumulative = linear(states, *layer).softmax(1, dtype=torch.float32).cumsum(1)
     draws = torch.rand_like(cumulative[:, -1:]) * cumulative[:, -1:]
     return torch.searchsorted(cumulative, draws, right=True)[:, 0].clamp_max(len(layer.weight) - 1)

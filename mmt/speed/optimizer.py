@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from mmt.config import Training
 from mmt.errors import InputError
 from mmt.plugins.blame import fault, unexpected
+from mmt.speed import kernels
 from mmt.speed.precision import UntrainedCopies, kept_in_float32
 from mmt.speed.sinks import adding_into
 from mmt.support.torch_private import adamw_step, may_have_hooks
@@ -102,27 +103,27 @@ class Optimizer:
         return self._gradient
 
     def step(self, rate: float, divisor: float) -> None:
-        """Update with the accumulated gradient over `divisor`, clipped. Reads nothing back."""
+        """Update with the accumulated gradient over `divisor`, clipped. Never waits for a card."""
         training, state = self._training, self.state
         norm = self._gradient.dot(self._gradient).sqrt()
         scale = (norm / training.clip_norm).clamp_min(divisor).float()
         state["step"] += 1
         factors, sizes = zip(*self._groups, strict=True)
-        buffers = self._weights, self._gradient, state["mean"], state["square"]
+        buffers = self._weights, self._gradient, state["mean"], state["square"], self._working
         groups = zip(factors, *(buffer.split(list(sizes)) for buffer in buffers), strict=True)
-        for factor, weights, gradient, mean, square in groups:
-            adamw_step(
-                weights,
-                gradient,
-                mean,
-                square,
-                state["step"],
-                scale,
-                lr=rate * factor,
-                beta1=training.adam_beta1,
-                beta2=training.adam_beta2,
-                weight_decay=training.weight_decay,
-                eps=ADAM_EPSILON,
-            )
-        self._gradient.zero_()
-        self._working.copy_(self._weights)
+        for factor, *parts, working in groups:
+            settings = {
+                "lr": float(rate * factor),
+                "beta1": float(training.adam_beta1),
+                "beta2": float(training.adam_beta2),
+                "weight_decay": float(training.weight_decay),
+                "eps": ADAM_EPSILON,
+            }
+            if kernels.serve(working) and self._weights.dtype == torch.float32:
+                numbers = float(state["step"]), float(scale), *settings.values()
+                kernels.call("adamw", working.dtype, len(working), *numbers, *parts, working)
+            else:
+                weights, gradient, mean, square = parts
+                adamw_step(weights, gradient, mean, square, state["step"], scale, **settings)
+                gradient.zero_()
+                working.copy_(weights)

@@ -12,14 +12,17 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmt.speed import kernels
-from mmt.speed.logits import Logits
-from mmt.speed.logits import OutputLayer as OutputLayer
-from mmt.speed.products import add_product, multiply, total_type
+from mmt.speed.products import add_product, add_rows, multiply, total_type
 from mmt.speed.sinks import sink_of
 
 CPU_CHUNK_TOKENS = 512
 CUDA_CHUNK_LOGITS = 2**28
 ALIGNMENT = 8
+
+
+class OutputLayer(NamedTuple):
+    weight: Tensor  # (V, D)
+    bias: Tensor | None
 
 
 class Losses(NamedTuple):
@@ -56,21 +59,20 @@ def _sweep(
     rows = math.ceil(len(states) / math.ceil(len(states) / most))  # a short last one is slow
     aligned = _aligned(layer)
     room = states.new_empty(rows, len(aligned.weight))  # or the heap frays
-    product, target_logits, surprises, state_gradients = Logits(aligned), [], [], []
+    target_logits, surprises, state_gradients = [], [], []
     if weights is not None:
         weights = weights.to(wide)
         scaled = states * weights[:, None]
         even = (scaled.sum(0) * (-smoothing / words)).to(total_type(states))
-        matrix_gradient = None if is_frozen else even.repeat(room.size(1), 1)
+        matrix_gradient = None if is_frozen else even.expand_as(aligned.weight).contiguous()
         scaled = scaled.to(states.dtype)
-        bias_gradient = (
-            None if bias is None else (weights.sum() * (-smoothing / words)).repeat(words)
-        )
+        even_bias = weights.sum() * (-smoothing / words)
+        bias_gradient = None if bias is None else even_bias.repeat(room.size(1))
 
     for start in range(0, len(states), rows):
         chunk = slice(start, start + rows)
         index = targets[chunk, None]
-        errors, target_logit, surprise = _softmax(states[chunk], product, index, room[: len(index)])
+        errors, target_logit, surprise = _softmax(states[chunk], aligned, index, room[: len(index)])
         target_logits.append(target_logit)
         surprises.append(surprise)
         if weights is not None:
@@ -81,10 +83,11 @@ def _sweep(
             if matrix_gradient is not None:
                 add_product(matrix_gradient, errors.T, scaled[chunk])
             if bias_gradient is not None:
-                bias_gradient += (weights[None, chunk].to(errors.dtype) @ errors)[0, :words]
+                add_rows(bias_gradient, errors, weights[chunk].contiguous())
 
     nll = _joined(surprises)[:, 0]
-    smoothed, mean_row = nll.clone(), matrix.mean(0, dtype=wide) if smoothing else None
+    smoothed = nll.clone()
+    mean_row = add_rows(nll.new_zeros(matrix.size(1)), matrix) / words if smoothing else None
     if mean_row is not None:
         above_mean = _joined(target_logits)[:, 0] - states.to(wide) @ mean_row
         above_mean = above_mean if bias is None else above_mean - bias.mean(dtype=wide)
@@ -94,9 +97,8 @@ def _sweep(
     state_gradient = _joined(state_gradients)
     if mean_row is not None:
         state_gradient = state_gradient.sub(mean_row, alpha=smoothing)
-    matrix_gradient = None if matrix_gradient is None else matrix_gradient[:words]
-    gradients = [state_gradient * weights[:, None], matrix_gradient, bias_gradient]
-    return Losses(smoothed, nll), gradients
+    of_layer = (None if each is None else each[:words] for each in (matrix_gradient, bias_gradient))
+    return Losses(smoothed, nll), [state_gradient * weights[:, None], *of_layer]
 
 
 def _joined(parts: list[Tensor]) -> Tensor:
@@ -104,27 +106,25 @@ def _joined(parts: list[Tensor]) -> Tensor:
 
 
 def _aligned(layer: OutputLayer) -> OutputLayer:
-    """With words added that have no probability, since bf16 products are slow at odd sizes."""
+    """With words added that have no probability, since torch's bf16 is slow at odd sizes."""
     matrix, bias = layer
-    if matrix.dtype != torch.bfloat16 or not (extra := -len(matrix) % ALIGNMENT):
+    extra = -len(matrix) % ALIGNMENT
+    if matrix.dtype != torch.bfloat16 or not extra or kernels.can_multiply(matrix):
         return layer
     bias = matrix.new_zeros(len(matrix)) if bias is None else bias
     return OutputLayer(F.pad(matrix, (0, 0, 0, extra)), F.pad(bias, (0, extra), value=-torch.inf))
 
 
 def _softmax(
-    states: Tensor, product: Logits, index: Tensor, room: Tensor
+    states: Tensor, layer: OutputLayer, index: Tensor, room: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The other words' probabilities, then the logit and the NLL of each row's word in `index`."""
-    logits, layer = product.unbiased(states, room), product.layer
+    logits = multiply(states, layer.weight.T, out=room)
     wide = torch.promote_types(states.dtype, torch.float32)
     if kernels.serve(states):
-        bias = torch.zeros_like(logits[0]) if layer.bias is None else layer.bias
-        chosen, normalizers = (
-            logits.gather(1, index).to(wide) + bias[index],
-            torch.empty(index.shape),
-        )
-        kernels.call("softmax", logits.dtype, *logits.shape, logits, bias, normalizers)
+        chosen, normalizers = logits.gather(1, index).to(wide), torch.empty(index.shape)
+        chosen = chosen if layer.bias is None else chosen + layer.bias[index]
+        kernels.call("softmax", logits.dtype, *logits.shape, logits, layer.bias, normalizers)
         return logits, chosen, normalizers - chosen
     if layer.bias is not None:
         logits += layer.bias

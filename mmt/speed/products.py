@@ -1,4 +1,4 @@
-"""Matrix products, in bf16 by our own kernel where the processor has one."""
+"""Matrix products, by our own kernel where the processor has one."""
 
 import torch
 from torch import Tensor
@@ -6,7 +6,7 @@ from torch import Tensor
 from mmt.speed import kernels
 from mmt.speed.kernels import Lines
 
-MOST_INNER = 2048  # longer sums go block by block, in float32
+MOST_INNER = 2048  # longer sums in bf16 go block by block, through float32
 
 
 def multiply(
@@ -17,7 +17,7 @@ def multiply(
         product = torch.mm(left, right, out=out)
         return product if bias is None else product.add_(bias)
     out = left.new_empty(len(left), right.size(1)) if out is None else out
-    if 0 < len(right) <= MOST_INNER:
+    if len(right) and (len(right) <= MOST_INNER or left.dtype == torch.float32):
         _call(left, right, bias, out, None)
         return out
     total = add_product(torch.zeros(out.shape), left, right)
@@ -29,6 +29,18 @@ def add_product(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
     if not kernels.can_multiply(left):
         return total.addmm_(left, right)
     _call(left, right, None, None, total)
+    return total
+
+
+def add_rows(total: Tensor, matrix: Tensor, weights: Tensor | None = None) -> Tensor:
+    """total += weights @ matrix, or the plain sum of its rows. `total` is at least float32."""
+    if not kernels.serve(matrix):
+        if weights is None:
+            return total.add_(matrix.sum(0, dtype=total.dtype))
+        return total.add_((weights[None].to(matrix.dtype) @ matrix)[0])
+    assert (total.shape, total.dtype) == (matrix.shape[1:], torch.float32)
+    assert weights is None or (weights.shape, weights.dtype) == (matrix.shape[:1], torch.float32)
+    kernels.call("add_rows", matrix.dtype, *matrix.shape, matrix.contiguous(), weights, total)
     return total
 
 

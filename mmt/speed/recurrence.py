@@ -6,7 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
+
+from mmt.speed.linear import linear
+from mmt.speed.products import multiply
 
 
 class Repeated:
@@ -34,19 +36,19 @@ class _AllSteps(torch.autograd.Function):
         latest = {id(values): (values, upstream) for values, upstream in ctx.steps}
         values, upstream = map(torch.cat, zip(*latest.values(), strict=True))
         ctx.steps.clear()
-        return upstream.T @ values, None
+        return multiply(upstream.T, values), None
 
 
 class _OneStep(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, tie: Tensor, weight: Tensor, steps: list[Any]) -> Tensor:
         ctx.values, ctx.weight, ctx.steps = values.detach(), weight, steps
-        return F.linear(values, weight)
+        return multiply(values, weight.T)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, None, None]:
         ctx.steps.append((ctx.values, upstream))
-        return upstream @ ctx.weight, upstream.new_zeros(()), None, None
+        return multiply(upstream, ctx.weight), upstream.new_zeros(()), None, None
 
 
 class Cell(nn.LSTMCell):
@@ -74,7 +76,7 @@ class UnbiasedLinear(nn.Linear):
         return self.weight
 
     def forward(self, values: Tensor) -> Tensor:
-        return self.repeated(values) if self.repeated else F.linear(values, self.weight)
+        return self.repeated(values) if self.repeated else linear(values, self.weight, None)
 
 
 @contextmanager

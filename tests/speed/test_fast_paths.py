@@ -1,7 +1,6 @@
 """Each fast path against plain torch in float64, with the compiled kernels and without."""
 
-import shutil
-
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
@@ -15,7 +14,6 @@ from mmt.speed.add_and_norm import AddAndNorm
 from mmt.speed.attention import attend, padding_bias
 from mmt.speed.dropout import Dropout
 from mmt.speed.linear import linear
-from mmt.speed.logits import Logits
 from mmt.speed.next_words import best_words, draw_words
 from mmt.speed.optimizer import Optimizer
 from mmt.speed.output_loss import OutputLayer, token_losses, weighted_loss
@@ -32,25 +30,6 @@ def seeded():
     torch.manual_seed(0)
 
 
-@pytest.fixture(params=["compiled", "two threads", "no compiler"])
-def route(request, monkeypatch):
-    if request.param == "no compiler":
-        monkeypatch.setenv("CC", "no-such-compiler")
-    elif not shutil.which("gcc"):
-        pytest.skip("needs gcc")
-    kernels._library.cache_clear()
-    torch.set_num_threads(2 if request.param == "two threads" else 1)
-    assert kernels.serve(torch.zeros(1)) == (request.param != "no compiler")
-    yield
-    torch.set_num_threads(1)
-    kernels._library.cache_clear()
-
-
-@pytest.fixture(params=TOLERANCE, ids=str)
-def dtype(request, route):
-    return request.param
-
-
 def assert_same(fast, plain, inputs, dtype):
     """In value, and in the gradient of each input under a random upstream gradient."""
     outcomes, upstream = [], None
@@ -64,16 +43,18 @@ def assert_same(fast, plain, inputs, dtype):
 
 
 @pytest.mark.parametrize(
-    ("queries", "keys", "width", "causal"),
+    ("queries", "keys", "width", "options"),
     [
-        (1, 1, 1, False),
-        (5, 9, 8, False),
-        (17, 33, 32, False),
-        (40, 3, 20, False),
-        (35, 35, 32, True),
+        (1, 1, 1, {}),
+        (5, 9, 8, {}),
+        (17, 33, 32, {}),
+        (40, 3, 20, {}),
+        (1, 13, 256, {"scale": 0.02}),
+        (35, 35, 32, {"causal": True}),
     ],
 )
-def test_attention(dtype, queries, keys, width, causal):
+def test_attention(dtype, queries, keys, width, options):
+    causal, scale = options.get("causal", False), options.get("scale")
     mask = torch.arange(keys) < torch.tensor([keys, 1, keys // 2 + 1])[:, None]
     inputs = [
         2 * torch.randn(3, length, 2, width).transpose(1, 2) for length in (queries, keys, keys)
@@ -82,8 +63,10 @@ def test_attention(dtype, queries, keys, width, causal):
     def through(function):
         return lambda q, k, v: function(q, k, v, None if causal else padding_bias(mask, q.dtype))
 
-    fast = through(lambda *parts: attend(*parts, causal=causal))
-    plain = through(lambda *parts: F.scaled_dot_product_attention(*parts, is_causal=causal))
+    fast = through(lambda *parts: attend(*parts, **options))
+    plain = through(
+        lambda *parts: F.scaled_dot_product_attention(*parts, is_causal=causal, scale=scale)
+    )
     assert_same(fast, plain, inputs, dtype)
 
 
@@ -113,6 +96,15 @@ def test_dropout_drops_its_share_independently_and_keeps_the_mean():
     assert dropout.eval()(ones).equal(ones)
 
 
+@pytest.mark.parametrize("size", [0, 1, 1023, 1024, 5001])
+def test_dropout_keeps_the_draws_of_numpy(dtype, size):
+    torch.manual_seed(1)
+    words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(size)
+    torch.manual_seed(1)
+    kept, _ = Dropout(0.25).draw(torch.zeros(size, dtype=dtype))
+    assert kept.tolist() == (words.view(np.uint16)[:size] >= 2**14).tolist()
+
+
 @pytest.mark.parametrize(("smoothing", "biased"), [(0.1, False), (0, True), (0.2, True)])
 def test_output_loss(dtype, smoothing, biased):
     targets, weights = torch.randint(203, (1100,)), torch.randn(1100)
@@ -140,7 +132,7 @@ def test_a_loss_that_is_not_finite_stays_so(dtype):
     assert nll.isfinite().tolist() == [True, True, False, True]
 
 
-@pytest.mark.parametrize("width", [6, 32])
+@pytest.mark.parametrize("width", [6, 32, 50])
 def test_attention_over_a_reordered_past(dtype, width):
     past, slots = Past.empty(), torch.zeros(5, 0, dtype=torch.long)
     seen = torch.zeros(5, 0, 2, 3, width)
@@ -158,6 +150,7 @@ def test_attention_over_a_reordered_past(dtype, width):
 @torch.no_grad()
 def test_linear(monkeypatch):
     """oneDNN's route is taken on any processor and at any size, and held against float64."""
+    monkeypatch.setattr(kernels, "can_multiply", lambda _: False)
     monkeypatch.setattr("mmt.speed.linear.ONEDNN", True)
     monkeypatch.setattr("mmt.speed.linear.FEWEST_PRODUCTS", 0)
     monkeypatch.delattr(F, "linear")
@@ -165,17 +158,6 @@ def test_linear(monkeypatch):
     for part in (values, values[:, 1], values.transpose(0, 1)):
         expected = (part.double() @ weight.double().T + bias).float()
         torch.testing.assert_close(linear(part, weight, bias), expected, atol=1e-4, rtol=0)
-
-
-@pytest.mark.parametrize(("rows", "words", "width"), [(1, 5, 3), (12, 32, 128), (13, 531, 50)])
-def test_logits(route, monkeypatch, rows, words, width):
-    monkeypatch.setattr("mmt.speed.logits.OWN_KERNEL", True)
-    states, layer = (
-        torch.randn(width, rows).T,
-        OutputLayer(torch.randn(words, width), torch.randn(words)),
-    )
-    expected = F.linear(states.double(), *(each.double() for each in layer)).float()
-    torch.testing.assert_close(Logits(layer)(states), expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("words", [9, 700, 1027])
@@ -197,7 +179,7 @@ def test_drawn_words_follow_the_softmax(dtype, words):
     torch.testing.assert_close(shares, expected, atol=0.01, rtol=0)
 
 
-def test_optimizer_equals_adamw_with_clipping():
+def test_optimizer_equals_adamw_with_clipping(route):
     ours, theirs = torch.nn.Linear(5, 3), torch.nn.Linear(5, 3)
     theirs.load_state_dict(ours.state_dict())
     optimizer = Optimizer(ours, Training(weight_decay=0.1, clip_norm=2), torch.float32)
@@ -212,6 +194,24 @@ def test_optimizer_equals_adamw_with_clipping():
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), 2)
         plain.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_a_step_clears_the_gradient_and_refreshes_the_working_copy(dtype):
+    ours, theirs = Embedding(301, 21), torch.nn.Embedding(301, 21)
+    theirs.load_state_dict(ours.state_dict())
+    optimizer = Optimizer(ours, Training(weight_decay=0.1, clip_norm=1000), dtype)
+    plain = torch.optim.AdamW(theirs.parameters(), 0.1, (0.9, 0.98), weight_decay=0.1)
+    with optimizer.working_precision():
+        for ids in torch.randint(301, (5, 40)):  # most rows have no gradient
+            optimizer.accumulate(ours(ids).sum())
+            optimizer.step(0.1, divisor=1)
+            assert not optimizer.gradient().any()
+            plain.zero_grad()
+            theirs(ids).sum().backward()
+            plain.step()
+        working = ours.weight.detach().clone()
+    torch.testing.assert_close(ours.weight, theirs.weight)
+    assert working.equal(ours.weight.to(dtype))
 
 
 @pytest.mark.parametrize("fusion", ["gated", "imagination"])
@@ -231,6 +231,7 @@ def test_a_batch_in_pieces_has_the_gradient_of_the_whole(world, monkeypatch, fus
 @pytest.mark.parametrize("backbone", ["transformer", "lstm"])
 def test_a_step_has_the_gradient_of_plain_modules(world, monkeypatch, backbone):
     """Rows added in place, and one product for all steps. The graph is used twice."""
+    monkeypatch.setattr("mmt.speed.linear.FEWEST_PRODUCTS", 0)
     trainer = toy_trainer(world, backbone=backbone, dropout=0)
     model, batch = trainer.learner.actor, trainer.learner.examples.batch(trainer.rows[:20])
     optimizer = Optimizer(model, trainer.translator.config.training, torch.float32)
@@ -243,6 +244,7 @@ def test_a_step_has_the_gradient_of_plain_modules(world, monkeypatch, backbone):
     optimizer.accumulate(fast)
     for kind in (Embedding, Cell, UnbiasedLinear):
         monkeypatch.setattr(kind, "forward", kind.__base__.forward)
+    monkeypatch.setattr(kernels, "_library", lambda _: None)
     expected = torch.cat([g.flatten() for g in torch.autograd.grad(loss(), optimizer._parameters)])
     torch.testing.assert_close(optimizer.gradient(), expected, atol=1e-4, rtol=1e-4)
 

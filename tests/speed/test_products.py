@@ -1,4 +1,4 @@
-"""Products in bf16. Where the processor has no kernel for them, torch's route is what is tested."""
+"""Products. Where the processor has no kernel for them, torch's route is what is tested."""
 
 import pytest
 import torch
@@ -7,12 +7,12 @@ from torch.nn import functional as F
 from mmt.config import Training
 from mmt.speed.linear import Linear, linear
 from mmt.speed.optimizer import Optimizer
-from mmt.speed.products import add_product, multiply, total_type
+from mmt.speed.products import add_product, add_rows, multiply, total_type
 from mmt.speed.sinks import Embedding
 
 # Rows, inner size and columns: on each side of a tile, a block, and the longest plain sum.
 SHAPES = [(1, 1, 1), (6, 2, 64), (7, 33, 65), (385, 128, 257), (5, 513, 17), (13, 2051, 70)]
-SHAPES += [(9, 1026, 3), (0, 4, 5), (3, 0, 5)]
+SHAPES += [(9, 1026, 3), (3, 70, 531), (0, 4, 5), (3, 0, 5)]
 LAYOUTS = {
     "rows": lambda matrix: matrix,
     "columns": lambda matrix: matrix.T.contiguous().T,
@@ -21,23 +21,20 @@ LAYOUTS = {
 }
 
 
-@pytest.fixture(autouse=True, params=[1, 3], ids="{} threads".format)
-def threads(request):
-    torch.manual_seed(0)
-    torch.set_num_threads(request.param)
-    yield
-    torch.set_num_threads(1)
+@pytest.fixture(autouse=True)
+def at_any_size(route, monkeypatch):
+    monkeypatch.setattr("mmt.speed.linear.FEWEST_PRODUCTS", 0)
 
 
-def whole_numbers(*shape):
+def whole_numbers(*shape, dtype=torch.bfloat16):
     """Their sums are exact in float32, so one wrong term shows."""
-    return torch.randint(-2, 3, shape).bfloat16()
+    return torch.randint(-2, 3, shape).to(dtype)
 
 
 @pytest.mark.parametrize(("rows", "inner", "columns"), SHAPES)
-def test_a_product_is_exact_in_any_layout(rows, inner, columns):
-    left, right = whole_numbers(rows, inner), whole_numbers(inner, columns)
-    bias, expected = whole_numbers(columns), left.double() @ right.double()
+def test_a_product_is_exact_in_any_layout(dtype, rows, inner, columns):
+    left, right = (whole_numbers(*each, dtype=dtype) for each in [(rows, inner), (inner, columns)])
+    bias, expected = whole_numbers(columns, dtype=dtype), left.double() @ right.double()
     assert (expected.abs() < 250).float().mean().nan_to_num(1) > 0.98
     small = expected.abs() < 250  # bf16 holds every whole number up to 256
     for first in LAYOUTS.values():
@@ -50,13 +47,29 @@ def test_a_product_is_exact_in_any_layout(rows, inner, columns):
             assert (room[[0, -1]] == 1).all()
 
 
-def test_a_linear_layer_has_the_gradients_of_the_plain_one():
+@pytest.mark.parametrize(("rows", "columns"), [(0, 3), (1, 1), (8, 16), (27, 4115)])
+def test_a_sum_of_rows_is_exact(dtype, rows, columns):
+    matrix, weights = whole_numbers(rows, columns, dtype=dtype), whole_numbers(rows).float()
+    assert add_rows(torch.ones(columns), matrix).equal(1 + matrix.float().sum(0))
+    assert add_rows(torch.ones(columns), matrix, weights).equal(1 + weights @ matrix.float())
+
+
+def test_a_gradient_of_a_linear_layer_has_a_gradient():
+    inputs, outcomes = (torch.randn(2, 5, 8), torch.randn(3, 8), torch.randn(3)), []
+    for function in (linear, F.linear):
+        leaves = [each.clone().requires_grad_() for each in inputs]
+        first = torch.autograd.grad(function(*leaves).tanh().sum(), leaves, create_graph=True)
+        outcomes.append(torch.autograd.grad(sum(each.square().sum() for each in first), leaves))
+    torch.testing.assert_close(*outcomes, atol=1e-3, rtol=1e-4)
+
+
+def test_a_linear_layer_has_the_gradients_of_the_plain_one(dtype):
     inputs = whole_numbers(3, 7, 10), whole_numbers(9, 10), whole_numbers(9)
     upstream, outcomes = whole_numbers(3, 7, 9), []
-    for function, dtype in ((linear, torch.bfloat16), (F.linear, torch.float64)):
-        leaves = [each.to(dtype).detach().requires_grad_() for each in inputs]
+    for function, each_type in ((linear, dtype), (F.linear, torch.float64)):
+        leaves = [each.to(each_type).detach().requires_grad_() for each in inputs]
         value = function(*leaves).relu_()
-        gradients = torch.autograd.grad(value, leaves, upstream.to(dtype))
+        gradients = torch.autograd.grad(value, leaves, upstream.to(each_type))
         outcomes.append([each.double() for each in (value, *gradients)])
     torch.testing.assert_close(*outcomes, atol=0, rtol=0)
 
