@@ -26,6 +26,7 @@ from mmt.trial.data_folder import DataFolder
 
 MODEL, PROMPT = "google-t5/t5-small", "translate English to German: "
 BATCH_SIZES = (16, 32)  # of `generate`, which gets its faster
+TURN = 8  # updates. In each turn ours casts its frozen weights, which training does once an epoch
 
 
 class Plain:
@@ -108,8 +109,10 @@ def training(data: Path, hardware: Hardware, updates: int) -> dict[str, Any]:
     first, *timed = steps.epoch[: 1 + updates]
     plain_seconds(first)
     steps.seconds([first])
-    theirs = sum(map(plain_seconds, track(timed, "Updates")))
-    ours = seconds(partial(steps.seconds, timed))  # as in an epoch, frozen weights are cast once
+    ours = theirs = 0.0
+    for start in track(range(0, len(timed), TURN), "Turns"):
+        theirs += sum(map(plain_seconds, timed[start : start + TURN]))
+        ours += seconds(partial(steps.seconds, timed[start : start + TURN]))
     return {"lora_step_seconds": ours / len(timed), "peft_step_seconds": theirs / len(timed)}
 
 
