@@ -49,7 +49,10 @@ def reverse(states: Tensor, mask: Tensor) -> Tensor:
     """Each sentence backwards, with its padding still at the end."""
     positions = torch.arange(mask.size(1), device=mask.device)
     mirrored = (mask.sum(1, keepdim=True) - 1 - positions).where(mask, positions)
-    return states.gather(1, mirrored[..., None].expand_as(states))
+    starts = torch.arange(0, mask.numel(), mask.size(1), device=mask.device)
+    return (
+        states.flatten(0, 1).index_select(0, (starts[:, None] + mirrored).flatten()).view_as(states)
+    )
 
 
 @released_arguments

@@ -58,10 +58,14 @@ class Cell(nn.LSTMCell):
         return torch.cat([self.weight_ih, self.weight_hh], dim=1)
 
     def forward(self, values: Tensor, state: Any = None) -> tuple[Tensor, Tensor]:
-        if self.repeated is None:
+        if state is None or not values.is_cpu:
             return super().forward(values, state)
-        gates = self.repeated(torch.cat([values, state[0]], dim=1)) + (self.bias_ih + self.bias_hh)
-        enter, keep, new, leave = gates.chunk(4, dim=1)
+        if self.repeated:
+            gates = self.repeated(torch.cat([values, state[0]], 1)) + (self.bias_ih + self.bias_hh)
+        else:
+            gates = linear(values, self.weight_ih, self.bias_ih)
+            gates = gates + linear(state[0], self.weight_hh, self.bias_hh)
+        enter, keep, new, leave = gates.chunk(4, dim=-1)
         cell = torch.addcmul(keep.sigmoid() * state[1], enter.sigmoid(), new.tanh())
         return leave.sigmoid() * cell.tanh(), cell
 

@@ -160,6 +160,11 @@ def test_linear(monkeypatch):
         torch.testing.assert_close(linear(part, weight, bias), expected, atol=1e-4, rtol=0)
 
 
+def test_a_cell_outside_a_loop_equals_that_of_torch(route):
+    cell, values, state = Cell(300, 100), torch.randn(60, 300), tuple(torch.randn(2, 60, 100))
+    torch.testing.assert_close(cell(values, state), torch.nn.LSTMCell.forward(cell, values, state))
+
+
 @pytest.mark.parametrize("words", [9, 700, 1027])
 def test_best_words_equal_a_full_sort(route, words):
     states, layer = torch.randn(30, 8), OutputLayer(torch.randn(words, 8), torch.randn(words))

@@ -51,8 +51,10 @@ static void pack(unit *restrict to, long room, Lines from, long first, long line
   else for (long j = 0; j < lines; j += NATIVE) {
     for (long k = 0; k < whole; k += NATIVE) {
       vector square[NATIVE];
-      UNROLLED(n, NATIVE)
-        square[n] = *(vector *)(at + least(j + n, lines - 1) * from.line + IN_UNIT * k);
+      UNROLLED(n, NATIVE) {
+        const real *part = at + least(j + n, lines - 1) * from.line + IN_UNIT * k;
+        square[n] = *(vector *)part, __builtin_prefetch(part + NATIVE * from.line, 0, 2);
+      }
       transpose(square);
       UNROLLED(n, NATIVE) *(vector *)(to + (k + n) * room + j) = square[n];
     }
