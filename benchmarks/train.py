@@ -17,16 +17,16 @@ from benchmarks.ours import Steps
 from benchmarks.peers.serving import serve
 from mmt.cli.options import data_root
 from mmt.data.vocabulary import PAD
-from mmt.speed.hardware import Hardware, native_bf16, prepare
+from mmt.speed.hardware import PRECISIONS, Hardware, native_bf16, prepare
 from mmt.support.console import track
 
 WARM_UP = 2
 COLLAPSED_LOGIT = -95.0  # its sigmoid is subnormal in float32
 
 
-def contend(data: str, threads: str, variant: str, backbone: str) -> None:
+def contend(data: str, threads: str, variant: str, backbone: str, precision: str) -> None:
     gated = {"fusion": "gated", "features": "noise"} if variant in ("gated", "collapsed") else {}
-    steps = Steps(Path(data), prepare("cpu", threads=int(threads)), backbone=backbone, **gated)
+    steps = Steps(Path(data), prepare("cpu", precision, int(threads)), backbone=backbone, **gated)
     if variant == "collapsed":
         steps.trainer.learner.actor.fusion.gate.linear.bias.data.fill_(COLLAPSED_LOGIT)
 
@@ -39,9 +39,9 @@ def contend(data: str, threads: str, variant: str, backbone: str) -> None:
     serve(turn)
 
 
-def ours(data: Path, threads: int, variant: str, backbone: str) -> Contestant:
+def ours(data: Path, threads: int, variant: str, backbone: str, precision: str) -> Contestant:
     command = released.command("benchmarks.train", variant == "released")
-    return Contestant([*command, data.resolve(), threads, variant, backbone], threads)
+    return Contestant([*command, data.resolve(), threads, variant, backbone, precision], threads)
 
 
 def write_job(steps: Steps, count: int, threads: int, folder: Path) -> None:
@@ -71,15 +71,21 @@ def limit(steps: Steps, hardware: Hardware) -> float:
 
 
 def measure(
-    data: Path, threads: int, updates: int, gated: bool = False, backbone: str = "transformer"
+    data: Path,
+    threads: int,
+    updates: int,
+    gated: bool = False,
+    backbone: str = "transformer",
+    precision: str = "auto",
 ) -> dict[str, Any]:
-    hardware, count = prepare("cpu", threads=threads), WARM_UP + updates
+    hardware, count = prepare("cpu", precision, threads), WARM_UP + updates
     steps = Steps(data, hardware, backbone=backbone)
     with tempfile.TemporaryDirectory() as folder, on_the_same_cores(threads):
         write_job(steps, count, threads, Path(folder))
         variants = ["ours", "gated", "collapsed"] if gated else ["ours"]
         field = {
-            variant: ours(data, threads, variant, backbone) for variant in [*variants, "released"]
+            variant: ours(data, threads, variant, backbone, precision)
+            for variant in [*variants, "released"]
         }
         field["fairseq"] = peer("fairseq_train.py", threads, folder)
         field["frugal"] = peer("fairseq_train.py", threads, folder, frugal=True)
@@ -118,6 +124,7 @@ if __name__ == "__main__":
     parser.add_argument("--updates", type=int, default=12)
     parser.add_argument("--gated", action="store_true", help="Also time the gated fusion.")
     parser.add_argument("--backbone", choices=["transformer", "lstm"], default="transformer")
+    parser.add_argument("--precision", choices=["auto", *PRECISIONS], default="auto")
     given = parser.parse_args()
-    settings = given.threads, given.updates, given.gated, given.backbone
+    settings = given.threads, given.updates, given.gated, given.backbone, given.precision
     show(measure(data_root(given.data), *settings), given.json)
