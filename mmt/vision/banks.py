@@ -10,7 +10,7 @@ from mmt.support.randomness import stream
 
 BLOCK_VALUES = 2**22
 KEPT_VALUES = 2**28  # of noise: a test set, which the audit reads many times
-# Each float16 as a float32. Looking it up is three times as fast as numpy's cast.
+# Each float16 as a float32. On features with many zeros, a cast is slower than looking it up.
 _WIDENED = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
@@ -39,7 +39,7 @@ class Bank:
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         values = self.read(rows)
         if getattr(values, "dtype", None) == np.float16:
-            values = _WIDENED[values.view(np.uint16)]
+            values = _WIDENED[np.ascontiguousarray(values).view(np.uint16)]
         if "mask" in self.parts:
             values = np.where(self.parts["mask"][rows][..., None], values, 0)
         return np.ascontiguousarray(values, dtype=np.float32)
