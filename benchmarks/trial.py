@@ -3,12 +3,13 @@
 import json
 import os
 import resource
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -59,7 +60,7 @@ def contend(data: str) -> None:
 
 
 def side_by_side(data: Path) -> list[dict[str, float]]:
-    """Ours, then the release's. They share one core, and each starts with an empty cache."""
+    """Ours, then the release's. They take turns on one core, each from an empty cache."""
     with ExitStack() as stack, on_the_same_cores(1):
         processes = []
         for is_released in (False, True):
@@ -69,7 +70,19 @@ def side_by_side(data: Path) -> list[dict[str, float]]:
             processes.append(
                 subprocess.Popen(command, cwd=released.ROOT, env=variables, stdout=subprocess.PIPE)
             )
+            stack.callback(processes[-1].kill)
+        _take_turns(processes)
         return [json.loads(each.communicate()[0]) for each in processes]
+
+
+def _take_turns(processes: list[subprocess.Popen[bytes]]) -> None:
+    """A second each. In the system's far shorter turns, each would empty the other's caches."""
+    while running := [each for each in processes if each.poll() is None]:
+        for each in running:
+            each.send_signal(signal.SIGCONT)
+            with suppress(subprocess.TimeoutExpired):
+                each.wait(1)
+            each.send_signal(signal.SIGSTOP)
 
 
 def when_busy(data: Path) -> float:
