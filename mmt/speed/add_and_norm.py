@@ -36,8 +36,8 @@ class _AddAndNorm(torch.autograd.Function):
         epsilon: float,
     ) -> Tensor:
         assert states.shape == change.shape and states.dtype == change.dtype == weight.dtype
-        out, scales = states.new_empty(states.shape), torch.empty(states.shape[:-1])
-        normal = torch.empty_like(out) if any(ctx.needs_input_grad) else None
+        out, normal = states.new_empty(states.shape), states.new_empty(states.shape)
+        scales = torch.empty(states.shape[:-1])
         ctx.sizes = scales.numel(), len(weight), boost
         read = states.contiguous(), change.contiguous(), kept, weight, bias
         kernels.call("add_and_norm", out.dtype, *ctx.sizes, epsilon, *read, out, normal, scales)

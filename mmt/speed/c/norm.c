@@ -29,7 +29,7 @@ INLINE vector factors(const uint8_t *kept, long at, long count, float boost) {
   return choose(-ones, spread(boost), spread(0));
 }
 
-// `normal`, if any, gets the rows before weight and bias, and `scales` their inverse deviations.
+// `normal` gets the rows before weight and bias, and `scales` their inverse deviations.
 void add_and_norm(long threads, long rows, long width, double boost, double epsilon,
                   const real *states, const real *change, const uint8_t *kept, const real *weight,
                   const real *bias, real *out, real *normal, float *scales) {
@@ -49,7 +49,7 @@ void add_and_norm(long threads, long rows, long width, double boost, double epsi
     float scale = scales[r] = 1 / sqrtf(sum_of(squares) / width + (float)epsilon);
     EACH_VECTOR(d, width, {
       vector value = row[d / NATIVE] * scale;
-      if (normal) write_reals(normal + at + d, value, count);
+      write_reals(normal + at + d, value, count);
       value = value * read_reals(weight + d, count) + read_reals(bias + d, count);
       write_reals(out + at + d, value, count);
     });
