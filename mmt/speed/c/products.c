@@ -34,8 +34,18 @@ INLINE vector multiplied(vector sum, unit left, vector right) { return sum + lef
 #ifdef IN_UNIT
 typedef struct { const real *data; long line, inner; } Lines;  // with its strides; one of them is 1
 typedef struct { const real *bias; real *out; float *total; long columns; } Result;
+typedef struct { long start, end; } Span;
 enum { TALL = 6, ACROSS = NATIVE / 4, WIDE = ACROSS * NATIVE };  // a tile fills the registers
-enum { BAND = 24 * NATIVE, PANEL = 256, DEEP = 256 * IN_UNIT };  // a block fits the second cache
+#define BY(i, count, step) for (long i = 0; i < (count); i += (step))
+#ifdef __AVX512F__  // a block fits the second cache
+enum { BAND = 384, PANEL = 256, DEEP = 256 * IN_UNIT, FETCHES = 0 };
+#define EACH_TILE(i, rows, j, columns) BY(j, columns, WIDE) BY(i, rows, TALL)
+#define EACH_UNIT(k, units) FOR(k, units)
+#else  // caches are smaller, so blocks are too, and each tile fetches a part of the next
+enum { BAND = 24, PANEL = 256, DEEP = 128, FETCHES = 1 };
+#define EACH_TILE(i, rows, j, columns) BY(i, rows, TALL) BY(j, columns, WIDE)
+#define EACH_UNIT(k, units) _Pragma("GCC unroll 4") FOR(k, units)  // or its pointers spill
+#endif
 
 // `lines` of them, as (depth / IN_UNIT, room) units.
 static void pack(unit *restrict to, long room, Lines from, long first, long lines, long start,
@@ -66,6 +76,16 @@ static void pack(unit *restrict to, long room, Lines from, long first, long line
   if (depth % IN_UNIT) FOR(j, lines) to[units * room + j] = last[j * from.line];
 }
 
+// Asks the second cache for one of `parts` of what `pack` would read.
+INLINE void fetch(Lines from, Span lines, Span inner, long part, long parts) {
+  const real *at = from.data + lines.start * from.line + inner.start * from.inner;
+  long count = lines.end - lines.start, depth = inner.end - inner.start;
+  long runs = from.line == 1 ? depth : count, length = from.line == 1 ? count : depth;
+  for (long run = part; run < runs; run += parts)
+    for (long j = 0; j < length + CACHED - 1; j += CACHED)
+      __builtin_prefetch(at + run * from.line * from.inner + j, 0, 2);
+}
+
 INLINE void finish(Result to, long row, long column, vector sum, long count) {
   if (to.bias) sum += read_reals(to.bias + column, count);
   if (to.out) write_reals(to.out + row * to.columns + column, sum, count);
@@ -83,7 +103,7 @@ INLINE void tile(Result to, long top, long rows, long first, long columns, const
     if (to.out) UNROLLED(h, WIDE / CACHED) __builtin_prefetch(to.out + at + CACHED * h, 1);
     else UNROLLED(h, WIDE / 16) __builtin_prefetch(to.total + at + 16 * h, 1);
   }
-  FOR(k, units) UNROLLED(n, TALL) UNROLLED(h, ACROSS)
+  EACH_UNIT(k, units) UNROLLED(n, TALL) UNROLLED(h, ACROSS)
     sums[n][h] = multiplied(sums[n][h], row[n][k * along], ((vector *)right)[k * ACROSS + h]);
   if (rows >= TALL && columns >= WIDE) {
     UNROLLED(n, TALL) UNROLLED(h, ACROSS)
@@ -96,8 +116,6 @@ INLINE void tile(Result to, long top, long rows, long first, long columns, const
     finish(to, top + n, first + j, edge[n][j / NATIVE], count);
   });
 }
-
-typedef struct { long start, end; } Span;
 
 static void multiply_part(Span rows, Span columns, long inner, Lines left, Lines right, Result to) {
   long deep = to.out && IN_UNIT > 1 ? inner : least(DEEP, inner);  // bf16 is rounded only once
@@ -116,10 +134,17 @@ static void multiply_part(Span rows, Span columns, long inner, Lines left, Lines
         long height = least(BAND, rows.end - top);
         if (!in_place) pack(band, BAND, left, top, height, start, depth);
         const unit *from = in_place ? (unit *)(left.data + top * left.line + start) : band;
-        for (long j = 0; j < width; j += WIDE)
-          for (long i = 0; i < height; i += TALL)
-            tile(to, top + i, height - i, first + j, width - j, from + i * down, down, along,
-                 panel + j * room, (depth + IN_UNIT - 1) / IN_UNIT);
+        long part = 0, parts = (height + TALL - 1) / TALL * ((width + WIDE - 1) / WIDE);
+        EACH_TILE(i, height, j, width) {
+          if (FETCHES && top + BAND < rows.end)
+            fetch(left, (Span){top + BAND, least(top + 2 * BAND, rows.end)},
+                  (Span){start, start + depth}, part++, parts);
+          else if (FETCHES && first + PANEL >= columns.end)
+            fetch(right, (Span){columns.start, columns.start + width},
+                  (Span){start + deep, least(start + 2 * deep, inner)}, part++, parts);
+          tile(to, top + i, height - i, first + j, width - j, from + i * down, down, along,
+               panel + j * room, (depth + IN_UNIT - 1) / IN_UNIT);
+        }
       }
     }
     if (to.out) to = (Result){.total = (float *)to.out, .columns = to.columns};
