@@ -120,7 +120,8 @@ class Optimizer:
                 "eps": ADAM_EPSILON,
             }
             if kernels.serve(working) and self._weights.dtype == torch.float32:
-                numbers = float(state["step"]), float(scale), *settings.values()
+                in_order = (settings[k] for k in ("lr", "beta1", "beta2", "weight_decay", "eps"))
+                numbers = float(state["step"]), float(scale), *in_order
                 kernels.call("adamw", working.dtype, len(working), *numbers, *parts, working)
             else:
                 weights, gradient, mean, square = parts
