@@ -6,7 +6,7 @@ void adamw(long threads, long size, double step, double divisor, double rate, do
   float pace = rate / (1 - pow(beta1, step)), unbias = 1 / sqrt(1 - pow(beta2, step));
   float shrink = 1 - rate * decay, scale = 1 / divisor, gain1 = 1 - beta1, gain2 = 1 - beta2;
 #pragma omp parallel for num_threads(threads)
-  for (long start = 0; start < size; start += 4096) EACH_VECTOR(j, least(4096, size - start), {
+  BY(start, size, 4096) EACH_VECTOR(j, least(4096, size - start), {
     long i = start + j;
     __builtin_prefetch(weights + i + 256, 1), __builtin_prefetch(gradient + i + 256);
     __builtin_prefetch(mean + i + 256, 1), __builtin_prefetch(square + i + 256, 1);

@@ -25,8 +25,8 @@ INLINE void write_rows(Heads to, const float *from, Place at, long first, long r
 
 // (LANES, columns) to (columns, LANES).
 static void turn(float *restrict to, const float *restrict from, long columns) {
-  for (long t = 0; t < LANES; t += NATIVE)
-    for (long d = 0; d < columns; d += NATIVE) {
+  BY(t, LANES, NATIVE)
+    BY(d, columns, NATIVE) {
       vector square[NATIVE];
       UNROLLED(n, NATIVE) square[n] = *(vector *)(from + (t + n) * columns + d);
       transpose(square);
@@ -37,8 +37,8 @@ static void turn(float *restrict to, const float *restrict from, long columns) {
 // out = a b, or out += a b, where a(i, k) lies at a[i * down + k * across].
 INLINE void product(float *restrict out, int add, const float *a, long down, long across,
                     const float *b, long rows, long inner, long columns) {
-  for (long i = 0; i < rows; i += BLOCK)
-    for (long j = 0; j < columns; j += NATIVE) {
+  BY(i, rows, BLOCK)
+    BY(j, columns, NATIVE) {
       vector sums[BLOCK];
       UNROLLED(n, BLOCK) sums[n] = add ? *(vector *)(out + (i + n) * columns + j) : (vector){0};
       FOR(k, inner) {
@@ -166,7 +166,7 @@ void attend_past(long threads, long B, long H, long D, long T, const real *queri
     long at = (b * H + h) * D;
     const int64_t *own = slots + b * T, *next = slots + least(b + 2, B - 1) * T;
     FOR(t, T) if (next[t] != own[t])  // a beam shares most of its past
-      for (long d = 0; d < 2 * D; d += CACHED)
+      BY(d, 2 * D, CACHED)
         __builtin_prefetch(past + (next[t] * H + h) * 2 * D + d, 0, 2);
     if (D == 32) attend_past_head(H, 32, T, queries + at, past + h * D, own, out + at);
     else attend_past_head(H, D, T, queries + at, past + h * D, own, out + at);

@@ -3,7 +3,7 @@
 // numpy's SFC64 from its `state`, cut into 16-bit draws.
 void draw_kept(long threads, long size, long bar, const uint64_t *state, uint8_t *restrict kept) {
   uint64_t a = state[0], b = state[1], c = state[2], counter = state[3];
-  for (long start = 0; start < size; start += 1024) {
+  BY(start, size, 1024) {
     union { uint64_t words[256]; uint16_t draws[1024]; } block;
     FOR(i, 256) {
       uint64_t word = block.words[i] = a + b + counter++;

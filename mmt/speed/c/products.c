@@ -4,8 +4,8 @@
 void add_rows(long threads, long rows, long columns, const real *matrix, const float *weights,
               float *total) {
 #pragma omp parallel for num_threads(threads)
-  for (long first = 0; first < columns; first += 4096)
-    for (long top = 0; top < rows; top += 8) EACH_VECTOR(j, least(4096, columns - first), {
+  BY(first, columns, 4096)
+    BY(top, rows, 8) EACH_VECTOR(j, least(4096, columns - first), {
       vector sum = {0};
       for (long r = top; r < least(rows, top + 8); r++) {
         const real *at = matrix + r * columns + first + j;
@@ -36,7 +36,6 @@ typedef struct { const real *data; long line, inner; } Lines;  // with its strid
 typedef struct { const real *bias; real *out; float *total; long columns; } Result;
 typedef struct { long start, end; } Span;
 enum { TALL = 6, ACROSS = NATIVE / 4, WIDE = ACROSS * NATIVE };  // a tile fills the registers
-#define BY(i, count, step) for (long i = 0; i < (count); i += (step))
 #ifdef __AVX512F__  // a block fits the second cache
 enum { BAND = 384, PANEL = 256, DEEP = 256 * IN_UNIT, FETCHES = 0 };
 #define EACH_TILE(i, rows, j, columns) BY(j, columns, WIDE) BY(i, rows, TALL)
@@ -58,8 +57,8 @@ static void pack(unit *restrict to, long room, Lines from, long first, long line
       UNROLLED(n, IN_UNIT) __builtin_prefetch(row + n * from.inner + j, 0, 2);
     VECTORISED(j, lines) to[k * room + j] = joined(row + j, from.inner);
   }
-  else for (long j = 0; j < lines; j += NATIVE) {
-    for (long k = 0; k < whole; k += NATIVE) {
+  else BY(j, lines, NATIVE) {
+    BY(k, whole, NATIVE) {
       vector square[NATIVE];
       UNROLLED(n, NATIVE) {
         const real *part = at + least(j + n, lines - 1) * from.line + IN_UNIT * k;
@@ -82,7 +81,7 @@ INLINE void fetch(Lines from, Span lines, Span inner, long part, long parts) {
   long count = lines.end - lines.start, depth = inner.end - inner.start;
   long runs = from.line == 1 ? depth : count, length = from.line == 1 ? count : depth;
   for (long run = part; run < runs; run += parts)
-    for (long j = 0; j < length + CACHED - 1; j += CACHED)
+    BY(j, length + CACHED - 1, CACHED)
       __builtin_prefetch(at + run * from.line * from.inner + j, 0, 2);
 }
 
@@ -124,11 +123,11 @@ static void multiply_part(Span rows, Span columns, long inner, Lines left, Lines
   long down = in_place ? left.line / IN_UNIT : 1, along = in_place ? 1 : BAND;
   unit *panel = aligned_alloc(64, room * (PANEL + BAND) * sizeof(unit));
   unit *band = panel + room * PANEL;
-  for (long start = 0; start < inner; start += deep) {
+  BY(start, inner, deep) {
     long depth = least(deep, inner - start);
     for (long first = columns.start; first < columns.end; first += PANEL) {
       long width = least(PANEL, columns.end - first);
-      for (long j = 0; j < width; j += WIDE)
+      BY(j, width, WIDE)
         pack(panel + j * room, WIDE, right, first + j, least(WIDE, width - j), start, depth);
       for (long top = rows.start; top < rows.end; top += BAND) {
         long height = least(BAND, rows.end - top);

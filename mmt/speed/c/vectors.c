@@ -21,6 +21,7 @@ enum { NATIVE = 4 };
 #endif
 
 #define FOR(i, count) for (long i = 0; i < (count); i++)
+#define BY(i, count, step) for (long i = 0; i < (count); i += (step))
 #define UNROLLED(i, count) _Pragma("GCC unroll 24") FOR(i, count)
 #define VECTORISED(i, count) _Pragma("omp simd") FOR(i, count)
 #define INLINE static inline __attribute__((always_inline))
