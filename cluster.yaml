@@ -8,7 +8,8 @@ provider:
   type: aws
   region: us-east-1
   cache_stopped_nodes: false  # a stopped node's disk would go on costing
-  # Ray opens SSH, and nothing else, to every address. docs/cluster.md shows how to narrow it.
+  # Who may reach SSH, as [203.0.113.0/24]. Empty: only the address that runs `ray up`.
+  ssh_from: []
 
 auth:
   ssh_user: ubuntu
@@ -50,6 +51,7 @@ rsync_exclude: [__pycache__]
 
 setup_commands: []  # Ray's default would install a nightly build
 head_setup_commands:
+  - bash ~/mmt-grid/grid/cluster/aws.sh pin-image  # here for --no-restart, below for --restart-only
   - bash ~/mmt-grid/grid/cluster/aws.sh head
   - bash ~/mmt-grid/grid/cluster/node.sh install head /shared cuda
 worker_setup_commands:

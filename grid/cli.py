@@ -39,6 +39,14 @@ def grid(
     tracking_uri: Annotated[
         str | None, Option(envvar="MLFLOW_TRACKING_URI", help="Default: SQLite in --out.")
     ] = None,
+    share_text: Annotated[
+        bool,
+        Option(
+            "--share-text",
+            envvar="MMT_SHARE_TEXT",
+            help="Also send an MLflow server the held-out text, translations and some photos.",
+        ),
+    ] = False,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     cpus_per_trial: Annotated[int, Option(min=1)] = 1,
@@ -69,7 +77,7 @@ def grid(
 
     from mmt.trial.results_folder import Store
 
-    store = Store(out)
+    store, rerun = Store(out), rerun if dry_run else options.reruns_now(rerun, out)
     if space and not (ui or report_only or status):
         from grid.space import read_space
 
@@ -117,10 +125,11 @@ def grid(
         return print("\n".join(estimate_lines(plan, request, address)))
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    mirror = Mirror(plan, tracking_uri)
+    mirror = Mirror(plan, tracking_uri, share_text)
 
     def get_ready() -> None:
         sweep.fetch_models(plan, rerun)
+        sweep.check_cells(plan)
         if rehearse:
             sweep.rehearse(plan, request, rerun)
         if rerun:

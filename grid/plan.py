@@ -271,7 +271,7 @@ class Plan:
         return identity, lack
 
     def read_data_again(self) -> None:
-        """Once features have come. The cells are made afresh, since their ids follow the data."""
+        """Make the cells afresh, as when features have come, since their ids follow the data."""
         self.data, self.recalled = DataFolder(self.data.root), set()
         self.to_extract, self._cells, self._added = {}, {}, {}
         vars(self).pop("cells", None)

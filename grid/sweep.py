@@ -1,15 +1,18 @@
 """One invocation of the grid: run what is not done, then summarise everything."""
 
+import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 from grid import unheeded
 from grid.analysis.attribution import Findings, attribute
 from grid.analysis.contrastive import ContrastiveScores, ContrastiveSet
 from grid.analysis.measurements import Measurements, try_metrics
 from grid.analysis.procedure import Procedure
-from grid.analysis.seed_groups import gather
+from grid.analysis.seed_groups import gather, trial_warnings
 from grid.launch.background import repeating
 from grid.launch.cluster import Cluster
 from grid.launch.features import extract_next
@@ -25,15 +28,17 @@ from grid.report.formats import Table
 from grid.tracking import Mirror
 from mmt.audit_keys import AuditConfig
 from mmt.backbones import backbone_of
+from mmt.config import Config
 from mmt.errors import InputError
 from mmt.plugins.blame import PlugInError
 from mmt.speed.hardware import choose
-from mmt.support.console import counted, say
+from mmt.support.console import counted, say, track
 from mmt.support.files import write_json, write_text
 from mmt.trial.audit import AuditTrial
-from mmt.trial.check import warnings
+from mmt.trial.inputs import check_inputs, input_warnings
 from mmt.trial.launches import Running, announcing
 from mmt.trial.rehearsal import rehearse_each
+from mmt.trial.run import set_aside_outdated
 
 POLL_SECONDS = 2
 
@@ -42,7 +47,12 @@ def warn(plan: Plan, metrics: str | None = None) -> None:
     if isinstance(plan, RecordedPlan):
         lines = ["--metrics needs the space and its data, so it is left out."] * bool(metrics)
     else:
-        lines = [f"{pair}: {each}" for pair in plan.pairs for each in warnings(plan.data, pair)]
+        found = (
+            f"{config.system.pair}: {warning}"
+            for config in _distinct_inputs(plan.cells)
+            for warning in input_warnings(config, plan.data)
+        )
+        lines = list(dict.fromkeys(found))
         lines += unheeded.warnings(plan) + older_results(plan) + _paid_calls(plan)
         if earlier := superseded(plan):
             lines.append(f"Kept, and not counted here: {earlier}.")
@@ -53,6 +63,29 @@ def warn(plan: Plan, metrics: str | None = None) -> None:
         )
     for line in lines + tables.waiting(plan.cells):
         say(line)
+
+
+def _distinct_inputs(cells: list[Cell]) -> list[Config]:
+    """One config for each way of reading the data."""
+    keys = ("pair", "backbone", "fusion", "features", "objects", "audit", "audit_photos")
+    return list({tuple(map(cell.config.flat().get, keys)): cell.config for cell in cells}.values())
+
+
+def check_cells(plan: Plan) -> None:
+    """Refuse inputs that would give wrong results, before anything is trained or set aside."""
+    for config in _distinct_inputs([cell for cell in plan.cells if cell.folder]):
+        check_inputs(config, plan.data, plan.store)
+
+
+def _set_aside_outdated(plan: Plan, checked: set[str]) -> bool:
+    """Of the cells that are not yet in `checked`. Returns whether any stored work went."""
+    cells = [c for c in plan.cells if c.folder and c.folder.id not in checked | plan.recalled]
+    went = False
+    for cell in track(cells, "Checking stored trials"):
+        assert cell.identity is not None
+        checked.add(cell.identity.trial)
+        went |= set_aside_outdated(cell.config, plan.data, plan.store, cell.identity, choose("cpu"))
+    return went
 
 
 def _paid_calls(plan: Plan) -> list[str]:
@@ -121,11 +154,16 @@ def run_pending(
     `with_features` is called when features have been extracted, before the cells that follow.
     """
     procedure, tried = Procedure(plan), set[str]()
+    checked: set[str] = set()
     with announcing(plan.store) as announce, Cluster(request, address) as cluster:
         while True:
             procedure.advance()
             if _extract_features(plan, cluster):
                 with_features()
+                procedure = Procedure(plan)
+                continue
+            if _set_aside_outdated(plan, checked):
+                plan.read_data_again()  # since outdated results may have chosen some cells
                 procedure = Procedure(plan)
                 continue
             wanted = (cell for cell in plan.cells if cell.folder and cell.folder.id not in tried)
@@ -175,18 +213,25 @@ def _run_round(
 
 
 def summarize(plan: Plan, mirror: Mirror) -> None:
-    findings, summary = write_results(plan)
+    findings, summary, write_without_text = write_results(plan)
     print(summary, flush=True)  # first, since filling a new MLflow store takes longer than this
     with _space_locked(plan):
         mirror.sync()
-        mirror.attach_report(plan.store.space(plan.space.name), answers.in_brief(findings))
+        folder = plan.store.space(plan.space.name)
+        mirror.attach_report(folder, answers.in_brief(findings), write_without_text)
     print(mirror.directions(), flush=True)
     for line in tables.failures(plan.cells) + tables.waiting(plan.cells) + gaps.damage(plan):
         say(line)
 
 
-def write_results(plan: Plan) -> tuple[Findings, str]:
-    """The space's folder, and its gist for the terminal."""
+class Written(NamedTuple):
+    findings: Findings
+    summary: str  # for the terminal
+    write_without_text: Callable[[Path], None]  # the same report into a folder, for a server
+
+
+def write_results(plan: Plan) -> Written:
+    """Write the space's folder."""
     from grid.report.html import write_report
 
     folder, measurements = plan.store.space(plan.space.name), Measurements(plan)
@@ -199,6 +244,7 @@ def write_results(plan: Plan) -> tuple[Findings, str]:
     contrastive = _contrastive_scores(plan, measurements, finished)
     findings = attribute(plan, by_key, procedure)
     more = tables.further(plan, systems, procedure, contrastive)
+    warnings = trial_warnings(systems) + (contrastive.warnings if contrastive else [])
     with _space_locked(plan):
         record(plan)
         if contrastive:
@@ -206,16 +252,23 @@ def write_results(plan: Plan) -> tuple[Findings, str]:
         write_text(folder / "results.csv", tables.trials(plan, measurements, contrastive).csv())
         verdicts = [each.to_json(plan) for each in findings.attributions]
         write_json(folder / "verdicts.json", verdicts)
-        report = write_report(plan, systems, findings, more, procedure)
+        report = write_report(plan, systems, findings, more, procedure, warnings)
     paragraphs = [
         plan.space.description.strip(),
         tables.scores(plan, systems).text() if systems else "",
         more["contrastive"].text() if "contrastive" in more else "",
         "\n".join(tables.verdicts(findings)),
+        "\n".join(f"Warning: {line}" for line in warnings),
         "\n".join(tables.regularization_answers(plan, findings)),
         f"Report: {report}\nTrials: {folder / 'results.csv'}",
     ]
-    return findings, "\n\n".join(filter(None, paragraphs))
+
+    def write_without_text(public: Path) -> None:
+        write_report(plan, systems, findings, more, procedure, warnings, public)
+        for name in ("results.csv", "verdicts.json"):
+            shutil.copy(folder / name, public)
+
+    return Written(findings, "\n\n".join(filter(None, paragraphs)), write_without_text)
 
 
 def _contrastive_scores(

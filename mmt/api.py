@@ -25,8 +25,8 @@ from mmt.speed.hardware import borrowing, choose, native_bf16
 from mmt.speed.precision import lower_for_good
 from mmt.support.console import say
 from mmt.translation.translator import Translator
-from mmt.trial.check import trial_warnings
 from mmt.trial.data_folder import DataFolder
+from mmt.trial.inputs import input_warnings
 from mmt.trial.results_folder import Store
 from mmt.trial.run import run_trial
 from mmt.vision.banks import Bank
@@ -124,8 +124,10 @@ def train(data: Place, out: Place = "results", device: str = "auto", **keys: Any
     """Run or resume one trial. Returns what `mmt train` prints."""
     config, hardware = resolve(keys), choose(device)
     folder = DataFolder(located(data))
-    for line in [*unheeded(keys, config), *trial_warnings(folder, config)]:
+    for line in unheeded(keys, config):
         say(line)
+    for warning in input_warnings(config, folder):
+        say(f"Warning: {warning}")
     with borrowing(hardware.device), torch.enable_grad():
         return run_trial(config, folder, Store(Path(out)), hardware, rehearse=True)
 

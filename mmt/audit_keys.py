@@ -109,10 +109,11 @@ def kind_and_name(value: str) -> tuple[type[Audit], str]:
     """The name is canonical, with any path absolute."""
     value = value.strip()
     if value.lower().startswith(("http://", "https://")):
-        if re.search("[@?#]", value) or not urlsplit(value).netloc:
+        if re.search(r"[@?#\\]", value) or not urlsplit(value).netloc:
             raise InputError(
                 "Give a server's address as http://HOST:PORT/v1, with no key in it, since it is "
-                "stored. The key is read from OPENAI_API_KEY."
+                "stored. The key is read from a variable named after the host, as MMT_KEY_MY_HOST "
+                "for my.host."
             )
         return Server, value.rstrip("/").removesuffix("/chat/completions")
     if value.lower().startswith("hf:"):

@@ -125,7 +125,9 @@ class Training(Options):
     max_updates: Limit = key(8000, "Each stage of training ends after this many updates.")
     max_epochs: Limit = key(None, "Each stage of training ends after this many epochs.")
     patience: Limit = key(10, "End after this many epochs with no better validation loss.")
-    average_last: Positive = key(10, "The model is the mean of this many last epochs' weights.")
+    average_last: Positive = key(
+        10, "The model is the mean of this many last epochs' weights, unless the last is better."
+    )
     validate_bleu: bool = key(False, "Also translate validation after each epoch, greedily.")
 
     def without_effect(self, given: Container[str]) -> set[str]:
@@ -159,7 +161,7 @@ class Component(Generic[Kind]):
     kind: type[Kind]
     identity: str  # what stands for it in a trial's id: never a path
     source: str | None = None  # of a single file
-    files: dict[str, str] | None = field(default=None, hash=False, repr=False)  # of a package
+    files: dict[str, str] | None = field(default=None, hash=False, repr=False)  # its modules
     member: str | None = None  # a plug-in's name in its module
 
     @property

@@ -14,7 +14,7 @@ from grid.cli import main as grid_main
 from mmt.cli import main as mmt_main
 from mmt.trial.demo import write_world
 from tests.pretend_card import pretend_card
-from tests.toys import write_bert
+from tests.toys import counting_epochs, write_bert
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -91,3 +91,9 @@ def _run_main(main, monkeypatch, capsys, *arguments, stdin=b""):
 def on_card():
     """A context in which `cuda` works: a real card if there is one, or else the stand-in."""
     return nullcontext if torch.cuda.is_available() else pretend_card
+
+
+@pytest.fixture
+def trained():
+    with counting_epochs() as stages:
+        yield stages

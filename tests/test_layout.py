@@ -5,7 +5,7 @@ import re
 from mmt.fusions import FUSIONS
 from tests.toys import ROOT
 
-RELEASED_NAMES = ("moved.py", "retired.py")
+RELEASED_NAMES = ("moved.py", "retired.py", "migrations.py")
 
 
 def files_that_mention(pattern, *allowed):

@@ -4,7 +4,9 @@ import re
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 
@@ -12,8 +14,10 @@ from mmt.backbones import BACKBONES
 from mmt.fusions import FUSIONS
 from mmt.resolve import resolve
 from mmt.speed.hardware import Hardware
+from mmt.training.trainer import Trainer
 from mmt.trial.build import assemble, make_trainer
 from mmt.trial.data_folder import DataFolder
+from mmt.trial.rehearsal import SENTENCES
 from mmt.trial.results_folder import Store, TrialFolder
 from mmt.trial.run import run_trial
 
@@ -63,6 +67,20 @@ def toy_trainer(data, retrievers=None, hardware=CPU, **settings):
 
 def toy_trial(data, out, hardware=CPU, **settings):
     return run_trial(toy_config(**settings), DataFolder(data), Store(out), hardware)
+
+
+@contextmanager
+def counting_epochs():
+    """Gives the stage of each epoch that is trained in this process, apart from those of probes."""
+    stages, real = [], Trainer._epoch
+
+    def epoch(trainer, stage, *more):
+        if len(trainer.rows) > SENTENCES:
+            stages.append(stage.name)
+        return real(trainer, stage, *more)
+
+    with patch.object(Trainer, "_epoch", epoch):
+        yield stages
 
 
 def flags(**settings):

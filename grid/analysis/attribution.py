@@ -10,7 +10,7 @@ from grid.analysis.contrasts import Contrast, fill, measure
 from grid.analysis.evidence import Evidence, Rows, weigh
 from grid.analysis.ideas import TEXT_ONLY, TUNED, WRONG, Idea, ideas_of_grid
 from grid.analysis.procedure import Procedure
-from grid.analysis.seed_groups import SeedGroup
+from grid.analysis.seed_groups import SeedGroup, trial_warnings
 from grid.plan import Key, Plan
 from mmt.audit_keys import AuditConfig
 from mmt.backbones import backbone_of
@@ -111,11 +111,7 @@ def judge(idea: Idea, plan: Plan) -> Attribution:
     wanted = [TEXT_ONLY] * (TUNED not in idea.matches) + ["noise", "shuffled"]
     if not idea.obstacle and (lacking := [each for each in wanted if each not in idea.matches]):
         warnings.append(f"Controls that are lacking: {', '.join(lacking)}.")
-    sides = [idea.system, *(rival for _, rival in idea.matches.values())]
-    for side in dict.fromkeys(sides):
-        if told := [each["warnings"] for each in side.results if each.get("warnings")]:
-            seeds = f"{len(told)} of {len(side.results)} seeds of {side.name}"
-            warnings.append(f"Training warned in {seeds}. In the first: {' '.join(told[0])}")
+    warnings += trial_warnings([idea.system, *(rival for _, rival in idea.matches.values())])
     return Attribution(
         idea.system,
         idea.settings,
@@ -151,6 +147,7 @@ def _add_adaptation(found: Attribution, plan: Plan, systems: dict[Key, SeedGroup
 
 def _judge_audit(system: SeedGroup, plan: Plan) -> Attribution:
     found = Attribution(system, name=system.name, dependence="not audited")
+    found.warnings = trial_warnings([system])
     found.sentence = "not audited; the verdict is incomplete: the audit has not ended"
     if verdict := audit_verdict(system, plan):
         found.audit, found.contrasts = verdict, audit_contrasts(system, verdict, plan)

@@ -38,8 +38,10 @@ RECORD = "contrastive.json"  # in the space's folder
 class ContrastiveScores:
     """By pair, the set's sources, and by trial, its hit on each of them."""
 
-    def __init__(self, sources: dict[str, list[str]], hits: dict[str, list[float]]) -> None:
-        self._sources, self._hits = sources, hits
+    def __init__(
+        self, sources: dict[str, list[str]], hits: dict[str, list[float]], warnings: list[str]
+    ) -> None:
+        self._sources, self._hits, self.warnings = sources, hits, warnings
 
     @classmethod
     def read(cls, folder: Path) -> "ContrastiveScores | None":
@@ -48,12 +50,11 @@ class ContrastiveScores:
         except (FileNotFoundError, Damaged) as error:
             say(f"The contrastive set is left out: {describe(error)}")
             return None
-        return cls(stored["sources"], stored["hits"])
+        return cls(stored["sources"], stored["hits"], stored.get("warnings", []))
 
     def write(self, folder: Path) -> None:
-        write_json(
-            folder / RECORD, {"format": FORMAT, "sources": self._sources, "hits": self._hits}
-        )
+        content = {"sources": self._sources, "hits": self._hits, "warnings": self.warnings}
+        write_json(folder / RECORD, {"format": FORMAT} | content)
 
     def accuracy(self, cell: Cell) -> float | None:
         hits = cell.folder and self._hits.get(cell.folder.id)
@@ -72,6 +73,7 @@ class ContrastiveSet:
         assert plan.space.contrastive is not None
         self.named, self.measurements = plan.space.contrastive, measurements
         self._data = plan.data
+        self._warnings: list[str] = []
         self._extracted: dict[Any, Bank] = {}
         self._sets: dict[str, Contrasts] = {
             p: read_contrasts(self._folder(p), p) for p in plan.pairs
@@ -133,7 +135,9 @@ class ContrastiveSet:
         photos = Path(self.named.images) if self.named.images else None
         test = ContrastiveAudit(subject, self._folder(config.system.pair), photos)
         with store.locked(place := store.stage(subject.identity)):
-            return test.hits(Answers(place))
+            hits, warnings = test.hits(Answers(place))
+        self._warnings += [f"{config.audit.label}: {warning}" for warning in warnings]
+        return hits
 
     def _image_files(self, place: Path | None, order: Path) -> list[Path]:
         if place is None or place.is_file():
@@ -162,5 +166,6 @@ class ContrastiveSet:
             try:
                 hits[cell.folder.id] = self.hits(cell).tolist()
             except Damaged as error:
-                say(f"{cell.name} is left out of the contrastive set: {error}")
-        return ContrastiveScores({pair: each.source for pair, each in self._sets.items()}, hits)
+                self._warnings.append(f"{cell.name} is left out of the contrastive set: {error}")
+        sources = {pair: contrasts.source for pair, contrasts in self._sets.items()}
+        return ContrastiveScores(sources, hits, self._warnings)

@@ -77,6 +77,10 @@ def weigh(idea: Idea, primary_only: bool = False) -> Evidence:
     if idea.obstacle or not idea.system.done:
         evidence.gaps.append(idea.obstacle or f"the model {_why_none(idea.system)}")
         return evidence
+    sides = [idea.system, *(rival for _, rival in idea.matches.values())]
+    if obstacles := [cause for side in sides for cause in side.obstacles]:
+        evidence.gaps += dict.fromkeys(obstacles)
+        return evidence
     blind = [mean(map(_bleu, rival.results)) for _, rival in idea.matches.values() if rival.done]
     floor = max(gain.LEAST_BLEU, LEAST_SHARE * max(blind, default=0))
     own = {system: None for system, _ in idea.matches.values()} or {idea.system: None}

@@ -1,5 +1,6 @@
 """A space's trials, gathered into systems: cells that differ only in their seed."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -50,6 +51,11 @@ class SeedGroup:
     @property
     def has_ended(self) -> bool:
         return len(self.done) + self.diverged == self.planned
+
+    @property
+    def obstacles(self) -> list[str]:
+        """Why no verdict may rest on its results."""
+        return [cause for result in self.results for cause in result.get("obstacles", [])]
 
     @property
     def splits(self) -> list[str]:
@@ -109,3 +115,17 @@ def gather(plan: Plan, measurements: Measurements | None = None) -> dict[Key, Se
             cells.setdefault(system_key(cell.config), []).append(cell)
     measurements = measurements or Measurements(plan)
     return {key: SeedGroup.of(each, measurements) for key, each in cells.items()}
+
+
+def trial_warnings(systems: Iterable[SeedGroup]) -> list[str]:
+    """The warnings in their results. One that not all have says whose it is."""
+    systems = [system for system in dict.fromkeys(systems) if system.results]
+    every = [result.get("warnings", []) for system in systems for result in system.results]
+    shared = [line for line in (every[0] if every else []) if all(line in own for own in every)]
+    lines = list(shared)
+    for system in systems:
+        own = [line for result in system.results for line in result.get("warnings", [])]
+        counts = Counter(line for line in own if line not in shared)
+        seeds = f"{len(system.results)} seeds of {system.name}"
+        lines += [f"In {count} of {seeds}: {line}" for line, count in counts.items()]
+    return lines

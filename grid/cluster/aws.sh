@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What only AWS needs: system packages, the results' volume at /shared, and that on every worker.
+# What only AWS needs: system packages, SSH's addresses, and the results' volume at /shared.
 #   aws.sh head|worker|pin-image
 set -euo pipefail
 
@@ -34,6 +34,8 @@ mount_results() {
 case $1 in
   head)
     packages python3-venv python3-boto3 gcc tmux nfs-kernel-server
+    /usr/bin/python3 "$(dirname "$0")/ssh_rules.py" ~/ray_bootstrap_config.yaml \
+      "$(cloud-init query instance_id)" "${SSH_CONNECTION%% *}"
     mount_results
     # Only the cluster's own security group can reach the NFS port.
     echo '/shared *(rw,sync,no_subtree_check,mountpoint)' | sudo tee /etc/exports > /dev/null

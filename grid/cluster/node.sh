@@ -7,8 +7,23 @@ set -euo pipefail
 checkout="$(cd "$(dirname "$0")/../.." && pwd)"
 own="$HOME/.mmt-grid"
 
+# `ray stop` ends every Ray that this login may end, whoever started it.
+refuse_other_ray() {
+  local pid
+  for pid in $(pgrep -x 'raylet|gcs_server'); do
+    if kill -0 "$pid" 2> /dev/null && [[ -e /proc/$pid/exe ]] &&
+      ! grep -qzxF "MMT_RAY_OF=$own" "/proc/$pid/environ" &&
+      [[ $(readlink "/proc/$pid/exe") != "$(readlink -f "$own")"/* ]]; then
+      echo "$(hostname) runs another Ray (process $pid), which this recipe would stop." \
+        "End it first, or use it with --address." >&2
+      exit 1
+    fi
+  done
+}
+
 install() {
   local role=$1 shared=$2 device=$3
+  refuse_other_ray
   [[ -d $own/venv ]] || "${PYTHON:-python3}" -m venv "$own/venv"
   local python
   python="$("$own/venv/bin/python" -V)"
@@ -55,8 +70,9 @@ afresh() {
   unset RAY_ADDRESS
   read -r _ _ address _ <<< "$SSH_CONNECTION"  # the one by which Ray knows this node
   ulimit -n "$(ulimit -Hn)"
+  refuse_other_ray
   ray stop
-  "$@" --node-ip-address="$address"
+  MMT_RAY_OF=$own "$@" --node-ip-address="$address"
 }
 
 "$@"

@@ -2,8 +2,9 @@
 
 import logging
 import os
-import shutil
 import signal
+import subprocess
+import sys
 import tempfile
 import time
 import warnings
@@ -57,10 +58,9 @@ def usable_cpus() -> int:
 def scratch_folder() -> Iterator[str]:
     is_short = len(tempfile.gettempdir()) <= LONGEST_TMPDIR
     folder = tempfile.mkdtemp(prefix="ray", dir=None if is_short else "/tmp")
-    try:
+    cleanup = [sys.executable, "-P", str(Path(__file__).with_name("cleanup.py")), folder]
+    with subprocess.Popen(cleanup, stdin=subprocess.PIPE, start_new_session=True):
         yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _start(ray: Any, address: str, options: dict[str, Any]) -> None:

@@ -19,7 +19,7 @@ from grid.launch.retries import Job, Queue
 from grid.launch.worker import LOCK, SOURCES, work
 from grid.plan import Cell, Plan
 from mmt.errors import describe
-from mmt.support.console import say, say_once
+from mmt.support.console import say
 from mmt.support.files import write_json
 from mmt.support.locks import locked
 from mmt.trial.results_folder import Store
@@ -131,8 +131,6 @@ def _watcher(tune: Any, queue: Queue, ending: Ending) -> Any:
             self.has_begun = True
 
         def on_trial_complete(self, trial: Any, **_: Any) -> None:
-            if warning := trial.last_result.get("warning"):
-                say_once(warning)
             ending(json.loads(trial.config["job"]), trial.last_result.get("cause", ""))
 
         def on_trial_error(self, trial: Any, **_: Any) -> None:

@@ -22,8 +22,8 @@ from mmt.trial.run import run_trial
 
 SOURCES, LOCK = "sources.json", "lock"  # in the marker's folder
 LOCKS_APART = (
-    "Warning: a worker does not see this machine's locks, so trials that share a stage may spoil "
-    "it. Mount the results folder with locks that hold between nodes, and unset MMT_LOCKS."
+    "The worker does not see the driver's locks, so trials that share a stage could spoil it. "
+    "Mount the results folder with locks that hold between nodes, and unset MMT_LOCKS."
 )
 
 
@@ -32,15 +32,17 @@ def work(parameters: dict[str, str]) -> dict[str, Any]:
     job = json.loads(parameters["job"])
     try:
         hardware = settle_in(job)
+        if not is_held(Path(job["marker"], LOCK)):
+            raise InputError(LOCKS_APART)
         data, sources = _launched(job["data"], job["marker"])
         config = restore(job["config"], sources)
         identity = identify(config, data)
         if identity is None or identity.trial != job["id"]:
             raise InputError("The data changed after the launch. Run again.")
-        run_trial(config, data, Store(Path(job["out"])), hardware)
+        run_trial(config, data, Store(Path(job["out"])), hardware, for_grid=True)
     except InputError as error:
         return {"cause": str(error)}
-    return {"cause": "", "warning": "" if is_held(Path(job["marker"], LOCK)) else LOCKS_APART}
+    return {"cause": ""}
 
 
 def settle_in(job: dict[str, Any]) -> Hardware:

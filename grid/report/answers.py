@@ -134,6 +134,8 @@ def _next(evidence: Evidence) -> str:
     if not evidence.learned:
         return "Train it for longer, or at another learning rate, before judging it."
     if gain == "incomplete":
+        if evidence.idea.system.obstacles:
+            return "Remove that cause, and run the space again."
         if any(gap.startswith("the space has no") for gap in evidence.gaps):
             return "Add `controls: [text_only, noise, shuffled]` to the space, and run it again."
         return "Finish or mend the trials that it lacks, and run the space again."

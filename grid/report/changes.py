@@ -8,7 +8,7 @@ from itertools import count, takewhile
 from pathlib import Path
 from statistics import mean
 
-from PIL import Image, ImageOps
+from PIL import Image
 
 from grid.analysis.seed_groups import SeedGroup
 from grid.plan import Plan
@@ -17,6 +17,7 @@ from mmt.errors import InputError
 from mmt.fusions.lookup import fusion_of
 from mmt.scoring.records import ChangedSentence
 from mmt.support.files import digest, replacing
+from mmt.vision.photos import decode_photo
 
 MOST_WORDS = 10
 THUMBNAIL = (280, 280)
@@ -98,8 +99,7 @@ def _photo(plan: Plan, system: SeedGroup, line: int) -> bytes | None:
 
 
 def _shrunk(file: io.BytesIO | Path) -> bytes:
-    with Image.open(file) as photo:
-        upright, small = ImageOps.exif_transpose(photo).convert("RGB"), io.BytesIO()
+    upright, small = decode_photo(file), io.BytesIO()
     upright.thumbnail(THUMBNAIL)
     upright.save(small, "JPEG", quality=85)
     return small.getvalue()

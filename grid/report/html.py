@@ -1,6 +1,7 @@
 """`report.html`: one file that needs no network. Its tables and figures are also saved apart."""
 
 import base64
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -49,15 +50,19 @@ def write_report(
     findings: Findings,
     further: dict[str, Table] | None = None,
     procedure: Procedure | None = None,
+    warnings: Sequence[str] = (),
+    public_folder: Path | None = None,
 ) -> Path:
-    folder, done = plan.store.space(plan.space.name), [each for each in systems if each.results]
+    """Into the space's folder or, without any sentence or photo, into `public_folder`."""
+    folder, has_text = public_folder or plan.store.space(plan.space.name), public_folder is None
+    done = [each for each in systems if each.results]
     display = partial(display_name, plan.space)
     made = _tables(plan, systems, findings, further or {}, procedure)
     shown = {name: table.renamed(display) for name, table in made.items()}
     verdicts = intervals.verdict_chart(plan, findings, display)
     named, curves = intervals.named_chart(plan, findings, display), charts(done, procedure)
     methods = paper.methods(plan, done) if done else ""
-    papers = exhibits(plan, systems)
+    papers = exhibits(plan, systems, has_text)
     drawn = list(filter(None, [verdicts, named, *papers.charts, *curves]))
     _save(folder, made, shown, papers.sheets, drawn, methods)
 
@@ -79,6 +84,7 @@ def write_report(
         missing=gaps.by_cause(states),
         resume=launch_command(plan) if states.keys() & gaps.RESUMABLE else "",
         damage=gaps.damage(plan),
+        warnings=[w for w in warnings if not any(w in a.warnings for a in findings.attributions)],
         findings=findings,
         overall=answers.overall(findings),
         verdicts=[
@@ -101,7 +107,8 @@ def write_report(
         papers=papers,
         figures=drawn,
         shares=[(each.name, changes.changed_share(each)) for each in seeing],
-        changes=[changes.changes(plan, each) for each in seeing[:MAX_EXAMPLES]],
+        changes=[changes.changes(plan, each) for each in seeing[:MAX_EXAMPLES] if has_text],
+        has_text=has_text,
         methods=methods,
         origin=paper.origin(plan, done),
     )

@@ -19,6 +19,16 @@ LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "‡": r"$^\ddagger$",
     "\n": " ",
 }
+GREEK = "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi"
+GREEK += " pi rho varsigma sigma tau upsilon varphi chi psi omega"
+GREEK += " Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+SIGNS = "geq leq neq approx sim equiv propto infty in sum prod partial nabla oplus otimes odot"
+SIGNS += " rightarrow leftarrow leftrightarrow uparrow downarrow Rightarrow ll gg ell star"
+MATH = {
+    **dict(zip("αβγδεζηθικλμνξπρςστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", GREEK.split(), strict=True)),
+    **dict(zip("≥≤≠≈∼≡∝∞∈∑∏∂∇⊕⊗⊙→←↔↑↓⇒≪≫ℓ⋆", SIGNS.split(), strict=True)),
+}
+LATEX |= {sign: f"$\\{name}$" for sign, name in MATH.items()} | {"−": "$-$"}
 # In points. The page is that of the `article` class, which is narrower than any conference's.
 PAGE_WIDTH, GAP, EM, PAGE_LINES = 345, 8, 9.3, 36
 KEYS_WIDTH, WIDEST, HEADING_WIDTH = 205, 125, 240
@@ -34,6 +44,20 @@ class Entry(NamedTuple):
 
 def escaped(text: str) -> str:
     return text.translate(str.maketrans(LATEX))
+
+
+def declarations(document: str) -> list[str]:
+    """Lines for a preamble. pdfLaTeX then shows the code of a letter that it has no font for, where
+    it would stop. Engines that read Unicode skip them."""
+    codes = sorted(ord(sign) for sign in set(document) if not sign.isascii())
+    lines = (
+        rf"\ifcsname u8:\detokenize{{{chr(code)}}}\endcsname\else"
+        rf"\DeclareUnicodeCharacter{{{code:04X}}}{{{{[U+{code:04X}]}}}}\fi"
+        for code in codes
+    )
+    return (
+        [r"\ifdefined\pdftexversion", r"\usepackage[T1]{fontenc}", *lines, r"\fi"] if codes else []
+    )
 
 
 def breakable(text: str, room: float = WIDEST) -> str:

@@ -8,7 +8,7 @@ from grid.commands import launch_command
 from grid.plan import Plan
 from grid.report.exhibits.sheets import Sheet
 from grid.report.formats import Table
-from grid.report.latex import breakable
+from grid.report.latex import breakable, declarations
 from mmt.audit_keys import AuditConfig
 from mmt.scoring.gain import listed
 from mmt.scoring.sentence_metrics import label_of
@@ -109,14 +109,7 @@ def document(
     text: str, tables: dict[str, Table], captions: dict[str, str], sheets: Iterable[Sheet] = ()
 ) -> str:
     """A whole LaTeX file, to compile as it is and to copy from."""
-    lines = [
-        r"\documentclass{article}",
-        r"\usepackage{booktabs}",
-        r"\usepackage{graphicx}",
-        r"\begin{document}",
-        r"\raggedright",
-    ]
-    lines += [r"\section*{Methods}", breakable(text), ""]
+    lines = [r"\begin{document}", r"\raggedright", r"\section*{Methods}", breakable(text), ""]
     for sheet in sheets:
         caption = breakable(f"After {sheet.title}. {sheet.caption}")
         lines += [r"\begin{table}[!htbp]\centering", sheet.latex() + rf"\caption{{{caption}}}"]
@@ -131,4 +124,6 @@ def document(
             ]
             lines += [r"\clearpage"] * (n % 8 == 7)  # LaTeX holds only so many floats
         lines.append(r"\clearpage")
-    return "\n".join([*lines, r"\end{document}", ""])
+    body = "\n".join([*lines, r"\end{document}", ""])
+    preamble = [r"\documentclass{article}", r"\usepackage{booktabs}", r"\usepackage{graphicx}"]
+    return "\n".join([*preamble, *declarations(body), body])

@@ -1,9 +1,10 @@
 """One MLflow run for each trial folder of a space, whichever command trained it."""
 
 import json
+import tempfile
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,8 @@ from mmt.trial.system_names import name_systems
 
 RUN_STATUS = {"done": "FINISHED", "diverged": "FAILED", "failed": "FAILED", "pending": "KILLED"}
 RUN_STATUS |= {"stopped": "KILLED", "damaged": "FAILED"}
-ARTIFACTS = ("config.json", "provenance.json", "history.jsonl", "result.json", "failure.json")
+ARTIFACTS = ("config.json", "provenance.json", "history.jsonl", "failure.json")
+WITH_TEXT = ("result.json", "hypotheses/[!.]*")
 REPORT = "report"  # an artifact folder
 LAYOUT = {"mlflow.mirror.layout": "2"}  # a run without it gets the metrics that it lacks
 RUNS_PAGE = "#/experiments/{}/runs?workflowType=machine_learning"
@@ -37,7 +39,9 @@ class Run:
 
 
 class Mirror:
-    def __init__(self, plan: Plan, uri: str | None) -> None:
+    def __init__(self, plan: Plan, uri: str | None, shares_text: bool = False) -> None:
+        """Sentences and photos go to a server only with `shares_text`."""
+        self.shares_text = shares_text
         self.plan, self.store = plan, plan.store
         self.uri = uri or database.own_uri(self.store)
         self.fault: str | None = None
@@ -159,7 +163,7 @@ class Mirror:
         tags["stage"] = history[-1].get("stage", "") if history else ""
         if any(run.tags.get(key, "") != value for key, value in tags.items()):
             self._update(run, trial, tags)
-        elif trial.status != "running" and _lacks_files(run, trial):
+        elif trial.status != "running" and self._lacks_files(run, trial):
             self._attach_files(run, trial)
         if trial.status in ("done", "diverged"):
             self._settled.add(trial.id)
@@ -220,13 +224,28 @@ class Mirror:
         self._client.log_inputs(run.id, [entities.DatasetInput(data_set, [])])
         self._set_tags(run, {"data": name})
 
+    def _takes_text(self, run: Run) -> bool:
+        return self.shares_text or not (database.is_served(self.uri) or run.artifacts is None)
+
+    def _lacks_files(self, run: Run, trial: StoredTrial) -> bool:
+        if run.artifacts is None:
+            return self.shares_text and not self._client.list_artifacts(run.id, "hypotheses")
+        files = _files(trial, self._takes_text(run)).items()
+        copies = {run.artifacts / name: path.stat().st_size for name, path in files}
+        return any(not copy.exists() or copy.stat().st_size != n for copy, n in copies.items())
+
     def _attach_files(self, run: Run, trial: StoredTrial) -> None:
-        for name, path in _files(trial).items():
+        for name, path in _files(trial, self._takes_text(run)).items():
             self._client.log_artifact(run.id, path, name.rpartition("/")[0] or None)
+        if not self._takes_text(run) and trial.result:
+            figures = {key: value for key, value in trial.result.items() if key != "most_changed"}
+            self._client.log_dict(run.id, figures, "result.json")
         if run.artifacts and trial.status != "failed":
             (run.artifacts / "failure.json").unlink(missing_ok=True)
 
-    def attach_report(self, folder: Path, verdicts: Sequence[str] = ()) -> None:
+    def attach_report(
+        self, folder: Path, verdicts: Sequence[str], write_without_text: Callable[[Path], object]
+    ) -> None:
         """MLflow keeps files only under runs, so the report goes with one of the space's."""
         runs = (self._runs.get(cell.folder.id) for cell in self.plan.cells if cell.folder)
         first = next(filter(None, runs), None)
@@ -237,7 +256,10 @@ class Mirror:
         description = self.plan.space.description[:4000]
         ours = [f"[The report]({link}). {''.join(lines[:1])}", *lines[1:], notes.text(description)]
         try:
-            self._client.log_artifacts(first.id, folder, REPORT)
+            with tempfile.TemporaryDirectory() as scratch:
+                if not self._takes_text(first):
+                    write_without_text(folder := Path(scratch))
+                self._client.log_artifacts(first.id, folder, REPORT)
             tags = self._client.get_experiment(self._experiment).tags
             if notes.reporting_run(tags) in self._theirs:  # whoever reported first keeps the top
                 line = f"[The report of {notes.text(self._owner.id)}]({link}). {''.join(lines[:1])}"
@@ -276,14 +298,7 @@ def _keys_of(
     return config, known or digest({key: str(v) for key, v in config.items() if key != "seed"})
 
 
-def _files(trial: StoredTrial) -> dict[str, Path]:
-    folder = trial.folder.path
-    paths = [*(folder / name for name in ARTIFACTS), *folder.glob("hypotheses/[!.]*")]
-    return {path.relative_to(folder).as_posix(): path for path in paths if path.exists()}
-
-
-def _lacks_files(run: Run, trial: StoredTrial) -> bool:
-    if run.artifacts is None:
-        return False
-    copies = {run.artifacts / name: path for name, path in _files(trial).items()}
-    return any(not a.exists() or a.stat().st_size != b.stat().st_size for a, b in copies.items())
+def _files(trial: StoredTrial, with_text: bool) -> dict[str, Path]:
+    folder, patterns = trial.folder.path, ARTIFACTS + WITH_TEXT if with_text else ARTIFACTS
+    paths = (path for pattern in patterns for path in sorted(folder.glob(pattern)))
+    return {path.relative_to(folder).as_posix(): path for path in paths}

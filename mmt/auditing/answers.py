@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from mmt.auditing.pictures import Picture
+from mmt.auditing.replies import Failure, Fault
 from mmt.auditing.subject import Subject
 from mmt.support.console import counted, say, track
-from mmt.support.files import check_format, digest
+from mmt.support.files import check_format, digest, write_text
 
-FORMAT = 1
+FORMAT = 2  # the first has no failures with a cause
 FILE = "answers.jsonl"
 
 
@@ -31,7 +32,7 @@ class Call:
 
 
 class Answers:
-    """Hold the folder's lock while asking."""
+    """Those kept in a folder. Hold its lock while asking."""
 
     def __init__(self, folder: Path) -> None:
         self.path, self._writing = folder / FILE, threading.Lock()
@@ -40,13 +41,17 @@ class Answers:
             with suppress(ValueError):  # a line that was cut costs only its own call
                 row = json.loads(line)
                 check_format(self.path, row["format"], FORMAT)
-                self._known[row["call"]] = row["answer"]
+                failure = "fault" in row and Failure(Fault[row["fault"]], row["answer"])
+                self._known[row["call"]] = failure or row["answer"]
 
     def __getitem__(self, call: Call) -> Any:
         return self._known[call.key]
 
+    def __contains__(self, call: Call) -> bool:
+        return call.key in self._known
+
     def missing(self, calls: Iterable[Call]) -> list[Call]:
-        return list({call.key: call for call in calls if call.key not in self._known}.values())
+        return distinct(call for call in calls if call not in self)
 
     def ask(
         self,
@@ -54,30 +59,64 @@ class Answers:
         calls: Iterable[Call],
         progress: Callable[[float], None] = lambda share: None,
     ) -> None:
+        """Make the calls that have no answer yet."""
+        make_calls(subject, self.missing(calls), self._add, progress)
+
+    def announce(self, subject: Subject, calls: Iterable[Call]) -> None:
         if missing := self.missing(calls):
             say(f"{subject.options.label}: {counted(len(missing), 'call')} to make.")
-        batches = _batches(missing, subject.batch)
-        load = lru_cache(max(2, subject.parallel))(lambda picture: picture and picture.load())
 
-        def answer(batch: list[Call]) -> None:
-            sources, images = [c.source for c in batch], [load(c.picture) for c in batch]
-            if batch[0].target is None:
-                self._add(batch, subject.translate(sources, images))
-            else:
-                self._add(batch, subject.nll(sources, [c.target or "" for c in batch], images))
+    def forget(self, calls: Iterable[Call]) -> None:
+        for call in calls:
+            self._known.pop(call.key, None)
+        write_text(self.path, _lines(self._known))
 
-        with closing(_as_they_end(subject, answer, batches)) as ends:
-            for done, _ in enumerate(track(batches, "Auditing"), 1):
-                next(ends)
-                progress(done / len(batches))
-
-    def _add(self, batch: list[Call], answers: list[Any]) -> None:
-        found = {call.key: each for call, each in zip(batch, answers, strict=True)}
-        rows = ({"format": FORMAT, "call": key, "answer": each} for key, each in found.items())
+    def _add(self, found: dict[str, Any]) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self._writing, self.path.open("a", encoding="utf-8") as file:
-            file.write("".join(f"\n{json.dumps(row)}" for row in rows))  # after any cut line
+            file.write(_lines(found))
             self._known |= found
+
+
+def _lines(answers: dict[str, Any]) -> str:
+    """Each starts with its line break, so that it stands apart from a line that was cut."""
+    lines = []
+    for key, answer in answers.items():
+        row = {"format": FORMAT, "call": key, "answer": answer}
+        if isinstance(answer, Failure):
+            row |= {"answer": answer.detail, "fault": answer.fault.name}
+        lines.append(f"\n{json.dumps(row)}")
+    return "".join(lines)
+
+
+def distinct(calls: Iterable[Call]) -> list[Call]:
+    return list({call.key: call for call in calls}.values())
+
+
+def make_calls(
+    subject: Subject,
+    calls: list[Call],
+    receive: Callable[[dict[str, Any]], None],
+    progress: Callable[[float], None] = lambda share: None,
+) -> None:
+    """Hand each batch's answers to `receive` as they arrive, under their calls' keys."""
+    batches = _batches(calls, subject.batch)
+    load = lru_cache(max(2, subject.parallel))(lambda picture: picture and picture.load())
+
+    def answer(batch: list[Call]) -> None:
+        sources, images = [c.source for c in batch], [load(c.picture) for c in batch]
+        answers: list[Any]
+        if batch[0].target is None:
+            answers = subject.translate(sources, images)
+        else:
+            answers = subject.nll(sources, [c.target or "" for c in batch], images)
+        receive({call.key: given for call, given in zip(batch, answers, strict=True)})
+
+    with closing(_as_they_end(subject, answer, batches)) as ends:
+        for done, _ in enumerate(track(batches, "Auditing"), 1):
+            next(ends)
+            progress(done / len(batches))
+        next(ends, None)
 
 
 def _batches(calls: list[Call], size: int) -> list[list[Call]]:
@@ -103,6 +142,8 @@ def _as_they_end(
     try:
         for future in as_completed([pool.submit(answer, batch) for batch in batches]):
             yield future.result()
-    finally:
+    except BaseException:
         subject.stop()
+        raise
+    finally:
         pool.shutdown(cancel_futures=True)

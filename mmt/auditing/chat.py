@@ -1,4 +1,4 @@
-"""What models that are asked in words have in common: the prompt, and replies that are none."""
+"""What models that are asked in words have in common: the prompt."""
 
 import re
 
@@ -8,13 +8,6 @@ from mmt.data.languages import CODES
 from mmt.errors import InputError
 
 NAMES = {code: name.capitalize() for name, code in CODES.items()}
-# An apology alone may be a translation, so only a refusal of the task itself counts.
-REFUSAL = re.compile(
-    r"((I'm|I am)? ?sorry|I apologi[sz]e|unfortunately)?[,.]? ?(but )?"
-    r"I( cannot| can't| won't|('m| am) (unable|not able) to) "
-    r"((help|assist)( you)? with|translate|provide|comply|fulfil)",
-    re.IGNORECASE,
-)
 
 
 class Chatting(Subject):
@@ -28,8 +21,3 @@ class Chatting(Subject):
             return NAMES[code]
 
         return PLACEHOLDER.sub(filled, self.options.audit_prompt)
-
-
-def translation_in(reply: str | None) -> str | None:
-    text = (reply or "").strip()
-    return text if text and not REFUSAL.match(text.replace("’", "'")) else None

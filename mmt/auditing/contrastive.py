@@ -6,6 +6,8 @@ import numpy as np
 
 from mmt.auditing import texts
 from mmt.auditing.answers import Answers, Call
+from mmt.auditing.questions import RIGHT, Questions, ask_all
+from mmt.auditing.replies import fault_counts
 from mmt.auditing.subject import Subject
 from mmt.data.album import Album, usual_places
 from mmt.data.corpus import Split
@@ -15,7 +17,6 @@ from mmt.data.tokenizing import detokenize
 from mmt.errors import InputError
 from mmt.evaluation.contrastive import read_contrasts
 from mmt.scoring.contrastive import hits_by_outputs, hits_of
-from mmt.support.console import say
 
 ORDER = "img.order"
 
@@ -35,24 +36,26 @@ class ContrastiveAudit:
         own = subject.gallery(Split(folder.name, self.text.source, None, names), album, None).own
         mask = read_mask(subject.config.system.mask)
         sources = [texts.masked(subject, subject.prepared(x, 0), mask) for x in self.text.source]
-        sides = ([subject.prepared(line, 1) for line in lines] for lines in self.text[1:])
-        scoring = [list(map(Call, sources, own, targets)) for targets in sides]
-        self._calls = scoring if subject.scores else [list(map(Call, sources, own))]
+        translating, scoring = {}, {}
+        if subject.scores:
+            for name, lines in {"correct": self.text.correct, "other": self.text.incorrect}.items():
+                targets = [subject.prepared(line, 1) for line in lines]
+                scoring[name] = list(map(Call, sources, own, targets))
+        else:
+            translating[RIGHT] = list(map(Call, sources, own))
+        self.questions = Questions(subject, self.text.correct, translating, scoring)
 
-    @property
-    def calls(self) -> list[Call]:
-        return [call for each in self._calls for call in each]
-
-    def hits(self, answers: Answers) -> np.ndarray:
-        """A reply that failed is a tie."""
-        answers.ask(self.subject, self.calls)
-        given = [[answers[call] for call in each] for each in self._calls]
+    def hits(self, answers: Answers) -> tuple[np.ndarray, list[str]]:
+        """Each sentence's hit, and any warnings. A reply that failed is a tie."""
+        ask_all(answers, [self.questions])
         if self.subject.scores:
-            right, wrong = (np.divide(*np.array(each).T) for each in given)
-            return hits_of(wrong - right)
-        if failed := given[0].count(None):
-            say(f"{failed:,} of {len(given[0]):,} calls failed, and count as ties.")
-        outputs, language = [each or "" for each in given[0]], self.subject.languages[1]
+            given = ([answers[call] for call in calls] for calls in self.questions.scoring.values())
+            right, wrong = (np.divide(*np.array(nll).T) for nll in given)
+            return hits_of(wrong - right), []
+        readings = self.questions.read(answers)
+        outputs = [reading.translation for reading in readings[RIGHT]]
         if self.subject.tokenized:
-            outputs = [detokenize(each, language) for each in outputs]
-        return hits_by_outputs(outputs, *self.text[1:])
+            outputs = [detokenize(output, self.subject.languages[1]) for output in outputs]
+        faults = fault_counts(readings[RIGHT])
+        warning = f"Of {len(outputs):,} replies, {'; '.join(faults)}. They count as ties."
+        return hits_by_outputs(outputs, *self.text[1:]), [warning] if faults else []

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from mmt.auditing.chat import Chatting, translation_in
+from mmt.auditing.chat import Chatting
+from mmt.auditing.replies import Failure, Fault, Reply
 from mmt.auditing.subject import Nll
 from mmt.errors import InputError
 from mmt.support import hub
@@ -16,7 +17,7 @@ from mmt.support.console import say
 class VisionLanguageModel(Chatting):
     """It takes one sentence at a time, and a photo's sentences come one after another."""
 
-    scores = True
+    scores = is_pinned = True
     _photo: Any = None  # of the call that is under way
     _encoded: tuple[Any, Any] = None, None  # the last photo, and what the vision tower made of it
 
@@ -86,18 +87,29 @@ class VisionLanguageModel(Chatting):
         return inputs.to(self.model.device, self.model.dtype)
 
     @torch.no_grad()
-    def translate(self, sources: list[str], images: list[Any]) -> list[str | None]:
+    def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
         (source,), (photo,) = sources, images
         inputs, limit = self._inputs(self._text(source, photo), photo), self.options.reply_tokens
         with hub.quiet():
             tokens = self.model.generate(**inputs, do_sample=False, max_new_tokens=limit)[0]
         reply = tokens[inputs["input_ids"].shape[1] :]
-        return [translation_in(self.processor.decode(reply, skip_special_tokens=True))]
+        if len(reply) >= limit and reply[-1].item() not in self._ends:
+            return [Failure(Fault.CUT)]
+        return [self.processor.decode(reply, skip_special_tokens=True)]
+
+    @cached_property
+    def _ends(self) -> list[int]:
+        """The ids at which it stops writing."""
+        ends = self.model.generation_config.eos_token_id
+        ends = ends if isinstance(ends, list) else [ends]
+        return [end for end in [*ends, self.processor.tokenizer.eos_token_id] if end is not None]
 
     @torch.no_grad()
     def nll(self, sources: list[str], targets: list[str], images: list[Any]) -> list[Nll]:
         (source,), (target,), (photo,) = sources, targets, images
         asking, whole = self._text(source, photo), self._text(source, photo, target)
+        if whole.rstrip().endswith(target.strip()):  # as LLaVA-1.5's template, it writes no end
+            whole = whole.rstrip() + (self.processor.tokenizer.eos_token or "")
         length, counted = self._reply_span(asking, whole)
         inputs = self._inputs(whole, photo)
         logits = self.model(**inputs, logits_to_keep=length + 1).logits[0, -length - 1 : -1]

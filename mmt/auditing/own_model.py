@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from mmt.auditing.pictures import Gallery, Picture, feature_gallery
+from mmt.auditing.replies import Reply
 from mmt.auditing.subject import Nll, Subject
 from mmt.config import Config
 from mmt.data.album import Album
@@ -20,8 +21,10 @@ from mmt.speed.hardware import Hardware
 from mmt.support.files import digest, file_digest
 from mmt.translation.description import Description
 from mmt.translation.photo_features import PhotoFeatures
+from mmt.translation.seen_features import SeenFeatures
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank
+from mmt.vision.extraction import may_be_same_weights
 from mmt.vision.sources import FeatureSource
 
 UNSEEN = Picture("unseen", lambda: None)
@@ -43,6 +46,7 @@ def pair_of(path: Path) -> str:
 
 class SavedModel(Subject):
     batch, tokenized, scores = 512, True, True
+    is_pinned = True
 
     @property
     def version(self) -> str:
@@ -81,11 +85,7 @@ class SavedModel(Subject):
         return self.translator.config if self.translator.needs_images else None
 
     def takes_features_of(self, origin: dict[str, str] | None) -> bool:
-        """Unless both are known, and differ. Weights in a file may have moved."""
-        ours, theirs = (
-            Path((each or {}).get("weights", "")).name for each in (self.translator.origin, origin)
-        )
-        return not (ours and theirs) or ours == theirs
+        return may_be_same_weights(self.translator.origin, origin)
 
     def gallery(self, split: Split, album: Album, features: FeatureSource | None) -> Gallery:
         if not self.translator.needs_images:
@@ -93,6 +93,8 @@ class SavedModel(Subject):
         if features and features.covers(split.name):
             bank = features.banks([split.name])[split.name]
             self.translator.checked_images(bank, len(split))
+            if seen := SeenFeatures.read(model_folder(self.path)):
+                seen.check_network(bank, features.files[split.name].path)
             names, content = (
                 features.corpus[split.name].image_names,
                 features.fingerprint(split.name),
@@ -117,7 +119,7 @@ class SavedModel(Subject):
     def _bank(self, images: list[Any]) -> Bank | None:
         return Bank.of(np.stack(images)) if self.translator.needs_images else None
 
-    def translate(self, sources: list[str], images: list[Any]) -> list[str | None]:
+    def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
         return [*TrainedSystem(self.translator).translate(sources, self._bank(images))]
 
     def nll(self, sources: list[str], targets: list[str], images: list[Any]) -> list[Nll]:

@@ -5,6 +5,7 @@ from functools import cached_property
 from numbers import Real
 from typing import Any
 
+from mmt.auditing.replies import Reply
 from mmt.auditing.subject import Nll, Subject
 from mmt.config import Component
 from mmt.data.text import read_text
@@ -47,7 +48,7 @@ class PythonFile(Subject):
             )
         return list(found)
 
-    def translate(self, sources: list[str], images: list[Any]) -> list[str | None]:
+    def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
         found = self._call("translate", sources, images)
         for each in (each for each in found if not isinstance(each, str | None)):
             raise InputError(f"{self.path}: translate must give text, not {described(each)}.")

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mmt.auditing.questions import RIGHT
 from mmt.auditing.subject import Nll
 from mmt.data.corpus import Split
 from mmt.data.masking import Mask
+from mmt.data.text_forms import lowered
 from mmt.evaluation.evaluate import EXAMPLES, TRIAL_METRICS, Evaluation
 from mmt.evaluation.likelihood import perplexity
 from mmt.scoring import metrics
 from mmt.scoring.colors import color_accuracy
-from mmt.scoring.forms import lowered
 from mmt.scoring.records import ChangedSentence
 from mmt.scoring.sentence_metrics import Chrf
 
-RIGHT = "right"
 PREFIXES = {"wrong": "wrong_image", "blank": "blank_image", "noise": "noise", "none": "no_image"}
 
 
@@ -27,6 +27,7 @@ class Replies:
     translations: dict[str, list[str]]
     failures: dict[str, list[int]]  # rows
     nll: dict[str, list[Nll]]  # empty if it gives no probabilities
+    steps: tuple[str, ...]  # that brought the translations into the references' form
 
     def named(self, kind: str) -> list[str]:
         return [name for name in self.translations if name.partition("-")[0] == kind]
@@ -49,8 +50,9 @@ def score_split(replies: Replies, split: Split, language: str, mask: Mask) -> Ev
 
     hypotheses, references = taken(result.hypotheses), split.references.changed(taken)
     for name in TRIAL_METRICS:
-        score = metrics.METRICS[name](hypotheses, references, language)
-        result.scores[name], result.signatures[name] = score
+        value, signature = metrics.METRICS[name](hypotheses, references, language)
+        result.scores[name] = value
+        result.signatures[name] = metrics.with_steps(signature, "hyp", replies.steps)
     texts = map(lowered, (taken(split.source), hypotheses, references))
     result.scores |= color_accuracy(*texts, mask, language)  # type: ignore[call-arg,arg-type]
     result.sentences["bleu"] = bleu_counts(RIGHT)

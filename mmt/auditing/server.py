@@ -3,26 +3,30 @@
 import base64
 import io
 import os
+import re
 import threading
 import time
-from functools import cache
 from typing import Any
+from urllib.parse import urlsplit
 
 import requests
 from PIL import Image
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from mmt.auditing.chat import Chatting, translation_in
+from mmt.auditing.chat import Chatting
+from mmt.auditing.replies import Failure, Fault, Reply
 from mmt.errors import InputError
 from mmt.speed.hardware import Hardware
-from mmt.support.console import say
+from mmt.support.console import say, say_once
 
-KEY = "OPENAI_API_KEY"
+OPENAI = "https://api.openai.com/"
 TRIES, FIRST_WAIT, LONGEST_WAIT = 7, 0.5, 600
 TOLD_TO_WAIT = 0.25  # of a try: a server that limits is working
 PASSING = (408, 409, 425, 429, 500, 502, 503, 504, 529)
+REJECTING = (400, 413, 422)  # of one request, or of all
 FILTERED = ("content_filter", "content_policy")
+CUT = ("length", "max_tokens")
 LONGEST_SIDE = 2048  # in pixels; servers shrink larger photos, or refuse them
 
 
@@ -33,28 +37,40 @@ class ChatServer(Chatting):
     def start(self, hardware: Hardware) -> None:
         self.parallel, self._stopped = self.options.parallel_calls, threading.Event()
         self._pacing, self._next_call = threading.Lock(), 0.0
-        self._say_once = cache(say)
+        self._accepted: dict[str, Any] | None = None  # the last request that was answered
         self._settings = {"temperature": 0, "max_tokens": self.options.reply_tokens}
 
     def stop(self) -> None:
         self._stopped.set()
 
-    def translate(self, sources: list[str], images: list[Any]) -> list[str | None]:
+    def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
         (source,), (photo,) = sources, images
         content = [{"type": "image_url", "image_url": {"url": _inline(photo)}}] if photo else []
         content.append({"type": "text", "text": self.prompt(source)})
-        reply = self._ask({"messages": [{"role": "user", "content": content}]})
-        if reply.status_code == 400 and any(each in reply.text for each in FILTERED):
-            return [None]
+        request = {"messages": [{"role": "user", "content": content}]}
+        response = self._ask(request)
+        if response.status_code in REJECTING:
+            # If it rejects what it has answered before, the fault is not this sentence's.
+            if self._accepted:
+                _checked(self._ask(self._accepted), self.options.audit)
+            return [Failure(Fault.REJECTED, f"{response.status_code} {_text(response)}")]
+        reply = self._reply_in(_checked(response, self.options.audit))
+        self._accepted = request
+        return [reply]
+
+    def _reply_in(self, response: requests.Response) -> Reply:
         try:
-            choice = _checked(reply, self.options.audit).json()["choices"][0]
+            choice = response.json()["choices"][0]
             text, refusal = (choice["message"].get(key) for key in ("content", "refusal"))
             if isinstance(text, list):
                 text = " ".join(part.get("text", "") for part in text)
+            if choice.get("finish_reason") in CUT:
+                return Failure(Fault.CUT)
             is_refused = refusal or choice.get("finish_reason") in FILTERED
-            return [None if is_refused else translation_in(text)]
+            return None if is_refused or text is None else text.strip()
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise InputError(f"{self.options.audit} gave no chat reply: {_text(reply)}") from None
+            said = _text(response)
+            raise InputError(f"{self.options.audit} gave no chat reply: {said}") from None
 
     def _ask(self, messages: dict[str, Any]) -> requests.Response:
         address, tried = f"{self.options.audit}/chat/completions", 0.0
@@ -90,7 +106,7 @@ class ChatServer(Chatting):
         if "max_completion_tokens" in complaint and "max_tokens" in sent:
             changed["max_completion_tokens"] = changed.pop("max_tokens")
         elif "temperature" in complaint and changed.pop("temperature", None) is not None:
-            self._say_once(f"{self.options.served_model} takes no temperature, so it may sample.")
+            say_once(f"{self.options.served_model} takes no temperature, so it may sample.")
         if changed != sent:
             self._settings = changed
         return changed != sent
@@ -118,12 +134,24 @@ def only_model(address: str) -> str:
     return names[0]
 
 
+def key_variable(address: str) -> str:
+    """The environment variable whose key goes to this address. Each host has its own."""
+    if f"{address}/".lower().startswith(OPENAI):
+        return "OPENAI_API_KEY"
+    host = (urlsplit(address).hostname or "").replace("-", "__")
+    return f"MMT_KEY_{re.sub('[^A-Z0-9]', '_', host.upper())}"
+
+
+def _key(address: str) -> str:
+    key = os.environ.get(key_variable(address), "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{key_variable(address)} has a character that no key has.")
+    return key
+
+
 def _request(method: str, address: str, seconds: float, **body: Any) -> requests.Response:
     """A redirection could take the photos elsewhere, so none is followed."""
-    key = os.environ.get(KEY, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise InputError(f"{KEY} has a character that no key has.")
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    headers = {"Authorization": f"Bearer {key}"} if (key := _key(address)) else {}
     return requests.request(
         method, address, headers=headers, timeout=seconds, allow_redirects=False, **body
     )
@@ -132,14 +160,15 @@ def _request(method: str, address: str, seconds: float, **body: Any) -> requests
 def _checked(reply: requests.Response, address: str) -> requests.Response:
     if reply.status_code == 200:
         return reply
-    hints = {401: f"Put the key in {KEY}.", 404: "The address usually ends in /v1."}
+    hints = dict.fromkeys((401, 403), f"Put this server's key in {key_variable(address)}.")
+    hints[404] = "The address usually ends in /v1."
     hint = hints.get(reply.status_code, "")
     raise InputError(f"{address} answered {reply.status_code}: {_text(reply)} {hint}".strip())
 
 
 def _text(reply: requests.Response) -> str:
     """A server may quote the key, and a failure's cause is stored."""
-    key = os.environ.get(KEY, "").strip()
+    key = _key(reply.url)
     return " ".join((reply.text.replace(key, "KEY") if key else reply.text).split())[:300]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from mmt.audit_keys import AuditConfig
 from mmt.auditing.pictures import Gallery, photo_gallery
+from mmt.auditing.replies import Reply
 from mmt.config import Config
 from mmt.data.album import Album
 from mmt.data.corpus import Split
@@ -23,6 +24,7 @@ class Subject(ABC):
 
     batch, parallel = 1, 1
     is_paid = False
+    is_pinned = False  # its `version` and our own code are all that decide its answers
     takes_none = True  # it can translate with no image
     tokenized = False  # it reads and writes tokens, in place of text as people write it
     scores = False  # it has `nll`
@@ -55,8 +57,8 @@ class Subject(ABC):
         """From another thread: let the calls that are under way end soon."""
 
     @abstractmethod
-    def translate(self, sources: list[str], images: list[Any]) -> list[str | None]:
-        """None where it failed."""
+    def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
+        """Its replies as they come. None or a `Failure` stands where there is none."""
 
     def nll(self, sources: list[str], targets: list[str], images: list[Any]) -> list[Nll]:
         raise NotImplementedError

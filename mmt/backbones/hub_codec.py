@@ -87,6 +87,9 @@ class HubCodec(Codec):
     def encode_target(self, sentence: str) -> list[int]:
         return [*self._ids(sentence, "text_target"), self.specials.end]
 
+    def has_unknown(self, sentence: str, side: int) -> bool:
+        return self._tokenizer.unk_token_id in self._ids(sentence, ("text", "text_target")[side])
+
     def word_of_token(self, sentence: str) -> list[int]:
         words, count = enumerate(sentence.split()), len(self._source_ids(sentence))
         places = [place for place, word in words for _ in self._source_ids(word)] + [-1] * count

@@ -1,15 +1,15 @@
 """How each family of pretrained translators is told which pair to translate."""
 
 import re
+from collections.abc import Iterable
+from functools import cache
 from typing import Any, NamedTuple
+
+import langcodes
+from langcodes.registry_parser import parse_registry
 
 from mmt.errors import InputError
 
-NLLB = """ar:arb_Arab as:asm_Beng bn:ben_Beng cs:ces_Latn de:deu_Latn en:eng_Latn es:spa_Latn
-    fr:fra_Latn ha:hau_Latn hi:hin_Deva it:ita_Latn ja:jpn_Jpan ko:kor_Hang ml:mal_Mlym nl:nld_Latn
-    or:ory_Orya pl:pol_Latn pt:por_Latn ro:ron_Latn ru:rus_Cyrl tr:tur_Latn uk:ukr_Cyrl
-    zh:zho_Hans"""
-LONG_CODES = dict(each.split(":") for each in NLLB.split())
 LANGUAGE_TOKEN = re.compile(r"[a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3}")
 
 
@@ -43,8 +43,7 @@ def direction(name: str, config: Any, tokenizer: Any, pair: str, given: Directio
 
 
 def _code(name: str, language: str, known: set[str]) -> str:
-    wanted = language.lower(), LONG_CODES.get(language, language).lower()
-    found = sorted(code for code in known if {code.lower(), code.partition("_")[0]} & {*wanted})
+    found = _matching(language, known)
     if len(found) == 1:
         return found[0]
     listed = found or sorted(known)
@@ -57,16 +56,44 @@ def _code(name: str, language: str, known: set[str]) -> str:
 
 def _marian_prefix(name: str, tokenizer: Any, source: str, target: str) -> str:
     """A model for a group of languages names the group, and has a token for each target."""
-
-    def spellings(language: str) -> set[str]:
-        return {language, LONG_CODES.get(language, language).partition("_")[0]}
-
     own = tokenizer.source_lang or source, tokenizer.target_lang or target
-    tokens = [each for each in tokenizer.get_vocab() if re.fullmatch(">>.+<<", each)]
-    chosen = [token for token in tokens if token[2:-2] in spellings(target)]
-    is_group = [not any(code in spellings(each) for each in LONG_CODES) for code in own]
-    knows_source = own[0] in spellings(source) or (is_group[0] and len(own[0]) > 2)
-    if knows_source and (chosen or own[1] in spellings(target)):
-        return f"{chosen[0]} " if chosen else ""
-    hint = " Its token for the target, such as >>deu<<, can be given as task_prefix." * bool(tokens)
-    raise InputError(f"'{name}' translates {'-'.join(own)}, not {source}-{target}.{hint}")
+    codes = {token[2:-2] for token in tokenizer.get_vocab() if re.fullmatch(">>.+<<", token)}
+    knows_source = _is_group(own[0]) or _matching(source, own[0].split("+"))
+    if knows_source and len(chosen := _matching(target, codes)) == 1:
+        return f">>{chosen[0]}<< "
+    if knows_source and not codes and _matching(target, [own[1]]):
+        return ""
+    if knows_source and codes:
+        listed = " ".join(f">>{code}<<" for code in (chosen or sorted(codes))[:60])
+        raise InputError(
+            f"'{name}' needs a token for its target, and has no single one for '{target}'. Give "
+            f"one as task_prefix, from {listed}."
+        )
+    raise InputError(f"'{name}' translates {'-'.join(own)}, not {source}-{target}.")
+
+
+def _matching(language: str, codes: Iterable[str]) -> list[str]:
+    """The codes that stand for a language: as it is written, or else in its usual script."""
+    codes, wanted = sorted(codes), _standard(language)
+    if exact := [code for code in codes if code.lower() == language.lower()]:
+        return exact
+    found = [code for code in codes if _standard(code)[0] == wanted[0]]
+    found = [code for code in found if _standard(code) == wanted] or found
+    # Of cmn and cmn_Hans, a model has learned from the one that names its script.
+    return [code for code in found if "_" in code] or found
+
+
+@cache
+def _standard(code: str) -> tuple[str | None, str | None]:
+    """The language and script, the same for de, deu, ger, de_DE and deu_Latn."""
+    try:
+        language = langcodes.Language.get(code).prefer_macrolanguage()
+    except ValueError:
+        return code, None
+    return language.language, language.maximize().script
+
+
+def _is_group(code: str) -> bool:
+    """Such as gem, mul or ROMANCE."""
+    entries = (entry for entry in parse_registry() if entry.get("Scope") == "collection")
+    return code == "mul" or code.isupper() or any(entry["Subtag"] == code for entry in entries)

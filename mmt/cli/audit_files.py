@@ -6,7 +6,7 @@ import numpy as np
 
 from mmt.cli.audit_text import Shown, contrastive_result, verdict_text
 from mmt.cli.scoring import Scoring, metric_named
-from mmt.data.cache import BAD_ARRAY
+from mmt.data.cache import BAD_ARRAY, new_array
 from mmt.data.image_names import image_name
 from mmt.data.text import read_aligned
 from mmt.errors import InputError
@@ -61,6 +61,7 @@ def of_translations(
     facts: Facts = {
         "signature": scoring.signature(metric, scoring.outputs[0]),
         "changed_share": float((wrong != lines[: ends[0], None]).mean()),
+        "warnings": scoring.warnings,
     }
     margin = kind.margin if margin is None else margin
     described = label_of(metric), kind.of, kind.higher_is_better, margin, kind.digits
@@ -109,10 +110,10 @@ def contrastive_files(ref: list[Path], incorrect: Path, runs: list[Path]) -> Sho
     """The two rows of a pair have the same two translations, swapped."""
     if ref[1:]:
         raise InputError("A contrastive set has one file of right translations: give one --ref.")
-    correct, (wrong, *outputs), _ = read_outputs(ref, [incorrect, *runs], normalize=True)
+    correct, (wrong, *outputs), _, warnings = read_outputs(ref, [incorrect, *runs])
     hits = np.array([hits_by_outputs(each.lines, correct, wrong.lines) for each in outputs])
     pairs = ["\n".join(sorted(each)) for each in zip(correct, wrong.lines, strict=True)]
-    return contrastive_result(hits, pairs, "translations")
+    return contrastive_result(hits, pairs, "translations", warnings)
 
 
 def write_deranged(
@@ -136,7 +137,7 @@ def write_deranged(
         if features and array is not None:
             written.append(folder / f"wrong-{shuffle + 1}" / features.name)
             with replacing(written[-1]) as temporary:
-                copy = np.lib.format.open_memmap(temporary, "w+", array.dtype, array.shape)
+                copy = new_array(temporary, array.dtype, array.shape)
                 for row, other in enumerate(order):
                     copy[row] = array[other]
                 copy.flush()

@@ -21,8 +21,8 @@ from mmt.resolve import resolve, unheeded
 from mmt.scoring.sentence_metrics import Metric, find_metric, sentence_counts
 from mmt.speed.hardware import Hardware, prepare
 from mmt.support.console import counted, say
-from mmt.support.files import write_text
-from mmt.trial.audit import AuditTrial
+from mmt.support.files import digest, write_text
+from mmt.trial.audit import AuditTrial, set_aside_changed
 from mmt.trial.audit_verdict import verdict_on
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.results_folder import Store, TrialFolder
@@ -67,8 +67,9 @@ def audit_live(
     words = ["mmt-grid", "--space", space, "--data", root, "--out", store.root, "--report-only"]
     say(f"It is stored in {folder.path}. For its report:\n  {shlex.join(map(str, words))}")
     known = {key: result[key] for key in ("id", "folder", "config", "scores", "signatures")}
+    known["warnings"] = result.get("warnings", [])
     heading = f"{config.audit.label}, on {' + '.join(result['scores'])}"
-    return verdict.to_json() | known, f"{heading}\n\n{verdict_text(verdict)}"
+    return verdict.to_json() | known, f"{heading}\n\n{verdict_text(verdict, known['warnings'])}"
 
 
 def _completed(keys: Keys, root: Path) -> Keys:
@@ -95,14 +96,16 @@ def _contrastive(
     subject, photos = subject_of(config), config.audit.audit_photos
     subject.start(hardware)
     test = ContrastiveAudit(subject, root, Path(photos) if photos else None)
-    if rerun and not dry_run:
+    place = store.stage(subject.identity)
+    if dry_run:
+        return _calls(len(Answers(place).missing(test.questions)))
+    if rerun:
         store.set_aside([], [subject.identity])
-    with store.locked(place := store.stage(subject.identity)):
-        if dry_run:
-            return _calls(len(Answers(place).missing(test.calls)))
-        hits = test.hits(Answers(place))
+    set_aside_changed(subject, test.questions, store)
+    with store.locked(place):
+        hits, warnings = test.hits(Answers(place))
     judged_by = "perplexity" if subject.scores else "translations"
-    return contrastive_result(hits[None], test.text.source, judged_by)
+    return contrastive_result(hits[None], test.text.source, judged_by, warnings)
 
 
 def _counting(trial: AuditTrial, folder: TrialFolder, margins: list[tuple[Metric, float]]) -> Any:
@@ -124,6 +127,9 @@ def _write_space(store: Store, config: AuditConfig, keys: Keys, sections: dict[s
     flat, label = config.flat(), re.sub(r"[^\w.-]", "_", config.audit.label.removesuffix(".py"))
     fixed = {key: flat[key] for key in keys if key in flat and key != "seed"}
     space = {"fixed": fixed} | {key: value for key, value in sections.items() if value}
+    text = yaml.safe_dump(space, allow_unicode=True, sort_keys=False)
     path = store.root / "audits" / f"audit-{label[:80]}.yaml"
-    write_text(path, yaml.safe_dump(space, allow_unicode=True, sort_keys=False))
+    if path.exists() and path.read_bytes() != text.encode():
+        path = path.with_stem(f"{path.stem}-{digest(text)[:6]}")
+    write_text(path, text)
     return path

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -22,6 +23,9 @@ Objects = Annotated[
 Photos = Annotated[Path | None, Option("--images", help="A folder, zip or tar of photos.")]
 Weights = Annotated[
     str | None, Option(help="For --images, if the model does not know its features' weights.")
+]
+AnyFeatures = Annotated[
+    bool, Option("--any-features", help="Take features from other weights, or in another order.")
 ]
 TrustCode = Annotated[bool, Option("--trust-code", help="Run the code that the model brings.")]
 
@@ -59,6 +63,36 @@ def open_images(
     return _extracting(translator, paths, weights)
 
 
+@contextmanager
+def unless_meant() -> Iterator[None]:
+    """Add to a refusal of features how to give them all the same."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{error} If that is meant, pass --any-features.") from None
+
+
+def check_features(
+    translator: "Translator", model: Path, features: Path, bank: "Bank", image_list: Path | None
+) -> None:
+    """Refuse a file that is not from the model's weights, or no longer follows its image list."""
+    from mmt.translation.seen_features import SeenFeatures
+    from mmt.vision.extraction import may_be_same_weights, origin_beside
+    from mmt.vision.order import left_behind
+
+    with unless_meant():
+        ours, theirs = translator.origin, origin_beside(features)
+        if ours and theirs and not may_be_same_weights(ours, theirs):
+            raise InputError(
+                f"{features} came from {theirs['weights']}, and the model's features from "
+                f"{ours['weights']}."
+            )
+        if seen := SeenFeatures.read(model):
+            seen.check_network(bank, features)
+        if image_list is None and (changed := left_behind(features)):
+            raise InputError(f"{features} is not in the order of {changed}: see --image-list.")
+
+
 def _beside(features: "Bank", objects: "Bank", path: Path) -> "Bank":
     from mmt.vision.objects import with_classes
 
@@ -73,15 +107,13 @@ def _stored(
     from mmt.data.text import read_aligned
     from mmt.vision.image_records import record_path
     from mmt.vision.object_files import read_objects
-    from mmt.vision.order import by_name, left_behind
+    from mmt.vision.order import by_name
     from mmt.vision.stored import from_npy
 
     file = from_npy(features).pooled() if len(translator.feature_shape) == 1 else from_npy(features)
     _ = file.checked_digest
     names = read_aligned([image_list])[0] if image_list and record_path(features).exists() else None
     file = read_objects(features, names) if kind == "objects" else by_name(file, names)
-    if names is None and (changed := left_behind(features)):
-        say(f"Warning: {features} is not in the order of {changed}. Pass that as --image-list.")
     return file.bank()
 
 
@@ -91,10 +123,12 @@ def _extracting(translator: "Translator", paths: list["Photo"], weights: str | N
     from mmt.translation.photo_features import PhotoFeatures, photo_objects
     from mmt.vision.banks import Bank
     from mmt.vision.objects import with_classes
-    from mmt.vision.photos import BATCH_PHOTOS, photo_faults, read_photo
+    from mmt.vision.photos import BATCH_PHOTOS, check_boxes, photo_faults, read_photo
 
     if faults := photo_faults(paths):
         raise InputError("\n".join(faults))
+    for warning in check_boxes(paths):
+        say(f"Warning: {warning}")
 
     def decoded(rows: np.ndarray) -> Iterator[list[Any]]:
         batches = np.split(rows, range(BATCH_PHOTOS, len(rows), BATCH_PHOTOS))

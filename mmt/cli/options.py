@@ -9,6 +9,7 @@ import typer
 
 from mmt.errors import InputError, describe
 from mmt.support.console import say
+from mmt.support.files import digest, write_text
 
 Data = Annotated[
     Path | None,
@@ -66,6 +67,18 @@ def data_root(given: Path | None) -> Path:
     from mmt.data.hub_data import located
 
     return located(given) if given else fetch_multi30k()
+
+
+def reruns_now(rerun: bool, out: Path) -> bool:
+    """Whether to heed --rerun. A Slurm job that was requeued goes on from where it was."""
+    if not (rerun and (job := os.environ.get("SLURM_JOB_ID"))):
+        return rerun
+    note = out.expanduser() / "set-aside" / ".jobs" / digest([job, sys.argv[1:]])
+    if note.exists() and os.environ.get("SLURM_RESTART_COUNT", "0") != "0":
+        say("This job was requeued, so it goes on, and --rerun sets nothing aside again.")
+        return False
+    write_text(note, "")
+    return True
 
 
 def run(app: typer.Typer) -> None:

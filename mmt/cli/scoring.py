@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Lowercase = Annotated[bool, Option("--lowercase", help="Ignore case.")]
 Normalize = Annotated[
     bool,
-    Option("--normalize", help="Tokenise, detokenise or lower-case outputs as the references are."),
+    Option(help="Give outputs the references' case, tokens and escapes."),
 ]
 Source = Annotated[Path | None, Option(help="The source sentences, for a metric of your own.")]
 METRIC_NAMES = "bleu, sacrebleu, chrf, ter, meteor or FILE.py"
@@ -47,6 +47,7 @@ class Scoring:
     outputs: list["Output"]
     sources: list[str]
     pair: str
+    warnings: list[str]
 
     @classmethod
     def read(
@@ -63,19 +64,22 @@ class Scoring:
         from mmt.scoring.outputs import language_of, read_outputs
 
         files = ref if isinstance(ref, list) else [ref]
-        references, outputs, language = read_outputs(files, paths, language, lowercase, normalize)
+        references, outputs, language, warnings = read_outputs(
+            files, paths, language, lowercase, normalize
+        )
         language = language.replace("_", "-").partition("-")[0]
         if not any(metric.is_plug_in for metric in metrics):
             if source:
                 say("--source has no effect, since only a metric of your own reads it.")
-            return cls(references, outputs, [], f"-{language}")
+            return cls(references, outputs, [], f"-{language}", warnings)
         if source is None:
             raise InputError("A metric of your own is given the source sentences: pass --source.")
         (sources,) = read_aligned([source], blanks=True)
         if len(sources) != len(references):
             counts = f"{source} has {len(sources)}, {files[0]} has {len(references)}"
             raise InputError(f"Line counts differ: {counts}.")
-        return cls(references, outputs, sources, f"{language_of(source, sources)}-{language}")
+        pair = f"{language_of(source, sources)}-{language}"
+        return cls(references, outputs, sources, pair, warnings)
 
     def counts(self, metric: "Metric", output: "Output") -> "np.ndarray":
         from mmt.scoring.sentence_metrics import sentence_counts

@@ -1,9 +1,14 @@
 """Each line's photo, wherever the photos lie."""
 
+import io
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
+
+import numpy as np
+from PIL import Image
 
 from mmt.data.cache import remembered
 from mmt.data.embedded import content_hash
@@ -55,7 +60,7 @@ class Album:
     def hashes(self, names: list[str]) -> list[str]:
         """Of each photo's content; empty if it cannot be read."""
         key = [names, [shelf.version(names) for shelf in self.shelves]]
-        return remembered("photos", key, lambda: photo_hashes(self.photos(names)))
+        return remembered("photo-hashes", key, lambda: photo_hashes(self.photos(names)))
 
 
 @dataclass(frozen=True)
@@ -85,10 +90,20 @@ def photo_hashes(photos: Sequence[AnyPhoto]) -> list[str]:
     found = dict.fromkeys(map(str, photos), "")
     for photo in track(list({str(each): each for each in photos}.values()), "Reading photos"):
         try:
-            found[str(photo)] = content_hash(photo.read_bytes())
+            found[str(photo)] = _photo_hash(photo.read_bytes())
         except (OSError, InputError):
             continue
     return [found[str(photo)] for photo in photos]
+
+
+def _photo_hash(data: bytes) -> str:
+    """It covers the ground that a transparent photo is laid on, so that whatever was made from
+    one on another ground counts as made from another photo."""
+    with suppress(OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        photo = Image.open(io.BytesIO(data))
+        if photo.has_transparency_data and np.asarray(photo.convert("RGBA"))[..., 3].min() < 255:
+            return content_hash(data + b"white")
+    return content_hash(data)
 
 
 def usual_places(root: Path) -> list[Path]:

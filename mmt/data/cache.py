@@ -1,13 +1,22 @@
 """Values kept in the user's cache. One that is absent or damaged is worked out again."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from mmt.support.files import cache_folder, digest, read_json, replacing, write_json
+from mmt.support.files import (
+    cache_folder,
+    digest,
+    naming_a_full_disk,
+    read_json,
+    replacing,
+    write_json,
+)
 from mmt.support.locks import locked
 
 Value = TypeVar("Value")
@@ -38,6 +47,21 @@ def remembered_array(kind: str, key: Any, write: Callable[[Path], object]) -> Pa
             with replacing(path) as temporary:
                 write(temporary)
     return path
+
+
+def new_array(path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> np.memmap:
+    """A .npy file to fill in. Its room is taken at once, since a full disk kills the process that
+    writes to a mapped file."""
+    with naming_a_full_disk(path):
+        array = np.lib.format.open_memmap(path, "w+", dtype, shape)
+        try:
+            with path.open("r+b") as file:
+                if hasattr(os, "posix_fallocate"):
+                    os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+        except OSError:
+            path.unlink()
+            raise
+    return array
 
 
 def is_whole_array(path: Path) -> bool:

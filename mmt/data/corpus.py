@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from mmt.data import layout
-from mmt.data.forms import form_warnings
+from mmt.data.forms import in_corpus_form
 from mmt.data.image_names import first_rows, image_name, names_by_row
 from mmt.data.manifest import MANIFEST, Manifest
 from mmt.data.marks import Marks, joined, marks_in
@@ -14,6 +14,7 @@ from mmt.data.references import References
 from mmt.data.split_names import canonical, spellings
 from mmt.data.tabular import Column, Tables
 from mmt.data.text import check_length, composed, read_aligned, too_long
+from mmt.data.text_forms import Changed
 from mmt.data.tokenizing import runs_together
 from mmt.errors import InputError
 from mmt.support.files import digest
@@ -82,6 +83,7 @@ class Corpus:
         self.uses: dict[Path, str] = {}
         self._warned: dict[str, dict[str, None]] = {}  # each warning with its files
         self._marks: dict[str, Marks | None] = {}  # of the training text, by language
+        self._training: dict[str, list[str]] = {}  # that text, by language
         self.tables = Tables(self.layout.tables, self.languages, manifest.columns, self._warn)
         if manifest.columns and not self.layout.tables:
             self._warn(MANIFEST, "`columns` has no effect, since no split is read from a table.")
@@ -162,11 +164,11 @@ class Corpus:
         images: list[str] | None,
         rows: list[int] | None,
     ) -> Split:
-        words = self._words(name, source, self.source)
-        written = [self._words(name, each, self.languages[1]) for each in targets]
+        words, _ = self._words(name, source, self.source)
+        read = [self._words(name, each, self.languages[1]) for each in targets]
+        written = [lines for lines, _ in read]
         split = prepared_split(name, words, written, self.languages, self.manifest)
-        marks = self._marks_of(targets[0].lines, self.languages[1]) if targets else None
-        steps = (marks.step, *split.steps) if marks else split.steps
+        steps = (*read[0][1], *split.steps) if read else split.steps
         return replace(split, images=images, rows=rows, steps=steps)
 
     def _marks_of(self, lines: list[str], language: str) -> Marks | None:
@@ -174,8 +176,8 @@ class Corpus:
         marks = None if said is False else marks_in(lines, rare_too=bool(said))
         return marks or self._marks.get(language)
 
-    def _words(self, split: str, column: Column, language: str) -> list[str]:
-        """With any subwords joined, since the model learns its own and is scored on words."""
+    def _words(self, split: str, column: Column, language: str) -> Changed:
+        """In the corpus's form. Subwords are joined, since the model learns its own."""
         lines, marks = column.lines, self._marks_of(column.lines, language)
         if split == "train":
             self._marks[language] = marks
@@ -190,9 +192,13 @@ class Corpus:
         for row, line in enumerate(lines):
             if split != "train" and too_long(line):  # long training pairs are left out instead
                 check_length(line, column.place(row))
-        for warning in form_warnings(lines, language, self.manifest):
-            self._warn(column.label, warning)
-        return lines
+        training = None if split == "train" else self._training.get(language)
+        lines, steps = in_corpus_form(lines, training, language, self.manifest, column.label)
+        if split == "train":
+            self._training[language] = lines
+        if steps:
+            self._warn(column.label, f"brought into the corpus's form ({', '.join(steps)}).")
+        return lines, (marks.step, *steps) if marks else steps
 
 
 def prepared_split(

@@ -34,10 +34,11 @@ class Manifest(BaseModel):
     images: dict[str, str] = {}  # each split's list of image names
     photos: Names = []  # folders or archives
     weights: dict[str, str] = {}  # that each set of features came from
-    raw: Annotated[bool | Literal["cased"], AnyCase] = False  # the text still needs tokenising
+    raw: Annotated[bool | Literal["cased"] | None, AnyCase] = None  # it still needs tokenising
     segmented: bool | None = None  # whether marks such as @@ are of subwords; by default judged
     characters: Names = []  # languages to split so
     retrieve_from: str | None = None  # the corpus whose training images are searched
+    overlap: bool = False  # held-out sentences are meant to be in training too
 
     @property
     def cased(self) -> bool:

@@ -78,6 +78,10 @@ class Codec:
     def encode_target(self, sentence: str) -> list[int]:
         return self.target.encode(self.segmenter.split(sentence))
 
+    def has_unknown(self, sentence: str, side: int) -> bool:
+        """Whether a source (side 0) or target sentence has a part that no id stands for."""
+        return UNKNOWN in (self.encode_target if side else self.encode_source)(sentence)
+
     def word_of_token(self, sentence: str) -> list[int]:
         """For each id of `encode_source`, the place of its word in the sentence; -1 for the end."""
         words = enumerate(sentence.split())

@@ -33,13 +33,15 @@ def spoiled(images: Bank, names: list[str], seed: int, shuffle: int | None) -> B
     return images.swapped(derangement(names, stream(seed, "audit", shuffle)))
 
 
-def awareness_p(right: np.ndarray, wrong: np.ndarray) -> float:
-    """Elliott's (2018) test, here on sentence NLL: Wilcoxon for each shuffle, joined by Fisher.
+def awareness_p(right: np.ndarray, wrong: np.ndarray, images: list[str]) -> float:
+    """Elliott's (2018) test, on the NLL of each image's sentences: Wilcoxon's for each shuffle.
 
-    The shuffles share their sentences, so this p is too small. Verdicts do not use it.
+    The shuffles share their sentences, so they are joined by Bonferroni's rule and not Fisher's.
     """
     from scipy import stats  # its import would delay the first update by a second
 
-    costs = np.round(wrong - right, 4)  # rounding error is no evidence
-    each = [stats.wilcoxon(c, alternative="greater").pvalue if c.any() else 1.0 for c in costs]
-    return float(stats.combine_pvalues(np.maximum(each, 1e-300)).pvalue)
+    image_of_row = np.unique(images, return_inverse=True)[1]
+    # Rounding error is no evidence.
+    shuffles = [np.bincount(image_of_row, np.round(nll - right, 4)) for nll in wrong]
+    found = [stats.wilcoxon(c, alternative="greater").pvalue if c.any() else 1.0 for c in shuffles]
+    return float(min(1, len(found) * min(found)))

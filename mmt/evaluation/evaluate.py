@@ -6,13 +6,13 @@ import numpy as np
 
 from mmt.data.corpus import Split
 from mmt.data.masking import Mask
+from mmt.data.text_forms import Changed, Form, lowered
 from mmt.data.tokenizing import split_characters
 from mmt.evaluation.audit import awareness_p, spoiled_images
 from mmt.evaluation.likelihood import Likelihoods, perplexity
 from mmt.evaluation.system import TranslationSystem, as_system
 from mmt.scoring import metrics
 from mmt.scoring.colors import color_accuracy
-from mmt.scoring.forms import Changed, in_form_of, lowered
 from mmt.scoring.records import ChangedSentence, SentenceFigures
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank
@@ -53,7 +53,7 @@ def evaluate(
     if split.scored_as:
         result.as_written = result.hypotheses
         result.hypotheses, steps = _as_scored(result.as_written, split, language)
-        tokenized = in_form_of(corpus.target or [], result.as_written, language)[0]
+        tokenized = Form.of(corpus.target or []).convert(result.as_written, language)[0]
     hypotheses = result.hypotheses
     for name in TRIAL_METRICS:
         value, signature = metrics.METRICS[name](hypotheses, references, language)
@@ -81,7 +81,7 @@ def evaluate(
                 found = system.written(system.translate(split.source, own))
                 translations.append(_as_scored(found, split, language)[0])
     if nll:
-        _add_wrong_nll(result, np.array(nll))
+        _add_wrong_nll(result, np.array(nll), split.image_names)
     if translations:
         _add_wrong_bleu(result, translations, references, language)
         names = [*(f"wrong-{number}" for number in range(1, len(translations))), "mean"]
@@ -97,19 +97,19 @@ def _as_scored(lines: list[str], split: Split, language: str) -> Changed:
         return lines, ()
     if "char" in split.steps:
         return list(map(split_characters, lines)), ("char",)
-    return in_form_of(split.references, lines, language)
+    return Form.of(split.references).convert(lines, language)
 
 
 def _nll_counts(likelihoods: Likelihoods) -> np.ndarray:
     return np.stack([likelihoods.nll, likelihoods.tokens], axis=1)
 
 
-def _add_wrong_nll(result: Evaluation, counts: np.ndarray) -> None:
+def _add_wrong_nll(result: Evaluation, counts: np.ndarray, images: list[str]) -> None:
     wrong = result.sentences["wrong_nll"] = counts[:-1]
     result.scores |= {
         "wrong_image_nll": float(metrics.mean_of(wrong.sum(1)).mean()),
         "mean_image_nll": float(metrics.mean_of(counts[-1].sum(0))),
-        "awareness_p": awareness_p(result.sentences["nll"][:, 0], wrong[..., 0]),
+        "awareness_p": awareness_p(result.sentences["nll"][:, 0], wrong[..., 0], images),
     }
 
 

@@ -186,6 +186,10 @@ class Fusion(nn.Module):
         """The images that a translation rests on, with their names. `own` are the sentences'."""
         return (own, names) if own is not None and self.own_image == "always" else None
 
+    def obstacles(self, training: Bank | None) -> list[str]:
+        """Why no verdict may rest on it, as when controls keep a part of the real image."""
+        return []
+
     @contextmanager
     def seeing_instead(self, images: Bank) -> Iterator[Bank | None]:
         """Put these in place of `images_seen`, and yield what the sentences' own now are."""

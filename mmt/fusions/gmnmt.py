@@ -10,13 +10,13 @@ from mmt.backbones.base import Backbone, Memory
 from mmt.backbones.transformer import Transformer, TransformerOptions
 from mmt.config import AsBefore, Positive, key
 from mmt.data.batching import Rows
-from mmt.data.masking import MASK
+from mmt.data.masking import MASK, Mask
 from mmt.errors import InputError
 from mmt.fusions.base import Inputs, ObjectOptions, WithinTransformer
 from mmt.speed.add_and_norm import AddAndNorm
 from mmt.speed.attention import attend, padding_bias
 from mmt.speed.dropout import Dropout
-from mmt.support.console import say
+from mmt.support.console import say_once
 from mmt.vision.banks import Bank
 from mmt.vision.classes import grounded
 from mmt.vision.training_data import TrainingData
@@ -29,7 +29,7 @@ class GmnmtOptions(ObjectOptions):
 
 
 def links_of(sentences: list[str], objects: Bank) -> np.ndarray:
-    """(N, words, K) objects. They rest on each sentence's real image, whatever it is given."""
+    """(N, words, K) objects: those that each word names, or those that a graph file gives."""
     if "links" in objects.own:
         links = objects.own["links"].copy()
         for own, sentence in zip(links, sentences, strict=True):
@@ -108,12 +108,20 @@ class Gmnmt(WithinTransformer):
     ) -> None:
         assert images is not None
         share = (links_of(data.sentences, images) >= 0).any((1, 2)).mean()
-        say(
-            f"{share:.0%} of the training sentences have a word that is linked to an object."
-            if share
-            else "Warning: no word of training names a detected class, so no image reaches the "
-            "text. Add the source language's words to the objects' classes.txt."
-        )
+        if not share and data.mask == Mask():
+            raise InputError(
+                "No word of the training text names a detected class, so no image would reach "
+                "gmnmt's words. Add the source language's words to the objects' classes.txt."
+            )
+        say_once(f"{share:.0%} of the training sentences have a word that is linked to an object.")
+
+    def obstacles(self, training: Bank | None) -> list[str]:
+        if training is None or "links" not in training.own:
+            return []
+        return [
+            "graph files give the controls the edges of the real image. Move them away, and words "
+            "are linked to the classes of whichever image is given"
+        ]
 
     def inputs(self, sentences: list[str], images: Bank | None) -> dict[str, Rows]:
         assert images is not None

@@ -38,7 +38,7 @@ def unexpected(owner: Any, member: str, expected: str, given: Any) -> PlugInErro
 def blamed(error: BaseException, plug_ins: Iterable[Component[Any]]) -> PlugInError:
     """An exception, at the last line of the user's code that it passed through."""
     plug_ins = list(plug_ins)
-    files = [name for each in plug_ins for name in each.files or [split_name(each.name)[0]]]
+    files = [name for each in plug_ins for name in [split_name(each.name)[0], *(each.files or [])]]
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if frame.filename.endswith(tuple(files))]
     if not own:

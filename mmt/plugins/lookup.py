@@ -10,7 +10,7 @@ from typing import Any, Generic
 from mmt.config import Component, Config, Kind, Options
 from mmt.data.text import read_text
 from mmt.errors import InputError, unknown
-from mmt.plugins.code import installed_files, run_file, run_package
+from mmt.plugins.code import installed_files, own_imports, run_file, run_package
 from mmt.support.files import digest
 
 # The code read so far: a file's text under its path, and a package's files under its name.
@@ -28,6 +28,11 @@ def split_name(value: str) -> tuple[str, str]:
         return value, ""
     place, _, member = value.rpartition(":")
     return place.strip(), member.strip()
+
+
+def imports_key(file: Path) -> str:
+    """Where `Sources` has the user's own modules that a file imports."""
+    return f"imports of {file}"
 
 
 def names_plug_in(value: str) -> bool:
@@ -74,12 +79,19 @@ class Lookup(Generic[Kind]):
         if str(path) not in sources:
             sources[str(path)] = read_text(path)
         source, name = sources[str(path)], f"{path}:{member}" if member else str(path)
-        member, kind = self._choose(run_file(path, source), member, str(path))
-        return Component(name, kind, digest([source, kind.__name__]), source, member=member)
+        if imports_key(path) not in sources:
+            run_file(path, source)  # first, since it may add to Python's path
+            sources[imports_key(path)] = own_imports([source])
+        imports = sources[imports_key(path)]
+        member, kind = self._choose(run_file(path, source, imports), member, str(path))
+        identity = digest([source, kind.__name__, *sorted(imports.values())])
+        return Component(name, kind, identity, source, imports or None, member)
 
     def _in_package(self, place: str, member: str, sources: Sources) -> Component[Kind]:
         package = place.partition(".")[0]
-        files = sources.get(package) or installed_files(package)
+        if not (files := sources.get(package)):
+            files = installed_files(package)
+            files |= own_imports(files.values(), without=package)
         if not files:
             raise InputError(
                 f"Cannot import '{place}': Python finds no source files of '{package}'. Install "

@@ -76,6 +76,12 @@ class Verdict:
     gaps: list[str] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
 
+    def withhold(self, cause: str) -> None:
+        """Say nothing that rests on the translations."""
+        self.gaps.append(cause)
+        if self.sensing is self.primary:
+            self.dependence = None
+
     @property
     def rows(self) -> dict[str, Comparison]:
         found = {rival: self.comparisons[rival].get(self.primary.name) for rival in self.rivals}
@@ -165,6 +171,9 @@ def judge(
         verdict.gaps.append("there is no text-only output to compare with")
     elif len(verdict.rows) < len(rivals) and not verdict.gaps:
         verdict.gaps.append("one image is too few to compare on")
+    is_zero = not primary.statistic(primary.right.sum(1)).any()
+    if is_zero and primary.higher_is_better and not verdict.gaps:
+        verdict.withhold(f"its {primary.name} is 0, so it does not translate at all")
     if TEXT_ONLY in verdict.rows and 1 in verdict.rows[TEXT_ONLY].runs:
         verdict.caveats.append("with one run on a side, this holds for these trained models only")
     return verdict

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mmt.scoring.forms import lowered
+from mmt.data.text_forms import lowered
 from mmt.scoring.metrics import mean_of
 from mmt.scoring.sentence_metrics import Chrf
 from mmt.scoring.significance import mean_interval, resample

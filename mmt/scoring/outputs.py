@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmt.data.marks import SENTENCEPIECE, joined, marks_in
+from mmt.data.marks import without_marks
 from mmt.data.references import References
 from mmt.data.text import aligned, check_length, composed, exact_lines, read_aligned
+from mmt.data.text_forms import Changed, Form, has_lost_case, lowered
 from mmt.data.tokenizing import runs_together, unspaced_language
 from mmt.errors import InputError
-from mmt.scoring import forms
 from mmt.support.console import counted, say
 
 COMET_LINE = re.compile(r"Segment \d+ score: (\S+)$")
@@ -23,6 +23,9 @@ FAIRSEQ_LINES = {  # the letter, the sentence's number and its text
     "D": re.compile(r"D-(\d{1,9})\t[^\t]*(?:\t|$)(.*)"),
     "T": re.compile(r"T-(\d{1,9})\t(.*)"),
 }
+FAIRSEQ_UNKNOWN = "<<unk>>"
+ELISION = re.compile(r"\w(?:'|&apos;) ")  # l' eau, where English has dog 's
+CLITIC = re.compile(r" (?:'|&apos;)\w")
 
 
 class Output(NamedTuple):
@@ -30,8 +33,15 @@ class Output(NamedTuple):
     lines: list[str]
     steps: tuple[str, ...] = ()  # what was done to the file's text, for a signature
 
-    def then(self, changed: forms.Changed) -> "Output":
+    def then(self, changed: Changed) -> "Output":
         return Output(self.path, changed[0], self.steps + changed[1])
+
+
+class Outputs(NamedTuple):
+    references: References
+    systems: list[Output]
+    language: str
+    warnings: list[str]
 
 
 def read_outputs(
@@ -39,9 +49,9 @@ def read_outputs(
     paths: list[Path],
     language: str | None = None,
     lowercase: bool = False,
-    normalize: bool = False,
-) -> tuple[References, list[Output], str]:
-    """The references, each system's translations, and their language."""
+    normalize: bool = True,
+) -> Outputs:
+    """Read references and translations. With `normalize`, all get the first reference's form."""
     files = [*reference_files, *paths]
     read = [_sentences(path, "T") for path in reference_files]
     read += [_sentences(path, "HD") for path in paths]
@@ -54,36 +64,67 @@ def read_outputs(
     count = len(reference_files)
     if not any(lines[-1] for lines in columns[:count]) and len(set(map(len, read))) > 1:
         raise InputError(f"{files[0]} ends before line {len(columns[0])}, which outputs have.")
-    words = [_in_words(path, lines) for path, lines in zip(files, columns, strict=True)]
-    first, *others = (each.lines for each in words[:count])
-    for each in (each for each in words[:count] if "" in each.lines):
-        say(
-            f"Warning: {each.path} has {counted(each.lines.count(''), 'blank line')} (first: line "
-            f"{each.lines.index('') + 1}). As in sacreBLEU, each is a reference of no words."
-        )
-    language = (language or language_of(files[0], first)).lower()
-    steps = tuple(dict.fromkeys(step for each in words[:count] for step in each.steps))
-    references = References(first, others, by_characters=runs_together(first), steps=steps)
-    outputs = words[count:]
-    for change in [forms.in_case_of, forms.in_tokens_of] if normalize else []:
-        outputs = [each.then(change(first, each.lines, language)) for each in outputs]
-    outputs = [  # SentencePiece's pieces do not show which spaces a tokeniser would have made
-        each.then(forms.in_tokens_of(first, each.lines, language))
-        if each.steps == (SENTENCEPIECE.step,) and not normalize
-        else each
-        for each in outputs
-    ]
+    texts = [Output(path, *without_marks(x)) for path, x in zip(files, columns, strict=True)]
+    warnings = [warning for text in texts[:count] for warning in _check_references(text)]
+    language = (language or language_of(files[0], texts[0].lines)).lower()
     if lowercase:
-        references = references.changed(forms.lowered)
-        outputs = [each._replace(lines=forms.lowered(each.lines)) for each in outputs]
-    systems = {str(each.path): each.lines for each in outputs}
-    for warning in forms.mismatches(str(files[0]), references, systems):
+        texts = [text._replace(lines=lowered(text.lines)) for text in texts]
+    if normalize:
+        texts[1:] = _in_form_of(texts[0], texts[1:], language)
+    else:
+        warnings += _form_warnings(texts[0], texts[1:], language)
+    first, *others = (text.lines for text in texts[:count])
+    steps = tuple(dict.fromkeys(step for text in texts[:count] for step in text.steps))
+    references = References(first, others, by_characters=runs_together(first), steps=steps)
+    for warning in warnings:
         say(f"Warning: {warning}")
-    return references, outputs, language
+    return Outputs(references, texts[count:], language, warnings)
+
+
+def _check_references(references: Output) -> list[str]:
+    """Refuse references that are not the real ones. Returns any warnings."""
+    path, lines = references.path, references.lines
+    if unknown := sum(FAIRSEQ_UNKNOWN in line for line in lines):
+        raise InputError(
+            f"{path} has {FAIRSEQ_UNKNOWN} in {counted(unknown, 'line')}, where fairseq lost a "
+            "word of the reference. Give --ref the real file of references."
+        )
+    if "" not in lines:
+        return []
+    return [
+        f"{path} has {counted(lines.count(''), 'blank line')} (first: line {lines.index('') + 1}). "
+        "As in sacreBLEU, each is a reference of no words."
+    ]
+
+
+def _in_form_of(references: Output, texts: list[Output], language: str) -> list[Output]:
+    form, rules = Form.of(references.lines), language or _tokenizing_rules(references.lines)
+    for text in texts:
+        if has_lost_case(text.lines, references.lines):
+            raise InputError(
+                f"{text.path} is lower-cased and {references.path} is not, so its scores would be "
+                "too low. Pass --lowercase to ignore case."
+            )
+    return [text.then(form.convert(text.lines, rules)) for text in texts]
+
+
+def _form_warnings(references: Output, texts: list[Output], language: str) -> list[str]:
+    form, rules = Form.of(references.lines), language or "en"
+    return [
+        f"{text.path} is not in the form of {references.path}, so its scores are too low."
+        for text in texts
+        if has_lost_case(text.lines, references.lines) or form.convert(text.lines, rules)[1]
+    ]
+
+
+def _tokenizing_rules(references: list[str]) -> str:
+    """For references of no known language. Moses's rules differ mainly at apostrophes."""
+    text = "\n".join(references)
+    return "fr" if len(ELISION.findall(text)) > len(CLITIC.findall(text)) else "en"
 
 
 def read_translations(reference: Path, paths: list[Path]) -> tuple[list[str], list[list[str]]]:
-    references, outputs, _ = read_outputs([reference], paths)
+    references, outputs, *_ = read_outputs([reference], paths)
     return references, [each.lines for each in outputs]
 
 
@@ -108,13 +149,6 @@ def _by_number(path: Path, letter: str, numbered: list[tuple[int, str]]) -> list
     for number in (number for number in range(len(found)) if number not in found):
         raise InputError(f"{path} lacks {letter}-{number}, so a sentence was skipped or cut off.")
     return [found[number] for number in range(len(found))]
-
-
-def _in_words(path: Path, lines: list[str]) -> Output:
-    if not (marks := marks_in(lines, rare_too=True)):
-        return Output(path, lines)
-    say(f"{path}: subwords marked with {marks.sign} were joined into words.")
-    return Output(path, joined(lines, marks), (marks.step,))
 
 
 def language_of(reference: Path, references: list[str]) -> str:

@@ -32,8 +32,11 @@ class Result(TypedDict):
     without_features: NotRequired[list[str]]  # the splits that could not be translated
     most_changed: NotRequired[list[ChangedSentence]]
     epochs: NotRequired[int]  # the last one of the history
-    warnings: NotRequired[list[str]]  # of what happened in training
+    warnings: NotRequired[list[str]]  # of the data, the training or the replies
+    obstacles: NotRequired[list[str]]  # why no verdict may rest on it
+    weights: NotRequired[dict[str, str]]  # by stage: those of its last epoch, or a mean
     failures: NotRequired[dict[str, dict[str, list[int]]]]  # an audit's rows, by split and images
+    doubts: NotRequired[dict[str, dict[str, list[int]]]]  # the same, of replies that are scored
 
 
 def joined_signatures(by_split: Mapping[str, Mapping[str, str]]) -> dict[str, str]:

@@ -18,21 +18,29 @@ from mmt.errors import InputError, damaged
 
 
 @contextmanager
+def naming_a_full_disk(path: Path) -> Iterator[None]:
+    """Have the error say which disk is full, and which file was being written."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            disk = next(folder for folder in path.resolve().parents if folder.is_mount())
+            cause = f"{os.strerror(error.errno)} (the disk mounted at {disk})"
+            raise OSError(error.errno, cause, str(path)) from None
+        raise
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary name that becomes `path` only if the block completes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
-        yield temporary
-        if temporary.is_dir() and path.exists():
-            shutil.rmtree(path)
-        temporary.replace(path)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            disk = next(folder for folder in path.resolve().parents if folder.is_mount())
-            cause = f"{error.strerror} (the disk mounted at {disk})"
-            raise OSError(error.errno, cause, str(path)) from None
-        raise
+        with naming_a_full_disk(path):
+            yield temporary
+            if temporary.is_dir() and path.exists():
+                shutil.rmtree(path)
+            temporary.replace(path)
     finally:
         if temporary.is_dir():
             shutil.rmtree(temporary)

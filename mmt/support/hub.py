@@ -13,6 +13,9 @@ from mmt.errors import InputError, damaged, describe
 from mmt.support.files import digest, file_digest, read_json
 
 WAIT_SECONDS = 30
+LEAST_WORDS = 10
+# By default transformers runs kernels that it fetches, and asks a service to convert weights.
+NO_REMOTE_CODE = {"USE_HUB_KERNELS": "0", "DISABLE_SAFETENSORS_CONVERSION": "true"}
 NOT_GIVEN = "it has no such name or revision, or wants you to log in with `hf auth login`."
 
 
@@ -29,9 +32,21 @@ def _without_telemetry() -> Iterator[None]:
 
 
 @contextmanager
+def _without_remote_code() -> Iterator[None]:
+    """Unless the user has set these variables."""
+    added = NO_REMOTE_CODE.keys() - os.environ.keys()
+    os.environ.update({name: NO_REMOTE_CODE[name] for name in added})
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+
+
+@contextmanager
 def _fetching(name: str) -> Iterator[None]:
     try:
-        with _without_telemetry():
+        with _without_telemetry(), _without_remote_code():
             yield
     except (OSError, ValueError, ImportError, SafetensorError) as error:
         check_files(Path(name))
@@ -78,7 +93,22 @@ def load(loader: str, name: str, trust_code: bool = False, **options: Any) -> An
     with _fetching(name), quiet():
         import transformers
 
-        return getattr(transformers, loader).from_pretrained(name, **options)
+        loaded = getattr(transformers, loader).from_pretrained(name, **options)
+    tokenizer = loaded if loader == "AutoTokenizer" else getattr(loaded, "tokenizer", None)
+    if "Model" not in loader and tokenizer is not None:
+        _check_tokenizer(name, tokenizer)
+    return loaded
+
+
+def _check_tokenizer(name: str, tokenizer: Any) -> None:
+    """Without its files, transformers makes one up that has little but the special tokens."""
+    words = tokenizer.get_vocab().keys() - {*tokenizer.all_special_tokens}
+    if len(words - tokenizer.get_added_vocab().keys()) < LEAST_WORDS:
+        files = " or ".join(dict.fromkeys(tokenizer.vocab_files_names.values()))
+        raise InputError(
+            f"'{name}' has no tokeniser, so it can read and write nothing. Copy {files} beside its "
+            "weights, from the model that it was made from."
+        )
 
 
 def trained_model(
@@ -102,7 +132,7 @@ def trained_model(
 def untrained_model(config: Any, loader: str) -> Any:
     import transformers
 
-    with quiet():
+    with quiet(), _without_remote_code():
         return getattr(transformers, loader).from_config(config)
 
 

@@ -5,7 +5,6 @@ from itertools import pairwise
 from mmt.objectives.base import Row
 
 SHUT, REOPENED = 1e-3, 1e-2  # the gated image's length over the text's
-WORSE = 0.01  # nats a token
 
 
 def reopened_gates(history: list[Row]) -> list[str]:
@@ -17,15 +16,4 @@ def reopened_gates(history: list[Row]) -> list[str]:
         if before["epoch"]
         and before["gate_norm_ratio"] < SHUT
         and row["gate_norm_ratio"] > REOPENED
-    ]
-
-
-def worse_average(history: list[Row], averaged: float, count: int) -> list[str]:
-    last = history[-1]
-    if averaged <= last["valid_nll"] + WORSE:
-        return []
-    return [
-        f"The mean of the last {min(count, last['epoch'])} epochs is worse than the last alone: "
-        f"its validation NLL is {averaged:.3f}, against {last['valid_nll']:.3f}. Lower "
-        "average_last, or train for longer."
     ]

@@ -52,12 +52,12 @@ class Checkpointer:
         elif self._average_last > 1:
             self._unwritten[epoch] = weights_of(self._networks[ACTOR])
 
-    def final_weights(self, epoch: int) -> Groups:
+    def averaged_weights(self, epoch: int) -> dict[str, Tensor] | None:
+        """The actor's mean over the last epochs, if there are several to average."""
         self._wait()
-        final = {name: weights_of(network) for name, network in self._networks.items()}
-        if self._average_last > 1 and epoch:
-            final[ACTOR] = self._folder.average(epoch, self._average_last, self._unwritten)
-        return final
+        if min(self._average_last, epoch) < 2:
+            return None
+        return self._folder.average(epoch, self._average_last, self._unwritten)
 
     def _state(self) -> Groups:
         groups = {name: weights_of(network) for name, network in self._networks.items()}

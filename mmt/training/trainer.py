@@ -15,7 +15,7 @@ from mmt.config import Decoding
 from mmt.data.batching import Examples
 from mmt.evaluation.likelihood import measure, perplexity
 from mmt.model.contract import checked_figures
-from mmt.model.network import ACTOR
+from mmt.model.network import ACTOR, weights_of
 from mmt.objectives.base import Learn, Learner, Row, Stage
 from mmt.plugins.blame import fault
 from mmt.scoring import metrics
@@ -23,6 +23,7 @@ from mmt.speed.cards import release_memory
 from mmt.speed.hardware import Hardware, seed_torch
 from mmt.speed.optimizer import Optimizer
 from mmt.support.randomness import stream, stream_seed
+from mmt.training.averaging import AVERAGED_NLL, keeps_average
 from mmt.training.checkpointer import Checkpointer
 from mmt.training.checkpoints import Groups, StageFolder, read_groups
 from mmt.translation.translator import Translator
@@ -62,11 +63,13 @@ class Trainer:
     def _first_row(self, stage: Stage) -> Row:
         return {"stage": stage.name, "epoch": 0, "update": 0} | self.validate(stage)
 
-    def try_stage(self, stage: Stage) -> Row:
-        """One epoch, of which nothing is stored."""
+    def try_stage(self, stage: Stage, epochs: int = 1) -> list[Row]:
+        """The history of a few epochs, of which nothing is stored."""
         optimizers, history = self._optimizers(stage), [self._first_row(stage)]
         learn = stage.begin(self.learner, optimizers)
-        return self._epoch(stage, learn, optimizers, history, lambda *_: None)
+        while len(history) <= epochs and not history[-1].get("diverged"):
+            history.append(self._epoch(stage, learn, optimizers, history, lambda *_: None))
+        return history
 
     def run(self, stage: Stage, folder: StageFolder, watcher: Watcher) -> list[Row]:
         """Leaves the networks at the stage's final weights, and returns its history."""
@@ -96,7 +99,14 @@ class Trainer:
                 watcher.epoch_done(history)
                 history.append(self._epoch(stage, learn, optimizers, history, watcher.update_done))
                 checkpointer.epoch_done(history, is_last=is_over())
-            final = checkpointer.final_weights(history[-1]["epoch"])
+            averaged = checkpointer.averaged_weights(history[-1]["epoch"])
+        final = {name: weights_of(network) for name, network in networks.items()}
+        if averaged and not history[-1].get("diverged"):
+            networks[ACTOR].load_state_dict(averaged)
+            nll = measure(self.translator, self.validation).mean
+            history[-1][AVERAGED_NLL] = nll if math.isfinite(nll) else None
+            if keeps_average(history[-1]):
+                final[ACTOR] = averaged
         folder.finish(final, history)
 
     def _epoch(

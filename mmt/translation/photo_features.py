@@ -9,6 +9,7 @@ from PIL import Image
 from mmt.errors import InputError
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank
+from mmt.vision.extraction import describe_origin, may_be_same_weights
 from mmt.vision.networks import REVISION, load_extractor, network_of_weights, revision_of
 from mmt.vision.objects import from_layers
 from mmt.vision.stored import rows_first
@@ -23,6 +24,11 @@ class PhotoFeatures:
                 "--weights (IMAGENET1K_V1 for Multi30k's own), or pass --features."
             )
         network = origin.get("network") or network_of_weights("", weights)
+        if not may_be_same_weights(origin, describe_origin(network, weights)):
+            raise InputError(
+                f"The model's features came from {origin['weights']}, not from {weights}. Leave "
+                "--weights out."
+            )
         revision = revision_of(origin) if origin else REVISION
         self._extractor = load_extractor(network, weights, translator.device, revision)
         sample = self._layers([Image.new("RGB", (256, 256))])

@@ -7,8 +7,8 @@ from mmt.backbones import BACKBONES, backbone_of
 from mmt.config import Config
 from mmt.errors import InputError
 from mmt.fusions import FUSIONS
-from mmt.plugins.code import read_files, write_files
-from mmt.plugins.lookup import Sources, names_file, names_plug_in, split_name
+from mmt.plugins.code import by_package, read_files, write_files
+from mmt.plugins.lookup import Sources, imports_key, names_file, names_plug_in, split_name
 from mmt.resolve import restore
 
 PACKAGES = "packages"
@@ -41,10 +41,11 @@ def restore_saved(flat: dict[str, Any], folder: Path, trust_code: bool) -> Confi
                 f"{folder} runs the code of its own {key}, {value}. "
                 "If you trust it, pass --trust-code."
             )
+        place = split_name(value)[0]
+        saved = read_files(folder / PACKAGES)  # none in a model of the first release
         if names_file(value):
             flat[key] = str(folder / value)
-            continue
-        package = split_name(value)[0].partition(".")[0]
-        saved = read_files(folder / PACKAGES).items()  # none in a model of the first release
-        sources[package] = {k: v for k, v in saved if Path(Path(k).parts[0]).stem == package}
+            sources[imports_key((folder / place).resolve())] = saved
+        elif (package := place.partition(".")[0]) in by_package(saved):
+            sources[package] = saved
     return restore(flat, sources)

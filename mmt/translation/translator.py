@@ -1,6 +1,7 @@
 """A model with all that it needs to read text and images. Its folder can be moved anywhere."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,12 +11,12 @@ import torch
 from mmt.backbones import backbone_of
 from mmt.config import Config, Decoding
 from mmt.data.batching import Examples
-from mmt.data.manifest import Manifest
 from mmt.data.marks import in_words
 from mmt.data.masking import Mask
 from mmt.data.raw_text import bare_words
 from mmt.data.text import composed
-from mmt.data.tokenizing import detokenize
+from mmt.data.text_forms import Form, detokenized_if_tokens
+from mmt.data.tokenizing import detokenize, lower_case, split_characters, tokenize_cased
 from mmt.data.vocabulary import Codec
 from mmt.errors import InputError, damaged, describe
 from mmt.model.network import Model, Sizes
@@ -80,13 +81,33 @@ class Translator:
         positions = self.codec.most_tokens
         return min(MAX_SUBWORDS, positions - SPARE_POSITIONS) if positions else MAX_SUBWORDS
 
+    @cached_property
+    def _forms(self) -> tuple[Form, Form]:
+        """Of the source and the target that it was trained on."""
+        source, target = self.codec.source.tokens, self.codec.target.tokens
+        return Form.of_vocabulary(source), Form.of_vocabulary(target)
+
     def prepared(self, sentence: str, side: int, raw: bool) -> str:
-        """A source (side 0) or target sentence in the form of the training text."""
+        """A source (side 0) or target sentence in the form of the training text.
+
+        Each is judged by itself: one that is plainly raw is taken as such without `raw`, and one
+        that is plainly tokenised is not tokenised again.
+        """
         language = self.config.system.pair.split("-")[side]
-        manifest = Manifest(raw="cased" if self.cased else raw, characters=list(self.characters))
-        sentence = " ".join(sentence.split())
+        sentence = composed(" ".join(sentence.split()))
         sentence = in_words(sentence) if self.joins_subwords else sentence
-        return composed(sentence) if self.codec.is_raw else manifest.prepare(sentence, language)
+        if self.codec.is_raw:
+            return detokenized_if_tokens(sentence, language)
+        if language in self.characters:
+            return split_characters(sentence)
+        if self.cased:
+            return tokenize_cased(detokenized_if_tokens(sentence, language), language)
+        form = self._forms[side]
+        if not (raw or (form.tokenized and form.is_broken_by(sentence))):
+            return sentence
+        sentence = detokenized_if_tokens(sentence, language)
+        sentence = lower_case(sentence, language) if form.lower_case else sentence
+        return form.tokenize(sentence, language) if form.tokenized else sentence
 
     def written(self, tokens: list[int], raw: bool) -> str:
         text = self.codec.decode(tokens)

@@ -1,8 +1,8 @@
 """A trial that trains nothing: it runs a given system with each kind of image, and scores it."""
 
+import math
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,40 +12,35 @@ from mmt.auditing import texts
 from mmt.auditing.answers import Answers, Call
 from mmt.auditing.lookup import subject_of
 from mmt.auditing.pictures import Gallery, Picture
-from mmt.auditing.scores import RIGHT, Replies, score_split
+from mmt.auditing.questions import RIGHT, Questions, Readings, ask_all, reading_warnings
+from mmt.auditing.repeating import has_changed
+from mmt.auditing.replies import fault_counts
+from mmt.auditing.scores import Replies, score_split
+from mmt.auditing.subject import Subject
 from mmt.data.album import Album
 from mmt.data.corpus import Split
 from mmt.data.masking import read_mask
 from mmt.errors import InputError, unknown
-from mmt.scoring.records import Result, joined_signatures
+from mmt.scoring.records import Result, SentenceFigures, joined_signatures
 from mmt.speed.hardware import Hardware
+from mmt.support.console import say
 from mmt.support.files import digest
+from mmt.trial.checked_code import CODE, Checked
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.journal import PROGRESS_SECONDS
 from mmt.trial.results_folder import Store, TrialFolder
 from mmt.vision.extraction import recorded_origin
+from mmt.vision.photos import check_boxes
 from mmt.vision.sources import parse_features
 
 REVISION = 1  # raise it when what is asked, or how it is scored, changes
-
-
-@dataclass(frozen=True)
-class Questions:
-    """Of one split, by the name of the images."""
-
-    sources: list[str]
-    translating: dict[str, list[Call]]
-    scoring: dict[str, list[Call]]
-
-    def __iter__(self) -> Iterator[Call]:
-        every = (*self.translating.values(), *self.scoring.values())
-        return (call for calls in every for call in calls)
 
 
 class AuditTrial:
     def __init__(self, config: AuditConfig, data: DataFolder) -> None:
         self.config, self.data, self.subject = config, data, subject_of(config)
         self.mask = read_mask(config.system.mask)
+        self._asked: dict[str, Questions] = {}
 
     @cached_property
     def splits(self) -> list[Split]:
@@ -59,14 +54,20 @@ class AuditTrial:
         return [each for name, each in known.items() if name in wanted]
 
     @cached_property
+    def _album(self) -> Album:
+        photos = self.config.audit.audit_photos
+        return Album.at([Path(photos)]) if photos else self.data.album(self.config.system.pair)
+
+    @cached_property
     def galleries(self) -> dict[str, Gallery]:
         photos, trained = self.config.audit.audit_photos, self.subject.trained_config()
-        album = Album.at([Path(photos)]) if photos else self.data.album(self.config.system.pair)
         features = self.data.features(trained, real=True) if trained and not photos else None
         if trained and trained.images and features and features.files:
             theirs = recorded_origin(self.data.root, parse_features(trained.images.features)[1])
             features = features if self.subject.takes_features_of(theirs) else None
-        return {each.name: self.subject.gallery(each, album, features) for each in self.splits}
+        return {
+            each.name: self.subject.gallery(each, self._album, features) for each in self.splits
+        }
 
     @cached_property
     def hashes(self) -> dict[str, Any]:
@@ -86,7 +87,9 @@ class AuditTrial:
         return digest([REVISION, self.subject.identity, self.mask.to_json(), drawn, self.hashes])
 
     def _raw(self, split: Split) -> list[list[str]]:
-        return texts.raw_text(self.data.root, split, self.subject.languages)
+        """The sources and the references as people wrote them, as far as that is known."""
+        written = self.data.raw_splits(self.config.system.pair)[split.name]
+        return [written.source, list(written.target or [])]
 
     def _shown(self, split: Split) -> dict[str, list[Picture | None]]:
         gallery, seed = self.galleries[split.name], self.config.audit.audit_seed
@@ -97,8 +100,7 @@ class AuditTrial:
         others |= {"none": None} if self.subject.takes_none else {}
         return shown | {name: [picture] * len(split) for name, picture in others.items()}
 
-    def questions(self, split: Split) -> Questions:
-        """Once the subject has started."""
+    def _questions(self, split: Split) -> Questions:
         subject, sides = self.subject, [split.source, split.target or []]
         if not subject.reads_corpus_text(split):
             raw = enumerate(self._raw(split))
@@ -107,67 +109,143 @@ class AuditTrial:
         shown = self._shown(split)
         translating = {name: list(map(Call, sources, each)) for name, each in shown.items()}
         scoring = {name: list(map(Call, sources, each, sides[1])) for name, each in shown.items()}
-        return Questions(sources, translating, scoring if subject.scores else {})
+        references = self._raw(split)[1]
+        return Questions(subject, references, translating, scoring if subject.scores else {})
+
+    def questions(self, hardware: Hardware) -> dict[str, Questions]:
+        """By split. The system is started the first time."""
+        if not self._asked:
+            self.subject.start(hardware)
+            self._asked = {split.name: self._questions(split) for split in self.splits}
+        return self._asked
+
+    def _calls(self, hardware: Hardware) -> list[Call]:
+        return [call for asked in self.questions(hardware).values() for call in asked]
 
     def calls_left(self, store: Store, hardware: Hardware) -> int:
-        self.subject.start(hardware)
-        calls = (call for split in self.splits for call in self.questions(split))
-        return len(Answers(store.stage(self.subject.identity)).missing(calls))
+        return len(Answers(store.stage(self.subject.identity)).missing(self._calls(hardware)))
+
+    def set_aside_outdated(self, store: Store, hardware: Hardware) -> bool:
+        """Leave only what the system, and today's scoring, still give. Returns whether the
+        result went."""
+        place, folder = store.stage(self.subject.identity), store.trial(self.id)
+        is_done = folder.status() == "done"
+        if place.exists():
+            set_aside_changed(self.subject, self._calls(hardware), store)
+        if not is_done:
+            return False
+        answers = Answers(place)
+        if not (answers.missing(self._calls(hardware)) or self._differs(folder, answers)):
+            return False
+        store.set_aside([self.id], [])
+        return True
+
+    def _differs(self, folder: TrialFolder, answers: Answers) -> bool:
+        """Whether a stored result is not what these answers give."""
+        stored, (result, _, _) = folder.read_if_whole("result"), self._scored(answers)
+        if any(result[key] != stored.get(key, {}) for key in ("failures", "doubts")):
+            return True
+        return any(
+            not math.isclose(value, stored["scores"][split].get(name, math.nan), rel_tol=1e-6)
+            for split, scores in result["scores"].items()
+            for name, value in scores.items()
+        )
 
     def run(self, store: Store, folder: TrialFolder, hardware: Hardware) -> Result:
-        started, subject = time.perf_counter(), self.subject
-        subject.start(hardware)
-        asked = {split.name: self.questions(split) for split in self.splits}
-        calls = [call for each in asked.values() for call in each]
-        with store.locked(place := store.stage(subject.identity)):
+        started, asked = time.perf_counter(), self.questions(hardware)
+        photos = (self._album.photos(s.images) for s in self.splits if s.images and self._album)
+        warnings = check_boxes([photo for own in photos for photo in own])
+        with store.locked(place := store.stage(self.subject.identity)):
             answers = Answers(place)
-            answers.ask(subject, calls, _reporter(folder))
+            if not answers.path.exists():
+                Checked(CODE).write(place)
+            ask_all(answers, list(asked.values()), _reporter(folder))
+        result, replies, figures = self._scored(answers)
+        for split, given in replies.items():
+            for images, lines in given.translations.items():
+                folder.write_hypotheses(split, lines, images * (images != RIGHT))
+        folder.write_figures(figures)
+        result["warnings"] += warnings
+        result["seconds"] = time.perf_counter() - started
+        return result
+
+    def _scored(
+        self, answers: Answers
+    ) -> tuple[Result, dict[str, Replies], dict[str, SentenceFigures]]:
+        """The result, and each split's translations and figures."""
+        readings = {name: asked.read(answers) for name, asked in self._asked.items()}
         result = Result(
-            id=folder.id,
+            id=self.id,
             config=self.config.flat(),
             vocabulary=0,
-            parameters=subject.parameters,
+            parameters=self.subject.parameters,
             status="done",
             scores={},
             stage_starts={},
             seconds=0,
             without_features=[],
             failures={},
+            doubts={},
+            warnings=reading_warnings(list(readings.values())),
         )
-        figures, signatures = {}, {}
+        replies, figures, signatures = {}, {}, {}
         for split in self.splits:
-            replies = self._replies(split, asked[split.name], answers)
-            for images, lines in replies.translations.items():
-                folder.write_hypotheses(split.name, lines, images * (images != RIGHT))
-            scored = score_split(replies, split, subject.languages[1], self.mask)
+            replies[split.name] = own = self._replies(split, readings[split.name], answers)
+            scored = score_split(own, split, self.subject.languages[1], self.mask)
             result["scores"][split.name], figures[split.name] = scored.scores, scored.figures
             signatures[split.name] = scored.signatures
-            result["failures"][split.name] = replies.failures
+            result["failures"][split.name] = own.failures
+            doubts = {
+                images: [row for row, reading in enumerate(lines) if reading.is_doubtful]
+                for images, lines in readings[split.name].items()
+            }
+            if any(doubts.values()):
+                result["doubts"][split.name] = doubts
             if split is self.splits[:2][-1]:
                 result["most_changed"] = scored.most_changed
         result["signatures"] = joined_signatures(signatures)
-        folder.write_figures(figures)
-        result["seconds"] = time.perf_counter() - started
-        return result
+        return result, replies, figures
 
-    def _replies(self, split: Split, asked: Questions, answers: Answers) -> Replies:
-        given = {name: [answers[call] for call in each] for name, each in asked.translating.items()}
-        if not any(each is not None for each in given[RIGHT]):
+    def _replies(self, split: Split, readings: Readings, answers: Answers) -> Replies:
+        if all(reading.fault for reading in readings[RIGHT]):
             raise InputError(
-                f"{self.config.audit.label} refused every sentence of {split.name}, or gave empty "
-                "replies. Change the prompt, or raise reply_tokens."
+                f"{self.config.audit.label} translated no sentence of {split.name}. Of the "
+                f"replies, {'; '.join(fault_counts(readings[RIGHT]))}. Leave it out with "
+                "audit_splits."
             )
+        asked, scored = self._asked[split.name], {}
+        for images, lines in readings.items():
+            written = [reading.translation for reading in lines]
+            scored[images] = texts.as_scored(self.subject, written, split, self.data.manifest)
         return Replies(
-            asked.sources,
+            [call.source for call in asked.translating[RIGHT]],
+            {images: lines for images, (lines, _) in scored.items()},
             {
-                name: texts.as_scored(
-                    self.subject, [x or "" for x in xs], split, self.data.manifest
-                )
-                for name, xs in given.items()
+                images: [row for row, reading in enumerate(lines) if reading.fault]
+                for images, lines in readings.items()
             },
-            {name: [n for n, x in enumerate(xs) if x is None] for name, xs in given.items()},
-            {name: [answers[call] for call in each] for name, each in asked.scoring.items()},
+            {images: [answers[call] for call in calls] for images, calls in asked.scoring.items()},
+            scored[RIGHT][1],
         )
+
+
+def set_aside_changed(subject: Subject, calls: Iterable[Call], store: Store) -> None:
+    """Set a system's stored answers aside if it now gives others. Paid ones are the user's to."""
+    place = store.stage(subject.identity)
+    if subject.is_pinned and Checked.read(place) == Checked(CODE):
+        return
+    if not has_changed(subject, Answers(place), calls):
+        if place.exists():
+            Checked(CODE).write(place)
+        return
+    changed = f"{subject.options.label} no longer gives the answers that are stored"
+    if subject.is_paid:
+        raise InputError(
+            f"{changed}, so the server's model has changed. --rerun sets them aside, and makes "
+            "every call again. The grid's --report-only still reports on the old ones."
+        )
+    say(f"{changed}, so it is asked again.")
+    store.set_aside([], [subject.identity])
 
 
 def _reporter(folder: TrialFolder) -> Any:

@@ -193,6 +193,7 @@ class Catalog:
             "seconds": trial.seconds if is_readable else None,
             "last_epoch": history[-1] if history else None,
             "stage_starts": trial.result.get("stage_starts", {}),
+            "warnings": trial.result.get("warnings", []),
             "provenance": trial.provenance,
             "failure": trial.failure or None,
             "damage": trial.folder.damage(),

@@ -1,6 +1,5 @@
 """What a data folder holds, and everything that is wrong with it."""
 
-import re
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mmt.audit_keys import AuditConfig
 from mmt.config import Config
 from mmt.data.captions import TASK_2
 from mmt.data.corpus import Split
@@ -19,17 +19,16 @@ from mmt.fusions.base import objects_of
 from mmt.resolve import resolve
 from mmt.speed.hardware import choose
 from mmt.support.files import cache_folder
+from mmt.trial import inputs
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.inventory import inventory
 from mmt.trial.rehearsal import rehearse
 from mmt.vision.image_records import EXTRACTION, record_path
 from mmt.vision.layouts import FeatureQuery, find_features
-from mmt.vision.order import reordering
 from mmt.vision.sources import parse_features
 from mmt.vision.stored import LAYERS, FeatureFile, feature_folder
 
 SAMPLED_ROWS = 64
-LIKE_A_MANIFEST = re.compile(r"corpus\.(ya?ml|json|toml)(\.txt)?", re.IGNORECASE)
 
 
 @dataclass
@@ -40,83 +39,32 @@ class Checked:
     files: list[str] = field(default_factory=list)  # what became of each
 
 
-def overlaps(splits: dict[str, Split]) -> list[str]:
-    trained, warnings = set(splits["train"].source), []
-    for name, split in splits.items():
-        lines = [number for number, line in enumerate(split.source, 1) if line in trained]
-        if lines and name != "train":
-            warnings.append(
-                f"{len(lines)} of {len(split):,} source sentences in {name} are also in train "
-                f"(first: line {lines[0]})."
-            )
-    return warnings
-
-
-def warnings(data: DataFolder, pair: str) -> list[str]:
-    """What `mmt check` warns of in the text, and in the features that have been asked for."""
-    splits = data.splits(pair)
-    found = _text_warnings(data, pair, splits)
-    for (of_pair, _, _), files in data.opened.items():
-        found += _feature_warnings(data, pair, splits, files) if of_pair == pair else []
-    return list(dict.fromkeys(found))
-
-
-def trial_warnings(data: DataFolder, config: Config) -> list[str]:
-    data.features(config)
-    return [f"Warning: {line}" for line in warnings(data, config.system.pair)]
-
-
-def _text_warnings(data: DataFolder, pair: str, splits: dict[str, Split]) -> list[str]:
-    found = [*data.corpus(pair).warnings, *(overlaps(splits) if "train" in splits else [])]
-    return found + [
-        f"{path.name}: passed over, since {why}." for path, why in _misnamed(data).items()
-    ]
-
-
-def _misnamed(data: DataFolder) -> dict[Path, str]:
-    manifest = manifest_file(data.root)
-    alike = (path for path in sorted(data.root.iterdir()) if LIKE_A_MANIFEST.fullmatch(path.name))
-    return {path: f"only {manifest.name} is read" for path in alike if path != manifest}
-
-
-def _feature_warnings(
-    data: DataFolder, pair: str, splits: dict[str, Split], files: dict[str, FeatureFile]
-) -> list[str]:
-    found = []
-    for name, file in files.items():
-        found += [*file.assumed, *filter(None, [reordering(splits[name], file)])]
-        try:
-            changed = data.changed_photos(pair, file.record) if file.record else []
-        except InputError:  # training needs no photos
-            continue
-        if changed:
-            found.append(
-                f"{file.path} was made from other photos than those now under {len(changed):,} of "
-                f"its names, such as '{changed[0]}'. Run `mmt features` again to use the new ones."
-            )
-    return found
-
-
 def check(folder: DataFolder, settings: dict[str, Any]) -> Checked:
-    checked, usual = Checked(), resolve(settings).system.pair
+    checked, config = Checked(), resolve(settings)
+    if isinstance(config, AuditConfig):
+        raise InputError("To check a corpus for an audit, run `mmt audit SYSTEM --dry-run`.")
+    usual = config.system.pair
     pair = usual if "pair" in map(str.lower, settings) else folder.own_pair(usual)
     if pair != usual:
         settings = settings | {"pair": pair}
         checked.warnings.append(f"There is no {usual}, so {pair} was checked: --set pair={pair}.")
     splits, checked.faults = folder.survey(pair)
     checked.found += map(_describe, splits.values())
-    checked.warnings += _text_warnings(folder, pair, splits)
+    checked.warnings += inputs.text_warnings(folder, pair)
     corpus, manifest = folder.corpus(pair), manifest_file(folder.root)
     uses = ({manifest: "the corpus's description"} if manifest.exists() else {}) | corpus.uses
     _check_photos(folder, pair, splits, checked, uses)
     if "train" in splits:
+        checked.warnings += inputs.overlap_warnings(splits)
+        checked.faults += inputs.overlap_faults(folder, splits)
         _check_models(folder, settings, splits, checked, uses)
     at_fault = (
         path for path in folder.root.glob("features_*/*") if str(path) in str(checked.faults)
     )
     uses |= {path: "" for path in at_fault if path not in uses}
-    checked.files = inventory(folder.root, uses, corpus.passed | _misnamed(folder))
+    checked.files = inventory(folder.root, uses, corpus.passed | inputs.misnamed(folder))
     checked.warnings = list(dict.fromkeys(checked.warnings))
+    checked.faults = list(dict.fromkeys(checked.faults))
     return checked
 
 
@@ -162,11 +110,14 @@ def _check_models(
         name = objects if kind == "objects" else parse_features(images.features)[1]
         wanted = FeatureQuery(folder.root, name, kind, splits)
         files = _check_features(wanted, checked)
-        checked.warnings += _feature_warnings(folder, pair, splits, files)
+        checked.warnings += [assumed for file in files.values() for assumed in file.assumed]
+        checked.faults += inputs.feature_faults(folder, pair, splits, files)
         _add_uses(wanted, files, uses)
     try:
         if backbone.base_revision():
             backbone.codec_for(config, [], [])
+        if not checked.faults:
+            checked.faults += inputs.letter_faults(config, folder)
     except InputError as error:
         checked.faults.append(str(error))
     if not checked.faults:

@@ -22,7 +22,6 @@ from mmt.data.shelves import InTables
 from mmt.errors import InputError, MissingFeatures, unknown
 from mmt.fusions.base import objects_of
 from mmt.fusions.lookup import fusion_of
-from mmt.support.console import say
 from mmt.support.files import digest
 from mmt.vision.image_records import ImageRecord
 from mmt.vision.layouts import FeatureQuery, find_features
@@ -56,7 +55,7 @@ class DataFolder:
         self.captions: Callable[[str], list[tuple[int, str]]] = cache(self._captions)
         self.captions_digest: Callable[[str], str] = cache(lambda pair: digest(self.captions(pair)))
         self.held_out: Callable[[str], list[str]] = cache(self._held_out)
-        self._as_written = cache(self._raw_splits)
+        self._as_written = cache(self._read_as_written)
         self._other = cache(lambda name: DataFolder(self.root / name))
 
     def _corpus(self, pair: str) -> Corpus | vatex.Vatex:
@@ -99,16 +98,20 @@ class DataFolder:
     def text(self, config: Config) -> dict[str, Split]:
         """The splits in the form that the trial's model reads."""
         is_raw = backbone_of(config).kind.codec.is_raw
-        return (self._as_written if is_raw else self.splits)(config.system.pair)
+        return (self.raw_splits if is_raw else self.splits)(config.system.pair)
 
-    def _raw_splits(self, pair: str) -> dict[str, Split]:
-        found = {n: as_written(s, self.root, pair.split("-")) for n, s in self.splits(pair).items()}
-        if lacking := [each for _, lines in found.values() for each in lines]:
-            say(
-                f"Warning: some lines have no raw form ({', '.join(lacking)}). A pretrained model "
-                "gets them detokenised, in the case that they have."
-            )
-        return {name: split for name, (split, _) in found.items()}
+    def raw_splits(self, pair: str) -> dict[str, Split]:
+        """The splits as people wrote them, as far as that is known."""
+        return {name: split for name, (split, _) in self._as_written(pair).items()}
+
+    def without_raw_form(self, pair: str) -> list[str]:
+        return [count for _, lacking in self._as_written(pair).values() for count in lacking]
+
+    def _read_as_written(self, pair: str) -> dict[str, tuple[Split, list[str]]]:
+        languages = pair.split("-")
+        return {
+            n: as_written(split, self.root, languages) for n, split in self.splits(pair).items()
+        }
 
     def _files(self, pair: str, name: str, kind: Kind) -> dict[str, FeatureFile]:
         files, faults = find_features(FeatureQuery(self.root, name, kind, self.splits(pair)))

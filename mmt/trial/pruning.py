@@ -1,4 +1,4 @@
-"""Freeing the disk. What runs, and what an unfinished trial will need, always stays."""
+"""Freeing the disk. Only what is known to be ours and unwanted goes, unless it is named."""
 
 import shutil
 from collections.abc import Sequence
@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmt.errors import InputError
-from mmt.support.files import size_of
+from mmt.support.files import digest, size_of
 from mmt.trial.catalog import Catalog, StoredTrial
 from mmt.trial.launches import read_launch, recorded_launches, running_sweeps
+
+SET_ASIDE = {"trials", "stages", "trial", "stage", "set-aside"}  # the last three by a cut prune
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ def removable(catalog: Catalog, named: Sequence[str] = (), unused: bool = False)
         for folder in store.listed("spaces"):
             read_launch(folder)  # a damaged record must not make its trials look unused
         kept = busy | catalog.spaces.keys()
-        going |= {each.id: each for each in catalog.trials if each.id not in kept}
+        trained = (each for each in catalog.trials if "fusion" in each.config)
+        going |= {t.id: t for t in trained if t.folder.is_the_grids_own and t.id not in kept}
 
     staying = [each for each in catalog.trials if each.id not in going]
     ended = {each.id for each in catalog.trials if each.status in ("done", "diverged")}
@@ -51,9 +54,13 @@ def removable(catalog: Catalog, named: Sequence[str] = (), unused: bool = False)
     paths = {
         "trial": [each.folder.path for each in going.values()],
         "stage": stages,
-        "set-aside": [] if named else store.listed("set-aside"),
+        "set-aside": [] if named else list(filter(_is_ours, store.listed("set-aside"))),
     }
     return [Removal(path, kind, size_of(path)) for kind, each in paths.items() for path in each]
+
+
+def _is_ours(aside: Path) -> bool:
+    return aside.is_dir() and {path.name for path in aside.iterdir()} <= SET_ASIDE
 
 
 def _stages(trials: list[StoredTrial]) -> set[str]:
@@ -67,7 +74,7 @@ def remove(catalog: Catalog, removals: list[Removal]) -> list[Removal]:
         if store.is_locked(each.path):
             continue
         # Renamed first, so that a stop halfway leaves no half of a trial under its id.
-        leaving = store.root / "set-aside" / f"pruned-{each.path.name}"
+        leaving = store.root / "set-aside" / f"pruned-{digest(each.path.name)}"
         leaving.mkdir(parents=True, exist_ok=True)
         with store.locked(each.path):
             each.path.rename(leaving / each.kind)

@@ -54,13 +54,11 @@ def rehearse(config: Config, data: DataFolder, shared: Path, hardware: Hardware)
     """One update of each stage, a translation, and a save and load. Returns any warnings."""
     try:
         with borrowing(hardware.device):
-            trainer = _small_trainer(config, data, shared, hardware)
-            model, warnings = trainer.translator.model, _unknown_recipes(config)
-            for stage in (each for each in stages_of(config) if each.trains):
-                row = trainer.try_stage(stage)
-                warnings += _dropped_losses(model.fusion, stage, row)
-            warnings += _idle_parts(model, trainer)
-            _check_steps(model, trainer)
+            trainer = small_trainer(config, data, shared, hardware)
+            stages = [stage for stage in stages_of(config) if stage.trains]
+            rows = [trainer.try_stage(stage)[-1] for stage in stages]
+            warnings = plug_in_warnings(trainer, stages, rows)
+            _check_steps(trainer.translator.model, trainer)
             trainer.translator.search(trainer.validation)
             with tempfile.TemporaryDirectory() as scratch:
                 trainer.translator.save(Path(scratch, "model"))
@@ -72,7 +70,16 @@ def rehearse(config: Config, data: DataFolder, shared: Path, hardware: Hardware)
     return warnings
 
 
-def _small_trainer(config: Config, data: DataFolder, shared: Path, hardware: Hardware) -> Trainer:
+def plug_in_warnings(trainer: Trainer, stages: list[Stage], rows: list[Row]) -> list[str]:
+    """What a plug-in declares and does not train, given a row of history from each stage."""
+    model, warnings = trainer.translator.model, _unknown_recipes(trainer.translator.config)
+    for stage, row in zip(stages, rows, strict=True):
+        warnings += _dropped_losses(model.fusion, stage, row)
+    return warnings + _idle_parts(model, trainer)
+
+
+def small_trainer(config: Config, data: DataFolder, shared: Path, hardware: Hardware) -> Trainer:
+    """The trial's untrained model, with a few sentences to train and to validate on."""
     translator, banks = build.assemble(config, data, shared, hardware.device)
     splits = {name: data.text(config)[name] for name in ("train", "val")}
     rows = {name: _varied_rows(split) for name, split in splits.items()}

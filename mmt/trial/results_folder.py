@@ -1,6 +1,7 @@
 """The results folder. A trial's folder is the record; everything else is rebuilt from it."""
 
 import json
+import re
 import time
 import zipfile
 import zlib
@@ -17,9 +18,12 @@ from mmt.scoring.records import Epoch, Result, SentenceFigures
 from mmt.support.console import say
 from mmt.support.files import check_format, read_versioned, replacing, write_json, write_text
 from mmt.support.locks import is_held, locked
+from mmt.trial.migrations import current_result
 
 FORMAT = 1
 RECORDS = ("config", "provenance", "result", "failure")
+ID = "[0-9a-f]{16}"
+NAMES = {"trials": ID, "stages": ID, "set-aside": r"\d{8}-\d{6}-\d{1,6}|pruned-[0-9a-f]{16}"}
 NPZ_FAULTS = (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error)
 
 
@@ -75,12 +79,17 @@ class TrialFolder:
                 faults.append(str(error))
         return faults
 
+    @property
+    def is_the_grids_own(self) -> bool:
+        """Whether the grid made it, and no command has asked for it by itself since."""
+        return (self.path / "grid.json").exists()
+
     def remove(self, name: str) -> None:
         (self.path / f"{name}.json").unlink(missing_ok=True)
 
     def result(self) -> Result | None:
         stored: Any = self.read("result")
-        return stored and self._current(stored, self.path / "result.json")
+        return stored and self._current(current_result(stored), self.path / "result.json")
 
     def _current(self, stored: dict[str, Any], path: Path) -> Any:
         """Without its format. The first release wrote none in some files."""
@@ -171,7 +180,7 @@ class TrialFolder:
 class Store:
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
-        self.retrievers = self.root / "retrievers"
+        self.retrievers, self.orders = self.root / "retrievers", self.root / "orders"
 
     def trial(self, trial_id: str) -> TrialFolder:
         return TrialFolder(self.root / "trials" / trial_id)
@@ -193,8 +202,9 @@ class Store:
         return self.root / "locks" / "-".join(folder.relative_to(self.root).parts)
 
     def listed(self, kind: str) -> list[Path]:
-        """What stands in trials, stages, spaces or the like, without files being written."""
-        return sorted((self.root / kind).glob("[!.]*"))
+        """What stands in trials, stages, spaces or the like, under a name that we would give."""
+        paths = sorted((self.root / kind).glob("[!.]*"))
+        return [path for path in paths if re.fullmatch(NAMES.get(kind, ".*"), path.name)]
 
     def set_aside(self, trial_ids: list[str], stage_ids: list[str]) -> None:
         """Move results and their training out of the way. Nothing is deleted."""

@@ -11,7 +11,6 @@ from mmt.data.corpus import Split
 from mmt.data.vocabulary import Codec
 from mmt.errors import InputError, describe
 from mmt.evaluation.evaluate import evaluate
-from mmt.evaluation.likelihood import measure
 from mmt.model.network import Sizes
 from mmt.objectives import stages_of
 from mmt.scoring.records import Result, SentenceFigures, joined_signatures
@@ -20,16 +19,20 @@ from mmt.speed.cards import release_memory
 from mmt.speed.hardware import Hardware
 from mmt.support.console import say
 from mmt.training import cautions
+from mmt.training.averaging import kept_weights
 from mmt.training.checkpoints import StageFolder
+from mmt.translation.seen_features import SeenFeatures
 from mmt.translation.translator import Translator
 from mmt.trial import build
 from mmt.trial.audit import AuditTrial
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import Identity, identify
+from mmt.trial.inputs import check_inputs, input_warnings
 from mmt.trial.journal import Journal
 from mmt.trial.provenance import Provenance, hub_revisions, provenance
 from mmt.trial.rehearsal import rehearse_each
 from mmt.trial.results_folder import Store, TrialFolder
+from mmt.trial.reuse import Reuse
 from mmt.trial.size import count_parameters
 from mmt.trial.system_facts import system_facts
 from mmt.vision.banks import Bank
@@ -55,11 +58,19 @@ def run_trial(
     hardware: Hardware,
     rerun: bool = False,
     rehearse: bool = False,
+    for_grid: bool = False,
 ) -> dict[str, Any]:
-    """With `rehearse`, plug-ins are tried on a few sentences before anything is stored."""
+    """With `rehearse`, plug-ins are tried on a few sentences before anything is stored.
+
+    The grid has called `check_inputs` and `set_aside_outdated` itself, and may prune its trials.
+    """
     identity = identify(config, data)
     if identity is None:
         raise data.lack(config) or AssertionError
+    if not for_grid:
+        check_inputs(config, data, store)
+    if not (for_grid or rerun):
+        set_aside_outdated(config, data, store, identity, hardware)
     if rehearse and (rerun or store.trial(identity.trial).result() is None):
         rehearse_each([config], data, store.retrievers, hardware)
     if rerun:
@@ -67,6 +78,10 @@ def run_trial(
     folder = store.trial(identity.trial)
     with store.locked(folder.path):
         result = folder.result()
+        if not for_grid:
+            folder.remove("grid")
+        elif not folder.path.exists():
+            folder.write("grid", {})
         if result is None:
             folder.remove("failure")
             try:
@@ -84,6 +99,15 @@ def run_trial(
     return {**result} | {"folder": str(folder.path), "model": model}
 
 
+def set_aside_outdated(
+    config: Config, data: DataFolder, store: Store, identity: Identity, hardware: Hardware
+) -> bool:
+    """Leave only what running the trial would still give. Returns whether anything went."""
+    if isinstance(config, AuditConfig):
+        return AuditTrial(config, data).set_aside_outdated(store, hardware)
+    return Reuse(config, data, store, identity).set_aside_outdated()
+
+
 def _run(
     config: Config, data: DataFolder, store: Store, hardware: Hardware, identity: Identity
 ) -> Result:
@@ -99,7 +123,9 @@ def _run(
         if audit.id != identity.trial:
             raise InputError(f"{config.audit.label} or the data changed just now. Run again.")
         origin.add(pretrained=audit.subject.revisions)
-        return audit.run(store, folder, hardware)
+        result = audit.run(store, folder, hardware)
+        result["warnings"] += input_warnings(config, data)
+        return result
     if hardware.device.type == "cpu":
         kernels.build_ahead(hardware.dtype)
     splits = data.text(config)
@@ -116,10 +142,15 @@ def _run(
         scores={},
         stage_starts={},
         seconds=0,
+        weights={},
+        obstacles=translator.model.fusion.obstacles(banks.get("train")),
     )
 
-    stages = stages_of(config)
-    journal, warnings = Journal(folder, len(stages)), list[str]()
+    stages, reuse = stages_of(config), Reuse(config, data, store, identity)
+    journal, warnings = Journal(folder, len(stages)), [*reuse.probe.warnings]
+    if left_out := len(splits["train"]) - len(trainer.rows):
+        limit = f"max_training_tokens={config.training.max_training_tokens}"
+        warnings.append(f"{left_out:,} training pairs are left out, being longer than {limit}.")
     for stage, stage_id in zip(stages, identity.stages, strict=True):
         journal.begin_stage()
         with store.locked(store.stage(stage_id)):
@@ -127,25 +158,40 @@ def _run(
             origin.enter_stage(
                 stage.name, stage_id, place.final.exists(), place.checkpoint.exists()
             )
+            if not (place.final.exists() or place.checkpoint.exists()):
+                reuse.record_stage(stage_id)
             history = trainer.run(stage, place, journal)
         if history[-1].get("diverged"):
             say(f"The loss is not finite in {stage.name} epoch {history[-1]['epoch']}.")
             result["status"] = "diverged"
             break
         warnings += cautions.reopened_gates(history)
-        if stage.average_last > 1 and history[-1]["epoch"] > 1:
-            averaged = measure(translator, trainer.validation).mean
-            warnings += cautions.worse_average(history, averaged, stage.average_last)
+        result["weights"][stage.name] = kept_weights(history[-1], stage.average_last)
     else:
         translator.save(folder.model)
+        _keep_seen_features(translator, data, splits, folder)
         _score(result, translator, splits, banks, folder)
     for warning in warnings:
         say(f"Warning: {warning}")
-    result["warnings"] = warnings
+    result["warnings"] = input_warnings(config, data) + warnings
+    result["warnings"] += [
+        f"{split} has no features, so it is not translated."
+        for split in result.get("without_features", [])
+    ]
+    reuse.record_trial()
     result["stage_starts"] = {history[0]["stage"]: history[0] for history in journal.histories[1:]}
     result["epochs"] = journal.history()[-1]["epoch"]
     result["seconds"] = time.perf_counter() - started
     return result
+
+
+def _keep_seen_features(
+    translator: Translator, data: DataFolder, splits: dict[str, Split], folder: TrialFolder
+) -> None:
+    source = data.features(translator.config)
+    if source and translator.needs_images and source.control != "noise":
+        banks = {name: file.bank() for name, file in source.files.items()}
+        SeenFeatures.of(banks, splits).write(folder.model)
 
 
 def _score(

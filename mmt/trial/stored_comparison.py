@@ -26,11 +26,19 @@ def compare_systems(catalog: Catalog, a: StoredTrial, b: StoredTrial) -> dict[st
     )
     figures = [[each.folder.figures() for each in side] for side in sides]
     found: dict[str, Any] = {"a": catalog.name(a), "b": catalog.name(b), "splits": splits}
+    warnings = (line for side in sides for each in side for line in each.result.get("warnings", []))
+    found["warnings"] = list(dict.fromkeys(warnings))
     for metric, statistic in {"bleu": bleu_of, "nll": mean_of}.items():
+        if any(getattr(side[0][splits[0]], metric) is None for side in figures):
+            continue  # an audited system need not give probabilities
         first, second = (
             np.stack([np.concatenate([getattr(run[s], metric) for s in splits]) for run in side])
             for side in figures
         )
+        answered = np.flatnonzero(np.concatenate([first, second]).any(-1).all(0))
+        if len(answered) < max(2, first.shape[1] / 2):
+            raise InputError(f"{a.id} and {b.id} have too few translated sentences in common.")
+        first, second = first[:, answered], second[:, answered]
         if metric == "nll" and not np.array_equal(first[0, :, 1], second[0, :, 1]):
             continue  # their tokens differ
         scored = resample(first, statistic), resample(second, statistic)

@@ -19,8 +19,9 @@ class Bank:
     """Where images have different numbers of regions, the features are padded with zeros.
 
     `parts` then holds "mask", (N, R) and true at real regions, and whatever else describes a
-    region, such as "boxes" and "labels". They go wherever their row goes. What is in `own` tells
-    of the sentence's real image, and stays when a control or the audit changes its features.
+    region, such as "boxes" and "labels". They go wherever their row goes. `own` has what links
+    words to objects: each object's likeliest class as "labels", or a graph file's "links". Only
+    the links stay when a control or the audit changes the image.
     """
 
     shape: tuple[int, ...]  # (N, F) pooled, or (N, R, F)
@@ -28,6 +29,12 @@ class Bank:
     parts: dict[str, np.ndarray] = field(default_factory=dict, compare=False)
     own: dict[str, np.ndarray] = field(default_factory=dict, compare=False)
     classes: tuple[str, ...] = ()  # the words for each of the "labels"
+
+    def __post_init__(self) -> None:
+        mask, labels = self.parts.get("mask"), self.parts.get("labels")
+        if mask is not None and labels is not None and labels.shape[:-1] == mask.shape:
+            likeliest = np.where(mask, labels[..., 0], -1)
+            object.__setattr__(self, "own", self.own | {"labels": likeliest})
 
     @classmethod
     def of(cls, array: np.ndarray, **parts: np.ndarray) -> "Bank":
@@ -73,12 +80,14 @@ class Bank:
         return replace(self, read=self.whole().__getitem__)
 
     def averaged(self) -> "Bank":
-        """Every row's features are those of the mean image. Its mask and boxes stay its own."""
+        """Every row is the mean image. Its mask and boxes are those of one of middling size."""
         total = sum(block.sum(0, keepdims=True) for block in self.blocks())
         mask = self.parts.get("mask")
         count = len(self) if mask is None else np.maximum(mask.sum(0), 1)[:, None]
         mean = np.asarray(total / count)
+        typical = 0 if mask is None else np.argsort(mask.sum(1), kind="stable")[len(self) // 2]
         parts = self.parts | (_mean_classes(self.parts) if "probabilities" in self.parts else {})
+        parts = {name: part[np.full(len(self), typical)] for name, part in parts.items()}
         return replace(self, read=lambda rows: mean[np.zeros(len(rows), int)], parts=parts)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:

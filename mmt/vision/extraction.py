@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mmt.data.album import AnyPhoto, Photo, photo_hashes, shown_name
-from mmt.data.cache import is_whole_array
+from mmt.data.cache import is_whole_array, new_array
 from mmt.data.manifest import read_manifest
 from mmt.errors import Damaged, InputError
 from mmt.support.console import track
@@ -17,7 +17,7 @@ from mmt.vision import image_records
 from mmt.vision.classes import FILE_NAMES, read_classes
 from mmt.vision.detection import side_of
 from mmt.vision.image_records import ImageRecord, names_digest, read_extraction, record_path
-from mmt.vision.networks import REVISION, Extractor, network_of_weights
+from mmt.vision.networks import REVISION, SAME_WEIGHTS, Extractor, network_of_weights
 from mmt.vision.photos import BATCH_PHOTOS, features_of
 from mmt.vision.stored import feature_folder, feature_path, network_of
 
@@ -47,6 +47,27 @@ def describe_origin(network: str, weights: str) -> dict[str, str]:
         return origin | {"weights": weights}
     content = {"content": file_digest(Path(weights))} if Path(weights).is_file() else {}
     return origin | {"weights": str(Path(weights).resolve())} | content
+
+
+def may_be_same_weights(first: dict[str, str] | None, second: dict[str, str] | None) -> bool:
+    """False only if both origins are known, and differ. Weights in a file may have moved."""
+    if not (first and second):
+        return True
+    if "content" in first and "content" in second:
+        return first["content"] == second["content"]
+    ours, theirs = (
+        Path(SAME_WEIGHTS.get(origin["weights"], origin["weights"])).name
+        for origin in (first, second)
+    )
+    return ours == theirs
+
+
+def origin_beside(features: Path) -> dict[str, str] | None:
+    """That of the set which a file of features lies in."""
+    folder = features.resolve().parent
+    if folder.name.startswith("features_"):
+        return recorded_origin(folder.parent, folder.name.removeprefix("features_"))
+    return (read_extraction(folder) or {}).get("origin")
 
 
 @dataclass(frozen=True)
@@ -96,10 +117,19 @@ class Extraction:
             done[layer] = rows * (is_whole_array(path) and _is_from(path, images))
         return done
 
-    def run(self, split: str, photos: Sequence[AnyPhoto], extractor: Extractor) -> None:
-        done, record, images = self.rows_done(split, photos), self.record(), self._images(photos)
+    def run(
+        self,
+        split: str,
+        photos: Sequence[AnyPhoto],
+        extractor: Extractor,
+        warnings: Sequence[str] = (),
+    ) -> None:
+        """Extract what is left of a split. The `warnings` are kept for the trials that read it."""
+        done, record = self.rows_done(split, photos), self.record()
+        images = replace(self._images(photos), warnings=list(warnings))
         record["origin"] |= {"weights": self.origin["weights"]}
         record["origin"] |= {"preprocessing": extractor.preprocessing}
+        write_json(self.folder / RECORD, record)  # first, so that a full disk leaves a known folder
         left = {layer: rows for layer, rows in done.items() if rows < len(photos)}
         starts = range(min(left.values(), default=len(photos)), len(photos), BATCH_PHOTOS)
         entry = {"images": names_digest(images.images)}
@@ -147,4 +177,4 @@ def _partial(path: Path) -> Path:
 def _allocate(path: Path, rows: int, like: np.ndarray) -> None:
     path.parent.mkdir(exist_ok=True)
     dtype = np.float32 if like.ndim == 2 else np.float16  # regions fill gigabytes
-    np.lib.format.open_memmap(path, "w+", dtype, (rows, *like.shape[1:]))
+    new_array(path, dtype, (rows, *like.shape[1:]))

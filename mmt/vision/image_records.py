@@ -1,6 +1,6 @@
 """The images that a file of features was made from, so that its rows are found by name."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePath
 from typing import Self
 
@@ -20,6 +20,7 @@ class ImageRecord:
     photos: list[str]  # the hash of each row's photo
     places: list[str]  # where the photos lay
     features: str = ""  # the hash of the finished file
+    warnings: list[str] = field(default_factory=list)  # of its extraction
 
     @classmethod
     def beside(cls, features: Path) -> Self | None:

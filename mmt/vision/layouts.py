@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mmt.data.cache import remembered_array, stamp
+from mmt.data.cache import new_array, remembered_array, stamp
 from mmt.data.corpus import Split
 from mmt.data.split_names import multi30k_name, spellings
 from mmt.errors import InputError
@@ -223,7 +223,7 @@ def _videos(wanted: FeatureQuery, split: str) -> FeatureFile | None:
 def _max_pool(videos: list[Path], pooled: Path, kind: Kind) -> None:
     width = map_npy(videos[0]).shape[-1]
     shape, spans = ((width,), 1) if kind == "pooled" else ((VIDEO_SPANS, width), VIDEO_SPANS)
-    rows = np.lib.format.open_memmap(pooled, "w+", np.float32, (len(videos), *shape))
+    rows = new_array(pooled, np.float32, (len(videos), *shape))
     for row, path in enumerate(track(videos, "Pooling videos")):
         frames = map_npy(path)
         if frames.shape[-1:] != (width,) or not frames.size or frames.dtype.kind not in "fiu":

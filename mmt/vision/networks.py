@@ -19,6 +19,7 @@ from mmt.vision import detection
 from mmt.vision.convolutions import fold_norms
 
 OFFICIAL = "IMAGENET1K_V1"  # torchvision's weights, which Multi30k's own features come from
+SAME_WEIGHTS = {"timm/resnet50.tv_in1k": OFFICIAL}
 DEFAULT_WEIGHTS = {
     "resnet": OFFICIAL,
     "vit": "google/vit-base-patch16-224",

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmt.data.cache import remembered, remembered_array, stamp
+from mmt.data.cache import new_array, remembered, remembered_array, stamp
 from mmt.data.image_names import image_name
 from mmt.errors import InputError
 from mmt.support.console import say
@@ -136,7 +136,7 @@ def from_tsv(folder: Path, images: list[str] | None, split: str) -> FeatureFile 
     def write(part: str, to: Path) -> None:
         width = listed[0][2] if part == "vectors" else TSV_NUMBERS
         shape = len(listed), max(count for _, count, _ in listed), width
-        stored = np.lib.format.open_memmap(to, "w+", np.float32, shape)
+        stored = new_array(to, np.float32, shape)
         for row, line in enumerate(each for path in paths for each in _lines(path)):
             stored[row, : len(line.details)] = getattr(line, part)
         stored.flush()

@@ -21,13 +21,12 @@ def likeliest(probabilities: np.ndarray) -> dict[str, np.ndarray]:
 
 def described(vectors: Bank, parts: dict[str, np.ndarray], classes: Classes) -> Bank:
     """`parts` has the mask, and may have boxes, labels and their probabilities."""
-    mask, own = parts["mask"].astype(bool), dict(vectors.own)
+    mask = parts["mask"].astype(bool)
     parts = parts | {"mask": mask}
     if "labels" in parts:
         parts["labels"] = parts["labels"].astype(np.int64) * mask[..., None]
         parts["probabilities"] = np.where(mask[..., None], parts["probabilities"], np.float32(0))
-        own["labels"] = np.where(mask, parts["labels"][..., 0], -1)
-    return replace(vectors, parts=parts, own=own, classes=classes)
+    return replace(vectors, parts=parts, classes=classes)
 
 
 def from_layers(layers: dict[str, np.ndarray], classes: Classes) -> Bank:
@@ -42,8 +41,9 @@ def with_classes(features: Bank, objects: Bank) -> Bank:
 
 
 def as_noise(real: Bank, vectors: Bank, training: Bank, images: list[str], seed: int) -> Bank:
-    """As many objects as are real. Each has the box and classes of a random one of training."""
-    mask, known = real.parts["mask"], np.argwhere(training.parts["mask"])
+    """As many objects as a random training image has, each with a random one's box and classes."""
+    masks, known = training.parts["mask"], np.argwhere(training.parts["mask"])
+    mask = masks[[stream(seed, "object counts", name).integers(len(masks)) for name in images]]
     draws = [
         stream(seed, "objects", name).integers(len(known), size=mask.shape[1]) for name in images
     ]

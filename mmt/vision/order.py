@@ -10,7 +10,7 @@ from mmt.data.image_names import first_rows, shown
 from mmt.data.manifest import read_manifest
 from mmt.data.text import read_lines
 from mmt.errors import InputError, damaged
-from mmt.support.files import digest, file_digest
+from mmt.support.files import digest, file_digest, read_json, write_json
 from mmt.vision.banks import Bank
 from mmt.vision.image_records import (
     EXTRACT_AGAIN,
@@ -21,6 +21,8 @@ from mmt.vision.image_records import (
     record_path,
 )
 from mmt.vision.stored import FeatureFile
+
+ORDER_FORMAT = 1
 
 
 def by_name(file: FeatureFile, lines: list[str] | None) -> FeatureFile:
@@ -42,6 +44,8 @@ def by_name(file: FeatureFile, lines: list[str] | None) -> FeatureFile:
     if len(record.images) != file.shape[0]:
         raise damaged(record_path(file.path), EXTRACT_AGAIN)
     file = replace(file, record=record, order="rows found by their images' names")
+    for warning in record.warnings:
+        file = file.assuming(warning)
     if record.images == names:
         return file
     row_of = {name: row for row, name in enumerate(record.images)}
@@ -89,14 +93,29 @@ def with_equal_rows_as_one_image(split: Split, file: FeatureFile | None) -> Spli
     return replace(split, rows=remembered("equal-rows", key, lambda: first_equal_rows(file.bank())))
 
 
-def reordering(split: Split, file: FeatureFile) -> str | None:
-    """A warning, if these very rows have been used with the same lines in another order."""
+def check_order(split: Split, file: FeatureFile, kept_in: Path | None = None) -> None:
+    """Refuse rows that have been used with the same lines in another order.
+
+    The first order is noted in the cache, and in the folder `kept_in`, which outlasts that.
+    """
     for kind, lines in {"image names": split.images, "sentences": split.source}.items():
-        key, order = [file_digest(file.path), file.part, sorted(lines or [])], [digest(lines)]
-        if lines and remembered("orders", key, order.copy) != order:
-            return (
+        if not lines:
+            continue
+        cached = cache_file("orders", [file_digest(file.path), file.part, sorted(lines)])
+        notes, order = [cached, *([kept_in / cached.name] if kept_in else [])], digest(lines)
+        if others := [str(path) for path in notes if _noted(path) not in (None, order)]:
+            raise InputError(
                 f"{file.path.name} was used before with the {kind} of {split.name} in another "
-                "order. One of the two orders gives sentences the wrong images. If the present "
-                f"one is right, remove {cache_file('orders', key)}."
+                "order, and one of the two gives sentences the wrong images. Put the lines back "
+                f"or, if the present order is right, remove {' and '.join(others)}."
             )
-    return None
+        for path in (path for path in notes if _noted(path) is None):
+            write_json(path, {"format": ORDER_FORMAT, "order": order})
+
+
+def _noted(path: Path) -> str | None:
+    try:
+        note = read_json(path)
+    except (FileNotFoundError, ValueError):
+        return None
+    return note["order"] if isinstance(note, dict) else note[0]  # a release's cache has lists

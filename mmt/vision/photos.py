@@ -1,8 +1,9 @@
-"""Reading photos as a person sees them: upright, and in RGB."""
+"""Reading photos as a person sees them: upright, on white and in RGB."""
 
 import io
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -10,11 +11,12 @@ from PIL import Image, ImageOps
 from mmt.data.album import AnyPhoto, Photo, shown_name
 from mmt.data.image_names import Box
 from mmt.errors import InputError
-from mmt.support.console import say, track
+from mmt.support.console import track
 from mmt.vision.networks import Extractor
 
 BATCH_PHOTOS = 32
 LEAST_INSIDE = 0.9  # the share of a box that lies in its photo, where annotators were only hasty
+MOST_OVERHANGING = 0.2  # of the boxes. With more, the photos have been resized
 
 
 def read_photo(path: AnyPhoto) -> Image.Image:
@@ -24,13 +26,20 @@ def read_photo(path: AnyPhoto) -> Image.Image:
     return photo.crop(corners) if corners else photo
 
 
+def decode_photo(file: io.BytesIO | Path) -> Image.Image:
+    with Image.open(file) as stored:
+        photo = ImageOps.exif_transpose(stored)
+        if photo.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
+            photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
+        if photo.has_transparency_data:  # what lies under it is often black
+            white = Image.new("RGBA", photo.size, "white")
+            photo = Image.alpha_composite(white, photo.convert("RGBA"))
+        return photo.convert("RGB")
+
+
 def _whole_photo(path: AnyPhoto) -> Image.Image:
     try:
-        with Image.open(io.BytesIO(path.read_bytes())) as stored:
-            photo = ImageOps.exif_transpose(stored)
-            if photo.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
-                photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
-            return photo.convert("RGB")
+        return decode_photo(io.BytesIO(path.read_bytes()))
     except FileNotFoundError:
         raise InputError(f"{path}: missing") from None
     except Image.UnidentifiedImageError:
@@ -60,28 +69,38 @@ def encoded(photo: Photo) -> bytes:
 
 
 def photo_faults(paths: Sequence[AnyPhoto]) -> list[str]:
-    """It also warns of boxes that do not fit their photos."""
-    overhanging = []
+    """A line for each photo that cannot be read."""
 
     def fault(path: AnyPhoto) -> str | None:
         try:
-            photo = _whole_photo(path)
+            _whole_photo(path)
         except InputError as error:
             return str(error)
-        if isinstance(path, Photo) and path.box and _overhangs(path.box, photo):
-            overhanging.append(shown_name(path))
         return None
 
     with ThreadPoolExecutor() as pool:
         checks = [pool.submit(fault, path) for path in dict.fromkeys(paths)]
         faults = [found for check in track(checks, "Checking photos") if (found := check.result())]
-    if overhanging:
-        say(
-            f"Warning: {len(overhanging):,} of {len(checks):,} boxes reach well past their photo, "
-            f"such as {min(overhanging)}. The part inside is used, or the whole photo if there is "
-            "none. Boxes count in pixels of the original photos, so do not resize those."
-        )
     return list(dict.fromkeys(faults))
+
+
+def check_boxes(paths: Sequence[AnyPhoto]) -> list[str]:
+    """Refuse boxes if many do not fit their photos. Returns a warning if only some do not."""
+    boxed = [path for path in dict.fromkeys(paths) if isinstance(path, Photo) and path.box]
+    overhanging = [
+        shown_name(photo)
+        for photo in track(boxed, "Checking boxes")
+        if photo.box and _overhangs(photo.box, _whole_photo(photo))
+    ]
+    if not overhanging:
+        return []
+    told = f"{len(overhanging):,} of {len(boxed):,} boxes reach well past their photo, such as "
+    if len(overhanging) > max(1, MOST_OVERHANGING * len(boxed)):
+        raise InputError(
+            f"{told}{min(overhanging)}. Boxes count in pixels of the original photos, so give "
+            "those, and not resized ones."
+        )
+    return [f"{told}{min(overhanging)}. The part inside is used, or else the whole photo."]
 
 
 def features_of(paths: Sequence[AnyPhoto], extractor: Extractor) -> dict[str, np.ndarray]:

@@ -14,6 +14,7 @@ from mmt.vision.objects import as_noise, with_classes
 from mmt.vision.stored import LAYERS, FeatureFile, Kind, feature_path
 
 CONTROLS = ("noise", "matched_noise", "shuffled")
+NETWORKS = ("vit", "clip", "siglip")  # besides ResNet, those that a set may be named after
 RESNET_SHAPES: dict[Kind, tuple[int, ...]] = {"pooled": (2048,), "regions": (49, 2048)}
 RESNET_SHAPES["objects"] = (36, 2048)  # bottom-up attention's; only for counting parameters
 
@@ -46,9 +47,20 @@ def missing_features(root: Path, name: str, kind: Kind, split: Split) -> Missing
     shape = (len(split), *RESNET_SHAPES[kind]) if name == "resnet" else f"({len(split)}, ...)"
     return MissingFeatures(
         f"No {kind} '{name}' features: expected {path} with shape {shape}, and a like file for "
-        "each other split. Put the ResNet-50 features that github.com/multi30k/dataset links to "
-        "there, or extract them from the photos with `mmt features`."
+        f"each other split. {_way_to(name, kind)}"
     )
+
+
+def _way_to(name: str, kind: Kind) -> str:
+    regions = "res5c" if name == "resnet" else "patches"
+    flags = f" --regions {regions}" if kind == "regions" else ""
+    if name == "resnet":
+        return (
+            "Put the ResNet-50 features that github.com/multi30k/dataset links to there, or "
+            f"extract them from the photos with `mmt features{flags}`."
+        )
+    network = name if name in NETWORKS else f"NETWORK --weights WEIGHTS --name {name}"
+    return f"Extract them from the photos with `mmt features --network {network}{flags}`."
 
 
 @dataclass(frozen=True)
@@ -69,7 +81,7 @@ class FeatureSource:
         return self.has_own(split) and (self.objects is None or self.objects.covers(split))
 
     def has_own(self, split: str) -> bool:
-        if self.kind == "objects":  # a control keeps their number, and their links to the words
+        if self.kind == "objects":  # noise keeps the links of a graph file
             return split in self.files
         if self.control == "matched_noise":
             return "train" in self.files

@@ -1,6 +1,7 @@
 """A vision-language model, tiny and random, against transformers used plainly."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -8,8 +9,11 @@ import torch
 from PIL import Image
 
 from mmt.audit_keys import PROMPT
+from mmt.auditing.lookup import subject_of
 from mmt.data.text import read_lines
+from mmt.resolve import resolve
 from mmt.trial.results_folder import TrialFolder
+from tests.toys import CPU
 
 TEMPLATE = (
     "<s>{% for turn in messages %}{{ turn.role }}:{% for part in turn.content %}"
@@ -42,7 +46,9 @@ def tiny(tmp_path_factory, painted):
         initializer_range=0.5,
     )
     torch.manual_seed(0)
-    hf.Idefics3ForConditionalGeneration(config).save_pretrained(folder)
+    model = hf.Idefics3ForConditionalGeneration(config)
+    model.generation_config.forced_eos_token_id = tokenizer.eos_token_id  # or it would never end
+    model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return folder
 
@@ -74,11 +80,13 @@ def test_it_agrees_with_transformers_and_encodes_each_photo_once(tiny, painted, 
     hook = torch.nn.modules.module.register_module_forward_hook(
         lambda module, *_: towers.append(type(module).__name__)
     )
-    keys = ["--set", "reply_tokens=3", "--set", "audit_splits=val", "--set", "audit_shuffles=2"]
+    keys = ["--set", "reply_tokens=8", "--set", "audit_splits=val", "--set", "audit_shuffles=2"]
     with hook:
         done = mmt("audit", f"hf:{tiny}", "--data", painted, "--out", tmp_path, "--json", *keys)
     assert done.returncode == 0, done.stderr
-    assert towers.count("Idefics3VisionTransformer") == 4 + 2  # with the blank and the noise
+    assert (
+        towers.count("Idefics3VisionTransformer") == 4 + 4 + 2
+    )  # first calls, then all, with blank and noise
 
     found = json.loads(done.stdout)
     figures = TrialFolder(tmp_path / "trials" / found["id"]).figures()["val"]
@@ -88,13 +96,39 @@ def test_it_agrees_with_transformers_and_encodes_each_photo_once(tiny, painted, 
     )
     photo = Image.open(painted / "images/val1.png")
     for image, (nats, tokens) in [(photo, figures.nll[1]), (None, figures.none_nll[0, 1])]:
-        reply, loss = plainly(tiny, source, target, image, 3)
+        reply, loss = plainly(tiny, source, target, image, 8)
         assert nats / tokens == pytest.approx(loss, abs=1e-4)
         assert reply.strip() in [json.loads(line)["answer"] for line in stored]
     assert (
         not np.allclose(figures.nll, figures.wrong_nll) and found["dependence"]["metric"] == "nll"
     )
-    assert "hardly translates" in found["sentence"]
+    assert found["gain"] == "incomplete"
+
+
+def changed_copy(tiny, folder, name, change):
+    shutil.copytree(tiny, folder)
+    (folder / name).write_text(change((folder / name).read_text()))
+    return f"hf:{folder}"
+
+
+def test_a_reply_that_never_ends_is_cut(tiny, painted, tmp_path, mmt):
+    model = changed_copy(tiny, tmp_path / "model", "generation_config.json", lambda _: "{}")
+    done = mmt("audit", model, "--data", painted, "--out", tmp_path, "--set", "reply_tokens=3")
+    assert done.returncode == 2 and "8 were cut short, so raise reply_tokens" in done.stderr
+
+
+def test_a_template_that_writes_no_end_is_scored_with_one_and_without_its_space(tiny, tmp_path):
+    def like_llava(template):
+        ending = "{{ ' ' if turn.role == 'assistant' else '<end_of_utterance>\\n' }}"
+        return template.replace("<end_of_utterance>\n", ending)
+
+    def nll(name):
+        subject = subject_of(resolve({"audit": name}))
+        subject.start(CPU)
+        return subject.nll(["The dog."], ["Der Hund."], [None])[0]
+
+    endless = changed_copy(tiny, tmp_path / "model", "chat_template.jinja", like_llava)
+    assert nll(endless) == pytest.approx(nll(f"hf:{tiny}"))
 
 
 def test_a_model_that_takes_no_images_is_named(bert, painted, tmp_path, mmt):

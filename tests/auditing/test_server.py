@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import random
 import signal
 import subprocess
 import sys
@@ -15,11 +16,11 @@ import pytest
 from PIL import Image
 
 from mmt.auditing import server as client
-from mmt.auditing.chat import translation_in
+from mmt.auditing.repeating import ROUND
 from tests.auditing.conftest import seeing
 from tests.sweeps import Sweep, wait_until
 
-KEY = "sk-test-0123456789"
+KEY, VARIABLE = "sk-test-0123456789", "MMT_KEY_127_0_0_1"
 CALLS = 12 * 5  # with one shuffle: right, wrong, blank, noise and none
 ONE_SHUFFLE = ["--set", "audit_shuffles=1"]
 
@@ -59,17 +60,20 @@ class Handler(BaseHTTPRequestHandler):
         photo = next((Image.open(io.BytesIO(base64.b64decode(url))) for url in urls), None)
         server.answered[text["text"], *urls] += 1
         message = {"content": seeing(text["text"], photo)} | (mishap or {})
-        return self.send(200, {"choices": [{"message": message}]})
+        message["content"] = message["content"] and server.wrap(message["content"], photo)
+        choice = {"message": message, "finish_reason": message.pop("finish_reason", "stop")}
+        return self.send(200, {"choices": [choice]})
 
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setenv(client.KEY, KEY)
+    monkeypatch.setenv(VARIABLE, KEY)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(client, "FIRST_WAIT", 0.005)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as made:
         made.lock, made.released = threading.Lock(), threading.Event()
         made.arrivals, made.answered, made.mishap = [], Counter(), lambda *_: None
+        made.wrap = lambda reply, photo: reply
         made.address = f"http://127.0.0.1:{made.server_port}/v1"
         threading.Thread(target=made.serve_forever, args=[0.01]).start()
         yield made
@@ -83,7 +87,7 @@ def audit(server, painted, tmp_path, mmt):
     return lambda *more: mmt(*arguments, *ONE_SHUFFLE, *more)
 
 
-def test_it_says_what_it_will_cost_and_never_pays_twice(server, audit, tmp_path):
+def test_it_says_what_it_will_cost_and_repeats_only_a_few_calls(server, audit, tmp_path):
     assert json.loads(audit("--dry-run").stdout) == {"calls": CALLS} and not server.arrivals
     done = audit()
     found = json.loads(done.stdout)
@@ -97,10 +101,10 @@ def test_it_says_what_it_will_cost_and_never_pays_twice(server, audit, tmp_path)
 
     assert json.loads(audit("--set", "parallel_calls=1").stdout) == found
     assert json.loads(audit("--set", "audit_splits=test").stdout)["id"] != found["id"]
-    assert len(server.arrivals) == CALLS
+    assert len(server.arrivals) == CALLS + 2 * ROUND
     assert not any(KEY.encode() in p.read_bytes() for p in tmp_path.rglob("*") if p.is_file())
     audit("--prompt", "Say in German: {source}")
-    assert len(server.arrivals) == 2 * CALLS
+    assert len(server.arrivals) == 2 * CALLS + 2 * ROUND
 
 
 def test_an_interrupted_audit_loses_no_answer_whatever_the_server_does(
@@ -117,13 +121,13 @@ def test_an_interrupted_audit_loses_no_answer_whatever_the_server_does(
     (answers,) = tmp_path.glob("stages/*/answers.jsonl")
     answers.write_text(answers.read_text() + '\n{"format": 1, "call": "ab')
 
-    last = len(server.arrivals) + 10
+    last = len(server.arrivals) + ROUND + 10
     server.mishap = lambda n, *_: (503, "down") if n > last else None
     failed = audit()
     assert failed.returncode == 2 and "keeps failing (503 down)" in failed.stderr
     server.mishap = lambda *_: None
     assert json.loads(audit().stdout)["scores"]["test"]["bleu"] == pytest.approx(100)
-    assert len(server.answered) == CALLS and set(server.answered.values()) == {1}
+    assert len(server.answered) == CALLS and server.answered.total() == CALLS + 2 * ROUND
 
 
 def test_it_waits_as_long_as_it_is_told_to(server, audit):
@@ -141,7 +145,7 @@ def test_refusals_and_empty_replies_are_counted_and_not_scored(server, audit):
         "test0": {"content": ""},
         "test1": {"content": None, "refusal": "No."},
         "test2": {"content": "I'm sorry, but I can't help with that."},
-        "test3": (400, '{"error": {"code": "content_filter"}}'),
+        "test3": (400, '{"error": {"code": "invalid_prompt"}}'),
     }
     server.mishap = lambda _, text, __: next((v for k, v in replies.items() if k in text), None)
     found = json.loads(audit().stdout)
@@ -149,7 +153,58 @@ def test_refusals_and_empty_replies_are_counted_and_not_scored(server, audit):
     assert "4 of 12 sentences failed" in found["sentence"]
     scored = [each["a"] for each in found["comparisons"]] + [found["scores"]["test"]["chrf"]]
     assert scored == pytest.approx([100] * len(scored))
-    assert translation_in("I'm sorry, I am late.") and translation_in("I can't help it.")
+    assert "5 were rejected" in found["warnings"][0] and "5 were in another" in found["warnings"][0]
+
+
+def test_cut_replies_are_failures_and_when_all_are_the_rest_is_not_asked(server, audit):
+    cut = {"content": "Der", "finish_reason": "length"}
+    server.mishap = lambda *_: cut
+    done = audit()
+    assert done.returncode == 2 and "reply_tokens" in done.stderr and len(server.arrivals) == 8
+    server.mishap = lambda _, text, __: cut if "dog" in text else None
+    found = json.loads(audit().stdout)
+    assert found["scores"]["test"]["bleu"] == pytest.approx(100)
+    assert (
+        "3 of 12 sentences failed" in found["sentence"] and "reply_tokens" in found["warnings"][0]
+    )
+
+
+def test_a_server_that_starts_to_reject_everything_stops_the_audit(server, audit):
+    server.mishap = lambda n, *_: (400, "No credit is left.") if n > 20 else None
+    done = audit("--set", "parallel_calls=1")
+    assert done.returncode == 2 and "No credit" in done.stderr
+    assert "No credit" in audit().stderr
+    server.mishap = lambda *_: None
+    assert not json.loads(audit().stdout)["scores"]["test"]["failed_calls"]
+
+
+def test_another_model_under_the_same_name_is_refused(server, audit):
+    assert json.loads(audit().stdout)["gain"] == "gains"
+    server.wrap = lambda reply, _: f"{reply.rpartition(' ')[0]} grau."
+    done = audit()
+    assert done.returncode == 2 and "model has changed" in done.stderr
+    assert json.loads(audit("--rerun").stdout)["dependence"]["says"] == "ignores the image"
+
+
+def test_a_server_that_samples_is_not_taken_to_have_changed(server, audit):
+    draws = random.Random(0)
+    server.wrap = lambda reply, _: reply.replace("sehr", draws.choice(["sehr", "ganz", "recht"]))
+    first, again = (json.loads(audit("--set", "parallel_calls=1").stdout) for _ in range(2))
+    assert first == again
+
+
+def test_openais_key_goes_only_to_openai(server, audit, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.delenv(VARIABLE)
+    done = audit()
+    assert "Wrong key: None" in done.stderr and VARIABLE in done.stderr
+    assert client.key_variable("https://api.openai.com/v1") == "OPENAI_API_KEY"
+    alike = [
+        "http://api.openai.com/v1",
+        "https://api.openai.com.example/v1",
+        "https://api-openai.com",
+    ]
+    assert len({"OPENAI_API_KEY", *map(client.key_variable, alike)}) == 4
 
 
 def test_a_model_that_takes_other_settings_gets_them(server, audit):
@@ -163,9 +218,9 @@ def test_a_model_that_takes_other_settings_gets_them(server, audit):
 
 
 def test_a_wrong_key_is_named_and_not_stored(server, audit, tmp_path, monkeypatch):
-    monkeypatch.setenv(client.KEY, "sk-wrong-key")
+    monkeypatch.setenv(VARIABLE, "sk-wrong-key")
     done = audit()
-    assert done.returncode == 2 and "401" in done.stderr and client.KEY in done.stderr
+    assert done.returncode == 2 and "401" in done.stderr and VARIABLE in done.stderr
     (failure,) = tmp_path.glob("trials/*/failure.json")
     assert "sk-wrong" not in done.stderr + failure.read_text()
 

@@ -66,13 +66,16 @@ def audit(tmp_path, mmt):
 
 
 @pytest.fixture(scope="module")
-def trained(large_world, tmp_path_factory):
+def our_trial(large_world, tmp_path_factory):
     keys = {"fusion": "gated", "audit_shuffles": 2, "seed": 3, "width": 32, "dropout": 0}
     return toy_trial(large_world, tmp_path_factory.mktemp("out"), **keys)
 
 
 @pytest.mark.parametrize("route", ["file", "folder"])
-def test_our_model_gets_the_figures_of_its_own_trial(trained, large_world, tmp_path, audit, route):
+def test_our_model_gets_the_figures_of_its_own_trial(
+    our_trial, large_world, tmp_path, audit, route
+):
+    trained = our_trial
     system, keys = trained["folder"], ["audit_seed=3", "audit_shuffles=2", "audit_splits=test"]
     if route == "file":
         names = DataFolder(large_world).splits("en-de")["test"].images
@@ -113,17 +116,19 @@ def test_our_model_reads_the_photos_of_another_corpus(painted, tmp_path, mmt, au
         assert found["scores"]["val"][figure] == expected
 
 
-def test_a_text_only_model_ignores_the_image(world, painted, tmp_path, audit):
+def test_a_text_only_model_ignores_the_image_and_at_no_bleu_gets_no_verdict(
+    world, painted, tmp_path, audit
+):
     found = audit(toy_trial(world, tmp_path)["folder"], painted)
-    assert found["dependence"]["says"] == "ignores the image" and found["gain"] == "no_gain"
+    assert found["dependence"]["says"] == "ignores the image" and found["gain"] == "incomplete"
 
 
 def test_a_mask_hides_words_of_the_raw_sentence(painted, tmp_path, audit):
     echo = "def translate(sentences, images):\n    return [s.upper() for s in sentences]"
     found = audit(program(tmp_path, echo), painted, "--set", "mask=keep:2")
     written = TrialFolder(Path(found["folder"])).translations("test")[0]
-    assert written == "the dog" + " &lt; mask &gt;" * 5
-    assert found["dependence"]["says"] == "ignores the image"
+    assert written == "the dog" + " <mask>" * 5
+    assert found["gain"] == "incomplete" and found["dependence"] is None  # at 0 BLEU
 
 
 def test_another_photo_or_program_is_another_trial(painted, tmp_path, audit):
@@ -172,7 +177,7 @@ def commute(tmp_path):
         ("x = 1", "defines no function translate"),
         ("def translate(s, i):\n    return s[1:]", "one item for each"),
         ("def translate(s, i):\n    return 1 / 0", "line 2, in translate: ZeroDivisionError"),
-        ("def translate(s, i):\n    return [None] * len(s)", "refused every sentence"),
+        ("def translate(s, i):\n    return [None] * len(s)", "8 were empty or refused"),
         (PAINTER + "def nll(s, t, i):\n    return [-3] * len(s)", "not below 0"),
     ],
 )

@@ -54,12 +54,38 @@ def test_an_empty_line_gives_an_empty_line_and_moves_no_image(trials, large_worl
     assert mmt("translate", trials["none"], stdin=b"\n\n").stdout == "\n\n"
 
 
-def test_raw_text_is_tokenised_and_the_wrong_form_is_warned_of(trials, mmt):
+def test_input_in_any_form_gives_the_same_translation(trials, mmt):
     tokenised = mmt("translate", trials["none"], stdin=b"the singer sees a red bat .\n")
     raw = mmt("translate", trials["none"], "--raw", stdin=b"The singer sees a red bat.\n")
     assert tokenised.stdout.endswith(" .\n") and raw.stdout == tokenised.stdout.replace(" .", ".")
     assert not raw.stderr and not tokenised.stderr
-    assert "pass --raw" in mmt("translate", trials["none"], stdin=b"The singer sees.\n").stderr
+    lines = b"The singer sees a red bat.\nthe singer sees a red bat.\nThe singer sees a red bat .\n"
+    assert mmt("translate", trials["none"], stdin=lines).stdout == 3 * tokenised.stdout
+    assert mmt("translate", trials["none"], "--raw", stdin=lines).stdout == 3 * raw.stdout
+
+
+def test_features_in_another_order_or_from_other_weights_are_refused(
+    trials, large_world, tmp_path, mmt
+):
+    source, stored = text_file(large_world, "test", "en"), feature_file(large_world, "test")
+    backwards = write_lines(tmp_path / "backwards.en", source.read_text().splitlines()[::-1])
+    rows = np.load(stored)
+    for name, values in {"reversed": rows[::-1], "small": rows / 8, "other": -rows}.items():
+        np.save(tmp_path / f"{name}.npy", values)
+
+    def translate(text, features, *more):
+        return mmt("translate", trials["gated"], "--input", text, "--features", features, *more)
+
+    for text, features, told in [
+        (backwards, stored, "another order"),
+        (source, tmp_path / "reversed.npy", "another order"),
+        (source, tmp_path / "small.npy", "times as large"),
+        (source, tmp_path / "other.npy", "other weights"),
+    ]:
+        done = translate(text, features)
+        assert done.returncode == 2 and told in done.stderr and not done.stdout
+    assert translate(backwards, stored, "--any-features").returncode == 0
+    assert translate(backwards, tmp_path / "reversed.npy").returncode == 0
 
 
 def test_n_best_lists_and_gates(trials, large_world):

@@ -12,8 +12,10 @@ from PIL import Image
 
 from mmt.data.text import read_lines
 from mmt.errors import InputError
-from mmt.trial.check import warnings
+from mmt.resolve import resolve
 from mmt.trial.data_folder import DataFolder
+from mmt.trial.inputs import input_warnings
+from mmt.trial.inputs import text_warnings as warnings
 from tests.data import distributed
 from tests.data.distributed import SIZES, pairs, plain, write_sides
 from tests.toys import TOY, flags, history_of, toy_trial, write_lines
@@ -83,8 +85,8 @@ def test_fairseq_mmt_is_read_and_its_test_sets_are_said_to_be_guessed(tmp_path, 
         tokens[:, 0] = torch.from_numpy(features_of(expected, split))
         torch.save(tokens, tmp_path / f"vit_tiny/{name}.pth")
     assert outcome(root, features="vit_tiny") == expected[1]
-    (data := DataFolder(root)).files("en-de", "vit_tiny", "pooled")
-    (guess,) = [line for line in warnings(data, "en-de") if ".pth" in line]
+    config = resolve({"fusion": "gated", "features": "vit_tiny"})
+    (guess,) = [line for line in input_warnings(config, DataFolder(root)) if ".pth" in line]
     assert "test.pth" in guess and "taken as test.2016" in guess
 
 
@@ -125,7 +127,7 @@ def test_segmented_text_is_joined_unless_the_marks_are_text(tmp_path, cut):
 
 
 def test_every_file_is_accounted_for_and_training_repeats_the_surprises(tmp_path, mmt):
-    write_sides(root := tmp_path / "data", "{}.{}", change=lambda line: line.replace(" .", "."))
+    write_sides(root := tmp_path / "data", "{}.{}")
     strays = ["newstest2014.en", "train.fr", "notes.txt", "corpus.yaml.txt", "x.npy", "old/a.en"]
     for name in strays:
         write_lines(root / name, ["text"])
@@ -134,7 +136,7 @@ def test_every_file_is_accounted_for_and_training_repeats_the_surprises(tmp_path
         start = "Read" if re.fullmatch(r"(train|val|test)\.(en|de)", path.name) else "Passed over"
         assert any(line.startswith(start) and f" {path.name}" in line for line in report), path
     trained = mmt("train", "--data", root, "--dry-run", *flags(**TOY)).stderr
-    for warning in ("newstest2014.en: passed over", "only corpus.yaml is read", "`raw: true`"):
+    for warning in ("newstest2014.en: passed over", "only corpus.yaml is read"):
         assert warning in "\n".join(report) and warning in trained
 
 
@@ -143,7 +145,7 @@ def test_check_finds_the_pair_unless_one_was_asked_for(tmp_path, mmt, folder):
     for name in ("train.zh", "train.en", "val.zh", "val.en"):
         write_lines(tmp_path / folder / name, ["一只黑猫睡在木椅上" if "zh" in name else "a cat ."])
     done = mmt("check", "--data", tmp_path)
-    assert done.returncode == 0 and "en-zh" in done.stdout and "characters: [zh]" in done.stdout
+    assert done.returncode == 2 and "en-zh" in done.stdout and "characters: [zh]" in done.stdout
     assert mmt("check", "--data", tmp_path, "--set", "pair=en-de").returncode == 2
 
 

@@ -25,8 +25,8 @@ from mmt.data.vocabulary import Codec
 from mmt.errors import InputError
 from mmt.scoring.outputs import read_outputs, read_scores
 from mmt.support.files import file_digest
-from mmt.trial.check import warnings
 from mmt.trial.data_folder import DataFolder
+from mmt.trial.inputs import text_warnings as warnings
 from mmt.vision.image_records import ImageRecord
 from mmt.vision.photos import photo_faults
 from mmt.vision.stored import LAYERS
@@ -201,7 +201,7 @@ def test_shuffled_output_comes_back_in_order_and_spoiled_output_gives_no_traceba
     printed = (f"T-{n}\t{text}\nH-{n}\t-0.1\t{text}\nH-{n}\t-0.2\tworse" for n, text in numbered)
     scored = (f"{system}\tSegment {n}\tscore: {n}" for n, _ in numbered for system in "ab")
     files = [write_lines(tmp_path / "generate", printed), write_lines(tmp_path / "comet", scored)]
-    references, (output,), _ = read_outputs(files[:1], files[:1])
+    references, (output,), *_ = read_outputs(files[:1], files[:1])
     assert references == output.lines == lines
     assert read_scores(files[1:]).tolist() == [list(range(12))] * 2
 

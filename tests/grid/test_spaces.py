@@ -171,6 +171,7 @@ def test_vatex_trains_from_its_json_and_videos(bert, tmp_path):
             chinese = [f"歌手看见{n}只蝙蝠。" for n in range(10)]
             videos.append({"videoID": name, "enCap": english, "chCap": chinese})
         (tmp_path / f"vatex_{part}.json").write_text(json.dumps(videos))
+    (tmp_path / "corpus.yaml").write_text("overlap: true")
     plan = plan_of("vatex", tmp_path, tmp_path, **BRIEFLY, bert=bert, weight_decay=0)
     test = plan.data.splits("en-zh")["test"]
     assert len(test) == 10 and test.images[0] == "v-_2_000010"

@@ -1,6 +1,7 @@
 """The results' volume through three heads. moto's have no machine, so `ray up` is ended when it
 comes to SSH, and the head's first step is run from here."""
 
+import json
 import os
 import shutil
 import socket
@@ -52,6 +53,18 @@ def take_over():
     return head, volume
 
 
+def open_to():
+    groups = ec2.describe_security_groups()["SecurityGroups"]
+    rules = (rule for group in groups for rule in group["IpPermissions"])
+    return {each["CidrIp"] for rule in rules for each in rule["IpRanges"]}
+
+
+def narrow_ssh(client):
+    (config := Path("/mnt/bootstrap.json")).write_text(json.dumps(cluster))
+    step = [sys.executable, CHECKOUT / "grid/cluster/ssh_rules.py", config, *heads(), client]
+    return subprocess.run(step).returncode
+
+
 for path in map(Path, cluster["file_mounts"].values()):  # as an unpacked archive, with no .git
     CHECKOUT.mkdir(exist_ok=True)
     if path.name != ".git":
@@ -69,13 +82,20 @@ ray("up")
 first, volume = take_over()
 assert take_over() == (first, volume) and list(lasting()) == [volume]
 
+print("SSH.")
+assert open_to() == {"0.0.0.0/0"}
+assert narrow_ssh("198.51.100.7") == 0 and open_to() == {"198.51.100.7/32"}
+cluster["provider"]["ssh_from"] = ["203.0.113.0/24"]
+assert narrow_ssh("198.51.100.7") == 1 and open_to() == {"198.51.100.7/32"}
+assert narrow_ssh("203.0.113.9") == 0 and open_to() == {"203.0.113.0/24"}
+
 print("A larger volume, which makes Ray replace the head.")
 cluster["available_node_types"]["head"]["node_config"]["BlockDeviceMappings"][1]["Ebs"] |= {
     "VolumeSize": 400
 }
 ray("up")
 second, same = take_over()
-assert second != first and same == volume
+assert second != first and same == volume and open_to() == {"203.0.113.0/24"}
 assert {key: each["Size"] for key, each in lasting().items()} == {volume: 400}
 
 print("ray down.")

@@ -5,14 +5,17 @@ so that its trials get new ids. Then add their curves: `python -m tests.released
 """
 
 import json
+import math
 import shutil
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from mmt.training import averaging
 from mmt.trial.demo import write_world
 from mmt.trial.results_folder import Store
 from tests.toys import ROOT, SYSTEMS, toy_trial, write_bert
@@ -58,7 +61,9 @@ def write_seeded_bert(folder, world):
 
 
 def curve_of(case, world, out):
-    result = toy_trial(world, out, **RECIPE | {"bert": str(out / BERT)} | case)
+    """With the mean of the last epochs, though this early the last alone would be kept."""
+    with patch.object(averaging, "TIE", math.inf):
+        result = toy_trial(world, out, **RECIPE | {"bert": str(out / BERT)} | case)
     history = Store(out).trial(result["id"]).history()
     curve = {key: [row[key] for row in history if key in row] for key in FIGURES}
     return result["id"], curve | {"test_nll": [result["scores"]["test"]["nll"]]}

@@ -8,7 +8,6 @@ import pytest
 
 from grid.plan import Plan
 from grid.space import read_space
-from mmt.training.trainer import Trainer
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.results_folder import Store
 from mmt.trial.run import run_trial
@@ -34,11 +33,7 @@ def test_the_trials_keep_their_ids_and_their_translations(plan, mmt):
         assert done.stdout == (trial / "hypotheses/test.txt").read_text()
 
 
-def test_the_checkpoint_resumes_to_the_result_of_an_undisturbed_run(plan, monkeypatch):
-    trained, real = [], Trainer._epoch
-    monkeypatch.setattr(
-        Trainer, "_epoch", lambda t, s, *r: trained.append(s.name) or real(t, s, *r)
-    )
+def test_the_checkpoint_resumes_to_the_result_of_an_undisturbed_run(plan, trained):
     history = history_of(run_trial(plan.cells[2].config, plan.data, plan.store, CPU))
     assert trained == ["joint", "joint"]
     expected = Path(plan.store.root.parent, "undisturbed-history.jsonl").read_text().splitlines()

@@ -1,5 +1,6 @@
 """Other toolkits' files in `mmt score` and `mmt compare`, against sacreBLEU."""
 
+import html
 import json
 
 import numpy as np
@@ -65,14 +66,19 @@ class Gap(SentenceMetric):
 @pytest.mark.parametrize(
     ("output", "said"),
     [
-        ([line.replace("er ", "e@@ r ") for line in LINES], "@@"),
-        ([f"▁{line[:-2].replace(' ', ' ▁')} ." for line in LINES], "▁"),
+        ([line.replace("er ", "e@@ r ") for line in LINES], "unbpe"),
+        ([f"▁{line[:-2].replace(' ', ' ▁')} ." for line in LINES], "unspm"),
+        ([line.replace("er ", "e￭ r ") for line in LINES], "unjoiner"),
+        ([f"<pad> {line}</s><pad>" for line in LINES], "untag"),
+        ([f"</s>deu_Latn {line}" for line in LINES], "untag"),
+        ([f"__de__ {line}<|im_end|>" for line in RAW], "untag.lc.norm.tok"),
         ([f"S-{n}\tx\nH-{n}\t-0.2\t{LINES[n]}" for n in reversed(range(24))], "H- lines"),
     ],
 )
 def test_a_toolkits_perfect_output_scores_100(scored, output, said):
     found, messages = scored(LINES, output)
-    assert found["bleu"] == pytest.approx(100) and said in messages and "Warning" not in messages
+    assert found["bleu"] == pytest.approx(100) and not found["warnings"]
+    assert said in messages + found["signatures"]["bleu"]
 
 
 def test_a_skipped_sentence_of_fairseq_is_refused(files, mmt):
@@ -80,16 +86,68 @@ def test_a_skipped_sentence_of_fairseq_is_refused(files, mmt):
     assert "lacks H-1" in mmt("score", "--ref", reference, output).stderr
 
 
-def test_case_and_tokens_are_warned_of_and_can_be_matched(scored):
-    found, messages = scored(RAW, [line.lower() for line in RAW])
-    assert found["sacrebleu"] < 20 and "--lowercase" in messages
-    found, messages = scored(RAW, [line.lower() for line in RAW], "--lowercase")
+def test_outputs_get_the_references_case_and_tokens_or_are_refused(scored, files, mmt):
+    lowered = [line.lower() for line in RAW]
+    refused = mmt("score", "--ref", *files(ref=RAW, hyp=lowered))
+    assert refused.returncode == 2 and "--lowercase" in refused.stderr
+    found, messages = scored(RAW, lowered, "--lowercase")
     assert found["sacrebleu"] == pytest.approx(100) and not messages
     assert "case:lc" in found["signatures"]["sacrebleu"]
-    assert "--normalize" in scored(LINES, RAW)[1]
-    found, messages = scored(LINES, RAW, "--normalize")
+    found, messages = scored(LINES, RAW)
     assert found["bleu"] == pytest.approx(100) and not messages
     assert found["signatures"]["bleu"].endswith("|hyp:lc.norm.tok")
+    found, _ = scored(LINES, RAW, "--no-normalize")
+    assert found["bleu"] < 20 and "too low" in found["warnings"][0]
+
+
+def test_a_good_raw_output_beats_a_bad_tokenised_one(files, mmt):
+    bad = [line.replace("der ", "die ") for line in LINES]
+    reference, a, b = files(ref=LINES, a=RAW, b=bad)
+    found = json.loads(mmt("compare", "--ref", reference, "--a", a, "--b", b, "--json").stdout)
+    assert found["verdict"] == "better" and found["a"] == pytest.approx(100)
+
+
+FRENCH = [
+    "l&apos; enfant tient un t-shirt &quot; neuf &quot; .",
+    "c&apos; est le chien d&apos; un homme &amp; d&apos; une femme .",
+]
+UNESCAPED = [html.unescape(line) for line in FRENCH]
+
+
+@pytest.mark.parametrize(
+    ("references", "output", "steps"),
+    [
+        (FRENCH, UNESCAPED, "esc"),
+        (UNESCAPED, FRENCH, "unesc"),
+        (FRENCH, [line.replace("-", " @-@ ") for line in FRENCH], "unhyphen"),
+        (
+            FRENCH,
+            ['L’enfant tient un t-shirt "neuf".', "C'est le chien d'un homme & d'une femme."],
+            "lc.norm.tok",
+        ),
+    ],
+)
+def test_escapes_follow_the_references_in_a_file_of_no_known_language(
+    tmp_path, mmt, references, output, steps
+):
+    paths = write_lines(tmp_path / "ref.txt", references), write_lines(tmp_path / "o.txt", output)
+    (found,) = json.loads(mmt("score", "--json", "--ref", *paths).stdout)
+    assert [found[name] for name in ("bleu", "chrf", "ter")] == pytest.approx([100, 100, 0])
+    assert found["signatures"]["chrf"].endswith(f"|hyp:{steps}")
+
+
+def test_references_that_fairseq_could_not_read_are_refused(files, mmt):
+    (log,) = files(log=["T-0\tein <<unk>> .", "H-0\t-1\tein hund ."])
+    done = mmt("score", "--ref", log, log)
+    assert done.returncode == 2 and "<<unk>> in 1 line" in done.stderr
+
+
+@pytest.mark.parametrize("language", ["de", "fr"])
+def test_multi30ks_raw_text_scores_as_its_own_tokenised_text(real_data, mmt, language):
+    task = real_data / "multi30k/data/task1"
+    paths = task / f"tok/val.lc.norm.tok.{language}", task / f"raw/val.{language}.gz"
+    (found,) = json.loads(mmt("score", "--json", "--metrics", "bleu", "--ref", *paths).stdout)
+    assert found["bleu"] > 99.5
 
 
 def test_thai_is_scored_by_characters(scored):

@@ -48,11 +48,11 @@ def test_chinese_is_not_scored_by_its_spaces(tmp_path, mmt):
     assert found["bleu"] == pytest.approx(expected.score) and found["bleu"] > 50
 
 
-def test_tokenised_output_against_raw_references_gets_one_warning(files, tmp_path, mmt):
+def test_tokenised_output_against_raw_references_is_detokenised(files, tmp_path, mmt):
     reference, output = files
     raw = write_lines(tmp_path / "raw.de", [r.replace(" .", ".") for r in read_lines(reference)])
     done = mmt("score", "--ref", raw, output("a", 0), output("b", 5), "--json")
-    assert done.stderr.count("Warning") == 1
+    assert json.loads(done.stdout)[0]["bleu"] == pytest.approx(100) and not done.stderr
     assert json.loads(done.stdout)[0]["sacrebleu"] == pytest.approx(100)
 
 

@@ -120,4 +120,15 @@ def test_an_interval_its_p_and_its_verdict_always_agree():
 
 def test_a_model_that_no_image_moves_is_not_aware():
     nll = np.random.default_rng(0).gamma(4, 5, 100)
-    assert awareness_p(nll, np.stack([nll, nll + 1e-6])) == pytest.approx(1)
+    assert awareness_p(nll, np.stack([nll, nll + 1e-6]), list(range(100))) == pytest.approx(1)
+
+
+def test_a_blind_model_is_seldom_called_aware_and_a_seeing_one_is():
+    """Each image moves the NLL at random, and alike for its two sentences."""
+    random, images = np.random.default_rng(0), np.repeat(np.arange(50), 2)
+
+    def share_aware(gain):
+        moves = random.gamma(2, 1, (2 * REPEATS, 4, 50))[..., images]
+        return np.mean([awareness_p(nll[0] - gain, nll[1:], images) < 0.05 for nll in moves])
+
+    assert 0.01 < share_aware(0) <= AT_MOST and share_aware(1) > 0.9

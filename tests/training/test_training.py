@@ -4,7 +4,7 @@ import json
 import resource
 import shutil
 import threading
-from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,13 +16,13 @@ from mmt.objectives import stages_of
 from mmt.resolve import resolve
 from mmt.training import cautions, checkpointer
 from mmt.training.checkpoints import StageFolder
-from mmt.training.trainer import Trainer
 from mmt.trial import journal
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import identify
 from tests.toys import (
     ROOT,
     TOY,
+    counting_epochs,
     feature_file,
     flags,
     history_of,
@@ -43,14 +43,6 @@ def assert_same_outcome(first, second):
     assert history_of(first) == history_of(second)
     assert first["scores"] == second["scores"]
     torch.testing.assert_close(weights_of(first), weights_of(second), rtol=0, atol=0)
-
-
-@contextmanager
-def counting_epochs(monkeypatch):
-    stages, real = [], Trainer._epoch
-    with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "_epoch", lambda t, s, *r: stages.append(s.name) or real(t, s, *r))
-        yield stages
 
 
 def losses(*values):
@@ -88,9 +80,12 @@ def test_an_epoch_of_p1_has_its_updates_and_every_pair_once(real_data):
 
 
 def test_the_model_is_the_mean_of_its_last_epochs(world, tmp_path):
-    singles = [weights_of(toy_trial(world, tmp_path, max_epochs=n, average_last=1)) for n in (2, 3)]
+    train = partial(toy_trial, world, tmp_path, learning_rate=1e-4)  # so that neither is better
+    singles = [weights_of(train(max_epochs=n, average_last=1)) for n in (2, 3)]
     mean = {name: (value + singles[1][name]) / 2 for name, value in singles[0].items()}
-    torch.testing.assert_close(weights_of(toy_trial(world, tmp_path, max_epochs=3)), mean)
+    averaged = train(max_epochs=3)
+    torch.testing.assert_close(weights_of(averaged), mean, rtol=0, atol=1e-6)
+    assert averaged["weights"] == {"mle": "mean of the last 2 epochs"}
 
 
 def test_an_epoch_that_a_limit_cuts_short_is_logged(world, tmp_path):
@@ -121,7 +116,7 @@ def test_a_run_interrupted_in_every_epoch_equals_an_undisturbed_one(
 def test_later_stages_and_other_beams_reuse_training(world, tmp_path, monkeypatch):
     alone = toy_trial(world, tmp_path / "alone", **A2C)
     toy_trial(world, tmp_path, fusion="gated")
-    with counting_epochs(monkeypatch) as trained:
+    with counting_epochs() as trained:
         shared = toy_trial(world, tmp_path, **A2C)
         assert toy_trial(world, tmp_path, **A2C, beam=3)["id"] != shared["id"]
     assert trained == ["critic", "critic", "joint", "joint"]
@@ -152,7 +147,7 @@ def test_a_diverged_trial_is_recorded_with_its_history(world, tmp_path, mmt):
 
 def test_rerun_sets_the_old_result_aside(world, tmp_path, mmt, monkeypatch):
     arguments = ["train", "--data", world, "--out", tmp_path, *flags(**TOY)]
-    with counting_epochs(monkeypatch) as trained:
+    with counting_epochs() as trained:
         first, again, afresh = mmt(*arguments), mmt(*arguments), mmt(*arguments, "--rerun")
     assert len(trained) == 4 and first.stdout == again.stdout
     (kept,) = tmp_path.glob("set-aside/*/trials/*/result.json")
@@ -174,7 +169,7 @@ def test_a_write_cut_short_spares_the_last_checkpoint(world, tmp_path, mmt, monk
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert done.returncode == 1 and "the disk mounted at /" in done.stderr
-    with counting_epochs(monkeypatch) as trained:
+    with counting_epochs() as trained:
         resumed = toy_trial(world, tmp_path)
     assert trained == ["mle"]
     assert_same_outcome(resumed, toy_trial(world, tmp_path / "calm"))
@@ -239,9 +234,9 @@ def test_a_gate_that_reopens_is_named_with_its_epoch():
     assert not cautions.reopened_gates(history("gated-noise")[:63] + history("tiny"))
 
 
-def test_an_average_that_is_worse_than_the_last_epoch_is_told(world, tmp_path, capsys):
+def test_an_average_that_is_worse_than_the_last_epoch_is_not_kept(world, tmp_path):
     """This early, every epoch is much better than the one before."""
-    settings = {"max_epochs": 4, "beam": 1}
-    assert not toy_trial(world, tmp_path, **settings, average_last=1)["warnings"]
-    (warning,) = toy_trial(world, tmp_path, **settings, average_last=4)["warnings"]
-    assert "average_last" in warning and "worse than the last" in capsys.readouterr().err
+    last, chosen = (toy_trial(world, tmp_path, max_epochs=4, average_last=n) for n in (1, 4))
+    torch.testing.assert_close(weights_of(chosen), weights_of(last), rtol=0, atol=0)
+    assert chosen["weights"] == {"mle": "last epoch"}
+    assert history_of(chosen)[-1]["averaged_nll"] > chosen["scores"]["val"]["nll"] + 0.1

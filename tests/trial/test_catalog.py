@@ -10,9 +10,21 @@ import torch
 from mmt import results
 from mmt.errors import InputError
 from mmt.speed.hardware import Hardware
+from mmt.trial.data_folder import DataFolder
 from mmt.trial.launches import Running, announcing
 from mmt.trial.results_folder import Store
-from tests.toys import ROOT, command, feature_file, plug_in, text_file, toy_trial
+from mmt.trial.run import run_trial
+from tests.toys import (
+    CPU,
+    ROOT,
+    command,
+    feature_file,
+    plug_in,
+    text_file,
+    toy_config,
+    toy_trial,
+    write_lines,
+)
 
 FAILS = """
 class Fails(Fusion):
@@ -99,19 +111,37 @@ def test_pruning_takes_only_finished_stages_and_set_aside_results(store, stored,
     assert set(store.root.glob("trials/**/*")) == trials
 
 
-def test_a_trial_goes_only_when_named_or_unused(store, stored):
+def test_a_trial_goes_only_when_named_or_unused(store, stored, world):
     first, second = ids(stored[1])[:2]
     gone = results.prune(store.root, [first[:8]], yes=True)
     assert [each["kind"] for each in gone] == ["trial", "stage"]
     store.space("released").mkdir(parents=True)
     (store.space("released") / "results.csv").write_text(f"id,status\n{second},done\n")
+    before = ids(results.trials(store.root))
     results.prune(store.root, unused=True, yes=True)
-    assert ids(results.trials(store.root)) == [second]
+    assert ids(results.trials(store.root)) == before  # no grid made them
+
+    made = [
+        run_trial(toy_config(seed=n), DataFolder(world), store, CPU, for_grid=True) for n in (7, 8)
+    ]
+    toy_trial(world, store.root, seed=8)
+    results.prune(store.root, unused=True, yes=True)
+    assert set(ids(results.trials(store.root))) == {*before, made[1]["id"]}
+
+
+def test_what_the_product_did_not_write_is_never_pruned(tmp_path):
+    theirs = ["set-aside/drafts/a.txt", "set-aside/20260101-120000-1/b.txt", "trials/notes/c.txt"]
+    theirs += ["stages/old/final.safetensors", "trials/0123456789abcdef/d.txt"]
+    paths = [write_lines(tmp_path / name, ["mine"]) for name in theirs]
+    assert not results.prune(tmp_path, unused=True, yes=True)
+    assert all(path.exists() for path in paths)
 
 
 def test_what_runs_is_never_pruned(store, stored):
     first, second = ids(stored[1])[:2]
     stages = store.trial(first).read("config")["stages"]
+    for trial in results.trials(store.root):
+        store.trial(trial["id"]).write("grid", {})
     store.trial(second).remove("result")
     with announcing(store) as announce, store.locked(store.trial(second).path):
         announce(Running("space", [first], stages))

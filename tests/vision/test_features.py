@@ -81,6 +81,7 @@ def test_every_layout_gives_the_same_losses(tmp_path, fusion):
     outcomes = []
     for number, write in enumerate(LAYOUTS[fusion]):
         write(root := numbered(tmp_path / str(number)))
+        (root / "corpus.yaml").write_text("overlap: true")
         result = toy_trial(root, root / "out", fusion=fusion, max_epochs=1)
         outcomes.append((history_of(result), result["scores"]))
     assert all(outcome == outcomes[0] for outcome in outcomes)

@@ -12,8 +12,10 @@ from mmt.evaluation.audit import spoiled
 from mmt.fusions.gmnmt import links_of
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import identify
+from mmt.trial.results_folder import Store
 from mmt.vision.classes import grounded, with_usual_words
 from mmt.vision.photos import read_photo
+from tests.sweeps import Sweep
 from tests.toys import TOY, flags, text_file, toy_config, toy_trial, write_lines
 from tests.vision.test_extraction import album as album
 
@@ -35,7 +37,7 @@ def test_words_are_linked_to_the_objects_that_they_name():
 
 
 @pytest.mark.parametrize("control", ["noise", "matched_noise", "shuffled", "wrong", "mean"])
-def test_a_control_changes_all_that_is_seen_and_keeps_the_edges(world, control):
+def test_a_control_changes_all_that_is_seen_and_the_edges(world, control):
     split, banks = DataFolder(world).splits("en-de")["train"], []
     for fusion in ("gmnmt", "dccn"):
         real = bank_of(world, fusion=fusion)
@@ -48,9 +50,11 @@ def test_a_control_changes_all_that_is_seen_and_keeps_the_edges(world, control):
         banks.append((real, other))
     (real, other), (regions, other_regions) = banks
     mask, links = other.parts["mask"], links_of(split.source, other)
-    assert (other.whole().any(2) == mask).all() and not mask.all()
+    assert (other.whole().any(2) == mask).all() and (mask != real.parts["mask"]).any()
     assert ((other.parts["probabilities"][..., 0] > 0) == mask).all()
-    assert (links == links_of(split.source, real)).all() and (links >= 0).any((1, 2)).all()
+    labels = np.where(mask, other.parts["labels"][..., 0], -1)
+    assert np.array_equal(links, grounded(split.source, labels, other.classes))
+    assert not np.array_equal(links, links_of(split.source, real))
     if control in ("shuffled", "wrong"):  # regions and classes come from one other image
         rows = [(regions.whole() == each).all((1, 2)).argmax() for each in other_regions.whole()]
         assert (other_regions.parts["labels"] == regions.parts["labels"][rows]).all()
@@ -90,7 +94,7 @@ def test_a_tsv_of_bottom_up_attention_equals_our_own_files(own_world):
         bank_of(own_world, objects="butd")
 
 
-def test_graph_files_give_the_edges_of_objects_without_classes(own_world, tmp_path):
+def test_graph_files_give_the_edges_of_objects_without_classes(own_world, tmp_path, mmt_grid):
     folder = write_tsv(own_world, with_classes=False).parent
     for fusion in ("gmnmt", "dccn"):
         with pytest.raises(InputError, match="classes"):
@@ -101,6 +105,14 @@ def test_graph_files_give_the_edges_of_objects_without_classes(own_world, tmp_pa
     bank, sentences = bank_of(own_world, objects="butd"), ["the a b c d"] * 96
     assert links_of(sentences, bank)[0].tolist() == [[1, -1], *[[-1, -1]] * 3, [0, 1]]
     assert (links_of(["the a b c <mask>"] * 96, bank)[:, 4] == -1).all()
+    sweep = Sweep(
+        tmp_path,
+        own_world,
+        products={"fusion": "gmnmt", "objects": "butd"},
+        controls=["text_only", "noise"],
+    )
+    sweep.train_here()
+    assert "incomplete: graph files give" in mmt_grid(*sweep.arguments, "--report-only").stdout
     graph = folder / "val.bpe.graph"
     write_lines(graph, graph.read_text().splitlines()[::-1])
     with pytest.raises(InputError, match=r"line 1: its image is 'val-15\.jpg'"):
@@ -108,6 +120,37 @@ def test_graph_files_give_the_edges_of_objects_without_classes(own_world, tmp_pa
     (folder / "train.bpe.graph").unlink()
     with pytest.raises(InputError, match=r"graph of \w+, but no train\.bpe\.graph"):
         bank_of(own_world, objects="butd")
+
+
+def test_gmnmt_is_seen_to_use_an_image_that_tells_only_through_its_edges(large_world, tmp_path):
+    """All objects look alike, and a woman is just not detected as the person that is named."""
+    root = shutil.copytree(large_world, tmp_path / "data")
+    for name, split in DataFolder(root).splits("en-de").items():
+        objects, classes = (
+            root / f"features_detr/{name}-detr-{x}.npy" for x in ("objects", "classes")
+        )
+        found, is_woman = np.load(classes), [line.startswith("die ") for line in split.target]
+        found[is_woman, :, -1] += found[is_woman, :, 0]
+        found[is_woman, :, 0] = 0
+        np.save(classes, found)
+        np.save(objects, np.load(objects).any(2, keepdims=True) * np.ones(4, np.float32))
+    keys = {"fusion": "gmnmt", "dropout": 0, "width": 32, "max_epochs": 3, "beam": 1}
+
+    def right_genders(features):
+        folder = Store(tmp_path).trial(toy_trial(root, tmp_path, features=features, **keys)["id"])
+        wanted = DataFolder(root).splits("en-de")["test"].target
+        return [
+            np.mean(
+                [
+                    a[:3] == b[:3]
+                    for a, b in zip(folder.translations("test", images), wanted, strict=True)
+                ]
+            )
+            for images in ("", "wrong-1")
+        ]
+
+    (right, wrong), (noise, _) = right_genders("resnet"), right_genders("noise")
+    assert right > 0.85 and wrong < 0.65 and noise < 0.65
 
 
 def test_a_list_of_classes_that_has_shifted_is_refused(own_world):

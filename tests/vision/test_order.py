@@ -1,20 +1,25 @@
 """No sentence meets the wrong image, whatever happens to the files after extraction."""
 
+import errno
 import json
 import os
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from mmt.cli.commands.features import features
+from mmt.data.embedded import content_hash
 from mmt.data.text import read_lines
 from mmt.errors import InputError
 from mmt.support.files import digest
-from mmt.trial.check import trial_warnings
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import identify
+from mmt.trial.inputs import check_inputs, input_warnings
+from mmt.trial.results_folder import Store
 from mmt.vision.extraction import recorded_origin
 from tests.data import distributed
 from tests.toys import feature_file, toy_config, toy_trial, write_lines
@@ -46,7 +51,12 @@ def given(root, split="val", **settings):
 
 
 def told(root, **settings):
-    return "\n".join(trial_warnings(DataFolder(root), config(**settings)))
+    """Why a trial would be refused, if it would."""
+    try:
+        check_inputs(config(**settings), DataFolder(root), Store(root / "out"))
+    except InputError as error:
+        return str(error)
+    return ""
 
 
 def reorder(root, order, names=("val.en", "val.de", "image_splits/val.txt")):
@@ -68,7 +78,8 @@ def test_rows_follow_the_names_when_lines_are_reordered_or_removed(root, mmt):
         for out in (from_photos, from_rows)
     ]
     assert len(gates[0]) == 4 and gates[0] == pytest.approx(gates[1], abs=1e-5)
-    assert "Pass that as --image-list" in mmt(*arguments, "--features", root / VAL).stderr
+    assert "Error" in (said := mmt(*arguments, "--features", root / VAL).stderr)
+    assert "--image-list" in said
 
 
 def test_a_name_that_was_not_extracted_is_refused(root):
@@ -104,7 +115,7 @@ def test_features_of_the_first_release_keep_their_id_and_refuse_another_order(ro
         given(root)
 
 
-def test_other_photos_under_the_same_names_are_noticed(root, mmt):
+def test_other_photos_under_the_same_names_are_refused(root, mmt):
     before = given(root)
     assert "other photos" not in told(root)
     shutil.copy(root / "images/500.png", root / "images/501.png")
@@ -124,9 +135,47 @@ def test_a_cut_file_is_named_and_extracted_again_with_the_same_id(root, mmt, nam
     assert identify(config(), DataFolder(root)) == before
 
 
-def test_a_box_past_its_photo_is_warned_of(root, mmt):
-    write_lines(root / "image_splits/val.txt", [f"50{n}#xywh={3 * n},0,5,8" for n in range(5)])
-    assert "3 of 5 boxes reach" in mmt("features", "--data", root, "--network", "vit").stderr
+def test_a_few_boxes_past_their_photo_are_kept_as_a_warning_and_many_refused(root, mmt):
+    def extract(count):
+        boxes = (f"50{n}#xywh={50 * (n < count)},0,5,8" for n in range(5))
+        write_lines(root / "image_splits/val.txt", boxes)
+        return mmt("features", "--data", root, "--network", "vit")
+
+    assert (done := extract(3)).returncode == 2 and "3 of 5 boxes reach" in done.stderr
+    assert extract(1).returncode == 0
+    assert any("1 of 5 boxes" in line for line in input_warnings(config(), DataFolder(root)))
+
+
+def test_a_transparent_photo_is_seen_on_white_and_its_older_features_are_refused(root, mmt):
+    drawing = Image.new("RGBA", (8, 8), (0, 0, 0, 0))
+    drawing.paste("black", (0, 0, 4, 4))
+    drawing.save(root / "images/500.png")
+    drawing = Image.new("RGB", (8, 8), "white")
+    drawing.paste("black", (0, 0, 4, 4))
+    drawing.save(root / "images/501.png")
+    mmt("features", "--data", root, "--network", "vit")
+    np.testing.assert_allclose(*given(root)[:2], atol=1e-6)
+
+    record = json.loads((path := root / f"{VAL}.images.json").read_text())
+    record["photos"][0] = content_hash((root / "images/500.png").read_bytes())  # as it once was
+    path.write_text(json.dumps(record))
+    assert "other photos" in told(root)
+
+
+def test_a_disk_without_room_is_named_and_extraction_goes_on_later(root, mmt, monkeypatch):
+    expected = given(root)
+    shutil.rmtree(root / "features_vit")
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "posix_fallocate", Mock(side_effect=OSError(errno.ENOSPC, "")))
+        done = mmt("features", "--data", root, "--network", "vit")
+    assert done.returncode == 1 and "No space left" in done.stderr
+    assert mmt("features", "--data", root, "--network", "vit").returncode == 0
+    np.testing.assert_array_equal(given(root), expected)
+
+
+def test_a_set_that_is_absent_names_its_own_network(root):
+    lack = str(DataFolder(root).lack(config(features="siglip")))
+    assert "mmt features --network siglip" in lack and "ResNet" not in lack
 
 
 def foreign(root, rows=None):
@@ -139,11 +188,12 @@ def foreign(root, rows=None):
     return root
 
 
-def test_foreign_features_that_were_used_in_another_order_are_warned_of(tmp_path, monkeypatch):
+def test_foreign_features_that_were_used_in_another_order_are_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("MMT_CACHE", str(tmp_path / "cache"))
     root = foreign(tmp_path / "data")
     assert "another order" not in told(root, features="resnet")
     reorder(root, [1, 0, 2, 3, 4], ["val.en", "val.de"])
+    monkeypatch.setenv("MMT_CACHE", str(tmp_path / "fresh cache"))
     assert "sentences of val in another order" in told(root, features="resnet")
 
 

@@ -21,7 +21,7 @@ def test_parts_follow_their_rows_and_padding_counts_for_nothing():
     assert not values[~mask].any()
     mean = BANK.averaged().whole()
     np.testing.assert_allclose(mean[0, 3], VALUES[[0, 2], 3].mean(0), atol=1e-6)
-    assert not mean[1, 2:].any()
+    assert (mean == mean[0]).all() and not mean[:, 4:].any()
 
 
 @pytest.mark.parametrize("fusion", ["doubly_attentive", "selective_attention"])

@@ -20,10 +20,10 @@ class Exhibits:
     hints: list[str] = field(default_factory=list)  # how to get what is left out
 
 
-def exhibits(plan: Plan, systems: list[SeedGroup]) -> Exhibits:
+def exhibits(plan: Plan, systems: list[SeedGroup], with_samples: bool = True) -> Exhibits:
     stored, made, wanting = Stored(plan, systems), Exhibits(), dict[str, list[str]]()
     for name, each in sorted(described().exhibits.items()):
-        if stored.space not in each.spaces:
+        if stored.space not in each.spaces or (isinstance(each, Samples) and not with_samples):
             continue
         cast = Cast(each, stored)
         for metric in {p.figure for p in map(each.place, each.columns) if cast.lacks_metric(p)}:

@@ -46,7 +46,7 @@ def audit(
     image_list: Annotated[Path | None, Option(help="Names each line's image.")] = None,
     language: options.Language = None,
     lowercase: Lowercase = False,
-    normalize: Normalize = False,
+    normalize: Normalize = True,
     source: Source = None,
     write_wrong: Annotated[
         Path | None, Option(metavar="DIR", help="Only derange --image-list or --features, to here.")
@@ -69,6 +69,7 @@ def audit(
         keys = options.parse_settings(settings) | {"audit": system}
         more = {"audit_photos": photos, "audit_prompt": prompt, "trust_code": trust_code or None}
         keys |= {key: str(value) for key, value in more.items() if value is not None}
+        rerun = not dry_run and options.reruns_now(rerun, out)
         found, text = audit_live(keys, data, out, device, dry_run, rerun, metric, margin)
     elif write_wrong:
         from mmt.cli.audit_files import write_deranged

@@ -57,7 +57,7 @@ def compare(
     ] = None,
     metric: Annotated[str | None, Option(help=f"{METRIC_NAMES}. Default: bleu.")] = None,
     lowercase: Lowercase = False,
-    normalize: Normalize = False,
+    normalize: Normalize = True,
     source: Source = None,
 ) -> None:
     """Is system a better than b? Counts the chance in both seeds and sentences."""
@@ -70,9 +70,10 @@ def compare(
     for side in (a, b):
         if len({path.resolve() for path in side}) < len(side):
             raise InputError("One side names a file twice, which would count as two seeds.")
+    warnings: list[str] = []
     if scores:
-        if metric or lowercase or normalize or source:
-            raise InputError("--metric, --lowercase, --normalize and --source need translations.")
+        if metric or lowercase or source:
+            raise InputError("--metric, --lowercase and --source need translations.")
         if ref or language:
             say("--ref and --language have no effect beside --scores.")
         first_side, second_side = outputs.read_scores(a), outputs.read_scores(b)
@@ -91,6 +92,7 @@ def compare(
         )
         name, statistic, usual_margin = key_of(chosen), chosen.kind.of, chosen.kind.margin
         lower_is_better, seeds = not chosen.kind.higher_is_better, len(a)
+        warnings = scoring.warnings
         signatures = (scoring.signature(chosen, scoring.outputs[n]) for n in (0, seeds))
         signature, digits = "; b: ".join(dict.fromkeys(signatures)), f".{chosen.kind.digits}f"
     if paired and 2 * seeds != len(counts):
@@ -107,7 +109,8 @@ def compare(
     margin = usual_margin if margin is None else margin
     found = significance.compare(first, second, margin, not lower_is_better, paired)
     if as_json:
-        print(json.dumps({"metric": name} | found.to_json() | {"signature": signature}, indent=1))
+        notes = {"signature": signature, "warnings": warnings}
+        print(json.dumps({"metric": name} | found.to_json() | notes, indent=1))
         return
     print(
         f"{name}: a {found.a:{digits}}, b {found.b:{digits}} ({signature})\n"

@@ -5,7 +5,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mmt.cli import options
-from mmt.cli.images import Features, Objects, Photos, TrustCode, Weights, open_images
+from mmt.cli.images import (
+    AnyFeatures,
+    Features,
+    Objects,
+    Photos,
+    TrustCode,
+    Weights,
+    check_features,
+    open_images,
+)
 
 
 def contrast(
@@ -17,6 +26,7 @@ def contrast(
     trust_code: TrustCode = False,
     device: options.Device = "auto",
     objects: Objects = None,
+    any_features: AnyFeatures = False,
 ) -> None:
     """A model's accuracy on a contrastive set. One that ignores the image scores 50."""
     from mmt import api
@@ -28,6 +38,8 @@ def contrast(
     translator = api.load(model, device, trust_code).translator
     contrasts = read_contrasts(data, translator.config.system.pair)
     images = open_images(translator, features, photos, data / "img.order", weights, objects)
+    if features and images and not any_features:
+        check_features(translator, model.expanduser(), features, images, data / "img.order")
     hits = contrasts.hits(translator, images)
     accuracy, low, high = accuracy_interval(hits[None], contrasts.source)
     print(json.dumps({"accuracy": accuracy, "sentences": len(hits), "low": low, "high": high}))

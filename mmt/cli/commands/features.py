@@ -46,7 +46,7 @@ def features(
     from mmt.vision.detection import side_of
     from mmt.vision.extraction import Extraction, describe_origin, named_weights
     from mmt.vision.networks import DEFAULT_WEIGHTS, load_extractor, revision_of
-    from mmt.vision.photos import photo_faults
+    from mmt.vision.photos import check_boxes, photo_faults
     from mmt.vision.sources import CONTROLS
 
     network, name = network.lower().removesuffix("50"), (name or network).lower()
@@ -83,11 +83,14 @@ def features(
             faults += [f"{split} is not extracted:", *found[:LISTED_FAULTS], *more]
             continue
         if done < len(photos):
+            warnings = check_boxes(photos)
+            for warning in warnings:
+                say(f"Warning: {warning}")
             say(f"Extracting {len(photos) - done:,} photos of {split}")
             extractor = extractor or load_extractor(
                 network, origin["weights"], prepare(device, "float32").device, revision, side
             )
-            extraction.run(split, photos, extractor)
+            extraction.run(split, photos, extractor, warnings)
     if faults:
         raise InputError("\n".join(faults))
     key = "objects" if finds_objects else "features"

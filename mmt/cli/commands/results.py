@@ -85,6 +85,7 @@ def _details(trial: dict[str, Any]) -> str:
         columns([[name, str(value)] for name, value in facts.items() if value]),
         columns([["split", *shown], *scores]) if scores else "",
         " ".join(f"{key}={value}" for key, value in trial["config"].items()),
+        "\n".join(f"Warning: {line}" for line in trial["warnings"]),
         "\n".join(line for line in trial["damage"] if line != failure.get("cause")),
         "\n\n".join(filter(None, [failure.get("cause"), failure.get("traceback", "").rstrip()])),
     ]
@@ -102,7 +103,7 @@ def _comparison(found: dict[str, Any]) -> str:
                 f"({each['runs'][1]}); a - b = {gap}, 95% interval [{low}, {high}], "
                 f"p = {each['p']:.2g}: {each['verdict']}. {each['note']}".rstrip()
             )
-    return "\n".join(lines)
+    return "\n".join(lines + [f"Warning: {line}" for line in found["warnings"]])
 
 
 def prune(
@@ -111,7 +112,8 @@ def prune(
     ] = None,
     out: options.Out = options.RESULTS,
     unused: Annotated[
-        bool, Option("--unused", help="Also the trials that no space here uses.")
+        bool,
+        Option("--unused", help="Also the grid's trained trials that no space here uses any more."),
     ] = False,
     yes: Annotated[bool, Option("--yes", help="Remove it. Otherwise it is only listed.")] = False,
     as_json: options.Json = False,

@@ -23,7 +23,7 @@ def score(
     language: options.Language = None,
     as_json: options.Json = False,
     lowercase: Lowercase = False,
-    normalize: Normalize = False,
+    normalize: Normalize = True,
     source: Source = None,
 ) -> None:
     """Score any toolkit's translations. `bleu` is the papers': on the tokens as they are."""
@@ -34,7 +34,8 @@ def score(
         scores = {key_of(metric): scoring.score(metric, output) for metric in chosen}
         signatures = {name: each.signature for name, each in scores.items()}
         values = {name: each.value for name, each in scores.items()}
-        results.append({"file": str(output.path), **values, "signatures": signatures})
+        notes = {"signatures": signatures, "warnings": scoring.warnings}
+        results.append({"file": str(output.path), **values, **notes})
         if not as_json:
             digits = {key_of(metric): metric.kind.digits for metric in chosen}
             rows = (f"  {n:<10}{s.value:6.{digits[n]}f}  {s.signature}" for n, s in scores.items())

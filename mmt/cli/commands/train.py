@@ -25,8 +25,8 @@ def train(
     from mmt.audit_keys import AuditConfig
     from mmt.resolve import resolve, unheeded
     from mmt.speed.hardware import prepare
-    from mmt.trial.check import trial_warnings
     from mmt.trial.data_folder import DataFolder
+    from mmt.trial.inputs import input_warnings
     from mmt.trial.results_folder import Store
     from mmt.trial.run import outline, run_trial
     from mmt.trial.size import too_large
@@ -37,8 +37,8 @@ def train(
     for line in unheeded(given, config):
         say(line)
     folder = DataFolder(options.data_root(data))
-    for line in trial_warnings(folder, config):
-        say(line)
+    for warning in input_warnings(config, folder):
+        say(f"Warning: {warning}")
     if dry_run:
         if lack := folder.lack(config):
             say(str(lack))
@@ -47,6 +47,7 @@ def train(
             say(cause)
     else:
         hardware = prepare(device, precision, threads)
+        rerun = options.reruns_now(rerun, out)
         result = run_trial(config, folder, Store(out), hardware, rerun, rehearse)
     print(json.dumps(result, indent=1))
     if result.get("status") == "diverged":

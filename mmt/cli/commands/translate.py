@@ -9,10 +9,19 @@ from typer import Argument, Option
 
 from mmt.cli import options
 from mmt.cli.arriving import counted_blocks
-from mmt.cli.images import Features, Objects, Photos, TrustCode, Weights, open_images
-from mmt.data.marks import in_words, marks_in
+from mmt.cli.images import (
+    AnyFeatures,
+    Features,
+    Objects,
+    Photos,
+    TrustCode,
+    Weights,
+    check_features,
+    open_images,
+    unless_meant,
+)
+from mmt.data.marks import marks_in
 from mmt.data.text import arriving_lines, open_bytes
-from mmt.data.tokenizing import looks_tokenized
 from mmt.errors import InputError
 from mmt.support.console import say
 
@@ -26,7 +35,7 @@ def translate(
     model: Annotated[Path, Argument(help="A model's folder, or a trial's.")],
     source: Annotated[Path | None, Option("--input", help="Default: stdin.")] = None,
     raw: Annotated[
-        bool, Option("--raw", help="Lower-case and tokenise the input; detokenise the output.")
+        bool, Option("--raw", help="The input is raw text. Detokenise the output.")
     ] = False,
     features: Features = None,
     photos: Photos = None,
@@ -41,12 +50,14 @@ def translate(
     precision: Annotated[
         str, Option(help="float32, bf16, or auto: bf16 where the hardware has it.")
     ] = "float32",
+    any_features: AnyFeatures = False,
 ) -> None:
     """Translate text: one line out for each line in."""
     import numpy as np
 
     from mmt import api
     from mmt.speed.hardware import prepare
+    from mmt.translation.seen_features import SeenFeatures
     from mmt.translation.translator import TooManySubwords
     from mmt.vision.image_records import record_path
 
@@ -59,6 +70,10 @@ def translate(
         say("This model reads no image of the sentence's own, so those given are not used.")
     elif image_list and not photos and not (stored and record_path(stored).exists()):
         say("--image-list has no effect without --images, or features that record their images.")
+    seen = None
+    if stored and images and not any_features:
+        check_features(translator, model.expanduser(), stored, images, image_list)
+        seen = SeenFeatures.read(model.expanduser())
     with open_bytes(source) if source else nullcontext(sys.stdin.buffer) as file:
         arriving, done, marked = arriving_lines(file, name), 0, False
         if images is not None:
@@ -69,12 +84,13 @@ def translate(
             for start in range(0, len(lines), BLOCK_LINES)
         )
         for block in parts:
-            if not done:
-                _warn_of_form(block, name, raw, translator)
             marked = marked or _tell_of_marks(block, name, translator)
             rows = np.arange(done, done + len(block))
             # Only blank lines lie past the last row, and they read nothing.
             given = images.taken(rows.clip(max=len(images) - 1)) if images else None
+            if seen and stored and given:
+                with unless_meant():
+                    seen.check_order([translator.prepared(x, 0, raw) for x in block], given, stored)
             try:
                 found = trained.translate(
                     block, given, raw=raw, beam=beam, n_best=n_best or 1, gates=gates
@@ -90,12 +106,6 @@ def translate(
             if (done + len(block)) // BLOCK_LINES > done // BLOCK_LINES:
                 say(f"{done + len(block):,} lines")
             done += len(block)
-
-
-def _warn_of_form(lines: list[str], name: str, raw: bool, translator: "Translator") -> None:
-    if looks_tokenized(list(map(in_words, lines))) is raw and not translator.characters:
-        remedy = "give raw text" if translator.cased else f"{'drop' if raw else 'pass'} --raw"
-        say(f"Warning: {name} looks {'tokenised' if raw else 'raw'}; {remedy}.")
 
 
 def _tell_of_marks(lines: list[str], name: str, translator: "Translator") -> bool:

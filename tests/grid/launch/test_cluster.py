@@ -156,11 +156,11 @@ def test_a_worker_is_told_its_share_and_notices_locks_that_it_does_not_share(
 
     def work(**resources):
         ended = worker.work({"job": json.dumps(job | {"resources": resources})})
-        return ended["cause"], ended["warning"], os.environ.get("MMT_CARD_SHARE")
+        return ended["cause"], os.environ.get("MMT_CARD_SHARE")
 
-    assert work(CPU=1, GPU=0.5) == ("", worker.LOCKS_APART, "0.5")
+    assert work(CPU=1, GPU=0.5) == (worker.LOCKS_APART, "0.5") and cell.status() == "pending"
     with locked(tmp_path / worker.LOCK):
-        assert work(CPU=1) == ("", "", None)
+        assert work(CPU=1) == ("", None)
 
 
 def test_the_longest_trials_start_first_and_those_that_would_wait_last(world, tmp_path):

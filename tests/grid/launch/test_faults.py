@@ -44,17 +44,24 @@ def test_a_trial_that_always_dies_is_given_up(world, tmp_path):
     sweep.assert_mirrored()
 
 
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_stopped_driver_leaves_nothing_running_and_resumes(world, tmp_path, name):
     sweep = unlucky(tmp_path, world, "waits")
     driver = sweep.start(prefix=["env", "--default-signal=INT"])
     wait_until(lambda: sweep.steps("waits") == 5)
-    assert len(sweep.processes()) > 2
+    started = psutil.Process(driver.pid).children(recursive=True)
+    assert any("ray::Dashboard" in each.name() for each in started)
     driver.send_signal(getattr(signal, name))
     done = finished(driver)
     assert done.returncode and (name == "SIGKILL" or "Run the same command again" in done.stderr)
-    wait_until(lambda: not sweep.processes(), seconds=90)
+    wait_until(lambda: not any(map(is_alive, started)), seconds=30)
     assert sweep.run().returncode == 0 and sweep.steps("waits") <= STEPS + EPOCH
     sweep.assert_undisturbed()
     sweep.assert_mirrored()

@@ -10,6 +10,7 @@ import pytest
 from grid import sweep
 from grid.analysis.procedure import Procedure
 from grid.plan import Plan
+from grid.report.paper import document
 from grid.space import read_space
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.results_folder import Store
@@ -117,3 +118,14 @@ def test_the_latex_compiles_with_no_overfull_box(folder, tmp_path):
     text = subprocess.check_output(["pdftotext", tmp_path / "paper.pdf", "-"], text=True)
     assert numbers_in((folder / "tables/scores.tex").read_text()) <= numbers_in(text)
     assert r"\textbf" in (folder / "tables/scores.tex").read_text()
+
+
+@needs("pdflatex", "pdftotext")
+def test_the_latex_compiles_whatever_letters_a_name_has(tmp_path):
+    text = "λ ≥ 0.1, Ω, „Žena“ «œuvre» Ωμέγα 模型 модель हिंदी 🙂"
+    (tmp_path / "paper.tex").write_text(document(text, {}, {}))
+    command = ["pdflatex", "-halt-on-error", "-interaction=batchmode", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, (tmp_path / "paper.log").read_text(errors="replace")[-2000:]
+    shown = subprocess.check_output(["pdftotext", tmp_path / "paper.pdf", "-"], text=True)
+    assert "λ ≥ 0.1" in shown and "[U+6A21]" in shown

@@ -10,7 +10,8 @@ from grid.tracking import Mirror, owner
 from grid.tracking.notes import NOTE
 from grid.tracking.passwords import described, without_password
 from grid.tracking.run_names import ROOM, run_names
-from tests.sweeps import Sweep
+from tests.sweeps import Sweep, mlflow_server
+from tests.toys import TOY
 
 
 def by_trial(sweep):
@@ -115,7 +116,7 @@ def test_folders_that_share_a_store_never_touch_each_others_runs(world, tmp_path
         sweep.out = tmp_path / folder
         mirror = Mirror(sweep.plan(), sweep.uri)
         mirror.sync()
-        mirror.attach_report(trial.path / "hypotheses", [f"Verdict in {folder}"])
+        mirror.attach_report(trial.path / "hypotheses", [f"Verdict in {folder}"], None)
         assert mirror.fault is None
         return {run.info.run_id: run.to_dictionary() for run in sweep.runs()}
 
@@ -151,3 +152,25 @@ def test_no_password_is_printed(world, tmp_path, mmt_grid):
             assert host in done.stderr and "hunter" not in done.stdout + done.stderr
     for uri in ("postgresql://ana:hunter[2@db/runs", "mysql://db/runs?user=ana&password=hunter2"):
         assert "hunter" not in without_password(uri) + described(ValueError(f"No {uri}"), uri)
+
+
+def test_a_server_gets_no_sentence_unless_that_is_asked_for(large_world, tmp_path, mmt_grid):
+    fixed = TOY | {"fusion": "gated", "width": 32, "dropout": 0}
+    sweep = Sweep(tmp_path, large_world, fixed=fixed)
+    (trial,) = sweep.train_here()
+    example = trial.result()["most_changed"][0]
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+
+    def uploaded(*more):
+        server = ["--tracking-uri", f"http://127.0.0.1:{port}"]
+        assert "behind" not in mmt_grid(*sweep.arguments, "--report-only", *server, *more).stdout
+        files = [path for path in (tmp_path / "mlartifacts").rglob("*") if path.is_file()]
+        assert {"report.html", "result.json", "results.csv"} <= {path.name for path in files}
+        content = b"".join(path.read_bytes() for path in [*files, tmp_path / "served.db"])
+        return [example[part].encode() in content for part in ("source", "reference", "right")]
+
+    with mlflow_server(tmp_path, port):
+        assert not any(uploaded()) and example["source"] in sweep.page()
+        assert all(uploaded("--share-text"))

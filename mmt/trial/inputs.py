@@ -1,0 +1,164 @@
+"""What is wrong with a trial's text and features: the faults that stop it, and the warnings."""
+
+import re
+from pathlib import Path
+
+from mmt.audit_keys import AuditConfig
+from mmt.auditing.lookup import subject_of
+from mmt.backbones import backbone_of
+from mmt.config import Config
+from mmt.data.corpus import Split
+from mmt.data.manifest import MANIFEST, manifest_file
+from mmt.data.tokenizing import sampled
+from mmt.errors import InputError
+from mmt.trial.data_folder import DataFolder
+from mmt.trial.results_folder import Store
+from mmt.vision.order import check_order
+from mmt.vision.stored import FeatureFile
+
+LIKE_A_MANIFEST = re.compile(r"corpus\.(ya?ml|json|toml)(\.txt)?", re.IGNORECASE)
+MOST_OVERLAP = 0.25  # of a held-out split's pairs. Hindi Visual Genome's short captions have 13%
+MOST_UNKNOWN = 0.2  # of the sentences, that may have a letter which a pretrained model lacks
+Files = dict[str, FeatureFile]  # by split
+
+
+def check_inputs(config: Config, data: DataFolder, store: Store) -> None:
+    """Refuse a trial whose result would be wrong, whether or not one is stored."""
+    faults = []
+    if not isinstance(config, AuditConfig):
+        faults += overlap_faults(data, data.splits(config.system.pair))
+        faults += letter_faults(config, data)
+    for folder, pair, files in _features(config, data):
+        faults += feature_faults(folder, pair, folder.splits(pair), files, store)
+    if faults:
+        raise InputError("\n".join(dict.fromkeys(faults)))
+
+
+def input_warnings(config: Config, data: DataFolder) -> list[str]:
+    """They are stored with the trial's result."""
+    pair = config.system.pair
+    warnings = text_warnings(data, pair)
+    if isinstance(config, AuditConfig):
+        reads_raw = True
+    else:
+        reads_raw = backbone_of(config).kind.codec.is_raw
+        warnings += overlap_warnings(data.splits(pair))
+        warnings += [told for _, told in _unknown_letters(config, data)]
+    if reads_raw and (lacking := data.without_raw_form(pair)):
+        warnings.append(
+            f"Some lines have no raw form ({', '.join(lacking)}). A model that reads raw text gets "
+            "them detokenised, in the case that they have."
+        )
+    for _, _, files in _features(config, data):
+        warnings += [assumed for file in files.values() for assumed in file.assumed]
+    return list(dict.fromkeys(warnings))
+
+
+def _features(config: Config, data: DataFolder) -> list[tuple[DataFolder, str, Files]]:
+    """Each set that the trial reads, with the folder and the pair that it belongs to."""
+    if isinstance(config, AuditConfig):
+        trained = subject_of(config).trained_config()
+        return _features(trained, data) if trained and not config.audit.audit_photos else []
+    source = data.features(config)
+    sources = [source, source.objects] if source else []
+    return [(*data.pictured(config), each.files) for each in sources if each]
+
+
+# Text
+
+
+def text_warnings(data: DataFolder, pair: str) -> list[str]:
+    data.survey(pair)  # reading the splits finds them
+    passed = [f"{path.name}: passed over, since {why}." for path, why in misnamed(data).items()]
+    return [*data.corpus(pair).warnings, *passed]
+
+
+def misnamed(data: DataFolder) -> dict[Path, str]:
+    """The files that look like a `corpus.yaml`, and are not read."""
+    manifest = manifest_file(data.root)
+    alike = (path for path in sorted(data.root.iterdir()) if LIKE_A_MANIFEST.fullmatch(path.name))
+    return {path: f"only {manifest.name} is read" for path in alike if path != manifest}
+
+
+def overlap_warnings(splits: dict[str, Split]) -> list[str]:
+    trained, warnings = set(splits["train"].source), []
+    for name, split in splits.items():
+        lines = [number for number, line in enumerate(split.source, 1) if line in trained]
+        if lines and name != "train":
+            warnings.append(
+                f"{len(lines)} of {len(split):,} source sentences in {name} are also in train "
+                f"(first: line {lines[0]})."
+            )
+    return warnings
+
+
+def overlap_faults(data: DataFolder, splits: dict[str, Split]) -> list[str]:
+    trained, faults = set(_pairs(splits["train"])), []
+    for name, split in splits.items():
+        count = sum(pair in trained for pair in _pairs(split))
+        if name != "train" and count > MOST_OVERLAP * len(split) and not data.manifest.overlap:
+            faults.append(
+                f"{count:,} of the {len(split):,} sentences in {name} are in train too, with the "
+                "same translation, so its scores would measure memory. Remove them from train or, "
+                f"if that is meant, write `overlap: true` in {MANIFEST}."
+            )
+    return faults
+
+
+def _pairs(split: Split) -> list[tuple[str, str]]:
+    return list(zip(split.source, split.target or [], strict=False))
+
+
+def letter_faults(config: Config, data: DataFolder) -> list[str]:
+    return [
+        f"{told} Choose a model that knows this language."
+        for share, told in _unknown_letters(config, data)
+        if share > MOST_UNKNOWN
+    ]
+
+
+def _unknown_letters(config: Config, data: DataFolder) -> list[tuple[float, str]]:
+    """For each side that a pretrained model cannot quite read or write: the share, and in words."""
+    backbone, found = backbone_of(config).kind, []
+    if not backbone.base_revision():
+        return []
+    codec, splits = backbone.codec_for(config, [], []), data.text(config).values()
+    for side, language in enumerate(config.system.pair.split("-")):
+        lines = sampled([x for split in splits for x in (split.source, split.target or [])[side]])
+        if unknown := [line for line in lines if codec.has_unknown(line, side)]:
+            signs = sorted(set("".join(unknown)) - {" "})
+            lacking = [sign for sign in signs if codec.has_unknown(sign, side)]
+            share, verb = len(unknown) / len(lines), ("read", "write")[side]
+            told = (
+                f"{config.system.backbone} cannot {verb} {share:.1%} of the '{language}' sentences"
+            )
+            found.append((share, f"{told}: its tokeniser lacks {' '.join(lacking[:12])}."))
+    return found
+
+
+# Features
+
+
+def feature_faults(
+    data: DataFolder, pair: str, splits: dict[str, Split], files: Files, store: Store | None = None
+) -> list[str]:
+    """Where a sentence would not get its own image. The rows' order is noted in `store` too."""
+    faults = []
+    for name, file in files.items():
+        try:
+            check_order(splits[name], file, store.orders if store else None)
+        except InputError as error:
+            faults.append(str(error))
+        if changed := _changed_photos(data, pair, file):
+            faults.append(
+                f"{file.path} was made from other photos than those now under {len(changed):,} of "
+                f"its names, such as '{changed[0]}'. Run `mmt features` again, or put them back."
+            )
+    return faults
+
+
+def _changed_photos(data: DataFolder, pair: str, file: FeatureFile) -> list[str]:
+    try:
+        return data.changed_photos(pair, file.record) if file.record else []
+    except InputError:  # training needs no photos
+        return []

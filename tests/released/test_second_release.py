@@ -1,0 +1,66 @@
+"""A space of gmnmt and an audit, as the second release stored them."""
+
+import json
+import shutil
+
+import pytest
+
+from mmt import api
+from mmt.resolve import restore
+from mmt.trial.data_folder import DataFolder
+from mmt.trial.results_folder import Store
+from mmt.trial.run import run_trial
+from tests.toys import CPU, ROOT, text_file
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(ROOT / "tests/stored/second", tmp_path / "copy")
+
+
+def test_gmnmt_translates_as_it_did(stored, mmt):
+    data = stored / "objects/data"
+    (trial,) = api.trials(stored / "objects/out", {"features": "detr"})
+    given = ["--input", text_file(data, "test", "en")]
+    given += ["--objects", data / "features_detr/test-detr-objects.npy"]
+    expected = Store(stored / "objects/out").trial(trial["id"]).translations("test")
+    assert mmt("translate", trial["model"], *given).stdout.splitlines() == expected
+
+
+def test_gmnmt_is_reported_without_a_verdict_until_its_controls_are_mended(
+    stored, mmt_grid, trained
+):
+    folder, out = stored / "objects", stored / "objects/out"
+
+    def verdict():
+        done = mmt_grid(
+            "--space",
+            folder / "objects.yaml",
+            "--data",
+            folder / "data",
+            "--out",
+            out,
+            "--report-only",
+        )
+        assert done.stdout.count("1 of 1") == 3
+        return json.loads((out / "spaces/objects/verdicts.json").read_text())[0]
+
+    assert "edges of the real image" in verdict()["sentence"]
+    epochs = {}
+    for trial in api.trials(out):
+        trained.clear()
+        run_trial(restore(trial["config"]), DataFolder(folder / "data"), Store(out), CPU)
+        epochs[trial["config"].get("features")] = len(trained)
+    assert epochs == {None: 0, "detr": 0, "noise:detr": 30}
+    assert verdict()["gain"] != "incomplete"
+
+
+def test_an_audit_is_reported_and_keeps_its_answers(stored, mmt, mmt_grid):
+    folder, out = stored / "audit", stored / "audit/out"
+    before = json.loads((out / "spaces/audit-painter/verdicts.json").read_text())[0]
+    done = mmt_grid("--space", "audit-painter", "--out", out, "--report-only")
+    assert before["sentence"] in done.stdout
+    arguments = ["--data", folder / "data", "--out", out, "--set", "audit_shuffles=1", "--json"]
+    done = mmt("audit", folder / "painter.py", *arguments)
+    assert json.loads(done.stdout)["sentence"] == before["sentence"]
+    assert "to make" not in done.stderr and not (out / "set-aside").exists()

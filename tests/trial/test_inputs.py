@@ -1,0 +1,95 @@
+"""Data that would give a wrong result is brought into form or refused. What is left is told."""
+
+import json
+import shutil
+
+import pytest
+
+from mmt.data.text import read_lines
+from mmt.errors import InputError
+from mmt.trial.data_folder import DataFolder
+from tests.sweeps import Sweep
+from tests.toys import TOY, flags, text_file, toy_trial, write_lines
+
+SPLITS = ("train", "val", "test")
+
+
+def rewrite(root, splits, change, languages=("en", "de")):
+    for path in (text_file(root, split, language) for split in splits for language in languages):
+        write_lines(path, map(change, read_lines(path)))
+
+
+def raw(line):
+    return line.replace(" .", ".").capitalize()
+
+
+def texts(root):
+    return {name: (s.source, s.target) for name, s in DataFolder(root).splits("en-de").items()}
+
+
+def test_a_raw_test_set_gets_the_form_of_the_training_text(world, own_world, tmp_path):
+    rewrite(own_world, ["test"], raw)
+    result, clean = toy_trial(own_world, tmp_path / "a"), toy_trial(world, tmp_path / "b")
+    assert result["scores"] == clean["scores"] and "ref:lc.norm.tok" in result["signatures"]["bleu"]
+    assert "corpus's form" in result["warnings"][0]
+
+
+def test_raw_training_text_needs_its_key_and_tokens_are_not_tokenised_again(world, own_world):
+    rewrite(own_world, ["train", "val"], raw)
+    with pytest.raises(InputError, match="`raw: true`"):
+        texts(own_world)
+    write_lines(own_world / "corpus.yaml", ["raw: true"])
+    rewrite(own_world, ["test"], lambda line: line.replace("the ", "one &apos;s "), ["en"])
+    found = texts(own_world)
+    assert found["val"] == texts(world)["val"] and found["test"][0][0].startswith("one &apos;s ")
+
+
+def test_a_test_set_that_has_lost_its_case_is_refused(own_world):
+    rewrite(own_world, ["train", "val"], str.capitalize)
+    with pytest.raises(InputError, match="lower-cased, and the training text is not"):
+        texts(own_world)
+
+
+def leak(root, count):
+    for language in ("en", "de"):
+        train, test = (read_lines(text_file(root, split, language)) for split in ("train", "test"))
+        write_lines(text_file(root, "test", language), train[:count] + test[count:])
+
+
+def test_a_test_set_that_is_in_training_is_refused(own_world, tmp_path, mmt, mmt_grid):
+    leak(own_world, 16)
+    sweep = Sweep(tmp_path, own_world)
+    training = mmt("train", "--data", own_world, "--out", sweep.out, *flags(**TOY))
+    for done in (training, mmt("check", "--data", own_world), mmt_grid(*sweep.arguments)):
+        assert done.returncode == 2 and "16 of the 16 sentences" in done.stderr + done.stdout
+    assert not (sweep.out / "trials").exists()
+    write_lines(own_world / "corpus.yaml", ["overlap: true"])
+    assert "16 of 16" in toy_trial(own_world, tmp_path)["warnings"][0]
+
+
+def test_a_warning_reaches_the_result_the_verdict_and_the_report(
+    own_world, tmp_path, mmt, mmt_grid
+):
+    leak(own_world, 2)
+    sweep = Sweep(tmp_path, own_world, products={"fusion": "gated"}, controls=["text_only"])
+    folder = sweep.train_here()[0]
+    printed = mmt_grid(*sweep.arguments, "--report-only").stdout
+    (verdict,) = json.loads((sweep.out / "spaces/toy/verdicts.json").read_text())
+    shown = json.loads(mmt("show", folder.id, "--out", sweep.out, "--json").stdout)
+    for place in (folder.result()["warnings"], shown["warnings"], verdict["warnings"], printed):
+        assert str(place).count("2 of 16 source sentences in test") == 1
+    assert sweep.page().count("2 of 16 source sentences in test") == 1
+
+
+def test_a_pretrained_model_that_cannot_write_the_text_is_refused(own_world, tmp_path, tiny):
+    rewrite(own_world, SPLITS, lambda line: line.replace("der ", "žer "), ["de"])
+    with pytest.raises(InputError, match=r"cannot write .* lacks ž"):
+        toy_trial(own_world, tmp_path, backbone=tiny("t5"))
+    assert not (tmp_path / "trials").exists()
+
+
+def test_a_pretrained_model_without_its_tokeniser_is_refused(world, tmp_path, tiny):
+    kept = shutil.ignore_patterns("tokenizer*")
+    folder = shutil.copytree(tiny("t5").removeprefix("hf:"), tmp_path / "model", ignore=kept)
+    with pytest.raises(InputError, match=r"has no tokeniser.*tokenizer.json"):
+        toy_trial(world, tmp_path, backbone=f"hf:{folder}")
