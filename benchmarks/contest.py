@@ -71,3 +71,8 @@ def new_parser(description: str | None) -> argparse.ArgumentParser:
 def show(figures: dict[str, Any], as_json: bool) -> None:
     lines = (f"{k}: {v:.5g}" if isinstance(v, float) else f"{k}: {v}" for k, v in figures.items())
     print(json.dumps(figures, indent=1) if as_json else "\n".join(lines))
+
+
+def contending(module: str) -> list[str]:
+    """The command that calls a module's `contend` with the arguments that follow."""
+    return [sys.executable, "-c", f"import sys, {module} as m; m.contend(*sys.argv[1:])"]

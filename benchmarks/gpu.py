@@ -2,7 +2,7 @@
 
 python benchmarks/gpu.py --data MULTI30K [--parts checks speed sharing recipe regions reuse]
 
-With no card, or with `--parts host`, it measures the host's side beside the first release's.
+With no card, or with `--parts host`, it measures the host's side.
 """
 
 import argparse
@@ -23,7 +23,7 @@ sys.path[0] = str(ROOT)
 
 import torch
 
-from benchmarks.host import side_by_side
+from benchmarks.host import host_figures
 from benchmarks.ours import Steps
 from benchmarks.plain import PlainSteps
 from mmt.resolve import resolve
@@ -147,7 +147,7 @@ def reuse(data: Path) -> dict[str, Any]:
 
 def main() -> None:
     on_card = {part.__name__: part for part in (checks, speed, sharing, recipe, regions, reuse)}
-    parts, has_card = on_card | {"host": side_by_side}, torch.cuda.is_available()
+    parts, has_card = on_card | {"host": host_figures}, torch.cuda.is_available()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--parts", nargs="+", choices=parts)

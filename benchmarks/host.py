@@ -19,7 +19,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from benchmarks import released
+from benchmarks.contest import ROOT, contending
 from benchmarks.ours import Steps
 from mmt.config import Decoding
 from mmt.data.batching import Examples
@@ -92,7 +92,7 @@ def regions(scratch: Path) -> tuple[dict[str, float], torch.dtype]:
                 started = time.perf_counter()
                 examples = Examples([[5]] * IMAGES, None, {"image": bank}, CUDA)
                 once = (time.perf_counter() - started) * 29_000 / IMAGES
-                getattr(examples, "expect", len)(batches)
+                examples.expect(batches)
                 seconds = [host_seconds(card, partial(examples.batch, rows)) for rows in batches]
                 dtype = examples.batch(batches[0]).inputs["image"].dtype
             figures[f"ms a batch of {name} regions, {place}"] = 1000 * float(np.mean(seconds))
@@ -113,7 +113,9 @@ def checkpoints(steps: Steps, scratch: Path) -> float:
         return history[-1] | {"epoch": len(history)}
 
     steps.stage.epochs, watcher = EPOCHS, SimpleNamespace(epoch_done=len, update_done=None)
-    with patch.multiple(Trainer, _epoch=epoch, validate=lambda *_: {"valid_loss": 1.0}):
+    with patch.multiple(
+        Trainer, _epoch=epoch, validate=lambda *_: {"valid_loss": 1.0, "valid_nll": 1.0}
+    ):
         started = time.perf_counter()
         steps.trainer._train(steps.stage, StageFolder(scratch / "stage"), watcher)
     return time.perf_counter() - started - sum(slept)
@@ -167,10 +169,6 @@ def contend(data: str) -> None:
     print(json.dumps(figures | batches | {f"seconds on {k}": v for k, v in parts.items()}))
 
 
-def side_by_side(data: Path) -> dict[str, Any]:
-    def figures(is_released: bool) -> dict[str, float]:
-        command = [*released.command("benchmarks.host", is_released), str(data.resolve())]
-        return json.loads(subprocess.check_output(command, cwd=released.ROOT))
-
-    ours, theirs = figures(False), figures(True)
-    return {name: {"now": ours[name], "released": theirs[name]} for name in ours}
+def host_figures(data: Path) -> dict[str, Any]:
+    command = [*contending("benchmarks.host"), str(data.resolve())]
+    return json.loads(subprocess.check_output(command, cwd=ROOT))

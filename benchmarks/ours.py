@@ -21,8 +21,7 @@ class Steps:
     def __init__(self, data: Path, hardware: Hardware, **settings: Any) -> None:
         config, folder = resolve(settings), DataFolder(data)
         translator, banks = assemble(config, folder, Path(), hardware.device)
-        text = getattr(folder, "text", lambda _: folder.splits(config.system.pair))  # as released
-        self.trainer = make_trainer(translator, text(config), banks, hardware)
+        self.trainer = make_trainer(translator, folder.text(config), banks, hardware)
         self.examples, self.stage = self.trainer.learner.examples, stages_of(config)[-1]
         self.networks = self.trainer.networks(self.stage)
         self.optimizers = {
@@ -40,8 +39,7 @@ class Steps:
 
     def seconds(self, updates: list[Update]) -> float:
         started = time.perf_counter()
-        if hasattr(self.examples, "expect"):  # the first release has none
-            self.examples.expect([rows for update in updates for rows in update])
+        self.examples.expect([rows for update in updates for rows in update])
         with ExitStack() as stack:
             for name, optimizer in self.optimizers.items():
                 self.networks[name].train(self.stage.dropout)

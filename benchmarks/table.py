@@ -58,18 +58,14 @@ def grid_speedup(data: Path, out: Path) -> tuple[float, str]:
 def training_rows(data: Path, threads: int) -> list[list[Any]]:
     tiny = train.measure(data, threads, updates=24, gated=True)
     lstm = train.measure(data, threads, updates=96, backbone="lstm")
-    has_bf16, rows = tiny["native_bf16"], []
-    targets = {"Tiny": ("1.2", "3"), "LSTM": ("1.4", "")}
-    targets = targets if has_bf16 else {"Tiny": ("1.1", "or 1.47"), "LSTM": ("1.2", "")}
+    targets, rows = {"Tiny": "3" if tiny["native_bf16"] else "1.47", "LSTM": ""}, []
     for name, step in {"Tiny": tiny, "LSTM": lstm}.items():
-        rates = [f"{step[f'{who}tokens_per_second']:,.0f}" for who in ("", "fairseq_")]
-        peaks = [step[f"{who}peak_mb"] for who in ("", "released_", "fairseq_")]
+        rates = " and ".join(f"{step[f'{who}tokens_per_second']:,.0f}" for who in ("", "fairseq_"))
+        ours, theirs = step["peak_mb"], step["fairseq_peak_mb"]
         rows += [
-            [f"Training {name}, x released", step["ratio_to_released"], targets[name][0], ""],
-            ["  x fairseq", step["ratio"], targets[name][1], f"{' and '.join(rates)} tokens/s"],
+            [f"Training {name}, x fairseq", step["ratio"], targets[name], f"{rates} tokens/s"],
             ["  share of the matrix-multiply limit", step["share_of_limit"], "", step["device"]],
-            ["  peak memory, x released", peaks[0] / peaks[1], "1 at most", f"{peaks[0]:,.0f} MB"],
-            ["  peak memory, x fairseq", peaks[0] / peaks[2], "", f"{peaks[2]:,.0f} MB"],
+            ["  peak memory, x fairseq", ours / theirs, "", f"{ours:,.0f} and {theirs:,.0f} MB"],
         ]
     return [
         *rows,
@@ -104,27 +100,25 @@ def main() -> None:
     data = data_root(given.data).resolve()
     small = (given.grid_data or data).resolve()
     with tempfile.TemporaryDirectory() as scratch:
-        out, has_bf16 = Path(scratch), prepare("cpu").precision == "bf16"
+        out = Path(scratch)
+        prepare("cpu")
         tiny = given.model or Path(api.train(data, out, **BRIEF)["model"])
         quick = given.quick_model or Path(api.train(small, out, **trial.QUICK)["model"])
         rows = training_rows(data, given.threads)
         rows += search_rows(data, "Tiny", tiny, given.threads)
         rows += search_rows(data, "the quick model", quick, given.threads)
-        parts, busy = trial.side_by_side(small), trial.when_busy(small)
+        parts, busy = trial.seconds_by_part(small), trial.when_busy(small)
         command = ["-c", FIRST_UPDATE, "train", "--data", data, "--out", out, "--device", "cpu"]
         start = median(timed(*command) for _ in range(3))
         grid, sweep = (None, "") if given.skip_grid else grid_speedup(small, out)
-    ours, theirs = (sum(each.values()) for each in parts)
-    whole = f"{ours:,.0f} and {theirs:,.0f} s"
     rows += [
-        ["A gated quick trial, x released", theirs / ours, "1.3" if has_bf16 else "1.15", whole],
+        ["CPU seconds of a gated quick trial", sum(parts.values()), "", ""],
         ["CPU time on busy cores, x one thread", busy, "1.3 at most", ""],
         ["A grid on two cores, x one core", grid, "1.8", sweep],
         ["Seconds to the first update", start, "10 at most", ""],
     ]
     print(Table(["Work", "Measured", "Target", ""], rows).text(), end="\n\n")
-    seconds = [[name, *(each[name] for each in parts)] for name in parts[0]]
-    print(Table(["Seconds of the quick trial", "Now", "Released"], seconds).text())
+    print(Table(["Part of the quick trial", "Seconds"], list(map(list, parts.items()))).text())
 
 
 if __name__ == "__main__":

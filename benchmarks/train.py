@@ -1,4 +1,4 @@
-"""Training on the CPU beside real fairseq and the first release: the same batches, in turn."""
+"""Training on the CPU beside real fairseq: the same batches, in turn."""
 
 import json
 import sys
@@ -11,8 +11,7 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 import torch
 
-from benchmarks import released
-from benchmarks.contest import Contestant, new_parser, on_the_same_cores, peer, show
+from benchmarks.contest import Contestant, contending, new_parser, on_the_same_cores, peer, show
 from benchmarks.ours import Steps
 from benchmarks.peers.serving import serve
 from mmt.cli.options import data_root
@@ -40,7 +39,7 @@ def contend(data: str, threads: str, variant: str, backbone: str, precision: str
 
 
 def ours(data: Path, threads: int, variant: str, backbone: str, precision: str) -> Contestant:
-    command = released.command("benchmarks.train", variant == "released")
+    command = contending("benchmarks.train")
     return Contestant([*command, data.resolve(), threads, variant, backbone, precision], threads)
 
 
@@ -83,10 +82,7 @@ def measure(
     with tempfile.TemporaryDirectory() as folder, on_the_same_cores(threads):
         write_job(steps, count, threads, Path(folder))
         variants = ["ours", "gated", "collapsed"] if gated else ["ours"]
-        field = {
-            variant: ours(data, threads, variant, backbone, precision)
-            for variant in [*variants, "released"]
-        }
+        field = {variant: ours(data, threads, variant, backbone, precision) for variant in variants}
         field["fairseq"] = peer("fairseq_train.py", threads, folder)
         field["frugal"] = peer("fairseq_train.py", threads, folder, frugal=True)
     for index in track(range(count), "Updates"):
@@ -94,7 +90,7 @@ def measure(
         for contestant in order[first:] + order[:first]:
             contestant.turn(index)
     seconds = {n: sum(each["seconds"] for each in c.replies[WARM_UP:]) for n, c in field.items()}
-    validating = {name: field[name].turn("validate")["seconds"] for name in [*variants, "released"]}
+    validating = {name: field[name].turn("validate")["seconds"] for name in variants}
     for contestant in field.values():
         contestant.close()
 
@@ -112,8 +108,6 @@ def measure(
         "peak_mb": peaks["ours"],
         "fairseq_peak_mb": min(peaks["fairseq"], peaks["frugal"]),
         **{f"{name}_slowdown": epochs[name] / epochs["ours"] - 1 for name in variants[1:]},
-        "ratio_to_released": seconds["released"] / seconds["ours"],
-        "released_peak_mb": peaks["released"],
         "device": hardware.name,
         "threads": threads,
     }

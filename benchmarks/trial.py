@@ -1,21 +1,18 @@
-"""Whole trials: where a quick one's time goes, beside the first release, and on busy cores."""
+"""Whole trials: where a quick one's time goes, and on busy cores."""
 
 import json
 import os
 import resource
-import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from benchmarks import released
-from benchmarks.contest import on_the_same_cores
+from benchmarks.contest import ROOT, contending, on_the_same_cores
 
 QUICK = {"layers": 2, "dropout": 0.1, "learning_rate": 0.003, "warmup_updates": 200}
 QUICK |= {"batch_tokens": 2048, "batches_per_update": 1, "max_updates": 510, "average_last": 1}
@@ -59,30 +56,12 @@ def contend(data: str) -> None:
     print(json.dumps(seconds | {"Compiling kernels": used.children_user + used.children_system}))
 
 
-def side_by_side(data: Path) -> list[dict[str, float]]:
-    """Ours, then the release's. They take turns on one core, each from an empty cache."""
-    with ExitStack() as stack, on_the_same_cores(1):
-        processes = []
-        for is_released in (False, True):
-            cache = stack.enter_context(tempfile.TemporaryDirectory())
-            variables = os.environ | {"OMP_NUM_THREADS": "1", "MMT_CACHE": cache}
-            command = [*released.command("benchmarks.trial", is_released), str(data)]
-            processes.append(
-                subprocess.Popen(command, cwd=released.ROOT, env=variables, stdout=subprocess.PIPE)
-            )
-            stack.callback(processes[-1].kill)
-        _take_turns(processes)
-        return [json.loads(each.communicate()[0]) for each in processes]
-
-
-def _take_turns(processes: list[subprocess.Popen[bytes]]) -> None:
-    """A second each. In the system's far shorter turns, each would empty the other's caches."""
-    while running := [each for each in processes if each.poll() is None]:
-        for each in running:
-            each.send_signal(signal.SIGCONT)
-            with suppress(subprocess.TimeoutExpired):
-                each.wait(1)
-            each.send_signal(signal.SIGSTOP)
+def seconds_by_part(data: Path) -> dict[str, float]:
+    """On one core, from an empty cache."""
+    with tempfile.TemporaryDirectory() as cache, on_the_same_cores(1):
+        variables = os.environ | {"OMP_NUM_THREADS": "1", "MMT_CACHE": cache}
+        command = [*contending("benchmarks.trial"), str(data)]
+        return json.loads(subprocess.check_output(command, cwd=ROOT, env=variables))
 
 
 def when_busy(data: Path) -> float:
@@ -96,9 +75,7 @@ def when_busy(data: Path) -> float:
         with tempfile.TemporaryDirectory() as out:
             command = [sys.executable, "-m", "mmt", "train", "--data", str(data), "--out", out]
             command += ["--device", "cpu", *flags, *(f"--set={k}={v}" for k, v in keys.items())]
-            subprocess.run(
-                command, cwd=released.ROOT, env=variables, capture_output=True, check=True
-            )
+            subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, check=True)
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 

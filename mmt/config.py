@@ -6,8 +6,6 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from mmt.moved import released_arguments
-
 Kind = TypeVar("Kind", covariant=True)
 
 
@@ -169,7 +167,6 @@ class Component(Generic[Kind]):
         return self.member is not None
 
 
-@released_arguments
 @dataclass(frozen=True)
 class Config:
     """A resolved trial. Sections that do not apply to it are None."""
@@ -194,11 +191,6 @@ class Config:
         backbone = self.components.get("backbone")
         is_text_only = self.system.fusion == "none"
         return bool(backbone and is_text_only and backbone.kind.is_frozen(self.backbone))
-
-    @property
-    def reinforcement(self) -> Any:
-        """The released name of the objective's options."""
-        return self.objective
 
     def sections(self) -> list[Options]:
         return [section for section in vars(self).values() if isinstance(section, Options)]

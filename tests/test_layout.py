@@ -5,12 +5,10 @@ import re
 from mmt.fusions import FUSIONS
 from tests.toys import ROOT
 
-RELEASED_NAMES = ("moved.py", "retired.py", "migrations.py")
-
 
 def files_that_mention(pattern, *allowed):
     paths = [path for package in ("mmt", "grid") for path in (ROOT / package).rglob("*.py")]
-    outside = [p for p in paths if p.parent.name not in allowed and p.name not in RELEASED_NAMES]
+    outside = [p for p in paths if p.parent.name not in allowed and p.name != "migrations.py"]
     return [path.name for path in outside if re.search(pattern, path.read_text())]
 
 

@@ -13,7 +13,7 @@ from grid.analysis.measurements import Measurements, Splits
 from grid.plan import Cell, Key, Plan, system_key
 from mmt.scoring.records import Epoch, Result, curve
 from mmt.scoring.significance import Resampled
-from mmt.trial.code_hash import same_code
+from mmt.trial.checked_code import code_of
 from mmt.trial.results_folder import TrialFolder
 
 
@@ -89,7 +89,7 @@ class SeedGroup:
 
     @cached_property
     def mixes_code(self) -> bool:
-        return not same_code([each.get("source") for each in self.provenances if each])
+        return len(set().union(*map(code_of, self.folders))) > 1
 
     @cached_property
     def provenances(self) -> list[dict[str, Any]]:

@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from grid.launch.cluster import Cluster
-from grid.launch.connection import LONGEST_TMPDIR as LONGEST_TMPDIR
 from grid.launch.offline import import_ray
-from grid.launch.resources import Request, check_feasible, longest_first
+from grid.launch.resources import check_feasible, longest_first
 from grid.launch.retries import Job, Queue
 from grid.launch.worker import LOCK, SOURCES, work
 from grid.plan import Cell, Plan
@@ -36,11 +35,6 @@ TUNE_SETTINGS = {
 }
 MOST_PENDING = "200"  # as for a plain grid; with a searcher's 1, the autoscaler would see no demand
 Ending = Callable[[Job, str], None]  # told of a job's last try, with the cause if it failed
-
-
-def launch(plan: Plan, cells: list[Cell], request: Request, address: str | None) -> None:
-    with Cluster(request, address) as cluster:
-        run_trials(plan, cells, cluster)
 
 
 def run_trials(plan: Plan, cells: list[Cell], cluster: Cluster) -> None:

@@ -12,7 +12,8 @@ import torch
 from mmt.errors import InputError
 from mmt.plugins.lookup import Sources
 from mmt.resolve import restore
-from mmt.speed.hardware import Hardware, prepare, unusable_card
+from mmt.speed.cards import unusable_card
+from mmt.speed.hardware import Hardware, prepare
 from mmt.support.files import read_json
 from mmt.support.locks import is_held
 from mmt.trial.data_folder import DataFolder

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from mmt.backbones.base import DROPOUT, WIDTH, Backbone, LayerHook, Memory, State, share_by_width
 from mmt.config import Options, Share, key
 from mmt.gate import Gate
-from mmt.moved import released_arguments
 from mmt.speed.attention import attend, padding_bias
 from mmt.speed.dropout import Dropout
 from mmt.speed.linear import Linear
@@ -55,7 +54,6 @@ def reverse(states: Tensor, mask: Tensor) -> Tensor:
     )
 
 
-@released_arguments
 class Lstm(Backbone):
     options = LstmOptions
     joint_vocabulary = False

@@ -14,7 +14,6 @@ from mmt.backbones.base import DROPOUT, WIDTH, Backbone, LayerHook, Memory, Stat
 from mmt.config import AnyCase, AtMost, Options, Positive, Share, key
 from mmt.data.vocabulary import FAIRSEQ
 from mmt.gate import Gate
-from mmt.moved import released_arguments
 from mmt.speed.add_and_norm import AddAndNorm
 from mmt.speed.attention import attend, padding_bias
 from mmt.speed.dropout import Dropout
@@ -181,7 +180,6 @@ def _within(layer: int, **hooks: LayerHook | None) -> dict[str, Change]:
     return {name: partial(hook, layer) for name, hook in hooks.items() if hook}
 
 
-@released_arguments
 class Transformer(Backbone):
     options = TransformerOptions
     joint_vocabulary = True

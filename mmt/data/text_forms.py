@@ -90,7 +90,10 @@ class Form:
         few = FEW_TOKENS * len(tokens)
         capitals = sum(token != token.lower() for token in tokens)
         stopped = sum(bool(re.search(r"\w\w[,.!?]$", token)) for token in tokens)
-        return cls(capitals <= few, capitals > 0, stopped <= few, escaped_signs(tokens))
+        # Subwords cut escapes apart, so only a bare quote tells that the text had none.
+        has_quotes = any("'" in token or '"' in token for token in tokens)
+        escaped = dict.fromkeys("'\"", False) if has_quotes else dict.fromkeys(ESCAPES, True)
+        return cls(capitals <= few, capitals > 0, stopped <= few, escaped)
 
     def convert(self, lines: list[str], language: str) -> Changed:
         """Bring lines of any one form into this. Case that was lost cannot be put back."""
@@ -130,12 +133,13 @@ class Form:
 
 
 def has_lost_case(lines: list[str], like: list[str]) -> bool:
-    """Whether the lines are lower-cased, though most of those that they should be like are not."""
-    capitalized = sum(line != line.lower() for line in like)
-    return bool(is_lower_case(lines)) and 2 * capitalized > len(like)
+    """Whether the lines have far fewer capitals than chance allows, beside a cased text."""
+    own, usual = (sum(x != x.lower() for x in text) / len(text) for text in (lines, like))
+    return usual >= MANY_CAPITALS and own <= usual / 10 and (1 - usual) ** len(lines) < 1e-3
 
 
 def detokenized_if_tokens(line: str, language: str) -> str:
     """One line, judged by itself."""
-    is_tokens = line.endswith(" .") or " , " in line or "&apos;" in line
-    return tokenizing.detokenize(line, language) if is_tokens and not looks_raw([line]) else line
+    has_spaced_stops = (line.endswith(" .") or " , " in line) and not looks_raw([line])
+    is_tokens = has_spaced_stops or "&apos;" in line or "&quot;" in line
+    return tokenizing.detokenize(line, language) if is_tokens else line

@@ -9,7 +9,6 @@ from mmt.data.text import read_aligned
 from mmt.data.tokenizing import looks_tokenized
 from mmt.errors import InputError
 from mmt.evaluation.system import TranslationSystem, as_system
-from mmt.scoring.contrastive import TIE as TIE
 from mmt.scoring.contrastive import hits_of
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank
@@ -37,17 +36,6 @@ def read_contrasts(folder: Path, pair: str) -> Contrasts:
     first, second = pair.split("-")
     names = [f"src.{first}", f"correct.{second}", f"incorrect.{second}"]
     return Contrasts(*read_aligned([folder / name for name in names]))
-
-
-def contrastive_accuracy(
-    translator: TranslationSystem | Translator,
-    source: list[str],
-    correct: list[str],
-    incorrect: list[str],
-    images: Bank | None,
-) -> float:
-    """The percentage whose right translation has the lower perplexity. Ties count half."""
-    return float(100 * _hits(as_system(translator), source, correct, incorrect, images).mean())
 
 
 def _hits(

@@ -80,7 +80,7 @@ class ActorCritic(Stage):
         self, rollout: Rollout, learner: Learner, optimizers: dict[str, Optimizer]
     ) -> Tensor:
         batch, mask, credited, rewards = rollout
-        advantages = (credited - learner.critic(batch)) * mask
+        advantages = (credited - learner.helpers["critic"](batch)) * mask
         critic_loss = advantages.square().sum()
         optimizers["critic"].accumulate(critic_loss)
         advantages = advantages.detach()

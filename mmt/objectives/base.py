@@ -13,7 +13,6 @@ from mmt.config import Config, Options
 from mmt.data.batching import Examples
 from mmt.data.vocabulary import Codec
 from mmt.model.network import ACTOR, Model
-from mmt.moved import released_arguments
 from mmt.scoring.rewards import Reward, SentenceReward
 from mmt.speed.optimizer import Optimizer
 
@@ -22,7 +21,6 @@ Update = list[np.ndarray]  # the rows of each of its batches
 Learn = Callable[[Update], Tensor]
 
 
-@released_arguments
 @dataclass(frozen=True)
 class Learner:
     """The networks, and the training split that they learn from."""
@@ -32,14 +30,6 @@ class Learner:
     codec: Codec
     examples: Examples
     references: list[str]
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.helpers, dict):  # as released: a critic, or None
-            object.__setattr__(self, "helpers", {"critic": self.helpers} if self.helpers else {})
-
-    @property
-    def critic(self) -> Any:
-        return self.helpers.get("critic")
 
 
 class Stage(ABC):

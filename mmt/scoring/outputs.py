@@ -123,11 +123,6 @@ def _tokenizing_rules(references: list[str]) -> str:
     return "fr" if len(ELISION.findall(text)) > len(CLITIC.findall(text)) else "en"
 
 
-def read_translations(reference: Path, paths: list[Path]) -> tuple[list[str], list[list[str]]]:
-    references, outputs, *_ = read_outputs([reference], paths)
-    return references, [each.lines for each in outputs]
-
-
 def _sentences(path: Path, letters: str) -> list[str]:
     """Its lines or, from what `fairseq-generate` prints, those of the first letter that it has."""
     lines = exact_lines(path)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 
 from mmt.errors import InputError, unknown
-from mmt.speed.cards import unusable_card as unusable_card
+from mmt.speed.cards import unusable_card
 from mmt.support.console import say_once
 from mmt.support.torch_private import cpu_has_bf16
 

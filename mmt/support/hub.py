@@ -94,8 +94,8 @@ def load(loader: str, name: str, trust_code: bool = False, **options: Any) -> An
         import transformers
 
         loaded = getattr(transformers, loader).from_pretrained(name, **options)
-    tokenizer = loaded if loader == "AutoTokenizer" else getattr(loaded, "tokenizer", None)
-    if "Model" not in loader and tokenizer is not None:
+    tokenizer = getattr(loaded, "tokenizer", loaded)  # a processor has one
+    if loader in ("AutoTokenizer", "AutoProcessor") and hasattr(tokenizer, "get_vocab"):
         _check_tokenizer(name, tokenizer)
     return loaded
 

@@ -234,7 +234,14 @@ def set_aside_changed(subject: Subject, calls: Iterable[Call], store: Store) -> 
     place = store.stage(subject.identity)
     if subject.is_pinned and Checked.read(place) == Checked(CODE):
         return
-    if not has_changed(subject, Answers(place), calls):
+    try:
+        is_changed = has_changed(subject, Answers(place), calls)
+    except InputError as error:
+        raise InputError(
+            f"{error}\nSo the stored answers of {subject.options.label} cannot be checked. The "
+            "grid's --report-only reports on them as they are."
+        ) from None
+    if not is_changed:
         if place.exists():
             Checked(CODE).write(place)
         return

@@ -8,10 +8,12 @@ from typing import Self
 
 from mmt.errors import Damaged
 from mmt.support.files import digest, read_versioned, write_json
+from mmt.trial.code_hash import PACKAGE
+from mmt.trial.migrations import UNCHECKING_RELEASES
+from mmt.trial.results_folder import TrialFolder
 
 FORMAT = 1
 FILE = "checked.json"
-PACKAGE = Path(__file__).parents[1]
 
 
 def _hash_of(paths: Iterable[Path]) -> str:
@@ -38,3 +40,11 @@ class Checked:
     def write(self, folder: Path) -> None:
         if self.read(folder) != self:
             write_json(folder / FILE, {"format": FORMAT} | asdict(self))
+
+
+def code_of(trial: TrialFolder) -> set[str]:
+    """The code that a trial's result is true of: the last that it agreed with, or else its own."""
+    if checked := Checked.read(trial.path):
+        return {checked.code}
+    own = str(trial.read_if_whole("provenance").get("source", "")).split(" + ")
+    return {"released" if code in UNCHECKING_RELEASES else code for code in own if code}

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+# The code of the releases that checked no stored trial. They all gave the same results.
+UNCHECKING_RELEASES = {"110f1327aaa41302", "bc32e9fb28e7d324", "1c78551e9fa7e484"}
 REAL_EDGES = (
     "an earlier release gave its controls the edges of the real image. Run the space again to "
     "mend that"

@@ -41,7 +41,7 @@ def run_probe(config: Config, data: DataFolder, shared: Path) -> Probe:
 
 
 def _figures(stage: Stage, history: list[Row]) -> Figures:
-    figures: Figures = {f"rate {update}": stage.rate(update, history) for update in UPDATES}
+    figures: Figures = {f"rate {update}": stage.rate(update, history[:1]) for update in UPDATES}
     figures["epochs without progress"] = _epochs_until_finished(stage, history)
     for row in history:
         for name in (name for name in row if name.endswith(("loss", "nll", "reward"))):

@@ -13,7 +13,7 @@ import numpy as np
 from torch import Tensor
 
 from mmt.config import Config
-from mmt.errors import Damaged
+from mmt.errors import Damaged, InputError, describe
 from mmt.evaluation.audit import spoiled_images
 from mmt.evaluation.system import TrainedSystem
 from mmt.model.network import ACTOR
@@ -39,6 +39,7 @@ SENTENCES = 16
 NLL_TOLERANCE, MEAN_TOLERANCE = 3e-3, 1e-4  # of a sentence's and a split's; a card rounds otherwise
 FAR_WORSE = 0.05  # nats a token
 OTHER_TRAINING = "today's code trains it otherwise"
+UNPROBED = "It cannot be probed on a CPU, so a change to its training would not be noticed:"
 BAD_AVERAGE = "it kept a mean of weights that is far worse than its last epoch"
 
 
@@ -58,10 +59,8 @@ class Reuse:
     def probe(self) -> Probe:
         try:
             return run_probe(self.config, self.data, self.store.retrievers)
-        except Exception:
-            if not self.config.plug_ins:
-                raise
-            return Probe([], [])  # it may need a card. Any other fault will show in training
+        except Exception as error:  # a plug-in may need a card, and training shows any other fault
+            return Probe([], [f"{UNPROBED} {describe(error)}"])
 
     def record_stage(self, stage: str) -> None:
         figures = self.probe.stages[: self.stages.index(stage) + 1]
@@ -69,6 +68,11 @@ class Reuse:
 
     def record_trial(self) -> None:
         Checked(CODE, self.probe.stages).write(self.folder.path)
+
+    @property
+    def has_stages_of_other_code(self) -> bool:
+        records = (Checked.read(self.store.stage(stage)) for stage in self.stages)
+        return any(checked and checked.code != CODE for checked in records)
 
     def set_aside_outdated(self) -> bool:
         """Returns whether anything was outdated."""
@@ -90,6 +94,8 @@ class Reuse:
         return is_ours and not (self.config.plug_ins and checked and checked.figures)
 
     def _trains_otherwise(self, checked: Checked) -> bool:
+        if checked.figures and not self.probe.stages:
+            raise InputError(f"Trial {self.folder.id} cannot be checked. {self.probe.warnings[0]}")
         if agree(checked.figures, self.probe.stages):
             return False
         # A plug-in that draws numbers of its own never agrees, even with itself.

@@ -69,7 +69,9 @@ def run_trial(
         raise data.lack(config) or AssertionError
     if not for_grid:
         check_inputs(config, data, store)
-    if not (for_grid or rerun):
+    # The grid's check does not hold for a worker that began after an edit to the package.
+    is_checked = for_grid and not Reuse(config, data, store, identity).has_stages_of_other_code
+    if not (is_checked or rerun):
         set_aside_outdated(config, data, store, identity, hardware)
     if rehearse and (rerun or store.trial(identity.trial).result() is None):
         rehearse_each([config], data, store.retrievers, hardware)

@@ -25,7 +25,7 @@ def trainer(world, bert, tmp_path_factory, backbone, fusion):
     retrievers = tmp_path_factory.getbasetemp() / "retrievers"
     settings = {"backbone": backbone, "fusion": fusion, "bert": bert, "objective": "a2c"}
     trainer = toy_trainer(world, retrievers, **settings)
-    for network in (trainer.learner.actor, trainer.learner.critic):
+    for network in (trainer.learner.actor, trainer.learner.helpers["critic"]):
         for matrix in (p for p in network.fusion.parameters() if p.ndim == 2 and not p.any()):
             torch.nn.init.normal_(matrix, std=0.1)  # as after its first update
     return trainer
@@ -36,10 +36,12 @@ def test_every_parameter_of_actor_and_critic_has_a_gradient(trainer, fusion):
     batch = learner.examples.batch(np.arange(8))
     mask = batch.target != PAD
     learner.actor.loss(batch, mask, mask, 0.1)[0].backward()
-    learner.critic(batch).sum().backward()
-    for network in (learner.actor, learner.critic):
+    learner.helpers["critic"](batch).sum().backward()
+    for network in (learner.actor, learner.helpers["critic"]):
         idle = [n for n, p in network.named_parameters() if p.grad is None or not p.grad.any()]
-        if fusion == "imagination" and network is learner.critic:  # it has no auxiliary loss
+        if (
+            fusion == "imagination" and network is learner.helpers["critic"]
+        ):  # it has no auxiliary loss
             idle = [name for name in idle if "imagine" not in name]
         if fusion == "gmnmt":  # nothing reads the objects after the last layer
             idle = [name for name in idle if not re.search("_objects|feed_forward", name)]
@@ -68,7 +70,10 @@ def test_a_sentence_translates_the_same_alone_and_in_a_padded_batch(trainer):
 
 @torch.no_grad()
 def test_a_value_ignores_its_own_and_later_tokens(trainer):
-    critic, batch = trainer.learner.critic.eval(), trainer.learner.examples.batch(np.arange(4))
+    critic, batch = (
+        trainer.learner.helpers["critic"].eval(),
+        trainer.learner.examples.batch(np.arange(4)),
+    )
     changed = batch.target.clone()
     changed[:, 3:] = 5
     before, after = critic(batch), critic(batch._replace(target=changed))

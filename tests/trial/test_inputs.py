@@ -9,7 +9,7 @@ from mmt.data.text import read_lines
 from mmt.errors import InputError
 from mmt.trial.data_folder import DataFolder
 from tests.sweeps import Sweep
-from tests.toys import TOY, flags, text_file, toy_trial, write_lines
+from tests.toys import TOY, flags, text_file, toy_trainer, toy_trial, write_lines
 
 SPLITS = ("train", "val", "test")
 
@@ -93,3 +93,13 @@ def test_a_pretrained_model_without_its_tokeniser_is_refused(world, tmp_path, ti
     folder = shutil.copytree(tiny("t5").removeprefix("hf:"), tmp_path / "model", ignore=kept)
     with pytest.raises(InputError, match=r"has no tokeniser.*tokenizer.json"):
         toy_trial(world, tmp_path, backbone=f"hf:{folder}")
+
+
+@pytest.mark.parametrize("pair", ["en-de", "fr-en"])
+def test_a_model_gives_multi30ks_raw_lines_their_tokens_and_leaves_those(real_data, pair):
+    root = real_data / "multi30k-pictured"
+    translator = toy_trainer(root, pair=pair, merges=500).translator
+    task = real_data / "multi30k/data/task1"
+    tokens = read_lines(task / f"tok/test_2017_flickr.lc.norm.tok.{pair[:2]}")
+    for lines in (tokens, read_lines(task / f"raw/test_2017_flickr.{pair[:2]}.gz")):
+        assert [translator.prepared(line, 0, raw=False) for line in lines] == tokens
