@@ -56,9 +56,7 @@ def grid(
     rehearse: options.Rehearse = True,
     metrics: Annotated[
         str | None,
-        Option(
-            metavar="NAME[,NAME...]", help="Also score in chrf, sacrebleu, ter, meteor or FILE.py."
-        ),
+        Option(metavar="NAME[,NAME...]", help="Also score in any metric of `mmt score`."),
     ] = None,
     status: Annotated[bool, Option("--status", help="Say how far it is, and stop.")] = False,
     estimate: Annotated[

@@ -19,6 +19,7 @@ from mmt.plugins.lookup import PLUG_IN_KEYS, names_file
 
 SHIPPED = Path(search_spaces.__file__).parent
 MAX_CELLS = 100_000
+WITH_FILES = {("mask", "words"), ("mask", "positions"), ("metric", "ambiguous")}
 Listed = BeforeValidator(as_list)
 Values = Annotated[list[str], Listed, Field(min_length=1)]
 Axes = dict[str, Values]
@@ -188,6 +189,10 @@ def _beside(space: Path, key: str, value: Any) -> Any:
         kind = "hf:" * value.startswith("hf:")
         path = space.parent / Path(value.removeprefix(kind)).expanduser()
         return f"{kind}{path}" if value and os.path.exists(path) else value  # noqa: PTH110  (any text)
-    if key == "mask" and value.lower().startswith("words:"):
-        return f"words:{space.parent / Path(value.partition(':')[2]).expanduser()}"
+    kind, _, files = value.partition(":")
+    if (key, kind.lower()) in WITH_FILES and files:
+        paths = (space.parent / Path(name.strip()).expanduser() for name in files.split("+"))
+        return f"{kind}:{'+'.join(map(str, paths))}"
+    if (key, kind.lower()) == ("metric", "comet") and files.endswith(".ckpt"):
+        return f"{kind}:{space.parent / Path(files).expanduser()}"
     return value

@@ -35,7 +35,7 @@ from mmt.speed.hardware import choose
 from mmt.support.console import counted, say, track
 from mmt.support.files import write_json, write_text
 from mmt.trial.audit import AuditTrial
-from mmt.trial.inputs import check_inputs, input_warnings
+from mmt.trial.inputs import check_inputs, describe_inputs
 from mmt.trial.launches import Running, announcing
 from mmt.trial.rehearsal import rehearse_each
 from mmt.trial.run import set_aside_outdated
@@ -48,9 +48,9 @@ def warn(plan: Plan, metrics: str | None = None) -> None:
         lines = ["--metrics needs the space and its data, so it is left out."] * bool(metrics)
     else:
         found = (
-            f"{config.system.pair}: {warning}"
+            f"{config.system.pair}: {line}"
             for config in _distinct_inputs(plan.cells)
-            for warning in input_warnings(config, plan.data)
+            for line in describe_inputs(config, plan.data)
         )
         lines = list(dict.fromkeys(found))
         lines += unheeded.warnings(plan) + older_results(plan) + _paid_calls(plan)
@@ -67,7 +67,7 @@ def warn(plan: Plan, metrics: str | None = None) -> None:
 
 def _distinct_inputs(cells: list[Cell]) -> list[Config]:
     """One config for each way of reading the data."""
-    keys = ("pair", "backbone", "fusion", "features", "objects", "audit", "audit_photos")
+    keys = ("pair", "backbone", "fusion", "features", "objects", "mask", "audit", "audit_photos")
     return list({tuple(map(cell.config.flat().get, keys)): cell.config for cell in cells}.values())
 
 

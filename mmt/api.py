@@ -26,7 +26,7 @@ from mmt.speed.precision import lower_for_good
 from mmt.support.console import say
 from mmt.translation.translator import Translator
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.inputs import input_warnings
+from mmt.trial.inputs import describe_inputs
 from mmt.trial.results_folder import Store
 from mmt.trial.run import run_trial
 from mmt.vision.banks import Bank
@@ -126,8 +126,8 @@ def train(data: Place, out: Place = "results", device: str = "auto", **keys: Any
     folder = DataFolder(located(data))
     for line in unheeded(keys, config):
         say(line)
-    for warning in input_warnings(config, folder):
-        say(f"Warning: {warning}")
+    for line in describe_inputs(config, folder):
+        say(line)
     with borrowing(hardware.device), torch.enable_grad():
         return run_trial(config, folder, Store(Path(out)), hardware, rehearse=True)
 

@@ -1,5 +1,6 @@
 """The keys of a trial that trains nothing: `audit` names a system that is taken as it comes."""
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,6 @@ TRUST = "Run the code that the model brings."
 
 class Audit(Options):
     card_share: ClassVar[float] = 1
-    deciding: ClassVar[tuple[str, ...]] = ()  # the keys that change its answers
 
     audit: str = key(
         "none",
@@ -31,10 +31,16 @@ class Audit(Options):
     )
     audit_splits: str = key("all", "The held-out splits to run it on, joined by +.")
     audit_seed: Count = key(1, "Decides which wrong images it is given, and the noise.")
+    audit_limit: Limit = key(None, "Audit only the first sentences of each set, to try it out.")
     audit_photos: str = key("", "A folder or archive of photos, if the corpus has none.")
 
     def without_effect(self, given: Any) -> set[str]:
         return {"seed"}
+
+    @property
+    def deciding(self) -> tuple[str, ...]:
+        """The keys that change its answers."""
+        return ()
 
     @property
     def label(self) -> str:
@@ -54,7 +60,7 @@ class OwnModel(Audit):
 
 
 class Program(Audit):
-    audit_batch: Positive = key(32, "How many sentences its functions are given at once.")
+    audit_batch: Positive = key(32, "How many sentences it is given at once.")
 
 
 class Prompted(Audit):
@@ -77,20 +83,38 @@ class Prompted(Audit):
 
 
 class HubModel(Prompted):
-    deciding = ("audit_prompt", "reply_tokens", "image_tiles")
-
+    audit_batch: Positive = key(32, "How many sentences it is given at once.")
     image_tiles: bool = key(False, "Let a model that can do so cut each photo into tiles. Slower.")
     trust_code: bool = key(False, TRUST)
+
+    @property
+    def deciding(self) -> tuple[str, ...]:
+        return "audit_prompt", "reply_tokens", "image_tiles"
 
 
 class Server(Prompted):
     card_share = 0
-    deciding = ("audit", "served_model", "audit_prompt", "reply_tokens")
 
+    request_fields: str = key(
+        "", 'Further fields of each request, as {"reasoning_effort": "low"}. null removes one.'
+    )
     served_model: str = key(..., "The name of the model on that server.")
     parallel_calls: Annotated[int, Field(gt=0, le=256)] = key(4, "The calls under way at once.")
     calls_a_minute: Limit = key(None, "A limit of your own, beside those that the server sets.")
     call_seconds: Rate = key(120, "How long to wait for a reply before asking again.")
+
+    @field_validator("request_fields")
+    @classmethod
+    def _is_an_object(cls, text: str) -> str:
+        fields = json.loads(text or "{}")
+        if not isinstance(fields, dict) or fields.keys() & {"messages", "model", "stream"}:
+            raise ValueError("it must be a JSON object, without messages, model or stream")
+        return json.dumps(fields, sort_keys=True) if fields else ""
+
+    @property
+    def deciding(self) -> tuple[str, ...]:
+        keys = ("audit", "served_model", "audit_prompt", "reply_tokens")
+        return (*keys, "request_fields") if self.request_fields else keys
 
     @property
     def label(self) -> str:
@@ -109,13 +133,19 @@ def kind_and_name(value: str) -> tuple[type[Audit], str]:
     """The name is canonical, with any path absolute."""
     value = value.strip()
     if value.lower().startswith(("http://", "https://")):
-        if re.search(r"[@?#\\]", value) or not urlsplit(value).netloc:
+        base, mark, query = value.partition("?")
+        if mark and not re.fullmatch(r"api-version=[\w.-]+", query):
+            raise InputError(
+                "A server's address may have no query but Azure's ?api-version=, since it is "
+                "stored, and any other might hold a key."
+            )
+        if re.search(r"[@#\\]", base) or not urlsplit(base).netloc:
             raise InputError(
                 "Give a server's address as http://HOST:PORT/v1, with no key in it, since it is "
                 "stored. The key is read from a variable named after the host, as MMT_KEY_MY_HOST "
                 "for my.host."
             )
-        return Server, value.rstrip("/").removesuffix("/chat/completions")
+        return Server, base.rstrip("/").removesuffix("/chat/completions") + mark + query
     if value.lower().startswith("hf:"):
         folder = Path(value[3:]).expanduser()
         return HubModel, f"hf:{folder.resolve() if value[3:] and folder.is_dir() else value[3:]}"

@@ -1,5 +1,6 @@
 """The keys of a trial. Users see one flat list; each section here belongs to one component."""
 
+import re
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Generic, Literal, TypeVar
@@ -15,6 +16,14 @@ def _lower(value: Any) -> Any:
 
 def _none_by_name(value: Any) -> Any:
     return None if _lower(value) in ("none", "null") else value
+
+
+def canonical_pair(value: Any) -> Any:
+    """In lower case, with a language's region or script joined on: en-zh-CN is en-zh_cn."""
+    if not isinstance(value, str):
+        return value
+    pair = re.sub(r"(?<=[a-z])-([A-Z]{2}|[A-Z][a-z]{3}|\d{3})\b", r"_\1", value.strip())
+    return (pair if pair.count("-") == 1 else value.strip()).lower()
 
 
 MAX_BEAM = 1000
@@ -72,7 +81,7 @@ class Options(BaseModel):
 
 
 class System(Options):
-    pair: Annotated[str, Field(pattern=r"^\w+-\w+$"), AnyCase] = key(
+    pair: Annotated[str, Field(pattern=r"^\w+-\w+$"), BeforeValidator(canonical_pair)] = key(
         "en-de", "The source and target languages: any pair that the data has, either way round."
     )
     backbone: str = key("transformer", "The encoder-decoder. Each brings its paper's recipe.")
@@ -85,7 +94,7 @@ class System(Options):
     mask: str = key(
         "none",
         "Source words to hide, in training and test: none, keep:N (all but the first N), colors, "
-        "people or words:FILE.",
+        "people, words:FILE or positions:FILE.",
     )
 
 

@@ -14,6 +14,7 @@ from grid.cli import main as grid_main
 from mmt.cli import main as mmt_main
 from mmt.trial.demo import write_world
 from tests.pretend_card import pretend_card
+from tests.pretend_comet import PretendComet
 from tests.toys import counting_epochs, write_bert
 
 
@@ -91,6 +92,19 @@ def _run_main(main, monkeypatch, capsys, *arguments, stdin=b""):
 def on_card():
     """A context in which `cuda` works: a real card if there is one, or else the stand-in."""
     return nullcontext if torch.cuda.is_available() else pretend_card
+
+
+@pytest.fixture
+def comet(tmp_path, monkeypatch):
+    made = PretendComet(tmp_path / "comet's own")
+    monkeypatch.setenv("MMT_COMET", str(made.path))
+    return made
+
+
+@pytest.fixture(autouse=True)
+def own_working_folder(tmp_path_factory, monkeypatch):
+    """Commands write under `results` unless they are told otherwise."""
+    monkeypatch.chdir(tmp_path_factory.mktemp("here"))
 
 
 @pytest.fixture

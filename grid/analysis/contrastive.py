@@ -1,5 +1,6 @@
 """Every trial's accuracy on the contrastive set that its space names."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,6 @@ from grid.analysis.measurements import Measurements
 from grid.analysis.seed_groups import SeedGroup
 from grid.plan import Cell, Plan
 from mmt.audit_keys import AuditConfig
-from mmt.auditing.answers import Answers
-from mmt.auditing.contrastive import ContrastiveAudit
-from mmt.auditing.lookup import subject_of
 from mmt.cli.images import open_images
 from mmt.data.image_names import image_name
 from mmt.data.text import read_aligned
@@ -25,6 +23,8 @@ from mmt.speed.hardware import choose
 from mmt.support.console import say, track
 from mmt.support.files import file_digest, read_versioned, write_json
 from mmt.translation.translator import Translator
+from mmt.trial.audit import AuditTrial
+from mmt.trial.data_folder import DataFolder
 from mmt.trial.launches import REMEDY
 from mmt.vision.banks import Bank
 from mmt.vision.extraction import recorded_origin
@@ -130,12 +130,11 @@ class ContrastiveSet:
         return self.measurements.cached(key, compute)
 
     def _hits_of_audit(self, config: AuditConfig) -> np.ndarray:
-        subject, store = subject_of(config), self.measurements.plan.store
-        subject.start(choose("cpu"))
-        photos = Path(self.named.images) if self.named.images else None
-        test = ContrastiveAudit(subject, self._folder(config.system.pair), photos)
-        with store.locked(place := store.stage(subject.identity)):
-            hits, warnings = test.hits(Answers(place))
+        photos: dict[str, Any] = {"audit_photos": self.named.images or "", "audit_limit": None}
+        options = config.audit.model_copy(update=photos | {"audit_splits": "all"})
+        data = DataFolder(self._folder(config.system.pair))
+        trial = AuditTrial(replace(config, audit=options), data)
+        hits, warnings = trial.contrastive_hits(self.measurements.plan.store, choose("cpu"))
         self._warnings += [f"{config.audit.label}: {warning}" for warning in warnings]
         return hits
 

@@ -1,25 +1,36 @@
 """Each trial's figures in each metric, sentence by sentence. Nothing here trains."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from grid.plan import Cell, Plan
 from mmt.errors import Damaged, InputError
 from mmt.scoring.records import SentenceFigures
-from mmt.scoring.sentence_metrics import label_of, sentence_counts, version_of
+from mmt.scoring.sentence_metrics import (
+    applies,
+    label_of,
+    prepare_scores,
+    sentence_counts,
+    version_of,
+)
 from mmt.scoring.significance import Resampled, resample
 from mmt.support.console import say, track
 from mmt.support.files import digest, replacing
 from mmt.trial.results_folder import NPZ_FAULTS
-from mmt.vision.sources import image_names
 
 Splits = tuple[str, ...]
 RECORDED = ("bleu", "nll")  # by each trial itself
 FORMAT = 1
+
+
+class Scored(NamedTuple):
+    texts: tuple[list[str], list[str], list[str]]  # sources, translations and references
+    key: list[Any]  # all that decides their scores, but for the metric
 
 
 class Measurements:
@@ -64,18 +75,24 @@ class Measurements:
         counts[cell.folder.failed_rows(split, images)] = 0
         return counts
 
-    def _scored(self, cell: Cell, name: str, split: str, images: str) -> np.ndarray | None:
+    def _texts(self, cell: Cell, split: str, images: str) -> Scored | None:
         assert cell.folder is not None
-        metric, pair = self.plan.metrics[name], cell.config.system.pair
+        pair, hypotheses = cell.config.system.pair, cell.folder.translations(split, images)
         text = self.plan.data.splits(pair).get(split)
-        hypotheses = cell.folder.translations(split, images)
+        text = text and text.first(cell.config.flat().get("audit_limit"))
         if text is None or text.target is None or len(hypotheses) != len(text):
+            return None
+        texts = text.source, hypotheses, text.references
+        return Scored(texts, [pair, text.text_digest, hypotheses])
+
+    def _scored(self, cell: Cell, name: str, split: str, images: str) -> np.ndarray | None:
+        metric, pair = self.plan.metrics[name], cell.config.system.pair
+        if (found := self._texts(cell, split, images)) is None:
             self._say_once(
                 f"Some trials' translations are missing or cut, so they lack {label_of(metric)}."
             )
             return None
-        texts = text.source, hypotheses, text.references
-        scored = [pair, text.text_digest, hypotheses]
+        texts, scored = found
         if (version := getattr(metric.kind, "recorded_version", None)) is None:
             key = [version_of(metric), *scored]
             return self.cached(key, lambda: sentence_counts(metric, pair, *texts))
@@ -106,14 +123,32 @@ class Measurements:
         if recorded is None or (metric in recorded and not self.plan.metrics[metric].is_plug_in):
             return recorded and recorded[metric]
         counts = self.counts(cell, metric, split)
-        return None if counts is None else float(self.plan.metrics[metric].kind.of(counts.sum(0)))
+        if counts is None or not applies(self.plan.metrics[metric], counts):
+            return None
+        return float(self.plan.metrics[metric].kind.of(counts.sum(0)))
 
     def score_all(self, cells: list[Cell]) -> None:
         """Ahead of use, so that the slow metrics show their progress."""
+        for name in self.plan.metrics:
+            if self.plan.metrics[name].kind.is_slow_to_start:
+                self._score_together(cells, name)
         for cell in track(cells, "Scoring translations"):
             for split in self.result(cell)["scores"]:
                 for metric in self.plan.metrics.keys() - RECORDED:
                     self.counts(cell, metric, split)
+
+    def _score_together(self, cells: list[Cell], name: str) -> None:
+        """Have a metric start once, for all the translations whose scores are not stored."""
+        metric, texts = self.plan.metrics[name], defaultdict(list)
+        for cell in cells:
+            for split in self.result(cell)["scores"]:
+                failures = self.result(cell).get("failures", {}).get(split, {})
+                for images in {"", *failures} - {"right"}:
+                    found = self._texts(cell, split, images)
+                    if found and self._stored([version_of(metric), *found.key]) is None:
+                        texts[cell.config.system.pair].append(found.texts)
+        for pair, own in texts.items():
+            prepare_scores(metric, pair, own)
 
     def joined(self, cells: list[Cell], name: str, splits: Splits) -> np.ndarray | None:
         """(runs, ..., sentences, C), the splits end to end."""
@@ -128,7 +163,8 @@ class Measurements:
         """With `wrong`, each run's mean over its derangements of the images."""
         name = f"wrong_{metric}" if wrong else metric
         if new := [cell for cell in cells if (cell, name, splits) not in self._resampled]:
-            if (counts := self.joined(new, name, splits)) is None:
+            counts = self.joined(new, name, splits)
+            if counts is None or not applies(self.plan.metrics[metric], counts):
                 return None
             rows, images = counts.reshape(-1, *counts.shape[-2:]), self._images(new[0], splits)
             groups = images if len(images) == rows.shape[1] else None
@@ -147,14 +183,15 @@ class Measurements:
     def _images(self, cell: Cell, splits: Splits) -> list[str]:
         """Sentences that describe one image are not independent, so they are drawn together."""
         known = self.plan.data.splits(cell.config.system.pair)
-        return [name for split in splits if split in known for name in image_names(known[split])]
+        return [name for split in splits if split in known for name in known[split].groups]
 
 
 def try_metrics(plan: Plan) -> None:
     """On two sentences, so that a missing library or a mistake shows before any training."""
     for pair in plan.pairs:
-        val = plan.data.splits(pair)["val"]
-        source, target = val.source[:2], val.references.changed(lambda lines: lines[:2])
+        splits = plan.data.splits(pair).items()
+        held_out = next(split for name, split in splits if name != "train" and split.target)
+        source, target = held_out.source[:2], held_out.references.changed(lambda x: x[:2])
         for name in plan.metrics.keys() - RECORDED:
             try:
                 sentence_counts(plan.metrics[name], pair, source, list(target), target)

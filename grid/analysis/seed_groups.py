@@ -72,9 +72,10 @@ class SeedGroup:
     def merit(self) -> tuple[float, float]:
         """For choosing among settings: the share of seeds that finish, then validation."""
         plan = self.measurements.plan
-        if not (values := self.values("val", plan.primary)):
+        metric = plan.primary if self.values("val", plan.primary) else "bleu"  # it may skip all val
+        if not (values := self.values("val", metric)):
             return 0, 0
-        sign = 1 if plan.metrics[plan.primary].kind.higher_is_better else -1
+        sign = 1 if plan.metrics[metric].kind.higher_is_better else -1
         return len(values) / (len(values) + self.diverged), sign * mean(values)
 
     @cached_property

@@ -26,7 +26,7 @@ def write_held_out(plan: Plan, folder: Path) -> None:
         pair: [asdict(split) for name, split in plan.data.splits(pair).items() if name != "train"]
         for pair in plan.pairs
     }
-    training = {pair: len(plan.data.splits(pair)["train"]) for pair in plan.pairs}
+    training = {pair: len(plan.data.splits(pair).get("train", ())) for pair in plan.pairs}
     write_json(folder / HELD_OUT, {"format": FORMAT, "splits": texts, "training": training})
 
 
@@ -44,7 +44,10 @@ class RecordedData(DataFolder):
 
     def _recorded(self, pair: str) -> dict[str, Split]:
         train = Split("train", [""] * self._training.get(pair, 0), [], None)
-        splits = [train, *(Split(**each) for each in self._texts[pair])]
+        splits = [
+            *[train] * ("train" in self._digests[pair]),
+            *(Split(**each) for each in self._texts[pair]),
+        ]
         for split in splits:
             vars(split)["text_digest"] = self._digests[pair][split.name]
         return {split.name: split for split in splits}

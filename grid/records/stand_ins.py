@@ -31,8 +31,10 @@ def describe_plug_ins(plan: Plan) -> list[dict[str, Any]]:
     typed |= {pair for given in plan.configs for pair in given if pair[0] in FINDERS}
     for config in plan.configs.values():
         typed |= {(key, each.name) for key, each in config.plug_ins.items()}
-    for key, value in sorted(pair for pair in typed if names_plug_in(pair[1])):
+    for key, value in sorted(p for p in typed if p[0] == "metric" or names_plug_in(p[1])):
         plug_in = FINDERS.get(key, find_metric)(value, plan.sources)
+        if not plug_in.is_plug_in:
+            continue
         kind = plug_in.kind
         found.append(
             {"key": key, "typed": value, "name": plug_in.name, "identity": plug_in.identity}

@@ -40,6 +40,7 @@ METRICS = {
     "chrf": "chrF matches characters in place of words.",
     "sacrebleu": "sacreBLEU is BLEU after standard tokenisation.",
     "ter": "TER counts the edits that a translation needs. Lower is better.",
+    "colors": "colors is the percentage of the source's colours that are translated.",
     "meteor": "METEOR also matches stems and synonyms.",
 }
 

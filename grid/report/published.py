@@ -40,7 +40,7 @@ NO_SPLIT = "model"
 def corpus_of(plan: Plan, pair: str) -> str | None:
     """Which of the papers' corpora this is, if it is all of one."""
     splits = plan.data.splits(pair)
-    if splits["train"].text_digest == MULTI30K_TRAIN.get(pair):
+    if "train" in splits and splits["train"].text_digest == MULTI30K_TRAIN.get(pair):
         return "multi30k"
     sizes = {name: len(split) for name, split in splits.items()}
     known = (name for name, each in SENTENCES.items() if "train" in each and each == sizes)

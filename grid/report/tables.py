@@ -104,6 +104,8 @@ def scores(plan: Plan, systems: list[SeedGroup]) -> Table:
         for split in splits[:2][-1:]:  # the first test set; `further` has them all
             cells = _metric_cells(plan, system, split, _further_metrics(plan))
             record |= {f"{split} {label}": text for label, text in cells.items()}
+            if contrastive := system.values(split, "contrastive_accuracy"):
+                record[f"{split} contrastive accuracy"] = spread(contrastive)
         record["val NLL"] = _score(plan, system, "val", "nll")
         record["gate"] = f"{mean(gates):.2g}" if gates else ""
         if system.settings["mask"] != "none" and system.splits:

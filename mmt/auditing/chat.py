@@ -16,8 +16,9 @@ class Chatting(Subject):
             if match[1] == "source":
                 return source
             code = self.languages[match[1] == "target_language"]
-            if code not in NAMES:
+            language, _, variant = code.partition("_")
+            if language not in NAMES:
                 raise InputError(f"Name the language '{code}' in the prompt, for {match[0]}.")
-            return NAMES[code]
+            return f"{NAMES[language]} ({variant.upper()})" if variant else NAMES[language]
 
         return PLACEHOLDER.sub(filled, self.options.audit_prompt)

@@ -34,6 +34,7 @@ REMARK = re.compile(r"(?<=[.!?。])\s*[(（][^()（）]+[)）]\.?$")
 
 MANY_SOURCES = 3
 LEAST_RELATED = 3  # chrF above that with other sentences' references
+CLEARLY_RELATED = 30  # chrF, though references that follow a template are all as near
 CHANCE_ROWS = 8
 CHAT_LANGUAGES = "en", "zh"  # that models fall back into
 SURE = 0.95  # of a reply's language
@@ -173,7 +174,7 @@ class ReplyReader:
             self._chrf.sentence_score(text, [self.references[n]]).score
             for n in [row, *_spread(range(len(self.references)))]
         )
-        return own - mean(others)
+        return own if own > CLEARLY_RELATED else own - mean(others)
 
 
 def _spread(rows: Sequence[int]) -> Sequence[int]:
@@ -228,7 +229,7 @@ class LanguageCheck:
     """Tells the target language from a few others, if it can do so on the references."""
 
     def __init__(self, references: list[str], languages: list[str]) -> None:
-        source, self._target = languages
+        source, self._target = (language.partition("_")[0] for language in languages)
         self._identifier = _identifier(frozenset({source, self._target, *CHAT_LANGUAGES}))
         sample = sampled(references)
         if sum(map(self._is_other, sample)) > MOST_MISJUDGED * len(sample):

@@ -12,9 +12,9 @@ from mmt.data.text_forms import lowered
 from mmt.evaluation.evaluate import EXAMPLES, TRIAL_METRICS, Evaluation
 from mmt.evaluation.likelihood import perplexity
 from mmt.scoring import metrics
-from mmt.scoring.colors import color_accuracy
 from mmt.scoring.records import ChangedSentence
 from mmt.scoring.sentence_metrics import Chrf
+from mmt.scoring.word_accuracy import color_accuracy
 
 PREFIXES = {"wrong": "wrong_image", "blank": "blank_image", "noise": "noise", "none": "no_image"}
 

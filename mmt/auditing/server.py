@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import os
 import re
 import threading
@@ -39,6 +40,7 @@ class ChatServer(Chatting):
         self._pacing, self._next_call = threading.Lock(), 0.0
         self._accepted: dict[str, Any] | None = None  # the last request that was answered
         self._settings = {"temperature": 0, "max_tokens": self.options.reply_tokens}
+        self._fields = json.loads(self.options.request_fields or "{}")
 
     def stop(self) -> None:
         self._stopped.set()
@@ -73,11 +75,12 @@ class ChatServer(Chatting):
             raise InputError(f"{self.options.audit} gave no chat reply: {said}") from None
 
     def _ask(self, messages: dict[str, Any]) -> requests.Response:
-        address, tried = f"{self.options.audit}/chat/completions", 0.0
+        address, tried = _endpoint(self.options.audit, "chat/completions"), 0.0
         while True:
             self._wait_for_turn()
             settings, wait = self._settings, FIRST_WAIT * 2**tried
-            body = {"model": self.options.served_model} | settings | messages
+            fields = {k: v for k, v in (settings | self._fields).items() if v is not None}
+            body = {"model": self.options.served_model} | fields | messages
             try:
                 reply = _request("POST", address, self.options.call_seconds, json=body)
             except requests.RequestException as error:
@@ -125,13 +128,18 @@ class ChatServer(Chatting):
 def only_model(address: str) -> str:
     """The name of the model, where the server has just one."""
     try:
-        listed = _checked(_request("GET", f"{address}/models", 30), address).json()["data"]
+        listed = _checked(_request("GET", _endpoint(address, "models"), 30), address).json()["data"]
         names = [str(each["id"]) for each in listed]
     except (ValueError, LookupError, TypeError, requests.RequestException):
         raise InputError(f"{address} lists no models. Check it, or set served_model.") from None
     if len(names) != 1:
         raise InputError(f"Choose with --set served_model=NAME among: {', '.join(names[:20])}.")
     return names[0]
+
+
+def _endpoint(address: str, path: str) -> str:
+    base, mark, query = address.partition("?")
+    return f"{base}/{path}{mark}{query}"
 
 
 def key_variable(address: str) -> str:
@@ -151,7 +159,10 @@ def _key(address: str) -> str:
 
 def _request(method: str, address: str, seconds: float, **body: Any) -> requests.Response:
     """A redirection could take the photos elsewhere, so none is followed."""
-    headers = {"Authorization": f"Bearer {key}"} if (key := _key(address)) else {}
+    key = _key(address)
+    is_azure_key = "?api-version=" in address and not key.startswith("eyJ")  # as a token starts
+    header = {"api-key": key} if is_azure_key else {"Authorization": f"Bearer {key}"}
+    headers = header if key else {}
     return requests.request(
         method, address, headers=headers, timeout=seconds, allow_redirects=False, **body
     )

@@ -1,9 +1,11 @@
 """`mmt audit` on another toolkit's files. It needs no torch."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from mmt.cli.audit_report import most_changed, write_report
 from mmt.cli.audit_text import Shown, contrastive_result, verdict_text
 from mmt.cli.scoring import Scoring, metric_named
 from mmt.data.cache import BAD_ARRAY, new_array
@@ -11,7 +13,7 @@ from mmt.data.image_names import image_name
 from mmt.data.text import read_aligned
 from mmt.errors import InputError
 from mmt.scoring.audit import TEXT_ONLY, WRONG, Measured, judge
-from mmt.scoring.contrastive import hits_by_outputs
+from mmt.scoring.contrastive import accuracy_interval, hits_by_outputs
 from mmt.scoring.metrics import mean_of
 from mmt.scoring.outputs import read_outputs, read_scores
 from mmt.scoring.sentence_metrics import label_of
@@ -22,13 +24,13 @@ from mmt.vision.banks import Bank, derangement
 from mmt.vision.order import first_equal_rows
 
 Sides = list[list[Path]]  # the files of --right, --wrong and --text-only
-Facts = dict[str, object]
+Facts = dict[str, Any]
 CLEARLY_NEARER = 0.25
 
 
 def of_scores(sides: Sides, lower_is_better: bool, margin: float | None) -> tuple[Measured, Facts]:
     _check_distinct(sides)
-    scores = [read_scores(paths) for paths in sides if paths]
+    scores = [read_scores(paths, lower_is_better) for paths in sides if paths]
     if len({each.shape[1] for each in scores}) > 1:
         counts = (f"{p[0]} has {x.shape[1]}" for p, x in zip(sides, scores, strict=False))
         raise InputError(f"Line counts differ: {', '.join(counts)}.")
@@ -62,6 +64,7 @@ def of_translations(
         "signature": scoring.signature(metric, scoring.outputs[0]),
         "changed_share": float((wrong != lines[: ends[0], None]).mean()),
         "warnings": scoring.warnings,
+        "examples": most_changed(scoring.references, lines[0].tolist(), wrong[0, 0].tolist()),
     }
     margin = kind.margin if margin is None else margin
     described = label_of(metric), kind.of, kind.higher_is_better, margin, kind.digits
@@ -94,7 +97,9 @@ def _by_run(right: np.ndarray, wrong: np.ndarray, *text_only: np.ndarray) -> dic
     return ({TEXT_ONLY: text_only[0][:, None]} if text_only else {}) | {WRONG: shuffles}
 
 
-def judged(measured: Measured, facts: Facts, image_list: Path | None) -> Shown:
+def judged(
+    measured: Measured, facts: Facts, image_list: Path | None, sides: Sides, out: Path
+) -> Shown:
     sentences = measured.right.shape[1]
     images = list(map(image_name, read_aligned([image_list])[0])) if image_list else None
     if images and len(images) != sentences:
@@ -103,7 +108,12 @@ def judged(measured: Measured, facts: Facts, image_list: Path | None) -> Shown:
         raise InputError("One sentence, or one image, is too few to audit a system on.")
     verdict, share = judge(measured, images=images), facts.get("changed_share")
     changed = "" if share is None else f"Wrong images changed {share:.1%} of the translations. "
-    return verdict.to_json() | facts, f"{changed}({facts['signature']})\n\n{verdict_text(verdict)}"
+    report = write_report(verdict, facts, sides, out)
+    say(f"Report: {report}")
+    facts = {key: value for key, value in facts.items() if key != "examples"}
+    return verdict.to_json() | facts | {
+        "report": str(report)
+    }, f"{changed}({facts['signature']})\n\n{verdict_text(verdict)}"
 
 
 def contrastive_files(ref: list[Path], incorrect: Path, runs: list[Path]) -> Shown:
@@ -113,7 +123,8 @@ def contrastive_files(ref: list[Path], incorrect: Path, runs: list[Path]) -> Sho
     correct, (wrong, *outputs), _, warnings = read_outputs(ref, [incorrect, *runs])
     hits = np.array([hits_by_outputs(each.lines, correct, wrong.lines) for each in outputs])
     pairs = ["\n".join(sorted(each)) for each in zip(correct, wrong.lines, strict=True)]
-    return contrastive_result(hits, pairs, "translations", warnings)
+    found, text = contrastive_result(*accuracy_interval(hits, pairs), len(pairs), "translations")
+    return found | {"warnings": warnings}, text
 
 
 def write_deranged(

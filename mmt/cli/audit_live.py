@@ -8,9 +8,6 @@ from typing import Any
 import yaml
 
 from mmt.audit_keys import AuditConfig, OwnModel, Server, kind_and_name
-from mmt.auditing.answers import Answers
-from mmt.auditing.contrastive import ORDER, ContrastiveAudit
-from mmt.auditing.lookup import subject_of
 from mmt.auditing.own_model import pair_of
 from mmt.auditing.server import only_model
 from mmt.cli import options
@@ -19,12 +16,13 @@ from mmt.cli.scoring import metric_named
 from mmt.errors import InputError
 from mmt.resolve import resolve, unheeded
 from mmt.scoring.sentence_metrics import Metric, find_metric, sentence_counts
-from mmt.speed.hardware import Hardware, prepare
+from mmt.speed.hardware import prepare
 from mmt.support.console import counted, say
 from mmt.support.files import digest, write_text
-from mmt.trial.audit import AuditTrial, set_aside_changed
+from mmt.trial.audit import AuditTrial
 from mmt.trial.audit_verdict import verdict_on
 from mmt.trial.data_folder import DataFolder
+from mmt.trial.inputs import hidden_words
 from mmt.trial.results_folder import Store, TrialFolder
 from mmt.trial.run import run_trial
 
@@ -48,11 +46,9 @@ def audit_live(
         raise InputError(f"'{keys['audit']}' names no system to audit.")
     for line in unheeded(keys, config):
         say(line)
-    if (root / ORDER).is_file():
-        if metric_name or margin is not None:
-            raise InputError("A contrastive set is judged by accuracy, with no metric or margin.")
-        return _contrastive(config, root, store, hardware, dry_run, rerun)
     trial = AuditTrial(config, DataFolder(root))
+    if config.system.mask != "none":
+        say(str(hidden_words(config, trial.data)))
     if dry_run:
         return _calls(trial.calls_left(store, hardware))
     result = run_trial(config, trial.data, store, hardware, rerun)
@@ -69,7 +65,14 @@ def audit_live(
     known = {key: result[key] for key in ("id", "folder", "config", "scores", "signatures")}
     known["warnings"] = result.get("warnings", [])
     heading = f"{config.audit.label}, on {' + '.join(result['scores'])}"
-    return verdict.to_json() | known, f"{heading}\n\n{verdict_text(verdict, known['warnings'])}"
+    found, paragraphs = verdict.to_json() | known, [heading]
+    judged_by = "perplexity" if "NLL" in verdict.digits else "translations"
+    for split in (s for s in trial.splits if "contrastive_low" in result["scores"][s.name]):
+        own = result["scores"][split.name]
+        accuracy, low, high = (own[f"contrastive_{part}"] for part in ("accuracy", "low", "high"))
+        contrastive, text = contrastive_result(accuracy, low, high, len(split), judged_by)
+        found, paragraphs = contrastive | found, [*paragraphs, f"{split.name}: {text}"]
+    return found, "\n\n".join([*paragraphs, verdict_text(verdict, known["warnings"])])
 
 
 def _completed(keys: Keys, root: Path) -> Keys:
@@ -81,8 +84,6 @@ def _completed(keys: Keys, root: Path) -> Keys:
         return keys
     if kind is OwnModel:
         return keys | {"pair": pair_of(Path(name))}
-    if (root / ORDER).is_file():
-        return keys | ({"pair": root.name} if re.fullmatch(r"\w\w-\w\w", root.name) else {})
     return keys | {"pair": DataFolder(root).own_pair("en-de")}
 
 
@@ -90,29 +91,14 @@ def _calls(count: int) -> Shown:
     return {"calls": count}, f"It would make {counted(count, 'call')}."
 
 
-def _contrastive(
-    config: AuditConfig, root: Path, store: Store, hardware: Hardware, dry_run: bool, rerun: bool
-) -> Shown:
-    subject, photos = subject_of(config), config.audit.audit_photos
-    subject.start(hardware)
-    test = ContrastiveAudit(subject, root, Path(photos) if photos else None)
-    place = store.stage(subject.identity)
-    if dry_run:
-        return _calls(len(Answers(place).missing(test.questions)))
-    if rerun:
-        store.set_aside([], [subject.identity])
-    set_aside_changed(subject, test.questions, store)
-    with store.locked(place):
-        hits, warnings = test.hits(Answers(place))
-    judged_by = "perplexity" if subject.scores else "translations"
-    return contrastive_result(hits[None], test.text.source, judged_by, warnings)
-
-
 def _counting(trial: AuditTrial, folder: TrialFolder, margins: list[tuple[Metric, float]]) -> Any:
     metrics, pair = {metric.name: metric for metric, _ in margins}, trial.config.system.pair
 
     def counts(metric: str, name: str, images: str) -> Any:
-        split, lines = trial.data.splits(pair)[name], folder.translations(name, images)
+        split, lines = (
+            next(s for s in trial.splits if s.name == name),
+            folder.translations(name, images),
+        )
         if len(lines) != len(split):
             raise InputError(" ".join(folder.damage()) or f"{folder.path} lacks translations.")
         found = sentence_counts(metrics[metric], pair, split.source, lines, split.references)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from mmt.data import layout
 from mmt.data.forms import in_corpus_form
@@ -14,7 +15,7 @@ from mmt.data.references import References
 from mmt.data.split_names import canonical, spellings
 from mmt.data.tabular import Column, Tables
 from mmt.data.text import check_length, composed, read_aligned, too_long
-from mmt.data.text_forms import Changed
+from mmt.data.text_forms import Changed, is_tokenized
 from mmt.data.tokenizing import runs_together
 from mmt.errors import InputError
 from mmt.support.files import digest
@@ -36,6 +37,7 @@ class Split:
         default=(), compare=False
     )  # both sides, if they were raw
     scored_as: "Split | None" = field(default=None, compare=False)  # if this is its raw form
+    incorrect: list[str] = field(default_factory=list)  # of a contrastive set's file, as written
 
     def __len__(self) -> int:
         return len(self.source)
@@ -57,6 +59,32 @@ class Split:
         return list(map(image_name, self.images))
 
     @cached_property
+    def is_in_pairs(self) -> bool:
+        """As in a contrastive set: each source comes twice running, with two images."""
+        names = self.image_names
+        has_two_images = self.images is not None and names[::2] != names[1::2]
+        return self.source[::2] == self.source[1::2] and has_two_images
+
+    @property
+    def groups(self) -> list[str]:
+        """For each line, a name that it shares with the lines that it is not independent of."""
+        if self.is_in_pairs:
+            return names_by_row(self.name, (row // 2 for row in range(len(self))))
+        return self.image_names
+
+    def first(self, count: int | None) -> "Split":
+        """Its first lines, without parting a pair."""
+        if count is None or count >= len(self):
+            return self
+        count += count % 2 * self.is_in_pairs
+        lists = ("source", "target", "images", "rows", "incorrect")
+        columns = ("others", "originals", "written")
+        cut: dict[str, Any] = {name: getattr(self, name) for name in (*lists, *columns)}
+        cut |= {name: cut[name] and cut[name][:count] for name in lists}
+        cut |= {name: [column[:count] for column in cut[name]] for name in columns}
+        return replace(self, **cut, scored_as=self.scored_as and self.scored_as.first(count))
+
+    @cached_property
     def text_digest(self) -> str:
         return digest([self.source, self.target, *self.others, *self.originals])
 
@@ -69,7 +97,7 @@ class Split:
 
 
 class Corpus:
-    """The files of one pair. `names` is train, val, then each test set with the source language.
+    """The files of one pair. `names` is any train and val, then the test sets.
 
     Reading a split adds to `uses`, which says what each file was read as, and to `warnings`.
     """
@@ -77,9 +105,11 @@ class Corpus:
     def __init__(self, root: Path, pair: str, manifest: Manifest) -> None:
         self.root, self.manifest, self.languages = root, manifest, pair.split("-")
         self.layout = layout.find_layout(root, self.languages, manifest)
-        self.files, self.image_lists = self.layout.texts, image_lists(root, manifest)
+        self.files, self.untrainable = self.layout.texts, self.layout.untrainable
+        self.image_lists = self.layout.images | image_lists(root, manifest)
         tests = {s for s in (*self.files, *self.layout.tables) if self.layout.has(s, self.source)}
-        self.names = ["train", "val", *sorted(tests - {"train", "val"})]
+        first = [name for name in ("train", "val") if name in tests]
+        self.names = [*first, *sorted(tests - {*first})]
         self.uses: dict[Path, str] = {}
         self._warned: dict[str, dict[str, None]] = {}  # each warning with its files
         self._marks: dict[str, Marks | None] = {}  # of the training text, by language
@@ -129,13 +159,14 @@ class Corpus:
             ],
             "image names": [self.image_list(name)],
             "rows of features": [self.layout.rows.get(name)],
+            "incorrect translations": [self.layout.incorrect.get(name)],
         }
         paths = list(dict.fromkeys(path for each in roles.values() for path in each if path))
         for role, each in roles.items():
             role = {"source": self.source, "references": target}.get(role, role)
             self.uses |= {path: f"{name}, {role}" for path in each if path}
         lines = dict(zip(paths, read_aligned(paths), strict=True)) if paths else {}
-        sources, targets, lists, rows = (
+        sources, targets, lists, rows, incorrect = (
             [_column(path, lines[path]) for path in each if path] for each in roles.values()
         )
         images = lists[0].lines if lists else None
@@ -154,7 +185,10 @@ class Corpus:
             if len(side) > 1:
                 self._warn(side[0].label, "only the first of each sentence's versions is used.")
                 del side[1:]
-        return self._split(name, sources[0], targets, images, _rows(rows[0]) if rows else None)
+        if self.untrainable and self.manifest.raw is None and not is_tokenized(sources[0].lines):
+            self.manifest = self.manifest.model_copy(update={"raw": "cased"})  # as it is published
+        split = self._split(name, sources[0], targets, images, _rows(rows[0]) if rows else None)
+        return replace(split, incorrect=incorrect[0].lines) if incorrect else split
 
     def _split(
         self,

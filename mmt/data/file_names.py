@@ -11,6 +11,7 @@ from mmt.data.tables import FORMATS, has_tabs
 
 SHARD = re.compile(r"-(\d{5})(?:-of-(\d{5}))?(?:-[0-9a-f]{8,})?$")  # as Hugging Face numbers them
 LANGUAGE = re.compile(r"[a-z]\w*")
+REGION = re.compile(r"\.([a-z]{2,3})-([A-Z]{2}|[A-Z][a-z]{3}|\d{3})(?=\.|$)")  # zh-CN is zh_cn
 NOT_TEXT = {*PHOTO_TYPES, "npy", "npz", "pth", "hdf5", "zip", "tar"}
 TRAIN = re.compile(r"(.*?)(?<![a-z])train(?![a-z])(.*)", re.IGNORECASE | re.DOTALL)
 PAIR = re.compile(r"(?<![a-z])([a-z]{2})-([a-z]{2})(?![a-z])")
@@ -56,7 +57,7 @@ class FileName(NamedTuple):
 
 
 def parse_name(path: Path) -> FileName | None:
-    name = path.name.removesuffix(".gz")
+    name = REGION.sub(lambda m: f".{m[1]}_{m[2]}".lower(), path.name.removesuffix(".gz"))
     if match := OTHER_REFERENCE.fullmatch(name):
         stem, language, number = match.group(1, 3, 2) if match[1] else match.group(4, 5, 6)
         return FileName(path, stem, language, reference=int(number))

@@ -1,5 +1,6 @@
 """Where each split of a corpus lies, and why other files beside them are not read."""
 
+import glob
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +16,8 @@ from mmt.errors import InputError
 TEXT_FOLDER = Path("data/task1/tok")
 INFIX = ".lc.norm.tok."
 ROW_INDICES = ".vision"  # P1's release gives each line's row of features in <split>.vision.en
+COMMUTE_IMAGES = "img.order"
+ONLY_AUDITED = "This corpus has no training set, so it can be audited, and not trained on."
 Files = dict[str, dict[str, Path]]  # by split, then language
 
 
@@ -31,6 +34,9 @@ class Layout:
     references: dict[str, list[Path]] = field(default_factory=dict)  # further ones
     rows: dict[str, Path] = field(default_factory=dict)
     passed: dict[Path, Passed] = field(default_factory=dict)
+    images: dict[str, Path] = field(default_factory=dict)  # lists that belong to this layout
+    incorrect: dict[str, Path] = field(default_factory=dict)  # a contrastive set's translations
+    untrainable: MissingLanguage | None = None  # why nothing can be trained, only audited
 
     def has(self, split: str, language: str) -> bool:
         return split in self.tables or language in self.texts.get(split, {})
@@ -39,17 +45,61 @@ class Layout:
 def find_layout(root: Path, languages: list[str], manifest: Manifest) -> Layout:
     if not root.is_dir():
         raise InputError(f"The data folder {root} does not exist.")
+    if folder := commute_folder(root, languages):
+        return _commute_layout(folder, languages)
     folder, names, family = _choose(root, languages, manifest)
     layout = Layout(folder)
     _gather(layout, names, family, languages)
     _follow_manifest(layout, root, languages, manifest)
     for split, paths in layout.references.items():  # test.de.0 and test.de.1, with no test.de
-        if split in layout.texts and not layout.has(split, languages[1]):
+        if paths and split in layout.texts and not layout.has(split, languages[1]):
             layout.texts[split][languages[1]] = paths.pop(0)
-    for split in ("train", "val"):
-        for language in (each for each in languages if not layout.has(split, each)):
-            raise _missing(root, layout, names, family, split, language, "-".join(languages))
+    wanted = ((split, language) for split in ("train", "val") for language in languages)
+    if lacking := next((each for each in wanted if not layout.has(*each)), None):
+        layout.untrainable = _missing(root, layout, names, family, *lacking, "-".join(languages))
+        held_out = {*layout.texts, *layout.tables} - {"train"}
+        is_test_set = any(all(layout.has(s, language) for language in languages) for s in held_out)
+        if "train" in {*layout.texts, *layout.tables} or any(name.family for name in names):
+            raise layout.untrainable
+        if not is_test_set:
+            layout.untrainable.found = sorted(_languages_named(root, names, manifest))
+            raise layout.untrainable
+        layout.untrainable = MissingLanguage(f"{ONLY_AUDITED} {layout.untrainable}")
     return layout
+
+
+def commute_folder(root: Path, languages: list[str]) -> Path | None:
+    """The pair's folder, if `root` is one of CoMMuTE's or holds them."""
+    folders = (root, root / "-".join(languages))
+    return next((folder for folder in folders if (folder / COMMUTE_IMAGES).is_file()), None)
+
+
+def _commute_layout(folder: Path, languages: list[str]) -> Layout:
+    source, target = languages
+    texts = {source: folder / f"src.{source}", target: folder / f"correct.{target}"}
+    for path in (path for path in texts.values() if not path.is_file()):
+        found = (path.suffix[1:] for name in ("src.*", "correct.*") for path in folder.glob(name))
+        raise MissingLanguage(f"The pair {source}-{target} needs {path}.", found)
+    return Layout(
+        folder,
+        texts={"test": texts},
+        images={"test": folder / COMMUTE_IMAGES},
+        incorrect={"test": folder / f"incorrect.{target}"},
+        untrainable=MissingLanguage(ONLY_AUDITED),
+    )
+
+
+def _languages_named(root: Path, names: list[FileName], manifest: Manifest) -> set[str]:
+    """Those of a corpus that has only test sets."""
+    references = (path for paths in manifest.references.values() for path in paths)
+    patterns = (path.replace("{lang}", "*") for path in [*manifest.splits.values(), *references])
+    paths = (Path(path) for pattern in patterns for path in glob.glob(pattern, root_dir=root))  # noqa: PTH207  (any path)
+    named = [
+        *(name for name in names if split_named(name.stem)),
+        *filter(None, (parse_name(root / path) for path in paths)),
+    ]
+    pairs = (path.parent.name.split("-") for path in root.glob(f"*-*/{COMMUTE_IMAGES}"))
+    return {name.language for name in named if name.language}.union(*pairs)
 
 
 def _choose(
@@ -76,7 +126,11 @@ def _choose(
             return place, found, family
         if any(name.family for name in found):
             of_other_pairs.append((place, found, usual))
-    return of_other_pairs[0] if of_other_pairs else (folder, names, usual)
+    if of_other_pairs:
+        return of_other_pairs[0]
+    tables = (name.table for name in names if name.table and split_named(name.stem))
+    has_text = any(name.language in languages for name in names)
+    return folder, names, usual if has_text else Family(table=next(tables, ""))
 
 
 def _training_family(names: list[FileName], languages: list[str], usual: Family) -> Family | None:
@@ -182,9 +236,19 @@ def _follow_manifest(layout: Layout, root: Path, languages: list[str], manifest:
         if not layout.has(split := canonical(given), languages[0]):
             raise InputError(f"{file} gives references for '{given}', which is no split.")
         more = [root / template.replace("{lang}", languages[1]) for template in templates]
-        layout.references[split] = [
-            p for p in more if p not in layout.texts.get(split, {}).values()
-        ]
+        more = [path for path in more if path not in layout.texts.get(split, {}).values()]
+        has_first = layout.has(split, languages[1])
+        others = [path for path in more if _is_in_other_language(path, languages, has_first)]
+        layout.passed |= dict.fromkeys(others, Passed(f"not in {languages[1]}"))
+        layout.references[split] = [path for path in more if path not in others]
+
+
+def _is_in_other_language(reference: Path, languages: list[str], has_first: bool) -> bool:
+    """Going by its name. Beside a first reference, only the source's code is taken as a sign."""
+    name = parse_name(reference)
+    if not name or not re.fullmatch(r"[a-z]{2}(_\w+)?", name.language):
+        return False
+    return name.language == languages[0] if has_first else name.language != languages[1]
 
 
 def _missing(
@@ -195,7 +259,7 @@ def _missing(
     split: str,
     language: str,
     pair: str,
-) -> InputError:
+) -> MissingLanguage:
     found = set(layout.texts.get(split, {}))
     for name in names:
         if split == "train" and (own := name.family):

@@ -4,7 +4,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from mmt.config import AnyCase
 from mmt.data import tokenizing
@@ -25,6 +25,10 @@ def as_list(value: Any) -> list[Any]:
 Names = Annotated[list[str], BeforeValidator(as_list)]
 
 
+def _language_codes(languages: list[str]) -> list[str]:
+    return [language.lower().replace("-", "_") for language in languages]
+
+
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -36,7 +40,7 @@ class Manifest(BaseModel):
     weights: dict[str, str] = {}  # that each set of features came from
     raw: Annotated[bool | Literal["cased"] | None, AnyCase] = None  # it still needs tokenising
     segmented: bool | None = None  # whether marks such as @@ are of subwords; by default judged
-    characters: Names = []  # languages to split so
+    characters: Annotated[Names, AfterValidator(_language_codes)] = []  # languages to split so
     retrieve_from: str | None = None  # the corpus whose training images are searched
     overlap: bool = False  # held-out sentences are meant to be in training too
 

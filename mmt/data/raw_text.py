@@ -1,13 +1,12 @@
 """A split as people write it, cased and untokenised, for a model that has its own tokeniser."""
 
-import html
 import re
 from dataclasses import replace
 from pathlib import Path
 
 from mmt.data.corpus import Split
 from mmt.data.references import References
-from mmt.data.text import composed, read_lines
+from mmt.data.text import composed, letters, read_lines
 from mmt.data.tokenizing import detokenize, looks_tokenized
 
 RAW_FOLDERS = ("data/task1/raw", "task1/raw", "raw", "../raw")  # Multi30k's, from any of its levels
@@ -24,8 +23,8 @@ def as_written(split: Split, root: Path, languages: list[str]) -> tuple[Split, l
         raw, language = _raw_file(root, split.name, languages[side]), languages[side]
         # Line by line, since the tokenised files may have been filtered or reordered.
         found = [_in_place(line, row, raw) for row, line in enumerate(lines)]
-        known = {_letters(line): line for line in raw} if None in found else {}
-        found = [own or known.get(_letters(line)) for own, line in zip(found, lines, strict=True)]
+        known = {letters(line): line for line in raw} if None in found else {}
+        found = [own or known.get(letters(line)) for own, line in zip(found, lines, strict=True)]
         if found.count(None) > (1 - LEAST_FOUND) * len(lines):
             lacking.append(f"{found.count(None):,} in {split.name}.{language}")
         sides.append(
@@ -41,12 +40,8 @@ def _raw_file(root: Path, split: str, language: str) -> list[str]:
     return next((read_lines(path) for path in paths if path.is_file()), [])
 
 
-def _letters(line: str) -> str:
-    return re.sub(r"\W", "", composed(html.unescape(html.unescape(line))).lower())
-
-
 def _in_place(line: str, row: int, raw: list[str]) -> str | None:
-    return raw[row] if row < len(raw) and _letters(raw[row]) == _letters(line) else None
+    return raw[row] if row < len(raw) and letters(raw[row]) == letters(line) else None
 
 
 def bare_words(sentence: str) -> str:

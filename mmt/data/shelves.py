@@ -3,6 +3,7 @@
 import io
 import lzma
 import os
+import re
 import tarfile
 import tempfile
 import weakref
@@ -73,7 +74,18 @@ class Shelf(ABC):
     def find(self, name: str) -> list[Member]:
         """The one of just that path or else, in any subfolder, those of that name or id."""
         name = _plain(name)
-        return [self._by_path[name]] if name in self._by_path else self._by_ending.get(name, [])
+        if name in self._by_path:
+            return [self._by_path[name]]
+        return self._by_ending.get(name) or self._by_number.get(name, [])
+
+    @cached_property
+    def _by_number(self) -> dict[str, list[Member]]:
+        """COCO's tables say 139 for 000000000139.jpg and COCO_val2014_000000000139.jpg."""
+        found = defaultdict(list)
+        for path, member in self._by_path.items():
+            if match := re.search(r"(?:^|[/_])0+(\d+)$", _without_type(path)):
+                found[match[1]].append(member)
+        return found
 
 
 class Folder(Shelf):

@@ -16,6 +16,7 @@ MULTI30K = {
     "test_2017_mscoco": ["test_2017_coco", "test.coco", "testcoco", "test_coco"],
     "test_2018_flickr": ["test.2018", "test2018", "test_2018"],
 }
+MULTI30K_ORDER = ("train", "val", *MULTI30K)  # in files that hold its splits end to end
 
 
 def canonical(split: str) -> str:

@@ -1,6 +1,7 @@
 """Reading text files, one sentence a line."""
 
 import gzip
+import html
 import re
 import unicodedata
 import zlib
@@ -18,6 +19,11 @@ READ_BYTES = 2**18
 def composed(sentence: str) -> str:
     """With each accent in its usual form. Not for file names, which must stay as they are."""
     return unicodedata.normalize("NFC", sentence)
+
+
+def letters(sentence: str) -> str:
+    """What stays the same whether a sentence is raw or tokenised."""
+    return re.sub(r"\W", "", composed(html.unescape(html.unescape(sentence))).lower())
 
 
 def is_text(value: object) -> TypeGuard[str]:

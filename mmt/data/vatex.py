@@ -23,6 +23,7 @@ def is_vatex(root: Path) -> bool:
 
 class Vatex:
     names = ("train", "val", "test")
+    untrainable = None
 
     def __init__(self, root: Path, pair: str, manifest: Manifest = MANIFEST) -> None:
         self.root, self.languages, self.manifest = root, pair.split("-"), manifest

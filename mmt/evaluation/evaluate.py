@@ -12,8 +12,8 @@ from mmt.evaluation.audit import awareness_p, spoiled_images
 from mmt.evaluation.likelihood import Likelihoods, perplexity
 from mmt.evaluation.system import TranslationSystem, as_system
 from mmt.scoring import metrics
-from mmt.scoring.colors import color_accuracy
 from mmt.scoring.records import ChangedSentence, SentenceFigures
+from mmt.scoring.word_accuracy import color_accuracy
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank
 

@@ -3,7 +3,7 @@
 import inspect
 import types
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic
 
@@ -53,6 +53,7 @@ class Lookup(Generic[Kind]):
     base: Any  # the class that a plug-in extends
     shipped: Mapping[str, type[Kind]]
     from_hub: Callable[[str], Component[Kind]] | None = None  # for `hf:NAME`
+    made: Mapping[str, Callable[[str], type[Kind]]] = field(default_factory=dict)  # `NAME:TEXT`
 
     def find(self, value: str, sources: Sources | None = None) -> Component[Kind]:
         if (name := value.strip().lower()) in self.shipped:
@@ -60,12 +61,16 @@ class Lookup(Generic[Kind]):
         if self.from_hub and names_hub_model(value):
             return self.from_hub(value)
         sources, (place, member) = {} if sources is None else sources, split_name(value)
-        if not place:
-            raise unknown(self.key, value.strip(), self.shipped)
+        prefix, _, argument = value.strip().partition(":")
+        if not place and prefix.lower() not in self.made:
+            raise unknown(self.key, value.strip(), [*self.shipped, *self.made])
         if stand_in := sources.get(f"{self.key}={value}"):
             return stand_in
         if ONLY_STAND_INS in sources:
             raise InputError(f"The launch's record does not describe the {self.key} {value}.")
+        if prefix.lower() in self.made:
+            kind: Any = self.made[prefix.lower()](argument.strip())
+            return Component(value.strip(), kind, kind.identity, member=kind.__name__)
         find = self._in_file if names_file(value) else self._in_package
         return find(place, member, sources)
 

@@ -34,3 +34,11 @@ def accuracy_interval(hits: np.ndarray, source: Sequence[str]) -> tuple[float, f
     counts = np.stack([100 * hits, np.ones_like(hits)], axis=2)
     accuracy, low, high = mean_interval(resample(counts, mean_of, source))
     return accuracy, max(0.0, low), min(100.0, high)
+
+
+def contrastive_scores(hits: np.ndarray, pairs: Sequence[str]) -> dict[str, float]:
+    """For a trial's result. One pair is too few for an interval."""
+    if len(set(pairs)) < 2:
+        return {"contrastive_accuracy": float(100 * hits.mean())}
+    names = (f"contrastive_{part}" for part in ("accuracy", "low", "high"))
+    return dict(zip(names, map(float, accuracy_interval(hits[None], pairs)), strict=True))

@@ -1,5 +1,6 @@
 """Any toolkit's output files: translations, or a score for each sentence."""
 
+import json
 import math
 import re
 from collections import defaultdict
@@ -13,6 +14,7 @@ from mmt.data.references import References
 from mmt.data.text import aligned, check_length, composed, exact_lines, read_aligned
 from mmt.data.text_forms import Changed, Form, has_lost_case, lowered
 from mmt.data.tokenizing import runs_together, unspaced_language
+from mmt.data.wmt import is_wmt, segments
 from mmt.errors import InputError
 from mmt.support.console import counted, say
 
@@ -52,16 +54,15 @@ def read_outputs(
     normalize: bool = True,
 ) -> Outputs:
     """Read references and translations. With `normalize`, all get the first reference's form."""
-    files = [*reference_files, *paths]
-    read = [_sentences(path, "T") for path in reference_files]
-    read += [_sentences(path, "HD") for path in paths]
+    wanted = [(path, lines) for path in reference_files for lines in _references(path)]
+    files, count = [*(path for path, _ in wanted), *paths], len(wanted)
+    read = [*(lines for _, lines in wanted), *map(_translations, paths)]
     columns = [list(map(composed, lines)) for lines in aligned(files, read, blanks=True)]
     for path, lines in zip(files, columns, strict=True):
         if not any(lines):
             raise InputError(f"{path} is empty: all its {len(lines)} lines are blank.")
         for number, line in enumerate(lines, 1):
             check_length(line, f"{path}, line {number}")
-    count = len(reference_files)
     if not any(lines[-1] for lines in columns[:count]) and len(set(map(len, read))) > 1:
         raise InputError(f"{files[0]} ends before line {len(columns[0])}, which outputs have.")
     texts = [Output(path, *without_marks(x)) for path, x in zip(files, columns, strict=True)]
@@ -123,6 +124,19 @@ def _tokenizing_rules(references: list[str]) -> str:
     return "fr" if len(ELISION.findall(text)) > len(CLITIC.findall(text)) else "en"
 
 
+def _references(path: Path) -> list[list[str]]:
+    return segments(path, "ref") if is_wmt(path) else [_sentences(path, "T")]
+
+
+def _translations(path: Path) -> list[str]:
+    if not is_wmt(path):
+        return _sentences(path, "HD")
+    first, *others = segments(path, "hyp")
+    if others:
+        raise InputError(f"{path} holds {1 + len(others)} systems. Give each a file of its own.")
+    return first
+
+
 def _sentences(path: Path, letters: str) -> list[str]:
     """Its lines or, from what `fairseq-generate` prints, those of the first letter that it has."""
     lines = exact_lines(path)
@@ -153,18 +167,41 @@ def language_of(reference: Path, references: list[str]) -> str:
     return unspaced_language(references[:1000]) or next(named, "")
 
 
-def read_scores(paths: list[Path]) -> np.ndarray:
-    """(systems, sentences), from one number a line or from what `comet-score` prints."""
-    columns = [(path, scores) for path in paths for scores in _systems_in(path)]
+def read_scores(paths: list[Path], lower_is_better: bool = False) -> np.ndarray:
+    """(systems, sentences), from one number a line, or from what COMET or MetricX write."""
+    columns = [(path, scores) for path in paths for scores in _systems_in(path, lower_is_better)]
     if len({len(scores) for _, scores in columns}) > 1:
         counts = dict.fromkeys(f"{path} has {len(scores)}" for path, scores in columns)
         raise InputError(f"Line counts differ: {', '.join(counts)}.")
     return np.array([scores for _, scores in columns])
 
 
-def _systems_in(path: Path) -> list[list[float]]:
+def _systems_in_json(path: Path, lines: list[str], lower_is_better: bool) -> list[list[float]]:
+    """COMET writes one object, with a list for each system. MetricX writes an object a line."""
+    try:
+        if lines[0].endswith("}") and '"prediction"' in lines[0]:
+            rows, key = [[json.loads(line) for line in lines if line]], "prediction"
+        else:
+            rows, key = list(json.loads(" ".join(lines)).values()), "COMET"
+        scores = [[str(row[key]) for row in own] for own in rows]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        scores = []
+    if not (scores and all(scores)):
+        raise InputError(f"{path} is neither COMET's JSON nor MetricX's, or is cut short.")
+    if key == "prediction" and not lower_is_better:
+        raise InputError(
+            f"{path} has MetricX's scores, which count errors: pass --lower-is-better."
+        )
+    if len(scores) > 1:
+        say(f"{path} holds {len(scores)} systems, each taken as a seed.")
+    return [[_number(text, path, n) for n, text in enumerate(own, 1)] for own in scores]
+
+
+def _systems_in(path: Path, lower_is_better: bool) -> list[list[float]]:
     """`comet-score` prints all its systems together, each line with its system's name."""
     lines = [" ".join(line.split()) for line in exact_lines(path)]
+    if lines and lines[0].startswith("{"):
+        return _systems_in_json(path, lines, lower_is_better)
     systems: dict[str, dict[int, float]] = defaultdict(dict)
     for line, match in enumerate(map(SEGMENT.match, lines), 1):
         if match and int(match[2]) in systems[match[1]]:

@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from importlib import metadata
 from numbers import Real
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,51 +19,61 @@ from mmt.scoring import metrics
 from mmt.scoring.significance import MARGINS
 
 CHRF_ORDERS, CHRF_BETA = 6, 2
+SentenceScore = float | tuple[float, float] | None
 
 
 class SentenceMetric:
-    """A plug-in overrides `scores`. A system's score is their mean."""
+    """A plug-in overrides `scores`. A system's score is their mean, or their ratio."""
 
     label: ClassVar[str] = ""  # in tables and verdicts; by default the class's name
     higher_is_better: ClassVar[bool] = True
     margin: ClassVar[float] = 0  # the smallest gain that matters
     digits: ClassVar[int] = 3
+    reads_sources: ClassVar[bool] = True
+    is_slow_to_start: ClassVar[bool] = False  # it remembers sentences, so give it many at once
 
     def __init__(self, languages: tuple[str, str]) -> None:
         self.languages = languages  # source and target
 
     def scores(
         self, sources: list[str], hypotheses: list[str], references: list[str]
-    ) -> list[float]:
-        """One number for each sentence. The sources are not masked.
+    ) -> Sequence[SentenceScore]:
+        """For each sentence: a number, a numerator with its denominator, or None to skip it.
 
-        The text is tokenised, but for a cased corpus's translations and references.
-        `references.others` holds any further references.
+        The sources are not masked. The text is tokenised, but for a cased corpus's translations
+        and references. `references.others` holds any further references.
         """
         raise fault(self, "scores", "is missing")
 
     def counts(
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> np.ndarray:
-        """(sentences, C)."""
-        given = self.scores(sources, hypotheses, references)
+        """(sentences, C). Only a sentence that a system failed on may have a row of zeros."""
+        given: Any = self.scores(sources, hypotheses, references)
         scores = given.tolist() if hasattr(given, "tolist") else given
-        if not (isinstance(scores, list | tuple) and len(scores) == len(hypotheses)) or not all(
-            isinstance(each, Real) and math.isfinite(each) for each in scores
-        ):
-            raise fault(
-                self, "scores", f"must return {len(hypotheses)} finite numbers, one a sentence"
-            )
-        return np.stack([scores, np.ones(len(scores))], axis=1)
+        ratios = list(map(_ratio, scores)) if isinstance(scores, list | tuple) else []
+        if len(ratios) != len(hypotheses) or None in ratios:
+            expected = f"{len(hypotheses)} finite numbers, pairs of them or None, one a sentence"
+            raise fault(self, "scores", f"must return {expected}")
+        return np.column_stack([np.array(ratios, float), np.ones(len(ratios))])
 
     @staticmethod
     def of(sums: np.ndarray) -> np.ndarray:
-        """The score, from (..., C) counts summed over sentences."""
-        return metrics.mean_of(sums)
+        """The score, from (..., C) counts summed over sentences. NaN if all were skipped."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return metrics.mean_of(sums)
+
+
+def _ratio(score: Any) -> tuple[float, float] | None:
+    """None for what is no score."""
+    is_pair = isinstance(score, list | tuple) and len(score) == 2
+    ratio = (0, 0) if score is None else score if is_pair else (score, 1)
+    is_sound = all(isinstance(part, Real) and math.isfinite(part) for part in ratio)
+    return (ratio[0], ratio[1]) if is_sound and ratio[1] >= 0 else None
 
 
 class _InPoints(SentenceMetric):
-    margin, digits = MARGINS["bleu"], 2
+    margin, digits, reads_sources = MARGINS["bleu"], 2, False
 
 
 class Bleu(_InPoints):
@@ -154,12 +165,22 @@ SENTENCE_METRICS: dict[str, type[SentenceMetric]] = {
     "ter": Ter,
     "meteor": Meteor,
 }
-REVISION = 1  # of the counts of our own metrics, which are cached
+REVISION = 2  # of the counts of our own metrics, which are cached
 Metric = Component[SentenceMetric]
 
 
 def find_metric(value: str, sources: Sources | None = None) -> Metric:
-    return Lookup[SentenceMetric]("metric", SentenceMetric, SENTENCE_METRICS).find(value, sources)
+    from mmt.scoring.command_metrics import comet_metric  # these extend this module's classes
+    from mmt.scoring.word_accuracy import Colors, ambiguous_metric
+
+    shipped = SENTENCE_METRICS | {"colors": Colors}
+    made = {"ambiguous": ambiguous_metric, "comet": comet_metric}
+    return Lookup[SentenceMetric]("metric", SentenceMetric, shipped, made=made).find(value, sources)
+
+
+def applies(metric: Metric, counts: np.ndarray) -> bool:
+    """Whether it scores any of these (..., sentences, C), and does not skip them all."""
+    return bool(np.isfinite(metric.kind.of(counts.sum(-2))).all())
 
 
 def label_of(metric: Metric) -> str:
@@ -179,6 +200,13 @@ def version_of(metric: Metric) -> list[object]:
 @lru_cache(maxsize=16)
 def _instance(metric: Metric, languages: tuple[str, str]) -> SentenceMetric:
     return metric.kind(languages)  # once, since it may load a large model
+
+
+def prepare_scores(metric: Metric, pair: str, texts: Sequence[Sequence[list[str]]]) -> None:
+    """Start a slow metric once, for several systems' sources, hypotheses and references."""
+    if metric.kind.is_slow_to_start:
+        joined = ([line for lines in side for line in lines] for side in zip(*texts, strict=True))
+        sentence_counts(metric, pair, *joined)
 
 
 def sentence_counts(metric: Metric, pair: str, *texts: list[str]) -> np.ndarray:

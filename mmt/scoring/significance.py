@@ -68,7 +68,9 @@ def resample(
     blocks = (_weights(units, i, min(step, DRAWS - i)) for i in range(0, DRAWS, step))
     sums = np.concatenate([weights @ columns for weights in blocks])
     draws = statistic(sums.reshape(DRAWS, len(counts), -1)).T
-    return Resampled(statistic(counts.sum(1)), draws, units)
+    scores = statistic(counts.sum(1))
+    draws = np.where(np.isnan(draws), scores[:, None], draws)  # it drew only skipped sentences
+    return Resampled(scores, draws, units)
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,8 @@ def quiet() -> Iterator[None]:
 
 def load(loader: str, name: str, trust_code: bool = False, **options: Any) -> Any:
     """`loader` is a class of transformers, such as AutoModel. It never asks a question."""
+    if base := adapted_base(name):
+        return _load_adapted(loader, name, base, trust_code, options)
     options |= {"trust_remote_code": trust_code}
     if "Model" in loader and not trust_code:
         # A config may name an implementation of either that is code on the hub.
@@ -98,6 +100,39 @@ def load(loader: str, name: str, trust_code: bool = False, **options: Any) -> An
     if loader in ("AutoTokenizer", "AutoProcessor") and hasattr(tokenizer, "get_vocab"):
         _check_tokenizer(name, tokenizer)
     return loaded
+
+
+def adapted_base(name: str) -> str | None:
+    """The model that a folder adapts, if it holds only an adapter, as PEFT saves one."""
+    path = Path(name, "adapter_config.json")
+    if not os.path.isfile(path) or Path(name, "config.json").exists():  # noqa: PTH113  (any text)
+        return None
+    check_files(Path(name))
+    if not (base := read_json(path).get("base_model_name_or_path")):
+        raise InputError(f"{path} does not name the model that it adapts.")
+    return base
+
+
+def _load_adapted(
+    loader: str, folder: str, base: str, trust_code: bool, options: dict[str, Any]
+) -> Any:
+    """The base with the adapter merged in. A tokeniser saved beside the adapter comes first."""
+    options = {key: value for key, value in options.items() if key != "revision"}
+    saved = {"AutoTokenizer": "tokenizer_config.json", "AutoProcessor": "*processor_config.json"}
+    with _fetching(folder), quiet():
+        import transformers
+        from peft import PeftModel
+
+        if any(Path(folder).glob(saved.get(loader, "-"))):
+            config = {"config": load("AutoConfig", base, trust_code)} if "Tok" in loader else {}
+            own = getattr(transformers, loader).from_pretrained
+            return own(folder, trust_remote_code=trust_code, **config, **options)
+        loaded = load(loader, base, trust_code, **options)
+        if "Model" not in loader:
+            return loaded
+        model, *more = loaded if isinstance(loaded, tuple) else [loaded]
+        merged = PeftModel.from_pretrained(model, folder).merge_and_unload()
+    return (merged, *more) if more else merged
 
 
 def _check_tokenizer(name: str, tokenizer: Any) -> None:
@@ -163,9 +198,8 @@ def at_revision(name: str, revision: str) -> dict[str, Any]:
 def revision_of(name: str) -> str:
     """A hub model's commit, or a hash of a folder's files."""
     if (folder := Path(name)).is_dir():
-        return digest(
-            [file_digest(path) for path in sorted(folder.glob("[!.]*")) if path.is_file()]
-        )
+        files = [file_digest(path) for path in sorted(folder.glob("[!.]*")) if path.is_file()]
+        return digest([*files, revision_of(base)] if (base := adapted_base(name)) else files)
     return _commit.__wrapped__(name, None)
 
 

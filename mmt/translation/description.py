@@ -25,7 +25,7 @@ class Description(BaseModel):
     """The first release wrote none of the fields that have a default."""
 
     config: dict[str, Any]
-    mask: tuple[int | None, list[str]]
+    mask: tuple[int | None, list[str]] | tuple[None, list[str], dict[str, list[tuple[str, int]]]]
     feature_shape: tuple[int, ...]
     moments: list[list[float]]
     characters: tuple[str, ...]

@@ -266,7 +266,7 @@ class Translator:
         _load_weights(folder / "weights.safetensors", model)
         moments = (np.array(values, np.float32) for values in stored.moments)
         normalizer = Normalizer(config.images.feature_norm if config.images else "none", *moments)
-        mask = Mask(stored.mask[0], frozenset(stored.mask[1]), codec.is_raw)
+        mask = Mask(stored.mask[0], frozenset(stored.mask[1]), codec.is_raw, *stored.mask[2:])
         model = model.to(device).eval()
         parts = config, codec, mask, model, shape, normalizer, stored.characters, stored.origin
         return cls(*parts, stored.cased, stored.joins_subwords, stored.detector)

@@ -3,9 +3,12 @@
 import math
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from mmt.audit_keys import AuditConfig
 from mmt.auditing import texts
@@ -19,8 +22,10 @@ from mmt.auditing.scores import Replies, score_split
 from mmt.auditing.subject import Subject
 from mmt.data.album import Album
 from mmt.data.corpus import Split
-from mmt.data.masking import read_mask
+from mmt.data.masking import Mask
+from mmt.data.tokenizing import detokenize
 from mmt.errors import InputError, unknown
+from mmt.scoring.contrastive import contrastive_scores, hits_by_outputs, hits_of
 from mmt.scoring.records import Result, SentenceFigures, joined_signatures
 from mmt.speed.hardware import Hardware
 from mmt.support.console import say
@@ -33,25 +38,36 @@ from mmt.vision.extraction import recorded_origin
 from mmt.vision.photos import check_boxes
 from mmt.vision.sources import parse_features
 
+INCORRECT = "incorrect"  # among the calls to score
 REVISION = 1  # raise it when what is asked, or how it is scored, changes
 
 
 class AuditTrial:
     def __init__(self, config: AuditConfig, data: DataFolder) -> None:
         self.config, self.data, self.subject = config, data, subject_of(config)
-        self.mask = read_mask(config.system.mask)
         self._asked: dict[str, Questions] = {}
+
+    @property
+    def mask(self) -> Mask:
+        return self.data.mask(self.config)
 
     @cached_property
     def splits(self) -> list[Split]:
+        return [split.first(self.config.audit.audit_limit) for split in self._whole_splits.values()]
+
+    @cached_property
+    def _whole_splits(self) -> dict[str, Split]:
         splits, named = self.data.splits(self.config.system.pair), self.config.audit.audit_splits
-        known = {name: each for name, each in splits.items() if each.target}
+        unmasked = self.data.unmasked(self.config)
+        known = {
+            name: each for name, each in splits.items() if each.target and name not in unmasked
+        }
         wanted = (
             known.keys() - {"train"} if named == "all" else set(map(str.strip, named.split("+")))
         )
         for name in wanted - known.keys():
             raise unknown("split with references", name, known)
-        return [each for name, each in known.items() if name in wanted]
+        return {name: split for name, split in known.items() if name in wanted}
 
     @cached_property
     def _album(self) -> Album:
@@ -66,7 +82,8 @@ class AuditTrial:
             theirs = recorded_origin(self.data.root, parse_features(trained.images.features)[1])
             features = features if self.subject.takes_features_of(theirs) else None
         return {
-            each.name: self.subject.gallery(each, self._album, features) for each in self.splits
+            each.name: self.subject.gallery(each, self._album, features)
+            for each in self._whole_splits.values()
         }
 
     @cached_property
@@ -78,6 +95,7 @@ class AuditTrial:
                 "raw text": digest(self._raw(split)),
                 "images": digest([each.key for each in self.galleries[split.name].own]),
             }
+            | ({"incorrect": digest(split.incorrect)} if split.incorrect else {})
             for split in self.splits
         }
 
@@ -89,13 +107,15 @@ class AuditTrial:
     def _raw(self, split: Split) -> list[list[str]]:
         """The sources and the references as people wrote them, as far as that is known."""
         written = self.data.raw_splits(self.config.system.pair)[split.name]
+        written = written.first(len(split))
         return [written.source, list(written.target or [])]
 
     def _shown(self, split: Split) -> dict[str, list[Picture | None]]:
         gallery, seed = self.galleries[split.name], self.config.audit.audit_seed
         shuffles = range(self.config.decoding.audit_shuffles)
-        shown: dict[str, Any] = {RIGHT: gallery.own}
-        shown |= {f"wrong-{n + 1}": gallery.deranged(seed, n) for n in shuffles}
+        # Deranged before any limit, so that a whole audit can reuse the answers of a short one.
+        shown: dict[str, Any] = {RIGHT: gallery.own[: len(split)]}
+        shown |= {f"wrong-{n + 1}": gallery.deranged(seed, n)[: len(split)] for n in shuffles}
         others: dict[str, Picture | None] = {"blank": gallery.blank, "noise": gallery.noise}
         others |= {"none": None} if self.subject.takes_none else {}
         return shown | {name: [picture] * len(split) for name, picture in others.items()}
@@ -110,7 +130,42 @@ class AuditTrial:
         translating = {name: list(map(Call, sources, each)) for name, each in shown.items()}
         scoring = {name: list(map(Call, sources, each, sides[1])) for name, each in shown.items()}
         references = self._raw(split)[1]
+        if incorrect := self._incorrect(split):
+            targets = [subject.prepared(line, 1) for line in incorrect]
+            scoring[INCORRECT] = list(map(Call, sources, shown[RIGHT], targets))
         return Questions(subject, references, translating, scoring if subject.scores else {})
+
+    def _incorrect(self, split: Split) -> list[str]:
+        """Of a contrastive set: each line's translation that fits its partner's image."""
+        if split.incorrect or not self._whole_splits[split.name].is_in_pairs:
+            return split.incorrect
+        references = self._raw(split)[1]
+        return [references[row ^ 1] for row in range(len(split))]
+
+    def _hits(self, split: Split, answers: Answers, readings: Readings) -> np.ndarray:
+        """Whether each line's right translation is the likelier, or else the nearer to the reply.
+        A reply that failed is a tie."""
+        if self.subject.scores:
+            scoring = self._asked[split.name].scoring
+            given = ([answers[call] for call in scoring[name]] for name in (RIGHT, INCORRECT))
+            right, wrong = (np.divide(*np.array(nll).T) for nll in given)
+            return hits_of(wrong - right)
+        outputs = [reading.translation for reading in readings[RIGHT]]
+        if self.subject.tokenized:
+            outputs = [detokenize(output, self.subject.languages[1]) for output in outputs]
+        return hits_by_outputs(outputs, self._raw(split)[1], self._incorrect(split))
+
+    def contrastive_hits(self, store: Store, hardware: Hardware) -> tuple[np.ndarray, list[str]]:
+        """Of a corpus that is one contrastive set, with any warnings. No other call is made."""
+        (split,), (whole,) = self.splits, self.questions(hardware).values()
+        asked = replace(whole, translating={RIGHT: whole.translating[RIGHT]})
+        if self.subject.scores:
+            scoring = {name: whole.scoring[name] for name in (RIGHT, INCORRECT)}
+            asked = replace(whole, translating={}, scoring=scoring)
+        with store.locked(place := store.stage(self.subject.identity)):
+            ask_all(answers := Answers(place), [asked])
+        readings = asked.read(answers)
+        return self._hits(split, answers, readings), reading_warnings([readings])
 
     def questions(self, hardware: Hardware) -> dict[str, Questions]:
         """By split. The system is started the first time."""
@@ -194,6 +249,12 @@ class AuditTrial:
             scored = score_split(own, split, self.subject.languages[1], self.mask)
             result["scores"][split.name], figures[split.name] = scored.scores, scored.figures
             signatures[split.name] = scored.signatures
+            if self._incorrect(split):
+                hits = self._hits(split, answers, readings[split.name])
+                scored.scores |= contrastive_scores(hits, split.groups)
+            if len(split) < (count := len(self._whole_splits[split.name])):
+                limited = f"Only the first {len(split):,} of {count:,} lines of {split.name}"
+                result["warnings"].append(f"{limited} are audited.")
             result["failures"][split.name] = own.failures
             doubts = {
                 images: [row for row, reading in enumerate(lines) if reading.is_doubtful]

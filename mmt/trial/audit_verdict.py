@@ -8,7 +8,7 @@ from mmt.data.corpus import Split
 from mmt.scoring import audit
 from mmt.scoring.gain import LEAST_BLEU
 from mmt.scoring.records import Result
-from mmt.scoring.sentence_metrics import Metric, label_of
+from mmt.scoring.sentence_metrics import Metric, applies, label_of
 from mmt.trial.results_folder import TrialFolder
 
 RIVALS = {"none": audit.NONE, "wrong": audit.WRONG, "blank": audit.BLANK, "noise": audit.NOISE}
@@ -82,13 +82,15 @@ def _judged(
     for metric, margin in margins:
         others = {rival: joined(metric.name, f"{kind}_") for kind, rival in RIVALS.items()}
         known = {rival: each for rival, each in others.items() if each is not None}
-        if (right := joined(metric.name, "")) is not None and audit.WRONG in known:
+        right = joined(metric.name, "")
+        if right is not None and audit.WRONG in known and applies(metric, right):
             kind = metric.kind
             facts = kind.of, kind.higher_is_better, margin, kind.digits
             measured[metric.name] = audit.Measured(label_of(metric), *facts, right, known)
     primary, nll = next(iter(measured.values())), measured.get("nll")
     further = [each for each in measured.values() if each is not primary and each is not nll]
-    images = [name for split in figures if split in splits for name in splits[split].image_names]
+    named_splits = (split for split in figures if split in splits)
+    images = [name for s in named_splits for name in splits[s].groups[: len(figures[s].bleu)]]
     is_named = len(images) == primary.right.shape[1]
     verdict = audit.judge(primary, nll, further, images if is_named else None)
     if margins[0][0].name not in measured:

@@ -9,7 +9,6 @@ import torch
 from mmt.backbones import backbone_of
 from mmt.config import Config
 from mmt.data.corpus import Split
-from mmt.data.masking import read_mask
 from mmt.data.text import too_long
 from mmt.data.vocabulary import Codec
 from mmt.errors import InputError
@@ -39,7 +38,8 @@ def training_text(train: Split) -> tuple[list[str], list[str]]:
 
 
 def learn_codec(config: Config, folder: DataFolder) -> Codec:
-    system, mask = config.system, read_mask(config.system.mask)
+    folder.check_trainable(config.system.pair)
+    system, mask = config.system, folder.mask(config)
     source, target = training_text(folder.splits(system.pair)["train"])
     source = list(map(mask.apply, source))
     return backbone_of(config).kind.codec_for(config, source, target)
@@ -54,7 +54,7 @@ def assemble(
     config: Config, folder: DataFolder, retrievers: Path, device: torch.device
 ) -> tuple[Translator, dict[str, Bank]]:
     """The banks are those of the splits whose own images the fusion reads."""
-    codec, mask = learn_codec(config, folder), read_mask(config.system.mask)
+    codec, mask = learn_codec(config, folder), folder.mask(config)
     source, shape = folder.features(config), feature_shape(config, folder)
     sizes = Sizes.of(codec, shape)
     if cause := too_large(count_parameters(config, sizes)):

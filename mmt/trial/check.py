@@ -12,6 +12,7 @@ from mmt.audit_keys import AuditConfig
 from mmt.config import Config
 from mmt.data.captions import TASK_2
 from mmt.data.corpus import Split
+from mmt.data.layout import ONLY_AUDITED
 from mmt.data.manifest import manifest_file
 from mmt.errors import InputError
 from mmt.fusions import FUSIONS
@@ -41,9 +42,9 @@ class Checked:
 
 def check(folder: DataFolder, settings: dict[str, Any]) -> Checked:
     checked, config = Checked(), resolve(settings)
-    if isinstance(config, AuditConfig):
-        raise InputError("To check a corpus for an audit, run `mmt audit SYSTEM --dry-run`.")
     usual = config.system.pair
+    if isinstance(config, AuditConfig):  # whatever the system, it is the corpus that is checked
+        settings = {key: value for key, value in settings.items() if key in ("pair", "mask")}
     pair = usual if "pair" in map(str.lower, settings) else folder.own_pair(usual)
     if pair != usual:
         settings = settings | {"pair": pair}
@@ -58,6 +59,10 @@ def check(folder: DataFolder, settings: dict[str, Any]) -> Checked:
         checked.warnings += inputs.overlap_warnings(splits)
         checked.faults += inputs.overlap_faults(folder, splits)
         _check_models(folder, settings, splits, checked, uses)
+    if corpus.untrainable:
+        checked.found.append(ONLY_AUDITED)
+    if config.system.mask != "none" and not checked.faults:
+        checked.found.append(str(inputs.hidden_words(resolve(settings), folder)))
     at_fault = (
         path for path in folder.root.glob("features_*/*") if str(path) in str(checked.faults)
     )
@@ -184,4 +189,5 @@ def _describe(split: Split) -> str:
         f"{split.name}: {len(split):,} sentences of {mean(lengths):.1f} words (longest "
         f"{max(lengths)}), {references} references, "
         f"{'with' if split.images else 'no'} image names"
+        f"{', in contrastive pairs' if split.is_in_pairs else ''}"
     )

@@ -15,8 +15,9 @@ from mmt.data.album import Album, usual_places
 from mmt.data.captions import extra_captions
 from mmt.data.corpus import Corpus, Split
 from mmt.data.languages import MissingLanguage
+from mmt.data.layout import COMMUTE_IMAGES
 from mmt.data.manifest import read_manifest
-from mmt.data.masking import read_mask
+from mmt.data.masking import POSITIONS, Mask, read_mask, read_positions
 from mmt.data.raw_text import as_written
 from mmt.data.shelves import InTables
 from mmt.errors import InputError, MissingFeatures, unknown
@@ -56,6 +57,7 @@ class DataFolder:
         self.captions_digest: Callable[[str], str] = cache(lambda pair: digest(self.captions(pair)))
         self.held_out: Callable[[str], list[str]] = cache(self._held_out)
         self._as_written = cache(self._read_as_written)
+        self._mask = cache(self._read_mask)
         self._other = cache(lambda name: DataFolder(self.root / name))
 
     def _corpus(self, pair: str) -> Corpus | vatex.Vatex:
@@ -96,9 +98,27 @@ class DataFolder:
         return splits
 
     def text(self, config: Config) -> dict[str, Split]:
-        """The splits in the form that the trial's model reads."""
+        """The splits that a trial trains and is scored on, in the form that its model reads."""
+        self.check_trainable(config.system.pair)
         is_raw = backbone_of(config).kind.codec.is_raw
-        return (self.raw_splits if is_raw else self.splits)(config.system.pair)
+        splits = (self.raw_splits if is_raw else self.splits)(config.system.pair)
+        return {name: split for name, split in splits.items() if name not in self.unmasked(config)}
+
+    def check_trainable(self, pair: str) -> None:
+        if fault := self.corpus(pair).untrainable:
+            raise fault
+
+    def mask(self, config: Config) -> Mask:
+        return self._mask(config.system.mask, config.system.pair)[0]
+
+    def unmasked(self, config: Config) -> list[str]:
+        """The test sets that a mask's file of positions has no lines for, which are left out."""
+        return self._mask(config.system.mask, config.system.pair)[1]
+
+    def _read_mask(self, value: str, pair: str) -> tuple[Mask, list[str]]:
+        if not value.startswith(POSITIONS):
+            return read_mask(value), []
+        return read_positions(value, {name: s.source for name, s in self.splits(pair).items()})
 
     def raw_splits(self, pair: str) -> dict[str, Split]:
         """The splits as people wrote them, as far as that is known."""
@@ -146,7 +166,9 @@ class DataFolder:
         if isinstance(corpus, Corpus) and corpus.tables.embedded.columns:
             return Album([InTables(corpus.tables.embedded)])
         recorded = [Path(place) for place in record_places if Path(place).exists()]
-        return Album.at(recorded or usual_places(self.root))
+        is_of_a_pair = (self.root / COMMUTE_IMAGES).is_file()  # all pairs share the photos above
+        above = usual_places(self.root.parent) if is_of_a_pair else []
+        return Album.at(recorded or usual_places(self.root) or above)
 
     def changed_photos(self, pair: str, record: ImageRecord) -> list[str]:
         """The images of a file of features whose photo is now another."""
@@ -198,12 +220,14 @@ class DataFolder:
         return own if fusion.reads == "objects" else replace(own, objects=objects)
 
     def training_data(self, config: Config, shared: Path = Path()) -> TrainingData:
-        mask, real = read_mask(config.system.mask), self.features(config, real=True)
+        mask, real = self.mask(config), self.features(config, real=True)
         return TrainingData(*self.pictured(config), mask, real, shared)
 
     def lack(self, config: Config) -> MissingFeatures | None:
         """Why the trial cannot run yet. A test set without features is no reason."""
         fusion = fusion_of(config).kind
+        if fusion.reads:
+            self.check_trainable(config.system.pair)
         source = self.features(config, real=fusion.needs_real_features())
         if source is None or config.images is None:
             return None

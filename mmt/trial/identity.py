@@ -27,6 +27,7 @@ def identify(config: Config, folder: DataFolder) -> Identity | None:
     if isinstance(config, AuditConfig):  # its answers are kept where a stage's weights would be
         audit = AuditTrial(config, folder)
         return Identity(audit.id, [audit.subject.identity], audit.hashes)
+    folder.check_trainable(config.system.pair)
     if folder.lack(config):
         return None
     backbone, fusion = backbone_of(config), fusion_of(config)

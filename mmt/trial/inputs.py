@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from mmt.audit_keys import AuditConfig
 from mmt.auditing.lookup import subject_of
@@ -9,6 +10,7 @@ from mmt.backbones import backbone_of
 from mmt.config import Config
 from mmt.data.corpus import Split
 from mmt.data.manifest import MANIFEST, manifest_file
+from mmt.data.masking import MASK
 from mmt.data.tokenizing import sampled
 from mmt.errors import InputError
 from mmt.trial.data_folder import DataFolder
@@ -26,6 +28,7 @@ def check_inputs(config: Config, data: DataFolder, store: Store) -> None:
     """Refuse a trial whose result would be wrong, whether or not one is stored."""
     faults = []
     if not isinstance(config, AuditConfig):
+        data.check_trainable(config.system.pair)
         faults += overlap_faults(data, data.splits(config.system.pair))
         faults += letter_faults(config, data)
     for folder, pair, files in _features(config, data):
@@ -41,9 +44,15 @@ def input_warnings(config: Config, data: DataFolder) -> list[str]:
     if isinstance(config, AuditConfig):
         reads_raw = True
     else:
+        data.check_trainable(pair)
         reads_raw = backbone_of(config).kind.codec.is_raw
         warnings += overlap_warnings(data.splits(pair))
         warnings += [told for _, told in _unknown_letters(config, data)]
+    warnings += [
+        f"{name} is left out, since the mask has no lines for it." for name in data.unmasked(config)
+    ]
+    if config.system.mask != "none" and not hidden_words(config, data).hidden:
+        warnings.append("The mask hides no word of this corpus.")
     if reads_raw and (lacking := data.without_raw_form(pair)):
         warnings.append(
             f"Some lines have no raw form ({', '.join(lacking)}). A model that reads raw text gets "
@@ -65,6 +74,33 @@ def _features(config: Config, data: DataFolder) -> list[tuple[DataFolder, str, F
 
 
 # Text
+
+
+class HiddenWords(NamedTuple):
+    hidden: int
+    words: int
+    example: str
+
+    def __str__(self) -> str:
+        share = f"{self.hidden:,} of {self.words:,} source words ({self.hidden / self.words:.1%})"
+        return f"The mask hides {share}, as in: {self.example}"
+
+
+def hidden_words(config: Config, data: DataFolder) -> HiddenWords:
+    splits, unmasked = data.splits(config.system.pair), data.unmasked(config)
+    lines = [
+        line for name, split in splits.items() if name not in unmasked for line in split.source
+    ]
+    masked = list(map(data.mask(config).apply, lines))
+    count = sum(line.count(MASK) for line in masked) - sum(line.count(MASK) for line in lines)
+    example = next((line for line in masked if MASK in line), masked[0])
+    return HiddenWords(count, sum(len(line.split()) for line in lines), example)
+
+
+def describe_inputs(config: Config, data: DataFolder) -> list[str]:
+    """What to tell the user before a trial starts."""
+    mask = [str(hidden_words(config, data))] if config.system.mask != "none" else []
+    return mask + [f"Warning: {warning}" for warning in input_warnings(config, data)]
 
 
 def text_warnings(data: DataFolder, pair: str) -> list[str]:

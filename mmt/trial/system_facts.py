@@ -6,10 +6,10 @@ from mmt.audit_keys import AuditConfig
 from mmt.auditing.lookup import subject_of
 from mmt.backbones import backbone_of
 from mmt.config import Config
-from mmt.data.masking import read_mask
+from mmt.data.masking import POSITIONS, mask_files, read_mask
 from mmt.fusions.lookup import fusion_of
 from mmt.objectives import stages_of
-from mmt.support.files import digest
+from mmt.support.files import digest, file_digest
 
 
 def system_facts(config: Config) -> dict[str, Any]:
@@ -30,9 +30,12 @@ def system_facts(config: Config) -> dict[str, Any]:
 def _audit_facts(config: AuditConfig) -> dict[str, Any]:
     flat, options = config.flat(), config.audit
     keys = ("pair", "mask", "audit_shuffles", "audit_seed", "audit_splits", *options.deciding)
+    keys += ("audit_limit",) if options.audit_limit else ()
     named = {"audit": options.label, "audit code": subject_of(config).identity}
     return {key: flat[key] for key in keys} | named | _mask_code(config.system.mask)
 
 
 def _mask_code(mask: str) -> dict[str, str]:
-    return {"mask code": digest(read_mask(mask).to_json())} if mask.startswith("words:") else {}
+    if mask.startswith(POSITIONS):
+        return {"mask code": digest(list(map(file_digest, mask_files(mask))))}
+    return {"mask code": digest(read_mask(mask).to_json())} if mask_files(mask) else {}

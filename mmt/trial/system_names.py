@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from mmt.data.masking import mask_files
 from mmt.support.files import digest
 
 BARE = ("pair", "backbone", "size", "fusion", "features", "objective")  # values that need no key
@@ -17,7 +18,8 @@ def without_paths(facts: Facts) -> dict[str, Any]:
     """A file is known by its name and the hash beside it, wherever it lay."""
     names = {key: Path(facts[key]).name for key in CODE_KEYS if key in facts}
     if "mask code" in facts:
-        names["mask"] = f"words:{Path(facts['mask'].removeprefix('words:')).name}"
+        files = "+".join(path.name for path in mask_files(facts["mask"]))
+        names["mask"] = f"{facts['mask'].partition(':')[0]}:{files}"
     return {**facts, **names}
 
 

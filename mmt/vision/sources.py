@@ -75,7 +75,7 @@ class FeatureSource:
     @property
     def shape(self) -> tuple[int, ...]:
         """Of one image."""
-        return self.files["train"].shape[1:] if self.files else RESNET_SHAPES[self.kind]
+        return next(iter(self.files.values())).shape[1:] if self.files else RESNET_SHAPES[self.kind]
 
     def covers(self, split: str) -> bool:
         return self.has_own(split) and (self.objects is None or self.objects.covers(split))

@@ -1,5 +1,6 @@
 """`mmt audit` on another toolkit's files."""
 
+import html
 import json
 
 import numpy as np
@@ -193,3 +194,17 @@ def test_mistakes_are_named(tmp_path, monkeypatch, mmt, arguments, told):
         write_lines(tmp_path / name, ["ein hund ."] * count)
     done = mmt("audit", *arguments.split())
     assert done.returncode == 2 and told in done.stderr and "secret" not in done.stderr
+
+
+def test_its_report_shows_what_wrong_images_changed_as_text(tmp_path, mmt):
+    lines = [f"ein <b>roter</b> ball nummer {row} liegt da" for row in range(20)]
+    changed = [line.replace("roter", "blauer") for line in lines[:3]] + lines[3:]
+    right, wrong = write_lines(tmp_path / "right", lines), write_lines(tmp_path / "wrong", changed)
+    sides = ["--ref", write_lines(tmp_path / "ref", lines), "--right", right, "--wrong", wrong]
+    found = audited(mmt, *sides, "--out", tmp_path / "out")
+    (report,) = tmp_path.glob("out/audits/*/report.html")
+    page = report.read_text()
+    assert found["report"] == str(report) and found["sentence"] in html.unescape(page)
+    assert page.count("&lt;b&gt;blauer") == 3 and "<b>roter" not in page
+    assert audited(mmt, *sides, "--out", tmp_path / "out", "--metric", "chrf") != found
+    assert report.read_text() == page

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from mmt.audit_keys import PROMPT
+from mmt.auditing import hub_model
 from mmt.auditing.lookup import subject_of
 from mmt.data.text import read_lines
 from mmt.resolve import resolve
@@ -84,9 +85,7 @@ def test_it_agrees_with_transformers_and_encodes_each_photo_once(tiny, painted, 
     with hook:
         done = mmt("audit", f"hf:{tiny}", "--data", painted, "--out", tmp_path, "--json", *keys)
     assert done.returncode == 0, done.stderr
-    assert (
-        towers.count("Idefics3VisionTransformer") == 4 + 4 + 2
-    )  # first calls, then all, with blank and noise
+    assert towers.count("Idefics3VisionTransformer") == 4 + 2  # with the blank and the noise
 
     found = json.loads(done.stdout)
     figures = TrialFolder(tmp_path / "trials" / found["id"]).figures()["val"]
@@ -103,6 +102,34 @@ def test_it_agrees_with_transformers_and_encodes_each_photo_once(tiny, painted, 
         not np.allclose(figures.nll, figures.wrong_nll) and found["dependence"]["metric"] == "nll"
     )
     assert found["gain"] == "incomplete"
+
+
+@pytest.mark.parametrize("can_batch", [True, False])
+def test_a_batch_gives_what_one_sentence_at_a_time_gives(tiny, painted, monkeypatch, can_batch):
+    sources, targets = (read_lines(painted / f"data/task1/raw/test.{x}") for x in ("en", "de"))
+    sources = [" ".join(line.split()[: 1 + row % 5]) for row, line in enumerate(sources)]
+    targets = [" ".join(line.split()[row % 3 :]) for row, line in enumerate(targets)]
+    photos = [Image.open(painted / f"images/test{row // 2}.png") for row in range(6)] + [None] * 2
+    if not can_batch:
+        real = hub_model.last_logits
+        monkeypatch.setattr(hub_model, "last_logits", lambda *given: real(*given) + 1)
+
+    def answers(batch):
+        subject = subject_of(
+            resolve({"audit": f"hf:{tiny}", "audit_batch": batch, "reply_tokens": 12})
+        )
+        subject.start(CPU)
+        # Common tokens end a reply too, so that the replies end one after another.
+        subject.model.generation_config.eos_token_id = list(range(0, 400, 9))
+        found = subject.translate(sources, photos), subject.nll(sources, targets, photos)
+        assert list(subject._is_verified.values()) == (
+            [can_batch] * (1 + can_batch) if batch > 1 else []
+        )
+        return found
+
+    (replies, nll), (alone, nll_alone) = answers(8), answers(1)
+    assert replies == alone and len({len(reply) for reply in replies}) > 3
+    np.testing.assert_allclose(nll, nll_alone, rtol=1e-4)
 
 
 def changed_copy(tiny, folder, name, change):
@@ -134,3 +161,20 @@ def test_a_template_that_writes_no_end_is_scored_with_one_and_without_its_space(
 def test_a_model_that_takes_no_images_is_named(bert, painted, tmp_path, mmt):
     done = mmt("audit", f"hf:{bert}", "--data", painted, "--out", tmp_path)
     assert done.returncode == 2 and "no chat model that takes images" in done.stderr
+
+
+def test_an_adapter_is_merged_into_its_base(tiny, tmp_path):
+    import peft
+    import transformers as hf
+
+    def nll(folder):
+        subject = subject_of(resolve({"audit": f"hf:{folder}"}))
+        subject.start(CPU)
+        return subject.nll(["The dog."], ["Der Hund."], [None])[0]
+
+    lora = peft.LoraConfig(target_modules=["q_proj", "v_proj"], init_lora_weights=False)
+    adapted = peft.get_peft_model(hf.AutoModelForImageTextToText.from_pretrained(tiny), lora)
+    adapted.save_pretrained(tmp_path / "adapter")
+    adapted.merge_and_unload().save_pretrained(shutil.copytree(tiny, tmp_path / "merged"))
+    assert nll(tmp_path / "adapter") == pytest.approx(nll(tmp_path / "merged"))
+    assert nll(tmp_path / "adapter") != pytest.approx(nll(tiny))

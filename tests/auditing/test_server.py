@@ -49,7 +49,9 @@ class Handler(BaseHTTPRequestHandler):
         with server.lock:
             server.arrivals.append(time.monotonic())
             mishap = server.mishap(len(server.arrivals), text["text"], asked)
-        if self.headers["Authorization"] != f"Bearer {KEY}":
+            server.paths.add(self.path)
+        header, key = ("api-key", KEY) if "?" in self.path else ("Authorization", f"Bearer {KEY}")
+        if self.headers[header] != key:
             return self.send(401, f"Wrong key: {self.headers['Authorization']}")
         if mishap == "hang":
             return server.released.wait(60)
@@ -73,7 +75,7 @@ def server(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as made:
         made.lock, made.released = threading.Lock(), threading.Event()
         made.arrivals, made.answered, made.mishap = [], Counter(), lambda *_: None
-        made.wrap = lambda reply, photo: reply
+        made.wrap, made.paths = lambda reply, photo: reply, set()
         made.address = f"http://127.0.0.1:{made.server_port}/v1"
         threading.Thread(target=made.serve_forever, args=[0.01]).start()
         yield made
@@ -231,3 +233,24 @@ def test_a_space_says_what_it_will_cost(server, painted, tmp_path, mmt_grid):
     done = mmt_grid(*sweep.arguments, "--dry-run")
     assert f"painter will make {CALLS} calls" in done.stderr and "1 cells" in done.stderr
     assert not server.arrivals
+
+
+def test_further_fields_are_sent_and_other_ones_are_asked_afresh(server, audit):
+    bodies = []
+    server.mishap = lambda _, __, asked: bodies.append(asked)
+    fields = 'request_fields={"reasoning_effort": "low", "temperature": null}'
+    assert audit("--set", fields).returncode == 0
+    assert all(body["reasoning_effort"] == "low" and "temperature" not in body for body in bodies)
+    assert json.loads(audit("--dry-run").stdout) == {"calls": CALLS}
+    assert audit("--set", "request_fields=[1]").returncode == 2
+
+
+def test_azures_query_is_kept_and_any_other_is_refused(server, painted, tmp_path, mmt):
+    def audit(query):
+        keys = ["--set", "served_model=painter", *ONE_SHUFFLE]
+        return mmt("audit", server.address + query, "--data", painted, "--out", tmp_path, *keys)
+
+    refused = audit("?key=secret")
+    assert refused.returncode == 2 and "secret" not in refused.stderr and not server.arrivals
+    assert audit("?api-version=2024-06-01").returncode == 0
+    assert server.paths == {"/v1/chat/completions?api-version=2024-06-01"}

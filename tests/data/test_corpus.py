@@ -18,7 +18,7 @@ from mmt.data.text import read_lines
 from mmt.data.tokenizing import tokenize
 from mmt.data.vocabulary import END, Codec
 from mmt.errors import InputError
-from mmt.scoring.colors import color_accuracy
+from mmt.scoring.word_accuracy import color_accuracy
 from mmt.trial.data_folder import DataFolder
 from tests.toys import TOY, flags, text_file, toy_trial, write_lines
 

@@ -12,11 +12,11 @@ from mmt.errors import InputError
 Files = list[Path] | None
 # The options of each way to call it, besides those that all take.
 LIVE = {"system", "data", "settings", "photos", "prompt", "trust_code", "dry_run", "rerun"}
-LIVE |= {"out", "device"}
+LIVE |= {"out", "device", "limit"}
 WRITING = {"write_wrong", "image_list", "features", "shuffles"}
 FILES = {"ref", "right", "wrong", "text_only", "scores", "lower_is_better", "image_list"}
 FILES |= {"language", "lowercase", "normalize", "source"}
-JUDGING = {"metric", "margin"}
+JUDGING = {"metric", "margin", "out"}
 CONTRASTIVE = {"ref", "right", "incorrect"}
 FLAGS = {"system": "SYSTEM", "settings": "--set", "photos": "--images"}
 
@@ -30,6 +30,9 @@ def audit(
     data: options.Data = None,
     photos: Photos = None,
     prompt: Annotated[str | None, Option(help="For a chat model. It must hold {source}.")] = None,
+    limit: Annotated[
+        int | None, Option(min=2, metavar="N", help="Only the first N sentences of each set.")
+    ] = None,
     settings: options.Settings = None,
     out: options.Out = options.RESULTS,
     dry_run: Annotated[bool, Option("--dry-run", help="Only count the calls.")] = False,
@@ -67,7 +70,12 @@ def audit(
 
         _only(given, LIVE | JUDGING, "SYSTEM")
         keys = options.parse_settings(settings) | {"audit": system}
-        more = {"audit_photos": photos, "audit_prompt": prompt, "trust_code": trust_code or None}
+        more: dict[str, object] = {
+            "audit_photos": photos,
+            "audit_prompt": prompt,
+            "trust_code": trust_code or None,
+        }
+        more |= {"audit_limit": limit}
         keys |= {key: str(value) for key, value in more.items() if value is not None}
         rerun = not dry_run and options.reruns_now(rerun, out)
         found, text = audit_live(keys, data, out, device, dry_run, rerun, metric, margin)
@@ -87,13 +95,13 @@ def audit(
         sides = [right, wrong, text_only or []]
         if scores:
             kinds = {"right", "wrong", "text_only", "scores", "lower_is_better", "image_list"}
-            _only(given, kinds | {"margin"}, "--scores")
+            _only(given, kinds | {"margin", "out"}, "--scores")
             measured = audit_files.of_scores(sides, lower_is_better, margin)
         else:
             _only(given, (FILES | JUDGING) - {"lower_is_better"}, "translations")
             form = language, lowercase, normalize
             measured = audit_files.of_translations(sides, ref, metric, margin, source, *form)
-        found, text = audit_files.judged(*measured, image_list)
+        found, text = audit_files.judged(*measured, image_list, sides, out)
     else:
         raise InputError("Name a SYSTEM to run, or give its outputs as --right and --wrong.")
     print(json.dumps(found, indent=1) if as_json else text)

@@ -76,7 +76,7 @@ def compare(
             raise InputError("--metric, --lowercase and --source need translations.")
         if ref or language:
             say("--ref and --language have no effect beside --scores.")
-        first_side, second_side = outputs.read_scores(a), outputs.read_scores(b)
+        first_side, second_side = (outputs.read_scores(side, lower_is_better) for side in (a, b))
         if (sizes := (first_side.shape[1], second_side.shape[1]))[0] != sizes[1]:
             raise InputError(f"Line counts differ: {a[0]} has {sizes[0]}, {b[0]} has {sizes[1]}.")
         values, seeds = np.concatenate([first_side, second_side]), len(first_side)

@@ -26,7 +26,7 @@ def train(
     from mmt.resolve import resolve, unheeded
     from mmt.speed.hardware import prepare
     from mmt.trial.data_folder import DataFolder
-    from mmt.trial.inputs import input_warnings
+    from mmt.trial.inputs import describe_inputs
     from mmt.trial.results_folder import Store
     from mmt.trial.run import outline, run_trial
     from mmt.trial.size import too_large
@@ -37,8 +37,8 @@ def train(
     for line in unheeded(given, config):
         say(line)
     folder = DataFolder(options.data_root(data))
-    for warning in input_warnings(config, folder):
-        say(f"Warning: {warning}")
+    for line in describe_inputs(config, folder):
+        say(line)
     if dry_run:
         if lack := folder.lack(config):
             say(str(lack))

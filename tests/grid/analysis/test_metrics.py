@@ -3,19 +3,18 @@
 import json
 import re
 import shutil
-import sys
-import types
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from mmt.data.text import read_lines
+from mmt.data.tokenizing import detokenize
 from mmt.scoring.contrastive import accuracy_interval
 from mmt.scoring.metrics import METRICS
 from mmt.scoring.sentence_metrics import find_metric, sentence_counts
 from tests.sweeps import Sweep
-from tests.toys import documented, plug_in, text_file, toy_trial
+from tests.toys import plug_in, text_file, toy_trial, write_lines
 
 LENGTH = """
 from mmt.scoring.sentence_metrics import SentenceMetric
@@ -103,21 +102,33 @@ def test_a_faulty_metric_stops_the_sweep_before_it_starts(world, tmp_path, mmt_g
     assert done.returncode == 2 and "Excess.scores must return 2 finite numbers" in done.stderr
 
 
-def test_the_comet_example_hands_over_detokenised_triples(tmp_path, monkeypatch):
-    """COMET's own package and model are too large to install here, so this stands in for them."""
-    given = []
+def test_comet_starts_once_for_a_space_and_decides_its_verdict(trained, mmt_grid, comet):
+    sweep = trained(metric="comet")
+    done = mmt_grid(*sweep.arguments)
+    (verdict,) = json.loads((sweep.out / "spaces/toy/verdicts.json").read_text())
+    assert verdict["margin"] == 0.5 and "COMET" in verdict["sentence"]
+    assert len(comet.calls()) == 2  # two sentences as a test, then all the trials together
+    row = sweep.rows()[0]
+    lines = read_lines(sweep.out / "trials" / row["id"] / "hypotheses/test.txt")
+    assert row["test_comet"] == pytest.approx(np.mean([len(detokenize(x, "de")) for x in lines]))
+    comet.path.unlink()
+    assert mmt_grid(*sweep.arguments, "--report-only").stdout == done.stdout
 
-    def predict(samples, **options):
-        given.extend(samples)
-        return types.SimpleNamespace(scores=[0.8] * len(samples))
 
-    model = types.SimpleNamespace(predict=predict)
-    comet = types.SimpleNamespace(download_model=str, load_from_checkpoint=lambda path: model)
-    monkeypatch.setitem(sys.modules, "comet", comet)
-    metric = find_metric(str(documented("Comet", tmp_path)))
-    counts = sentence_counts(metric, "en-de", ["a dog ."], ["ein hund ."], ["der hund ."])
-    assert given == [{"src": "a dog.", "mt": "ein hund.", "ref": "der hund."}]
-    assert metric.kind.of(counts.sum(0)) == pytest.approx(80)
+def test_a_metric_that_skips_the_validation_set_still_gives_a_verdict(trained, mmt_grid):
+    sweep = trained(metric="ambiguous:words.txt")
+    references = read_lines(text_file(sweep.data, "test", "de"))
+    known = set(read_lines(text_file(sweep.data, "val", "de")))
+    chosen = [line for line in dict.fromkeys(references) if line not in known]
+    write_lines(sweep.folder / "words.txt", (f"w | {x.split()[1]} | s | {x} | i" for x in chosen))
+    assert mmt_grid(*sweep.arguments).returncode == 0
+    row = sweep.rows()[0]
+    lines = read_lines(sweep.out / "trials" / row["id"] / "hypotheses/test.txt")
+    pairs = zip(lines, references, strict=True)
+    hits = [wanted.split()[1] in line.split() for line, wanted in pairs if wanted in chosen]
+    assert row["test_ambiguous"] == pytest.approx(100 * np.mean(hits))
+    (verdict,) = json.loads((sweep.out / "spaces/toy/verdicts.json").read_text())
+    assert verdict["metric"] == "ambiguous" and verdict["comparisons"]
 
 
 def test_a_contrastive_set_is_scored_for_every_trial(trained, large_world, mmt_grid, mmt):
