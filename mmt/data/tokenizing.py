@@ -20,7 +20,7 @@ UNSPACED_SCRIPTS = {
 LONGEST_USUAL_WORD = {"zh": 4, "ja": 4}  # on average, in characters
 LONGEST_ELSEWHERE = 10
 SAMPLED_LINES = 2000
-ATTACHED_STOP = re.compile(r"\S[,!?।](?= |$)|[^\s.]\.$")
+ATTACHED_STOP = re.compile(r"[^\s▁][,!?।](?= |$)|[^\s▁.]\.$")  # ▁ is SentencePiece's space
 SPACED_STOP = re.compile(r" [,!?।](?= |$)| \.$")
 
 

@@ -89,7 +89,9 @@ def test_changed_data_or_code_is_never_passed_off(stored, mmt_grid):
     assert "different code" not in mmt_grid(*stored.arguments).stdout
     path = stored.out / "trials" / stored.rows()[0]["id"] / "provenance.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"source": "older"}))
-    assert "seeds ran on different code" in mmt_grid(*stored.arguments).stdout
+    path.with_name("checked.json").unlink()
+    assert "seeds ran on different code" in mmt_grid(*stored.arguments, "--report-only").stdout
+    assert "different code" not in mmt_grid(*stored.arguments).stdout  # which checks that trial
 
     path.write_text(json.dumps(json.loads(path.read_text()) | {"precision": "bf16"}))
     assert "mixes precisions: bf16, float32" in mmt_grid(*stored.arguments).stdout
