@@ -167,4 +167,5 @@ def test_the_grid_notices_an_edit_to_a_shipped_file(world, tmp_path):
     assert sweep.run(program=program).returncode == 0
     shipped.write_text(sound)
     assert "2 cells, 1 to run" in sweep.run(program=program).stderr
-    sweep.assert_undisturbed()
+    fresh = toy_trial(world, tmp_path / "fresh", fusion="balanced")
+    assert sweep.rows()[1]["test_nll"] == fresh["scores"]["test"]["nll"]

@@ -17,7 +17,7 @@ from torchvision.models.feature_extraction import create_feature_extractor
 from mmt.support import hub
 from mmt.vision import extraction
 from mmt.vision.photos import read_photo
-from tests.toys import SYSTEMS, feature_file, toy_trial, write_lines
+from tests.toys import SYSTEMS, feature_file, toy_config, toy_trial, write_lines
 
 SPLITS = {"train": 5, "val": 2}
 PLAIN = transforms.Compose(
@@ -189,6 +189,8 @@ def test_real_photos_equal_a_plain_pass_and_every_system_runs(real_data, bert, t
     brief = {"bert": bert, "max_epochs": 1, "output_ratio": 0}
     for (backbone, fusion), objective in product(SYSTEMS, ["mle", "a2c"]):
         keys = {"fusion": fusion, "backbone": backbone, "objective": objective}
+        if "objects" in toy_config(**keys).flat():  # those come from a detector
+            continue
         result = toy_trial(data, tmp_path / "out", **keys, **brief)
         translations = Path(result["folder"], "hypotheses/test_2016_flickr.txt").read_text()
         assert result["status"] == "done" and translations.count("\n") == 50, keys
