@@ -115,12 +115,13 @@ class Training(Options):
     label_smoothing: Share = key(0.1, "The share of each target that is spread over all words.")
     weight_decay: Amount = key(0, "AdamW's decoupled decay, on every trained parameter.")
     learning_rate: Rate = key(0.005, "The highest rate of likelihood training.")
-    schedule: Annotated[Literal["inverse_sqrt", "plateau"], AnyCase] = key(
+    schedule: Annotated[Literal["inverse_sqrt", "linear", "plateau"], AnyCase] = key(
         "inverse_sqrt",
-        "Warm up and then fall with the root of the update, or halve when validation loss rises.",
+        "After a warm-up the rate falls with the root of the update (inverse_sqrt), or in a line "
+        "to zero at the last update (linear). plateau halves it when validation loss rises.",
     )
-    initial_rate: Amount = key(1e-7, "Where the warm-up of inverse_sqrt starts.")
-    warmup_updates: Positive = key(2000, "The length of the warm-up of inverse_sqrt.")
+    initial_rate: Amount = key(1e-7, "The rate at which the warm-up starts.")
+    warmup_updates: Positive = key(2000, "The length of the warm-up. plateau has none.")
     halve_from_epoch: Positive = key(5, "The first epoch after which plateau may halve the rate.")
     adam_beta1: Share = key(0.9, "The decay of Adam's mean gradient.")
     adam_beta2: Share = key(0.98, "The decay of Adam's mean squared gradient.")
@@ -138,7 +139,7 @@ class Training(Options):
     validate_bleu: bool = key(False, "Also translate validation after each epoch, greedily.")
 
     def without_effect(self, given: Container[str]) -> set[str]:
-        warms_up = self.schedule == "inverse_sqrt"
+        warms_up = self.schedule != "plateau"
         return {"halve_from_epoch"} if warms_up else {"initial_rate", "warmup_updates"}
 
 

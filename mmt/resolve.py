@@ -97,6 +97,8 @@ def resolve(
         raise InputError("One of batch_tokens and batch_sentences must be a number.")
     if not (training.max_updates or training.max_epochs or training.patience):
         raise InputError("Training would never end: set max_updates, max_epochs or patience.")
+    if training.schedule == "linear" and not (training.max_updates or training.max_epochs):
+        raise InputError("schedule=linear needs to know its end: set max_updates or max_epochs.")
     config = _config(values, found)
     _check_values(config)
     if config.trains_nothing and objective.name != "mle":

@@ -50,6 +50,7 @@ class Stage(ABC):
     def __init__(self, config: Config) -> None:
         self.training = config.training
         self.options: Any = config.objective
+        self.last_update = config.training.max_updates  # lowered once the epochs' length is known
 
     def validation_reward(self) -> SentenceReward | None:
         return Reward(self.reward) if self.reward else None

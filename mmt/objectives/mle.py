@@ -1,4 +1,4 @@
-"""Maximum likelihood with label smoothing, on either paper's schedule."""
+"""Maximum likelihood with label smoothing."""
 
 import math
 from contextlib import nullcontext
@@ -54,6 +54,9 @@ class Likelihood(Stage):
         share = update / training.warmup_updates
         if share < 1:
             return training.initial_rate + share * (training.learning_rate - training.initial_rate)
+        if training.schedule == "linear" and self.last_update:
+            falling = max(self.last_update - training.warmup_updates, 1)
+            return training.learning_rate * max(self.last_update - update, 0) / falling
         return training.learning_rate / math.sqrt(share)
 
     def loss(self, model: Model, batch: Batch, mask: Tensor) -> tuple[Tensor, Tensor]:

@@ -127,7 +127,7 @@ class Trainer:
         plan = stage.plan(self.learner.examples, random.permutation(self.rows), random)
         limit = config.training.max_updates
         limits = [limit, stage.epochs and update + len(plan) * (stage.epochs - epoch + 1)]
-        expected = min(filter(None, limits), default=None)
+        stage.last_update = min(filter(None, limits), default=None)
 
         plan = plan[: limit and limit - update]
         self.learner.examples.expect([rows for batches in plan for rows in batches])
@@ -143,7 +143,7 @@ class Trainer:
                 for optimizer in optimizers.values():
                     optimizer.step(rate, stage.divisor(self.learner.examples, batches))
                 update += 1
-                update_done(update, expected)
+                update_done(update, stage.last_update)
                 if len(results) % UPDATES_PER_CHECK == 0 and not results[-1].isfinite().all():
                     break
         sums = torch.stack(results).sum(0, dtype=torch.float64).tolist()
