@@ -64,3 +64,35 @@ def test_an_audit_is_reported_and_keeps_its_answers(stored, mmt, mmt_grid):
     done = mmt("audit", folder / "painter.py", *arguments)
     assert json.loads(done.stdout)["sentence"] == before["sentence"]
     assert "to make" not in done.stderr and not (out / "set-aside").exists()
+
+
+def test_a_tuned_launch_is_reported_without_its_data_or_plug_ins(stored, mmt_grid):
+    out = stored / "tuned/out"
+    before = api.results("tuned", out)
+    (verdict,) = json.loads((out / "spaces/tuned/verdicts.json").read_text())
+    for name in ("scaled.py", "length.py", "tuned.yaml"):
+        (stored / "tuned" / name).unlink()
+    for _ in ("as it was stored", "as it is now"):
+        assert mmt_grid("--space", "tuned", "--out", out, "--report-only").returncode == 0
+        assert api.results("tuned", out) == before and len(before) == 15
+        (now,) = json.loads((out / "spaces/tuned/verdicts.json").read_text())
+        assert (now["system"], now["config"]) == (verdict["system"], verdict["config"])
+        differences = [[row["difference"] for row in v["comparisons"]] for v in (now, verdict)]
+        assert differences[0][: len(differences[1])] == differences[1]
+
+
+def test_a_feature_set_is_still_whole(stored, mmt):
+    data = stored / "audit/data"
+    shutil.copytree(stored / "features", data, dirs_exist_ok=True)
+    before = {path: path.read_bytes() for path in data.glob("features_*/*.npy")}
+    done = mmt("features", "--data", data)
+    assert "is complete" in done.stdout and "Extracting" not in done.stderr
+    assert before == {path: path.read_bytes() for path in before} and len(before) == 3
+    assert "test: pooled features (8, 2048)" in mmt("check", "--data", data).stdout
+
+
+@pytest.mark.slow
+def test_a_pretrained_model_translates_as_it_did(stored, mmt):
+    (trial,) = (stored / "pretrained/out/trials").iterdir()
+    done = mmt("translate", trial, "--input", stored / "audit/data/data/task1/raw/test.en")
+    assert done.stdout == (trial / "hypotheses/raw/test.txt").read_text()
