@@ -8,7 +8,7 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 from benchmarks.contest import new_parser, show
 from benchmarks.ours import Steps
-from mmt.cli.options import data_root
+from mmt.data.readers.download import data_root
 from mmt.speed.hardware import prepare
 from mmt.support.console import track
 from mmt.translation.translator import Translator

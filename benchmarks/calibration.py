@@ -1,257 +1,265 @@
 """How often each verdict is given, in simulated worlds where the truth is known.
 
-The shipped spaces are run by the grid's own code, from tuning to the final sentence. Only training
-is replaced: each trial's sentences get drawn scores, which are kept in memory.
+The shipped spaces are run by the grid's own code, from tuning to the verdict. Only training is
+replaced: each trial's sentences get drawn scores, which are kept in memory.
 """
 
 import argparse
-import atexit
 import sys
 import tempfile
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
-from itertools import product
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from statistics import mean
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 import numpy as np
 
-from grid.analysis.attribution import attribute
-from grid.analysis.procedure import Procedure
-from grid.plan import Cell, Plan, system_key
-from grid.report.formats import Table
-from grid.space import read_space
-from mmt.config import Config
-from mmt.scoring.metrics import bleu_of, mean_of
-from mmt.scoring.records import SentenceFigures
-from mmt.scoring.significance import MARGINS, Comparison, Resampled, compare, resample
+from grid.analysis.evidence import weigh
+from grid.analysis.experiment import Experiment
+from grid.analysis.looks import remember_looks
+from grid.analysis.measures import as_recorded, measures_of
+from grid.analysis.results import Results
+from grid.design import Cell, Cells, Design, System
+from grid.plan.designer import Designer
+from grid.space import Space, read_space
+from mmt.scoring.bootstrap import Resampled, Runs, resample
+from mmt.scoring.metrics import mean_of
+from mmt.scoring.sentence_metrics import find_metric
+from mmt.scoring.significance import MARGINS, Comparison, Scale, compare
+from mmt.scoring.verdict import Gain
+from mmt.store.folders import Store, TrialFolder
+from mmt.store.records import Status
+from mmt.store.sentence_counts import Measure
 from mmt.support.console import say, track
 from mmt.support.randomness import stream
-from mmt.trial.data_folder import DataFolder
-from mmt.trial.demo import write_world
-from mmt.trial.results_folder import Store, TrialFolder
+from mmt.support.table import Table
 
 
 class World(NamedTuple):
-    """Deviations of one run's corpus score, in BLEU."""
+    """Deviations of one run's score, in BLEU."""
 
-    shift: float  # of the whole run
-    run: float  # from runs that disagree on single sentences
-    system: float  # from systems that do
-    sentences: int
-    correlation: float = 0  # of the runs of two systems at one seed
+    run: float  # of the whole run
+    sentence: float  # from runs that disagree on single sentences
+    system: float  # from systems that do, which no number of seeds removes
+    seed: float  # that all systems share at one seed
 
 
-WORLDS = {
-    "shifts": World(0.3, 0, 0.14, 1000),
-    "one test set": World(0.1, 0.29, 0.05, 1000),
-    "pooled": World(0.1, 0.185, 0.03, 2461),
-}
-QUICK = World(0.42, 0.56, 0.06, 486, 0.5)  # the quick recipe, as real_seeds.py measures it
+# Two systems at one seed then differ by 0.45. `real_seeds.py` measures each part.
+MEASURED = World(run=0.24, sentence=0.21, system=0.06, seed=0.2)
 SETTINGS = (0, -0.1, -0.1, -0.2, -0.3, -0.3, -0.5, -0.6, -0.9)  # their effects, in any order
-VALIDATION, SHUFFLES = 1000, 3
-GAINS = ("gains", "no_gain", "loses", "inconclusive")
+SENTENCES, SHUFFLES = 100, 3  # each sentence is as much noisier as there are fewer
+BLEU, NLL = Scale("BLEU", MARGINS["bleu"]), Scale("NLL", MARGINS["nll"], higher_is_better=False)
 
 
 class Sentences:
     """A test set. Each system has its own luck on it, which all its seeds share."""
 
-    def __init__(self, world: World, random: np.random.Generator, count: int) -> None:
-        self.world, self.random, self.count = world, random, count
-        self.difficulty = random.normal(40, 20, count)
+    def __init__(self, world: World, random: np.random.Generator) -> None:
+        self.world, self.random = world, random
+        self.difficulty = random.normal(40, 5, SENTENCES)
         self.luck: dict[Any, np.ndarray] = defaultdict(lambda: self._noise(world.system))
-        self.seeds: dict[int, np.ndarray] = defaultdict(lambda: self._noise(world.run))
 
     def _noise(self, deviation: float) -> np.ndarray:
-        return self.random.normal(0, deviation * self.world.sentences**0.5, self.count)
+        return self.random.normal(0, deviation * SENTENCES**0.5, SENTENCES)
 
-    def scores(self, system: Any, seed: int, level: float) -> np.ndarray:
-        run, shared = self._noise(self.world.run), self.world.correlation
-        if shared:
-            run = (1 - shared) ** 0.5 * run + shared**0.5 * self.seeds[seed]
-        return self.difficulty + self.luck[system] + run + level
+    def scores(self, system: Any, level: float, noisiness: float = 1) -> np.ndarray:
+        own = self._noise(noisiness * self.world.sentence)
+        return self.difficulty + self.luck[system] + own + level
 
 
-class _Folder(TrialFolder):
-    stored: Any = None
-    drawn: Any = None
-
-    def result(self) -> Any:
-        return self.stored
-
-    def read(self, name: str) -> None:
-        return None
-
-    def figures(self) -> dict[str, SentenceFigures]:
-        return self.drawn
+def as_counts(scores: np.ndarray) -> np.ndarray:
+    return np.stack([scores, np.ones_like(scores)], axis=-1)
 
 
-class _Store(Store):
-    def trial(self, trial_id: str) -> TrialFolder:
-        return _Folder(self.root / trial_id)
+@dataclass(frozen=True)
+class Case:
+    """Systems go by their features, and the one without any as `text`."""
+
+    effects: dict[str, float] = field(default_factory=dict)
+    noisy: str = ""  # the system whose runs vary twice as much
+    space: str = "audit-quick"
+    grows_to: int = 0  # while the verdict is open, two seeds are added at a time, up to this many
+    starts_with: int = 0  # seeds, in place of the space's looks
 
 
-def _bleu_counts(scores: np.ndarray) -> np.ndarray:
-    """With one n-gram of each order a sentence, corpus BLEU is the mean of the scores."""
-    counts = np.ones((len(scores), 10))
-    counts[:, :4] = scores[:, None] / 100
-    return counts
+class DrawnTrials:
+    """Stands in for the stored trials, and for the `SentenceCounts` that reads them."""
+
+    def __init__(self, case: Case, world: World, random: np.random.Generator) -> None:
+        self.case, self.world, self.random = case, world, random
+        self.sets = {split: Sentences(world, random) for split in ("val", "held_out")}
+        self.seeds: dict[int, float] = defaultdict(lambda: random.normal(0, world.seed))
+        self.drawn: dict[str, dict[str, np.ndarray]] = {}
+        self.setting_effects: dict[str, float] = {}
+        self.runs = cache(self._runs)
+        self.result = cache(self._result)
+
+    def make_cell(self, system: System, seed: int, tuning: bool) -> Cell:
+        trial, name = f"{system.id}-{seed}", system.settings.get("features", "text")
+        if trial not in self.drawn:
+            noisiness = 2 if name == self.case.noisy else 1
+            level = self.case.effects.get(name, 0) + self.setting_effects.get(system.id, 0)
+            level += self.seeds[seed] + self.random.normal(0, noisiness * self.world.run)
+            self.drawn[trial] = {
+                split: own.scores(system.id, level, noisiness) for split, own in self.sets.items()
+            }
+        return Cell(system, seed, tuning, trial, DoneFolder(Path(trial)), [trial], None)
+
+    def _result(self, trial: str) -> dict[str, Any]:
+        return {"scores": {split: {"bleu": own.mean()} for split, own in self.drawn[trial].items()}}
+
+    def figures(self, trial: str) -> dict[str, np.ndarray]:
+        return self.drawn[trial]
+
+    def score(self, trial: str, measure: Measure, split: str) -> float:
+        return self.result(trial)["scores"][split]["bleu"]
+
+    def _runs(self, trials: tuple[str, ...], *_: object) -> Runs:
+        scores = np.stack([self.drawn[trial]["held_out"] for trial in trials])
+        return Runs(as_counts(scores)[:, None], mean_of)
+
+
+class DoneFolder(TrialFolder):
+    def status(self) -> Status:
+        return Status.DONE
 
 
 @cache
-def _data() -> DataFolder:
-    """Any corpus will do, since it only gives the trials their ids."""
-    scratch = tempfile.TemporaryDirectory()
-    atexit.register(scratch.cleanup)
-    return DataFolder(write_world(Path(scratch.name, "data"), {"train": 8, "val": 4, "test": 4}))
+def designed(name: str, seeds: int) -> tuple[Space, Design, dict[str, Measure], list[Any]]:
+    space = read_space(name)
+    space.metrics = []
+    overrides = {"seed": [str(seed + 1) for seed in range(seeds)]} if seeds else {}
+    measures, primary = measures_of(space, [], lambda metric: Measure.of(find_metric(metric)))
+    designer = Designer(space, overrides, {})
+    design = designer.design(list(map(as_recorded, measures.values())), primary)
+    return space, design, measures, designer.first_cells()
 
 
-class _Plan(Plan):
-    """Every repeat has the same settings, so they are resolved once."""
-
-    resolved: ClassVar[dict[Any, Config]] = {}
-
-    def resolve(self, given: dict[str, str]) -> Config:
-        key = frozenset(given.items())
-        return self.resolved.get(key) or self.resolved.setdefault(key, super().resolve(given))
-
-
-def whole_audit(
-    random: np.random.Generator, world: World, gain: float, tuned: bool, paired: bool
-) -> tuple[str, int]:
-    """The verdict of `audit`, and the trials that it took."""
-    space = read_space("audit")
-    space.metrics, space.tune = [], space.tune if tuned else {}
-    space.pair_seeds = paired
-    plan = _Plan(space, {}, _data(), _Store(Path()))
-    sets = {
-        "val": Sentences(world, random, VALIDATION),
-        "test": Sentences(world, random, world.sentences),
-    }
-    effects, shifts = {}, defaultdict(lambda: random.normal(0, world.shift))
-    for arm in plan.arms.values():
-        sees = getattr(arm.config.images, "features", "") == "resnet"
-        for given, effect in zip(
-            arm.settings, random.permutation(SETTINGS) if tuned else [0], strict=True
-        ):
-            effects[system_key(plan.resolve(given))] = effect + gain * sees
-
-    def train(cell: Cell) -> None:
-        system, folder = system_key(cell.config), cell.folder
-        assert isinstance(folder, _Folder)
-        seed, shared = cell.config.system.seed, world.correlation
-        level = effects[system] + (1 - shared) ** 0.5 * shifts[cell] + shared**0.5 * shifts[seed]
-        counts = {
-            name: _bleu_counts(each.scores(system, seed, level)) for name, each in sets.items()
-        }
-        scores = {name: {"bleu": float(bleu_of(each.sum(0)))} for name, each in counts.items()}
-        folder.drawn = {name: SentenceFigures(each) for name, each in counts.items()}
-        folder.stored = {"status": "done", "scores": scores}
-
-    procedure = Procedure(plan)
-    while pending := [cell for cell in plan.cells if cell.status() == "pending"]:
-        for cell in pending:
-            train(cell)
-        procedure.advance()
-    (verdict,) = attribute(plan, {}, procedure).attributions
-    assert ("gains from it" in verdict.sentence) == (verdict.gain == "gains")
-    return verdict.gain, len(plan.cells)
-
-
-def _resampled(scores: np.ndarray) -> Resampled:
-    return resample(np.stack([scores, np.ones_like(scores)], axis=2), mean_of)
-
-
-def _compared(test: Sentences, seeds: int, gain: float) -> Comparison:
-    a, b = (
-        np.stack(
-            [
-                test.scores(side, *run)
-                for run in enumerate(test.random.normal(level, test.world.shift, seeds))
-            ]
-        )
-        for side, level in enumerate((gain, 0))
+def launch(trials: DrawnTrials, store: Store, seeds: int) -> Results:
+    space, design, measures, first_cells = designed(trials.case.space, seeds)
+    for arm in design.arms.values():
+        if arm.is_tuned and arm.choices[0] not in trials.setting_effects:
+            effects = trials.random.permutation(SETTINGS)
+            trials.setting_effects |= dict(zip(arm.choices, effects, strict=True))
+    experiment = Experiment(
+        store, space, design, {}, [], Path(), {}, {"en-de": {}}, {}, measures, []
     )
-    return compare(_resampled(a), _resampled(b), MARGINS["bleu"])
+    vars(experiment)["counts"] = trials
+    cells = Cells(trials.make_cell)
+    for system, seed, tuning in first_cells:
+        cells.of(design.systems[system], [seed], tuning)
+    return Results.of(experiment, cells)
 
 
-def comparison(random: np.random.Generator, seeds: int, gain: float, world: str) -> Comparison:
-    return _compared(Sentences(WORLDS[world], random, WORLDS[world].sentences), seeds, gain)
+def whole_space(case: Case, world: World, random: np.random.Generator) -> tuple[Gain, int]:
+    """Its last verdict, and the trials that it took."""
+    trials, seeds = DrawnTrials(case, world, random), case.starts_with
+    with tempfile.TemporaryDirectory() as folder:
+        store = Store(Path(folder))
+        while True:
+            (candidate,) = launch(trials, store, seeds).candidates
+            gain = weigh(candidate, primary_only=True).verdict.gain
+            seeds = candidate.system.planned + 2
+            if gain != Gain.INCONCLUSIVE or seeds > case.grows_to:
+                return gain, len(trials.drawn)
+            remember_looks(store, candidate)
 
 
-def advice(random: np.random.Generator, seeds: int, gain: float, world: str) -> Comparison | None:
+def verdict_shares(case: Case, repeats: int, world: World = MEASURED) -> dict[str, float]:
+    random = stream(0, "verdicts", repr(case))
+    runs = [whole_space(case, world, random) for _ in track(range(repeats), "Simulating")]
+    verdicts, trials = zip(*runs, strict=True)
+    shares = {str(gain): verdicts.count(gain) / repeats for gain in Gain if gain != Gain.INCOMPLETE}
+    return shares | {"trials": mean(trials)}
+
+
+# A false gain is likeliest where only one rival equals the model.
+TIE, HALF, WHOLE = Case(), Case({"resnet": 0.5}), Case({"resnet": 1})
+ONE_EQUAL = Case({"resnet": 2, "noise": 2})
+CASES = {
+    "no gain": TIE,
+    "a gain of 0.5": HALF,
+    "a gain of 1": WHOLE,
+    "one rival equal, two far behind": ONE_EQUAL,
+    "the same, the model twice as noisy": replace(ONE_EQUAL, noisy="resnet"),
+    "the same, that rival twice as noisy": replace(ONE_EQUAL, noisy="noise"),
+    "the same, grown from 2 seeds to 20": replace(ONE_EQUAL, starts_with=2, grows_to=20),
+    "the same, grown from its looks to 20": replace(ONE_EQUAL, grows_to=20),
+    "0.5, the model twice as noisy": replace(HALF, noisy="resnet"),
+    "0.5, a rival twice as noisy": replace(HALF, noisy="noise"),
+    "0.5, grown from 2 seeds to 20": replace(HALF, starts_with=2, grows_to=20),
+    "0.5, the model twice as noisy, and grown": replace(HALF, noisy="resnet", grows_to=20),
+    "no gain, tuned as in audit": replace(TIE, space="audit"),
+    "a gain of 1, tuned as in audit": replace(WHOLE, space="audit"),
+}
+
+
+def two_systems(test: Sentences, seeds: int, gain: float) -> Comparison:
+    def runs(system: str, level: float) -> Resampled:
+        levels = test.random.normal(level, np.hypot(test.world.run, test.world.seed), seeds)
+        return resample(as_counts(np.stack([test.scores(system, own) for own in levels])), mean_of)
+
+    return compare(runs("a", gain), [runs("b", 0)], BLEU)
+
+
+def comparison(random: np.random.Generator, seeds: int, gain: float) -> Comparison:
+    return two_systems(Sentences(MEASURED, random), seeds, gain)
+
+
+def advice(random: np.random.Generator, seeds: int, gain: float) -> Comparison | None:
     """A new run of the advised size, where a comparison is inconclusive and advises one."""
-    test = Sentences(WORLDS[world], random, WORLDS[world].sentences)
-    first = _compared(test, seeds, gain)
+    test = Sentences(MEASURED, random)
+    first = two_systems(test, seeds, gain)
     advises = first.verdict == "inconclusive" and first.seeds_needed
-    return _compared(test, first.seeds_needed, gain) if advises else None
+    return two_systems(test, first.seeds_needed, gain) if advises else None
 
 
-def audit(random: np.random.Generator, seeds: int, gain: float, world: str) -> Comparison:
+def wrong_images(random: np.random.Generator, seeds: int, gain: float) -> Comparison:
     """Any image disturbs a sentence's NLL, and the right one is better by `gain` on average.
 
     Half of what the right image does is common to all seeds, which no number of seeds removes.
     """
-    difficulty = random.gamma(4, 0.5, (seeds, 1, VALIDATION))
-    images = random.normal(0, 0.2, (seeds, 1 + SHUFFLES, VALIDATION))
-    images[:, 0] = (images[:, 0] + random.normal(0, 0.2, VALIDATION)) / 2**0.5 - gain
-    nll = difficulty + images
-    wrong = _resampled(nll[:, 1:].reshape(-1, VALIDATION)).grouped(seeds)
-    return compare(_resampled(nll[:, 0]), wrong, MARGINS["nll"], False, paired=True)
+    difficulty = random.gamma(4, 0.5, (seeds, 1, 1000))
+    images = random.normal(0, 0.2, (seeds, 1 + SHUFFLES, 1000))
+    images[:, 0] = (images[:, 0] + random.normal(0, 0.2, 1000)) / 2**0.5 - gain
+    counts = as_counts(difficulty + images)
+    right, wrong = (Runs(own, mean_of).resampled for own in (counts[:, :1], counts[:, 1:]))
+    return compare(right, [wrong], NLL, paired=True)
 
 
-def shares(
-    simulation: str, seeds: int, gain: float, repeats: int, world: str = "shifts"
-) -> dict[str, float]:
-    simulate = {"comparison": comparison, "advice": advice, "audit": audit}[simulation]
-    random = stream(0, simulation, world)
-    found = list(filter(None, (simulate(random, seeds, gain, world) for _ in range(repeats))))
-    counts = Counter(dict.fromkeys(("better", "worse", "equivalent", "inconclusive"), 0))
-    counts.update(each.verdict for each in found)
-    counts["p < 0.05"] = sum(each.p < 0.05 for each in found)
+def comparison_shares(simulate: Any, seeds: int, gain: float, repeats: int) -> dict[str, float]:
+    random = stream(0, simulate.__name__)
+    found = list(filter(None, (simulate(random, seeds, gain) for _ in range(repeats))))
+    words = [own.verdict for own in found]
+    counts = {word: words.count(word) for word in ("better", "worse", "equivalent", "inconclusive")}
+    counts["p < 0.05"] = sum(own.p < 0.05 for own in found)
     return {name: count / max(1, len(found)) for name, count in counts.items()} | {"of": len(found)}
 
 
-def audit_shares(
-    world: str, gain: float, tuned: bool, repeats: int, paired: bool = False
-) -> dict[str, float]:
-    random, chosen = stream(0, world, str(gain), tuned), (WORLDS | {"quick": QUICK})[world]
-    runs = [whole_audit(random, chosen, gain, tuned, paired) for _ in track(range(repeats), world)]
-    verdicts, trials = zip(*runs, strict=True)
-    return {name: verdicts.count(name) / repeats for name in GAINS} | {"trials": mean(trials)}
-
-
-def audits(repeats: int) -> Iterator[dict[str, Any]]:
-    cases = [(world, gain, True) for world in reversed(WORLDS) for gain in (0, 0.5, 1)]
-    for world, gain, tuned in [*cases, ("pooled", 0, False), ("pooled", 0.5, False)]:
-        case = {"world": world, "true gain": gain, "tuned": tuned}
-        yield case | audit_shares(world, gain, tuned, repeats)
-
-
-def pairing(repeats: int) -> Iterator[dict[str, Any]]:
-    for gain, paired in product((0, 1), (False, True)):
-        case = {"world": "quick", "true gain": gain, "paired": paired}
-        yield case | audit_shares("quick", gain, False, repeats, paired)
+def verdicts(repeats: int, world: World) -> Iterator[dict[str, Any]]:
+    for name, case in CASES.items():
+        yield {"truth": name} | verdict_shares(case, repeats, world)
 
 
 def comparisons(repeats: int) -> Iterator[dict[str, Any]]:
-    cases = [("comparison", 5, gain, world) for world in WORLDS for gain in (0, 0.5)]
-    cases += [("advice", 5, gain, world) for world in WORLDS for gain in (0, 0.5)]
-    for name, seeds, gain, world in cases + [("audit", seeds, 0, "") for seeds in (1, 3, 5)]:
-        case = {"simulation": name, "world": world, "seeds": seeds, "true gain": gain}
-        yield case | shares(name, seeds, gain, repeats, world)
+    cases = [(simulate, 5, gain) for simulate in (comparison, advice) for gain in (0, 0.5, 1)]
+    for simulate, seeds, gain in cases + [(wrong_images, seeds, 0) for seeds in (1, 3, 5)]:
+        case = {"simulation": simulate.__name__, "seeds": seeds, "true gain": gain}
+        yield case | comparison_shares(simulate, seeds, gain, repeats)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (audits, pairing, comparisons)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=1000)
-    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--only", choices=["verdicts", "comparisons"])
+    parser.add_argument("--world", type=float, nargs=4, default=MEASURED, help=str(World._fields))
     given = parser.parse_args()
+    parts = {"verdicts": partial(verdicts, world=World(*given.world)), "comparisons": comparisons}
     for name in [given.only] if given.only else parts:
         records = []
         for record in parts[name](given.repeats):

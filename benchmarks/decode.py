@@ -15,8 +15,8 @@ from torch import Tensor
 
 from benchmarks.contest import new_parser, on_the_same_cores, peer, show
 from mmt import api
-from mmt.cli.options import data_root
 from mmt.config import Decoding
+from mmt.data.readers.download import data_root
 from mmt.scoring.metrics import bleu
 from mmt.speed.hardware import native_bf16, prepare
 from mmt.support.console import track

@@ -27,10 +27,9 @@ from benchmarks.host import host_figures
 from benchmarks.ours import Steps
 from benchmarks.plain import PlainSteps
 from mmt.resolve import resolve
-from mmt.speed.cards import release_memory
-from mmt.speed.hardware import prepare
+from mmt.speed.hardware import prepare, release_memory
+from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.results_folder import Store
 from mmt.trial.run import run_trial
 
 TRIALS_TO_A_CARD = (1, 2, 4, 8)

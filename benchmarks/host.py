@@ -23,12 +23,12 @@ from benchmarks.contest import ROOT, contending
 from benchmarks.ours import Steps
 from mmt.config import Decoding
 from mmt.data.batching import Examples
-from mmt.evaluation.gates import GateProbe
 from mmt.scoring.metrics import METRICS
+from mmt.speed.cuda_graphs import CudaGraphed
 from mmt.speed.hardware import Hardware
-from mmt.speed.replay import Replayed
 from mmt.training.checkpoints import StageFolder
 from mmt.training.trainer import Trainer
+from mmt.translation.gates import GateProbe
 from mmt.trial.data_folder import DataFolder
 from mmt.vision.banks import noise
 from mmt.vision.stored import from_npy
@@ -55,7 +55,10 @@ def counted(card: Any, name: str, work: Callable[[], object], times: int = 1) ->
 
 
 def launches(data: Path) -> dict[str, float]:
-    with pretend_card() as card, patch.object(Replayed, "_run", lambda r, given: r._step(*given)):
+    with (
+        pretend_card() as card,
+        patch.object(CudaGraphed, "_run", lambda r, given: r._step(*given)),
+    ):
         steps, rows = Steps(data, Hardware(CUDA, "bf16")), np.arange(2)
         actor, batch = steps.trainer.learner.actor, steps.examples.batch(rows)
         with steps.optimizers["actor"].working_precision():
@@ -69,7 +72,7 @@ def graph_bytes(steps: Steps, regions: torch.dtype) -> float:
     """The inputs that an epoch's graphs keep. Their working memory is the allocator's matter."""
     batches = [steps.examples.batch(rows, 4) for update in steps.epoch for rows in update]
     with pretend_card():
-        replayed = Replayed(lambda source, *_: source.sum())
+        replayed = CudaGraphed(lambda source, *_: source.sum())
         for source, target, _ in {(b[0].shape, b[1].shape): b for b in batches}.values():
             image = torch.empty(len(source), *REGIONS, dtype=regions, device=CUDA)
             replayed([(source.to(CUDA), target.to(CUDA), image)])

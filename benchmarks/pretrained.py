@@ -16,12 +16,12 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from benchmarks.contest import new_parser, show
 from benchmarks.ours import Steps
-from mmt.cli.options import data_root
 from mmt.config import Decoding
-from mmt.evaluation.likelihood import measure
+from mmt.data.readers.download import data_root
 from mmt.objectives.base import Update
 from mmt.speed.hardware import Hardware, prepare
 from mmt.support.console import track
+from mmt.translation.likelihood import measure
 from mmt.trial.data_folder import DataFolder
 
 MODEL, PROMPT = "google-t5/t5-small", "translate English to German: "

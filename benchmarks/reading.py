@@ -16,10 +16,10 @@ from pathlib import Path
 
 sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
-from mmt.data.album import Album
 from mmt.data.corpus import Corpus
 from mmt.data.manifest import Manifest
-from mmt.data.shelves import InTables
+from mmt.vision.archives import InTables
+from mmt.vision.photo_sources import PhotoSource
 
 Pairs = list[tuple[str, str]]
 SCALES = (1, 3, 10)
@@ -69,7 +69,11 @@ def read(root: Path) -> None:
     train, size = corpus.read("train"), 0
     if train.images:
         archives = list(root.glob("images.*"))
-        album = Album.at(archives) if archives else Album([InTables(corpus.tables.embedded)])
+        album = (
+            PhotoSource.at(archives)
+            if archives
+            else PhotoSource([InTables(corpus.tables.embedded)])
+        )
         size = sum(len(photo.read_bytes()) for photo in album.photos(train.images))
     seconds, memory = time.process_time() - started, peak_megabytes() - before
     print(f"{len(train):,} lines, {size / 1e6:.0f} MB of photos: {seconds:.2f} s, {memory:.0f} MB")

@@ -1,7 +1,7 @@
-"""The statistics on real runs: false calls among seeds of one system, and where variance lies.
+"""The statistics on real runs: where their variance lies, and false gains among equal systems.
 
-It reads the trials of `mmt-grid --space audit-quick --set seed=1,2,...,12`, with the same --data
-and --out. Text-only needs all twelve seeds; the other arms count with those that they have.
+It reads the trials of `audit-quick` with up to 16 seeds, from the same --data and --out. Any that
+are missing are left out. Dealing needs at least eight of text-only.
 """
 
 import argparse
@@ -14,78 +14,78 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 import numpy as np
 
-from grid.analysis.seed_groups import SeedGroup, gather
-from grid.plan import Plan
-from grid.report.formats import Table
+from benchmarks.calibration import BLEU
+from grid.analysis.experiment import SeedGroup
+from grid.plan.plan import Plan
 from grid.space import read_space
-from mmt.scoring.significance import MARGINS, Resampled, compare
+from mmt.scoring.bootstrap import Resampled
+from mmt.scoring.looks import level_at
+from mmt.scoring.significance import compare, pooled_variance
+from mmt.scoring.verdict import TEXT_ONLY, TOGETHER, Gain, gain_of, levels_against
+from mmt.store.folders import Store
+from mmt.support.command_line import parse_settings
+from mmt.support.randomness import stream
+from mmt.support.table import Table
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.results_folder import Store
 
-SEEDS = 12
-
-
-def false_calls(runs: Resampled, metric: str) -> dict[str, Any]:
-    """Over every split into two halves, whose true difference is none."""
-    halves = [[0, *rest] for rest in combinations(range(1, SEEDS), SEEDS // 2 - 1)]
-    calls = []
-    for half in halves:
-        sides = (half, np.delete(np.arange(SEEDS), half))
-        a, b = (Resampled(runs.scores[side], runs.draws[side], runs.sentences) for side in sides)
-        calls.append(compare(a, b, MARGINS[metric]).p < 0.05)
-    return {"splits": len(calls), "called different": float(np.mean(calls))}
+SEEDS, ARMS, DEALS = 16, 4, 2000
 
 
-def disagreement(runs: Resampled) -> float:
-    return float((runs.draws - runs.draws.mean(1, keepdims=True)).var(0, ddof=1).mean())
+def resampled(group: SeedGroup) -> Resampled:
+    return group.runs(group.experiment.primary, group.judged_splits).resampled
 
 
-def by_seed(groups: list[SeedGroup], arms: list[Resampled]) -> list[Resampled]:
-    """With only the seeds that every arm has."""
-    seeds = [[cell.config.system.seed for cell in group.done] for group in groups]
-    shared = sorted(set.intersection(*map(set, seeds)))
-    rows = ([own.index(seed) for seed in shared] for own in seeds)
-    return [
-        Resampled(a.scores[r], a.draws[r], a.sentences) for a, r in zip(arms, rows, strict=True)
-    ]
+def dealt_verdicts(runs: Resampled) -> dict[str, Any]:
+    """The runs of one system, dealt at random into four arms, as one look at all their seeds."""
+    seeds, random, found = len(runs) // ARMS, stream(0, "deals"), []
+    level = level_at([], range(seeds), seeds)
+    for _ in range(DEALS):
+        hands = random.permutation(len(runs))[: ARMS * seeds].reshape(ARMS, seeds)
+        model, *rivals = arms = [runs.only(hand) for hand in hands]
+        pool = pooled_variance([arm.scores for arm in arms], paired=True)
+        sides = {TEXT_ONLY: rivals[:1], "noise": rivals[1:2], "shuffled": rivals[2:]}
+        rows = {
+            name: compare(model, own, BLEU, True, levels_against(name, len(rivals), level), pool)
+            for name, own in (sides | {TOGETHER: rivals}).items()
+        }
+        found.append(gain_of(rows))
+    return {"seeds an arm": seeds} | {str(gain): found.count(gain) / DEALS for gain in Gain}
 
 
-def deviations(runs: Resampled) -> dict[str, float]:
-    """As in `calibration.World`."""
-    between, own = runs.scores.var(ddof=1), disagreement(runs)
-    variances = {"seeds": between, "shift": max(0, between - own), "run x sentence": own}
-    return {name: float(value**0.5) for name, value in variances.items()}
-
-
-def between_arms(arms: list[Resampled]) -> dict[str, float]:
-    """Means over pairs of arms. The correlation is that of two arms' scores at one seed."""
+def deviations(groups: list[SeedGroup]) -> dict[str, float]:
+    """As in `calibration.World`, from the seeds that every arm has."""
+    shared = set.intersection(*({cell.seed for cell in group.done} for group in groups))
+    arms = [resampled(own.only(cell for cell in own.done if cell.seed in shared)) for own in groups]
     pairs = list(combinations(arms, 2))
-    floors = [compare(a, b, 0, paired=True).uncertainty.sentences for a, b in pairs]
-    return {
-        "system x sentence": float(np.mean(floors) / 2) ** 0.5,
-        "shared seeds": len(arms[0].scores),
-        "correlation": float(np.mean([np.corrcoef(a.scores, b.scores)[0, 1] for a, b in pairs])),
+    differences = [Resampled(a.scores - b.scores, a.draws - b.draws, 0) for a, b in pairs]
+    own_run = pooled_variance([arm.scores for arm in arms], paired=True).value
+    by_sentence = np.mean([difference.disagreement for difference in differences]) / 2
+    floors = [compare(a, [b], BLEU, paired=True).by_sentences.value for a, b in pairs]
+    variances = {
+        "difference": 2 * own_run,
+        "run": own_run - by_sentence,
+        "sentence": by_sentence,
+        "system": np.mean(floors) / 2,
+        "seed": np.mean([arm.scores.var(ddof=1) for arm in arms]) - own_run,
     }
+    return {"seeds": len(shared)} | {name: max(0, own) ** 0.5 for name, own in variances.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
-    given, seeds = parser.parse_args(), {"seed": [str(seed) for seed in range(1, SEEDS + 1)]}
-    plan = Plan(read_space("audit-quick"), seeds, DataFolder(given.data), Store(given.out))
-    groups = [group for group in gather(plan).values() if len(group.done) > 2]
-    groups.sort(key=lambda group: group.cell.config.images is not None)
-    if not groups or groups[0].cell.config.images or len(groups[0].done) < SEEDS:
-        parser.error(f"{given.out} lacks some of text-only's {SEEDS} seeds.")
-    records, splits = [], groups[0].splits
-    for metric in MARGINS:
-        for pooled in (("val",), tuple(splits[1:]), tuple(splits)):
-            arms = [group.resampled(metric, pooled, False) for group in groups]
-            record = {"metric": metric, "on": " + ".join(pooled)}
-            record |= false_calls(arms[0], metric) | deviations(arms[0])
-            records.append(record | (between_arms(by_seed(groups, arms)) if groups[1:] else {}))
-    print(Table.of(records).text())
+    parser.add_argument("--set", action="append", metavar="KEY=VALUE")
+    given = parser.parse_args()
+    overrides = {key: [value] for key, value in parse_settings(given.set).items()}
+    overrides["seed"] = [str(seed + 1) for seed in range(SEEDS)]
+    plan = Plan(read_space("audit-quick"), overrides, DataFolder(given.data), Store(given.out))
+    groups = [group for group in plan.results().systems if len(group.done) > 2]
+    if len(groups) > 1:
+        print(Table.of([deviations(groups)]).text())
+    for group in groups:
+        if "features" not in group.settings and len(group.done) >= 2 * ARMS:
+            print(Table.of([dealt_verdicts(resampled(group))]).text())
 
 
 if __name__ == "__main__":

@@ -12,14 +12,14 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)
 import numpy as np
 
 from benchmarks.contest import ROOT, new_parser, show
-from grid.plan import Plan
+from grid.plan.plan import Plan
 from grid.space import read_space
 from mmt import api
-from mmt.cli.options import data_root
 from mmt.data.corpus import Split
+from mmt.data.readers.download import data_root
+from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.demo import write_world
-from mmt.trial.results_folder import Store
 from mmt.vision.stored import feature_path
 from tests.planted import plant
 from tests.toys import TOY, flags, write_lines

@@ -13,23 +13,23 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 from benchmarks import decode, train, trial
 from benchmarks.contest import ROOT, new_parser
-from grid.plan import Plan
-from grid.report.formats import Table
+from grid.plan.plan import Plan
 from grid.space import read_space
 from mmt import api
-from mmt.cli.options import data_root
+from mmt.data.readers.download import data_root
 from mmt.speed.hardware import prepare
+from mmt.store.folders import Store
+from mmt.support.table import Column, Row, Table
 from mmt.trial.build import learn_codec
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.results_folder import Store
 
 # Enough for translations of the right length, which is what the time to decode depends on.
 BRIEF = {"dropout": 0.1, "learning_rate": 0.002, "warmup_updates": 200, "batch_tokens": 2048}
 BRIEF |= {"batches_per_update": 1, "max_updates": 400, "average_last": 1}
 FIRST_UPDATE = """import os
-from mmt.trial import journal
+from mmt.trial import progress
 from mmt import cli
-journal.Journal.update_done = lambda *_: os._exit(0)
+progress.ProgressLog.update_done = lambda *_: os._exit(0)
 cli.main()"""
 
 
@@ -42,15 +42,18 @@ def timed(*arguments: Any, cores: int = 2) -> float:
 
 
 def grid_speedup(data: Path, out: Path) -> tuple[float, str]:
-    """The eight trials of regularization-quick, or the six that need no features."""
+    """Two seeds of regularization-quick: eight trials, or the six that need no features."""
     overrides = {} if (data / "features_resnet50").exists() else {"features": ["noise"]}
+    overrides["seed"] = ["1", "2"]
     plan = Plan(read_space("regularization-quick"), overrides, DataFolder(data), Store(out))
     places, alone = ["--data", data, "--device", "cpu", "--out"], 0.0
-    learn_codec(plan.cells[0].config, plan.data)  # or only the first side would pay for it
+    first = plan.trials[plan.cells[0]]
+    learn_codec(first.config, first.data)  # or only the first side would pay for it
     for cell in plan.cells:
-        keys = [f"--set={key}={value}" for key, value in cell.given.items()]
+        given = plan.designer.given(cell.system.id, cell.seed)
+        keys = [f"--set={key}={value}" for key, value in given.items()]
         alone += timed("-m", "mmt", "train", *places, out / "alone", *keys, cores=1)
-    keys = [f"--set={key}={values[0]}" for key, values in overrides.items()]
+    keys = [f"--set={key}={','.join(values)}" for key, values in overrides.items()]
     together = timed("grid/run.py", "--space", plan.space.name, *places, out / "grid", *keys)
     return alone / together, f"{len(plan.cells)} trials in {together:,.0f} and {alone:,.0f} s"
 
@@ -117,8 +120,9 @@ def main() -> None:
         ["A grid on two cores, x one core", grid, "1.8", sweep],
         ["Seconds to the first update", start, "10 at most", ""],
     ]
-    print(Table(["Work", "Measured", "Target", ""], rows).text(), end="\n\n")
-    print(Table(["Part of the quick trial", "Seconds"], list(map(list, parts.items()))).text())
+    header = list(map(Column, ["Work", "Measured", "Target", ""]))
+    print(Table(header, list(map(Row, rows))).text(), end="\n\n")
+    print(Table.of({"Part of the quick trial": k, "Seconds": v} for k, v in parts.items()).text())
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import torch
 from benchmarks.contest import Contestant, contending, new_parser, on_the_same_cores, peer, show
 from benchmarks.ours import Steps
 from benchmarks.peers.serving import serve
-from mmt.cli.options import data_root
+from mmt.data.readers.download import data_root
 from mmt.data.vocabulary import PAD
 from mmt.speed.hardware import PRECISIONS, Hardware, native_bf16, prepare
 from mmt.support.console import track

@@ -28,8 +28,8 @@ PARTS = {  # each without those that it calls
 def contend(data: str) -> None:
     from mmt.resolve import resolve
     from mmt.speed.hardware import prepare
+    from mmt.store.folders import Store
     from mmt.trial.data_folder import DataFolder
-    from mmt.trial.results_folder import Store
     from mmt.trial.run import run_trial
 
     seconds = dict.fromkeys(PARTS, 0.0)

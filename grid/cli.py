@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from mmt.cli import options
+from mmt.errors import check_names
+from mmt.support import command_line
 from mmt.support.console import say
 
 if TYPE_CHECKING:
-    from grid.plan import Plan
-    from mmt.trial.results_folder import Store
+    from grid.plan.plan import Plan
 
-app = options.new_app("Run a space of experiments.")
+app = command_line.new_app("Run a space of experiments.")
 
 
 @app.command()
@@ -23,8 +23,8 @@ def grid(
     space: Annotated[
         str | None, Option(metavar="NAME|FILE", help="A shipped space, or a YAML file.")
     ] = None,
-    data: options.Data = None,
-    out: options.Out = options.RESULTS,
+    data: command_line.Data = None,
+    out: command_line.Out = command_line.RESULTS,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=V[,V...]", help="Replace an axis or a fixed value."),
@@ -47,16 +47,24 @@ def grid(
             help="Also send an MLflow server the held-out text, translations and some photos.",
         ),
     ] = False,
-    device: options.Device = "auto",
-    precision: options.Precision = "auto",
+    device: command_line.Device = "auto",
+    precision: command_line.Precision = "auto",
     cpus_per_trial: Annotated[int, Option(min=1)] = 1,
     gpus_per_trial: Annotated[
         float | None, Option(min=0, max=1, help="The share of a card. Default: by its need.")
     ] = None,
-    rehearse: options.Rehearse = True,
+    rehearse: command_line.Rehearse = True,
     metrics: Annotated[
         str | None,
         Option(metavar="NAME[,NAME...]", help="Also score in any metric of `mmt score`."),
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        Option("--column", metavar="NAME[=TITLE]", help="One of the main table's. Repeatable."),
+    ] = None,
+    names: Annotated[
+        list[str] | None,
+        Option("--name", metavar="WORD=TEXT", help="What the report calls a system. Repeatable."),
     ] = None,
     status: Annotated[bool, Option("--status", help="Say how far it is, and stop.")] = False,
     estimate: Annotated[
@@ -68,98 +76,106 @@ def grid(
     """Run every trial of a space that is not done, and report. Run it again to resume."""
     overrides = {
         key: [value.strip() for value in values.split(",")]
-        for key, values in options.parse_settings(settings).items()
+        for key, values in command_line.parse_settings(settings).items()
     }
     modes = {"--dry-run": dry_run, "--report-only": report_only, "--status": status}
     _check_flags(modes | {"--estimate": estimate, "--ui": ui}, space, rerun, port)
 
-    from mmt.trial.results_folder import Store
+    from grid.space import Shown, read_space
+    from grid.tracking import database
+    from mmt.data.readers.download import data_root
+    from mmt.store.folders import Store
 
-    store, rerun = Store(out), rerun if dry_run else options.reruns_now(rerun, out)
-    if space and not (ui or report_only or status):
-        from grid.space import read_space
-
-        read_space(space)  # a mistake in it shows before the slow imports
-
-    from grid import sweep
-    from grid.launch.resources import Request
-    from grid.records.finding import find_plan
-    from grid.records.superseded import superseded
-    from grid.tracking import Mirror, database
-    from mmt.speed.hardware import check_names
-
+    store, rerun = Store(out), rerun if dry_run else command_line.reruns_now(rerun, out)
     database.check_uri(tracking_uri)
     if ui or space is None:
         from grid.tracking.ui import serve
 
         return serve(store, tracking_uri, port or 5000, space)
-    request = Request(*check_names(device, precision), cpus_per_trial, gpus_per_trial)
+    device, precision = check_names(device, precision)
+    more_metrics = metrics.split(",") if metrics else []
     flags = ["--metrics", metrics] if metrics else []
-    flags += ["--precision", request.precision] * (request.precision != "auto")
+    if precision != "auto":
+        flags += ["--precision", precision]
+    shown = Shown(_titled(names, last=True), _titled(columns), more_metrics)
 
-    def live(overrides: dict[str, list[str]], data: Path | None) -> "Plan":
-        plan = _plan(space, overrides, data, store, metrics, recall=not rerun)
-        if report_only and (earlier := superseded(plan)) and not earlier.are_replaced:
-            say(f"This report has {earlier}. Running the space trains today's form.")
-            plan = _plan(space, overrides | earlier.overrides, data, store, metrics, recall=True)
-        plan.flags = flags
-        if not (dry_run or status or estimate):
-            sweep.check_scoring(plan)
+    def make_plan(overrides: dict[str, list[str]], data: Path | None) -> "Plan":
+        found = shown.applied_to(read_space(space))  # a mistake in it shows before the slow imports
+        root = _demo_world() if found.data and not data else data_root(data)
+        from grid.plan.plan import Plan
+        from mmt.trial.data_folder import DataFolder
+
+        plan = Plan(found, overrides, DataFolder(root), store, not rerun, more_metrics, flags)
+        _ = plan.experiment  # which reads the data
         return plan
 
-    looks_back = report_only or status
-    plan = find_plan(space, overrides, data, store, live) if looks_back else live(overrides, data)
-    if status:
-        from grid.status import status_lines
+    if status or report_only:
+        from grid.looking_back import look_back
 
-        return print("\n".join(status_lines(plan)))
-    sweep.warn(plan, metrics)
-    if dry_run:
-        return sweep.list_cells(plan)
+        results = look_back(space, overrides, data, store, make_plan, shown, report_only)
+        if status:
+            from grid.status import status_lines
+
+            return print("\n".join(status_lines(results)))
+        from grid.summary import summarize
+        from grid.tracking import Mirror
+
+        return summarize(results, Mirror(store, tracking_uri, share_text))
+
+    plan = make_plan(overrides, data)
+    from grid import sweep
+    from grid.launch.resources import Request
+
+    request = Request(device, precision, cpus_per_trial, gpus_per_trial)
     address = None if address == "local" else address
+    if not (dry_run or estimate):
+        sweep.check_scoring(plan)
+    sweep.warn(plan)
+    if dry_run:
+        return sweep.list_cells(plan.results())
     if estimate:
         from grid.estimate import estimate_lines
 
         return print("\n".join(estimate_lines(plan, request, address)))
+    from grid.summary import summarize
+    from grid.tracking import Mirror
+
+    def get_ready_again() -> None:
+        sweep.check_scoring(plan)
+        sweep.get_ready(plan, request, rehearse, rerun)
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    mirror = Mirror(plan, tracking_uri, share_text)
-
-    def get_ready() -> None:
-        sweep.fetch_models(plan, rerun)
-        sweep.check_cells(plan)
-        if rehearse:
-            sweep.rehearse(plan, request, rerun)
-        if rerun:
-            sweep.set_aside(plan)
-
-    def with_features() -> None:
-        sweep.check_scoring(plan)
-        get_ready()
-
+    mirror = Mirror(store, tracking_uri, share_text)
     try:
-        if not report_only:
-            get_ready()
-            sweep.run_pending(plan, mirror, request, address, with_features)
-        sweep.summarize(plan, mirror)
+        sweep.get_ready(plan, request, rehearse, rerun)
+        sweep.run_pending(plan, mirror, request, address, get_ready_again)
+        summarize(sweep.record_with_data(plan), mirror)
     except KeyboardInterrupt:
         say("Stopped. Run the same command again, without --rerun, to go on from its checkpoints.")
         with suppress(KeyboardInterrupt):
-            mirror.sync()
+            mirror.sync(plan.results())
         raise typer.Exit(130) from None
     # That a setting diverges is one of the things that tuning finds out.
     ends = {(cell.status(), cell.tuning) for cell in plan.cells} - {("diverged", True)}
-    if not report_only and any(end != "done" for end, _ in ends):
+    if any(end != "done" for end, _ in ends):
         raise typer.Exit(1)
+
+
+def _titled(given: list[str] | None, last: bool = False) -> dict[str, str]:
+    """From `NAME=TEXT`. With `last`, the name may hold equals signs itself."""
+    parts = (text.rpartition("=") if last else text.partition("=") for text in given or [])
+    titles = {name.strip(): title.strip() for name, _, title in parts}
+    if "" in titles:
+        raise typer.BadParameter("Write --name as WORD=TEXT, and --column as NAME or NAME=TITLE.")
+    return titles
 
 
 def _check_flags(modes: dict[str, bool], space: str | None, rerun: bool, port: int | None) -> None:
     chosen = [flag for flag, is_given in modes.items() if is_given]
     if rerun and modes["--report-only"]:
         raise typer.BadParameter("--rerun with --report-only would leave nothing to report.")
-    if {"--status", "--estimate", "--ui"} & {*chosen} and len(
-        both := chosen + ["--rerun"] * rerun
-    ) > 1:
+    both = [*chosen, "--rerun"] if rerun else chosen
+    if len(both) > 1 and {"--status", "--estimate", "--ui"} & set(chosen):
         raise typer.BadParameter(f"Give {both[0]} or {both[1]}, not both.")
     if port and not modes["--ui"]:
         raise typer.BadParameter("--port is for --ui.")
@@ -167,28 +183,8 @@ def _check_flags(modes: dict[str, bool], space: str | None, rerun: bool, port: i
         raise typer.BadParameter("Name a space with --space.")
 
 
-def _plan(
-    name: str,
-    overrides: dict[str, list[str]],
-    data: Path | None,
-    store: "Store",
-    metrics: str | None,
-    recall: bool,
-) -> "Plan":
-    from grid.plan import Plan
-    from grid.space import read_space
-    from mmt.trial.data_folder import DataFolder
-
-    space = read_space(name)
-    space.metrics = [*space.metrics, *(metrics.split(",") if metrics else [])]
-    root = _demo_world() if space.data and not data else options.data_root(data)
-    plan = Plan(space, overrides, DataFolder(root), store, recall=recall)
-    _ = plan.cells  # which reads the data
-    return plan
-
-
 def _demo_world() -> Path:
-    from grid.commands import DEMO_WORLD
+    from grid.analysis.commands import DEMO_WORLD
     from mmt.support.files import cache_folder, made_once
     from mmt.support.locks import locked
     from mmt.trial import demo
@@ -199,4 +195,4 @@ def _demo_world() -> Path:
 
 
 def main() -> None:
-    options.run(app)
+    command_line.run(app)

@@ -6,15 +6,14 @@ from typing import Any
 
 import torch
 
-from grid.analysis.procedure import Procedure
+from grid.design import Cell
 from grid.launch.connection import usable_cpus
 from grid.launch.resources import Request
-from grid.plan import Cell, Plan
-from mmt.audit_keys import AuditConfig
-from mmt.fusions.lookup import fusion_of
+from grid.plan.plan import Plan
 from mmt.speed.hardware import Hardware, prepare
+from mmt.store.records import Status
 from mmt.support.console import counted, disk_size, duration, say, track
-from mmt.trial.timing import Timing, time_trial
+from mmt.trial.timing import Timing
 
 STARTING_SECONDS = 25  # Ray, its workers and the report
 RECORD_BYTES = 600_000  # a trial's translations, figures and MLflow run
@@ -23,24 +22,23 @@ SAME_SPEED |= {"feature_norm", "shaping"}
 
 
 def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[str]:
-    procedure = Procedure(plan)
-    procedure.advance()
-    cells = [cell for cell in plan.cells if cell.status() in ("pending", "failed")]
-    if audits := [cell for cell in cells if isinstance(cell.config, AuditConfig)]:
-        say(f"{counted(len(audits), 'audit')} cannot be timed, so the estimate is without them.")
-        cells = [cell for cell in cells if cell not in audits]
-    if waiting := sum(cell.status() == "waiting" for cell in plan.cells):
+    results = plan.results()
+    cells = [cell for cell in results.cells if cell.status().can_run]
+    if waiting := sum(cell.status() == Status.WAITING for cell in results.cells):
         say(f"The estimate is without extraction, and the {counted(waiting, 'cell')} that wait.")
-    if not cells:
-        return [f"{plan.space.name} has no trial to train: that takes 0 hours and no more disk."]
     device = "cpu" if request.gpus == 0 else request.device
     hardware = prepare(device, request.precision, request.cpus)
     kinds = {_kind(cell): cell for cell in cells}
     say(f"Timing a few updates of {counted(len(kinds), 'kind')} of trial")
     timings = {
-        kind: time_trial(cell.config, plan.data, plan.store.retrievers, hardware)
+        kind: timing
         for kind, cell in track(list(kinds.items()), "Timing")
+        if (timing := plan.trials[cell].time(plan.store, hardware))
     }
+    if untimed := sum(_kind(cell) not in timings for cell in cells):
+        say(f"{counted(untimed, 'audit')} cannot be timed, so the estimate is without them.")
+    if not (cells := [cell for cell in cells if _kind(cell) in timings]):
+        return [f"{plan.space.name} has no trial to train: that takes 0 hours and no more disk."]
     seconds, stored = _work(plan, {cell: timings[_kind(cell)] for cell in cells})
     slots = _slots(hardware, request)
     passing = min(slots, len(cells)) * max(each.checkpoint_bytes for each in timings.values())
@@ -53,7 +51,7 @@ def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[st
             f"and {disk_size(scale * stored)} of disk."
         )
 
-    least, most = procedure.trial_bounds() if plan.is_adaptive else (0, 0)
+    least, most = results.trial_bounds() if plan.design.looks else (0, 0)
     ended = len(plan.cells) - len(cells)
     fewest = max(len(cells), least - ended)
     lines = [line(fewest)]
@@ -74,20 +72,18 @@ def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[st
 
 
 def _kind(cell: Cell) -> tuple[Any, ...]:
-    """Pooled features are too small for their source to matter."""
-    flat, is_pooled = cell.config.flat(), fusion_of(cell.config).kind.reads == "pooled"
-    ignored = {*SAME_SPEED, *["features"] * is_pooled, *(k for k in flat if k.endswith("_rate"))}
-    return tuple((key, str(value)) for key, value in flat.items() if key not in ignored)
+    """What decides a trial's time."""
+    keys = cell.system.settings.items()
+    return tuple((k, str(v)) for k, v in keys if k not in SAME_SPEED and not k.endswith("_rate"))
 
 
 def _work(plan: Plan, timings: dict[Cell, Timing]) -> tuple[list[float], int]:
     """Each trial's seconds, and the bytes of all. A stage counts once, and not if it is stored."""
     seconds, stored, seen = [], 0, set()
     for cell, timing in timings.items():
-        assert cell.identity is not None
         seconds.append(timing.other_seconds)
         stored += timing.model_bytes + RECORD_BYTES
-        stages = zip(cell.identity.stages, timing.stage_seconds, timing.stage_bytes, strict=True)
+        stages = zip(cell.stages, timing.stage_seconds, timing.stage_bytes, strict=True)
         for stage, time, size in stages:
             if stage not in seen and not (plan.store.stage(stage) / "final.safetensors").exists():
                 seconds[-1] += time

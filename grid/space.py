@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -30,6 +30,10 @@ Control = Annotated[
 
 def _as_contrastive(value: Any) -> Any:
     return {"data": value} if isinstance(value, str) else value
+
+
+def _as_titles(value: Any) -> Any:
+    return value if isinstance(value, dict) else dict.fromkeys(as_list(value), "")
 
 
 class Named(BaseModel):
@@ -64,6 +68,7 @@ class Space(BaseModel):
     file: str = ""  # as a command would name it; empty for a shipped space
     description: str = ""
     names: dict[str, str] = {}  # what the report shows for a system's name, or for a word of it
+    columns: Annotated[dict[str, str], BeforeValidator(_as_titles)] = {}  # of the main table
     data: Literal["demo"] | None = None  # the synthetic world, unless --data is given
     fixed: Axes = {}
     seeds: Values = ["1"]
@@ -82,6 +87,20 @@ class Space(BaseModel):
     metrics: Annotated[list[str], Listed] = ["chrf"]  # besides BLEU and NLL
     contrastive: Annotated[Contrastive | None, BeforeValidator(_as_contrastive)] = None
     answer_regularization: bool = False  # end with whether noise or tuning do what the image does
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether its results decide which trials follow."""
+        return bool(self.tune or self.looks)
+
+    def display(self, name: str) -> str:
+        """A name as `names` wants it. That may list a whole name, a word, or a word's key."""
+
+        def word(text: str) -> str:
+            key, equals, value = text.partition("=")
+            return self.names.get(text, self.names.get(key, key) + equals + value)
+
+        return self.names.get(name) or " ".join(filter(None, map(word, name.split(" ")))) or name
 
     def tuned(self, overrides: Axes) -> Axes:
         """`--set` with one value fixes a key, and with several or a range gives what to try."""
@@ -105,7 +124,7 @@ class Space(BaseModel):
         """Each product, with all the values that it spans."""
         tuned = self.tuned(overrides)
         given = {key: values for key, values in (self.tune | overrides).items() if key not in tuned}
-        if self.tune or self.looks:  # each arm is listed once, and `Plan` gives it its seeds
+        if self.is_adaptive:  # each arm is listed once, and gets its seeds later
             given["seed"] = ["1"]
         return [{"seed": self.seeds} | self.fixed | axes | given for axes in self.products]
 
@@ -119,6 +138,18 @@ class Space(BaseModel):
             yield from (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
 
 
+class Shown(NamedTuple):
+    """What a command asks its report to show, beside what the space does."""
+
+    names: dict[str, str]
+    columns: dict[str, str]
+    metrics: list[str]
+
+    def applied_to(self, space: Space) -> Space:
+        chosen = {"names": space.names | self.names, "columns": self.columns or space.columns}
+        return space.model_copy(update=chosen)
+
+
 def read_space(name: str) -> Space:
     """A shipped space by its name, or any by its file."""
     shipped = {path.stem: path for path in SHIPPED.glob("*.yaml")}
@@ -127,8 +158,8 @@ def read_space(name: str) -> Space:
         raise unknown("space", name, shipped)
     given = read_yaml(path)
     keys = Space.model_fields.keys() - {"name", "file"}
-    for key in given.keys() - keys:
-        raise InputError(f"{path}: {unknown('section', key, keys)}")
+    if others := sorted(given.keys() - keys):
+        raise InputError(f"{path}: {unknown('section', others[0], keys)}")
     try:
         space = Space(
             name=path.stem, file="" if path.parent == SHIPPED else str(path.resolve()), **given
@@ -186,7 +217,7 @@ def _beside(space: Path, key: str, value: Any) -> Any:
     if key in (*PLUG_IN_KEYS, "metric") and names_file(value):
         return str(space.parent / Path(value).expanduser())
     if key in ("audit", "audit_photos") or (key == "backbone" and value.startswith("hf:")):
-        kind = "hf:" * value.startswith("hf:")
+        kind = "hf:" if value.startswith("hf:") else ""
         path = space.parent / Path(value.removeprefix(kind)).expanduser()
         return f"{kind}{path}" if value and os.path.exists(path) else value  # noqa: PTH110  (any text)
     kind, _, files = value.partition(":")

@@ -1,36 +1,35 @@
 """`--status`: how far a space is, from its folders alone. It writes no result."""
 
-from grid.analysis.procedure import Procedure
-from grid.commands import launch_command
-from grid.plan import Cell, Plan
-from grid.report import gaps, tables
+from grid.analysis.commands import launch_command
+from grid.analysis.results import Results
+from grid.design import Cell
+from grid.report import gaps
+from mmt.store.launches import running_sweeps
+from mmt.store.records import Status
 from mmt.support.console import duration
-from mmt.trial.launches import running_sweeps
 
 
-def status_lines(plan: Plan) -> list[str]:
-    procedure = Procedure(plan)
-    procedure.advance()
-    states = gaps.states(plan)
-    done, total = len(states.get("done", [])), len(plan.cells)
-    others = [f"{len(cells):,} {state}" for state, cells in states.items() if state != "done"]
-    lines = [", ".join([f"{plan.space.name}: {done:,} of {total:,} trials done", *others]) + "."]
-    lines += [f"  {_reached(cell)}" for cell in states.get("running", [])]
-    ids = {cell.folder.id for cell in plan.cells if cell.folder}
+def status_lines(results: Results) -> list[str]:
+    experiment, states = results.experiment, gaps.states(results)
+    name, done, total = experiment.space.name, len(states.get(Status.DONE, [])), len(results.cells)
+    others = [
+        f"{len(own):,} {gaps.word(state)}" for state, own in states.items() if state != Status.DONE
+    ]
+    lines = [", ".join([f"{name}: {done:,} of {total:,} trials done", *others]) + "."]
+    lines += [f"  {_reached(cell)}" for cell in states.get(Status.RUNNING, [])]
+    ids = {cell.id for cell in results.cells}
     sweeps = [
-        each
-        for each in running_sweeps(plan.store)
-        if each.space == plan.space.name and ids & set(each.trials)
+        s for s in running_sweeps(experiment.store) if s.space == name and ids & set(s.trials)
     ]
     if sweeps:
-        left = max(each.seconds_left or 0 for each in sweeps)
+        left = max(sweep.seconds_left or 0 for sweep in sweeps)
         lines.append(f"About {duration(left)} left." if left else "The time left is not known yet.")
     elif states.keys() & gaps.RESUMABLE:
-        lines.append(f"No sweep is running. To go on:\n  {launch_command(plan)}")
-    if plan.is_adaptive and done < total < (most := procedure.trial_bounds()[1]):
+        lines.append(f"No sweep is running. To go on:\n  {launch_command(experiment)}")
+    if experiment.design.looks and done < total < (most := results.trial_bounds()[1]):
         lines.append(f"Results may call for up to {most - total:,} more trials after these.")
-    damage = [line for cell in states.get("damaged", []) for line in gaps.damage_of(cell)]
-    return lines + tables.failures(plan.cells) + tables.waiting(plan.cells) + damage
+    damage = gaps.damage(states.get(Status.DAMAGED, []))
+    return lines + gaps.failures(results.cells) + gaps.waiting(results.cells) + damage
 
 
 def _reached(cell: Cell) -> str:

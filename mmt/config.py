@@ -1,11 +1,14 @@
 """The keys of a trial. Users see one flat list; each section here belongs to one component."""
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from mmt.errors import InputError
 
 Kind = TypeVar("Kind", covariant=True)
 
@@ -80,6 +83,27 @@ class Options(BaseModel):
         return set()
 
 
+Section = TypeVar("Section", bound=Options)
+
+
+def section(
+    options: type[Section], values: Mapping[str, Any], without: Iterable[str] = ()
+) -> Section:
+    """Fill a group of keys from `values`. A bad value is refused by name."""
+    keys = [key for key in options.model_fields if key in values and key not in without]
+    try:
+        return options(**{key: values[key] for key in keys})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = fault["msg"].removeprefix("Value error, ")
+        if not fault["loc"]:
+            raise InputError(f"Bad settings: {cause}.") from None
+        key = str(fault["loc"][0])
+        if fault["type"] == "missing":
+            raise InputError(f"The key {key} has no default, so it must be set.") from None
+        raise InputError(f"Bad value {key}={values.get(key)}: {cause}.") from None
+
+
 class System(Options):
     pair: Annotated[str, Field(pattern=r"^\w+-\w+$"), BeforeValidator(canonical_pair)] = key(
         "en-de", "The source and target languages: any pair that the data has, either way round."
@@ -95,6 +119,11 @@ class System(Options):
         "none",
         "Source words to hide, in training and test: none, keep:N (all but the first N), colors, "
         "people, words:FILE or positions:FILE.",
+    )
+    min_test_sentences: Annotated[Count, AsBefore(0)] = key(
+        0,
+        "If the test sets have fewer, training images and their sentences make up the rest, as the "
+        "test set held_out. At most a fifth of training is taken, and nothing learns from it.",
     )
 
 
@@ -202,11 +231,17 @@ class Config:
         is_text_only = self.system.fusion == "none"
         return bool(backbone and is_text_only and backbone.kind.is_frozen(self.backbone))
 
+    @property
+    def labels(self) -> dict[str, str]:
+        """By key, what a name shows in place of a value that is a path."""
+        names = {key: plug_in.name for key, plug_in in self.plug_ins.items()}
+        return {key: Path(name).name for key, name in names.items()}
+
     def sections(self) -> list[Options]:
-        return [section for section in vars(self).values() if isinstance(section, Options)]
+        return [options for options in vars(self).values() if isinstance(options, Options)]
 
     def flat(self) -> dict[str, Any]:
         """Every key with its value. Where one of ours has given way, the value is the plug-in's."""
         theirs = (getattr(self, name) or Options() for name in self.plug_ins)
         sections = [*self.sections(), *theirs]
-        return {key: value for section in sections for key, value in vars(section).items()}
+        return {key: value for options in sections for key, value in vars(options).items()}

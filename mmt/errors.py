@@ -33,6 +33,16 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(f"Unknown {kind} '{name}'. {hint}")
 
 
+def check_names(device: str, precision: str) -> tuple[str, str]:
+    """A device and a precision in lower case. Checking them needs no torch."""
+    device, precision = device.lower(), precision.lower()
+    if device not in ("auto", "cpu", "cuda"):
+        raise unknown("device", device, ["auto", "cpu", "cuda"])
+    if precision not in ("auto", "float32", "bf16"):
+        raise unknown("precision", precision, ["auto", "float32", "bf16"])
+    return device, precision
+
+
 def describe(error: BaseException) -> str:
     """One line for a summary."""
     if isinstance(error, InputError):

@@ -2,12 +2,8 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import ValidationError
-
-from mmt.audit_keys import KINDS, AuditConfig, kind_and_name
 from mmt.backbones import BACKBONES, find_backbone
 from mmt.backbones.pretrained import Pretrained
 from mmt.config import (
@@ -20,18 +16,17 @@ from mmt.config import (
     Options,
     System,
     Training,
+    section,
 )
 from mmt.data.masking import canonical_mask
 from mmt.errors import InputError, unknown
-from mmt.fusions import FUSIONS
+from mmt.fusions import FUSIONS, find_fusion
 from mmt.fusions.base import objects_of
-from mmt.fusions.lookup import find_fusion
 from mmt.objectives import OBJECTIVES, find_objective
 from mmt.plugins.lookup import Sources, names_plug_in
 from mmt.scoring.rewards import Reward, find_reward
 from mmt.vision.sources import format_features, parse_features
 
-Section = TypeVar("Section", bound=Options)
 Components = dict[str, Component[Any]]
 FINDERS: dict[str, Any] = {
     "backbone": find_backbone,
@@ -47,7 +42,6 @@ CORE_KEYS = {
     for key in options.model_fields
 }
 KEYS = CORE_KEYS | {key for fusion in FUSIONS.values() for key in fusion.options.model_fields}
-KEYS |= {key for options in KINDS.values() for key in options.model_fields}
 LARGEST_NUMBER = 1e35  # float32 holds a little more
 LARGEST_COUNT = 10**15
 
@@ -64,14 +58,12 @@ def resolve(
 ) -> Config:
     """Defaults, then the backbone's recipe, then the fusion's, then what was given.
 
-    Keys that do not apply, such as `features` with no fusion, are dropped. `unheeded` tells.
+    Keys that do not apply, such as `features` with no fusion, are dropped. `key_warnings` tells.
     """
     sources = {} if sources is None else sources
     found = _components(given, sources)
     own = [key for each in found.values() for key in each.kind.options.model_fields]
-    given = _spelled_as(given, KEYS.union(own, also_known))
-    if _names_audit(given, [*own, *also_known]):
-        return _audit_config(given)
+    given = spelled_as(given, KEYS.union(own, also_known))
     backbone, fusion, objective = (found[key] for key in ("backbone", "fusion", "objective"))
     if cause := fusion.kind.unfit(backbone.kind):
         raise InputError(f"fusion={fusion.name} cannot apply to backbone={backbone.name}: {cause}.")
@@ -82,13 +74,13 @@ def resolve(
     theirs = _given_way(found)
     values = {key: value for key, value in recipe.items() if key not in theirs} | given
     values |= {key: each.name for key, each in found.items()}
-    values["mask"] = canonical_mask(_section(System, values, theirs).mask)
-    images, training = _section(Images, values, theirs), _section(Training, values, theirs)
+    values["mask"] = canonical_mask(section(System, values, theirs).mask)
+    images, training = section(Images, values, theirs), section(Training, values, theirs)
     control, name = parse_features(images.features)
     if fusion.kind.reads == "objects":
-        name = objects_of(_section(fusion.kind.options, values))
+        name = objects_of(section(fusion.kind.options, values))
     values["features"] = format_features(control, name)
-    options = vars(_section(objective.kind.options, values, () if objective.is_plug_in else theirs))
+    options = vars(section(objective.kind.options, values, () if objective.is_plug_in else theirs))
     if "reward" in options and "reward" not in found:
         values["reward"] = str(Reward(options["reward"]))
     if "max_epochs" in given and training.max_epochs:  # a recipe's is meant for MLE alone
@@ -110,8 +102,6 @@ def resolve(
 
 def restore(flat: Mapping[str, Any], sources: Sources | None = None) -> Config:
     """The inverse of `Config.flat`."""
-    if "audit" in flat and "fusion" not in flat:
-        return _audit_config(flat)
     found = _components(flat, {} if sources is None else sources)
     # A config that was stored before a key was added means what that release did.
     fields = (each for kind in found.values() for each in kind.kind.options.model_fields.items())
@@ -119,19 +109,9 @@ def restore(flat: Mapping[str, Any], sources: Sources | None = None) -> Config:
     return _config({**before, **flat} | {key: each.name for key, each in found.items()}, found)
 
 
-def unused_keys(given: Mapping[str, Any], config: Config) -> set[str]:
-    """Those that do not apply to the trial, or that change nothing beside its other keys."""
-    idle = {key for section in config.sections() for key in section.without_effect(given)}
-    idle |= vars(config.training).keys() - {"label_smoothing"} if config.trains_nothing else set()
-    used = {key.lower() for key in config.flat().keys() - idle}
-    return {key for key in given if key.lower() not in used}
-
-
-def unheeded(given: Mapping[str, Any], config: Config) -> list[str]:
-    """A line for whatever the user has set that the trial will not do."""
-    unused = ", ".join(sorted(unused_keys(given, config)))
-    lines = [f"These keys do not apply to this trial: {unused}."] if unused else []
-    return lines + overruled(given, config)
+def idle_keys(config: Config) -> set[str]:
+    """The keys of training, for a model that is taken as it comes."""
+    return vars(config.training).keys() - {"label_smoothing"} if config.trains_nothing else set()
 
 
 def overruled(given: Mapping[str, Any], config: Config) -> list[str]:
@@ -158,25 +138,8 @@ def _cut_epochs(given: Mapping[str, Any], config: Config) -> list[str]:
     ]
 
 
-def _names_audit(given: Mapping[str, Any], plug_ins_keys: list[str]) -> bool:
-    """A plug-in may have had an option of this name before the key was added."""
-    is_named = str(given.get("audit", "none")).strip().lower() != "none"
-    return is_named and "audit" not in plug_ins_keys
-
-
-def _audit_config(given: Mapping[str, Any]) -> AuditConfig:
-    kind, name = kind_and_name(str(given["audit"]))
-    shared = {key: given[key] for key in ("pair", "mask", "audit_shuffles") if key in given}
-    photos = given.get("audit_photos") and str(Path(given["audit_photos"]).expanduser().resolve())
-    options = _section(kind, {**given, "audit": name, "audit_photos": photos or ""})
-    config = AuditConfig(**vars(resolve(shared)), audit=options)
-    if not config.decoding.audit_shuffles:
-        raise InputError("An audit needs wrong images, so audit_shuffles must be at least 1.")
-    return config
-
-
 def _components(values: Mapping[str, Any], sources: Sources) -> Components:
-    system = _section(System, values)
+    system = section(System, values)
     keys = ("backbone", "fusion", "objective")
     found = {key: FINDERS[key](getattr(system, key), sources) for key in keys}
     if field := found["objective"].kind.options.model_fields.get("reward"):
@@ -185,7 +148,7 @@ def _components(values: Mapping[str, Any], sources: Sources) -> Components:
     return found
 
 
-def _spelled_as(given: Mapping[str, Any], known: set[str]) -> dict[str, Any]:
+def spelled_as(given: Mapping[str, Any], known: set[str]) -> dict[str, Any]:
     """`--set` lower-cases its keys, and a plug-in's option may have capitals."""
     spellings = {key.lower(): key for key in known} | {key: key for key in known}
     for key in given.keys() - spellings.keys():
@@ -213,43 +176,26 @@ def _given_way(found: Components) -> set[str]:
 def _config(values: Mapping[str, Any], found: Components) -> Config:
     theirs = _given_way(found)
     own = {
-        key: _section(each.kind.options, values, () if each.is_plug_in else theirs)
+        key: section(each.kind.options, values, () if each.is_plug_in else theirs)
         for key, each in found.items()
     }
     return Config(
-        system=_section(System, values, theirs),
+        system=section(System, values, theirs),
         backbone=own["backbone"],
         fusion=own["fusion"],
-        images=_section(Images, values, theirs) if found["fusion"].kind.reads else None,
-        training=_section(Training, values, theirs),
+        images=section(Images, values, theirs) if found["fusion"].kind.reads else None,
+        training=section(Training, values, theirs),
         objective=own["objective"] if vars(own["objective"]) else None,
-        decoding=_section(Decoding, values, theirs),
+        decoding=section(Decoding, values, theirs),
         reward=own.get("reward"),
         components=found,
     )
 
 
-def _section(
-    options: type[Section], values: Mapping[str, Any], without: Iterable[str] = ()
-) -> Section:
-    keys = [key for key in options.model_fields if key in values and key not in without]
-    try:
-        return options(**{key: values[key] for key in keys})
-    except ValidationError as error:
-        fault = error.errors()[0]
-        cause = fault["msg"].removeprefix("Value error, ")
-        if not fault["loc"]:
-            raise InputError(f"Bad settings: {cause}.") from None
-        key = str(fault["loc"][0])
-        if fault["type"] == "missing":
-            raise InputError(f"The key {key} has no default, so it must be set.") from None
-        raise InputError(f"Bad value {key}={values.get(key)}: {cause}.") from None
-
-
 def _check_values(config: Config) -> None:
-    for section in config.sections():
-        fields = type(section).model_fields
-        for key, value in vars(section).items():
+    for options in config.sections():
+        fields = type(options).model_fields
+        for key, value in vars(options).items():
             if type(value) in (int, float) and key != "seed":
                 limits = [each.limit for each in fields[key].metadata if isinstance(each, AtMost)]
                 limit = min([*limits, LARGEST_COUNT if type(value) is int else LARGEST_NUMBER])

@@ -1,9 +1,9 @@
 description: >
-  P2's six systems for one pair and seed, shortened for a laptop. They share their MLE stage.
+  Qian et al.'s six systems for one pair and seed, shortened for a laptop. They share their MLE stage.
 fixed:
   backbone: lstm
   max_epochs: 10
-  batch_sentences: 32  # half of P2's: ten epochs of a small corpus are too few updates otherwise
+  batch_sentences: 32  # half of Qian et al.'s: ten epochs of a small corpus are too few updates otherwise
   joint_epochs: 3
 products:
   - fusion: [none, concat_mlp]

@@ -7,7 +7,7 @@ products:
   - size: [small, base]
     learning_rate: 0.0007  # as in model-size
   - fusion: [none, doubly_attentive, imagination, uvr, balanced, gated, rmmt_static, rmmt]
-  # P1's own retriever, which its figures stand beside. By default BERT is frozen.
+  # Wu et al.'s own retriever, which its figures stand beside. By default BERT is frozen.
   - fusion: [rmmt_static, rmmt]
     fine_tune_bert: true
     retriever_rate: 3e-5

@@ -11,7 +11,7 @@ products:
   - fusion: none
     weight_decay: [0, 1e-3, 1e-2, 0.1]
   - fusion: [doubly_attentive, imagination, gated, rmmt_static, rmmt]
-  # P1's own retriever, which its figures stand beside. By default BERT is frozen.
+  # Wu et al.'s own retriever, which its figures stand beside. By default BERT is frozen.
   - fusion: [rmmt_static, rmmt]
     fine_tune_bert: true
     retriever_rate: 3e-5

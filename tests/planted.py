@@ -1,13 +1,16 @@
 """Finished trial folders with a chosen effect, made without training."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
 
-from grid.analysis.procedure import Procedure
+from grid.analysis.findings import find
+from grid.summary import write_report
+from grid.sweep import record_with_data
 from mmt.scoring.metrics import bleu_of, mean_of
-from mmt.scoring.records import ChangedSentence, Epoch, Result, SentenceFigures
+from mmt.store.records import Epoch, Result, SentenceFigures
 from mmt.support.randomness import stream
 
 SENTENCES, WORDS, EPOCHS = 1000, 12, 40
@@ -26,7 +29,10 @@ def _figures(random, gain, nll_gain):
 @contextmanager
 def cheaply(sentences=100):
     """For tests that read no chart's PDF and need no narrow interval."""
-    with mock.patch(f"{__name__}.SENTENCES", sentences), mock.patch("grid.report.drawing.PdfPages"):
+    with (
+        mock.patch(f"{__name__}.SENTENCES", sentences),
+        mock.patch("grid.report.drawing._pdf", return_value=b""),
+    ):
         yield
 
 
@@ -34,7 +40,7 @@ def diverge(cell):
     cell.folder.write("result", {"status": "diverged", "scores": {}, "parameters": 1})
 
 
-def plant(cell, gain, wrong_cost=0, validation_gain=None, sentence="a dog", nll_gain=None, **tests):
+def plant(cell, gain, wrong_cost=0, validation_gain=None, nll_gain=None, **tests):
     """`tests` are further test sets, each with its gain."""
     folder, random = cell.folder, stream(0, cell.folder.id)
     figures, scores = {}, {}
@@ -44,15 +50,14 @@ def plant(cell, gain, wrong_cost=0, validation_gain=None, sentence="a dog", nll_
         bleu, nll = _figures(random, *effects)
         scores[split] = {"bleu": bleu_of(bleu.sum(0)), "nll": mean_of(nll.sum(0))}
         wrong = _figures(random, *(effects - wrong_cost)) if wrong_cost else (bleu, nll)
-        wrong = [each[None] for each in wrong if cell.config.images]
+        wrong = [each[None] for each in wrong if "features" in cell.settings]
         figures[split] = SentenceFigures(bleu, nll, *wrong)
     curves = ({"valid_nll": 2 + 1 / (n + 1), "gate_mean": 0.5**n} for n in range(EPOCHS))
-    texts = dict.fromkeys(["source", "reference", "right", "wrong"], sentence)
     folder.write_history([Epoch("mle", n, n, each).to_row() for n, each in enumerate(curves)])
     folder.write_figures(figures)
     result = Result(
         id=folder.id,
-        config=cell.config.flat(),
+        config=cell.settings,
         vocabulary=1,
         parameters=1,
         status="done",
@@ -61,16 +66,33 @@ def plant(cell, gain, wrong_cost=0, validation_gain=None, sentence="a dog", nll_
         seconds=0,
         signatures={"bleu": "planted"},
         without_features=[],
-        most_changed=[ChangedSentence(line=1, cost=1, **texts)],
     )
     folder.write("result", result)
 
 
+def plant_changes(cell, right, wrong, split="test"):
+    """Translations for a planted trial. Each sentence was given the next one's image."""
+    figures = cell.folder.figures()
+    rows = np.roll(np.arange(len(right)), -1)[None]
+    cell.folder.write_figures(figures | {split: replace(figures[split], wrong_rows=rows)})
+    cell.folder.write_hypotheses(split, right)
+    cell.folder.write_hypotheses(split, wrong, "wrong-1")
+
+
+def findings_of(plan):
+    return find(plan.results())
+
+
+def report_on(plan):
+    """Returns the folder of its report."""
+    write_report(record_with_data(plan))
+    return plan.store.space(plan.space.name)
+
+
 def plant_all(plan, train):
     """Every trial that the plan comes to."""
-    procedure = Procedure(plan)
     while True:
-        procedure.advance()
+        plan.results()
         if not (pending := [cell for cell in plan.cells if cell.status() == "pending"]):
             return plan
         for cell in pending:

@@ -13,11 +13,11 @@ import psutil
 import yaml
 
 from grid.launch.offline import QUIET_MLFLOW, import_mlflow
-from grid.plan import Plan
+from grid.plan.plan import Plan
 from grid.space import read_space
 from mmt import api
+from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.results_folder import Store
 from mmt.trial.run import run_trial
 from tests.toys import CPU, ROOT, TOY, history_of, toy_trial
 
@@ -87,7 +87,7 @@ class Sweep:
         """Without Ray, where scheduling is not the subject. Returns the trials' folders."""
         plan = self.plan(**overrides)
         for cell in plan.cells:
-            run_trial(cell.config, plan.data, plan.store, CPU)
+            run_trial(plan.trials[cell].config, plan.data, plan.store, CPU)
         return [cell.folder for cell in plan.cells]
 
     def page(self, name="toy"):

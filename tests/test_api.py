@@ -88,3 +88,10 @@ def test_a_cut_table_of_results_is_refused(tmp_path):
         path.write_text(text[:length])
         with pytest.raises(InputError, match=r"results\.csv is damaged.*--report-only"):
             api.results("mine", tmp_path)
+
+
+def test_a_trials_history_is_what_it_stored(world, tmp_path):
+    result = api.train(world, tmp_path, **TOY)
+    history = api.history(result["id"][:6], tmp_path)
+    assert [row["epoch"] for row in history] == [0, 1, 2]
+    assert history[-1]["valid_nll"] < history[0]["valid_nll"]

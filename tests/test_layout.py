@@ -23,3 +23,8 @@ def test_only_fusions_and_retrieval_know_one_fusion_from_another():
     pattern = "|".join([*names, *classes, "Retrieving", "DenseOptions"])
     assert "rmmt.py" in files_that_mention(pattern)
     assert not files_that_mention(pattern, "fusions", "retrieval")
+
+
+def test_only_the_place_that_chooses_asks_what_kind_a_trial_is():
+    question = r"isinstance\(.*\b(Audit|Training)?(Config|Trial)\b|is_audit\b"
+    assert files_that_mention(question) == ["kinds.py"]

@@ -14,11 +14,11 @@ from mmt.backbones import BACKBONES
 from mmt.fusions import FUSIONS
 from mmt.resolve import resolve
 from mmt.speed.hardware import Hardware
+from mmt.store.folders import Store, TrialFolder
 from mmt.training.trainer import Trainer
 from mmt.trial.build import assemble, make_trainer
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.rehearsal import SENTENCES
-from mmt.trial.results_folder import Store, TrialFolder
+from mmt.trial.plugin_check import SENTENCES
 from mmt.trial.run import run_trial
 
 ROOT = Path(__file__).parent.parent

@@ -1,1 +1,1 @@
-"""From finished trials to comparisons and verdicts."""
+"""From stored trials to verdicts. It needs neither torch nor the data."""

@@ -1,130 +1,167 @@
-"""Weighing a model against its rivals, and the rule that gives the verdict."""
+"""Weighing a model against its rivals, and whether more seeds could settle the result."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import mean
 
-import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from grid.analysis.contrasts import Contrast, fill
-from grid.analysis.ideas import BASELINES, TEXT_ONLY, TUNED, WRONG, Idea
-from grid.analysis.seed_groups import SeedGroup
-from mmt.scoring import gain
-from mmt.scoring.advice import seeds_to_settle
-from mmt.scoring.records import Result
-from mmt.scoring.significance import ALPHA, Comparison, Levels
+from grid.analysis.candidates import Candidate
+from grid.analysis.experiment import SeedGroup
+from grid.analysis.matchups import Matchup, match
+from mmt.scoring.looks import level_at
+from mmt.scoring.significance import ALPHA, Comparison, Levels, likely_seeds
+from mmt.scoring.verdict import (
+    BASELINES,
+    LEAST_BLEU,
+    TOGETHER,
+    TUNED,
+    WRONG,
+    Gain,
+    Gap,
+    Rows,
+    Verdict,
+    gain_of,
+    levels_against,
+)
+from mmt.store.records import Result
 
 LEAST_SHARE = 0.2  # below this share of a blind rival's BLEU, a run never learned
-Rows = Mapping[str, Comparison]  # by rival
-
-
-def gain_of(rows: Rows) -> str:
-    return gain.gain_of(rows, BASELINES)
+QUESTIONS = {"noise": "noise", "regularised text-only": TUNED}  # each with the rival that answers
+ADD_CONTROLS = "Add `controls: [text_only, noise, shuffled]` to the space, and run it again"
+TRAIN_LONGER = "Train for longer, or at another learning rate, before judging it"
 
 
 @dataclass
 class Evidence:
-    """An idea's comparisons, and whatever stands in their way."""
+    candidate: Candidate
+    verdict: Verdict
+    matchups: dict[str, Matchup] = field(default_factory=dict)  # by rival
+    rivals: int = 0  # how many distinct ones count
+    has_learned: bool = True
 
-    idea: Idea
-    contrasts: dict[str, Contrast] = field(default_factory=dict)  # with the rivals that count
-    audit: Contrast | None = None
-    gaps: list[str] = field(default_factory=list)  # each makes the verdict `incomplete`
-    caveats: list[str] = field(default_factory=list)
-    learned: bool = True
-    levels: Levels = field(default_factory=Levels)
-
-    @property
-    def rows(self) -> Rows:
-        """On the primary metric and the most sentences."""
-        primary = self.idea.system.measurements.plan.primary
-        found = {label: each.headline(primary) for label, each in self.contrasts.items()}
-        return {label: headline[1] for label, headline in found.items() if headline}
-
-    @property
-    def gain(self) -> str:
-        return "incomplete" if self.gaps else gain_of(self.rows)
+    def is_open(self, rows: Rows) -> bool:
+        """Whether these comparisons leave any question of the space unanswered."""
+        if gain_of(rows) == Gain.INCONCLUSIVE:
+            return True
+        asks = self.candidate.system.experiment.space.answer_regularization
+        asked = [rows[rival] for rival in QUESTIONS.values() if asks and rival in rows]
+        return not all(row.shows_gain or row.bounds_gain for row in asked)
 
     @property
     def is_hopeless(self) -> bool:
         """Whether endless seeds would give no verdict, wherever these allow the gains to lie."""
         could_beat, could_bound = [], []
-        for row in self.rows.values():
-            assert row.uncertainty is not None
-            lead, each = row.gains[0], row.uncertainty
-            play = -stdtrit(each.seed_freedom, ALPHA / 2) * each.seeds**0.5
-            reach = -ndtri(ALPHA / 2) * each.sentences**0.5
-            could_beat.append(lead + play - reach > 0)
-            could_bound.append(lead - play + reach < row.margin)
+        for rival, row in self.verdict.rows.items():
+            play = -stdtrit(row.by_seeds.freedom, ALPHA / 2) * row.by_seeds.value**0.5
+            reach = -ndtri(ALPHA / 2) * row.by_sentences.value**0.5
+            could_beat.append(rival == TOGETHER or row.gains[0] + play - reach > 0)
+            could_bound.append(row.gains[0] - play + reach < row.scale.margin)
         return not (all(could_beat) or any(could_bound))
 
-    def seeds_needed(self) -> int | None:
-        """For a new run with one look."""
-        rows = list(self.rows.values())
-        levels = Levels(ALPHA / 2, ALPHA / 2 * self.levels.bound / self.levels.gain)
+    def seeds_with(self, count: int) -> list[int]:
+        """The present seeds, and new ones up to this many."""
+        present = [cell.seed for cell in self.candidate.system.cells]
+        first = max(present) + 1
+        return [*present, *range(first, first + count - len(present))]
 
-        def settled(least: np.ndarray, most: np.ndarray) -> np.ndarray:
-            return np.asarray((least > 0).all(0) | (most < rows[0].margin).any(0))
+    def likely_seeds(self) -> int | None:
+        """How many in all would settle it, if the estimates stayed as they are."""
+        candidate, rows = self.candidate, self.verdict.rows
 
-        uncertainties = [row.uncertainty for row in rows if row.uncertainty]
-        return seeds_to_settle([row.gains[0] for row in rows], uncertainties, levels, settled)
+        def grown(rival: str, row: Comparison, count: int) -> Comparison:
+            level = level_at(candidate.looks, self.seeds_with(count), count)
+            return row.with_seeds(count, levels_against(rival, self.rivals, level))
+
+        def is_settled_by(count: int) -> bool:
+            return not self.is_open(
+                {rival: grown(rival, row, count) for rival, row in rows.items()}
+            )
+
+        return likely_seeds(candidate.system.planned, is_settled_by)
 
 
-def weigh(idea: Idea, primary_only: bool = False) -> Evidence:
-    evidence = Evidence(idea, gaps=list(idea.gaps), caveats=list(idea.caveats))
-    if idea.obstacle or not idea.system.done:
-        evidence.gaps.append(idea.obstacle or f"the model {_why_none(idea.system)}")
-        return evidence
-    sides = [idea.system, *(rival for _, rival in idea.matches.values())]
-    if obstacles := [cause for side in sides for cause in side.obstacles]:
-        evidence.gaps += dict.fromkeys(obstacles)
-        return evidence
-    blind = [mean(map(_bleu, rival.results)) for _, rival in idea.matches.values() if rival.done]
-    floor = max(gain.LEAST_BLEU, LEAST_SHARE * max(blind, default=0))
-    own = {system: None for system, _ in idea.matches.values()} or {idea.system: None}
-    for system in own:
-        evidence.caveats += _seed_caveats("the model", system, floor)
-    evidence.learned = any(_bleu(result) >= floor for result in idea.system.results)
+def wants_more_seeds(candidate: Candidate) -> bool:
+    evidence = weigh(candidate, primary_only=True)
+    verdict = evidence.verdict
+    return not verdict.gaps and evidence.is_open(verdict.rows) and not evidence.is_hopeless
 
-    for label, (system, rival) in idea.matches.items():
-        if not rival.done:
-            evidence.gaps.append(f"{label} {_why_none(rival)}")
-            continue
-        # A rival that collapsed is easy to beat, and proves nothing.
-        runs = zip(rival.done, rival.results, strict=True)
-        learned = [cell for cell, result in runs if _bleu(result) >= floor]
-        if learned:
-            counted = rival if len(learned) == len(rival.done) else rival.only(learned)
-            evidence.contrasts[label] = Contrast(label, system, counted)
-        if not (label == TUNED and rival is idea.matches.get(TEXT_ONLY, (None, None))[1]):
-            evidence.caveats += _seed_caveats(label, rival, floor)
-    rivals = {contrast.b and contrast.b.cell for contrast in evidence.contrasts.values()}
-    evidence.levels = Levels(idea.level, idea.level / max(1, len(rivals)))
-    for contrast in evidence.contrasts.values():
-        fill(contrast, evidence.levels, in_verdict=True, primary_only=primary_only)
-    if not primary_only:
-        evidence.audit = Contrast(WRONG, idea.system, None)
-        fill(evidence.audit, Levels(idea.level, idea.level))
-    evidence.gaps = evidence.gaps or _lacks(evidence)
+
+def weigh(candidate: Candidate, primary_only: bool = False) -> Evidence:
+    verdict = Verdict(gaps=list(candidate.gaps), caveats=list(candidate.caveats))
+    evidence, system = Evidence(candidate, verdict), candidate.system
+    if candidate.obstacle or not system.done:
+        verdict.gaps.append(Gap(candidate.obstacle or f"the model {_why_none(system)}"))
+    elif obstacles := dict.fromkeys(cause for side in candidate.sides for cause in side.obstacles):
+        verdict.gaps += [
+            Gap(cause, "Remove that cause, and run the space again") for cause in obstacles
+        ]
+    else:
+        _compare(evidence, _rivals_that_count(evidence), primary_only)
+        verdict.gaps = verdict.gaps or _lacks(evidence)
     return evidence
 
 
-def _lacks(evidence: Evidence) -> list[str]:
-    planned, gaps = evidence.idea.matches.keys(), []
-    for kind, labels in {
-        "text-only baseline": planned & BASELINES,
-        "control": planned - {*BASELINES},
-    }.items():
+def _rivals_that_count(evidence: Evidence) -> dict[str, tuple[SeedGroup, SeedGroup]]:
+    """A rival's runs that never learned are easy to beat, and prove nothing."""
+    matches, verdict, model = (
+        evidence.candidate.matches,
+        evidence.verdict,
+        evidence.candidate.system,
+    )
+    blind = [mean(map(_bleu, rival.results)) for _, rival in matches.values() if rival.done]
+    floor = max(LEAST_BLEU, LEAST_SHARE * max(blind, default=0))
+    for system in [own for own, _ in matches.values()] or [model]:
+        verdict.caveats += _seed_caveats("the model", system, floor)
+    evidence.has_learned = any(_bleu(result) >= floor for result in model.results)
+
+    counted, noted = {}, set()
+    for label, (system, rival) in matches.items():
+        if not rival.done:
+            verdict.gaps.append(Gap(f"{label} {_why_none(rival)}"))
+            continue
+        runs = zip(rival.done, rival.results, strict=True)
+        if learned := [cell for cell, result in runs if _bleu(result) >= floor]:
+            counted[label] = system, rival.only(learned)
+        if rival.system not in noted:
+            verdict.caveats += _seed_caveats(label, rival, floor)
+        noted.add(rival.system)
+    return counted
+
+
+def _compare(
+    evidence: Evidence, counted: dict[str, tuple[SeedGroup, SeedGroup]], primary_only: bool
+) -> None:
+    model, level = evidence.candidate.system, evidence.candidate.level
+    rivals = list({rival.system: rival for _, rival in counted.values()}.values())
+    own = list(dict.fromkeys(system for system, _ in counted.values()))
+    sides = {label: (system, [rival]) for label, (system, rival) in counted.items()}
+    if len(own) == 1 and len(rivals) > 1 and all(len(side.done) > 1 for side in own + rivals):
+        sides[TOGETHER] = own[0], rivals
+    evidence.rivals = len(rivals)
+    for label, (system, others) in sides.items():
+        levels = levels_against(label, len(rivals), level)
+        matchup = match(label, system, others, levels, own + rivals, primary_only)
+        evidence.matchups[label] = matchup
+        if headline := matchup.headline(model.experiment.design.primary):
+            evidence.verdict.rows[label] = headline[1]
+    if not primary_only:
+        evidence.matchups[WRONG] = match(WRONG, model, [], Levels(level, level))
+
+
+def _lacks(evidence: Evidence) -> list[Gap]:
+    planned, gaps = evidence.candidate.matches.keys(), []
+    kinds = {"text-only baseline": planned & BASELINES, "control": planned - set(BASELINES)}
+    for kind, labels in kinds.items():
         if not labels:
-            gaps.append(f"the space has no {kind} for it")
-        elif not labels & evidence.contrasts.keys():
-            gaps.append(f"no {kind} has learned")
-    unmeasured = evidence.contrasts.keys() - evidence.rows.keys()
-    return gaps + [
-        f"the primary metric cannot be compared with {each}" for each in sorted(unmeasured)
-    ]
+            gaps.append(Gap(f"the space has no {kind} for it", ADD_CONTROLS))
+        elif not labels & evidence.matchups.keys():
+            gaps.append(Gap(f"no {kind} has learned", TRAIN_LONGER))
+    for label in sorted((planned & evidence.matchups.keys()) - evidence.verdict.rows.keys()):
+        gaps.append(
+            Gap(f"the primary metric cannot be compared with {label}", "Choose another `metric`")
+        )
+    return gaps
 
 
 def _bleu(result: Result) -> float:
@@ -134,7 +171,7 @@ def _bleu(result: Result) -> float:
 def _why_none(system: SeedGroup) -> str:
     if system.diverged:
         return f"has no finished seed ({system.diverged} of {system.planned} diverged)"
-    return "waits for its features" if system.cell.lack else "has no finished seed"
+    return "waits for its features" if system.cells[0].missing_features else "has no finished seed"
 
 
 def _seed_caveats(label: str, system: SeedGroup, floor: float) -> list[str]:
@@ -146,4 +183,4 @@ def _seed_caveats(label: str, system: SeedGroup, floor: float) -> list[str]:
     caveats = [
         f"{n} of {system.planned} seeds of {label} {what}" for what, n in counts.items() if n
     ]
-    return caveats + [f"{label} never learned"] * whole
+    return [*caveats, f"{label} never learned"] if whole else caveats

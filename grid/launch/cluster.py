@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from grid.launch import slurm
-from grid.launch.background import repeating
 from grid.launch.capacity import Capacity
 from grid.launch.connection import connected
+from grid.launch.progress import repeating
 from grid.launch.resources import Request, Resources, check_feasible, promised_nodes
 from grid.launch.worker import look_at_card
 from mmt.errors import InputError, describe

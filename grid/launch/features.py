@@ -1,4 +1,4 @@
-"""Extracting the features that cells lack: `mmt features`, as a job on a worker."""
+"""Extracting the features that cells lack: a job on a worker."""
 
 import json
 from collections.abc import Callable
@@ -6,18 +6,15 @@ from contextlib import redirect_stderr
 from dataclasses import asdict
 from pathlib import Path
 
-from grid.launch.background import repeating
 from grid.launch.cluster import Cluster
+from grid.launch.progress import repeating
 from grid.launch.retries import Job
 from grid.launch.scheduler import marked, run_jobs
 from grid.launch.worker import settle_in
-from grid.plan import Plan
-from mmt.cli.commands.features import REGIONS, features
+from grid.plan.plan import Plan
 from mmt.errors import InputError, describe
 from mmt.support.console import say
-from mmt.support.files import write_json
-from mmt.support.locks import locked
-from mmt.trial.lacking import FeatureSet, origin_of
+from mmt.trial.extraction import FeatureSet, extract_set
 
 LOG = "features.log"  # in the marker's folder
 
@@ -46,7 +43,7 @@ def extract_next(plan: Plan, cluster: Cluster) -> None:
     if cause:
         say(f"Not all of the {wanted} could be extracted: {cause}")
         say("The grid runs `mmt features` with the `photos` and `weights` of corpus.yaml.")
-    plan.read_data_again()
+    plan.start_again()
 
 
 def _relay(log: Path) -> Callable[..., None]:
@@ -69,33 +66,7 @@ def extract(parameters: dict[str, str]) -> dict[str, str]:
     try:
         device = settle_in(job).device.type
         with Path(job["marker"], LOG).open("a", buffering=1) as log, redirect_stderr(log):
-            _extract(FeatureSet(**job["set"]), device)
+            extract_set(FeatureSet(**job["set"]), device)
     except (InputError, PermissionError) as error:
         return {"cause": describe(error)}
     return {"cause": ""}
-
-
-def _extract(wanted: FeatureSet, device: str) -> None:
-    root, note = Path(wanted.root), wanted.note
-    with locked(note.with_name(".lock"), f"Waiting for another process to finish {note.parent}"):
-        if (origin := origin_of(root, wanted.name)) is None:
-            raise InputError(f"corpus.yaml gives '{wanted.name}' no `weights`.")
-        network, weights = origin["network"], origin["weights"]
-        regions = (
-            next(iter(REGIONS.get(network, ["patches"]))) if wanted.kind == "regions" else None
-        )
-        write_json(note, asdict(wanted))
-        try:
-            features(
-                root,
-                network=network,
-                weights=weights,
-                regions=regions,
-                name=wanted.name,
-                device=device,
-                pair=wanted.pair,
-            )
-        except InputError:  # such as a test set without photos: it has gone as far as it can
-            note.unlink()
-            raise
-        note.unlink()

@@ -1,24 +1,44 @@
-"""A sweep's progress, read from its trial folders."""
+"""A sweep's progress, read from its trial folders beside Tune's loop."""
 
+import threading
 import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
-from grid.launch.resources import cost
-from grid.plan import Cell
+from grid.design import Cell
+from grid.plan.plan import Plan
+from mmt.store.folders import TrialFolder
+from mmt.store.records import Status
 from mmt.support.console import duration, say
-from mmt.trial.results_folder import TrialFolder
+
+
+@contextmanager
+def repeating(action: Callable[[threading.Event], None], seconds: float) -> Iterator[None]:
+    """`action` is given the event that asks it to stop."""
+    stop = threading.Event()
+
+    def loop() -> None:
+        while not stop.wait(seconds):
+            action(stop)
+
+    thread = threading.Thread(target=loop, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
 
 QUIET_SECONDS = 30
 
 
 class Progress:
-    def __init__(
-        self, cells: list[Cell], tell: Callable[[float], None] = lambda seconds_left: None
-    ) -> None:
-        sharers = Counter(cell.mle_stage for cell in cells)
-        self._open = {cell: cost(cell.config, sharers[cell.mle_stage]) for cell in cells}
+    def __init__(self, plan: Plan, cells: list[Cell], tell: Callable[[float], None]) -> None:
+        """`tell` is given the seconds that are left."""
+        sharers = Counter(cell.first_stage for cell in cells)
+        self._open = {cell: plan.trials[cell].cost(sharers[cell.first_stage]) for cell in cells}
         self._count, self._total, self._tell = len(cells), sum(self._open.values()), tell
         self._spoken = time.monotonic()
         self._first: tuple[float, float] | None = None  # when work was first seen, and how much
@@ -28,12 +48,13 @@ class Progress:
         ended, failed, running, left = [], 0, 0, 0.0
         for cell, weight in list(self._open.items()):
             assert cell.folder is not None
-            status = cell.status() if cell.folder.path.exists() else "unstarted"
-            if status == "failed":  # it stays open, since it may be tried again
+            has_begun = cell.folder.path.exists()
+            status = cell.status() if has_begun else Status.PENDING
+            if status == Status.FAILED:  # it stays open, since it may be tried again
                 self._say_failure(cell, cell.folder)
                 failed += 1
-            elif status in ("pending", "unstarted"):
-                progress = cell.folder.read_if_whole("progress") if status == "pending" else {}
+            elif status == Status.PENDING:
+                progress = cell.folder.read_if_whole("progress") if has_begun else {}
                 running += bool(progress)
                 left += weight * (1 - progress.get("share", 0))
             else:

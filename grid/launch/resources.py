@@ -1,23 +1,20 @@
 """What each trial asks of the cluster, and in which order the trials start."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import yaml
 
-from grid.plan import Cell
-from mmt.audit_keys import AuditConfig
-from mmt.backbones import backbone_of
-from mmt.config import Config
+from grid.design import Cell
+from grid.plan.plan import Plan
 from mmt.errors import InputError
-from mmt.fusions.lookup import fusion_of
-from mmt.objectives import objective_of
-from mmt.trial.card_memory import USUAL_CARD, need_of
-from mmt.trial.data_folder import DataFolder
+from mmt.trial.base import Trial
+from mmt.trial.card_memory import USUAL_CARD
 
 Resources = dict[str, float]
-UPDATES_PER_EPOCH = 100  # a rough figure, used only to order trials
 PHOTO_CPUS = 8
 
 
@@ -34,19 +31,12 @@ class Request:
         return self.device == "cuda" or bool(self.gpus) or any(node.get("GPU") for node in nodes)
 
     def resources(
-        self,
-        config: Config,
-        nodes: list[Resources],
-        data: DataFolder | None = None,
-        card_bytes: float = USUAL_CARD,
+        self, trial: Trial[Any], nodes: list[Resources], card_bytes: Callable[[], float]
     ) -> Resources:
-        if not self.wants_card(nodes):
+        """`card_bytes` gives the size of the smallest card, and is asked only if one is needed."""
+        if not (self.wants_card(nodes) and trial.card_share(USUAL_CARD)):
             return {"CPU": self.cpus}
-        if isinstance(config, AuditConfig):
-            if not (share := config.audit.card_share):
-                return {"CPU": self.cpus}
-        else:
-            share = need_of(config, data).share(card_bytes)
+        share = trial.card_share(card_bytes())
         return {"CPU": self.cpus, "GPU": self.gpus or share}
 
     def for_photos(self, nodes: list[Resources]) -> Resources:
@@ -93,21 +83,11 @@ def check_feasible(wanted: Resources, nodes: list[Resources]) -> None:
         )
 
 
-def cost(config: Config, sharers: int = 1) -> float:
-    """Relative training time, roughly, where `sharers` trials have one MLE stage between them."""
-    training, objective = config.training, objective_of(config)
-    limits = [training.max_updates, training.max_epochs and training.max_epochs * UPDATES_PER_EPOCH]
-    updates = min(filter(None, limits), default=100 * UPDATES_PER_EPOCH) / sharers
-    updates = updates * objective.after_mle + UPDATES_PER_EPOCH * objective.cost()
-    step = backbone_of(config).kind.cost(config.backbone) * fusion_of(config).kind.relative_cost
-    return updates * step
-
-
-def longest_first(cells: list[Cell]) -> list[Cell]:
-    """Trials that would only wait for another's MLE stage go last."""
+def longest_first(plan: Plan, cells: list[Cell]) -> list[Cell]:
+    """Trials that would only wait for another's first stage go last."""
     leaders: dict[str | None, Cell] = {}
     followers = []
-    for cell in sorted(cells, key=lambda cell: -cost(cell.config)):
-        if leaders.setdefault(cell.mle_stage, cell) is not cell:
+    for cell in sorted(cells, key=lambda cell: -plan.trials[cell].cost()):
+        if leaders.setdefault(cell.first_stage, cell) is not cell:
             followers.append(cell)
     return [*leaders.values(), *followers]

@@ -11,17 +11,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from grid.design import Cell
 from grid.launch.cluster import Cluster
 from grid.launch.offline import import_ray
 from grid.launch.resources import check_feasible, longest_first
 from grid.launch.retries import Job, Queue
 from grid.launch.worker import LOCK, SOURCES, work
-from grid.plan import Cell, Plan
+from grid.plan.plan import Plan
 from mmt.errors import describe
+from mmt.store.folders import Store
 from mmt.support.console import say
 from mmt.support.files import write_json
 from mmt.support.locks import locked
-from mmt.trial.results_folder import Store
 
 RETRIES = 3
 NODE_LOSS_SECONDS = 30  # Ray gives a node up after five missed checks, three seconds apart
@@ -39,12 +40,10 @@ Ending = Callable[[Job, str], None]  # told of a job's last try, with the cause 
 
 def run_trials(plan: Plan, cells: list[Cell], cluster: Cluster) -> None:
     nodes, request, jobs = cluster.nodes(), cluster.request, []
-    for cell in longest_first(cells):
-        assert cell.folder is not None
-        resources = request.resources(cell.config, nodes)
-        if "GPU" in resources:
-            resources = request.resources(cell.config, nodes, plan.data, cluster.card_bytes)
-        job = {"id": cell.folder.id, "name": cell.name, "config": cell.config.flat()}
+    for cell in longest_first(plan, cells):
+        trial = plan.trials[cell]
+        resources = request.resources(trial, nodes, lambda: cluster.card_bytes)
+        job = {"id": cell.id, "name": cell.name, "config": trial.config.flat()}
         jobs.append(job | {"resources": resources, "precision": request.precision})
     with marked(plan.store) as marker:
         write_json(marker / SOURCES, plan.sources)  # so every trial runs the code as it is now

@@ -61,7 +61,12 @@ def other_nodes_joined(ray: Any) -> Iterator[None]:
     command += [f"--ntasks={len(nodes)}", "--ntasks-per-node=1", "--overlap"]
     if cpus := os.environ.get("SLURM_CPUS_PER_TASK"):  # srun does not inherit it
         command.append(f"--cpus-per-task={cpus}")
-    command += [sys.executable, "-m", "grid.launch.joining", ray.get_runtime_context().gcs_address]
+    command += [
+        sys.executable,
+        "-m",
+        "grid.launch.slurm_node",
+        ray.get_runtime_context().gcs_address,
+    ]
     say(f"Starting Ray on {', '.join(nodes)}")
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as step:
         try:

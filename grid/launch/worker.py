@@ -11,14 +11,12 @@ import torch
 
 from mmt.errors import InputError
 from mmt.plugins.lookup import Sources
-from mmt.resolve import restore
-from mmt.speed.cards import unusable_card
-from mmt.speed.hardware import Hardware, prepare
+from mmt.speed.hardware import Hardware, prepare, unusable_card
+from mmt.store.folders import Store
 from mmt.support.files import read_json
 from mmt.support.locks import is_held
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.identity import identify
-from mmt.trial.results_folder import Store
+from mmt.trial.kinds import restore_trial, trial_of
 from mmt.trial.run import run_trial
 
 SOURCES, LOCK = "sources.json", "lock"  # in the marker's folder
@@ -36,8 +34,8 @@ def work(parameters: dict[str, str]) -> dict[str, Any]:
         if not is_held(Path(job["marker"], LOCK)):
             raise InputError(LOCKS_APART)
         data, sources = _launched(job["data"], job["marker"])
-        config = restore(job["config"], sources)
-        identity = identify(config, data)
+        config = restore_trial(job["config"], sources)
+        identity = trial_of(config, data).identity
         if identity is None or identity.trial != job["id"]:
             raise InputError("The data changed after the launch. Run again.")
         run_trial(config, data, Store(Path(job["out"])), hardware, for_grid=True)

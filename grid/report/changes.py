@@ -1,105 +1,158 @@
-"""What a wrong image changes in a model's translations."""
+"""Every sentence that a wrong image changes, for the page to search, filter and sort."""
 
-import io
+import base64
 from collections import Counter
-from dataclasses import dataclass
-from difflib import SequenceMatcher
-from itertools import count, takewhile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from statistics import mean
+from typing import Any, NamedTuple
 
-from PIL import Image
+import numpy as np
 
-from grid.analysis.seed_groups import SeedGroup
-from grid.plan import Plan
-from mmt.audit_keys import AuditConfig
-from mmt.errors import InputError
-from mmt.fusions.lookup import fusion_of
-from mmt.scoring.records import ChangedSentence
+from grid.analysis.experiment import Experiment, SeedGroup
+from grid.analysis.findings import Findings
+from grid.analysis.results import Results
+from mmt.data.corpus import Split
+from mmt.scoring.sentence_metrics import sentence_chrf
+from mmt.store.records import Judged, first_test_set
+from mmt.store.sentence_counts import image_names_of
 from mmt.support.files import digest, replacing
-from mmt.vision.photos import decode_photo
 
 MOST_WORDS = 10
-THUMBNAIL = (280, 280)
-Marked = list[tuple[str, bool]]  # each word, and whether the other translation lacks it
+LEAST_WRITTEN = 5  # times a run, for a word to be listed
 
 
-@dataclass(frozen=True)
-class Example:
-    sentence: ChangedSentence
-    right: Marked
-    wrong: Marked
-    photo: bytes | None
+class Run(NamedTuple):
+    """One seed with one derangement of the images."""
+
+    seed: int
+    shuffle: int  # from 1
+    right: list[str]
+    wrong: list[str]
+    changed: list[int]  # rows
+    harm: np.ndarray  # to each sentence
+    given: np.ndarray | None  # whose image each sentence was given, if the trial says
 
 
 @dataclass(frozen=True)
 class Changes:
+    """One system's, on the split that it translated with wrong images."""
+
     system: SeedGroup
-    split: str
-    words: list[tuple[str, int, int]]  # each with the times that it was lost, and written
-    examples: list[Example]
+    split: Split
+    sources: list[str]  # as it saw them
+    runs: list[Run]
+    harm: str  # what that is measured in
+
+    @property
+    def share(self) -> float:
+        return mean(self.system.values(self.split.name, "changed_share") or [0])
+
+    def lost_words(self) -> list[tuple[str, float, float]]:
+        """The words that wrong images most often take away: each with how often a run loses it,
+        and how often a run writes it."""
+        lost, written = Counter[str](), Counter[str]()
+        for run in self.runs:
+            written.update(word for line in run.right for word in line.split())
+            for row in run.changed:
+                lost.update(Counter(run.right[row].split()) - Counter(run.wrong[row].split()))
+        runs = len(self.runs)
+        words = [(word, times / runs, written[word] / runs) for word, times in lost.most_common()]
+        return [own for own in words if own[1] >= 1 and own[2] >= LEAST_WRITTEN][:MOST_WORDS]
 
 
-def audited_split(system: SeedGroup) -> str:
-    return system.splits[:2][-1]
+def changes_of(results: Results, findings: Findings) -> list[Changes]:
+    """Of each system that has a verdict, the most changed first."""
+    found = []
+    for system in (finding.system for finding in findings.verdicts if finding.system.done):
+        split = results.experiment.texts[system.settings["pair"]].get(first_test_set(system.splits))
+        if split and (runs := list(_runs(system, split))):
+            sources = system.folders[0].sources(split.name) or split.source
+            has_nll = bool(system.values(split.name, "wrong_image_nll"))
+            found.append(Changes(system, split, sources, runs, "NLL" if has_nll else "chrF"))
+    return sorted(found, key=lambda changes: -changes.share)
 
 
-def changed_share(system: SeedGroup) -> float | None:
-    shares = system.values(audited_split(system), "changed_share") if system.done else []
-    return mean(shares) if shares else None
+def _runs(system: SeedGroup, split: Split) -> Iterator[Run]:
+    for cell, folder, result in zip(system.done, system.folders, system.results, strict=True):
+        figures, right = (
+            system.experiment.counts.figures(folder.id)[split.name],
+            folder.translations(split.name),
+        )
+        failures = result.get("failures", {}).get(split.name, {})
+        for shuffle, images in enumerate(image_names_of(figures, "wrong")):
+            wrong = folder.translations(split.name, images)
+            if not right or len(wrong) != len(right) or len(right) > len(split):
+                continue
+            failed = {*failures.get("right", []), *failures.get(images, [])}
+            changed = [n for n in range(len(right)) if right[n] != wrong[n] and n not in failed]
+            if figures.nll is not None and figures.wrong_nll is not None:
+                harm = figures.wrong_nll[shuffle, :, 0] - figures.nll[:, 0]
+            else:
+                references = split.references[: len(right)]
+                harm = sentence_chrf(right, references) - sentence_chrf(wrong, references)
+            given = None if figures.wrong_rows is None else figures.wrong_rows[shuffle]
+            yield Run(cell.seed, shuffle + 1, right, wrong, changed, harm, given)
 
 
-def changes(plan: Plan, system: SeedGroup) -> Changes:
-    """The words are counted over all its seeds, and the examples are the first seed's."""
-    split = audited_split(system)
-    examples = [
-        Example(each, *marked(each["right"], each["wrong"]), _photo(plan, system, each["line"]))
-        for each in system.results[0].get("most_changed", [])
-    ]
-    return Changes(system, split, _lost_words(system, split), examples)
+@dataclass
+class _Texts:
+    """Each distinct text or photo once, known by its place."""
+
+    places: dict[str, int] = field(default_factory=dict)
+
+    def __call__(self, text: str) -> int:
+        return self.places.setdefault(text, len(self.places))
 
 
-def marked(right: str, wrong: str) -> tuple[Marked, Marked]:
-    a, b = right.split(), wrong.split()
-    sides: tuple[Marked, Marked] = [], []
-    for kind, i, j, k, end in SequenceMatcher(None, a, b, autojunk=False).get_opcodes():
-        sides[0].extend((word, kind != "equal") for word in a[i:j])
-        sides[1].extend((word, kind != "equal") for word in b[k:end])
-    return sides
+def page_data(experiment: Experiment, found: list[Changes]) -> dict[str, Any]:
+    """What `changes.js` reads."""
+    texts, photos, systems = _Texts(), _Texts({"": 0}), []
+    for changes in found:
+        photo = cache(partial(_photo, changes, photos))
+        rows = [
+            [
+                *(row + 1, run.seed, run.shuffle, round(float(run.harm[row]), 2)),
+                *map(texts, (changes.sources[row], changes.split.references[row])),
+                *map(texts, (run.right[row], run.wrong[row])),
+                *(photo(row), 0 if run.given is None else photo(int(run.given[row]))),
+            ]
+            for run in changes.runs
+            for row in run.changed
+        ]
+        name = experiment.space.display(changes.system.name)
+        systems.append(
+            {"name": name, "split": changes.split.name, "harm": changes.harm, "rows": rows}
+        )
+    return {"systems": systems, "texts": list(texts.places), "photos": list(photos.places)}
 
 
-def _lost_words(system: SeedGroup, split: str) -> list[tuple[str, int, int]]:
-    lost, written = Counter[str](), Counter[str]()
-    for folder in system.folders:
-        right = [Counter(line.split()) for line in folder.translations(split)]
-        for wrong in takewhile(bool, (folder.translations(split, f"wrong-{n}") for n in count(1))):
-            for ours, theirs in zip(right, wrong, strict=True) if len(wrong) == len(right) else ():
-                lost.update(ours - Counter(theirs.split()))
-                written.update(ours)
-    return [(word, times, written[word]) for word, times in lost.most_common(MOST_WORDS)]
+def _photo(changes: Changes, photos: _Texts, row: int) -> int:
+    path = _photo_path(changes.system, changes.split.name, row)
+    if changes.system.system.traits.own_image != "always" or not path.is_file():
+        return 0
+    return photos(base64.b64encode(path.read_bytes()).decode())
 
 
-def _photo(plan: Plan, system: SeedGroup, line: int) -> bytes | None:
-    """A small copy stays in the space's folder, for a report that is made without the data."""
-    config = system.cell.config
-    if not isinstance(config, AuditConfig) and fusion_of(config).kind.own_image != "always":
-        return None
-    pair, split = system.settings["pair"], audited_split(system)
-    name = digest([plan.text_digests(pair).get(split), line])
-    kept = plan.store.space(plan.space.name) / "photos" / f"{name}.jpg"
-    try:
-        photo = plan.data.photo(pair, split, line)
-        small = _shrunk(io.BytesIO(photo) if photo else kept)
-    except (OSError, InputError, LookupError, Image.DecompressionBombError):
-        return None
-    if photo:
-        with replacing(kept) as temporary:
-            temporary.write_bytes(small)
-    return small
+def _photo_path(system: SeedGroup, split: str, row: int) -> Path:
+    text = system.experiment.digests[system.settings["pair"]].get(split)
+    return system.experiment.folder / "photos" / f"{digest([text, row + 1])}.jpg"
 
 
-def _shrunk(file: io.BytesIO | Path) -> bytes:
-    upright, small = decode_photo(file), io.BytesIO()
-    upright.thumbnail(THUMBNAIL)
-    upright.save(small, "JPEG", quality=85)
-    return small.getvalue()
+def keep_photos(results: Results, thumbnails: Callable[[str, str], list[bytes]]) -> None:
+    """Put small copies of the photos that the page shows into the space's folder, so that it can
+    be made again without the data. `thumbnails` gives a split's, from its pair and name."""
+    seeing = {
+        (system.settings["pair"], first_test_set(system.splits)): system
+        for system in results.systems
+        if system.done and system.system.traits.judged != Judged.NOT
+        if system.system.traits.own_image == "always"
+    }
+    for (pair, split), system in seeing.items():
+        for row, photo in enumerate(thumbnails(pair, split)):
+            path = _photo_path(system, split, row)
+            if photo and not (path.is_file() and path.read_bytes() == photo):
+                with replacing(path) as temporary:
+                    temporary.write_bytes(photo)

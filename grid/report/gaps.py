@@ -1,65 +1,81 @@
 """The trials that a report lacks, by cause."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
-from grid.plan import Cell, Plan
+from grid.analysis.results import Results
+from grid.design import Cell
+from mmt.store.catalog import StoredTrial
+from mmt.store.records import Status
 from mmt.support.console import counted
-from mmt.trial.catalog import StoredTrial
 
-RESUMABLE = {"not started", "stopped", "failed", "waiting"}
-SHOWN_NAMES = 4
+RESUMABLE = {Status.PENDING, Status.STOPPED, Status.FAILED, Status.WAITING}
 MEANINGS = {
-    "running": "still running",
-    "not started": "not started",
-    "stopped": "stopped part-way, to go on from the last epoch",
-    "diverged": "diverged: the loss was not finite. A lower learning_rate may help",
-    "damaged": "with a damaged result, named below",
+    Status.RUNNING: "still running",
+    Status.PENDING: "not started",
+    Status.STOPPED: "stopped part-way, to go on from the last epoch",
+    Status.DIVERGED: "diverged: the loss was not finite. A lower learning_rate may help",
+    Status.DAMAGED: "with a damaged result, named below",
 }
 
 
-def states(plan: Plan) -> dict[str, list[Cell]]:
-    """As `Cell.status`, with the pending ones told apart."""
+def states(results: Results) -> dict[Status, list[Cell]]:
+    """As `Cell.status`, but only a trial that has not begun is pending."""
     found = defaultdict(list)
-    for cell in plan.cells:
+    for cell in results.cells:
         state = cell.status()
-        if state == "pending" and cell.folder:
-            has_begun = cell.folder.path.exists()
-            state = (
-                StoredTrial.read(plan.store, cell.folder.id).status if has_begun else "not started"
-            )
+        if state == Status.PENDING and cell.folder and cell.folder.path.exists():
+            state = StoredTrial.read(results.experiment.store, cell.folder.id).status
         found[state].append(cell)
     return dict(found)
 
 
-def by_cause(states: dict[str, list[Cell]]) -> list[tuple[str, str]]:
+def word(state: Status) -> str:
+    return MEANINGS[state] if state == Status.PENDING else state
+
+
+def by_cause(states: dict[Status, list[Cell]]) -> list[tuple[str, list[str]]]:
     """A sentence for each cause, and the systems that it concerns."""
-    groups = defaultdict(list)
+    groups: dict[str, Counter[str]] = defaultdict(Counter)
     for state, cells in states.items():
-        for cell in cells if state != "done" else []:
-            groups[_cause(cell, state)].append(cell.system)
+        for cell in cells if state != Status.DONE else []:
+            groups[_cause(cell, state)][cell.system_name] += 1
     return [
-        (f"{counted(len(names), 'trial')} {cause}", _some(names)) for cause, names in groups.items()
+        (f"{counted(own.total(), 'trial')} {cause}", [f"{name} ({n})" for name, n in own.items()])
+        for cause, own in groups.items()
     ]
 
 
-def _cause(cell: Cell, state: str) -> str:
-    if state == "waiting":
-        return f"waiting: {cell.lack}"
-    if state == "failed" and cell.folder:
+def _cause(cell: Cell, state: Status) -> str:
+    if state == Status.WAITING:
+        return f"waiting: {cell.missing_features}"
+    if state == Status.FAILED and cell.folder:
         return f"failed: {cell.folder.read_if_whole('failure').get('cause', 'the cause is lost')}"
     return MEANINGS[state]
 
 
-def _some(names: list[str]) -> str:
-    counts = Counter(names)
-    shown = [f"{name} ({count})" for name, count in counts.items()][:SHOWN_NAMES]
-    more = [f"and {len(counts) - len(shown)} more"] * (len(counts) > len(shown))
-    return "; ".join(shown + more)
+def damage(cells: Sequence[Cell]) -> list[str]:
+    folders = (cell.folder for cell in cells if cell.folder and cell.folder.path.exists())
+    return [line for folder in folders for line in folder.damage()]
 
 
-def damage_of(cell: Cell) -> list[str]:
-    return cell.folder.damage() if cell.folder and cell.folder.path.exists() else []
+def waiting(cells: Sequence[Cell]) -> list[str]:
+    """Which cells wait for features, and how to get them."""
+    groups = defaultdict(list)
+    for cell in cells:
+        if cell.missing_features:
+            groups[cell.missing_features].append(cell.system_name)
+    return [
+        f"{len(names)} cells are waiting: {'; '.join(dict.fromkeys(names))}.\n{missing}"
+        for missing, names in groups.items()
+    ]
 
 
-def damage(plan: Plan) -> list[str]:
-    return [line for cell in plan.cells for line in damage_of(cell)]
+def failures(cells: Sequence[Cell]) -> list[str]:
+    lines = []
+    for cell in cells:
+        status = cell.status()
+        if cell.folder and status in (Status.FAILED, Status.DIVERGED):
+            cause = cell.folder.read_if_whole("failure").get("cause", "the loss is not finite")
+            lines.append(f"{cell.name} {status}: {cause} (see {cell.folder.path})")
+    return lines

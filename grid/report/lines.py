@@ -2,15 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import mean, stdev
 from typing import Any
 
-from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from grid.report.drawing import CHARACTERS, LINE, panel, wrapped
+from grid.report.drawing import CHARACTERS, LINE, Panel, wrapped
 
 MAX_LINES = 7  # in a panel
 PARTING = ("pair", "backbone", "mask", "objective", "size", "fusion", "features")
@@ -73,18 +72,23 @@ class Plot:
     stages: dict[str, dict[int, str]] = field(default_factory=dict)  # by line, where each begins
 
 
-def panels(plot: Plot, layout: Layout) -> Iterator[Figure]:
+def panels(plot: Plot, layout: Layout) -> list[Panel]:
     groups = [[name for name in group if name in plot.lines] for group in layout.groups]
-    groups = list(filter(None, groups))
-    for n, names in enumerate(groups, 1):
-        labels = [wrapped(layout.display(name), CHARACTERS - 6) for name in names]
-        xs = _in_order([x for name in names for x in plot.lines[name]])
-        ticks = [f"{x:g}" if type(x) is float else str(x)[-22:] for x in xs]
-        is_slanted = not plot.is_curve and len(ticks) * (1 + max(map(len, ticks))) > 44
-        slant = 0.045 * max(map(len, ticks)) * is_slanted
-        legend = LINE * sum(len(label.splitlines()) for label in labels) + 0.1
-        title = plot.title + (f" ({n} of {len(groups)})" if groups[1:] else "")
-        figure, axes = panel(title, 1.85, 0.45 + slant + legend)
+    groups = [group for group in groups if group]
+    numbers = [f" ({n + 1} of {len(groups)})" for n in range(len(groups))] if groups[1:] else [""]
+    return [
+        _panel(plot.title + n, plot, own, layout) for n, own in zip(numbers, groups, strict=False)
+    ]
+
+
+def _panel(title: str, plot: Plot, names: list[str], layout: Layout) -> Panel:
+    labels = [wrapped(layout.display(name), CHARACTERS - 6) for name in names]
+    xs = _in_order([x for name in names for x in plot.lines[name]])
+    ticks = [f"{x:g}" if type(x) is float else str(x)[-22:] for x in xs]
+    longest = max(map(len, ticks))
+    is_slanted = not plot.is_curve and len(ticks) * (1 + longest) > 44
+
+    def draw(axes: Any) -> None:
         if plot.is_curve:
             handles = _curves(axes, plot, names, layout)
         else:
@@ -92,11 +96,14 @@ def panels(plot: Plot, layout: Layout) -> Iterator[Figure]:
             turn = {"rotation": 35, "ha": "right"} if is_slanted else {}
             axes.set_xticks(range(len(xs)), ticks, **turn)
         _scale(axes, plot)
-        axes.set(xlabel=plot.across, ylabel=plot.up + " (log scale)" * plot.is_log)
+        axes.set(xlabel=plot.across, ylabel=f"{plot.up} (log scale)" if plot.is_log else plot.up)
         axes.grid(alpha=0.25)
         tight = {"frameon": False, "labelspacing": 0.25, "borderaxespad": 0.2, "handlelength": 2.6}
-        figure.legend(handles, labels, loc="lower left", **tight)
-        yield figure
+        axes.legend(handles, labels, loc="lower left", **tight)
+
+    legend = LINE * sum(len(label.splitlines()) for label in labels) + 0.1
+    slant = 0.045 * longest if is_slanted else 0
+    return Panel(title, draw, height=1.85, below=0.45 + slant + legend)
 
 
 def _in_order(xs: list[Any]) -> list[Any]:

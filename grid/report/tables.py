@@ -1,132 +1,189 @@
-"""A space's results as tables and lines of text."""
+"""A space's results as tables."""
 
 from collections import defaultdict
+from dataclasses import replace
+from functools import cache
 from itertools import product
-from statistics import mean, mode, stdev
+from statistics import mean, mode
 from typing import Any
 
-from grid.analysis.attribution import Findings
 from grid.analysis.contrastive import ContrastiveScores
-from grid.analysis.contrasts import Contrast
-from grid.analysis.measurements import RECORDED, Measurements
-from grid.analysis.procedure import Procedure
-from grid.analysis.seed_groups import SeedGroup
-from grid.plan import Cell, Plan
-from grid.report.formats import Spread, Table
-from grid.report.published import published
-from mmt.scoring.sentence_metrics import SENTENCE_METRICS, label_of
-from mmt.scoring.significance import Comparison
+from grid.analysis.experiment import Experiment, SeedGroup
+from grid.analysis.findings import Findings
+from grid.analysis.matchups import Matchup
+from grid.analysis.results import Results
+from grid.papers.published import published_bleu
+from mmt.errors import unknown
+from mmt.scoring.verdict import WRONG
+from mmt.store.records import first_test_set
+from mmt.store.sentence_counts import RECORDED, Measure, Splits
+from mmt.support.console import listed, say
+from mmt.support.table import Column, Number, Row, Table
 
-DIGITS = {name: kind.digits for name, kind in SENTENCE_METRICS.items()}
-QUESTION = "Does noise, or a regularised text-only model, do what the image does?"
-
-
-def spread(values: list[float], digits: int = 2, beside: str = "") -> str:
-    if not values:
-        return beside
-    deviation = stdev(values) if values[1:] else None
-    varies = "" if deviation is None else f" ± {deviation:.{digits}f}"
-    text = Spread(f"{mean(values):.{digits}f}{varies}{beside}")
-    text.figures = {"mean": mean(values), "sd": deviation}
-    return text
+POOLED = "pooled"  # the heading of the sets that verdicts are drawn on, together
+BETTER, WORSE = "†", "‡"
+LEGEND = (
+    f"Bold is the best of its column, within a language pair and mask. {BETTER} is significantly "
+    f"better and {WORSE} significantly worse than text-only with the same settings."
+)
 
 
-def _score(plan: Plan, system: SeedGroup, split: str, metric: str, beside: str = "") -> str:
-    text = spread(system.values(split, metric), plan.metrics[metric].kind.digits, beside)
-    if isinstance(text, Spread):
-        text.of = system, metric, split
-    return text
-
-
-def interval(outcome: Comparison, metric: str) -> str:
-    figures = outcome.difference, outcome.low, outcome.high
-    return "{} [{}, {}]".format(*(f"{figure:+.{DIGITS.get(metric, 3)}f}" for figure in figures))
-
-
-def trials(
-    plan: Plan,
-    measurements: Measurements | None = None,
-    contrastive: ContrastiveScores | None = None,
-) -> Table:
+def trials(results: Results, contrastive: ContrastiveScores | None) -> Table:
     """`results.csv`. The bare gate columns are the final model's, on validation."""
-    records = []
-    for cell in plan.cells:
-        result = (cell.folder and cell.folder.read_if_whole("result")) or {}
-        record: dict[str, Any] = {
-            "id": cell.folder and cell.folder.id,
-            "name": cell.name,
-            "status": cell.status(),
-        }
+    experiment, records = results.experiment, []
+    for cell in results.cells:
+        result = cell.folder.result_if_whole() if cell.folder else {}
+        record: dict[str, Any] = {"id": cell.id, "name": cell.name, "status": cell.status()}
         sizes = {key: result.get(key) for key in ("parameters", "seconds")}
-        ours = {
-            *record,
-            *sizes,
-            "gate_mean",
-            "tuning",
-        }  # a plug-in's option may have one of these names
-        record |= {f"option_{k}" if k in ours else k: v for k, v in cell.config.flat().items()}
-        record |= sizes
+        ours = {*record, *sizes, "gate_mean", "tuning"}  # a plug-in's option may have such a name
+        record |= {f"option_{k}" if k in ours else k: value for k, value in cell.settings.items()}
+        record |= sizes | {"gate_mean": None}
         scores = result.get("scores", {})
-        record["gate_mean"] = None
         record |= {key: value for key, value in scores.get("val", {}).items() if "gate_" in key}
         record |= {f"{s}_{key}": value for s in scores for key, value in scores[s].items()}
-        record |= {"tuning": cell.tuning} if plan.tuned else {}
-        if measurements and scores and not cell.tuning:
-            for metric, split in product(_further_metrics(plan), scores):
-                column = f"{split}_{plan.metric_column(metric)}"
-                record.setdefault(column, measurements.score(cell, metric, split))
+        if experiment.design.tuned:
+            record["tuning"] = cell.tuning
+        if cell.id and scores and not cell.tuning:
+            for measure, split in product(_further(experiment), scores):
+                score = experiment.counts.score(cell.id, measure, split)
+                record.setdefault(f"{split}_{measure.column}", score)
             if contrastive:
                 record["contrastive_accuracy"] = contrastive.accuracy(cell)
         records.append(record)
     return Table.of(records)
 
 
-def _further_metrics(plan: Plan) -> list[str]:
-    return [name for name in plan.metrics if name not in RECORDED]
+def _further(experiment: Experiment) -> list[Measure]:
+    return [measure for measure in experiment.measures.values() if measure.name not in RECORDED]
 
 
-def _metric_cells(plan: Plan, system: SeedGroup, split: str, metrics: list[str]) -> dict[str, str]:
-    return {label_of(plan.metrics[name]): _score(plan, system, split, name) for name in metrics}
+class Scores:
+    """Each system's mean and deviation over seeds, with its marks."""
 
+    def __init__(self, results: Results, findings: Findings) -> None:
+        self.experiment, self.systems = results.experiment, results.systems
+        self._matchups = findings.against_text_only
+        self._rivals = defaultdict(list)
+        for system in self.systems:
+            self._rivals[_task(system)].append(system)
+        self._number = cache(self._unmarked)
 
-def scores(plan: Plan, systems: list[SeedGroup]) -> Table:
-    """Mean ± deviation over seeds, with the papers' figures where the setting is theirs."""
-    splits = list(dict.fromkeys(split for system in systems for split in system.splits))
-    records: list[dict[str, Any]] = []
-    for system in systems:
-        theirs, gates = published(plan, system), system.values("val", "gate_mean")
-        seeds = Spread(f"{len(system.results)} of {system.planned}")
-        seeds.figures = {"done": len(system.results), "planned": system.planned}
-        record: dict[str, str] = {"system": system.name, "seeds": seeds}
+    def _unmarked(self, system: SeedGroup, measure: Measure, splits: Splits) -> Number | None:
+        if len(splits) == 1:
+            return Number.of_seeds(system.values(splits[0], measure.name), measure.scale.digits)
+        runs = system.runs(measure, splits) if splits else None
+        return Number.of_seeds(runs.scores.tolist(), measure.scale.digits) if runs else None
+
+    def cell(self, system: SeedGroup, measure: Measure, splits: Splits) -> Number | None:
+        if (number := self._number(system, measure, splits)) is None:
+            return None
+        others = (self._number(own, measure, splits) for own in self._rivals[_task(system)])
+        shown = [round(other.value, other.digits) for other in others if other]
+        best = max(shown) if measure.scale.higher_is_better else min(shown)
+        matchup = self._matchups.get(system.system.id)
+        row = matchup and matchup.outcomes.get((measure.name, splits))
+        marks = BETTER if row and row.shows_gain else WORSE if row and row.shows_loss else ""
+        is_best = len(shown) > 1 and round(number.value, number.digits) == best
+        return replace(number, marks=marks, is_best=is_best)
+
+    def main(self) -> Table:
+        """The columns that the space chooses, or else the usual ones."""
+        chosen = self.experiment.space.columns
+        table = Table.of(self._main_row(system, bool(chosen)) for system in self.systems)
+        table = replace(table, title="Scores", caption=self._caption())
+        if not chosen:
+            return table.without_empty_columns()
+        places = {name.lower(): place for place, name in enumerate(table.names)}
+        if any(system.done for system in self.systems):
+            for name in (name for name in chosen if name.lower() not in places):
+                say(f"Warning: {unknown('column', name, places)} It is left out.")
+        titles = {0: ""} | {places[n.lower()]: t for n, t in chosen.items() if n.lower() in places}
+        table = table.with_columns(list(titles))
+        columns = zip(table.columns, titles.values(), strict=True)
+        return replace(table, columns=[Column(title) if title else own for own, title in columns])
+
+    def _caption(self) -> str:
+        sets = dict.fromkeys(
+            own.judged_splits for own in self.systems if len(own.judged_splits) > 1
+        )
+        pooled = "".join(
+            f" Verdicts are drawn on {listed(own)} together ({POOLED})." for own in sets
+        )
+        return f"Mean ± standard deviation over seeds.{pooled} {LEGEND}"
+
+    def _main_row(self, system: SeedGroup, every_metric: bool) -> dict[Any, Any]:
+        experiment, measures = self.experiment, self.experiment.measures
+        splits = list(dict.fromkeys(split for own in self.systems for split in own.splits))
+        row: dict[Any, Any] = {
+            "system": system.name,
+            "seeds": f"{len(system.done)} of {system.planned}",
+        }
+        pooled = system.judged_splits if len(system.judged_splits) > 1 else ()
+        for measure in measures.values() if every_metric else [experiment.primary]:
+            row[Column(measure.scale.label, POOLED)] = self.cell(system, measure, pooled)
+        theirs = published_bleu(experiment, system.system)
         for split in splits:
-            beside = f" ({theirs[split]})" if split in theirs else ""
-            record[f"{split} BLEU"] = _score(plan, system, split, "bleu", beside)
-        for split in splits[:2][-1:]:  # the first test set; `further` has them all
-            cells = _metric_cells(plan, system, split, _further_metrics(plan))
-            record |= {f"{split} {label}": text for label, text in cells.items()}
-            if contrastive := system.values(split, "contrastive_accuracy"):
-                record[f"{split} contrastive accuracy"] = spread(contrastive)
-        record["val NLL"] = _score(plan, system, "val", "nll")
-        record["gate"] = f"{mean(gates):.2g}" if gates else ""
-        if system.settings["mask"] != "none" and system.splits:
-            accuracy = system.values(system.splits[:2][-1], "color_accuracy")
-            record["masked colours right"] = spread(accuracy)
-        gaps = {name for result in system.results for name in result["without_features"]}
-        notes = [f"no features for {name}" for name in sorted(gaps)]
+            shown = [measures["bleu"], experiment.primary]
+            if every_metric or split == first_test_set(splits):
+                shown += _further(experiment)
+            if every_metric or split == "val":
+                shown.append(measures["nll"])
+            for measure in shown:
+                row[Column(measure.scale.label, split)] = self.cell(system, measure, (split,))
+            if split in theirs and (bleu := row[Column("BLEU", split)]):
+                row[Column("BLEU", split)] = replace(bleu, beside=f"({theirs[split]})")
+            accuracy = Number.of_seeds(system.values(split, "contrastive_accuracy"))
+            row[Column("contrastive accuracy", split)] = accuracy
+        gates = system.values("val", "gate_mean")
+        row["gate"] = f"{mean(gates):.2g}" if gates else None
+        row["wrong images cost, in NLL"] = _wrong_images_cost(system)
+        colours = (
+            system.values(first_test_set(system.splits), "color_accuracy") if system.done else []
+        )
+        row["masked colours right"] = Number.of_seeds(colours)
+        row["note"] = "; ".join(self._notes(system))
+        return row
+
+    def _notes(self, system: SeedGroup) -> list[str]:
+        lacking = {name for result in system.results for name in result["without_features"]}
+        notes = [f"no features for {name}" for name in sorted(lacking)]
         if failed := sum(sum(system.values(split, "failed_calls")) for split in system.splits):
             notes.append(f"{failed:,.0f} calls failed, and are left out")
-        record["note"] = "; ".join(notes + mixtures(system, systems))
-        records.append(record)
-    used = {key for record in records for key, value in record.items() if value}
-    return Table.of([{k: v for k, v in record.items() if k in used} for record in records])
+        return notes + mixtures(system, self.systems)
+
+    def every_metric(self) -> Table:
+        measures = self.experiment.measures.values()
+        records = (
+            {"system": system.name, "split": split}
+            | {measure.scale.label: self.cell(system, measure, (split,)) for measure in measures}
+            for system in self.systems
+            for split in system.splits
+        )
+        return Table.of(
+            records,
+            "Every metric, on each split",
+            f"Mean ± standard deviation over seeds. {LEGEND}",
+        )
+
+
+def _task(system: SeedGroup) -> tuple[str, str]:
+    return system.settings["pair"], system.settings["mask"]
+
+
+def _wrong_images_cost(system: SeedGroup) -> Number | None:
+    nll, splits = system.experiment.measures["nll"], system.judged_splits
+    right, wrong = system.runs(nll, splits), system.runs(nll, splits, "wrong")
+    if not (right and wrong):
+        return None
+    return Number(float((wrong.scores - right.scores).mean()), nll.scale.digits)
 
 
 def mixtures(system: SeedGroup, systems: list[SeedGroup]) -> list[str]:
     """How its training differed within itself, or from that of most systems."""
-    notes = ["seeds ran on different code"] * system.mixes_code
+    notes = ["seeds ran on different code"] if system.mixes_code else []
     for fact in ("precision", "device"):
         own = system.trained_with(fact)
-        if own[1:]:
+        if len(own) > 1:
             notes.append(f"mixes {fact}s: {', '.join(own)}")
         elif own and own != list(usual := _usual(systems, fact)):
             notes.append(f"{fact} {own[0]}, where most have {', '.join(usual)}")
@@ -134,115 +191,114 @@ def mixtures(system: SeedGroup, systems: list[SeedGroup]) -> list[str]:
 
 
 def _usual(systems: list[SeedGroup], fact: str) -> tuple[str, ...]:
-    return mode(filter(None, (tuple(each.trained_with(fact)) for each in systems)))
+    return mode(filter(None, (tuple(system.trained_with(fact)) for system in systems)))
 
 
-def further(
-    plan: Plan,
-    systems: list[SeedGroup],
-    procedure: Procedure,
-    contrastive: ContrastiveScores | None,
-) -> dict[str, Table]:
-    """Every metric on every split, the settings that tuning tried, and the contrastive set."""
-    done, primary = [each for each in systems if each.done], [plan.primary]
-    records: dict[str, list[dict[str, Any]]] = {
-        "metrics": [
-            {"system": system.name, "split": split}
-            | _metric_cells(plan, system, split, [*plan.metrics])
-            for system in done
-            for split in system.splits
-        ],
-        "tuning": [
-            {
-                "system": plan.names.of(each.cell.config),
-                "seeds": f"{len(each.done)} of {each.planned}",
-            }
-            | {f"val {k}": text for k, text in _metric_cells(plan, each, "val", primary).items()}
-            | {"chosen": "yes" if each is tuning.chosen else ""}
-            for tuning in procedure.tunings.values()
-            for each in tuning.tried
-        ],
-        "contrastive": [
-            {"system": system.name, "contrastive accuracy": found[0]}
-            | {"low": found[1], "high": found[2]}
-            for system in done
-            if contrastive and (found := contrastive.interval(system))
-        ],
-    }
-    return {name: Table.of(each) for name, each in records.items() if each}
+def tuning(results: Results) -> Table:
+    measure = results.experiment.primary
+    records = (
+        {
+            "system": group.system.name,
+            "seeds": f"{len(group.done)} of {group.planned}",
+            f"val {measure.scale.label}": Number.of_seeds(
+                group.values("val", measure.name), measure.scale.digits
+            ),
+            "chosen": "yes" if group is tuning.chosen else "",
+        }
+        for tuning in results.tunings.values()
+        for group in tuning.tried
+    )
+    return Table.of(records, "Tuning", "The settings that each system chose from, on validation.")
 
 
-def rewards(systems: list[SeedGroup]) -> Table:
-    """The columns of P2's Tables 1 and 2."""
+def contrastive(results: Results, scores: ContrastiveScores | None) -> Table:
+    records = (
+        {"system": system.name, "contrastive accuracy": found[0], "low": found[1], "high": found[2]}
+        for system in results.systems
+        if scores and system.done and (found := scores.interval(system))
+    )
+    caption = (
+        "The percentage of pairs in which the right translation is the likelier, with its 95% "
+        "interval over pairs and seeds. A model that ignores the image scores 50."
+    )
+    return Table.of(records, "The contrastive set", caption)
+
+
+def rewards(results: Results) -> Table:
+    """The columns of Qian et al.'s Tables 1 and 2, if any system has a reward."""
     figures = {"perplexity": "perplexity", "reward": "sentence reward", "bleu": "BLEU"}
-    return Table.of(
-        [
-            {"system": system.name}
-            | {
-                f"{split} {label}": spread(system.values(split, figure))
-                for split in system.splits[:2]
-                for figure, label in figures.items()
-            }
-            for system in systems
-        ]
+    systems = [system for system in results.systems if system.done]
+    records = (
+        {"system": system.name}
+        | {
+            Column(label, split): Number.of_seeds(system.values(split, figure))
+            for split in system.splits[:2]
+            for figure, label in figures.items()
+        }
+        for system in systems
+        if any("reward" in own.settings for own in systems)
     )
+    caption = "Perplexity (lower is better), the reward of single sentences, and BLEU."
+    return Table.of(records, "Rewards", caption)
 
 
-def comparisons(contrasts: list[Contrast]) -> Table:
-    return Table.of(
-        [
-            {
-                "a": contrast.a.name,
-                "b": contrast.b.name if contrast.b else contrast.label,
-                "metric": contrast.a.measurements.plan.metric_column(metric),
-                "sentences": " + ".join(splits),
-                **{key: getattr(outcome, key) for key in ("difference", "low", "high", "p")},
-                "verdict": outcome.verdict,
-                "note": outcome.note,
-            }
-            for contrast in contrasts
-            for (metric, splits), outcome in contrast.outcomes.items()
-        ]
+def _against(matchup: Matchup) -> str:
+    return matchup.b.name if matchup.b else matchup.label
+
+
+def verdicts(experiment: Experiment, findings: Findings) -> Table:
+    """The comparisons that the verdicts rest on, and those that the space names."""
+    measures = list(dict.fromkeys([experiment.primary, experiment.measures["nll"]]))
+    matchups = [own for finding in findings.verdicts for own in finding.matchups.values()]
+    distinct = {(own.a.name, _against(own)): own for own in [*matchups, *findings.named]}
+    records = []
+    for (a, b), matchup in distinct.items():
+        rows = {measure.scale.label: matchup.headline(measure.name) for measure in measures}
+        if any(rows.values()):
+            texts = {label: row and row[1].difference_text for label, row in rows.items()}
+            records.append({"a": a, "b": b} | texts)
+    caption = (
+        "The first system minus the second, on the sentences that verdicts are drawn on, with an "
+        f"interval of at least 95%. Lower is better for NLL. Against {WRONG}, the model is the "
+        "same, and is given other sentences' images when it is tested."
     )
+    return Table.of(records, "Comparisons", caption).without_empty_columns()
 
 
-def verdicts(findings: Findings) -> list[str]:
-    lines = []
-    for contrast in findings.named:
-        for metric in RECORDED:
-            if contrast.b and (headline := contrast.headline(metric)):
-                primary = " (primary)" if metric == contrast.primary else ""
-                lines.append(
-                    f"{contrast.a.name} against {contrast.b.name}, {metric.upper()}{primary}: "
-                    f"{interval(headline[1], metric)}, {headline[1].verdict}"
-                )
-    return lines + [f"{each.name}: {each.sentence}." for each in findings.attributions]
+def comparisons(experiment: Experiment, findings: Findings) -> Table:
+    """Every comparison, for CSV."""
+    records = (
+        {
+            "a": matchup.a.name,
+            "b": _against(matchup),
+            "metric": experiment.measures[metric].column,
+            "sentences": " + ".join(splits),
+            **{key: getattr(row, key) for key in ("difference", "low", "high", "p", "verdict")},
+        }
+        for matchup in findings.every
+        for (metric, splits), row in matchup.outcomes.items()
+    )
+    return Table.of(records)
 
 
-def regularization_answers(plan: Plan, findings: Findings) -> list[str]:
-    answers = [
-        f"{each.name}: {each.regularization}." for each in findings.attributions if each.evidence
-    ]
-    return [QUESTION, *answers] if plan.space.answer_regularization and answers else []
-
-
-def waiting(cells: list[Cell]) -> list[str]:
-    """Which cells wait for features, and how to get them."""
-    groups = defaultdict(list)
-    for cell in cells:
-        if cell.lack:
-            groups[cell.lack].append(cell.system)
-    return [
-        f"{len(names)} cells are waiting: {'; '.join(dict.fromkeys(names))}.\n{lack}"
-        for lack, names in groups.items()
-    ]
-
-
-def failures(cells: list[Cell]) -> list[str]:
-    lines = []
-    for cell in cells:
-        status = cell.status()
-        if cell.folder and status in ("failed", "diverged"):
-            cause = cell.folder.read_if_whole("failure").get("cause", "the loss is not finite")
-            lines.append(f"{cell.name} {status}: {cause} (see {cell.folder.path})")
-    return lines
+def comparisons_to_read(experiment: Experiment, findings: Findings) -> Table:
+    """Every comparison, with a row for each metric and a column for each set of sentences."""
+    display, sections = experiment.space.display, []
+    records: list[dict[str, str]] = []
+    for matchup in findings.every:
+        by_metric: dict[str, dict[str, str]] = {}
+        for (metric, splits), row in matchup.outcomes.items():
+            record = by_metric.setdefault(metric, {"metric": row.scale.label})
+            mark = BETTER if row.shows_gain else WORSE if row.shows_loss else ""
+            record[splits[0] if len(splits) == 1 else POOLED] = row.difference_text + mark
+        records += by_metric.values()
+        sections += [f"{display(matchup.a.name)} against {display(_against(matchup))}"] * len(
+            by_metric
+        )
+    caption = (
+        f"The first system minus the second, with its interval. {BETTER} is significantly better, "
+        f"and {WORSE} significantly worse."
+    )
+    table = Table.of(records, "Every comparison, on each test set", caption)
+    rows = [Row(row.cells, section) for row, section in zip(table.rows, sections, strict=True)]
+    return replace(table, rows=rows)

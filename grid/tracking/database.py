@@ -9,8 +9,8 @@ from urllib.parse import quote, unquote, urlsplit
 
 from grid.tracking.passwords import has_bare_password, without_password
 from mmt.errors import InputError
+from mmt.store.folders import Store
 from mmt.support.console import say
-from mmt.trial.results_folder import Store
 
 ARTIFACT_FOLDER = "mlflow-artifacts"
 SQLITE = "sqlite:///"

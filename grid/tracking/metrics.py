@@ -7,8 +7,8 @@ import math
 import re
 from datetime import datetime
 
-from mmt.scoring.records import Epoch, curve
-from mmt.trial.catalog import StoredTrial
+from mmt.store.catalog import StoredTrial
+from mmt.store.records import Epoch, curve
 
 Point = tuple[str, float, int, int]  # key, value, time and step
 GROUPED = {

@@ -1,32 +1,40 @@
 """One MLflow run for each trial folder of a space, whichever command trained it."""
 
 import json
+import shutil
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from grid.commands import ui_command
+from grid.analysis.commands import ui_command
+from grid.analysis.results import Results
+from grid.design import Cell
 from grid.launch.offline import import_mlflow
-from grid.plan import Cell, Plan
+from grid.report.answers import overall
+from grid.space import Space
 from grid.tracking import database, notes, owner
 from grid.tracking.metrics import points, start_time
 from grid.tracking.passwords import described, without_login, without_password
 from grid.tracking.run_names import is_ours, run_names
+from mmt.scoring.verdict import Gain
+from mmt.store.catalog import StoredTrial
+from mmt.store.folders import Store
+from mmt.store.names import name_systems
+from mmt.store.records import Status
 from mmt.support.console import say, track
-from mmt.support.files import digest, write_text
-from mmt.trial.catalog import StoredTrial
-from mmt.trial.system_names import name_systems
+from mmt.support.files import digest, read_json, write_text
 
-RUN_STATUS = {"done": "FINISHED", "diverged": "FAILED", "failed": "FAILED", "pending": "KILLED"}
-RUN_STATUS |= {"stopped": "KILLED", "damaged": "FAILED"}
+RUN_STATUS = {Status.DONE: "FINISHED", Status.STOPPED: "KILLED"}  # any other end is a failure
 ARTIFACTS = ("config.json", "provenance.json", "history.jsonl", "failure.json")
 WITH_TEXT = ("result.json", "hypotheses/[!.]*")
 REPORT = "report"  # an artifact folder
-LAYOUT = {"mlflow.mirror.layout": "2"}  # a run without it gets the metrics that it lacks
+REMOVED = "removed"  # the status of a run whose trial is gone
+MOST_VERDICTS = 8  # in an experiment's description
+_UNSHOWN = shutil.ignore_patterns("photos", "held-out.json", "launch.json", "contrastive.json")
 RUNS_PAGE = "#/experiments/{}/runs?workflowType=machine_learning"
 
 
@@ -39,10 +47,11 @@ class Run:
 
 
 class Mirror:
-    def __init__(self, plan: Plan, uri: str | None, shares_text: bool = False) -> None:
+    """The runs of one space."""
+
+    def __init__(self, store: Store, uri: str | None, shares_text: bool = False) -> None:
         """Sentences and photos go to a server only with `shares_text`."""
-        self.shares_text = shares_text
-        self.plan, self.store = plan, plan.store
+        self.store, self.shares_text = store, shares_text
         self.uri = uri or database.own_uri(self.store)
         self.fault: str | None = None
         self._client: Any = None
@@ -52,8 +61,9 @@ class Mirror:
         self._theirs: set[str] = set()  # the ids of other folders' runs
         self._experiment = ""
 
-    def sync(self, stop: threading.Event | None = None) -> None:
+    def sync(self, results: Results, stop: threading.Event | None = None) -> None:
         """Bring every run up to date. With `stop` it is quiet, and ends early when asked."""
+        self._results, self._space = results, results.experiment.space
         try:
             # Several processes that create one database crash, and would each make a run.
             with self.store.locked(self.store.root / "mlflow", quiet=True):
@@ -74,13 +84,13 @@ class Mirror:
         database.repair(self.store, self.uri)
         self._mlflow = import_mlflow()
         client = self._mlflow.MlflowClient(self.uri)
-        name = self.plan.space.name
+        name = self._space.name
         experiment = client.get_experiment_by_name(name)
         if experiment is None:
             folder = self.store.root / database.ARTIFACT_FOLDER / name
             artifacts = None if database.is_served(self.uri) else folder.as_uri()
             tags = {"mlflow.experimentKind": "custom_model_development"}
-            tags |= notes.merged({}, [notes.text(self.plan.space.description)])
+            tags |= notes.merged({}, [notes.text(self._space.description)])
             self._experiment = client.create_experiment(name, artifacts, tags)
         else:
             self._experiment = experiment.experiment_id
@@ -109,12 +119,15 @@ class Mirror:
             self._set_tags(run, {owner.TAG: self._owner.id})
 
     def _sync_all(self, stop: threading.Event | None) -> None:
-        cells = {cell.folder.id: cell for cell in list(self.plan.cells) if cell.folder}
+        cells = {cell.folder.id: cell for cell in self._results.cells if cell.folder}
         waiting = []
+        for trial_id, run in self._runs.items():
+            if not self.store.trial(trial_id).path.exists() and run.tags.get("status") != REMOVED:
+                self._mark_removed(run)
         for trial_id in dict.fromkeys([*cells, *self._runs]):
             if trial_id not in self._settled and self.store.trial(trial_id).path.exists():
                 trial = StoredTrial.read(self.store, trial_id)
-                if trial.status not in ("running", "stopped") or trial.config:
+                if trial.status not in (Status.RUNNING, Status.STOPPED) or trial.config:
                     waiting.append(trial)
         self._trials |= {trial.id: trial for trial in waiting}
         names = self._names(cells) if waiting else {}
@@ -124,6 +137,12 @@ class Mirror:
             self._sync_trial(trial, cells.get(trial.id), names[trial.id])
         for trial_id, run in self._runs.items() if names else ():
             self._rename(run, names[trial_id])
+
+    def _mark_removed(self, run: Run) -> None:
+        run.tags = dict(self._client.get_run(run.id).data.tags)
+        tags = {"status": REMOVED, "model": ""} | notes.merged(run.tags, [notes.REMOVED])
+        self._client.set_terminated(run.id, "KILLED", self._client.get_run(run.id).info.end_time)
+        self._set_tags(run, tags)
 
     def _rename(self, run: Run, names: dict[str, str]) -> None:
         if any(run.tags.get(key, "") != value for key, value in names.items()):
@@ -145,10 +164,13 @@ class Mirror:
             tuning = cell.tuning if cell else bool(run and run.tags.get("tuning"))
             placed[trial_id] = system, config.get("seed"), tuning
         named = name_systems(systems)
-        full = {key: named[each[0]] + " (tuning)" * each[2] for key, each in placed.items()}
+        full = {
+            key: f"{named[system]} (tuning)" if tuning else named[system]
+            for key, (system, _, tuning) in placed.items()
+        }
         short = run_names(set(full.values()))
         return {
-            key: {"system": full[key], "system_id": system, "tuning": "true" * tuning}
+            key: {"system": full[key], "system_id": system, "tuning": "true" if tuning else ""}
             | {"mlflow.runName": f"{short[full[key]][0][:200]}{short[full[key]][1]}{seed}"}
             for key, (system, seed, tuning) in placed.items()
         }
@@ -156,32 +178,32 @@ class Mirror:
     def _sync_trial(self, trial: StoredTrial, cell: Cell | None, names: dict[str, str]) -> None:
         run, history = self._run_of(trial, cell, names), trial.folder.history_if_whole()
         cause = trial.failure.get("cause", "")
-        origin, model = trial.provenance, str(trial.folder.model) * trial.has_model
+        origin, model = trial.provenance, str(trial.folder.model) if trial.has_model else ""
         tags = {key: str(origin.get(key) or "") for key in ("commit", "device", "precision")}
-        tags |= LAYOUT | {"status": trial.status, "cause": cause[:4000]}
+        tags |= {"status": trial.status, "cause": cause[:4000]}
         tags |= {"epochs_logged": str(len(history)), "model": model}
         tags["stage"] = history[-1].get("stage", "") if history else ""
         if any(run.tags.get(key, "") != value for key, value in tags.items()):
             self._update(run, trial, tags)
         elif trial.status != "running" and self._lacks_files(run, trial):
             self._attach_files(run, trial)
-        if trial.status in ("done", "diverged"):
+        if trial.status.has_ended:
             self._settled.add(trial.id)
 
     def _update(self, run: Run, trial: StoredTrial, tags: dict[str, str]) -> None:
         client, entities = self._client, self._mlflow.entities
-        logged = int(run.tags["epochs_logged"]) if LAYOUT.items() <= run.tags.items() else 0
+        logged = int(run.tags["epochs_logged"])
         client.log_batch(run.id, [entities.Metric(*each) for each in points(trial, logged)])
         if trial.status != "running" or run.tags["status"] != "running":
             if run.tags["status"] != "new":  # a user may have written a note meanwhile
                 run.tags = dict(client.get_run(run.id).data.tags)
-            tags = tags | notes.merged(run.tags, notes.run_lines(trial, tags["cause"]))
+            tags = tags | notes.merged(run.tags, notes.run_lines(trial, self.store))
         if trial.status == "running":
             client.update_run(run.id, status="RUNNING")
         else:
             self._attach_files(run, trial)
             end = start_time(trial) and start_time(trial) + int(1000 * trial.seconds)
-            client.set_terminated(run.id, RUN_STATUS[trial.status], end or None)
+            client.set_terminated(run.id, RUN_STATUS.get(trial.status, "FAILED"), end or None)
         self._set_tags(run, tags)  # last, so that a pass which is cut short is made again
 
     def _set_tags(self, run: Run, tags: dict[str, str]) -> None:
@@ -205,7 +227,7 @@ class Mirror:
             self._runs[trial.id] = _run(made)
         run = self._runs[trial.id]
         if not run.params:
-            config = cell.config.flat() if cell else trial.config
+            config = trial.config or (cell.settings if cell else {})
             run.params = {key: str(value) for key, value in config.items()}
             params = [self._mlflow.entities.Param(*each) for each in run.params.items()]
             self._client.log_batch(run.id, params=params)
@@ -216,7 +238,7 @@ class Mirror:
     def _log_data_set(self, run: Run, trial: StoredTrial) -> None:
         entities, place = (
             self._mlflow.entities,
-            trial.provenance.get("corpus") or self.plan.data.root,
+            trial.provenance.get("corpus") or self._results.experiment.data,
         )
         name = f"{Path(place).name} {trial.config.get('pair', '')}".strip()
         text = next(iter(trial.provenance["data"].values()))["text"]
@@ -238,38 +260,52 @@ class Mirror:
         for name, path in _files(trial, self._takes_text(run)).items():
             self._client.log_artifact(run.id, path, name.rpartition("/")[0] or None)
         if not self._takes_text(run) and trial.result:
-            figures = {key: value for key, value in trial.result.items() if key != "most_changed"}
-            self._client.log_dict(run.id, figures, "result.json")
+            # As it is read, it has none of the sentences that an older file has.
+            self._client.log_dict(run.id, trial.result, "result.json")
         if run.artifacts and trial.status != "failed":
             (run.artifacts / "failure.json").unlink(missing_ok=True)
 
-    def attach_report(
-        self, folder: Path, verdicts: Sequence[str], write_without_text: Callable[[Path], object]
-    ) -> None:
+    def mark_running(self) -> None:
+        """Say in the experiment's description that any verdicts in it are of an earlier sweep."""
+        if self._client is None:
+            return
+        try:
+            tags = self._client.get_experiment(self._experiment).tags
+            if notes.reporting_run(tags) not in self._theirs:
+                self._describe(notes.with_first_line(tags, notes.RUNNING))
+        except Exception as error:
+            self.fault = described(error, self.uri)
+
+    def attach_report(self, folder: Path, write_without_text: Callable[[Path], object]) -> None:
         """MLflow keeps files only under runs, so the report goes with one of the space's."""
-        runs = (self._runs.get(cell.folder.id) for cell in self.plan.cells if cell.folder)
+        runs = (self._runs.get(cell.id or "") for cell in self._results.cells)
         first = next(filter(None, runs), None)
         if first is None or self._client is None:
             return
         link = f"#/experiments/{self._experiment}/runs/{first.id}/artifacts/{REPORT}/report.html"
-        lines = [notes.text(each) for each in verdicts]
-        description = self.plan.space.description[:4000]
-        ours = [f"[The report]({link}). {''.join(lines[:1])}", *lines[1:], notes.text(description)]
         try:
+            verdict, *others = _verdict_lines(folder, self._space) or [""]
             with tempfile.TemporaryDirectory() as scratch:
-                if not self._takes_text(first):
-                    write_without_text(folder := Path(scratch))
-                self._client.log_artifacts(first.id, folder, REPORT)
+                if self._takes_text(first):
+                    shutil.copytree(folder, scratch, ignore=_UNSHOWN, dirs_exist_ok=True)
+                else:
+                    write_without_text(Path(scratch))
+                self._client.log_artifacts(first.id, scratch, REPORT)
             tags = self._client.get_experiment(self._experiment).tags
             if notes.reporting_run(tags) in self._theirs:  # whoever reported first keeps the top
-                line = f"[The report of {notes.text(self._owner.id)}]({link}). {''.join(lines[:1])}"
-                changed = notes.with_guest(tags, self._owner.id, line)
+                line = f"[The report of {notes.text(self._owner.id)}]({link}). {verdict}"
+                self._describe(notes.with_guest(tags, self._owner.id, line))
             else:
-                changed = notes.merged(tags, ours, description.splitlines())
-            for tag in changed.items():
-                self._client.set_experiment_tag(self._experiment, *tag)
+                description = notes.text(self._space.description[:4000])
+                self._describe(
+                    notes.merged(tags, [f"[The report]({link}). {verdict}", *others, description])
+                )
         except Exception as error:
             self.fault = described(error, self.uri)
+
+    def _describe(self, tags: dict[str, str]) -> None:
+        for tag in tags.items():
+            self._client.set_experiment_tag(self._experiment, *tag)
 
     def directions(self) -> str:
         if self.fault:
@@ -278,8 +314,19 @@ class Mirror:
         uri = without_password(self.uri)
         if self.uri.startswith("http"):
             return f"Compare the runs at {without_login(uri).rstrip('/')}/{page}"
-        command = ui_command(self.store.root, uri * (self.uri != database.own_uri(self.store)))
+        command = ui_command(
+            self.store.root, None if self.uri == database.own_uri(self.store) else uri
+        )
         return f"Compare the runs in mlflow ui:\n  {command}\n  http://127.0.0.1:5000/{page}"
+
+
+def _verdict_lines(folder: Path, space: Space) -> list[str]:
+    verdicts = read_json(folder / "verdicts.json")
+    lines = [f"{space.display(own['system'])}: {own['sentence']}." for own in verdicts]
+    if len(lines) > 1:
+        summary = overall([Gain(own["gain"]) for own in verdicts])
+        lines = [f"Does the image help? {summary}", *lines[:MOST_VERDICTS]]
+    return list(map(notes.text, lines))
 
 
 def _run(found: Any) -> Run:
@@ -293,7 +340,7 @@ def _keys_of(
     """A trial's keys and its system's id, from its folder if that still tells."""
     if trial and trial.config:
         return trial.config, trial.system_id
-    config = cell.config.flat() if cell else run.params if run else {}
+    config = cell.settings if cell else run.params if run else {}
     known = run.tags.get("system_id") if run else None
     return config, known or digest({key: str(v) for key, v in config.items() if key != "seed"})
 

@@ -1,31 +1,46 @@
 """The descriptions of runs and experiments. Our lines come first, and a user's own stay."""
 
 import re
-from collections.abc import Iterable
+import shlex
+from itertools import groupby
 
 from grid.tracking.metrics import stage_gains
-from mmt.scoring.records import curve
+from mmt.store.catalog import StoredTrial
+from mmt.store.folders import Store
+from mmt.store.records import Epoch, Status, curve
 from mmt.support.console import duration
 from mmt.support.files import digest
-from mmt.trial.catalog import StoredTrial
 
 NOTE = "mlflow.note.content"
 OUR_LINES = "mlflow.note.generated"  # their hashes. The UI shows no tag that starts with `mlflow.`
 LONGEST = 5000
-RELEASED_LINK = re.compile(r"\[The report\]\(#/experiments/\S+\)")
+RUNNING = (
+    "**A sweep of this space is running, or was stopped.** Any verdict below is from before it."
+)
+REMOVED = (
+    "**Removed.** Its trial was pruned or set aside, so its model is gone. Its figures stay here."
+)
 
 
-def merged(tags: dict[str, str], ours: list[str], released: Iterable[str] = ()) -> dict[str, str]:
-    """The two tags to write. `released` are lines that the first release would have written."""
-    old = {*tags.get(OUR_LINES, "").split(), *(_mark(line) for line in released)}
-    lines = tags.get(NOTE, "").splitlines()
+def merged(tags: dict[str, str], ours: list[str]) -> dict[str, str]:
+    """The two tags to write."""
+    old = tags.get(OUR_LINES, "").split()
     kept = (
-        x for x in lines if not x.strip() or not (_mark(x) in old or RELEASED_LINK.fullmatch(x))
+        line
+        for line in tags.get(NOTE, "").splitlines()
+        if not line.strip() or _mark(line) not in old
     )
     theirs, ours = "\n".join(kept).strip(), [line for line in ours if line]
     while ours and len("\n\n".join([*ours, theirs])) > LONGEST:
         ours.pop()
     return {NOTE: "\n\n".join([*ours, theirs]).strip(), OUR_LINES: " ".join(map(_mark, ours))}
+
+
+def with_first_line(tags: dict[str, str], line: str) -> dict[str, str]:
+    """The two tags to write, with one more line of ours before those that are there."""
+    old = tags.get(OUR_LINES, "").split()
+    ours = [own for own in tags.get(NOTE, "").splitlines() if own != line and _mark(own) in old]
+    return merged(tags, [line, *ours])
 
 
 def reporting_run(tags: dict[str, str]) -> str | None:
@@ -56,21 +71,44 @@ def code(plain: str) -> str:
     return text(plain) if "`" in plain else f"`{' '.join(plain.splitlines())}`"
 
 
-def run_lines(trial: StoredTrial, cause: str) -> list[str]:
-    show = code(f"mmt show {trial.id}")
-    if trial.status == "stopped":
+def run_lines(trial: StoredTrial, store: Store) -> list[str]:
+    show = code(shlex.join(["mmt", "show", trial.id, "--out", str(store.root)]))
+    if trial.status == Status.STOPPED:
         return ["**Stopped** before its end. The sweep's own command resumes it."]
-    if cause:
-        return [f"**{trial.status.capitalize()}.** {text(cause)}", f"{show} tells more."]
-    if trial.status != "done":
+    if cause := trial.failure.get("cause", "")[:4000]:
+        failed = f"**{trial.status.capitalize()}.** {text(cause)}"
+        return [failed, _failing_line(trial.failure.get("traceback", "")), f"{show} tells more."]
+    if trial.status != Status.DONE:
         return []
     if not trial.has_model:
-        return [f"An audit, which took {duration(trial.seconds)}. {show} tells more."]
+        return [f"It took {duration(trial.seconds)}, and has no model here. {show} tells more."]
     epochs = curve(trial.folder.history_if_whole(), trial.result)
     lines = [f"It took {duration(trial.seconds)}. Translate with {code(trial.translate_command)}"]
+    if len(stages := _stage_epochs(epochs)) > 1:
+        lines.append(f"Its stages, by epoch: {text('; '.join(stages))}.")
     if gain := stage_gains(trial, epochs).get("greedy_bleu"):
         lines.append(
             "Greedy BLEU on validation went from {:.2f} after likelihood training to {:.2f}. "
             "The final scores use beam search, so compare them only with each other.".format(*gain)
         )
     return lines
+
+
+def _failing_line(traceback: str) -> str:
+    """The last place in a traceback that is in no installed library."""
+    places = re.findall(r'File "(.*)", line (\d+), in (.*)\n +(.*)', traceback)
+    own = [place for place in places if "site-packages" not in place[0]] or places
+    if not own:
+        return ""
+    file, line, function, statement = own[-1]
+    return f"It failed in {code(function)}, at {code(f'{file}:{line}')}: {code(statement)}"
+
+
+def _stage_epochs(epochs: list[Epoch]) -> list[str]:
+    spans = []
+    for stage, own in groupby(
+        (epoch for epoch in epochs if epoch.epoch), lambda epoch: epoch.stage
+    ):
+        numbers = [str(epoch.epoch) for epoch in own]
+        spans.append(f"{stage} {' to '.join(dict.fromkeys([numbers[0], numbers[-1]]))}")
+    return spans

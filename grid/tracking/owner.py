@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from mmt.errors import Damaged
+from mmt.store.folders import Store
 from mmt.support.files import read_versioned, write_json
-from mmt.trial.results_folder import Store
 
 FORMAT = 1
 RECORD = "mlflow-owner.json"

@@ -3,18 +3,20 @@
 import os
 import socket
 import sys
+from functools import partial
 from pathlib import Path
 
-from grid.analysis.procedure import Procedure
+from grid.analysis.results import Results
 from grid.launch.offline import LEAN_SERVER, import_mlflow
-from grid.records.replay import RecordedPlan
+from grid.records import recorded_results
+from grid.report.page import Report
 from grid.tracking import database
 from grid.tracking.mirror import RUNS_PAGE, Mirror
 from grid.tracking.passwords import described, without_login, without_password
 from mmt.errors import InputError
+from mmt.store.folders import Store
+from mmt.store.launches import recorded_launches, running_sweeps
 from mmt.support.console import say
-from mmt.trial.launches import recorded_launches
-from mmt.trial.results_folder import Store
 
 
 def serve(store: Store, uri: str | None, port: int, space: str | None) -> None:
@@ -28,7 +30,7 @@ def serve(store: Store, uri: str | None, port: int, space: str | None) -> None:
     except OSError:
         raise InputError(f"Port {port} is taken, perhaps by MLflow. Give another --port.") from None
     uri = uri or database.own_uri(store)
-    _bring_up_to_date(store, uri)
+    bring_up_to_date(store, uri)
     print(
         f"MLflow is starting. Ctrl-C ends it.\nhttp://127.0.0.1:{port}/{_page(store, uri, space)}"
     )
@@ -40,18 +42,26 @@ def serve(store: Store, uri: str | None, port: int, space: str | None) -> None:
     os.execve(sys.executable, command, os.environ | LEAN_SERVER | {"MLFLOW_BACKEND_STORE_URI": uri})
 
 
-def _bring_up_to_date(store: Store, uri: str) -> None:
+def bring_up_to_date(store: Store, uri: str) -> None:
     """The folder may have been moved, its database lost, or its last sweep killed."""
     with store.locked(store.root / "mlflow", quiet=True):
         database.repair(store, uri)
-    for launch in recorded_launches(store):
+    for launch in reversed(recorded_launches(store)):
         try:
-            plan = RecordedPlan(launch, store)
-            Procedure(plan).advance()
+            results = recorded_results(launch, store)
         except InputError as error:
             say(str(error))
             continue
-        Mirror(plan, uri).sync()
+        mirror = Mirror(store, uri)
+        mirror.sync(results)
+        if launch.folder == results.experiment.folder and (launch.folder / "report.html").exists():
+            mirror.attach_report(launch.folder, partial(_write_without_text, results))
+            if any(sweep.space == launch.folder.name for sweep in running_sweeps(store)):
+                mirror.mark_running()
+
+
+def _write_without_text(results: Results, folder: Path) -> None:
+    Report(results).write(folder, with_text=False)
 
 
 def _page(store: Store, uri: str, space: str | None) -> str:

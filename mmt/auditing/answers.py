@@ -10,9 +10,9 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from mmt.auditing.pictures import Picture
+from mmt.auditing.conditions import Picture
 from mmt.auditing.replies import Failure, Fault
-from mmt.auditing.subject import Subject
+from mmt.auditing.system import AuditedSystem
 from mmt.support.console import counted, say, track
 from mmt.support.files import check_format, digest, write_text
 
@@ -55,16 +55,16 @@ class Answers:
 
     def ask(
         self,
-        subject: Subject,
+        system: AuditedSystem,
         calls: Iterable[Call],
         progress: Callable[[float], None] = lambda share: None,
     ) -> None:
         """Make the calls that have no answer yet."""
-        make_calls(subject, self.missing(calls), self._add, progress)
+        make_calls(system, self.missing(calls), self._add, progress)
 
-    def announce(self, subject: Subject, calls: Iterable[Call]) -> None:
+    def announce(self, system: AuditedSystem, calls: Iterable[Call]) -> None:
         if missing := self.missing(calls):
-            say(f"{subject.options.label}: {counted(len(missing), 'call')} to make.")
+            say(f"{system.options.label}: {counted(len(missing), 'call')} to make.")
 
     def forget(self, calls: Iterable[Call]) -> None:
         for call in calls:
@@ -94,25 +94,25 @@ def distinct(calls: Iterable[Call]) -> list[Call]:
 
 
 def make_calls(
-    subject: Subject,
+    system: AuditedSystem,
     calls: list[Call],
     receive: Callable[[dict[str, Any]], None],
     progress: Callable[[float], None] = lambda share: None,
 ) -> None:
     """Hand each batch's answers to `receive` as they arrive, under their calls' keys."""
-    batches = _batches(calls, subject.batch)
-    load = lru_cache(max(2, subject.parallel))(lambda picture: picture and picture.load())
+    batches = _batches(calls, system.batch)
+    load = lru_cache(max(2, system.parallel))(lambda picture: picture and picture.load())
 
     def answer(batch: list[Call]) -> None:
         sources, images = [c.source for c in batch], [load(c.picture) for c in batch]
         answers: list[Any]
         if batch[0].target is None:
-            answers = subject.translate(sources, images)
+            answers = system.translate(sources, images)
         else:
-            answers = subject.nll(sources, [c.target or "" for c in batch], images)
+            answers = system.nll(sources, [c.target or "" for c in batch], images)
         receive({call.key: given for call, given in zip(batch, answers, strict=True)})
 
-    with closing(_as_they_end(subject, answer, batches)) as ends:
+    with closing(_as_they_end(system, answer, batches)) as ends:
         for done, _ in enumerate(track(batches, "Auditing"), 1):
             next(ends)
             progress(done / len(batches))
@@ -132,18 +132,18 @@ def _batches(calls: list[Call], size: int) -> list[list[Call]]:
 
 
 def _as_they_end(
-    subject: Subject, answer: Callable[[list[Call]], None], batches: list[list[Call]]
+    system: AuditedSystem, answer: Callable[[list[Call]], None], batches: list[list[Call]]
 ) -> Generator[None, None, None]:
     """After a fault or Ctrl-C, the calls that are under way still store their answers."""
-    if subject.parallel == 1:
+    if system.parallel == 1:
         yield from map(answer, batches)
         return
-    pool = ThreadPoolExecutor(subject.parallel)
+    pool = ThreadPoolExecutor(system.parallel)
     try:
         for future in as_completed([pool.submit(answer, batch) for batch in batches]):
             yield future.result()
     except BaseException:
-        subject.stop()
+        system.stop()
         raise
     finally:
         pool.shutdown(cancel_futures=True)

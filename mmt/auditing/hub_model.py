@@ -9,10 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mmt.auditing.chat import Chatting
 from mmt.auditing.prefixes import Prefix, Prompt, continuations, last_logits, read_prefix
 from mmt.auditing.replies import Failure, Fault, Reply
-from mmt.auditing.subject import Nll
+from mmt.auditing.system import Chatting, Nll
 from mmt.errors import InputError
 from mmt.speed.hardware import Hardware
 from mmt.speed.linear import adopt_linears

@@ -1,13 +1,13 @@
 """From the key `audit` to the system that it names."""
 
-from mmt.audit_keys import AuditConfig, HubModel, OwnModel, Program, Server
 from mmt.auditing.hub_model import VisionLanguageModel
+from mmt.auditing.options import AuditConfig, HubModel, OwnModel, Program, Server
 from mmt.auditing.own_model import SavedModel
 from mmt.auditing.program import PythonFile
 from mmt.auditing.server import ChatServer
-from mmt.auditing.subject import Subject
+from mmt.auditing.system import AuditedSystem
 
-SUBJECTS: dict[type, type[Subject]] = {
+SYSTEMS: dict[type, type[AuditedSystem]] = {
     OwnModel: SavedModel,
     Program: PythonFile,
     HubModel: VisionLanguageModel,
@@ -15,5 +15,5 @@ SUBJECTS: dict[type, type[Subject]] = {
 }
 
 
-def subject_of(config: AuditConfig) -> Subject:
-    return SUBJECTS[type(config.audit)](config)
+def audited_system(config: AuditConfig) -> AuditedSystem:
+    return SYSTEMS[type(config.audit)](config)

@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from mmt.auditing.pictures import Gallery, Picture, feature_gallery
+from mmt.auditing.conditions import ImageConditions, Picture, feature_conditions
 from mmt.auditing.replies import Reply
-from mmt.auditing.subject import Nll, Subject
+from mmt.auditing.system import AuditedSystem, Nll
 from mmt.config import Config
-from mmt.data.album import Album
 from mmt.data.corpus import Split
 from mmt.data.tokenizing import looks_raw
 from mmt.errors import InputError
-from mmt.evaluation.system import TrainedSystem
 from mmt.speed.hardware import Hardware
 from mmt.support.files import digest, file_digest
-from mmt.translation.description import Description
+from mmt.translation.likelihood import likelihoods
+from mmt.translation.model_folder import Description
 from mmt.translation.photo_features import PhotoFeatures
 from mmt.translation.seen_features import SeenFeatures
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank
 from mmt.vision.extraction import may_be_same_weights
+from mmt.vision.photo_sources import PhotoSource
 from mmt.vision.sources import FeatureSource
 
 UNSEEN = Picture("unseen", lambda: None)
@@ -44,7 +44,7 @@ def pair_of(path: Path) -> str:
     return Description.read(model_folder(path)).config["pair"]
 
 
-class SavedModel(Subject):
+class SavedModel(AuditedSystem):
     batch, tokenized, scores = 512, True, True
     is_pinned = True
 
@@ -87,9 +87,11 @@ class SavedModel(Subject):
     def takes_features_of(self, origin: dict[str, str] | None) -> bool:
         return may_be_same_weights(self.translator.origin, origin)
 
-    def gallery(self, split: Split, album: Album, features: FeatureSource | None) -> Gallery:
+    def conditions(
+        self, split: Split, photo_source: PhotoSource, features: FeatureSource | None
+    ) -> ImageConditions:
         if not self.translator.needs_images:
-            return Gallery([UNSEEN] * len(split), split.image_names, UNSEEN, UNSEEN)
+            return ImageConditions([UNSEEN] * len(split), split.image_names, UNSEEN, UNSEEN)
         if features and features.covers(split.name):
             bank = features.banks([split.name])[split.name]
             self.translator.checked_images(bank, len(split))
@@ -99,15 +101,15 @@ class SavedModel(Subject):
                 features.corpus[split.name].image_names,
                 features.fingerprint(split.name),
             )
-            return feature_gallery(bank, names, content, self.options.audit_seed)
+            return feature_conditions(bank, names, content, self.options.audit_seed)
         if not self.translator.origin:
             raise InputError(
                 f"The corpus has no features of {split.name} for this model, which does not know "
                 "the network that its own came from. Make them with `mmt features`."
             )
-        photos = super().gallery(split, album, None)
+        photos = super().conditions(split, photo_source, None)
         blank, noise, *own = map(self._extracted, [photos.blank, photos.noise, *photos.own])
-        return Gallery(own, photos.names, blank, noise)
+        return ImageConditions(own, photos.names, blank, noise)
 
     @cached_property
     def _extractor(self) -> PhotoFeatures:
@@ -120,8 +122,8 @@ class SavedModel(Subject):
         return Bank.of(np.stack(images)) if self.translator.needs_images else None
 
     def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
-        return [*TrainedSystem(self.translator).translate(sources, self._bank(images))]
+        return [*self.translator.translate(sources, self._bank(images))]
 
     def nll(self, sources: list[str], targets: list[str], images: list[Any]) -> list[Nll]:
-        found = TrainedSystem(self.translator).likelihoods(sources, targets, self._bank(images))
+        found = likelihoods(self.translator, sources, targets, self._bank(images))
         return list(zip(found.nll.tolist(), found.tokens.tolist(), strict=True))

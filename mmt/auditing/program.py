@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from mmt.auditing.replies import Reply
-from mmt.auditing.subject import Nll, Subject
+from mmt.auditing.system import AuditedSystem, Nll
 from mmt.config import Component
 from mmt.data.text import read_text
 from mmt.errors import InputError
@@ -16,7 +16,7 @@ from mmt.speed.hardware import Hardware
 from mmt.support.files import digest
 
 
-class PythonFile(Subject):
+class PythonFile(AuditedSystem):
     @cached_property
     def source(self) -> str:
         return read_text(self.path)

@@ -13,11 +13,11 @@ from mmt.auditing.replies import (
     fault_counts,
     read_plainly,
 )
-from mmt.auditing.subject import Subject
+from mmt.auditing.system import AuditedSystem
 from mmt.errors import InputError
+from mmt.scoring.split_scores import RIGHT
 from mmt.support.console import say
 
-RIGHT = "right"
 FIRST_CALLS = 24
 NEARLY_ALL = 0.9
 Readings = dict[str, list[Reading]]  # by the name of the images
@@ -27,7 +27,7 @@ Readings = dict[str, list[Reading]]  # by the name of the images
 class Questions:
     """Those of one test set, by the name of the images."""
 
-    subject: Subject
+    system: AuditedSystem
     references: list[str]  # as people wrote them
     translating: dict[str, list[Call]]
     scoring: dict[str, list[Call]]
@@ -48,7 +48,7 @@ class Questions:
             return
         rows = range(0, len(self.references), -(-len(self.references) // count))
         calls = [self.translating[RIGHT][row] for row in rows]
-        answers.ask(self.subject, calls)
+        answers.ask(self.system, calls)
         readings = self._read(answers, [RIGHT], rows)
         failed = [call for call, reading in zip(calls, readings, strict=True) if reading.fault]
         if len(failed) < NEARLY_ALL * len(calls):
@@ -58,7 +58,7 @@ class Questions:
             say(f"One reply was: {said[:300]!r}")  # not in the error, which MLflow is sent
         answers.forget(failed)  # the fault may pass
         raise InputError(
-            f"{self.subject.options.label} gave no translation of {len(failed)} of the "
+            f"{self.system.options.label} gave no translation of {len(failed)} of the "
             f"{len(calls)} sentences that were tried first, so the rest were not asked. Of the "
             f"replies, {'; '.join(fault_counts(readings))}. Mend that, or change the prompt."
         )
@@ -66,12 +66,12 @@ class Questions:
     def _read(self, answers: Answers, names: list[str], rows: Sequence[int]) -> list[Reading]:
         calls = ((row, self.translating[name][row]) for name in names for row in rows)
         asked = [Asked(row, call.source, answers[call]) for row, call in calls]
-        return read_plainly(asked) if self.subject.tokenized else self._reader.read(asked)
+        return read_plainly(asked) if self.system.tokenized else self._reader.read(asked)
 
     @cached_property
     def _reader(self) -> ReplyReader:
-        is_masked = self.subject.config.system.mask != "none"
-        return ReplyReader(self.references, self.subject.languages, is_masked)
+        is_masked = self.system.config.system.mask != "none"
+        return ReplyReader(self.references, self.system.languages, is_masked)
 
 
 def ask_all(
@@ -79,10 +79,10 @@ def ask_all(
     questions: Sequence[Questions],
     progress: Callable[[float], None] = lambda share: None,
 ) -> None:
-    subject, calls = questions[0].subject, [call for asked in questions for call in asked]
-    answers.announce(subject, calls)
+    system, calls = questions[0].system, [call for asked in questions for call in asked]
+    answers.announce(system, calls)
     max(questions, key=lambda asked: len(asked.references)).check_first(answers)
-    answers.ask(subject, calls, progress)
+    answers.ask(system, calls, progress)
 
 
 def reading_warnings(readings: Sequence[Readings]) -> list[str]:

@@ -13,8 +13,10 @@ from scipy.special import bdtrc
 
 from mmt.auditing.answers import Answers, Call, distinct, make_calls
 from mmt.auditing.replies import Failure, Fault, without_reasoning
-from mmt.auditing.subject import Subject
+from mmt.auditing.system import AuditedSystem
 from mmt.errors import InputError
+from mmt.store.code import CODE, Checked
+from mmt.store.folders import Store
 from mmt.support.console import say
 
 ROUND = 24  # calls
@@ -25,7 +27,7 @@ LEVEL = 0.01  # the chance, at a look, that a system which samples is taken to h
 NLL_TOLERANCE = 0.005  # of its value; another batch or device rounds otherwise
 
 
-def has_changed(subject: Subject, answers: Answers, calls: Iterable[Call]) -> bool:
+def has_changed(system: AuditedSystem, answers: Answers, calls: Iterable[Call]) -> bool:
     """Repeat some of these calls, of those that have a stored answer.
 
     A system that samples differs from its stored answer, but its later answers are then no nearer
@@ -33,13 +35,13 @@ def has_changed(subject: Subject, answers: Answers, calls: Iterable[Call]) -> bo
     """
     stored = [call for call in distinct(calls) if call in answers]
     if stored:
-        say(f"{subject.options.label}: repeating some calls, to see that their answers still hold.")
+        say(f"{system.options.label}: repeating some calls, to see that their answers still hold.")
     started, nearer_new, nearer_stored, samples = time.monotonic(), 0, 0, False
     for rounds, asked in enumerate(_rounds(stored), 1):
-        new = _fresh(subject, asked)
-        _check_accepted(subject, [new[call.key] for call in asked if _is_reply(answers[call])])
+        new = _fresh(system, asked)
+        _check_accepted(system, [new[call.key] for call in asked if _is_reply(answers[call])])
         differing = [call for call in asked if _distance(answers[call], new[call.key])]
-        draws = [_fresh(subject, differing) for _ in range(FURTHER_DRAWS)]
+        draws = [_fresh(system, differing) for _ in range(FURTHER_DRAWS)]
         for call in differing:
             to_new, to_stored = (
                 sum(_distance(answer, draw[call.key]) for draw in draws)
@@ -48,12 +50,12 @@ def has_changed(subject: Subject, answers: Answers, calls: Iterable[Call]) -> bo
             nearer_new += to_new < to_stored
             nearer_stored += to_stored < to_new
             samples |= to_new > 0
-        if nearer_new and not (samples or subject.is_paid):
+        if nearer_new and not (samples or system.is_paid):
             return True  # servers are seldom quite repeatable, so one answer proves nothing there
         if nearer_new and bdtrc(nearer_new - 1, nearer_new + nearer_stored, 0.5) < LEVEL:
             return True
         is_open = nearer_new > nearer_stored and rounds < MOST_ROUNDS
-        if not is_open and (subject.is_paid or time.monotonic() - started > FREE_SECONDS):
+        if not is_open and (system.is_paid or time.monotonic() - started > FREE_SECONDS):
             break
     return False
 
@@ -63,9 +65,9 @@ def _rounds(calls: list[Call]) -> Iterator[list[Call]]:
     return (shuffled[start : start + ROUND] for start in range(0, len(calls), ROUND))
 
 
-def _fresh(subject: Subject, calls: list[Call]) -> dict[str, Any]:
+def _fresh(system: AuditedSystem, calls: list[Call]) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    make_calls(subject, calls, found.update)
+    make_calls(system, calls, found.update)
     return found
 
 
@@ -73,10 +75,10 @@ def _is_reply(answer: Any) -> bool:
     return answer is not None and not isinstance(answer, Failure)
 
 
-def _check_accepted(subject: Subject, answers: list[Any]) -> None:
+def _check_accepted(system: AuditedSystem, answers: list[Any]) -> None:
     """A server that rejects all that it once answered has a fault, and no other model."""
     if answers and all(getattr(answer, "fault", None) is Fault.REJECTED for answer in answers):
-        raise InputError(f"{subject.options.audit} rejects every call: {answers[0].detail}")
+        raise InputError(f"{system.options.audit} rejects every call: {answers[0].detail}")
 
 
 def _distance(a: Any, b: Any) -> float:
@@ -88,3 +90,29 @@ def _distance(a: Any, b: Any) -> float:
     if isinstance(a, str) and isinstance(b, str):
         return 1 - SequenceMatcher(None, a.split(), b.split()).ratio()
     return float(isinstance(a, str) != isinstance(b, str))
+
+
+def set_aside_changed(system: AuditedSystem, calls: Iterable[Call], store: Store) -> None:
+    """Set a system's stored answers aside if it now gives others. Paid ones are the user's to."""
+    place = store.stage(system.identity)
+    if system.is_pinned and Checked.read(place) == Checked(CODE):
+        return
+    try:
+        is_changed = has_changed(system, Answers(place), calls)
+    except InputError as error:
+        raise InputError(
+            f"{error}\nSo the stored answers of {system.options.label} cannot be checked. The "
+            "grid's --report-only reports on them as they are."
+        ) from None
+    if not is_changed:
+        if place.exists():
+            Checked(CODE).write(place)
+        return
+    changed = f"{system.options.label} no longer gives the answers that are stored"
+    if system.is_paid:
+        raise InputError(
+            f"{changed}, so the server's model has changed. --rerun sets them aside, and makes "
+            "every call again. The grid's --report-only still reports on the old ones."
+        )
+    say(f"{changed}, so it is asked again.")
+    store.set_aside([], [system.identity])

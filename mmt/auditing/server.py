@@ -15,8 +15,8 @@ from PIL import Image
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from mmt.auditing.chat import Chatting
 from mmt.auditing.replies import Failure, Fault, Reply
+from mmt.auditing.system import Chatting
 from mmt.errors import InputError
 from mmt.speed.hardware import Hardware
 from mmt.support.console import say, say_once

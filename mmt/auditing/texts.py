@@ -1,6 +1,6 @@
 """Between a corpus's tokens and the text that an audited system reads and writes."""
 
-from mmt.auditing.subject import Subject
+from mmt.auditing.system import AuditedSystem
 from mmt.data.corpus import Split
 from mmt.data.manifest import Manifest
 from mmt.data.marks import without_marks
@@ -10,20 +10,22 @@ from mmt.data.text_forms import Changed, Form, detokenized_if_tokens
 from mmt.data.tokenizing import detokenize, lower_case, tokenize_cased
 
 
-def masked(subject: Subject, sentence: str, mask: Mask) -> str:
-    if subject.tokenized or mask == Mask():
+def masked(system: AuditedSystem, sentence: str, mask: Mask) -> str:
+    if system.tokenized or mask == Mask():
         return mask.apply(sentence)
-    language = subject.languages[0]
+    language = system.languages[0]
     return detokenize(mask.apply(tokenize_cased(sentence, language)), language)
 
 
-def as_scored(subject: Subject, replies: list[str], split: Split, manifest: Manifest) -> Changed:
+def as_scored(
+    system: AuditedSystem, replies: list[str], split: Split, manifest: Manifest
+) -> Changed:
     """In the references' form. That alone decides what is done, so all conditions get the same."""
-    language, references = subject.languages[1], split.references
+    language, references = system.languages[1], split.references
     lines, steps = without_marks([composed(" ".join(each.split())) for each in replies])
-    if subject.reads_corpus_text(split) and not references.raw:
+    if system.reads_corpus_text(split) and not references.raw:
         return lines, steps
-    plain = detokenize if subject.tokenized else detokenized_if_tokens
+    plain = detokenize if system.tokenized else detokenized_if_tokens
     lines = [plain(line, language) for line in lines]
     if references.raw:
         return lines, steps

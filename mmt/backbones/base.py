@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from mmt.config import Config, Options
 from mmt.data.vocabulary import FAIRSEQ, Codec
 from mmt.errors import InputError
+from mmt.speed.kv_cache import Past
 from mmt.speed.output_loss import OutputLayer
-from mmt.speed.past import Past
 
 LayerHook = Callable[[int, Tensor], Tensor]  # a layer's number and its states, to new states
 CARD_SHARES = {256: 0.25, 512: 0.5}  # by the largest width that gets the share

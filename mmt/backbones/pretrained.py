@@ -13,9 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmt.backbones.base import DROPOUT, Backbone, LayerHook, Memory, State
-from mmt.backbones.hub_codec import HubCodec, loaded
 from mmt.backbones.hub_decoding import CachedDecoding, with_lead
-from mmt.backbones.hub_languages import Direction, direction
+from mmt.backbones.pretrained_text import Direction, HubCodec, direction, loaded
 from mmt.config import AnyCase, AsBefore, AtMost, Component, Config, Options, Positive, Share, key
 from mmt.errors import InputError
 from mmt.speed.attention import fastest_route

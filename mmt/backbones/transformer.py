@@ -17,9 +17,9 @@ from mmt.gate import Gate
 from mmt.speed.add_and_norm import AddAndNorm
 from mmt.speed.attention import attend, padding_bias
 from mmt.speed.dropout import Dropout
+from mmt.speed.kv_cache import Past
 from mmt.speed.linear import Linear
 from mmt.speed.output_loss import OutputLayer
-from mmt.speed.past import Past
 from mmt.speed.sinks import Embedding
 
 SIZES = {

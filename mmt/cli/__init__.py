@@ -1,18 +1,16 @@
-"""The `mmt` command."""
+"""The `mmt` command. Each of its commands imports what it needs when it runs."""
 
-from mmt.cli import options
-from mmt.cli.commands.audit import audit
-from mmt.cli.commands.check import check
-from mmt.cli.commands.compare import TakingLists, compare
-from mmt.cli.commands.contrast import contrast
-from mmt.cli.commands.features import features
-from mmt.cli.commands.keys import keys
-from mmt.cli.commands.results import prune, show, trials
-from mmt.cli.commands.score import score
-from mmt.cli.commands.train import train
-from mmt.cli.commands.translate import translate
+from mmt.cli.audit import audit
+from mmt.cli.features import features
+from mmt.cli.keys import keys
+from mmt.cli.options import TakingLists
+from mmt.cli.results import prune, show, trials
+from mmt.cli.score import compare, score
+from mmt.cli.train import check, train
+from mmt.cli.translate import contrast, translate
+from mmt.support import command_line
 
-app = options.new_app("Train, use and score multimodal translation models.")
+app = command_line.new_app("Train, use and score multimodal translation models.")
 for command in (keys, check, features, train, translate, score, contrast, trials, show, prune):
     app.command()(command)
 app.command(cls=TakingLists)(compare)
@@ -20,4 +18,4 @@ app.command(cls=TakingLists)(audit)
 
 
 def main() -> None:
-    options.run(app)
+    command_line.run(app)

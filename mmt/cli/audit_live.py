@@ -7,23 +7,23 @@ from typing import Any
 
 import yaml
 
-from mmt.audit_keys import AuditConfig, OwnModel, Server, kind_and_name
+from mmt.auditing.options import AUDIT_KEYS, AuditConfig, OwnModel, Server, kind_and_name
 from mmt.auditing.own_model import pair_of
 from mmt.auditing.server import only_model
-from mmt.cli import options
-from mmt.cli.audit_text import Shown, contrastive_result, verdict_text
-from mmt.cli.scoring import metric_named
-from mmt.errors import InputError
-from mmt.resolve import resolve, unheeded
-from mmt.scoring.sentence_metrics import Metric, find_metric, sentence_counts
+from mmt.cli.audit_report import Shown, contrastive_text, verdict_text
+from mmt.data.readers.download import data_root
+from mmt.resolve import KEYS, spelled_as
+from mmt.scoring.scored_files import metric_named
+from mmt.scoring.sentence_metrics import find_metric
 from mmt.speed.hardware import prepare
+from mmt.store.audit_verdict import audit_of
+from mmt.store.folders import Store
+from mmt.store.sentence_counts import Measure, SentenceCounts
 from mmt.support.console import counted, say
 from mmt.support.files import digest, write_text
 from mmt.trial.audit import AuditTrial
-from mmt.trial.audit_verdict import verdict_on
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.inputs import hidden_words
-from mmt.trial.results_folder import Store, TrialFolder
+from mmt.trial.kinds import key_warnings
 from mmt.trial.run import run_trial
 
 Keys = dict[str, str]
@@ -39,40 +39,42 @@ def audit_live(
     metric_name: str | None,
     margin: float | None,
 ) -> Shown:
-    root, store, metric = options.data_root(data), Store(out), metric_named(metric_name or "bleu")
+    root, store, metric = data_root(data), Store(out), metric_named(metric_name or "bleu")
     keys = _completed(keys, root)
-    config, hardware = resolve(keys), prepare(device, "float32")
-    if not isinstance(config, AuditConfig):
-        raise InputError(f"'{keys['audit']}' names no system to audit.")
-    for line in unheeded(keys, config):
-        say(line)
-    trial = AuditTrial(config, DataFolder(root))
-    if config.system.mask != "none":
-        say(str(hidden_words(config, trial.data)))
-    if dry_run:
-        return _calls(trial.calls_left(store, hardware))
-    result = run_trial(config, trial.data, store, hardware, rerun)
-    folder, margin = store.trial(result["id"]), metric.kind.margin if margin is None else margin
-    others = (
-        each for each in map(find_metric, ("bleu", "chrf", "nll")) if each.name != metric.name
+    config, hardware = (
+        AuditConfig.of(spelled_as(keys, KEYS | AUDIT_KEYS)),
+        prepare(device, "float32"),
     )
-    margins = [(metric, margin), *((each, each.kind.margin) for each in others)]
-    splits = trial.data.splits(config.system.pair)
-    verdict = verdict_on(folder, splits, margins, _counting(trial, folder, margins))
-    space = _write_space(store, config, keys, {"metric": metric.name, "margin": margin or None})
+    trial = AuditTrial(config, DataFolder(root))
+    for line in key_warnings(keys, config):
+        say(line)
+    if trial.hidden_words:
+        say(str(trial.hidden_words))
+    if dry_run:
+        calls = trial.calls_left(store, hardware)
+        return {"calls": calls}, f"It would make {counted(calls, 'call')}."
+    result = run_trial(config, trial.data, store, hardware, rerun)
+
+    others = [find_metric(name) for name in ("bleu", "chrf", "nll") if name != metric.name]
+    measures = [Measure.of(metric, margin), *map(Measure.of, others)]
+    texts = {config.system.pair: trial.data.splits(config.system.pair)}
+    audit = audit_of(result["id"], SentenceCounts(store, texts), measures)
+    sections = {"metric": metric.name, "margin": measures[0].scale.margin}
+    space = _write_space(store, config, keys, sections)
     words = ["mmt-grid", "--space", space, "--data", root, "--out", store.root, "--report-only"]
-    say(f"It is stored in {folder.path}. For its report:\n  {shlex.join(map(str, words))}")
+    say(f"It is stored in {result['folder']}. For its report:\n  {shlex.join(map(str, words))}")
+
     known = {key: result[key] for key in ("id", "folder", "config", "scores", "signatures")}
-    known["warnings"] = result.get("warnings", [])
-    heading = f"{config.audit.label}, on {' + '.join(result['scores'])}"
-    found, paragraphs = verdict.to_json() | known, [heading]
-    judged_by = "perplexity" if "NLL" in verdict.digits else "translations"
-    for split in (s for s in trial.splits if "contrastive_low" in result["scores"][s.name]):
-        own = result["scores"][split.name]
-        accuracy, low, high = (own[f"contrastive_{part}"] for part in ("accuracy", "low", "high"))
-        contrastive, text = contrastive_result(accuracy, low, high, len(split), judged_by)
-        found, paragraphs = contrastive | found, [*paragraphs, f"{split.name}: {text}"]
-    return found, "\n\n".join([*paragraphs, verdict_text(verdict, known["warnings"])])
+    found = audit.to_json() | known | {"warnings": result.get("warnings", [])}
+    paragraphs = [f"{config.audit.label}, on {' + '.join(result['scores'])}"]
+    for split in trial.splits:
+        if "contrastive_low" in (scores := result["scores"][split.name]):
+            own = {part: scores[f"contrastive_{part}"] for part in ("accuracy", "low", "high")}
+            own["sentences"] = len(split)
+            own["judged_by"] = "perplexity" if "nll" in scores else "translations"
+            found = own | found
+            paragraphs.append(f"{split.name}: {contrastive_text(own)}")
+    return found, "\n\n".join([*paragraphs, verdict_text(audit, found["warnings"])])
 
 
 def _completed(keys: Keys, root: Path) -> Keys:
@@ -85,27 +87,6 @@ def _completed(keys: Keys, root: Path) -> Keys:
     if kind is OwnModel:
         return keys | {"pair": pair_of(Path(name))}
     return keys | {"pair": DataFolder(root).own_pair("en-de")}
-
-
-def _calls(count: int) -> Shown:
-    return {"calls": count}, f"It would make {counted(count, 'call')}."
-
-
-def _counting(trial: AuditTrial, folder: TrialFolder, margins: list[tuple[Metric, float]]) -> Any:
-    metrics, pair = {metric.name: metric for metric, _ in margins}, trial.config.system.pair
-
-    def counts(metric: str, name: str, images: str) -> Any:
-        split, lines = (
-            next(s for s in trial.splits if s.name == name),
-            folder.translations(name, images),
-        )
-        if len(lines) != len(split):
-            raise InputError(" ".join(folder.damage()) or f"{folder.path} lacks translations.")
-        found = sentence_counts(metrics[metric], pair, split.source, lines, split.references)
-        found[folder.failed_rows(name, images)] = 0
-        return found
-
-    return counts
 
 
 def _write_space(store: Store, config: AuditConfig, keys: Keys, sections: dict[str, Any]) -> Path:

@@ -1,92 +1,40 @@
-"""Options and behaviour that `mmt` and `mmt-grid` share."""
+"""Options that several commands of `mmt` have."""
 
-import os
-import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
+from typer import Option
+from typer.core import TyperCommand
 
-from mmt.errors import InputError, describe
-from mmt.support.console import say
-from mmt.support.files import digest, write_text
-
-Data = Annotated[
-    Path | None,
-    typer.Option(
-        envvar="MMT_DATA",
-        help="A corpus's folder, or hf:NAME. Default: Multi30k's text, downloaded.",
-    ),
+Features = Annotated[Path | None, Option(help="A .npy file with a row for each line.")]
+Objects = Annotated[
+    Path | None, Option(help="The -objects.npy file, for a model that reads detected objects.")
 ]
-Out = Annotated[Path, typer.Option(envvar="MMT_OUT", help="The results folder.")]
-Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="May be repeated.")
+Photos = Annotated[Path | None, Option("--images", help="A folder, zip or tar of photos.")]
+Weights = Annotated[
+    str | None, Option(help="For --images, if the model does not know its features' weights.")
 ]
-Device = Annotated[str, typer.Option(envvar="MMT_DEVICE", help="auto, cpu or cuda.")]
-Precision = Annotated[str, typer.Option(help="Of training steps: auto, float32 or bf16.")]
-Rehearse = Annotated[
-    bool, typer.Option(help="Try each plug-in on a few sentences first, on this machine.")
+AnyFeatures = Annotated[
+    bool, Option("--any-features", help="Take features from other weights, or in another order.")
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Language = Annotated[
-    str | None, typer.Option(help="Of the references, such as de. Default: from their file.")
+TrustCode = Annotated[bool, Option("--trust-code", help="Run the code that the model brings.")]
+Lowercase = Annotated[bool, Option("--lowercase", help="Ignore case.")]
+Normalize = Annotated[
+    bool,
+    Option(help="Give outputs the references' case, tokens and escapes."),
 ]
-RESULTS = Path("results")
-SPINS = 1000  # before an idle thread sleeps. On a busy machine, longer waits starve the others
+Source = Annotated[Path | None, Option(help="The source sentences, for COMET and the like.")]
+METRIC_NAMES = "bleu, sacrebleu, chrf, ter, meteor, comet, ambiguous:FILE, colors or FILE.py"
+LISTS = ("--a", "--b", "--ref", "--right", "--wrong", "--text-only")
 
 
-def new_app(description: str) -> typer.Typer:
-    return typer.Typer(
-        help=description,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
+class TakingLists(TyperCommand):
+    """Reads `--a x y` as `--a x --a y`, so that a shell pattern can name the seeds."""
 
-
-def key_name(typed: str) -> str:
-    return typed.strip().lower().replace("-", "_")
-
-
-def parse_settings(assignments: list[str] | None) -> dict[str, str]:
-    settings: dict[str, str] = {}
-    for assignment in assignments or []:
-        key, _, value = (part.strip() for part in assignment.partition("="))
-        key = key_name(key)
-        if not key or not value:
-            raise InputError(f"Cannot read `--set {assignment}`. Write it as KEY=VALUE.")
-        if key in settings:
-            raise InputError(f"--set gives the key '{key}' twice.")
-        settings[key] = value
-    return settings
-
-
-def data_root(given: Path | None) -> Path:
-    from mmt.data.download import fetch_multi30k
-    from mmt.data.hub_data import located
-
-    return located(given) if given else fetch_multi30k()
-
-
-def reruns_now(rerun: bool, out: Path) -> bool:
-    """Whether to heed --rerun. A Slurm job that was requeued goes on from where it was."""
-    if not (rerun and (job := os.environ.get("SLURM_JOB_ID"))):
-        return rerun
-    note = out.expanduser() / "set-aside" / ".jobs" / digest([job, sys.argv[1:]])
-    if note.exists() and os.environ.get("SLURM_RESTART_COUNT", "0") != "0":
-        say("This job was requeued, so it goes on, and --rerun sets nothing aside again.")
-        return False
-    write_text(note, "")
-    return True
-
-
-def run(app: typer.Typer) -> None:
-    """Faults that the user can put right end in a message, not a traceback."""
-    if not {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"} & os.environ.keys():
-        os.environ["GOMP_SPINCOUNT"] = str(SPINS)  # read when torch is imported
-    try:
-        app()
-    except (InputError, OSError) as error:
-        say(f"Error: {describe(error)}")
-        sys.exit(2 if isinstance(error, InputError) else 1)
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        for argument in args:
+            if len(spread) > 1 and spread[-2] in LISTS and not argument.startswith("-"):
+                spread.append(spread[-2])
+            spread.append(argument)
+        return super().parse_args(ctx, spread)

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmt.data.placing import Prefetched, place
-from mmt.data.placing import Rows as Rows
+from mmt.data.prefetch import Prefetched, place
+from mmt.data.prefetch import Rows as Rows
 from mmt.data.vocabulary import FAIRSEQ, Specials
 
 SENTENCE_MULTIPLE = 8

@@ -1,19 +1,19 @@
 """A parallel corpus, in files of a sentence a line or in tables."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mmt.data import layout
 from mmt.data.forms import in_corpus_form
-from mmt.data.image_names import first_rows, image_name, names_by_row
 from mmt.data.manifest import MANIFEST, Manifest
 from mmt.data.marks import Marks, joined, marks_in
+from mmt.data.names import canonical, first_rows, image_name, names_by_row, spellings
+from mmt.data.readers import layout
+from mmt.data.readers.table_corpus import Column, Tables
 from mmt.data.references import References
-from mmt.data.split_names import canonical, spellings
-from mmt.data.tabular import Column, Tables
 from mmt.data.text import check_length, composed, read_aligned, too_long
 from mmt.data.text_forms import Changed, is_tokenized
 from mmt.data.tokenizing import runs_together
@@ -62,7 +62,7 @@ class Split:
     def is_in_pairs(self) -> bool:
         """As in a contrastive set: each source comes twice running, with two images."""
         names = self.image_names
-        has_two_images = self.images is not None and names[::2] != names[1::2]
+        has_two_images = self.images is not None and all(map(operator.ne, names[::2], names[1::2]))
         return self.source[::2] == self.source[1::2] and has_two_images
 
     @property
@@ -77,12 +77,22 @@ class Split:
         if count is None or count >= len(self):
             return self
         count += count % 2 * self.is_in_pairs
-        lists = ("source", "target", "images", "rows", "incorrect")
-        columns = ("others", "originals", "written")
-        cut: dict[str, Any] = {name: getattr(self, name) for name in (*lists, *columns)}
-        cut |= {name: cut[name] and cut[name][:count] for name in lists}
-        cut |= {name: [column[:count] for column in cut[name]] for name in columns}
-        return replace(self, **cut, scored_as=self.scored_as and self.scored_as.first(count))
+        return self.taken(range(count))
+
+    def taken(self, rows: Sequence[int], name: str | None = None) -> "Split":
+        """Only these lines, perhaps under another name."""
+
+        def lines(column: Any) -> Any:
+            return column and [column[row] for row in rows]
+
+        changes = {key: lines(vars(self)[key]) for key in ("source", "target", "images", "rows")}
+        for key in ("others", "originals", "written"):
+            changes[key] = list(map(lines, vars(self)[key]))
+        scored_as = self.scored_as and self.scored_as.taken(rows, name)
+        incorrect = lines(self.incorrect)
+        return replace(
+            self, name=name or self.name, scored_as=scored_as, incorrect=incorrect, **changes
+        )
 
     @cached_property
     def text_digest(self) -> str:

@@ -8,7 +8,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from mmt.data.split_names import MULTI30K_ORDER, multi30k_name
+from mmt.data.names import MULTI30K_ORDER, multi30k_name
 from mmt.data.text import composed, letters, read_lines, read_text
 from mmt.errors import InputError, unknown
 from mmt.support.files import digest

@@ -5,8 +5,7 @@ from torch import Tensor
 
 from mmt.fusions.base import Fused, Fusion
 from mmt.model.contract import check_losses
-
-PREFIX = "train_loss_"  # of each one's name in the history
+from mmt.store.records import EXTRA_LOSS
 
 
 class ExtraLosses:
@@ -38,7 +37,7 @@ class ExtraLosses:
 
     def take_means(self) -> dict[str, float]:
         """Unweighted, since the last call."""
-        means = {PREFIX + name: (s[0] / s[1]).item() for name, s in self._sums.items() if s[1]}
+        means = {EXTRA_LOSS + name: (s[0] / s[1]).item() for name, s in self._sums.items() if s[1]}
         for sums in self._sums.values():
             sums.zero_()
         return means

@@ -10,13 +10,12 @@ from mmt.backbones.base import Backbone, Memory
 from mmt.config import Config, Decoding
 from mmt.data.batching import Batch, shift_right
 from mmt.data.vocabulary import FAIRSEQ, Codec, Specials
+from mmt.fusions import fusion_of
 from mmt.fusions.base import Fused
-from mmt.fusions.lookup import fusion_of
 from mmt.model import contract, hooks, mixture, search
 from mmt.model.extra_losses import ExtraLosses
-from mmt.speed.output_loss import Losses, token_losses, weighted_loss
+from mmt.speed.output_loss import Losses, RealTokens, token_losses, weighted_loss
 from mmt.speed.precision import normalizes_batches
-from mmt.speed.real_tokens import RealTokens
 from mmt.support.randomness import stream_seed
 
 ACTOR = "actor"  # the translation model's name, among an objective's networks and in checkpoints

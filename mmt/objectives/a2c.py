@@ -9,13 +9,46 @@ from torch import Tensor, nn
 
 from mmt.config import AnyCase, AtMost, Config, Count, Options, Positive, Rate, key
 from mmt.data.batching import Batch, Examples, round_up
-from mmt.model.network import Model
+from mmt.data.vocabulary import FAIRSEQ, Codec, Specials
+from mmt.model import mixture
+from mmt.model.network import Model, Network, Sizes
 from mmt.objectives.base import Learn, Learner, Objective, Row, Stage, Update, rises
-from mmt.objectives.critic import Critic
-from mmt.objectives.shaping import returns, token_scores
-from mmt.scoring.rewards import SentenceReward, reward_of
+from mmt.scoring.rewards import END_WORD, SentenceReward, reward_of
+from mmt.speed.cuda_graphs import CudaGraphed, width_multiple
 from mmt.speed.optimizer import Optimizer
-from mmt.speed.replay import Replayed, width_multiple
+
+
+class Critic(Network):
+    def __init__(self, config: Config, sizes: Sizes, specials: Specials = FAIRSEQ) -> None:
+        super().__init__(config, sizes, "critic", specials)
+        self.value = nn.Linear(self.backbone.width, 1)
+        # Returns lie within about one of zero; a random head would swamp them at first.
+        nn.init.zeros_(self.value.bias)
+        nn.init.normal_(self.value.weight, std=0.1 / self.backbone.width**0.5)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """The (B, T) return expected before each target token is chosen."""
+        fused = self.encode(batch)
+        values = self.value(self.decode(fused, batch.target))[..., 0]
+        return mixture.mix_values(values, fused.log_prior)
+
+
+def token_scores(
+    tokens: list[int], reference: str, codec: Codec, reward: SentenceReward
+) -> np.ndarray:
+    """The score after each token. Part of a word earns nothing until the word is complete."""
+    words = codec.words(tokens)
+    ending = [END_WORD] if tokens[-1] == codec.specials.end else []
+    scores = np.array(reward.prefixes([*words.values(), *ending], reference))
+    complete = np.searchsorted(list(words), np.arange(len(tokens)), side="right")
+    complete[-1] = len(scores) - 1
+    return scores[complete]
+
+
+def returns(scores: np.ndarray, shaping: str) -> np.ndarray:
+    if shaping == "shaped":  # the gains still to come sum to the final score less the present one
+        return scores[-1] - np.concatenate([[0], scores[:-1]])
+    return np.full_like(scores, scores[-1]) if shaping == "terminal" else scores
 
 
 class Reinforcement(Options):
@@ -96,8 +129,8 @@ class ActorCritic(Stage):
         return torch.stack([critic_loss.detach(), surprise, *(part.sum() for part in sums)])
 
     def begin(self, learner: Learner, optimizers: dict[str, Optimizer]) -> Learn:
-        replayed = Replayed(lambda rollout: self.learn_from(rollout, learner, optimizers))
-        return lambda update: replayed([(self.roll_out(learner, rows),) for rows in update])
+        graphed = CudaGraphed(lambda rollout: self.learn_from(rollout, learner, optimizers))
+        return lambda update: graphed([(self.roll_out(learner, rows),) for rows in update])
 
     def divisor(self, examples: Examples, update: Update) -> int:
         return sum(map(len, update))  # sampled lengths depend on the policy, and would bias it

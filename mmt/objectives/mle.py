@@ -12,10 +12,10 @@ from mmt.data.batching import Batch, Examples
 from mmt.model.network import Model
 from mmt.objectives.base import Learn, Learner, Objective, Row, Stage, Update, rises
 from mmt.plugins.blame import unexpected
+from mmt.speed.cuda_graphs import CudaGraphed, width_multiple
 from mmt.speed.optimizer import Optimizer
 from mmt.speed.pieces import pieces
 from mmt.speed.precision import running_statistics
-from mmt.speed.replay import Replayed, width_multiple
 
 
 class Mle(Objective):
@@ -77,14 +77,14 @@ class Likelihood(Stage):
                 optimizer.accumulate(loss, keep_graph=len(optimizers) > 1)
             return torch.stack([loss.detach(), nll.detach(), mask.sum()])
 
-        replayed, examples = Replayed(step), learner.examples
+        graphed, examples = CudaGraphed(step), learner.examples
         multiple = width_multiple(examples.device)
         whole = self.whole_batches or learner.actor.compares_sentences
 
         def learn(update: Update) -> Tensor:
             if not whole:
                 update = [piece for rows in update for piece in pieces(examples, rows)]
-            return replayed([(examples.batch(rows, multiple),) for rows in update])
+            return graphed([(examples.batch(rows, multiple),) for rows in update])
 
         return learn
 

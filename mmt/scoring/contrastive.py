@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from mmt.data.text_forms import lowered
+from mmt.scoring.bootstrap import resample
 from mmt.scoring.metrics import mean_of
-from mmt.scoring.sentence_metrics import Chrf
-from mmt.scoring.significance import mean_interval, resample
+from mmt.scoring.sentence_metrics import sentence_chrf
+from mmt.scoring.significance import mean_interval
 
 TIE = 1e-5  # in nats a token, or in chrF; a smaller gap is rounding
 
@@ -19,11 +20,8 @@ def hits_of(gaps: np.ndarray) -> np.ndarray:
 
 def hits_by_outputs(outputs: list[str], correct: list[str], incorrect: list[str]) -> np.ndarray:
     """An output is right if it is nearer the right translation, in chrF and without case."""
-    chrf = Chrf(("", ""))
-    right, wrong = (
-        chrf.of(chrf.counts([], lowered(outputs), lowered(each))) for each in (correct, incorrect)
-    )
-    return hits_of(right - wrong)
+    right = sentence_chrf(lowered(outputs), lowered(correct))
+    return hits_of(right - sentence_chrf(lowered(outputs), lowered(incorrect)))
 
 
 def accuracy_interval(hits: np.ndarray, source: Sequence[str]) -> tuple[float, float, float]:

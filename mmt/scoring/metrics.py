@@ -72,6 +72,10 @@ def mean_of(sums: np.ndarray) -> np.ndarray:
     return sums[..., 0] / sums[..., 1]
 
 
+def perplexity(nll: float) -> float:
+    return float(np.exp(min(nll, 700)))  # a larger power overflows
+
+
 def _through(metric: Any, hypotheses: list[str], references: list[str]) -> Score:
     references = References.of(references)
     value = metric.corpus_score(hypotheses, references.columns).score

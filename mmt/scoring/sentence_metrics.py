@@ -16,7 +16,7 @@ from mmt.errors import InputError
 from mmt.plugins.blame import blamed, fault
 from mmt.plugins.lookup import Lookup, Sources
 from mmt.scoring import metrics
-from mmt.scoring.significance import MARGINS
+from mmt.scoring.significance import MARGINS, Scale
 
 CHRF_ORDERS, CHRF_BETA = 6, 2
 SentenceScore = float | tuple[float, float] | None
@@ -130,6 +130,10 @@ class Chrf(_InPoints):
         return 100 * (1 + CHRF_BETA**2) * precision * recall / weighted
 
 
+def sentence_chrf(hypotheses: list[str], references: list[str]) -> np.ndarray:
+    return Chrf.of(Chrf(("", "")).counts([], hypotheses, references))
+
+
 def _character_matches(hypothesis: str, reference: str) -> list[int]:
     """For each order: the n-grams written, those wanted, and those that match."""
     texts, counts = ["".join(text.split()) for text in (hypothesis, reference)], []
@@ -185,6 +189,12 @@ def applies(metric: Metric, counts: np.ndarray) -> bool:
 
 def label_of(metric: Metric) -> str:
     return metric.kind.label or metric.kind.__name__
+
+
+def scale_of(metric: Metric, margin: float | None = None) -> Scale:
+    kind = metric.kind
+    margin = kind.margin if margin is None else margin
+    return Scale(label_of(metric), margin, kind.higher_is_better, kind.digits)
 
 
 @cache

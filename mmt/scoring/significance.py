@@ -1,4 +1,4 @@
-"""Comparing two systems, counting both sources of chance once: seeds and test sentences.
+"""Comparing systems, counting both sources of chance once: seeds and test sentences.
 
 The variance between seeds already holds the runs' disagreement on single sentences. So only the
 rest of a paired bootstrap's variance is added to it, in a Welch t interval. A handful of seeds is
@@ -7,19 +7,37 @@ too few to permute or resample.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from mmt.scoring.advice import Uncertainty, seeds_to_settle
-from mmt.support.randomness import stream
+from mmt.scoring.bootstrap import DRAWS, Resampled, Runs
 
-DRAWS = 2000
-BLOCK_VALUES = 2**23
 ALPHA = 0.05
 MARGINS = {"bleu": 0.5, "nll": 0.01}
+NO_VARIANCE = 1e-24
+LEAST_FREEDOM, FEWEST_SENTENCES = 3, 10  # below these, an open interval is too wide to mean much
+SEED_COUNTS = (*range(2, 21), 25, 30, 40, 50, 75, 100)  # that advice chooses from
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How a metric's figures are read."""
+
+    label: str
+    margin: float  # the smallest gain that matters
+    higher_is_better: bool = True
+    digits: int = 2
+
+    @property
+    def is_per_token(self) -> bool:
+        """If so, it means the same for two systems only where their tokens are the same."""
+        return self.label == "NLL"
+
+    def signed(self, figure: float) -> str:
+        return f"{figure:+z.{self.digits}f}"
 
 
 class Levels(NamedTuple):
@@ -29,83 +47,150 @@ class Levels(NamedTuple):
     bound: float = ALPHA / 2  # the end that bounds a gain
 
 
-@dataclass(frozen=True)
-class Resampled:
-    """A system's runs, scored on the test set and on each resample of it."""
-
-    scores: np.ndarray  # (runs,)
-    draws: np.ndarray  # (runs, DRAWS)
-    sentences: int  # or the groups of them that were drawn together
-
-    def grouped(self, runs: int) -> "Resampled":
-        """Average consecutive rows, such as the shuffles of one run."""
-        draws = self.draws.reshape(runs, -1, DRAWS).mean(1)
-        return Resampled(self.scores.reshape(runs, -1).mean(1), draws, self.sentences)
+class Variance(NamedTuple):
+    value: float
+    freedom: float  # the degrees of freedom of its estimate
 
 
-@lru_cache(maxsize=8)
-def _weights(sentences: int, start: int, count: int) -> np.ndarray:
-    """How often each sentence is drawn. Every system gets the same draws, which pairs them."""
-    drawn = stream(0, "bootstrap", start).integers(sentences, size=(count, sentences))
-    return np.array([np.bincount(row, minlength=sentences) for row in drawn], np.float64)
+def _summed(parts: Sequence[Variance]) -> Variance:
+    """Of a sum of independent figures, with Satterthwaite's degrees of freedom."""
+    total = sum(part.value for part in parts)
+    if total <= NO_VARIANCE:
+        return Variance(0.0, max((part.freedom for part in parts), default=1.0))
+    return Variance(total, 1 / sum((part.value / total) ** 2 / part.freedom for part in parts))
 
 
-def resample(
-    counts: np.ndarray,
-    statistic: Callable[[np.ndarray], np.ndarray],
-    groups: Sequence[Any] | None = None,
-) -> Resampled:
-    """`counts` is (runs, sentences, C); `statistic` scores their sums over sentences.
-
-    Sentences with the same name in `groups`, such as those of one image, are drawn together.
-    """
-    columns = counts.swapaxes(0, 1).reshape(counts.shape[1], -1).astype(np.float64)
-    if groups is not None and len(set(groups)) < len(groups):
-        group_of = np.unique(groups, return_inverse=True)[1]
-        columns, apart = np.zeros((group_of.max() + 1, columns.shape[1])), columns
-        np.add.at(columns, group_of, apart)
-    units, step = len(columns), max(1, BLOCK_VALUES // len(columns))
-    blocks = (_weights(units, i, min(step, DRAWS - i)) for i in range(0, DRAWS, step))
-    sums = np.concatenate([weights @ columns for weights in blocks])
-    draws = statistic(sums.reshape(DRAWS, len(counts), -1)).T
-    scores = statistic(counts.sum(1))
-    draws = np.where(np.isnan(draws), scores[:, None], draws)  # it drew only skipped sentences
-    return Resampled(scores, draws, units)
+def pooled_variance(arms: Sequence[np.ndarray], paired: bool) -> Variance | None:
+    """The variance of one run, from the scores of several systems. If `paired`, what a seed does to
+    them all is taken out. None if there are too few runs."""
+    residuals = [arm - arm.mean() for arm in arms]
+    freedom = sum(len(arm) - 1 for arm in arms)
+    if paired:
+        residuals = list(residuals - np.mean(residuals, axis=0))
+        freedom -= len(arms[0]) - 1
+    squares = sum(float(np.square(own).sum()) for own in residuals)
+    return Variance(squares / freedom, freedom) if freedom else None
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The verdict is read off the interval, and p is below 0.05 just when that excludes zero."""
+    """Its verdict is read off its interval, and p is below 0.05 just when that excludes zero."""
 
     a: float
     b: float
-    difference: float  # a - b
-    low: float
-    high: float
-    p: float
-    margin: float
-    higher_is_better: bool
+    scale: Scale
     runs: tuple[int, int]
-    seeds_needed: int | None  # on each side of a new run, to settle it; None if no number would
-    paired: bool = False
-    uncertainty: Uncertainty | None = None
+    paired: bool
+    by_seeds: Variance  # of the difference; more seeds would remove it
+    by_sentences: Variance  # no number of seeds removes it
+    levels: Levels
     # As one part of a verdict, it gives no advice, and a small gain is `better`, not `equivalent`.
     in_verdict: bool = False
 
     @property
+    def difference(self) -> float:
+        return self.a - self.b if abs(self.a - self.b) > 1e-12 else 0.0
+
+    @cached_property
+    def variance(self) -> Variance:
+        return _summed([self.by_seeds, self.by_sentences])
+
+    @cached_property
     def gains(self) -> tuple[float, float, float]:
         """The difference and the ends of its interval, turned so that more is better for a."""
-        if self.higher_is_better:
-            return self.difference, self.low, self.high
-        return -self.difference, -self.high, -self.low
+        gain = self.difference if self.scale.higher_is_better else -self.difference
+        below, above = -stdtrit(self.variance.freedom, self.levels) * self.variance.value**0.5
+        return gain, float(gain - below), float(gain + above)
+
+    @property
+    def low(self) -> float:
+        return self.gains[1] if self.scale.higher_is_better else -self.gains[2]
+
+    @property
+    def high(self) -> float:
+        return self.gains[2] if self.scale.higher_is_better else -self.gains[1]
+
+    @property
+    def p(self) -> float:
+        gain, (variance, freedom) = self.gains[0], self.variance
+        tail = stdtr(freedom, -abs(gain) / variance**0.5) if variance else float(not gain)
+        return min(1.0, float(ALPHA * tail / (self.levels.gain if gain > 0 else self.levels.bound)))
+
+    @property
+    def shows_gain(self) -> bool:
+        return self.gains[1] > 0
+
+    @property
+    def shows_loss(self) -> bool:
+        return self.gains[2] < 0
+
+    @property
+    def bounds_gain(self) -> bool:
+        """Whether any gain is too small to matter."""
+        return self.gains[2] < self.scale.margin
 
     @property
     def verdict(self) -> str:
-        _, least, most = self.gains
-        side = "better" if least > 0 else "worse" if most < 0 else None
-        if -self.margin < least and most < self.margin and not (self.in_verdict and side):
+        side = "better" if self.shows_gain else "worse" if self.shows_loss else None
+        is_small = self.bounds_gain and self.gains[1] > -self.scale.margin
+        if is_small and not (self.in_verdict and side):
             return "equivalent"
         return side or "inconclusive"
+
+    @property
+    def too_few(self) -> str:
+        """What it has too few of to tell anything, if it is so: seeds or sentences."""
+        if self.verdict != "inconclusive" or self.bounds_gain:
+            return ""
+        if self.by_sentences.freedom + 1 < FEWEST_SENTENCES:
+            return "sentences"
+        return "seeds" if self.variance.freedom < LEAST_FREEDOM else ""
+
+    def _with_interval(self, start: str, low: float, high: float) -> str:
+        if self.too_few:
+            return f"{start} (too few {self.too_few} to tell)"
+        return f"{start} [{self.scale.signed(low)}, {self.scale.signed(high)}]"
+
+    @property
+    def difference_text(self) -> str:
+        return self._with_interval(self.scale.signed(self.difference), self.low, self.high)
+
+    @property
+    def in_full(self) -> str:
+        """The difference with its interval and p, for a reader who has only this comparison."""
+        if self.too_few:
+            return self.difference_text
+        start = f"{self.scale.signed(self.difference)}, 95% interval"
+        return f"{self._with_interval(start, self.low, self.high)}, p = {self.p:.2g}"
+
+    @property
+    def gain_text(self) -> str:
+        """With its unit. Where lower is better, a fall counts as a gain."""
+        (gain, least, most), scale = self.gains, self.scale
+        unit = scale.label if scale.higher_is_better else f"in lower {scale.label}"
+        return self._with_interval(f"{scale.signed(gain)} {unit}", least, most)
+
+    def reversed(self) -> "Comparison":
+        """The same interval, for b against a."""
+        levels = Levels(self.levels.bound, self.levels.gain)
+        return replace(self, a=self.b, b=self.a, runs=self.runs[::-1], levels=levels)
+
+    def with_seeds(self, seeds: int, levels: Levels) -> "Comparison":
+        """What it would be if this many seeds a side gave the same estimates."""
+        now, (variance, freedom) = min(self.runs), self.by_seeds
+        by_seeds = Variance(variance * now / seeds, freedom * (seeds - 1) / (now - 1))
+        return replace(self, runs=(seeds, seeds), by_seeds=by_seeds, levels=levels)
+
+    @cached_property
+    def seeds_needed(self) -> int | None:
+        """On each side, to settle it. None if no likely number would."""
+        if self.verdict != "inconclusive":
+            return min(self.runs)
+        if 1 in self.runs or self.in_verdict:
+            return None
+        return likely_seeds(
+            min(self.runs), lambda n: self.with_seeds(n, self.levels).verdict != "inconclusive"
+        )
 
     @property
     def note(self) -> str:
@@ -113,94 +198,104 @@ class Comparison:
             return "One seed a side: this holds for these two models only."
         if 1 in self.runs:
             return "One side has a single seed: this holds for that model only."
-        advises = self.verdict == "inconclusive" and not self.in_verdict
-        return advice(self.seeds_needed) if advises else ""
+        if self.verdict != "inconclusive" or self.in_verdict:
+            return ""
+        if self.seeds_needed is None:
+            return "More seeds are unlikely to settle this. More test sentences might."
+        return f"A new run of about {self.seeds_needed} seeds a side would probably settle this."
 
     def to_json(self) -> dict[str, Any]:
-        figures = {k: v for k, v in vars(self).items() if k not in ("uncertainty", "in_verdict")}
-        return figures | {"verdict": self.verdict, "note": self.note}
-
-    def at(self, levels: Levels) -> "Comparison":
-        """With its interval and p at these levels."""
-        assert self.uncertainty is not None
-        error, freedom = self.uncertainty.error, self.uncertainty.freedom
-        below, above = levels if self.higher_is_better else levels[::-1]
-        low = float(self.difference + stdtrit(freedom, below) * error)
-        high = float(self.difference - stdtrit(freedom, above) * error)
-        tail = (
-            stdtr(freedom, -abs(self.difference) / error) if error else float(not self.difference)
-        )
-        p = min(1.0, float(ALPHA * tail / (below if self.difference > 0 else above)))
-        found = replace(self, low=low, high=high, p=p, seeds_needed=min(self.runs))
-        if found.verdict != "inconclusive":
-            return found
-        if 1 in self.runs or self.in_verdict:
-            return replace(found, seeds_needed=None)
-        needed = seeds_to_settle([self.gains[0]], [self.uncertainty], levels, self._is_settled)
-        return replace(found, seeds_needed=needed)
-
-    def _is_settled(self, least: np.ndarray, most: np.ndarray) -> np.ndarray:
-        return ((least > 0) | (most < 0) | ((-self.margin < least) & (most < self.margin)))[0]
+        names = "a b difference low high p runs seeds_needed paired verdict note".split()  # noqa: SIM905
+        scale = {"margin": self.scale.margin, "higher_is_better": self.scale.higher_is_better}
+        return {name: getattr(self, name) for name in names} | scale
 
 
-def advice(seeds_needed: int | None) -> str:
-    if seeds_needed is None:
-        return "The test set is too small for any number of seeds to be likely to settle this."
-    return (
-        f"About {seeds_needed} seeds a side, all new and their number fixed beforehand, would "
-        "settle this nine times in ten."
-    )
+def likely_seeds(present: int, is_settled_by: Callable[[int], bool]) -> int | None:
+    """The fewest seeds, above those that there are, that settle a question."""
+    return next((seeds for seeds in SEED_COUNTS if seeds > present and is_settled_by(seeds)), None)
 
 
 def compare(
     a: Resampled,
-    b: Resampled,
-    margin: float,
-    higher_is_better: bool = True,
+    rivals: Sequence[Resampled],
+    scale: Scale,
     paired: bool = False,
-    levels: Levels | None = None,
-    in_verdict: bool = False,
+    levels: Levels = Levels(),  # noqa: B008
+    pool: Variance | None = None,
 ) -> Comparison:
-    """`paired` is for rows that belong together: one model twice, or two that share training."""
-    sides = [Resampled(a.scores - b.scores, a.draws - b.draws, a.sentences)] if paired else [a, b]
-    sides = [side for side in sides if len(side.scores) > 1]
-    sampling = (a.draws.mean(0) - b.draws.mean(0)).var(ddof=1)
-    counted = sum(_disagreement(side) / len(side.scores) for side in sides)
-    uncertainty = Uncertainty(
-        spreads=tuple((float(s.scores.var(ddof=1)), len(s.scores)) for s in sides),
-        sentences=float(max(0, sampling - counted)),
-        sentence_freedom=max(1, a.sentences - 1),
-    )
-    first, second = float(a.scores.mean()), float(b.scores.mean())
-    difference = first - second if abs(first - second) > 1e-12 else 0.0
-    runs = len(a.scores), len(b.scores)
-    found = Comparison(first, second, difference, 0, 0, 1, margin, higher_is_better, runs, None)
-    return replace(found, paired=paired, uncertainty=uncertainty, in_verdict=in_verdict).at(
-        levels or Levels()
+    """Compare `a` with one rival, or with the mean of several.
+
+    `paired` is for runs that belong together, row by row. `pool` is the `pooled_variance` of all
+    the systems of an experiment, these among them.
+    """
+    weighted = [(1.0, a), *((-1 / len(rivals), rival) for rival in rivals)]
+    sides = [Resampled(w * side.scores, w * side.draws, a.sentences) for w, side in weighted]
+    sampling = float(np.sum([side.draws.mean(0) for side in sides], axis=0).var(ddof=1))
+    if paired:
+        scores = np.sum([side.scores for side in sides], axis=0)
+        sides = [Resampled(scores, np.sum([side.draws for side in sides], axis=0), a.sentences)]
+    sides = [side for side in sides if len(side) > 1]
+    by_seeds = _summed([Variance(s.scores.var(ddof=1) / len(s), len(s) - 1) for s in sides])
+    if pool and all(len(side) > 1 for _, side in weighted):
+        share = sum(weight**2 / len(side) for weight, side in weighted)
+        by_seeds = _with_pool(by_seeds, Variance(share * pool.value, pool.freedom))
+    counted = sum(side.disagreement / len(side) for side in sides)
+    return Comparison(
+        a=float(a.scores.mean()),
+        b=float(np.mean([rival.scores.mean() for rival in rivals])),
+        scale=scale,
+        runs=(len(a), min(map(len, rivals))),
+        paired=paired,
+        by_seeds=by_seeds,
+        by_sentences=Variance(max(0.0, sampling - counted), max(1, a.sentences - 1)),
+        levels=levels,
     )
 
 
-def _disagreement(side: Resampled) -> float:
-    """The variance between runs that comes from which sentences were drawn."""
-    return float((side.draws - side.draws.mean(1, keepdims=True)).var(0, ddof=1).mean())
+def _with_pool(own: Variance, pooled: Variance) -> Variance:
+    """The pool alone would understate a noisy system's variance. So it only keeps a lucky estimate
+    from being too small, and lends half of its further degrees of freedom."""
+    if pooled.freedom <= own.freedom:
+        return own
+    return Variance(max(own.value, pooled.value), (own.freedom + pooled.freedom) / 2)
+
+
+def compare_runs(
+    a: Runs,
+    rivals: Sequence[Runs],
+    scale: Scale,
+    paired: bool = False,
+    levels: Levels = Levels(),  # noqa: B008
+    pool: Variance | None = None,
+) -> Comparison | None:
+    """`compare`, on the sentences that every run answered. None where nothing can be said: most
+    sentences failed, all share one image, or the systems count other tokens."""
+    sides = [a, *rivals]
+    if len({side.counts.shape[2] for side in sides}) > 1:
+        return None
+    kept = np.logical_and.reduce([side.answered for side in sides])
+    if 2 * kept.sum() < len(kept):
+        return None
+    sides = [side.on(kept) for side in sides]
+    if scale.is_per_token and len({tuple(side.counts[0, 0, :, 1]) for side in sides}) > 1:
+        return None
+    first, *others = (side.resampled for side in sides)
+    return compare(first, others, scale, paired, levels, pool) if first.sentences > 1 else None
 
 
 def mean_interval(runs: Resampled) -> tuple[float, float, float]:
     """The mean score, and its 95% interval."""
-    found = compare(runs, Resampled(np.zeros(1), np.zeros((1, DRAWS)), runs.sentences), 0)
+    zero = Resampled(np.zeros(1), np.zeros((1, DRAWS)), runs.sentences)
+    found = compare(runs, [zero], Scale("", 0))
     return found.a, found.low, found.high
 
 
-def holm(comparisons: list[Comparison], level: float = ALPHA / 2) -> list[Comparison]:
-    """With each p corrected for their number, and each interval widened to agree with it.
-
-    `level` is that of each end of the intervals as they are given.
-    """
+def holm(comparisons: Sequence[Comparison]) -> list[Comparison]:
+    """Correct each p for the number of comparisons, and widen each interval to agree with it."""
     corrected, highest = list(comparisons), 0.0
-    for rank, index in enumerate(np.argsort([each.p for each in comparisons])):
+    for rank, index in enumerate(np.argsort([comparison.p for comparison in comparisons])):
         found, left = comparisons[index], len(comparisons) - rank
         highest = max(highest, found.p * left)
-        stricter = level / (highest / found.p if found.p else left)
-        widened = found.at(Levels(stricter, stricter)) if found.uncertainty else found
-        corrected[index] = replace(widened, p=min(1.0, highest))
+        factor = highest / found.p if found.p else left
+        corrected[index] = replace(found, levels=Levels(*(end / factor for end in found.levels)))
     return corrected

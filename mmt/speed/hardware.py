@@ -1,8 +1,11 @@
 """Choosing the device and the training precision."""
 
 import ctypes
+import gc
 import os
 import platform
+import re
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +13,7 @@ from dataclasses import dataclass
 
 import torch
 
-from mmt.errors import InputError, unknown
-from mmt.speed.cards import unusable_card
+from mmt.errors import InputError, check_names
 from mmt.support.console import say_once
 from mmt.support.torch_private import cpu_has_bf16
 
@@ -40,15 +42,6 @@ def native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return cpu_has_bf16()
-
-
-def check_names(device: str, precision: str) -> tuple[str, str]:
-    device, precision = device.lower(), precision.lower()
-    if device not in ("auto", "cpu", "cuda"):
-        raise unknown("device", device, ["auto", "cpu", "cuda"])
-    if precision not in ("auto", *PRECISIONS):
-        raise unknown("precision", precision, ["auto", *PRECISIONS])
-    return device, precision
 
 
 def choose(device: str = "auto", precision: str = "auto") -> Hardware:
@@ -112,3 +105,63 @@ def prepare(device: str = "auto", precision: str = "auto", threads: int | None =
         libc.mallopt(M_TRIM_THRESHOLD, 2**30)
         libc.malloc_trim(0)  # but not what an earlier trial in this process freed
     return hardware
+
+
+OLDEST_DRIVER = {"12": 525, "13": 580}  # by CUDA's major version
+
+
+def unusable_card() -> str | None:
+    """What stands between torch and a card that the machine has, with what to install."""
+    if torch.cuda.is_available():
+        return _not_built_for()
+    if os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1") or not (seen := _seen()):
+        return None
+    (name, driver), cuda = seen, torch.version.cuda
+    start = f"This machine has a GPU, {name}, but torch {torch.__version__}"
+    if cuda is None:
+        return f"{start} is built without CUDA. Install a CUDA build of torch and torchvision."
+    needed = OLDEST_DRIVER.get(cuda.partition(".")[0], 0)
+    if int(driver.partition(".")[0]) >= needed:
+        return f"{start} cannot start it. `python -c 'import torch; torch.cuda.init()'` says why."
+    return (
+        f"{start} needs NVIDIA's driver {needed} or later, and this one is {driver}. Install a "
+        "newer driver, or a build of torch and torchvision for the CUDA version that nvidia-smi "
+        "shows."
+    )
+
+
+def _not_built_for() -> str | None:
+    try:
+        card = torch.cuda.get_device_capability()
+    except RuntimeError:  # the first use of the card will say more than this could
+        return None
+    found = (re.match(r"(sm|compute)_(\d+)(\d)", each) for each in torch.cuda.get_arch_list())
+    builds = [(each[1], (int(each[2]), int(each[3]))) for each in found if each]
+    # Machine code runs within its major version, and PTX on anything later.
+    if not builds or any(b <= card and (b[0] == card[0] or k == "compute") for k, b in builds):
+        return None
+    oldest, newest = min(b for _, b in builds), max(b for _, b in builds)
+    remedy = "the CUDA 12.6 build" if card < oldest else "the newest CUDA build"
+    return (
+        f"The GPU, {torch.cuda.get_device_name()}, has compute capability {card[0]}.{card[1]}, but "
+        f"torch {torch.__version__} is built for {oldest[0]}.{oldest[1]} to {newest[0]}.{newest[1]}"
+        f". Install {remedy} of torch and torchvision."
+    )
+
+
+def _seen() -> tuple[str, str] | None:
+    """The first card's name and driver."""
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    try:
+        listed = subprocess.run(query, capture_output=True, text=True, timeout=30).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    found = re.match(r"(.+), (\d+[.\d]*)", listed)
+    return (found[1], found[2]) if found else None
+
+
+def release_memory(device: torch.device) -> None:
+    """torch keeps what it has freed, and the card's other trials cannot have it."""
+    if device.type == "cuda":
+        gc.collect()
+        torch.cuda.empty_cache()

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmt.speed import kernels
-from mmt.speed.products import add_product, add_rows, multiply
+from mmt.speed.matmul import add_product, add_rows, multiply
 from mmt.speed.sinks import sink_of
 from mmt.support.torch_private import onednn_linear
 

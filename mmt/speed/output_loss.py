@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmt.speed import kernels
-from mmt.speed.products import add_product, add_rows, multiply, total_type
+from mmt.speed.matmul import add_product, add_rows, multiply, total_type
 from mmt.speed.sinks import sink_of
 
 CPU_CHUNK_TOKENS = 512
@@ -186,3 +186,21 @@ class _TokenLosses(torch.autograd.Function):
         layer, is_frozen = OutputLayer(matrix, bias), not ctx.needs_input_grad[1]
         gradients = _sweep(states, layer, targets, ctx.smoothing, upstream, is_frozen)[1]
         return *gradients, None, None
+
+
+class RealTokens:
+    def __init__(self, mask: Tensor) -> None:
+        self._mask = mask  # (B, T)
+        # On a GPU all are kept: finding the real ones would stall it.
+        self._rows = None if mask.is_cuda else mask.flatten().nonzero()[:, 0]
+
+    def take(self, values: Tensor) -> Tensor:
+        """(B, T, ...) to (N, ...)."""
+        values = values.flatten(0, 1)
+        return values if self._rows is None else values.index_select(0, self._rows)
+
+    def put(self, values: Tensor) -> Tensor:
+        """(N,) to (B, T), with zeros outside the mask."""
+        if self._rows is not None:
+            values = values.new_zeros(self._mask.numel()).index_copy(0, self._rows, values)
+        return values.view_as(self._mask) * self._mask

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from mmt.speed.linear import linear
-from mmt.speed.products import multiply
+from mmt.speed.matmul import multiply
 
 
 class Repeated:

@@ -13,19 +13,18 @@ from torch import Tensor, nn
 
 from mmt.config import Decoding
 from mmt.data.batching import Examples
-from mmt.evaluation.likelihood import measure, perplexity
 from mmt.model.contract import checked_figures
 from mmt.model.network import ACTOR, weights_of
 from mmt.objectives.base import Learn, Learner, Row, Stage
 from mmt.plugins.blame import fault
 from mmt.scoring import metrics
-from mmt.speed.cards import release_memory
-from mmt.speed.hardware import Hardware, seed_torch
+from mmt.scoring.metrics import perplexity
+from mmt.speed.hardware import Hardware, release_memory, seed_torch
 from mmt.speed.optimizer import Optimizer
 from mmt.support.randomness import stream, stream_seed
 from mmt.training.averaging import AVERAGED_NLL, keeps_average
-from mmt.training.checkpointer import Checkpointer
-from mmt.training.checkpoints import Groups, StageFolder, read_groups
+from mmt.training.checkpoints import Checkpointer, Groups, StageFolder, read_groups
+from mmt.translation.likelihood import measure
 from mmt.translation.translator import Translator
 
 UPDATES_PER_CHECK = 50  # for a non-finite loss; each check waits for the GPU

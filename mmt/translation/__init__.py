@@ -1,1 +1,1 @@
-"""A model with its text and images, and the folder that it is saved in."""
+"""A model with its text and images: translating, evaluating, saving and loading it."""

@@ -10,7 +10,7 @@ import numpy as np
 from mmt.data.corpus import Split
 from mmt.errors import InputError
 from mmt.support.files import read_versioned, write_json
-from mmt.translation.sizes import REMEDY
+from mmt.translation.model_folder import REMEDY
 from mmt.vision.banks import Bank
 
 FORMAT = 1

@@ -25,9 +25,15 @@ from mmt.plugins.blame import unexpected
 from mmt.support.console import say, track
 from mmt.support.files import read_versioned, replacing, write_json
 from mmt.support.weights import read_weights, write_weights
-from mmt.translation.description import FORMAT, Description, Detector
-from mmt.translation.saved_code import restore_saved, save_code
-from mmt.translation.sizes import REMEDY, sizes_in
+from mmt.translation.model_folder import (
+    FORMAT,
+    REMEDY,
+    Description,
+    Detector,
+    restore_saved,
+    save_code,
+    sizes_in,
+)
 from mmt.vision.banks import Bank, noise
 from mmt.vision.classes import name_of
 from mmt.vision.objects import nothing_detected
@@ -220,6 +226,14 @@ class Translator:
 
     def best(self, examples: Examples, decoding: Decoding | None = None) -> list[str]:
         return [self.codec.decode(found[0].tokens) for found in self.search(examples, decoding)]
+
+    def translate(self, source: list[str], images: Bank | None) -> list[str]:
+        """The best translation of each tokenised sentence, in tokens."""
+        return self.best(self.examples(source, None, images))
+
+    def as_stored(self, translations: list[str]) -> list[str]:
+        """Translations as a trial stores and scores them: detokenised, for a cased corpus."""
+        return list(map(self.detokenized, translations)) if self.cased else translations
 
     def save(self, folder: Path) -> None:
         with replacing(folder) as temporary:

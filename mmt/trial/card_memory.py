@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from mmt.backbones import backbone_of
 from mmt.config import Config
-from mmt.data.placing import FEATURES_SHARE
-from mmt.fusions.lookup import fusion_of
+from mmt.data.prefetch import FEATURES_SHARE
+from mmt.fusions import fusion_of
 from mmt.trial.data_folder import DataFolder
 
 USUAL_CARD = 24e9  # bytes; the card that a backbone's `card_share` speaks of

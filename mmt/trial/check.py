@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from mmt.audit_keys import AuditConfig
+from mmt.auditing.options import AUDIT_KEYS
 from mmt.config import Config
-from mmt.data.captions import TASK_2
 from mmt.data.corpus import Split
-from mmt.data.layout import ONLY_AUDITED
 from mmt.data.manifest import manifest_file
+from mmt.data.readers.captions import TASK_2
+from mmt.data.readers.layout import ONLY_AUDITED
 from mmt.errors import InputError
 from mmt.fusions import FUSIONS
 from mmt.fusions.base import objects_of
@@ -23,9 +23,10 @@ from mmt.support.files import cache_folder
 from mmt.trial import inputs
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.inventory import inventory
-from mmt.trial.rehearsal import rehearse
+from mmt.trial.kinds import config_to_train
+from mmt.trial.plugin_check import check_plugin
+from mmt.vision.feature_layouts import FeatureQuery, find_features
 from mmt.vision.image_records import EXTRACTION, record_path
-from mmt.vision.layouts import FeatureQuery, find_features
 from mmt.vision.sources import parse_features
 from mmt.vision.stored import LAYERS, FeatureFile, feature_folder
 
@@ -33,19 +34,18 @@ SAMPLED_ROWS = 64
 
 
 @dataclass
-class Checked:
+class Survey:
     found: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)  # what became of each
 
 
-def check(folder: DataFolder, settings: dict[str, Any]) -> Checked:
-    checked, config = Checked(), resolve(settings)
+def check(folder: DataFolder, settings: dict[str, Any]) -> Survey:
+    checked, config = Survey(), config_to_train(settings)
     usual = config.system.pair
-    if isinstance(config, AuditConfig):  # whatever the system, it is the corpus that is checked
-        settings = {key: value for key, value in settings.items() if key in ("pair", "mask")}
     pair = usual if "pair" in map(str.lower, settings) else folder.own_pair(usual)
+    settings = {key: value for key, value in settings.items() if key not in AUDIT_KEYS}
     if pair != usual:
         settings = settings | {"pair": pair}
         checked.warnings.append(f"There is no {usual}, so {pair} was checked: --set pair={pair}.")
@@ -74,20 +74,22 @@ def check(folder: DataFolder, settings: dict[str, Any]) -> Checked:
 
 
 def _check_photos(
-    folder: DataFolder, pair: str, splits: dict[str, Split], checked: Checked, uses: dict[Path, str]
+    folder: DataFolder, pair: str, splits: dict[str, Split], checked: Survey, uses: dict[Path, str]
 ) -> None:
     try:
-        album = folder.album(pair)
-        for split in (each for each in splits.values() if album and each.images):
+        photo_source = folder.photo_source(pair)
+        for split in (each for each in splits.values() if photo_source and each.images):
             names = list(dict.fromkeys(split.image_names))
             if gaps := [
-                n for n, found in zip(names, album.hashes(names), strict=True) if not found
+                n for n, found in zip(names, photo_source.hashes(names), strict=True) if not found
             ]:
                 checked.warnings.append(
                     f"{len(gaps):,} of {len(names):,} photos of {split.name} are missing from "
-                    f"{album}, or have a name that fits several, such as '{gaps[0]}'."
+                    f"{photo_source}, or have a name that fits several, such as '{gaps[0]}'."
                 )
-        uses |= {shelf.path: "photos" for shelf in album.shelves if shelf.path not in uses}
+        uses |= {
+            archive.path: "photos" for archive in photo_source.archives if archive.path not in uses
+        }
     except InputError as error:
         checked.warnings.append(f"{error} Only `mmt features` needs the photos.")
 
@@ -96,7 +98,7 @@ def _check_models(
     folder: DataFolder,
     settings: dict[str, Any],
     splits: dict[str, Split],
-    checked: Checked,
+    checked: Survey,
     uses: dict[Path, str],
 ) -> None:
     config = resolve(settings)
@@ -122,7 +124,7 @@ def _check_models(
         if backbone.base_revision():
             backbone.codec_for(config, [], [])
         if not checked.faults:
-            checked.faults += inputs.letter_faults(config, folder)
+            checked.faults += inputs.letter_faults(inputs.unknown_letters(config, folder))
     except InputError as error:
         checked.faults.append(str(error))
     if not checked.faults:
@@ -130,21 +132,21 @@ def _check_models(
         ready = ", ".join(fusion for fusion, lack in lacks.items() if not lack)
         checked.found.append(f"Fusions that can run with features={images.features}: {ready}")
         checked.warnings += dict.fromkeys(str(lack) for lack in lacks.values() if lack)
-        if config.plug_ins and not folder.lack(config):
+        if config.plug_ins and not folder.missing_features(config):
             _try_plug_ins(config, folder, checked)
 
 
 def _lack(folder: DataFolder, config: Config) -> InputError | None:
     try:
-        return folder.lack(config)
+        return folder.missing_features(config)
     except InputError as error:  # the features are sound, but do not serve this fusion
         return error
 
 
-def _try_plug_ins(config: Config, folder: DataFolder, checked: Checked) -> None:
+def _try_plug_ins(config: Config, folder: DataFolder, checked: Survey) -> None:
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            checked.warnings += rehearse(config, folder, Path(scratch), choose())
+            checked.warnings += check_plugin(config, folder, Path(scratch), choose())
     except InputError as error:
         checked.faults.append(str(error))
         return
@@ -162,7 +164,7 @@ def _add_uses(wanted: FeatureQuery, files: dict[str, FeatureFile], uses: dict[Pa
         uses |= dict.fromkeys([record_path(file.path), folder / EXTRACTION], "")
 
 
-def _check_features(wanted: FeatureQuery, checked: Checked) -> dict[str, FeatureFile]:
+def _check_features(wanted: FeatureQuery, checked: Survey) -> dict[str, FeatureFile]:
     files, faults = find_features(wanted)
     checked.faults += faults
     for split, file in files.items():

@@ -8,31 +8,32 @@ from functools import cache
 from itertools import permutations
 from pathlib import Path
 
+from mmt.auditing.options import TrialConfig
 from mmt.backbones import backbone_of
 from mmt.config import Config
-from mmt.data import vatex
-from mmt.data.album import Album, usual_places
-from mmt.data.captions import extra_captions
 from mmt.data.corpus import Corpus, Split
-from mmt.data.languages import MissingLanguage
-from mmt.data.layout import COMMUTE_IMAGES
 from mmt.data.manifest import read_manifest
 from mmt.data.masking import POSITIONS, Mask, read_mask, read_positions
+from mmt.data.names import MissingLanguage
 from mmt.data.raw_text import as_written
-from mmt.data.shelves import InTables
+from mmt.data.readers import vatex
+from mmt.data.readers.captions import extra_captions
+from mmt.data.readers.layout import COMMUTE_IMAGES
 from mmt.errors import InputError, MissingFeatures, unknown
+from mmt.fusions import fusion_of
 from mmt.fusions.base import objects_of
-from mmt.fusions.lookup import fusion_of
 from mmt.support.files import digest
+from mmt.vision.archives import InTables
+from mmt.vision.feature_layouts import FeatureQuery, find_features
 from mmt.vision.image_records import ImageRecord
-from mmt.vision.layouts import FeatureQuery, find_features
-from mmt.vision.order import with_equal_rows_as_one_image
-from mmt.vision.photos import encoded
+from mmt.vision.photo_sources import PhotoSource, usual_places
+from mmt.vision.photos import thumbnails
+from mmt.vision.row_order import with_equal_rows_as_one_image
 from mmt.vision.sources import (
     CONTROLS,
     FeatureSource,
     image_names,
-    missing_features,
+    no_features,
     parse_features,
 )
 from mmt.vision.stored import FeatureFile, Kind
@@ -44,13 +45,14 @@ class DataFolder:
 
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
+        self.whole = self  # with nothing held out of its training split
         self._is_vatex = vatex.is_vatex(self.root)
         self.manifest = read_manifest(self.root, vatex.MANIFEST if self._is_vatex else None)
         self.opened: dict[tuple[str, str, Kind], dict[str, FeatureFile]] = {}  # by `files`
         self.corpus: Callable[[str], Corpus | vatex.Vatex] = cache(self._corpus)
         self._surveyed = cache(self._survey)
         self._with_images = cache(self._splits_with_images)
-        self.album: Callable[..., Album] = cache(self._album)
+        self.photo_source: Callable[..., PhotoSource] = cache(self._photo_source)
         self.splits: Callable[[str], dict[str, Split]] = cache(self._splits)
         self.files: Callable[[str, str, Kind], dict[str, FeatureFile]] = cache(self._files)
         self.captions: Callable[[str], list[tuple[int, str]]] = cache(self._captions)
@@ -108,10 +110,10 @@ class DataFolder:
         if fault := self.corpus(pair).untrainable:
             raise fault
 
-    def mask(self, config: Config) -> Mask:
+    def mask(self, config: TrialConfig) -> Mask:
         return self._mask(config.system.mask, config.system.pair)[0]
 
-    def unmasked(self, config: Config) -> list[str]:
+    def unmasked(self, config: TrialConfig) -> list[str]:
         """The test sets that a mask's file of positions has no lines for, which are left out."""
         return self._mask(config.system.mask, config.system.pair)[1]
 
@@ -158,33 +160,35 @@ class DataFolder:
         train, *others = (set(image_names(split)) for split in self.splits(pair).values())
         return sorted(train & set().union(*others))
 
-    def _album(self, pair: str | None, record_places: tuple[str, ...] = ()) -> Album:
+    def _photo_source(self, pair: str | None, record_places: tuple[str, ...] = ()) -> PhotoSource:
         """The photos that the corpus names or holds; else those of a record; else the usual."""
         if self.manifest.photos:
-            return Album.at([self.root / Path(each).expanduser() for each in self.manifest.photos])
+            return PhotoSource.at(
+                [self.root / Path(each).expanduser() for each in self.manifest.photos]
+            )
         corpus = pair and self.corpus(pair)
         if isinstance(corpus, Corpus) and corpus.tables.embedded.columns:
-            return Album([InTables(corpus.tables.embedded)])
+            return PhotoSource([InTables(corpus.tables.embedded)])
         recorded = [Path(place) for place in record_places if Path(place).exists()]
         is_of_a_pair = (self.root / COMMUTE_IMAGES).is_file()  # all pairs share the photos above
         above = usual_places(self.root.parent) if is_of_a_pair else []
-        return Album.at(recorded or usual_places(self.root) or above)
+        return PhotoSource.at(recorded or usual_places(self.root) or above)
 
     def changed_photos(self, pair: str, record: ImageRecord) -> list[str]:
         """The images of a file of features whose photo is now another."""
-        album = self.album(pair, tuple(record.places))
-        return record.changed(album.hashes(record.images)) if album else []
+        photo_source = self.photo_source(pair, tuple(record.places))
+        return record.changed(photo_source.hashes(record.images)) if photo_source else []
 
-    def photo(self, pair: str, split: str, line: int) -> bytes | None:
-        """The encoded photo of a sentence, where the folder has it. Lines count from 1."""
+    def thumbnails(self, pair: str, split: str) -> list[bytes]:
+        """A small JPEG of each line's photo, empty where there is none. [] without any photos."""
         images = self.splits(pair)[split].images
         records = (f.record for files in self.opened.values() for f in files.values() if f.record)
         places = next((tuple(record.places) for record in records), ())
         try:
-            album = self.album(pair, places)
-            return encoded(album.photos([images[line - 1]])[0]) if album and images else None
+            source = self.photo_source(pair, places)
+            return thumbnails(source, images) if source and images else []
         except (InputError, OSError):
-            return None
+            return []
 
     def pictured(self, config: Config) -> tuple["DataFolder", str]:
         """The folder and pair that a trial's images come from. A fusion may borrow another's."""
@@ -223,7 +227,7 @@ class DataFolder:
         mask, real = self.mask(config), self.features(config, real=True)
         return TrainingData(*self.pictured(config), mask, real, shared)
 
-    def lack(self, config: Config) -> MissingFeatures | None:
+    def missing_features(self, config: Config) -> MissingFeatures | None:
         """Why the trial cannot run yet. A test set without features is no reason."""
         fusion = fusion_of(config).kind
         if fusion.reads:
@@ -237,5 +241,5 @@ class DataFolder:
                 name = parse_features(config.images.features)[1]
                 if source.objects and source.has_own(split):
                     source, name = source.objects, objects_of(config.fusion)
-                return missing_features(root, name, source.kind, source.corpus[split])
+                return no_features(root, name, source.kind, source.corpus[split])
         return None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmt.data.corpus import IMAGE_LISTS
-from mmt.data.layout import INFIX, TEXT_FOLDER
+from mmt.data.readers.layout import INFIX, TEXT_FOLDER
 from mmt.support.files import replacing, write_text
 from mmt.support.randomness import stream
 from mmt.vision.stored import feature_path
@@ -64,10 +64,10 @@ class Scene(NamedTuple):
             )
         )
         article, ending, noun = THINGS[thing][self.sense]
-        subject = f"die {PEOPLE[person]}in" if self.female else f"der {PEOPLE[person]}"
+        system = f"die {PEOPLE[person]}in" if self.female else f"der {PEOPLE[person]}"
         english = f"the {person} {action} a {color} {thing} {place} ."
         phrase = f"{article} {COLORS[color]}{ending} {noun}"
-        german = f"{subject} {ACTIONS[action]} {PLACES[place]} {phrase} ."
+        german = f"{system} {ACTIONS[action]} {PLACES[place]} {phrase} ."
         return " ".join(english.split()), " ".join(german.split())
 
 

@@ -1,38 +1,26 @@
-"""Ids: hashes of what decides a result. Paths and devices never enter one."""
+"""The ids of a trial that trains, and of its stages."""
 
-from dataclasses import dataclass
 from typing import Any
 
-from mmt.audit_keys import AuditConfig
 from mmt.backbones import backbone_of
 from mmt.config import Config, Options
-from mmt.fusions.lookup import fusion_of
+from mmt.fusions import fusion_of
 from mmt.objectives import objective_of, stages_of
 from mmt.support.files import digest
-from mmt.trial.audit import AuditTrial
+from mmt.trial.base import Identity
 from mmt.trial.data_folder import DataFolder
 
 EVALUATION_REVISION = 1  # raise it when decoding or scoring changes
 
 
-@dataclass(frozen=True)
-class Identity:
-    trial: str
-    stages: list[str]  # each covers those before it, and nothing that comes after
-    data: dict[str, Any]  # the content hashes of each split
-
-
 def identify(config: Config, folder: DataFolder) -> Identity | None:
     """None while the trial's features are absent."""
-    if isinstance(config, AuditConfig):  # its answers are kept where a stage's weights would be
-        audit = AuditTrial(config, folder)
-        return Identity(audit.id, [audit.subject.identity], audit.hashes)
     folder.check_trainable(config.system.pair)
-    if folder.lack(config):
+    if folder.missing_features(config):
         return None
     backbone, fusion = backbone_of(config), fusion_of(config)
     data, training_data = _data(config, folder), folder.training_data(config)
-    system = config.system.hashed(without={"fusion", "mask", "objective"})
+    system = config.system.hashed(without={"fusion", "mask", "objective", "min_test_sentences"})
     trained: Any = {
         "system": system | {"backbone": backbone.identity},
         "mask": training_data.mask.to_json(),

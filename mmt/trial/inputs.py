@@ -4,8 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from mmt.audit_keys import AuditConfig
-from mmt.auditing.lookup import subject_of
+from mmt.auditing.options import TrialConfig
 from mmt.backbones import backbone_of
 from mmt.config import Config
 from mmt.data.corpus import Split
@@ -13,64 +12,15 @@ from mmt.data.manifest import MANIFEST, manifest_file
 from mmt.data.masking import MASK
 from mmt.data.tokenizing import sampled
 from mmt.errors import InputError
+from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.results_folder import Store
-from mmt.vision.order import check_order
+from mmt.vision.row_order import check_order
 from mmt.vision.stored import FeatureFile
 
 LIKE_A_MANIFEST = re.compile(r"corpus\.(ya?ml|json|toml)(\.txt)?", re.IGNORECASE)
 MOST_OVERLAP = 0.25  # of a held-out split's pairs. Hindi Visual Genome's short captions have 13%
 MOST_UNKNOWN = 0.2  # of the sentences, that may have a letter which a pretrained model lacks
 Files = dict[str, FeatureFile]  # by split
-
-
-def check_inputs(config: Config, data: DataFolder, store: Store) -> None:
-    """Refuse a trial whose result would be wrong, whether or not one is stored."""
-    faults = []
-    if not isinstance(config, AuditConfig):
-        data.check_trainable(config.system.pair)
-        faults += overlap_faults(data, data.splits(config.system.pair))
-        faults += letter_faults(config, data)
-    for folder, pair, files in _features(config, data):
-        faults += feature_faults(folder, pair, folder.splits(pair), files, store)
-    if faults:
-        raise InputError("\n".join(dict.fromkeys(faults)))
-
-
-def input_warnings(config: Config, data: DataFolder) -> list[str]:
-    """They are stored with the trial's result."""
-    pair = config.system.pair
-    warnings = text_warnings(data, pair)
-    if isinstance(config, AuditConfig):
-        reads_raw = True
-    else:
-        data.check_trainable(pair)
-        reads_raw = backbone_of(config).kind.codec.is_raw
-        warnings += overlap_warnings(data.splits(pair))
-        warnings += [told for _, told in _unknown_letters(config, data)]
-    warnings += [
-        f"{name} is left out, since the mask has no lines for it." for name in data.unmasked(config)
-    ]
-    if config.system.mask != "none" and not hidden_words(config, data).hidden:
-        warnings.append("The mask hides no word of this corpus.")
-    if reads_raw and (lacking := data.without_raw_form(pair)):
-        warnings.append(
-            f"Some lines have no raw form ({', '.join(lacking)}). A model that reads raw text gets "
-            "them detokenised, in the case that they have."
-        )
-    for _, _, files in _features(config, data):
-        warnings += [assumed for file in files.values() for assumed in file.assumed]
-    return list(dict.fromkeys(warnings))
-
-
-def _features(config: Config, data: DataFolder) -> list[tuple[DataFolder, str, Files]]:
-    """Each set that the trial reads, with the folder and the pair that it belongs to."""
-    if isinstance(config, AuditConfig):
-        trained = subject_of(config).trained_config()
-        return _features(trained, data) if trained and not config.audit.audit_photos else []
-    source = data.features(config)
-    sources = [source, source.objects] if source else []
-    return [(*data.pictured(config), each.files) for each in sources if each]
 
 
 # Text
@@ -86,7 +36,7 @@ class HiddenWords(NamedTuple):
         return f"The mask hides {share}, as in: {self.example}"
 
 
-def hidden_words(config: Config, data: DataFolder) -> HiddenWords:
+def hidden_words(config: TrialConfig, data: DataFolder) -> HiddenWords:
     splits, unmasked = data.splits(config.system.pair), data.unmasked(config)
     lines = [
         line for name, split in splits.items() if name not in unmasked for line in split.source
@@ -95,12 +45,6 @@ def hidden_words(config: Config, data: DataFolder) -> HiddenWords:
     count = sum(line.count(MASK) for line in masked) - sum(line.count(MASK) for line in lines)
     example = next((line for line in masked if MASK in line), masked[0])
     return HiddenWords(count, sum(len(line.split()) for line in lines), example)
-
-
-def describe_inputs(config: Config, data: DataFolder) -> list[str]:
-    """What to tell the user before a trial starts."""
-    mask = [str(hidden_words(config, data))] if config.system.mask != "none" else []
-    return mask + [f"Warning: {warning}" for warning in input_warnings(config, data)]
 
 
 def text_warnings(data: DataFolder, pair: str) -> list[str]:
@@ -145,15 +89,27 @@ def _pairs(split: Split) -> list[tuple[str, str]]:
     return list(zip(split.source, split.target or [], strict=False))
 
 
-def letter_faults(config: Config, data: DataFolder) -> list[str]:
+def raw_form_warnings(data: DataFolder, pair: str) -> list[str]:
+    if not (lacking := data.without_raw_form(pair)):
+        return []
     return [
-        f"{told} Choose a model that knows this language."
-        for share, told in _unknown_letters(config, data)
-        if share > MOST_UNKNOWN
+        f"Some lines have no raw form ({', '.join(lacking)}). A model that reads raw text gets "
+        "them detokenised, in the case that they have."
     ]
 
 
-def _unknown_letters(config: Config, data: DataFolder) -> list[tuple[float, str]]:
+def feature_sets(config: Config, data: DataFolder) -> list[tuple[DataFolder, str, Files]]:
+    source = data.whole.features(config)
+    sources = [source, source.objects] if source else []
+    return [(*data.whole.pictured(config), own.files) for own in sources if own]
+
+
+def letter_faults(unknown: list[tuple[float, str]]) -> list[str]:
+    remedy = "Choose a model that knows this language."
+    return [f"{told} {remedy}" for share, told in unknown if share > MOST_UNKNOWN]
+
+
+def unknown_letters(config: Config, data: DataFolder) -> list[tuple[float, str]]:
     """For each side that a pretrained model cannot quite read or write: the share, and in words."""
     backbone, found = backbone_of(config).kind, []
     if not backbone.base_revision():

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from mmt.data.image_names import PHOTO_TYPES
 from mmt.data.manifest import MANIFEST
+from mmt.data.names import PHOTO_TYPES
 
 NOT_DATA = re.compile(
     r"\..*|__\w+|readme.*|licen[cs]e.*|makefile|.*\.(md|rst|py|sh|ipynb|html|pdf|bib|log|lock)",

@@ -11,7 +11,7 @@ from mmt.objectives import stages_of
 from mmt.objectives.base import Row, Stage
 from mmt.speed.hardware import Hardware, borrowing
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.rehearsal import plug_in_warnings, small_trainer
+from mmt.trial.plugin_check import plug_in_warnings, small_trainer
 
 CPU = Hardware(torch.device("cpu"))  # in float32, so that any machine gives the same figures
 EPOCHS = 2

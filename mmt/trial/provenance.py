@@ -1,8 +1,6 @@
 """What produced a trial: code, libraries, hardware and data."""
 
-import json
 import platform
-import subprocess
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
@@ -16,11 +14,11 @@ from mmt.backbones import backbone_of
 from mmt.config import Config
 from mmt.errors import Damaged
 from mmt.speed.hardware import Hardware
+from mmt.store.code import code_hash, commit
+from mmt.store.folders import FORMAT, Store, TrialFolder
 from mmt.support.files import read_versioned, write_json
-from mmt.trial.code_hash import PACKAGE, code_hash
-from mmt.trial.results_folder import FORMAT, Store, TrialFolder
 
-Sitting = dict[str, Any]  # one process's part in the training of a stage
+TrainingRun = dict[str, Any]  # one process's part in the training of a stage
 MIXABLE = ("device", "precision", "commit", "source")
 
 
@@ -30,26 +28,13 @@ def code_versions() -> dict[str, Any]:
     installed = {name: next(iter(metadata.distributions(name=name)), None) for name in libraries}
     versions = {name: found.version for name, found in installed.items() if found}
     return {
-        "commit": _commit(installed["mmt-grid"]),
+        "commit": commit(),
         "source": code_hash(),
         "versions": {"python": platform.python_version()} | versions,
     }
 
 
-def _commit(distribution: metadata.Distribution | None) -> str | None:
-    if (PACKAGE.parent / ".git").exists():
-        command = ["git", "-C", str(PACKAGE), "rev-parse", "HEAD"]
-        try:
-            return subprocess.run(
-                command, capture_output=True, text=True, check=True
-            ).stdout.strip()
-        except (OSError, subprocess.CalledProcessError):
-            return None
-    origin = json.loads((distribution and distribution.read_text("direct_url.json")) or "{}")
-    return origin.get("vcs_info", {}).get("commit_id")
-
-
-def _sitting(hardware: Hardware) -> Sitting:
+def _run(hardware: Hardware) -> TrainingRun:
     return code_versions() | {
         "started": datetime.now(UTC).isoformat(timespec="milliseconds"),
         "device": hardware.name,
@@ -59,15 +44,15 @@ def _sitting(hardware: Hardware) -> Sitting:
 
 
 def provenance(hardware: Hardware, data: dict[str, Any]) -> dict[str, Any]:
-    return _sitting(hardware) | {"data": data}
+    return _run(hardware) | {"data": data}
 
 
 class Provenance:
     """A running trial's. It tells of the training, which may be older than the trial."""
 
     def __init__(self, store: Store, folder: TrialFolder, now: dict[str, Any]) -> None:
-        self.store, self.folder, self._stages = store, folder, dict[str, list[Sitting]]()
-        self._sitting = {key: now[key] for key in (*MIXABLE, "versions", "started", "threads")}
+        self.store, self.folder, self._stages = store, folder, dict[str, list[TrainingRun]]()
+        self._run = {key: now[key] for key in (*MIXABLE, "versions", "started", "threads")}
         self._record = now | {"started": (folder.read_if_whole("provenance") or now)["started"]}
         if not folder.read_if_whole("provenance"):
             self.add()
@@ -79,17 +64,17 @@ class Provenance:
     def enter_stage(self, name: str, stage_id: str, is_trained: bool, is_begun: bool) -> None:
         """Call it with the stage locked, before any of its training."""
         path = self.store.stage(stage_id) / "provenance.json"
-        sittings = self._earlier(path, stage_id) if is_trained or is_begun else []
+        runs = self._earlier(path, stage_id) if is_trained or is_begun else []
         if not is_trained:
-            sittings.append(self._sitting)
-        write_json(path, {"format": FORMAT, "sittings": sittings})
-        self._stages[f"{name} {stage_id}"] = sittings
-        every = [sitting for each in self._stages.values() for sitting in each]
-        known = {key: _joined([sitting.get(key) for sitting in every]) for key in MIXABLE}
-        first = {key: every[0].get(key, self._sitting[key]) for key in ("versions", "threads")}
-        self.add(**known, **first, stages=self._stages, scored=self._sitting)
+            runs.append(self._run)
+        write_json(path, {"format": FORMAT, "sittings": runs})
+        self._stages[f"{name} {stage_id}"] = runs
+        every = [run for each in self._stages.values() for run in each]
+        known = {key: _joined([run.get(key) for run in every]) for key in MIXABLE}
+        first = {key: every[0].get(key, self._run[key]) for key in ("versions", "threads")}
+        self.add(**known, **first, stages=self._stages, scored=self._run)
 
-    def _earlier(self, path: Path, stage_id: str) -> list[Sitting]:
+    def _earlier(self, path: Path, stage_id: str) -> list[TrainingRun]:
         """The first release kept no record in a stage, so the first trial to use it tells."""
         try:
             return list(read_versioned(path, FORMAT)["sittings"])
@@ -97,11 +82,9 @@ class Provenance:
             trials = map(TrialFolder, self.store.listed("trials"))
             users = (t for t in trials if stage_id in t.read_if_whole("config").get("stages", []))
             records = [each.read_if_whole("provenance") for each in users]
-        older = [r for r in records if r and r["started"] != self._sitting["started"]]
+        older = [r for r in records if r and r["started"] != self._run["started"]]
         first = min(older, key=lambda record: record["started"], default={})
-        return [
-            {k: first[k] for k in self._sitting if k in first} or dict.fromkeys(MIXABLE, "unknown")
-        ]
+        return [{k: first[k] for k in self._run if k in first} or dict.fromkeys(MIXABLE, "unknown")]
 
 
 def _joined(values: list[str | None]) -> str | None:

@@ -14,25 +14,25 @@ from torch import Tensor
 
 from mmt.config import Config
 from mmt.errors import Damaged, InputError, describe
-from mmt.evaluation.audit import spoiled_images
-from mmt.evaluation.system import TrainedSystem
 from mmt.model.network import ACTOR
 from mmt.objectives.base import Row
 from mmt.scoring import metrics
-from mmt.scoring.records import Result, SentenceFigures
 from mmt.speed.hardware import borrowing
+from mmt.store.code import CODE, Checked
+from mmt.store.folders import Store
+from mmt.store.migrations import has_leaking_controls
+from mmt.store.records import Result, SentenceFigures
 from mmt.support.console import say
 from mmt.support.weights import read_weights
 from mmt.training.averaging import AVERAGED_NLL
 from mmt.training.checkpoints import StageFolder, read_groups
+from mmt.translation.evaluate import other_images
+from mmt.translation.likelihood import likelihoods
 from mmt.translation.translator import Translator
 from mmt.trial import build
-from mmt.trial.checked_code import CODE, Checked
+from mmt.trial.base import Identity
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.identity import Identity
-from mmt.trial.migrations import has_leaking_controls
 from mmt.trial.probe import CPU, Probe, agree, run_probe
-from mmt.trial.results_folder import Store
 from mmt.vision.banks import Bank
 
 SENTENCES = 16
@@ -68,11 +68,6 @@ class Reuse:
 
     def record_trial(self) -> None:
         Checked(CODE, self.probe.stages).write(self.folder.path)
-
-    @property
-    def has_stages_of_other_code(self) -> bool:
-        records = (Checked.read(self.store.stage(stage)) for stage in self.stages)
-        return any(checked and checked.code != CODE for checked in records)
 
     def set_aside_outdated(self) -> bool:
         """Returns whether anything was outdated."""
@@ -133,7 +128,7 @@ class Reuse:
 
     def _validation_nll(self) -> float:
         val = self.data.text(self.config)["val"]
-        return self._system.likelihoods(val.source, val.target or [], self._images).mean
+        return likelihoods(self._translator, val.source, val.target or [], self._images).mean
 
     # The trial
 
@@ -167,25 +162,27 @@ class Reuse:
 
     def _predicts(self, images: Bank | None, stored: np.ndarray | None) -> bool:
         val, count = self.data.text(self.config)["val"], SENTENCES
-        found = self._system.likelihoods(
-            val.source[:count], (val.target or [])[:count], _few(images)
+        found = likelihoods(
+            self._translator, val.source[:count], (val.target or [])[:count], _few(images)
         )
         return stored is None or all(map(_is_close, found.nll, stored[:count, 0]))
 
     def _scores_alike(self, figures: SentenceFigures) -> bool:
-        system, val = self._system, self.data.text(self.config)["val"]
+        translator, val = self._translator, self.data.text(self.config)["val"]
         scored = self.folder.translations("val")
         if len(scored) != len(val):
             raise Damaged
-        counts = metrics.bleu_counts(scored, val.references, system.protocol.language)
+        counts = metrics.bleu_counts(scored, val.references, self.config.system.pair.split("-")[1])
         written = self.folder.translations("raw/val") if val.scored_as else scored
-        again = system.written(system.translate(val.source[:SENTENCES], _few(self._images)))
+        again = translator.as_stored(
+            translator.translate(val.source[:SENTENCES], _few(self._images))
+        )
         if again != written[:SENTENCES] or not np.array_equal(counts, figures.bleu):
             return False
-        wrong = next(spoiled_images(system, val, self._images), None)
+        wrong = next(other_images(translator, val, self._images), None)
         if wrong is None or figures.wrong_nll is None:
             return True
-        with system.seeing_instead(wrong) as own:
+        with translator.model.fusion.seeing_instead(wrong.bank) as own:
             return self._predicts(own, figures.wrong_nll[0])
 
     # Today's model
@@ -195,17 +192,17 @@ class Reuse:
         return build.assemble(self.config, self.data, self.store.retrievers, CPU.device)
 
     @property
-    def _system(self) -> TrainedSystem:
-        return TrainedSystem(self._assembled[0])
+    def _translator(self) -> Translator:
+        return self._assembled[0]
 
     @property
     def _images(self) -> Bank | None:
-        return self._assembled[1].get("val") if self._system.translator.needs_images else None
+        return self._assembled[1].get("val") if self._translator.needs_images else None
 
     def _load(self, weights: dict[str, Tensor]) -> bool:
         """False if they do not fit."""
         try:
-            self._system.translator.model.load_state_dict(weights)
+            self._translator.model.load_state_dict(weights)
         except RuntimeError:
             return False
         return True

@@ -14,13 +14,14 @@ import torch
 
 from mmt.config import Config, Decoding
 from mmt.data.corpus import Split
-from mmt.evaluation.evaluate import evaluate
-from mmt.evaluation.likelihood import measure
 from mmt.objectives import stages_of
 from mmt.objectives.base import Stage
 from mmt.speed.hardware import Hardware
 from mmt.speed.optimizer import Optimizer
+from mmt.store.records import first_test_set
 from mmt.training.trainer import Trainer
+from mmt.translation.evaluate import evaluate
+from mmt.translation.likelihood import measure
 from mmt.trial import build
 from mmt.trial.data_folder import DataFolder
 from mmt.vision.banks import Bank
@@ -155,4 +156,6 @@ def _scoring(trainer: Trainer, splits: dict[str, Split], banks: dict[str, Bank])
         _timed(trainer, partial(evaluate, translator, sample, bank, audit)) / len(rows)
         for audit in (False, True)
     )
-    return plain * sum(sizes) + (audited - plain) * sizes[:2][-1]
+    return plain * sum(sizes) + (audited - plain) * len(
+        splits[first_test_set([name for name in splits if name != "train"])]
+    )

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mmt.data.album import AnyPhoto, Photo, photo_hashes, shown_name
 from mmt.data.cache import is_whole_array, new_array
 from mmt.data.manifest import read_manifest
 from mmt.errors import Damaged, InputError
@@ -17,7 +16,8 @@ from mmt.vision import image_records
 from mmt.vision.classes import FILE_NAMES, read_classes
 from mmt.vision.detection import side_of
 from mmt.vision.image_records import ImageRecord, names_digest, read_extraction, record_path
-from mmt.vision.networks import REVISION, SAME_WEIGHTS, Extractor, network_of_weights
+from mmt.vision.networks import REVISION, Extractor, network_of_weights, place_of
+from mmt.vision.photo_sources import AnyPhoto, Photo, photo_hashes, shown_name
 from mmt.vision.photos import BATCH_PHOTOS, features_of
 from mmt.vision.stored import feature_folder, feature_path, network_of
 
@@ -55,10 +55,7 @@ def may_be_same_weights(first: dict[str, str] | None, second: dict[str, str] | N
         return True
     if "content" in first and "content" in second:
         return first["content"] == second["content"]
-    ours, theirs = (
-        Path(SAME_WEIGHTS.get(origin["weights"], origin["weights"])).name
-        for origin in (first, second)
-    )
+    ours, theirs = (Path(place_of(origin["weights"])).name for origin in (first, second))
     return ours == theirs
 
 
@@ -87,7 +84,11 @@ class Extraction:
         origin = {} if any(self.folder.glob("*.npy")) else self.origin
         record = read_extraction(self.folder) or {"format": FORMAT, "origin": origin, "files": {}}
         keys = ("network", "content" if "content" in self.origin else "weights")
-        if any(record["origin"].get(key) != self.origin[key] for key in keys):
+        theirs, ours = (
+            origin | {"weights": place_of(origin.get("weights", ""))}
+            for origin in (record["origin"], self.origin)
+        )
+        if any(theirs.get(key) != ours[key] for key in keys):
             raise InputError(
                 f"{self.folder} holds features from {record['origin'].get('weights', 'elsewhere')}."
                 " Choose another --name, or move that folder away."
@@ -101,8 +102,8 @@ class Extraction:
 
     def _images(self, photos: Sequence[AnyPhoto]) -> ImageRecord:
         if (key := tuple(photos)) not in self._records:
-            shelves = photos[0].album.shelves if isinstance(photos[0], Photo) else []
-            places = [str(shelf.path) for shelf in shelves]
+            archives = photos[0].photo_source.archives if isinstance(photos[0], Photo) else []
+            places = [str(archive.path) for archive in archives]
             self._records[key] = ImageRecord([*map(shown_name, key)], photo_hashes(key), places)
         return self._records[key]
 

@@ -19,7 +19,7 @@ from mmt.vision import detection
 from mmt.vision.convolutions import fold_norms
 
 OFFICIAL = "IMAGENET1K_V1"  # torchvision's weights, which Multi30k's own features come from
-SAME_WEIGHTS = {"timm/resnet50.tv_in1k": OFFICIAL}
+OFFICIAL_ON_THE_HUB = "timm/resnet50.tv_in1k"
 DEFAULT_WEIGHTS = {
     "resnet": OFFICIAL,
     "vit": "google/vit-base-patch16-224",
@@ -57,6 +57,11 @@ def network_of_weights(name: str, weights: str) -> str:
     return "resnet" if is_resnet else "vit"
 
 
+def place_of(weights: str) -> str:
+    """The file, folder or hub name that weights are read from."""
+    return OFFICIAL_ON_THE_HUB if weights == OFFICIAL else weights
+
+
 def revision_of(origin: dict[str, str]) -> int:
     return int(origin.get("revision", 1))
 
@@ -85,12 +90,9 @@ def _resnet(weights: str, device: torch.device) -> Extractor:
 
     model, official = resnet50(), ResNet50_Weights[OFFICIAL]
     try:
-        if weights == OFFICIAL:
-            state = official.get_state_dict(check_hash=True)
-        else:
-            path = Path(weights) if Path(weights).is_file() else hub.weights_file(weights)
-            safe = path.suffix == ".safetensors"
-            state = load_file(path) if safe else torch.load(path, "cpu", weights_only=True)
+        path = Path(weights) if Path(weights).is_file() else hub.weights_file(place_of(weights))
+        safe = path.suffix == ".safetensors"
+        state = load_file(path) if safe else torch.load(path, "cpu", weights_only=True)
         model.load_state_dict(state)
     except (
         OSError,

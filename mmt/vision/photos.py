@@ -1,20 +1,24 @@
 """Reading photos as a person sees them: upright, on white and in RGB."""
 
+import base64
 import io
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from mmt.data.album import AnyPhoto, Photo, shown_name
-from mmt.data.image_names import Box
+from mmt.data.cache import remembered
+from mmt.data.names import Box
 from mmt.errors import InputError
 from mmt.support.console import track
 from mmt.vision.networks import Extractor
+from mmt.vision.photo_sources import AnyPhoto, Photo, PhotoSource, shown_name
 
 BATCH_PHOTOS = 32
+THUMBNAIL = (144, 144)
 LEAST_INSIDE = 0.9  # the share of a box that lies in its photo, where annotators were only hasty
 MOST_OVERHANGING = 0.2  # of the boxes. With more, the photos have been resized
 
@@ -60,12 +64,22 @@ def _overhangs(box: Box, photo: Image.Image) -> bool:
     return (right - left) * (bottom - top) < LEAST_INSIDE * box[2] * box[3]
 
 
-def encoded(photo: Photo) -> bytes:
-    """As it is stored or, if it has a box, that part as a JPEG."""
-    if photo.box is None:
-        return photo.read_bytes()
-    read_photo(photo).save(file := io.BytesIO(), "jpeg", quality=90)
-    return file.getvalue()
+def thumbnails(source: PhotoSource, lines: list[str]) -> list[bytes]:
+    """A small JPEG for each line of an image list. It is empty where the photo cannot be read."""
+
+    def small(photo: Photo) -> str:
+        file = io.BytesIO()
+        with suppress(InputError):
+            picture = read_photo(photo)
+            picture.thumbnail(THUMBNAIL)
+            picture.save(file, "JPEG", quality=70, optimize=True)
+        return base64.b64encode(file.getvalue()).decode()
+
+    def every() -> list[str]:
+        return list(map(small, track(source.photos(lines), "Making small copies of the photos")))
+
+    key = [THUMBNAIL, lines, source.hashes(lines)]
+    return list(map(base64.b64decode, remembered("thumbnails", key, every)))
 
 
 def photo_faults(paths: Sequence[AnyPhoto]) -> list[str]:

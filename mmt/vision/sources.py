@@ -34,7 +34,7 @@ def format_features(control: str | None, name: str) -> str:
     return control if name == "resnet" else f"{control}:{name}"
 
 
-def missing_features(root: Path, name: str, kind: Kind, split: Split) -> MissingFeatures:
+def no_features(root: Path, name: str, kind: Kind, split: Split) -> MissingFeatures:
     path = feature_path(root, name, split.name, LAYERS[kind][0])
     if kind == "objects":
         return MissingFeatures(

@@ -52,7 +52,8 @@ class FeatureFile:
 
     def taken(self, rows: list[int]) -> "FeatureFile":
         bank = self.bank().taken(np.array(rows))
-        return replace(self, shape=bank.shape, read=bank.read, part=digest([self.part, rows]))
+        part, described = digest([self.part, rows]), bank if self.described else None
+        return replace(self, shape=bank.shape, read=bank.read, part=part, described=described)
 
     def pooled(self) -> "FeatureFile":
         """(N, F, 1, 1), as a pooling layer leaves it, is (N, F)."""

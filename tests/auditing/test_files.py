@@ -8,8 +8,11 @@ import pytest
 import sacrebleu
 
 from mmt.data.text import read_lines
-from mmt.scoring.audit import DEPENDS, WRONG, Measured, judge
+from mmt.scoring.audit import Measured, judge_audit
+from mmt.scoring.bootstrap import Runs
 from mmt.scoring.metrics import bleu_of, mean_of
+from mmt.scoring.significance import Scale
+from mmt.scoring.verdict import WRONG, Dependence
 from tests.toys import command, write_lines
 
 
@@ -52,13 +55,20 @@ def blind_outputs(random, runs, shuffles, sampled, sentences=200):
 
     is_drawn = random.random((runs, 1 + shuffles, sentences, 1)) < sampled
     every = np.where(is_drawn, output(runs, 1 + shuffles), output(runs, 1))
-    return Measured("BLEU", bleu_of, True, 0.5, 2, every[:, 0], {WRONG: every[:, 1:]})
+    return every[:, :1], every[:, 1:], bleu_of
+
+
+def judged(right, wrong, statistic):
+    measured = Measured(
+        Scale("score", 0.5), Runs(right, statistic), {WRONG: Runs(wrong, statistic)}
+    )
+    return judge_audit([measured]).verdict
 
 
 def share_said_to_depend(repeats, *system):
     random = np.random.default_rng(0)
-    verdicts = (judge(blind_outputs(random, *system)) for _ in range(repeats))
-    return np.mean([each.dependence_words == DEPENDS for each in verdicts])
+    verdicts = (judged(*blind_outputs(random, *system)) for _ in range(repeats))
+    return np.mean([verdict.dependence == Dependence.DEPENDS for verdict in verdicts])
 
 
 @pytest.mark.parametrize(
@@ -93,7 +103,7 @@ def test_shuffles_are_averaged_within_their_run_and_never_counted_as_seeds(score
     right = [scores(f"right{run}", run) for run in range(3)]
     wrong = [scores(f"wrong{run}{n}", run - 0.1 * n) for run in range(3) for n in (1, 2)]
     found = audited(mmt, "--scores", "--right", *right, "--wrong", *wrong)["dependence"]
-    assert found["runs"] == [3, 3] and found["paired"] and found["says"] == DEPENDS
+    assert found["runs"] == [3, 3] and found["paired"] and found["says"] == Dependence.DEPENDS
     assert found["difference"] == pytest.approx(0.15, abs=0.02)
     told = mmt("audit", "--scores", "--right", *right, "--wrong", *wrong[:-1]).stderr
     assert "same number of shuffles for each of the 3 runs" in told
@@ -128,13 +138,13 @@ def test_the_right_image_must_beat_wrong_ones_and_none(scores, mmt, wrong, text_
 
 
 def test_a_sentence_that_failed_is_left_out_of_both_sides():
-    right = np.array([[[1.0, 1]] * 6 + [[100, 1]] * 4])
-    wrong = right[:, None].copy()
+    right = np.array([[[[1.0, 1]] * 6 + [[100, 1]] * 4]])
+    wrong = right.copy()
     wrong[:, :, 6:] = 0
-    verdict = judge(Measured("score", mean_of, True, 0.1, 2, right, {WRONG: wrong}))
-    assert verdict.dependence.difference == 0 and "4 of 10 sentences failed" in verdict.sentence
+    verdict = judged(right, wrong, mean_of)
+    assert verdict.cost.difference == 0 and "4 of 10 sentences failed" in verdict.sentence
     wrong[:, :, 4:] = 0
-    assert judge(Measured("score", mean_of, True, 0.1, 2, right, {WRONG: wrong})).dependence is None
+    assert judged(right, wrong, mean_of).cost is None
 
 
 def test_deranged_lists_and_features_agree_and_no_line_keeps_its_image(tmp_path, mmt):

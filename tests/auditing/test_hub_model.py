@@ -8,12 +8,12 @@ import pytest
 import torch
 from PIL import Image
 
-from mmt.audit_keys import PROMPT
 from mmt.auditing import hub_model
-from mmt.auditing.lookup import subject_of
+from mmt.auditing.lookup import audited_system
+from mmt.auditing.options import PROMPT
 from mmt.data.text import read_lines
 from mmt.resolve import resolve
-from mmt.trial.results_folder import TrialFolder
+from mmt.store.folders import TrialFolder
 from tests.toys import CPU
 
 TEMPLATE = (
@@ -115,7 +115,7 @@ def test_a_batch_gives_what_one_sentence_at_a_time_gives(tiny, painted, monkeypa
         monkeypatch.setattr(hub_model, "last_logits", lambda *given: real(*given) + 1)
 
     def answers(batch):
-        subject = subject_of(
+        subject = audited_system(
             resolve({"audit": f"hf:{tiny}", "audit_batch": batch, "reply_tokens": 12})
         )
         subject.start(CPU)
@@ -150,7 +150,7 @@ def test_a_template_that_writes_no_end_is_scored_with_one_and_without_its_space(
         return template.replace("<end_of_utterance>\n", ending)
 
     def nll(name):
-        subject = subject_of(resolve({"audit": name}))
+        subject = audited_system(resolve({"audit": name}))
         subject.start(CPU)
         return subject.nll(["The dog."], ["Der Hund."], [None])[0]
 
@@ -168,7 +168,7 @@ def test_an_adapter_is_merged_into_its_base(tiny, tmp_path):
     import transformers as hf
 
     def nll(folder):
-        subject = subject_of(resolve({"audit": f"hf:{folder}"}))
+        subject = audited_system(resolve({"audit": f"hf:{folder}"}))
         subject.start(CPU)
         return subject.nll(["The dog."], ["Der Hund."], [None])[0]
 

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 from mmt import api
+from mmt.store.folders import TrialFolder
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.results_folder import TrialFolder
 from tests.auditing.conftest import COLOURS
 from tests.sweeps import Sweep
 from tests.toys import ROOT, feature_file, plug_in, toy_trial, write_lines
@@ -31,7 +31,7 @@ def nll(sentences, translations, images):
 OURS = """
 import numpy as np
 from mmt import api
-from mmt.evaluation.system import TrainedSystem
+from mmt.translation.likelihood import likelihoods
 from mmt.vision.banks import Bank
 
 TOKENIZED, NEEDS_IMAGE = True, True
@@ -45,7 +45,7 @@ def translate(sentences, images):
 
 def nll(sentences, translations, images):
     bank = Bank.of(features(images))
-    found = TrainedSystem(model.translator).likelihoods(sentences, translations, bank)
+    found = likelihoods(model.translator, sentences, translations, bank)
     return np.c_[found.nll, found.tokens]
 """
 

@@ -15,11 +15,11 @@ from mmt import api
 from mmt.config import Decoding
 from mmt.data.tokenizing import detokenize, tokenize
 from mmt.errors import InputError
-from mmt.evaluation.likelihood import measure
 from mmt.fusions import FUSIONS
 from mmt.resolve import resolve
 from mmt.speed.optimizer import Optimizer
-from mmt.trial import journal
+from mmt.translation.likelihood import measure
+from mmt.trial import progress
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.demo import write_world
 from mmt.trial.identity import identify
@@ -144,7 +144,7 @@ def test_a_lora_trial_is_small_resumes_and_scores_as_any_other(
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(journal.Journal, "update_done", interrupt)
+        patch.setattr(progress.ProgressLog, "update_done", interrupt)
         toy_trial(few, tmp_path / "stormy", **settings)
     assert_same_outcome(toy_trial(few, tmp_path / "stormy", **settings), result)
     history, folder = history_of(result), Path(result["folder"])

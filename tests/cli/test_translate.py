@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from mmt import api
+from mmt.cli import translate
 from mmt.cli.arriving import counted_blocks
-from mmt.cli.commands import translate
 from mmt.data.text import read_lines
 from mmt.errors import InputError
 from tests.toys import TOY, feature_file, text_file, write_lines

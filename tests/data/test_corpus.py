@@ -11,12 +11,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from mmt.data.download import CHECKSUMS, fetch_multi30k
 from mmt.data.masking import canonical_mask, read_mask
-from mmt.data.subwords import Segmenter
+from mmt.data.readers.download import CHECKSUMS, fetch_multi30k
 from mmt.data.text import read_lines
 from mmt.data.tokenizing import tokenize
-from mmt.data.vocabulary import END, Codec
+from mmt.data.vocabulary import END, Codec, Segmenter
 from mmt.errors import InputError
 from mmt.scoring.word_accuracy import color_accuracy
 from mmt.trial.data_folder import DataFolder

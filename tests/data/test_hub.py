@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import huggingface_hub
 import pytest
 
-from mmt.data.hub_data import located
+from mmt.data.readers.download import located
 from mmt.errors import InputError
 from mmt.trial.data_folder import DataFolder
 from tests.data import distributed

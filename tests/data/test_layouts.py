@@ -14,8 +14,8 @@ from mmt.data.text import read_lines
 from mmt.errors import InputError
 from mmt.resolve import resolve
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.inputs import input_warnings
 from mmt.trial.inputs import text_warnings as warnings
+from mmt.trial.kinds import trial_of
 from tests.data import distributed
 from tests.data.distributed import SIZES, pairs, plain, write_sides
 from tests.toys import TOY, flags, history_of, toy_trial, write_lines
@@ -37,7 +37,7 @@ def outcome(root, **settings):
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory, vit):
     """The plain layout, and what training on it gives."""
-    from mmt.cli.commands.features import features
+    from mmt.cli.features import features
 
     plain(root := tmp_path_factory.mktemp("plain"))
     features(root, root / "images", "vit", str(vit))
@@ -86,7 +86,7 @@ def test_fairseq_mmt_is_read_and_its_test_sets_are_said_to_be_guessed(tmp_path, 
         torch.save(tokens, tmp_path / f"vit_tiny/{name}.pth")
     assert outcome(root, features="vit_tiny") == expected[1]
     config = resolve({"fusion": "gated", "features": "vit_tiny"})
-    (guess,) = [line for line in input_warnings(config, DataFolder(root)) if ".pth" in line]
+    (guess,) = [line for line in trial_of(config, DataFolder(root)).warnings() if ".pth" in line]
     assert "test.pth" in guess and "taken as test.2016" in guess
 
 

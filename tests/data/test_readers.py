@@ -17,17 +17,17 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
-from mmt.data.album import Album
-from mmt.data.image_names import box_of, image_name
 from mmt.data.masking import read_mask
+from mmt.data.names import box_of, image_name
 from mmt.data.text import arriving_lines, read_lines
 from mmt.data.vocabulary import Codec
 from mmt.errors import InputError
-from mmt.scoring.outputs import read_outputs, read_scores
+from mmt.scoring.output_files import read_outputs, read_scores
 from mmt.support.files import file_digest
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.inputs import text_warnings as warnings
 from mmt.vision.image_records import ImageRecord
+from mmt.vision.photo_sources import PhotoSource
 from mmt.vision.photos import photo_faults
 from mmt.vision.stored import LAYERS
 from tests.data import distributed
@@ -146,7 +146,7 @@ def test_a_name_finds_its_own_photo_or_none(tmp_path, kind):
         names = sorted({"".join(map(chance.choice, parts)) for _ in range(6)})
         files = {name: name.encode() * chance.randrange(1, 300) for name in names}
         (folder := tmp_path / str(seed)).mkdir()
-        album = Album.at([ARCHIVES[kind](folder / kind, files)])
+        album = PhotoSource.at([ARCHIVES[kind](folder / kind, files)])
         assert {name: album.read(name) for name in names} == files
         for stem in parts[1]:
             fitting = [data for name, data in files.items() if name.split("/")[-1][:-4] == stem]
@@ -186,8 +186,8 @@ def test_a_spoiled_corpus_gives_no_traceback(tmp_path, write):
     def read():
         data = DataFolder(tmp_path)
         warnings(data, "en-de")
-        if (images := data.splits("en-de")["val"].images) and data.album("en-de"):
-            photo_faults(data.album("en-de").photos(images[:2]))
+        if (images := data.splits("en-de")["val"].images) and data.photo_source("en-de"):
+            photo_faults(data.photo_source("en-de").photos(images[:2]))
 
     write(tmp_path)
     files = [path for path in sorted(tmp_path.rglob("*.*")) if path.is_file()]

@@ -9,11 +9,11 @@ import torch
 from mmt.config import Decoding
 from mmt.data.batching import shift_right
 from mmt.data.vocabulary import PAD
-from mmt.evaluation.likelihood import measure
 from mmt.model.mixture import per_image
+from mmt.store.folders import Store
+from mmt.translation.likelihood import measure
 from mmt.translation.translator import Translator
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.results_folder import Store
 from tests.toys import CPU, SYSTEMS, toy_trainer, toy_trial
 
 pytestmark = pytest.mark.parametrize(("backbone", "fusion"), SYSTEMS)

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from mmt.trial.results_folder import Store
+from mmt.store.folders import Store
 from tests.sweeps import Sweep
 from tests.toys import command, documented, toy_trial
 

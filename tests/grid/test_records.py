@@ -8,7 +8,7 @@ import pytest
 from mmt import api
 from tests.planted import plant, plant_all
 from tests.sweeps import Sweep
-from tests.toys import documented
+from tests.toys import ROOT, command, documented
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def test_older_results_of_an_edited_fusion_are_named_and_kept(sweep, tmp_path, m
 def test_tuning_and_looks_are_replayed_without_the_data(own_world, tmp_path, mmt_grid):
     space = {"tune": {"weight_decay": [0, 0.1]}, "looks": [2, 3], "controls": ["text_only"]}
     sweep = Sweep(tmp_path, own_world, products={"fusion": "gated"}, **space)
-    plan = plant_all(sweep.plan(), lambda cell: plant(cell, bool(cell.config.images), 1))
+    plan = plant_all(sweep.plan(), lambda cell: plant(cell, "features" in cell.settings, 1))
     mmt_grid(*sweep.arguments, "--report-only")
     before = outputs(sweep.out / "spaces/toy")
     assert len(sweep.rows()) == len(plan.cells) and json.loads(before["verdicts.json"])
@@ -118,6 +118,17 @@ def test_a_record_never_makes_the_report_run_code(world, tmp_path, mmt_grid):
     fusion.write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     assert "1 of 1" in mmt_grid(*sweep.arguments, "--report-only").stdout
     record = sweep.out / "spaces/toy/launch.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"plug_ins": []}))
-    assert "does not describe" in mmt_grid(*sweep.arguments, "--report-only").stderr
+    stored = json.loads(record.read_text())
+    stored["design"]["metrics"][0] |= {"name": str(fusion), "is_shipped": True}
+    record.write_text(json.dumps(stored))
+    assert mmt_grid(*sweep.arguments, "--report-only").returncode == 2
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_report_on_a_copy_plans_nothing_and_imports_no_torch(sweep, tmp_path):
+    copy = shutil.copytree(sweep.out, tmp_path / "copy")
+    arguments = ["--space", "toy", "--out", copy, "--report-only"]
+    done = command("-X", "importtime", ROOT / "grid/run.py", *arguments)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "1 of 1" in done.stdout and "grid.report.page" in imported
+    assert not imported & {"torch", "ray", "grid.plan.plan"}

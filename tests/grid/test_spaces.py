@@ -5,14 +5,14 @@ import json
 import numpy as np
 import pytest
 
-from grid.plan import Plan
+from grid.plan.plan import Plan
+from grid.plan.warnings import key_warnings
 from grid.space import SHIPPED, read_space
-from grid.unheeded import warnings
 from mmt.data.text import read_lines
 from mmt.errors import InputError
 from mmt.resolve import resolve, restore
+from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.results_folder import Store
 from mmt.trial.run import run_trial
 from tests.toys import CPU, TOY, plug_in, write_lines
 
@@ -23,12 +23,15 @@ def plan_of(space, data, tmp_path, **overrides):
 
 
 def flats(plan):
-    return [config.flat() for _, config in plan._resolved]
+    return [
+        plan.design.systems[system].settings | {"seed": seed}
+        for system, seed, _ in plan.designer.first_cells()
+    ]
 
 
 CELLS = {
     "regularization": 5 * (2 * 7 + 3 * 4),
-    "regularization-quick": 8,
+    "regularization-quick": 4 * 4,
     "model-size": 15,
     "systems": 5 * 2 * 12,
     "systems-objects": 5 * 2 * 3,
@@ -68,7 +71,7 @@ def test_values_as_people_type_them(world, tmp_path):
     typed = "\ufeffproducts:\r\n  fusion: Gated  \r\n  weight_decay: [0, 1e-4, 1E-4]\r\nseeds: 3"
     (tmp_path / "typed.yaml").write_text(typed)
     spaces = write_lines(tmp_path / "clean.yaml", clean), tmp_path / "typed.yaml"
-    first, second = ([c.identity for c in plan_of(s, world, tmp_path).cells] for s in spaces)
+    first, second = ([c.id for c in plan_of(s, world, tmp_path).cells] for s in spaces)
     assert first == second and len(first) == 2
 
 
@@ -137,7 +140,7 @@ def test_each_backbone_brings_its_recipe_and_a_config_restores():
 
 
 def run_briefly(plan):
-    return [run_trial(cell.config, plan.data, plan.store, CPU) for cell in plan.cells]
+    return [run_trial(plan.trials[cell].config, plan.data, plan.store, CPU) for cell in plan.cells]
 
 
 BRIEFLY = TOY | {"max_epochs": 1, "seed": 1, "merges": 200}
@@ -193,7 +196,7 @@ def test_two_files_of_one_name_get_distinct_labels(world, tmp_path):
         plug_in(tmp_path, f"class Mine(Fusion): n = {n}", each) for n, each in enumerate(names)
     ]
     plan = plan_of("model-size", world, tmp_path, fusion=",".join(paths), size="tiny", seed=1)
-    assert [cell.system.split()[0] for cell in plan.cells[:3]] == names
+    assert [cell.system.name.split()[0] for cell in plan.cells[:3]] == names
 
 
 @pytest.mark.parametrize(
@@ -202,10 +205,11 @@ def test_two_files_of_one_name_get_distinct_labels(world, tmp_path):
 )
 def test_the_primary_comparison_follows_the_fusion_that_is_set(world, tmp_path, fusions, compared):
     plan = plan_of("masking", world, tmp_path, fusion=fusions, seed=1)
-    pairs = [(dict(a), dict(b)) for _, named in plan.comparisons for a, b in plan.matches(named)]
+    settings = {name: system.settings for name, system in plan.design.systems.items()}
+    pairs = [(settings[a], settings[b]) for own in plan.design.comparisons for a, b in own.pairs]
     found = [(a["fusion"], a["features"], b["fusion"], b["features"]) for a, b in pairs]
     assert found == [(fusion, "resnet", fusion, "noise") for fusion in compared]
-    assert any("matches no pair" in line for line in warnings(plan)) == (not compared)
+    assert any("matches no pair" in line for line in key_warnings(plan)) == (not compared)
 
 
 @pytest.mark.parametrize(
@@ -221,11 +225,11 @@ def test_the_primary_comparison_follows_the_fusion_that_is_set(world, tmp_path, 
     ],
 )
 def test_what_would_change_nothing_is_warned_of(world, tmp_path, overrides, message):
-    found = warnings(plan_of("demo", world, tmp_path, **overrides))
+    found = key_warnings(plan_of("demo", world, tmp_path, **overrides))
     assert [message in line for line in found] == [True] if message else not found
 
 
 @pytest.mark.parametrize("name", sorted(CELLS))
 def test_no_shipped_space_earns_a_warning(world, tmp_path, tiny, name):
     offline = {"backbone": tiny("t5")} if name.startswith("pretrained") else {}
-    assert not warnings(plan_of(name, world, tmp_path, seed=1, **offline))
+    assert not key_warnings(plan_of(name, world, tmp_path, seed=1, **offline))

@@ -12,14 +12,11 @@ from nltk.translate.bleu_score import brevity_penalty, modified_precision
 from torch.nn import functional as F
 
 from mmt.data.batching import Examples, shift_right
-from mmt.data.subwords import Segmenter
-from mmt.data.vocabulary import END, PAD, Codec, Vocabulary
+from mmt.data.vocabulary import END, PAD, Codec, Segmenter, Vocabulary
 from mmt.errors import InputError
 from mmt.model.network import Model, Sizes
-from mmt.objectives.a2c import Joint
+from mmt.objectives.a2c import Critic, Joint, returns, token_scores
 from mmt.objectives.base import Learner
-from mmt.objectives.critic import Critic
-from mmt.objectives.shaping import returns, token_scores
 from mmt.scoring.rewards import END_WORD, Reward
 from mmt.speed.optimizer import Optimizer
 from tests.toys import CPU, toy_config

@@ -5,13 +5,12 @@ import json
 
 import pytest
 
-from grid.report.exhibits.described import described
-from grid.report.published import MULTI30K_TRAIN, SENTENCES
+from grid.papers.exhibits import described
+from grid.papers.published import MULTI30K_TRAIN, SENTENCES
 from mmt.model.network import Sizes
 from mmt.resolve import resolve
-from mmt.trial.build import learn_codec
+from mmt.trial.build import count_parameters, learn_codec
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.size import count_parameters
 
 P1, P2 = Sizes(9712, 9712, 2048), Sizes(10_214, 18_726, 2048)
 

@@ -14,9 +14,9 @@ from mmt.errors import InputError
 from mmt.fusions import FUSIONS
 from mmt.objectives import OBJECTIVES
 from mmt.resolve import KEYS, SHARED, resolve, restore
+from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import identify
-from mmt.trial.results_folder import Store
 from mmt.trial.run import run_trial
 from tests.toys import CPU, plug_in, toy_config, toy_trial
 

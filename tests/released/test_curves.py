@@ -15,9 +15,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from mmt.store.folders import Store
 from mmt.training import averaging
 from mmt.trial.demo import write_world
-from mmt.trial.results_folder import Store
 from tests.toys import ROOT, SYSTEMS, toy_trial, write_bert
 
 CURVES = ROOT / "tests/stored/curves.jsonl"

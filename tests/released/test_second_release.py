@@ -7,8 +7,8 @@ import pytest
 
 from mmt import api
 from mmt.resolve import restore
+from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.results_folder import Store
 from mmt.trial.run import run_trial
 from tests.toys import CPU, ROOT, text_file
 
@@ -59,10 +59,13 @@ def test_an_audit_is_reported_and_keeps_its_answers(stored, mmt, mmt_grid):
     folder, out = stored / "audit", stored / "audit/out"
     before = json.loads((out / "spaces/audit-painter/verdicts.json").read_text())[0]
     done = mmt_grid("--space", "audit-painter", "--out", out, "--report-only")
-    assert before["sentence"] in done.stdout
+    (now,) = api.verdicts("audit-painter", out)
+    assert now["sentence"] in done.stdout
+    assert now["sentence"].partition("; ")[2] == before["sentence"].partition("; ")[2]
+    assert now["dependence"] == before["dependence"]
     arguments = ["--data", folder / "data", "--out", out, "--set", "audit_shuffles=1", "--json"]
     done = mmt("audit", folder / "painter.py", *arguments)
-    assert json.loads(done.stdout)["sentence"] == before["sentence"]
+    assert json.loads(done.stdout)["sentence"] == now["sentence"]
     assert "to make" not in done.stderr and not (out / "set-aside").exists()
 
 
@@ -74,9 +77,11 @@ def test_a_tuned_launch_is_reported_without_its_data_or_plug_ins(stored, mmt_gri
         (stored / "tuned" / name).unlink()
     for _ in ("as it was stored", "as it is now"):
         assert mmt_grid("--space", "tuned", "--out", out, "--report-only").returncode == 0
-        assert api.results("tuned", out) == before and len(before) == 15
+        rows = zip(before, api.results("tuned", out), strict=True)
+        assert len(before) == 15 and all(old.items() <= new.items() for old, new in rows)
         (now,) = json.loads((out / "spaces/tuned/verdicts.json").read_text())
-        assert (now["system"], now["config"]) == (verdict["system"], verdict["config"])
+        assert now["system"] == verdict["system"]
+        assert now["config"].items() >= verdict["config"].items()
         differences = [[row["difference"] for row in v["comparisons"]] for v in (now, verdict)]
         assert differences[0][: len(differences[1])] == differences[1]
 

@@ -13,10 +13,10 @@ from safetensors.torch import save_file
 
 from mmt import api
 from mmt.errors import InputError
+from mmt.store.code import PACKAGE, code_hash
+from mmt.store.folders import Store
 from mmt.support.files import read_json
 from mmt.training.checkpoints import read_groups
-from mmt.trial.code_hash import PACKAGE, code_hash
-from mmt.trial.results_folder import Store
 from tests.toys import ROOT, feature_file, flags, history_of, text_file, toy_trial
 
 STORED = ROOT / "tests/stored"

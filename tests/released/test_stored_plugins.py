@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from grid.plan import Plan
+from grid.plan.plan import Plan
 from grid.space import read_space
+from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.results_folder import Store
 from mmt.trial.run import run_trial
 from tests.toys import CPU, ROOT, feature_file, history_of, text_file
 
@@ -34,7 +34,7 @@ def test_the_trials_keep_their_ids_and_their_translations(plan, mmt):
 
 
 def test_the_checkpoint_resumes_to_the_result_of_an_undisturbed_run(plan, trained):
-    history = history_of(run_trial(plan.cells[2].config, plan.data, plan.store, CPU))
+    history = history_of(run_trial(plan.trials[plan.cells[2]].config, plan.data, plan.store, CPU))
     assert trained == ["joint", "joint"]
     expected = Path(plan.store.root.parent, "undisturbed-history.jsonl").read_text().splitlines()
     for row, wanted in zip(history[-2:], map(json.loads, expected[-2:]), strict=True):

@@ -4,8 +4,7 @@ import pytest
 import torch
 
 from mmt.errors import InputError
-from mmt.speed.cards import unusable_card
-from mmt.speed.hardware import choose
+from mmt.speed.hardware import choose, unusable_card
 
 WHEEL = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]
 

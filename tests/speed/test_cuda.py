@@ -9,14 +9,14 @@ import torch
 from torch.nn import functional as F
 
 from mmt.config import Decoding
-from mmt.data import placing
+from mmt.data import prefetch
 from mmt.data.batching import Examples
 from mmt.objectives import stages_of
+from mmt.speed.cuda_graphs import CudaGraphed
 from mmt.speed.dropout import Dropout
 from mmt.speed.hardware import Hardware, borrowing
 from mmt.speed.optimizer import Optimizer
 from mmt.speed.output_loss import OutputLayer, weighted_loss
-from mmt.speed.replay import Replayed
 from mmt.translation.translator import Translator
 from mmt.trial.demo import write_world
 from mmt.vision.banks import noise
@@ -96,7 +96,9 @@ def test_actor_critic_gradients_match_the_cpu(few, bert, retrievers, on_card, ba
         moved = torch.utils._pytree.tree_map(lambda t: t.to(trainer.hardware.device), rollout)
 
         def work(stage, optimizers):
-            return Replayed(lambda r: stage.learn_from(r, trainer.learner, optimizers))([(moved,)])
+            return CudaGraphed(lambda r: stage.learn_from(r, trainer.learner, optimizers))(
+                [(moved,)]
+            )
 
         return gradients_after(trainer, work)
 
@@ -122,7 +124,7 @@ def test_a_trial_matches_the_cpu(few, tmp_path, on_card, monkeypatch, regions):
     settings |= {"audit_shuffles": 1}
     expected = toy_trial(few, tmp_path / "cpu", **settings)
     if regions != "exact":
-        monkeypatch.setattr(placing, "EXACT_BYTES", 0)
+        monkeypatch.setattr(prefetch, "EXACT_BYTES", 0)
         monkeypatch.setenv("MMT_CARD_SHARE", "1e-12" if regions == "prefetched" else "1")
     with on_card():
         found = toy_trial(few, tmp_path / "cuda", FLOAT32, **settings)
@@ -137,8 +139,8 @@ def test_a_trial_matches_the_cpu(few, tmp_path, on_card, monkeypatch, regions):
 @pytest.mark.parametrize(("scale", "dtype"), [(1, torch.float16), (1e6, torch.float32)])
 @pytest.mark.parametrize("share", ["1", "1e-12"])
 def test_regions_arrive_with_their_own_rows(on_card, monkeypatch, share, scale, dtype):
-    monkeypatch.setattr(placing, "EXACT_BYTES", 0)
-    monkeypatch.setattr(placing, "BLOCK_VALUES", 50)
+    monkeypatch.setattr(prefetch, "EXACT_BYTES", 0)
+    monkeypatch.setattr(prefetch, "BLOCK_VALUES", 50)
     monkeypatch.setenv("MMT_CARD_SHARE", share)
     bank = noise(list(map(str, range(45))), (3, 8), seed=1, deviation=scale)
     batches = np.array_split(np.random.default_rng(0).permutation(45), 15)
@@ -152,7 +154,7 @@ def test_regions_arrive_with_their_own_rows(on_card, monkeypatch, share, scale, 
 
 def test_each_replay_draws_its_own_dropout(on_card):
     with on_card():
-        replayed, ones = Replayed(Dropout(0.5)), torch.ones(1000, device=CUDA)
+        replayed, ones = CudaGraphed(Dropout(0.5)), torch.ones(1000, device=CUDA)
         kept = torch.stack([replayed([(ones,)]) > 0 for _ in range(8)]).cpu()
     assert len(kept.unique(dim=0)) == 8 and 0.45 < kept.float().mean() < 0.55
 
@@ -165,7 +167,7 @@ def test_a_failed_capture_falls_back_with_a_message(on_card, capsys):
         return 2 * values
 
     with on_card():
-        total, replayed = torch.zeros(2, device=CUDA), Replayed(step)
+        total, replayed = torch.zeros(2, device=CUDA), CudaGraphed(step)
         results = [replayed([(torch.full_like(total, n),)]).tolist() for n in (1, 2, 3)]
         assert (results, total.tolist()) == ([[2, 2], [4, 4], [6, 6]], [6, 6])
         assert torch.rand_like(total).cpu().isfinite().all()
@@ -175,7 +177,10 @@ def test_a_failed_capture_falls_back_with_a_message(on_card, capsys):
 def test_a_python_number_that_changes_is_not_frozen(on_card, capsys):
     steps = count()
     with on_card():
-        replayed, one = Replayed(lambda values: values * next(steps)), torch.ones((), device=CUDA)
+        replayed, one = (
+            CudaGraphed(lambda values: values * next(steps)),
+            torch.ones((), device=CUDA),
+        )
         results = [replayed([(one,)]).item() for _ in range(8)]
     assert len(set(results)) == 8 and "Python value that changes" in capsys.readouterr().err
 
@@ -183,7 +188,7 @@ def test_a_python_number_that_changes_is_not_frozen(on_card, capsys):
 def test_graphs_share_their_inputs(on_card):
     sizes = np.random.default_rng(0).permutation(np.arange(100, 130)).tolist()
     with on_card():
-        replayed = Replayed(torch.sum)
+        replayed = CudaGraphed(torch.sum)
         for n, size in enumerate(sizes * 2):
             assert replayed([(torch.full((size,), float(n), device=CUDA),)]).item() == n * size
         held = bytes_of(slot for each in replayed._recordings.values() for slot in each.slots)

@@ -13,11 +13,11 @@ from mmt.speed import kernels, pieces
 from mmt.speed.add_and_norm import AddAndNorm
 from mmt.speed.attention import attend, padding_bias
 from mmt.speed.dropout import Dropout
+from mmt.speed.kv_cache import Past
 from mmt.speed.linear import linear
 from mmt.speed.next_words import best_words, draw_words
 from mmt.speed.optimizer import Optimizer
 from mmt.speed.output_loss import OutputLayer, token_losses, weighted_loss
-from mmt.speed.past import Past
 from mmt.speed.recurrence import Cell, UnbiasedLinear
 from mmt.speed.sinks import Embedding
 from tests.toys import toy_trainer, toy_trial

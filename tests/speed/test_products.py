@@ -6,8 +6,8 @@ from torch.nn import functional as F
 
 from mmt.config import Training
 from mmt.speed.linear import Linear, linear
+from mmt.speed.matmul import add_product, add_rows, multiply, total_type
 from mmt.speed.optimizer import Optimizer
-from mmt.speed.products import add_product, add_rows, multiply, total_type
 from mmt.speed.sinks import Embedding
 
 # Rows, inner size and columns: on each side of a tile, a block, and the longest plain sum.

@@ -12,11 +12,12 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from mmt.errors import InputError
 from mmt.objectives import stages_of
 from mmt.resolve import resolve
-from mmt.training import cautions, checkpointer
+from mmt.training import cautions, checkpoints
 from mmt.training.checkpoints import StageFolder
-from mmt.trial import journal
+from mmt.trial import progress
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import identify
 from tests.toys import (
@@ -55,6 +56,14 @@ def test_p1_schedule_and_patience():
     assert rates == pytest.approx([1e-7, 0.0025, 0.005, 0.0025], rel=1e-4)
     assert not stage.finished(losses(9, 5, 4, 4.1))
     assert stage.finished(losses(9, 5, 4, 4.1, 4))
+
+
+def test_the_linear_schedule_falls_to_zero_at_the_last_update():
+    (stage,) = stages_of(resolve({"schedule": "linear"}))
+    rates = [stage.rate(update, []) for update in (1000, 2000, 5000, 8000)]
+    assert rates == pytest.approx([0.0025, 0.005, 0.0025, 0], abs=2e-6)
+    with pytest.raises(InputError, match="max_updates"):
+        resolve({"schedule": "linear", "max_updates": "none"})
 
 
 def test_p2_halves_its_rates():
@@ -106,7 +115,7 @@ def test_a_run_interrupted_in_every_epoch_equals_an_undisturbed_one(
             interrupted.add(place)
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(journal.Journal, "update_done", interrupt_once)
+    monkeypatch.setattr(progress.ProgressLog, "update_done", interrupt_once)
     for _ in range(6):
         with pytest.raises(KeyboardInterrupt):
             toy_trial(world, tmp_path / "stormy", **settings)
@@ -163,7 +172,7 @@ def test_a_write_cut_short_spares_the_last_checkpoint(world, tmp_path, mmt, monk
             resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
 
     with monkeypatch.context() as patch:
-        patch.setattr(journal.Journal, "update_done", fill_the_disk)
+        patch.setattr(progress.ProgressLog, "update_done", fill_the_disk)
         try:
             done = mmt("train", "--data", world, "--out", tmp_path, *flags(**TOY), *FLOAT32)
         finally:
@@ -213,10 +222,10 @@ def test_checkpoints_by_the_clock_resume_and_average_exactly(world, tmp_path, mo
         written.append((history[-1]["epoch"], threading.current_thread().name))
         real(self, groups, history, average_last)
 
-    monkeypatch.setattr(checkpointer, "time", SimpleNamespace(monotonic=lambda: epochs[0]))
-    monkeypatch.setattr(checkpointer, "MOST_SECONDS", 3)
-    monkeypatch.setattr(checkpointer, "BYTES_A_SECOND", 1)
-    monkeypatch.setattr(journal.Journal, "update_done", tick)
+    monkeypatch.setattr(checkpoints, "time", SimpleNamespace(monotonic=lambda: epochs[0]))
+    monkeypatch.setattr(checkpoints, "MOST_SECONDS", 3)
+    monkeypatch.setattr(checkpoints, "BYTES_A_SECOND", 1)
+    monkeypatch.setattr(progress.ProgressLog, "update_done", tick)
     monkeypatch.setattr(StageFolder, "save", save)
     with pytest.raises(KeyboardInterrupt):
         toy_trial(world, tmp_path, **settings)

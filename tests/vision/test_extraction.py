@@ -14,6 +14,8 @@ from torchvision import transforms
 from torchvision.models import resnet50
 from torchvision.models.feature_extraction import create_feature_extractor
 
+from mmt import api
+from mmt.errors import InputError
 from mmt.support import hub
 from mmt.vision import extraction
 from mmt.vision.photos import read_photo
@@ -165,16 +167,24 @@ def test_a_model_translates_photos_as_it_does_their_features(album, weights, ext
     done = mmt(*arguments, *photos)
     assert done.stdout.count("\n") == 2
     assert done.stdout == mmt(*arguments, "--features", feature_file(album, "val")).stdout
+    loaded, lines = api.load(model), (album / "val.en").read_text().splitlines()
+    stored = loaded.translate(lines, np.load(feature_file(album, "val")), gates=True)
+    assert (
+        loaded.translate(lines, photos=[album / "photos" / n for n in lines], gates=True) == stored
+    )
+    with pytest.raises(InputError, match="absent"):
+        loaded.translate(lines, photos=["absent.jpg"] * 2)
 
 
 @pytest.mark.slow
 def test_real_photos_equal_a_plain_pass_and_every_system_runs(real_data, bert, tmp_path, mmt):
-    """It downloads trained weights from the hub."""
-    source, name = real_data / "multi30k-photos", "timm/resnet50.a1_in1k"
+    """It downloads the default weights from the hub."""
+    source, name = real_data / "multi30k-photos", "timm/resnet50.tv_in1k"
     data = tmp_path / "copy"
     shutil.copytree(source / "data", data / "data")
     where = ["--data", data, "--images", source / "images"]
-    assert mmt("features", *where, "--weights", name, "--regions", "res5c").returncode == 0
+    assert mmt("features", *where, "--regions", "res5c").returncode == 0
+    assert "Extracting" not in mmt("features", *where, "--weights", name).stderr
 
     network = resnet50().eval()
     network.load_state_dict(load_file(hub.weights_file(name)))

@@ -8,15 +8,15 @@ import pytest
 import torch
 
 from mmt.errors import InputError
-from mmt.evaluation.audit import spoiled
 from mmt.fusions.gmnmt import links_of
+from mmt.store.folders import Store
+from mmt.translation.evaluate import other_images
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import identify
-from mmt.trial.results_folder import Store
 from mmt.vision.classes import grounded, with_usual_words
 from mmt.vision.photos import read_photo
 from tests.sweeps import Sweep
-from tests.toys import TOY, flags, text_file, toy_config, toy_trial, write_lines
+from tests.toys import TOY, flags, text_file, toy_config, toy_trainer, toy_trial, write_lines
 from tests.vision.test_extraction import album as album
 
 DETR_SIDE = {"layers": 1, "ffn_dim": 16, "attention_heads": 2}
@@ -42,7 +42,9 @@ def test_a_control_changes_all_that_is_seen_and_the_edges(world, control):
     for fusion in ("gmnmt", "dccn"):
         real = bank_of(world, fusion=fusion)
         if control in ("wrong", "mean"):
-            other = spoiled(real, split.image_names, 1, 0 if control == "wrong" else None)
+            translator = toy_trainer(world, fusion=fusion).translator
+            wrong, mean = other_images(translator, split, real)
+            other = (wrong if control == "wrong" else mean).bank
         else:
             other = bank_of(world, fusion=fusion, features=control)
         assert (other.whole() != real.whole()).any((1, 2)).all()
@@ -176,7 +178,9 @@ def test_an_id_follows_the_classes_and_their_words(own_world, fusion):
     np.save(folder / "val-detr-classes.npy", np.load(folder / "val-detr-classes.npy")[..., ::-1])
     assert len({*ids, id_now()}) == 3
     shutil.rmtree(folder)
-    assert "--network detr" in str(DataFolder(own_world).lack(toy_config(fusion=fusion)))
+    assert "--network detr" in str(
+        DataFolder(own_world).missing_features(toy_config(fusion=fusion))
+    )
 
 
 def test_translating_from_files_repeats_the_trial(world, tmp_path, mmt):

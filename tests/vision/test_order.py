@@ -11,15 +11,15 @@ import pytest
 import torch
 from PIL import Image
 
-from mmt.cli.commands.features import features
-from mmt.data.embedded import content_hash
+from mmt.cli.features import features
+from mmt.data.readers.embedded import content_hash
 from mmt.data.text import read_lines
 from mmt.errors import InputError
+from mmt.store.folders import Store
 from mmt.support.files import digest
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import identify
-from mmt.trial.inputs import check_inputs, input_warnings
-from mmt.trial.results_folder import Store
+from mmt.trial.kinds import trial_of
 from mmt.vision.extraction import recorded_origin
 from tests.data import distributed
 from tests.toys import feature_file, toy_config, toy_trial, write_lines
@@ -53,7 +53,7 @@ def given(root, split="val", **settings):
 def told(root, **settings):
     """Why a trial would be refused, if it would."""
     try:
-        check_inputs(config(**settings), DataFolder(root), Store(root / "out"))
+        trial_of(config(**settings), DataFolder(root)).check_inputs(Store(root / "out"))
     except InputError as error:
         return str(error)
     return ""
@@ -143,7 +143,7 @@ def test_a_few_boxes_past_their_photo_are_kept_as_a_warning_and_many_refused(roo
 
     assert (done := extract(3)).returncode == 2 and "3 of 5 boxes reach" in done.stderr
     assert extract(1).returncode == 0
-    assert any("1 of 5 boxes" in line for line in input_warnings(config(), DataFolder(root)))
+    assert any("1 of 5 boxes" in line for line in trial_of(config(), DataFolder(root)).warnings())
 
 
 def test_a_transparent_photo_is_seen_on_white_and_its_older_features_are_refused(root, mmt):
@@ -174,7 +174,7 @@ def test_a_disk_without_room_is_named_and_extraction_goes_on_later(root, mmt, mo
 
 
 def test_a_set_that_is_absent_names_its_own_network(root):
-    lack = str(DataFolder(root).lack(config(features="siglip")))
+    lack = str(DataFolder(root).missing_features(config(features="siglip")))
     assert "mmt features --network siglip" in lack and "ResNet" not in lack
 
 

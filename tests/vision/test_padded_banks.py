@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mmt.evaluation.likelihood import measure
+from mmt.translation.likelihood import measure
 from mmt.vision.banks import Bank
 from mmt.vision.sources import Normalizer
 from tests.toys import toy_trainer

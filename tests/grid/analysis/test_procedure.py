@@ -1,20 +1,22 @@
 """Tuning, looks and ranges."""
 
 import json
+import re
+import shlex
+import shutil
 from collections import Counter
 
 import numpy as np
 import pytest
 
-from grid.analysis.attribution import attribute
-from grid.analysis.procedure import Procedure
-from grid.plan import Plan
+from grid.plan.plan import Plan
 from grid.ranges import tuned_settings
 from grid.space import read_space
+from mmt import api
+from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.results_folder import Store
 from tests.grid.analysis.test_verdicts import arm_of
-from tests.planted import diverge, plant
+from tests.planted import diverge, findings_of, plant, plant_all
 from tests.sweeps import Sweep
 from tests.toys import documented
 
@@ -34,7 +36,7 @@ def planned(world, tmp_path):
             DataFolder(world),
             Store(tmp_path),
         )
-        Procedure(made).advance()
+        made.results()
         return made
 
     return plan
@@ -54,12 +56,12 @@ def run(make_plan, train, most=1000):
 
 
 def verdict_of(plan):
-    (found,) = attribute(plan, {}).attributions
-    return found
+    (found,) = findings_of(plan).verdicts
+    return found.verdict
 
 
 def setting_of(cell):
-    return cell.config.training.weight_decay, cell.config.backbone.dropout
+    return cell.settings["weight_decay"], cell.settings["dropout"]
 
 
 def test_each_arm_is_tuned_for_itself_on_validation_and_judged_on_fresh_seeds(planned):
@@ -67,7 +69,7 @@ def test_each_arm_is_tuned_for_itself_on_validation_and_judged_on_fresh_seeds(pl
         best = setting_of(cell) == BEST[arm_of(cell)]
         if cell.tuning and setting_of(cell) == (0, 0.2):
             return diverge(cell)
-        lucky = cell.config.system.seed == 1001 and setting_of(cell) == (0.01, 0.2)
+        lucky = cell.seed == 1001 and setting_of(cell) == (0.01, 0.2)
         on_test = -best if cell.tuning else (arm_of(cell) == "resnet") + 0.2 * best
         return plant(cell, on_test, 1, validation_gain=0.5 * best + lucky)
 
@@ -76,15 +78,15 @@ def test_each_arm_is_tuned_for_itself_on_validation_and_judged_on_fresh_seeds(pl
     fresh = [cell for cell in plan.cells if not cell.tuning]
     assert rounds == [36, 24, 20] and verdict_of(plan).gain == "gains"
     assert {(arm_of(c), setting_of(c)) for c in fresh} == {*BEST.items(), ("text", (0, 0.3))}
-    assert {cell.config.system.seed for cell in fresh} == {1, 2, 3, 4}
-    assert min(cell.config.system.seed for cell in plan.cells if cell.tuning) > 10
-    assert Procedure(plan).trial_bounds() == (76, 110)
+    assert {cell.seed for cell in fresh} == {1, 2, 3, 4}
+    assert min(cell.seed for cell in plan.cells if cell.tuning) > 10
+    assert plan.results().trial_bounds() == (76, 110)
 
 
 def wavering(cell):
     """Seeds that differ by 1.6 points, which four are too few to see through."""
     sees = arm_of(cell) == "resnet"
-    plant(cell, sees * (0.25 + 0.2 * (-1) ** cell.config.system.seed), 1)
+    plant(cell, sees * (0.25 + 0.2 * (-1) ** cell.seed), 1)
 
 
 def test_seeds_are_added_until_there_is_a_verdict_and_no_look_is_cut_short(planned):
@@ -117,10 +119,7 @@ def test_set_fixes_or_replaces_what_is_tuned_and_seeds_replace_looks(planned):
         lambda: planned(dropout="0.1", weight_decay="0,0.5", seed="7,1001"), lambda c: plant(c, 0)
     )
     assert {setting_of(cell) for cell in plan.cells} == {(0, 0.1), (0.5, 0.1)}
-    seeds = {
-        tuning: {c.config.system.seed for c in plan.cells if c.tuning is tuning}
-        for tuning in (True, False)
-    }
+    seeds = {tuning: {c.seed for c in plan.cells if c.tuning is tuning} for tuning in (True, False)}
     assert seeds == {True: {1002, 1003, 1004}, False: {7, 1001}}
     assert not any(cell.tuning for cell in planned(dropout="0.1", weight_decay="0").cells)
 
@@ -167,3 +166,32 @@ def test_one_command_runs_every_round_and_a_second_none(world, tmp_path, mmt_gri
     )
     sweep.assert_mirrored()
     assert "0 to run" in mmt_grid(*sweep.arguments).stderr
+
+
+def undecided(cell):
+    plant(cell, (arm_of(cell) == "resnet") * (0.07 + 0.12 * (-1) ** cell.seed), 1)
+
+
+def test_the_printed_command_grows_a_space_and_the_folder_remembers_the_look(
+    world, tmp_path, mmt_grid
+):
+    space = {"products": {"fusion": "gated"}, "controls": ["text_only", "noise"], "metrics": []}
+    sweep, seeds = Sweep(tmp_path, world, seeds=[1, 2, 3, 4, 5, 6], **space), "1,2,3,4,5,6,7,8"
+    plant_all(sweep.plan(), undecided)
+    command = mmt_grid(*sweep.arguments).stdout.partition("seen so far:\n")[2].splitlines()[0]
+    (first,) = api.verdicts("toy", sweep.out)
+    count = int(re.search(r"About (\d+) seeds in all", first["sentence"])[1])
+    listed = mmt_grid(*shlex.split(command)[1:], "--dry-run").stdout
+    assert (listed.count(" done "), listed.count(" pending ")) == (18, 3 * (count - 6))
+
+    def interval():
+        mmt_grid(*sweep.arguments, "--set", f"seed={seeds}", "--report-only")
+        row = api.verdicts("toy", sweep.out)[0]["comparisons"][0]
+        return row["low"], row["high"]
+
+    plant_all(sweep.plan(seed=seeds), undecided)
+    grown = interval()
+    assert "1 other look" in sweep.page() and interval() == grown
+    shutil.rmtree(sweep.out / "looks")
+    fresh = interval()
+    assert grown[0] < fresh[0] < fresh[1] < grown[1]

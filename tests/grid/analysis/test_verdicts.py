@@ -7,13 +7,12 @@ import shutil
 import numpy as np
 import pytest
 
-from grid.analysis.attribution import attribute
-from grid.analysis.seed_groups import gather
-from grid.plan import Plan
+from grid.plan.plan import Plan
 from grid.space import Space, read_space
+from mmt.scoring.verdict import TOGETHER
+from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.results_folder import Store
-from tests.planted import COLLAPSED, diverge, plant
+from tests.planted import COLLAPSED, diverge, findings_of, plant
 from tests.toys import ROOT
 
 CONTROLS = ["text_only", "noise", "shuffled"]
@@ -22,7 +21,7 @@ SWEPT = {"products": {"fusion": "gated", "dropout": ["0.1", "0.3"]}}
 
 
 def arm_of(cell):
-    return cell.config.flat().get("features", "text")
+    return cell.settings.get("features", "text")
 
 
 @pytest.fixture
@@ -41,8 +40,8 @@ def judged(world, tmp_path):
             elif given is not None:
                 given = given if isinstance(given, dict) else {"gain": given}
                 plant(cell, **{"wrong_cost": arm_of(cell) == "resnet"} | given)
-        (found,) = attribute(plan, gather(plan)).attributions
-        return json.loads(json.dumps(found.to_json(plan)))
+        (found,) = findings_of(plan).verdicts
+        return json.loads(json.dumps(found.to_json()))
 
     return judge
 
@@ -58,12 +57,12 @@ def test_a_real_gain(judged):
 def test_two_bleu_behind_with_a_better_nll_loses(judged):
     found = judged({"resnet": {"gain": -0.5, "nll_gain": 1}})
     assert found["gain"] == "loses" and "gains from it" not in found["sentence"]
-    assert "NLL disagrees: there it is better than every rival" in found["sentence"]
+    assert "In NLL it is better than every rival" in found["sentence"]
 
 
 def test_without_a_finished_baseline_or_control_it_is_incomplete(judged):
     def still_running(cell):
-        waits = (arm_of(cell), cell.config.backbone.dropout) == ("text", 0.1)
+        waits = (arm_of(cell), cell.settings["dropout"]) == ("text", 0.1)
         return None if waits else int(arm_of(cell) == "resnet")
 
     cases = {
@@ -83,18 +82,17 @@ def test_without_a_finished_baseline_or_control_it_is_incomplete(judged):
 def test_controls_that_equal_the_image_at_another_dropout_match_it(judged):
     def truth(cell):
         best = {"resnet": 0.3, "text": None}.get(arm_of(cell), 0.1)
-        return 0.5 * (cell.config.backbone.dropout == best)
+        return 0.5 * (cell.settings["dropout"] == best)
 
     found = judged(truth, **SWEPT)
     assert found["gain"] == "no_gain" and found["matched_by"] == ["noise", "shuffled"]
     assert "is matched by noise and shuffled" in found["sentence"]
 
 
-def test_a_lead_that_tuning_matches_is_p1s_finding(judged):
+def test_a_lead_that_tuning_matches_is_the_finding_of_wu_et_al(judged):
     def truth(cell):
         return 0.5 * (
-            arm_of(cell) == "resnet"
-            or (arm_of(cell), cell.config.backbone.dropout) == ("text", 0.1)
+            arm_of(cell) == "resnet" or (arm_of(cell), cell.settings["dropout"]) == ("text", 0.1)
         )
 
     found = judged(truth, **SWEPT)
@@ -103,7 +101,7 @@ def test_a_lead_that_tuning_matches_is_p1s_finding(judged):
 
 def test_no_gain_is_claimed_in_a_metric_that_text_only_was_not_chosen_on(judged):
     def truth(cell):
-        if arm_of(cell) == "text" and cell.config.backbone.dropout == 0.1:
+        if arm_of(cell) == "text" and cell.settings["dropout"] == 0.1:
             return {"gain": -0.5, "nll_gain": 2}
         return {"gain": 0, "nll_gain": arm_of(cell) == "resnet"}
 
@@ -123,7 +121,7 @@ def test_equal_to_everything_and_far_behind_get_different_words(judged):
     equal, behind = judged({}), judged({"resnet": -2.75})
     bound = min(row["high"] for row in equal["comparisons"])
     stated = float(re.search(r"at most (\S+) BLEU", equal["sentence"])[1])
-    assert equal["gain"] == "no_gain" and bound <= stated < bound + 0.01
+    assert equal["gain"] == "no_gain" and stated == round(bound, 2)
     assert behind["gain"] == "loses" and re.search(
         r"loses to text-only: -1[01]\.", behind["sentence"]
     )
@@ -131,7 +129,7 @@ def test_equal_to_everything_and_far_behind_get_different_words(judged):
 
 def test_diverged_and_missing_seeds_show(judged):
     def truth(cell):
-        seed = cell.config.system.seed
+        seed = cell.seed
         return {"resnet": "diverged" if seed > 2 else 1, "noise": None if seed > 4 else 0}.get(
             arm_of(cell), 0
         )
@@ -145,7 +143,11 @@ def test_a_control_that_never_learned_is_not_beaten(judged):
     truth = {"resnet": 1, "matched_noise": 1, "noise": COLLAPSED}
     found = judged(truth, controls=["text_only", "noise", "matched_noise"])
     assert found["gain"] == "no_gain" and "noise never learned" in found["sentence"]
-    assert [row["against"] for row in found["comparisons"]] == ["text-only", "matched_noise"]
+    assert [row["against"] for row in found["comparisons"]] == [
+        "text-only",
+        "matched_noise",
+        TOGETHER,
+    ]
     alone = judged(truth, controls=["text_only", "noise"])
     assert alone["gain"] == "incomplete" and "no control has learned" in alone["sentence"]
 
@@ -155,11 +157,18 @@ def test_a_model_that_never_learned_is_not_said_to_ignore_the_image(judged):
     assert found["sentence"].startswith("never learned to translate; loses to text-only")
 
 
-def test_the_advised_seeds_settle_it(judged):
-    first = judged({"resnet": 0.025}, seeds=["1", "2"], bleu_margin=0.2)
-    seeds = int(re.search(r"About (\d+) seeds", first["sentence"])[1])
-    again = judged({"resnet": 0.025}, seeds=[str(10 + n) for n in range(seeds)], bleu_margin=0.2)
-    assert first["gain"] == "inconclusive" != again["gain"]
+def test_two_seeds_that_settle_nothing_give_no_range(judged):
+    def truth(cell):
+        return (arm_of(cell) == "resnet") * (0.02 + 0.2 * (-1) ** cell.seed)
+
+    found = judged(truth, seeds=["1", "2"])
+    assert "(too few seeds to tell)" in found["sentence"] and "[" not in found["sentence"]
+    assert "--set seed=1,2,3" in found["continue"]
+
+
+def test_a_metric_that_is_worse_is_named_even_where_the_verdict_is_a_tie(judged):
+    found = judged({"resnet": {"gain": 0, "nll_gain": -1}})
+    assert found["gain"] == "no_gain" and "In NLL it is worse than text-only" in found["sentence"]
 
 
 def test_a_test_set_with_the_opposite_effect_is_named(judged):
@@ -167,9 +176,7 @@ def test_a_test_set_with_the_opposite_effect_is_named(judged):
         return {"gain": 0.75, "coco": -0.25} if arm_of(cell) == "resnet" else {"gain": 0, "coco": 0}
 
     found = judged(truth)
-    assert (
-        found["gain"] == "gains" and "coco disagrees: there it is worse than" in found["sentence"]
-    )
+    assert found["gain"] == "gains" and "On coco alone it is worse than" in found["sentence"]
 
 
 def test_regularization_compares_like_with_like_and_answers_its_question(world, tmp_path, mmt_grid):
@@ -177,7 +184,7 @@ def test_regularization_compares_like_with_like_and_answers_its_question(world, 
         read_space("regularization"), {"pair": ["en-de"]}, DataFolder(world), Store(tmp_path)
     )
     for cell in plan.cells:
-        flat = cell.config.flat()
+        flat = cell.settings
         sees = (flat["fusion"], arm_of(cell)) == ("doubly_attentive", "resnet")
         plant(cell, 0.5 * (flat["weight_decay"] == 0.1) + 0.5 * sees)
     arguments = ["--data", world, "--out", tmp_path, "--set", "pair=en-de", "--report-only"]
@@ -186,7 +193,7 @@ def test_regularization_compares_like_with_like_and_answers_its_question(world, 
     gains = {each["system"].split()[0]: each["gain"] for each in verdicts}
     assert gains == {"gated": "no_gain", "doubly_attentive": "gains", "imagination": "loses"}
     assert all(f"{each['system']}: {each['sentence']}." in done.stdout for each in verdicts)
-    assert "had 5 settings, and the model 1" in verdicts[2]["sentence"]
+    assert "took the best of 5 settings" in verdicts[2]["sentence"]
     answers = done.stdout.partition("do what the image does?\n")[2].splitlines()
     assert answers[0].count("yes, it does as well") == answers[1].count("no, the image does") == 2
 
@@ -198,8 +205,8 @@ def test_seeds_are_paired_only_where_they_share_training(world, tmp_path):
     space = Space(name="s", seeds=list("1234"), products=products, comparisons=named)
     plan = Plan(space, {}, DataFolder(world), Store(tmp_path))
     for n, cell in enumerate(plan.cells):
-        plant(cell, cell.config.system.seed + 0.25 * (n >= 4)) if n != 4 else diverge(cell)
-    shared, apart = (each.headline("bleu")[1] for each in attribute(plan, gather(plan)).named)
+        plant(cell, cell.seed + 0.25 * (n >= 4)) if n != 4 else diverge(cell)
+    shared, apart = (each.headline("bleu")[1] for each in findings_of(plan).named)
     assert (shared.paired, shared.runs, shared.verdict) == (True, (3, 3), "better")
     assert (apart.paired, apart.verdict) == (False, "inconclusive")
 
@@ -221,7 +228,7 @@ def test_a_released_trials_result_and_sentences_are_enough(tmp_path, mmt_grid):
 def expected_gain(rows, margin):
     if any(row["high"] < 0 for row in rows if "text-only" in row["against"]):
         return "loses"
-    if all(row["low"] > 0 for row in rows):
+    if all(row["low"] > 0 for row in rows if row["against"] != TOGETHER):
         return "gains"
     return "no_gain" if any(row["high"] < margin for row in rows) else "inconclusive"
 
@@ -252,11 +259,11 @@ def test_every_sentence_agrees_with_its_own_table(judged):
             assert (row["verdict"] == "better") == (row["low"] > 0)
             assert (row["verdict"] == "worse") == (row["high"] < 0)
         shown = {
-            "{difference:+.2f} BLEU [{low:+.2f}, {high:+.2f}]".format(**r) for r in rows.values()
+            "{difference:+z.2f} BLEU [{low:+z.2f}, {high:+z.2f}]".format(**r) for r in rows.values()
         }
         assert set(re.findall(r"\S+ BLEU \[.*?\]", sentence)) <= shown
         for label, bound in re.findall(r"over ([\w -]+) it is at most (\S+)", sentence):
-            assert rows[label]["high"] <= float(bound) <= 0.5
+            assert round(rows[label]["high"], 2) == float(bound) <= 0.5
         for beaten in re.findall(r"it beats (.*?), but", sentence):
             assert all(rows[each]["verdict"] == "better" for each in re.split(", | and ", beaten))
         if "Its lead over plain" in sentence:
@@ -271,7 +278,7 @@ def test_every_sentence_agrees_with_its_own_table(judged):
 def test_the_gain_from_adapting_is_not_credited_to_the_image(judged, tiny):
     space = {"fixed": {"backbone": tiny("t5")}, "controls": ["untouched", *CONTROLS]}
     found = judged(
-        lambda c: -1 if c.config.trains_nothing else 0.2 * (arm_of(c) == "noise"), **space
+        lambda c: -1 if not c.system.traits.trains else 0.2 * (arm_of(c) == "noise"), **space
     )
     assert found["gain"] == "no_gain" and found["adaptation"]["verdict"] == "better"
     assert re.search(r"adapting with no image gives \+[34]\.\d+ BLEU", found["sentence"])

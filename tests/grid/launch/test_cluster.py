@@ -15,14 +15,15 @@ from grid.launch.cluster import Cluster
 from grid.launch.offline import import_ray
 from grid.launch.resources import Request, check_feasible, longest_first, promised_nodes
 from grid.launch.retries import MOST_FORGIVEN, Queue
-from grid.plan import Plan
+from grid.plan.plan import Plan
 from grid.space import Space
 from mmt.errors import InputError
 from mmt.resolve import resolve
+from mmt.store.folders import Store
 from mmt.support.locks import locked
 from mmt.trial.card_memory import need_of
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.results_folder import Store
+from mmt.trial.kinds import trial_of
 from tests.sweeps import Sweep
 from tests.toys import CPU, ROOT
 
@@ -85,13 +86,18 @@ def test_the_head_has_a_volume_that_stays_and_ships_only_what_every_checkout_has
     assert staying == [BLANK_DEVICE] and ".git" not in AWS["file_mounts"].values()
 
 
-def test_on_the_aws_head_trials_wait_for_cards_but_never_in_vain(tmp_path, monkeypatch):
+def asked(request, world, nodes, card_bytes=24e9, **settings):
+    trial = trial_of(resolve(settings), DataFolder(world))
+    return request.resources(trial, nodes, lambda: card_bytes)
+
+
+def test_on_the_aws_head_trials_wait_for_cards_but_never_in_vain(world, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "ray_bootstrap_config.yaml").write_text(json.dumps(AWS))
     nodes = [{"memory": 1}, *promised_nodes(alive=1)]
-    tiny, base = (Request().resources(resolve({"size": size}), nodes) for size in ("tiny", "base"))
+    tiny, base = (asked(Request(), world, nodes, size=size) for size in ("tiny", "base"))
     assert (tiny["GPU"], base["GPU"]) == (0.25, 0.5)
-    assert Request(gpus=1).resources(resolve({}), nodes)["GPU"] == 1
+    assert asked(Request(gpus=1), world, nodes)["GPU"] == 1
     check_feasible(tiny, nodes)
     with pytest.raises(InputError, match="no node has more than 8 CPU"):
         check_feasible({"CPU": 9}, nodes)
@@ -99,8 +105,7 @@ def test_on_the_aws_head_trials_wait_for_cards_but_never_in_vain(tmp_path, monke
 
 def test_a_share_follows_the_fusion_the_features_and_the_card(world):
     def share(card_bytes=24e9, **settings):
-        config = resolve(settings)
-        return Request().resources(config, [{"GPU": 1}], DataFolder(world), card_bytes)["GPU"]
+        return asked(Request(), world, [{"GPU": 1}], card_bytes, **settings)["GPU"]
 
     assert share(fusion="gated") == share(80e9, fusion="rmmt") == 0.25
     assert share(fusion="rmmt") == share(8e9) == share(batch_tokens=16384) == 0.5
@@ -151,7 +156,7 @@ def test_a_worker_is_told_its_share_and_notices_locks_that_it_does_not_share(
     monkeypatch.setattr(worker, "prepare", lambda *_, **__: CPU)
     (cell,) = (sweep := Sweep(tmp_path, world)).plan().cells
     (tmp_path / worker.SOURCES).write_text("{}")
-    job = {"id": cell.folder.id, "config": cell.config.flat(), "precision": "float32"}
+    job = {"id": cell.folder.id, "config": cell.settings, "precision": "float32"}
     job |= {"data": str(world), "out": str(sweep.out), "marker": str(tmp_path)}
 
     def work(**resources):
@@ -166,7 +171,7 @@ def test_a_worker_is_told_its_share_and_notices_locks_that_it_does_not_share(
 def test_the_longest_trials_start_first_and_those_that_would_wait_last(world, tmp_path):
     products = [{"size": ["tiny", "base"]}, {"objective": "a2c"}, {"max_updates": "5"}]
     plan = Plan(Space(name="s", products=products), {}, DataFolder(world), Store(tmp_path))
-    assert [plan.cells.index(cell) for cell in longest_first(plan.cells)] == [1, 2, 3, 0]
+    assert [plan.cells.index(cell) for cell in longest_first(plan, plan.cells)] == [1, 2, 3, 0]
 
 
 def notes_of(sweep, declared, seconds, *more, **options):

@@ -30,7 +30,7 @@ def test_only_what_the_photos_can_give_is_wanted(pictured, tmp_path):
 
     def wanted(**overrides):
         (cell,) = (plan := sweep.plan(**overrides)).cells
-        return list(map(str, plan.to_extract)), cell.lack
+        return list(map(str, plan.to_extract)), cell.missing_features
 
     assert wanted() == ([], None)
     assert wanted(fusion="gated", features="clip")[0] == ["pooled 'clip' features"]
@@ -57,7 +57,7 @@ def test_an_extraction_that_was_cut_short_goes_on_though_nothing_seems_lacking(p
     (begun,) = plan.to_extract
     write_json(begun.note, asdict(begun))
     plan = sweep.plan()
-    assert plan.cells[0].lack is None and [*plan.to_extract] == [begun]
+    assert plan.cells[0].missing_features is None and [*plan.to_extract] == [begun]
 
 
 def write_networks(folder):

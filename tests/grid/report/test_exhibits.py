@@ -10,31 +10,30 @@ from statistics import mean
 
 import pytest
 
-from grid.analysis.seed_groups import gather
-from grid.plan import Plan
-from grid.records.keeping import record
-from grid.records.replay import RecordedPlan
-from grid.report import published, tables
-from grid.report.exhibits import curves
-from grid.report.exhibits.casting import Cast
-from grid.report.exhibits.described import described
-from grid.report.exhibits.making import exhibits
-from grid.report.exhibits.stored import Stored
+from grid.analysis.findings import Findings
+from grid.papers import published
+from grid.papers.exhibits import described
+from grid.plan.plan import Plan
+from grid.records import record, recorded_results
+from grid.report import tables
 from grid.report.paper import document
+from grid.report.papers import exhibits, figures
+from grid.report.papers.matching import Matches, StoredSystems
 from grid.space import SHIPPED, read_space
 from mmt.scoring import metrics
-from mmt.scoring.records import Epoch
+from mmt.store.folders import Store
+from mmt.store.launches import read_launch
+from mmt.store.records import Epoch
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.demo import write_world
-from mmt.trial.launches import read_launch
-from mmt.trial.results_folder import Store
 from mmt.vision.stored import feature_path
 from tests import planted
 from tests.grid.report.test_pages import needs
 from tests.toys import ROOT
 
+WU, QIAN = "Wu et al. 2021", "Qian et al. 2018"
 TESTS = ["test_2016_flickr", "test_2017_flickr", "test_2017_mscoco"]
-LINES = 56  # the last that P2 shows
+LINES = 56  # the last that Qian et al. show
 GAINS = {"gated": 10, "imagination": 5, "uvr": 5, "balanced": -5}
 SECONDS = {"mle": 10, "critic": 20, "joint": 30}
 ATTACK = r"<b>50%</b> \input{x} &apos;s"
@@ -44,7 +43,7 @@ SPACES |= {"vatex": 1, "iwslt14": 1, "systems-objects": "1,2,3"}
 
 def plant(cell):
     """Each system, pair and test set gets figures of its own."""
-    keys = cell.config.flat()
+    keys = cell.settings
     gain = GAINS.get(keys["fusion"], 0) * (keys.get("features") != "noise")
     planted.plant(cell, gain, **dict.fromkeys(TESTS, gain))
     result, stages = cell.folder.result(), ["mle"] * 4
@@ -99,22 +98,18 @@ class Lab:
         for cell in plan.cells:
             if cell.status() == "pending":
                 plant(cell)
-        record(plan)
+        record(plan.results())
         return plan
-
-
-def systems_of(plan):
-    return list(gather(plan).values())
 
 
 def rows_of(sheet):
     """As its CSV has them, by label and source."""
     rows = csv.DictReader(io.StringIO(sheet.csv()))
-    return {(row[sheet.corner], row["source"]): row for row in rows}
+    return {(row[sheet.names[0]], row["source"]): row for row in rows}
 
 
 def scores_of(plan, split, figure, **keys):
-    cells = [cell for cell in plan.cells if keys.items() <= cell.config.flat().items()]
+    cells = [cell for cell in plan.cells if keys.items() <= cell.settings.items()]
     return [cell.folder.result()["scores"][split][figure] for cell in cells]
 
 
@@ -139,17 +134,17 @@ def plans(lab):
 
 @pytest.fixture(scope="module")
 def made(plans):
-    return [exhibits(plan, systems_of(plan)) for plan in plans.values()]
+    return [exhibits(plan.results()) for plan in plans.values()]
 
 
 @pytest.fixture(scope="module")
 def sheets(made):
-    return {name: sheet for each in made for name, sheet in each.sheets.items()}
+    return {name: sheet for each in made for name, sheet in each.tables.items()}
 
 
 @pytest.fixture
 def undrawn(monkeypatch):
-    monkeypatch.setattr(curves, "drawn", lambda *_: None)
+    monkeypatch.setattr(figures, "drawn", lambda *_: None)
 
 
 def test_all_that_the_docs_list_is_built(made, sheets):
@@ -161,19 +156,21 @@ def test_all_that_the_docs_list_is_built(made, sheets):
     numbered = [f"p{paper}-table-{n + 1}" for paper, last in [(1, 8), (2, 5)] for n in range(last)]
     assert sorted(sheets) == numbered and not any(each.hints for each in made)
     page = (ROOT / "docs/papers.md").read_text()
-    listed = re.findall(r"^\| (P\d, \w+ \d) \|.*?\| `--space ([\w-]+)([^`]*)`", page, re.M)
+    listed = re.findall(
+        r"^\| ([\w .]+ \d{4}, \w+ \d) \|.*?\| `--space ([\w-]+)([^`]*)`", page, re.M
+    )
     by_title = {each.title: each for each in described().exhibits.values()}
     assert sorted(title for title, _, _ in listed) == sorted(by_title)
     for title, space, flags in listed:
         each = by_title[title]
         assert space in each.spaces and (SHIPPED / f"{space}.yaml").exists()
-        figures = {each.place(column).figure for column in each.columns}
-        assert ("--metrics meteor" in flags) == ("meteor" in figures)
+        shown = {each.place(column).figure for column in each.columns}
+        assert ("--metrics meteor" in flags) == ("meteor" in shown)
 
 
 def test_every_published_figure_shows_beside_a_shipped_system(sheets):
-    rows = (row for sheet in sheets.values() for row in sheet.rows if row.source != "ours")
-    shown = Counter(str(box) for row in rows for box in row.boxes)
+    rows = (row for sheet in sheets.values() for row in sheet.rows if row.is_quoted)
+    shown = Counter(str(box) for row in rows for box in row.cells[2:])
     columns = [*TESTS, "val", "test", "model"]
     lines = published.lines()
     entered = Counter(line[column] for line in lines for column in columns if line[column])
@@ -183,8 +180,8 @@ def test_every_published_figure_shows_beside_a_shipped_system(sheets):
 def test_table_1_has_each_system_in_its_place_with_its_marks(plans, sheets):
     sheet = sheets["p1-table-1"]
     rows = rows_of(sheet)
-    assert sheet.headings() == [("En-De", 4), ("En-Fr", 4)]
-    assert rows["GMNMT", "P1"]["En-De Test2016"] == "39.8" and len(rows) == 2 * 12
+    assert sheet.headings() == [("", 2), ("En-De", 4), ("En-Fr", 4)]
+    assert rows["GMNMT", WU]["En-De Test2016"] == "39.8" and len(rows) == 2 * 12
     for label, keys in {
         "Transformer-Base": {"size": "base"},
         "Gated Fusion": {"fusion": "gated"},
@@ -192,13 +189,13 @@ def test_table_1_has_each_system_in_its_place_with_its_marks(plans, sheets):
     }.items():
         ours = scores_of(plans["systems"], TESTS[1], "bleu", pair="en-fr", **keys)
         assert float(rows[label, "ours"]["En-Fr Test2017 mean"]) == mean(ours) and len(ours) == 3
-    assert [rows["RMMT-Static", each]["En-De #Params"] for each in ("ours", "P1")] == [
+    assert [rows["RMMT-Static", each]["En-De #Params"] for each in ("ours", WU)] == [
         "1.1M",
         "2.9M",
     ]
-    assert rows["Transformer-Base", "P1"]["En-De Test2016"] == "38.33"
-    assert rows["RMMT-Static", "P1"]["En-Fr Test2017"] == "55.08††**"
-    marks = {row.label: row.boxes[1].marks for row in sheet.rows if row.source == "ours"}
+    assert rows["Transformer-Base", WU]["En-De Test2016"] == "38.33"
+    assert rows["RMMT-Static", WU]["En-Fr Test2017"] == "55.08††**"
+    marks = {row.cells[0]: row.cells[3].marks for row in sheet.rows if not row.is_quoted}
     sure = {"Gated Fusion": "††**", "Imagination": "††", "Balanced Fusion": "‡‡"}
     assert sure.items() <= marks.items() and not marks["Transformer-Base"]
     for label in ("Doubly-ATT", "RMMT-Static", "RMMT"):  # planted with no gain
@@ -218,11 +215,14 @@ def test_the_other_tables_hold_what_was_planted(plans, sheets):
         scores_of(plans["regularization"], TESTS[0], "bleu", **gated, features=each)
         for each in ("noise", "resnet")
     )
-    both = [rows["p1-table-3"]["Gated Fusion", each]["En-Fr Test2016"] for each in ("ours", "P1")]
+    both = [
+        rows["p1-table-3"]["Gated Fusion with noise", each]["En-Fr Test2016"]
+        for each in ("ours", WU)
+    ]
     assert both == [f"{noise:.2f} ({noise - real:+.2f})", "61.58 (+0.13)"]
     sizes = sheets["p1-table-4"].rows
-    assert [[*map(str, x.boxes)] for x in sizes[::2]] == [
-        [f"{int(box.value):,}" for box in row.boxes] for row in sizes[1::2]
+    assert [[*map(str, x.cells[2:])] for x in sizes[::2]] == [
+        [f"{int(box):,}" for box in row.cells[2:]] for row in sizes[1::2]
     ]
     assert 0 < float(rows["p1-table-5"]["RMMT", "ours"]["METEOR"]) < 100
     meteor = rows["p1-table-7"]["Transformer", "ours"]["En-De MSCOCO mean"]
@@ -231,7 +231,7 @@ def test_the_other_tables_hold_what_was_planted(plans, sheets):
     assert rows["p1-table-8"]["with weight decay 0.0001", "ours"]["BLEU"] == f"{decayed:.2f}"
     warmed = {"pair": "en-cs", "fusion": "concat_mlp", "critic_epochs": 20}
     (reward,) = scores_of(plans["reinforcement"], "val", "reward", **warmed)
-    both = [rows["p2-table-2"]["A2C, warmed critic", each] for each in ("ours", "P2")]
+    both = [rows["p2-table-2"]["A2C, warmed critic", each] for each in ("ours", QIAN)]
     assert [each["Sentence reward cs"] for each in both] == [f"{reward:.2f}", "38.68"]
     seconds = [row["Seconds an epoch"] for row in rows["p2-table-4"].values()]
     assert seconds == ["10.00", "25.17", "20.00", "48.53", "30.00", "65.01"]
@@ -241,7 +241,7 @@ def test_the_figures_hold_what_was_planted(plans):
     def lines(name):
         figure = described().figures[name]
         plan = plans[figure.spaces[0]]
-        plots, _ = curves.plots(figure, Cast(figure, Stored(plan, systems_of(plan))))
+        plots, _ = figures.plots(figure, Matches(figure, StoredSystems(plan.results())))
         return {plot.title: plot.lines for plot in plots.values()}
 
     keys = {"pair": "en-de", "fusion": "gated", "features": "resnet"}
@@ -258,41 +258,40 @@ def test_the_figures_hold_what_was_planted(plans):
 
 def test_samples_are_the_papers_lines(lab, plans, sheets):
     rows = sheets["p2-table-3"].rows
-    assert rows[0].boxes[0].value == lab.data["multi30k"].splits("fr-en")["val"].source[11]
-    assert rows[5].boxes[0].value == r"concat_mlp a2c <b>50%</b> \input{x} 's 12"
+    assert rows[0].cells[2] == lab.data["multi30k"].splits("fr-en")["val"].source[11]
+    assert rows[5].cells[2] == r"concat_mlp a2c <b>50%</b> \input{x} 's 12"
 
 
-def test_p2_stands_beside_validation(plans):
-    plan = plans["reinforcement"]
-    table = tables.scores(plan, systems_of(plan)[:1])
-    assert [k for k, x in zip(table.header, table.rows[0], strict=True) if "P2" in x] == [
-        "val BLEU"
-    ]
+def test_qian_et_al_stand_beside_validation(plans):
+    results = plans["reinforcement"].results()
+    table = tables.Scores(results, Findings([], [], {}, [])).main()
+    cells = zip(table.names, table.rows[0].cells, strict=True)
+    assert [name for name, cell in cells if QIAN in str(cell)] == ["val BLEU"]
 
 
 @pytest.mark.parametrize(
     ("settings", "said"),
     [
         ({"fine_tune_bert": False}, "do not apply: fine_tune_bert=False"),
-        ({"corpus": "iwslt14"}, "The corpus, iwslt14, is not P1's"),
+        ({"corpus": "iwslt14"}, "The corpus, iwslt14, is not the paper's"),
     ],
 )
 def test_another_recipe_or_corpus_gets_no_published_figure(lab, tmp_path, undrawn, settings, said):
     sets = {"fusion": "rmmt", "size": "tiny", "pair": "en-de", "seed": 1} | settings
     plan = lab.run("systems", store=Store(tmp_path), **sets)
-    systems = systems_of(plan)
-    found = exhibits(plan, systems)
-    sheet = found.sheets["p1-table-1"]
-    assert said in sheet.caption and not sheet.has_published
-    assert not any(published.published(plan, each) for each in systems)
-    assert "p1-table-6" not in found.sheets and "--metrics meteor" in found.hints[0]
+    results = plan.results()
+    found = exhibits(results)
+    sheet = found.tables["p1-table-1"]
+    assert said in sheet.caption and not any(row.is_quoted for row in sheet.rows)
+    assert not any(published.figures(plan.experiment, own.system) for own in results.systems)
+    assert "p1-table-6" not in found.tables and "--metrics meteor" in found.hints[0]
 
 
 def test_rows_join_from_another_space_of_the_same_recipe(lab, tmp_path, undrawn):
     def labels(**sets):
         plan = lab.run("model-size", store=Store(tmp_path), size="tiny", seed=1, **sets)
-        sheet = exhibits(plan, systems_of(plan)).sheets["p1-table-1"]
-        return [row.label for row in sheet.rows if row.source == "ours"], sheet.caption
+        sheet = exhibits(plan.results()).tables["p1-table-1"]
+        return [row.cells[0] for row in sheet.rows if not row.is_quoted], sheet.caption
 
     lab.run("systems", store=Store(tmp_path), fusion="gated", size="tiny", seed=1)
     joined, caption = labels()
@@ -302,13 +301,13 @@ def test_rows_join_from_another_space_of_the_same_recipe(lab, tmp_path, undrawn)
 
 
 def test_a_report_without_the_data_has_the_same_table(lab, sheets):
-    plan = RecordedPlan(read_launch(lab.store.space("vatex")), lab.store)
-    assert exhibits(plan, systems_of(plan)).sheets["p1-table-5"] == sheets["p1-table-5"]
+    results = recorded_results(read_launch(lab.store.space("vatex")), lab.store)
+    assert exhibits(results).tables["p1-table-5"] == sheets["p1-table-5"]
 
 
 @needs("pdflatex", "pdftotext")
 def test_their_latex_compiles_and_fits(sheets, tmp_path):
-    (tmp_path / "paper.tex").write_text(document("", {}, {}, sheets.values()))
+    (tmp_path / "paper.tex").write_text(document("", [], list(sheets.values())))
     command = ["pdflatex", "-halt-on-error", "-interaction=batchmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True)
     log = (tmp_path / "paper.log").read_text(errors="replace")

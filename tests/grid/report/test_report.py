@@ -3,20 +3,19 @@
 import csv
 import io
 import re
-import shutil
+from base64 import b64encode
 
 import numpy as np
-from PIL import Image
 
-from grid.analysis.attribution import attribute
-from grid.analysis.seed_groups import gather
-from grid.plan import Plan
-from grid.report.figures import charts
-from grid.report.formats import Table
+from grid.plan.plan import Plan
+from grid.report import methods
+from grid.report.charts import line_charts
 from grid.space import Space
+from mmt import api
+from mmt.store.folders import Store
+from mmt.support.table import Table
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.results_folder import Store
-from tests.planted import plant
+from tests.planted import findings_of, plant, plant_changes
 from tests.sweeps import Sweep
 from tests.toys import TOY
 
@@ -27,16 +26,12 @@ AUDIT = {
 }
 
 
-def findings_of(world, out, gain, wrong_cost, **space):
+def planted_findings(world, out, gain, wrong_cost, **space):
     plan = Plan(Space(name="s", **AUDIT | space), {}, DataFolder(world), Store(out))
     for cell in plan.cells:
-        flat = cell.config.flat()
+        flat = cell.settings
         plant(cell, gain(flat), wrong_cost if flat.get("features") == "resnet" else 0)
-    return attribute(plan, gather(plan))
-
-
-def real(flat):
-    return flat.get("features") == "resnet"
+    return findings_of(plan)
 
 
 def test_the_tuned_baseline_is_chosen_on_validation(world, tmp_path):
@@ -44,26 +39,27 @@ def test_the_tuned_baseline_is_chosen_on_validation(world, tmp_path):
         Space(name="s", **AUDIT | {"controls": "text_only"}), {}, DataFolder(world), Store(tmp_path)
     )
     for cell in plan.cells:
-        decayed = cell.config.training.weight_decay > 0
+        decayed = cell.settings["weight_decay"] > 0
         plant(cell, gain=-decayed, validation_gain=+decayed)
-    first = attribute(plan, gather(plan)).attributions[0]
-    assert first.contrasts["tuned text-only"].b.settings["weight_decay"] == 0.1
+    first = findings_of(plan).verdicts[0]
+    assert first.matchups["tuned text-only"].b.settings["weight_decay"] == 0.1
     assert first.warnings == [
         "The best text-only weight_decay, 0.1, is at the edge of those tried.",
-        "Controls that are lacking: noise, shuffled.",
+        "It was not compared with a copy trained on random numbers or a copy trained on other "
+        "sentences' images, as `controls: [noise, shuffled]` would.",
     ]
 
 
 def test_only_the_primary_comparison_goes_uncorrected(world, tmp_path):
     named = {
-        "a": {"features": "resnet", "fusion": "gated", "weight_decay": "0"},
+        "a": {"features": "shuffled", "fusion": "gated", "weight_decay": "0"},
         "b": {"features": "noise"},
     }
-    other = named | {"b": {"features": "shuffled"}}
+    other = named | {"b": {"weight_decay": "0.1"}}
     p = {}
     for primary in ("nll", None):
         comparisons = {"mine": named | {"primary": primary}, "other": other}
-        findings = findings_of(
+        findings = planted_findings(
             world,
             tmp_path,
             lambda f: 0.2 * (f.get("features") != "noise"),
@@ -89,16 +85,20 @@ def test_the_report_of_a_part_finished_space_needs_no_network(world, tmp_path, m
         Store(sweep.out),
     )
     for cell in plan.cells[:-3]:
-        plant(cell, 0, 1, sentence=attack)
+        plant(cell, 0, 1)
+        if "features" in cell.settings:
+            plant_changes(cell, [attack] * 16, ["</script>"] * 16)
     assert mmt_grid(*sweep.arguments, "--report-only").returncode == 0
     folder = sweep.out / "spaces/toy"
     page = (folder / "report.html").read_text()
     assert "13 of 16 trials are done" in page and page.index("Verdicts") < page.index("Scores")
-    assert "<script" not in page and page.count("&lt;script&gt;") > 1
+    assert "<script>alert" not in page and "&lt;script&gt;alert" in page
+    assert page.count("</script>") == page.count("<script") == 3
     assert {link[:5] for link in re.findall(r'src="([^"]*)', page)} == {"data:"}
-    linked = {folder / link for link in re.findall(r'href="(?!data:|#)([^"]*)', page)}
-    assert linked >= {*folder.glob("tables/*"), *folder.glob("figures/*"), folder / "paper.tex"}
-    assert all(path.is_file() for path in linked)
+    assert {link[:5] for link in re.findall(r'href="([^"]*)', page)} == {"data:"}
+    linked = re.findall(r'download="([^"]*)" href="data:[^,]*,([^"]*)', page)
+    files = [*folder.glob("tables/*"), *folder.glob("figures/*"), folder / "paper.tex"]
+    assert {(path.name, b64encode(path.read_bytes()).decode()) for path in files} <= set(linked)
     assert {path.stem for path in folder.glob("figures/*")} >= {"gate_mean", "decay-test"}
     assert {path.name for path in folder.glob("tables/scores.*")} == {"scores.csv", "scores.tex"}
     attached = (sweep.client().list_artifacts(run.info.run_id, "report") for run in sweep.runs())
@@ -108,11 +108,11 @@ def test_the_report_of_a_part_finished_space_needs_no_network(world, tmp_path, m
         for row in sweep.rows()
         if row["name"].startswith("text-only weight_decay=0 ")
     ]
-    assert f"{np.mean(scores):.2f} ± {np.std(scores, ddof=1):.2f}" in page
+    assert f"{np.mean(scores):.2f} ± {np.std(scores, ddof=1):.2f}" in re.sub("<.*?>", "", page)
 
 
 def test_names_stay_text_in_csv_and_latex():
-    table = Table(["name", "gain"], [['=HYPERLINK("x")', -1.5], [r"a_b & \input{c} 5%", None]])
+    table = Table.of([{"name": '=HYPERLINK("x")', "gain": -1.5}, {"name": r"a_b & \input{c} 5%"}])
     assert list(csv.reader(io.StringIO(table.csv())))[1] == ['\'=HYPERLINK("x")', "-1.5"]
     assert r"a\_b \& \textbackslash{}input\{c\} 5\% &" in table.latex()
 
@@ -122,7 +122,7 @@ def test_a_system_keeps_its_colour_and_no_line_is_dropped(world, tmp_path):
     plan = Plan(Space(name="s", products=decays), {}, DataFolder(world), Store(tmp_path))
     for cell in plan.cells:
         plant(cell, 0)
-    drawn = {chart.name: chart for chart in charts(list(gather(plan).values()))}
+    drawn = {chart.name: chart for chart in line_charts(plan.results())}
 
     def colour(chart, label):
         before = drawn[chart].svg.partition(f">{label}<")
@@ -130,29 +130,66 @@ def test_a_system_keeps_its_colour_and_no_line_is_dropped(world, tmp_path):
         return re.findall("stroke: (#\\w+)", before[0])[-1]
 
     assert len(drawn["valid_nll"].panels) == 2
-    for system in {cell.system for cell in plan.cells}:
+    for system in {cell.system.name for cell in plan.cells}:
         assert colour("valid_nll", system) == colour("gate_mean", system)
     families = [colour("decay-test", name) for name in ("text-only", "gated")]
     assert families == [colour("valid_nll", f"{n} weight_decay=0") for n in ("text-only", "gated")]
     assert len(set(families)) == 2
 
 
-def test_changed_words_are_marked_beside_their_photo(own_world, tmp_path, mmt_grid):
-    (own_world / "images").mkdir()
-    for name in DataFolder(own_world).splits("en-de")["test"].images:
-        Image.new("RGB", (600, 400), "red").save(own_world / "images" / name, "JPEG")
-    sweep = Sweep(tmp_path, own_world, products={"fusion": "gated"}, names={"gated": "Gated"})
-    (cell,) = sweep.plan().cells
-    plant(cell, 0, 1)
-    texts = {"source": "a bat", "reference": "x", "right": "ein schläger", "wrong": "ein tier"}
-    changed = [texts | {"line": 2, "cost": 1}]
-    cell.folder.write("result", cell.folder.result() | {"most_changed": changed})
-    cell.folder.write_hypotheses("test", ["ein schläger"] * 16)
-    cell.folder.write_hypotheses("test", ["ein tier"] * 3 + ["ein schläger"] * 13, "wrong-1")
-    for _ in ("with the data", "without it"):
-        mmt_grid(*sweep.arguments, "--report-only")
-        page = sweep.page()
-        assert "ein <mark>schläger</mark>" in page and "ein <mark>tier</mark>" in page
-        assert "<b>schläger</b> (3 of 16)" in page and 'alt="The photo of line 2"' in page
-        assert "Gated" in (sweep.out / "spaces/toy/tables/scores.tex").read_text()
-        shutil.rmtree(own_world, ignore_errors=True)
+def reported(world, tmp_path, mmt_grid, *flags, **space):
+    sweep = Sweep(tmp_path, world, **AUDIT | {"seeds": [1, 2, 3], "metrics": []} | space)
+    for cell in sweep.plan().cells:
+        plant(cell, 0.5 * (cell.settings.get("features") == "resnet"), 1)
+    done = mmt_grid(*sweep.arguments, "--report-only", *flags)
+    assert done.returncode == 0, done.stderr
+    return sweep, sweep.out / "spaces/toy"
+
+
+def test_the_methods_leave_out_no_key(world, tmp_path, mmt_grid):
+    fixed = TOY | {"mask": "keep:2", "learning_rate": 0.0123, "min_test_sentences": 30}
+    sweep, folder = reported(world, tmp_path, mmt_grid, fixed=fixed)
+    text = (folder / "methods.txt").read_text()
+    said = [
+        "All but the first 2 words",
+        "peak rate of 0.0123",
+        "weight_decay=0.1",
+        "seeds 1, 2 and 3",
+    ]
+    assert all(words in text for words in [*said, "held_out is 14 sentences", "random numbers"])
+    in_sentences = {key for line in methods.SENTENCES for key in re.findall("{(\\w+)", line)}
+    in_sentences |= methods.SAID_ELSEWHERE | {
+        "seed",
+        "mask",
+        "merges",
+        "schedule",
+        "warmup_updates",
+    }
+    for key in sweep.plan().cells[0].settings.keys() - in_sentences:
+        assert f"{key}=" in text
+
+
+def test_the_main_table_has_the_verdicts_figure_and_the_columns_and_names_asked_for(
+    world, tmp_path, mmt_grid
+):
+    flags = ["--column", "pooled BLEU=BLEU", "--column", "test nll", "--name", "gated=Ours"]
+    sweep, folder = reported(world, tmp_path, mmt_grid, *flags, pool_validation=True)
+    (row, *_) = api.verdicts("toy", sweep.out)[0]["comparisons"]
+    rows = list(csv.DictReader(io.StringIO((folder / "tables/scores.csv").read_text())))
+    (winner,) = [own for own in rows if own["system"] == row["system"]]
+    assert list(winner)[:3] == ["system", "BLEU", "test NLL"]
+    assert winner["BLEU"].startswith(f"{row['a']:.2f}†")
+    assert "Ours resnet" in (folder / "tables/scores.tex").read_text()
+
+
+def test_a_comparison_has_one_interval_wherever_it_is_shown(world, tmp_path, mmt_grid):
+    named = {"a": {"features": "noise"}, "b": {"features": "resnet"}}
+    _, folder = reported(world, tmp_path, mmt_grid, comparisons={"Reversed": named})
+    rows = list(csv.DictReader(io.StringIO((folder / "tables/comparisons.csv").read_text())))
+    pairs = [(frozenset([own["a"], own["b"]]), own["metric"], own["sentences"]) for own in rows]
+    assert len(set(pairs)) == len(pairs) > 8
+    ends = {f"{abs(float(own[end])):.2f}" for own in rows for end in ("low", "high")}
+    shown = re.findall(
+        r"\[[+-](\d+\.\d\d), [+-](\d+\.\d\d)\]", (folder / "report.html").read_text()
+    )
+    assert len(shown) > 8 and {end for pair in shown for end in pair} <= ends

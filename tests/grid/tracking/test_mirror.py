@@ -1,15 +1,20 @@
 """What a run and an experiment show in MLflow."""
 
 import json
+import re
 import shutil
 import socket
 
 import pytest
 
-from grid.tracking import Mirror, owner
+from grid.tracking import Mirror, notes, owner
 from grid.tracking.notes import NOTE
 from grid.tracking.passwords import described, without_password
 from grid.tracking.run_names import ROOM, run_names
+from grid.tracking.ui import bring_up_to_date
+from mmt import api
+from mmt.store.folders import Store
+from mmt.support.files import write_json
 from tests.sweeps import Sweep, mlflow_server
 from tests.toys import TOY
 
@@ -44,6 +49,7 @@ def test_a_run_tells_its_whole_story(world, tmp_path, mmt_grid):
     assert tags["stage"] == folder.history()[-1]["stage"] != "mle"
     assert run.inputs.dataset_inputs[0].dataset.name == "data en-de"
     assert run.info.end_time - run.info.start_time == pytest.approx(1000 * result["seconds"], abs=2)
+    assert "Its stages, by epoch: mle 1 to 2; " in tags[NOTE]
     (start,) = result["stage_starts"].values()
     assert metrics["since mle on validation/greedy_bleu_start"] == start["valid_bleu"]
     assert metrics["final model on val/bleu"] == metrics["val_bleu"]
@@ -59,13 +65,18 @@ def test_stopped_and_failed_runs_say_so_until_they_are_mended(world, tmp_path, m
     results = {folder: folder.result() for folder in (stopped, failed)}
     for folder in results:
         folder.remove("result")
-    failed.write("failure", {"cause": "OSError: <disk> full", "traceback": "..."})
+    traceback = (
+        'File "mine.py", line 7, in after\n  save()\nFile "site-packages/a.py", line 1, in f\n  x'
+    )
+    failed.write("failure", {"cause": "OSError: <disk> full", "traceback": traceback})
     mmt_grid(*sweep.arguments, "--report-only")
     runs = by_trial(sweep)
     assert (
         runs[stopped.id].info.status == "KILLED" and "Stopped" in runs[stopped.id].data.tags[NOTE]
     )
     assert "OSError: &lt;disk> full" in runs[failed.id].data.tags[NOTE]
+    assert "`mine.py:7`: `save()`" in runs[failed.id].data.tags[NOTE]
+    assert f"--out '{sweep.out}'" in runs[failed.id].data.tags[NOTE]
 
     failed.remove("failure")
     for folder, result in results.items():
@@ -114,9 +125,10 @@ def test_folders_that_share_a_store_never_touch_each_others_runs(world, tmp_path
 
     def sync(folder):
         sweep.out = tmp_path / folder
-        mirror = Mirror(sweep.plan(), sweep.uri)
-        mirror.sync()
-        mirror.attach_report(trial.path / "hypotheses", [f"Verdict in {folder}"], None)
+        mirror, report = Mirror(Store(sweep.out), sweep.uri), sweep.out / "report"
+        mirror.sync(sweep.plan().results())
+        write_json(report / "verdicts.json", [{"system": "a", "sentence": f"Verdict in {folder}"}])
+        mirror.attach_report(report, None)
         assert mirror.fault is None
         return {run.info.run_id: run.to_dictionary() for run in sweep.runs()}
 
@@ -158,7 +170,9 @@ def test_a_server_gets_no_sentence_unless_that_is_asked_for(large_world, tmp_pat
     fixed = TOY | {"fusion": "gated", "width": 32, "dropout": 0}
     sweep = Sweep(tmp_path, large_world, fixed=fixed)
     (trial,) = sweep.train_here()
-    example = trial.result()["most_changed"][0]
+    right, wrong = (trial.translations("test", images) for images in ("right", "wrong-1"))
+    row, text = list(map(str.__eq__, right, wrong)).index(False), sweep.plan().experiment.texts
+    example = [text["en-de"]["test"].source[row], text["en-de"]["test"].target[row], right[row]]
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -169,8 +183,50 @@ def test_a_server_gets_no_sentence_unless_that_is_asked_for(large_world, tmp_pat
         files = [path for path in (tmp_path / "mlartifacts").rglob("*") if path.is_file()]
         assert {"report.html", "result.json", "results.csv"} <= {path.name for path in files}
         content = b"".join(path.read_bytes() for path in [*files, tmp_path / "served.db"])
-        return [example[part].encode() in content for part in ("source", "reference", "right")]
+        return [part.encode() in content for part in example]
 
     with mlflow_server(tmp_path, port):
-        assert not any(uploaded()) and example["source"] in sweep.page()
+        assert not any(uploaded()) and example[0] in sweep.page()
         assert all(uploaded("--share-text"))
+
+        # A second results folder on the same server gets a run and a report of its own.
+        sweep.uri = f"http://127.0.0.1:{port}"
+        (ours,) = sweep.runs()
+        copy = shutil.copytree(sweep.out, tmp_path / "theirs")
+        mmt_grid("--space", "toy", "--out", copy, "--report-only", "--tracking-uri", sweep.uri)
+        runs = {run.info.run_id: run for run in sweep.runs()}
+        assert len(runs) == 2 and runs[ours.info.run_id].to_dictionary() == ours.to_dictionary()
+        note = sweep.client().get_experiment_by_name("toy").tags[NOTE]
+        assert re.findall(r"runs/(\w+)/artifacts", note) == [*reversed(runs)]
+        assert all(sweep.client().list_artifacts(run, "report") for run in runs)
+
+
+def test_the_view_is_rebuilt_whole_and_is_true_after_a_prune(world, tmp_path, mmt_grid):
+    sweep = Sweep(tmp_path, world, products={"fusion": "gated"}, controls=["text_only"])
+    kept, pruned = sweep.train_here()
+    mmt_grid(*sweep.arguments)
+    sweep.out = shutil.copytree(
+        sweep.out, tmp_path / "copy", ignore=shutil.ignore_patterns("mlflow*")
+    )
+    sweep.uri = f"sqlite:///{sweep.out}/mlflow.db"
+
+    def opened():
+        bring_up_to_date(Store(sweep.out), sweep.uri)
+        runs = by_trial(sweep)
+        files = sweep.client().list_artifacts(runs[kept.id].info.run_id, "report")
+        assert "report/report.html" in {file.path for file in files}
+        return sweep.client().get_experiment_by_name("toy").tags[NOTE], runs[pruned.id]
+
+    assert api.verdicts("toy", sweep.out)[0]["sentence"][:20] in opened()[0]
+    shutil.rmtree(sweep.out / "mlflow-artifacts")
+    assert "mmt translate" in opened()[1].data.tags[NOTE]
+    api.prune(sweep.out, [pruned.id], yes=True)
+    run = opened()[1]
+    assert run.data.tags[NOTE] == notes.REMOVED and "model" not in run.data.tags
+    assert run.info.status == "KILLED"
+
+    mirror = Mirror(Store(sweep.out), sweep.uri)
+    mirror.sync(sweep.plan().results())
+    mirror.mark_running()
+    assert sweep.client().get_experiment_by_name("toy").tags[NOTE].startswith(notes.RUNNING)
+    assert notes.RUNNING not in opened()[0]

@@ -1,0 +1,185 @@
+"""A launch as analysis sees it, and each system's finished trials."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+from grid.design import Cell, Design, System
+from grid.space import Space
+from mmt.data.corpus import Split
+from mmt.scoring.bootstrap import Runs
+from mmt.scoring.split_scores import RIGHT
+from mmt.store.code import code_of
+from mmt.store.folders import Store, TrialFolder
+from mmt.store.records import Epoch, Judged, Result, Status, curve, judged_splits
+from mmt.store.sentence_counts import Measure, SentenceCounts, Splits
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """All that is fixed when a space is launched. It is the same live and from a record."""
+
+    store: Store
+    space: Space
+    design: Design
+    overrides: dict[str, list[str]]
+    flags: list[str]  # of the command, besides its space, folders and overrides
+    data: Path
+    texts: dict[str, dict[str, Split]]  # by pair and name, all but the training split
+    digests: dict[str, dict[str, str]]  # of every split's text
+    sizes: dict[str, dict[str, int]]  # of every split
+    measures: dict[str, Measure]
+    plug_ins: list[dict[str, Any]]
+
+    @cached_property
+    def counts(self) -> SentenceCounts:
+        return SentenceCounts(self.store, self.texts)
+
+    @property
+    def primary(self) -> Measure:
+        return self.measures[self.design.primary]
+
+    @property
+    def folder(self) -> Path:
+        return self.store.space(self.space.name)
+
+    def group(self, cells: list[Cell]) -> "SeedGroup":
+        statuses = [self._status(cell) for cell in cells]
+        done = [cell for cell, status in zip(cells, statuses, strict=True) if status == Status.DONE]
+        ended = [
+            cell.seed for cell, status in zip(cells, statuses, strict=True) if status.has_ended
+        ]
+        return SeedGroup(self, cells, done, ended)
+
+    def _status(self, cell: Cell) -> Status:
+        """A trial whose sentences cannot be read is no seed to compare. Tuning needs none."""
+        status = cell.status()
+        if status == Status.DONE and cell.id and not (cell.tuning or self.counts.figures(cell.id)):
+            return Status.DAMAGED
+        return status
+
+
+@dataclass(frozen=True, eq=False)
+class SeedGroup:
+    """Cells of one system."""
+
+    experiment: Experiment
+    cells: list[Cell]
+    done: list[Cell]
+    ended_seeds: list[int]  # done or diverged
+
+    def only(self, done: Iterable[Cell]) -> "SeedGroup":
+        """With just these of its finished cells."""
+        done = list(done)
+        return SeedGroup(self.experiment, done, done, [cell.seed for cell in done])
+
+    @property
+    def system(self) -> System:
+        return self.cells[0].system
+
+    @property
+    def name(self) -> str:
+        return self.cells[0].system_name
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.system.settings
+
+    @property
+    def planned(self) -> int:
+        return len(self.cells)
+
+    @property
+    def diverged(self) -> int:
+        return len(self.ended_seeds) - len(self.done)
+
+    @property
+    def has_ended(self) -> bool:
+        return len(self.ended_seeds) == self.planned
+
+    @cached_property
+    def folders(self) -> list[TrialFolder]:
+        return [cell.folder for cell in self.done if cell.folder]
+
+    @cached_property
+    def results(self) -> list[Result]:
+        return [self.experiment.counts.result(folder.id) for folder in self.folders]
+
+    @property
+    def obstacles(self) -> list[str]:
+        """Why no verdict may rest on its results."""
+        return [cause for result in self.results for cause in result.get("obstacles", [])]
+
+    @property
+    def splits(self) -> list[str]:
+        return list(self.results[0]["scores"]) if self.results else []
+
+    @property
+    def judged_splits(self) -> Splits:
+        """Those that its verdict is drawn on, together."""
+        is_audited = self.system.traits.judged == Judged.AGAINST_ITSELF
+        return judged_splits(self.splits, self.experiment.space.pool_validation or is_audited)
+
+    def values(self, split: str, figure: str) -> list[float]:
+        """Of each finished seed. `figure` is a metric of the space, or any that trials record."""
+        counts, measure = self.experiment.counts, self.experiment.measures.get(figure)
+        if measure:
+            found = [counts.score(folder.id, measure, split) for folder in self.folders]
+        else:
+            found = [result["scores"].get(split, {}).get(figure) for result in self.results]
+        return [value for value in found if value is not None]
+
+    def runs(self, measure: Measure, splits: Splits, images: str = RIGHT) -> Runs | None:
+        trials = tuple(folder.id for folder in self.folders)
+        return self.experiment.counts.runs(trials, measure, splits, images)
+
+    def merit(self) -> tuple[float, float]:
+        """For choosing among settings: the share of seeds that finish, then validation."""
+        measure = self.experiment.primary
+        if not self.values("val", measure.name):  # it may skip every sentence there
+            measure = self.experiment.measures["bleu"]
+        if not (values := self.values("val", measure.name)):
+            return 0, 0
+        sign = 1 if measure.scale.higher_is_better else -1
+        return len(values) / (len(values) + self.diverged), sign * mean(values)
+
+    @cached_property
+    def histories(self) -> list[list[dict[str, Any]]]:
+        return [folder.history_if_whole() for folder in self.folders]
+
+    @cached_property
+    def epochs(self) -> list[Epoch]:
+        """Of all its seeds."""
+        runs = zip(self.histories, self.results, strict=True)
+        return [epoch for history, result in runs for epoch in curve(history, result)]
+
+    @cached_property
+    def mixes_code(self) -> bool:
+        return len(set().union(*map(code_of, self.folders))) > 1
+
+    @cached_property
+    def provenances(self) -> list[dict[str, Any]]:
+        return [folder.read_if_whole("provenance") for folder in self.folders]
+
+    def trained_with(self, fact: str) -> list[str]:
+        """Each precision, device or commit that had a part in its seeds' training."""
+        found = (str(origin[fact]).split(" + ") for origin in self.provenances if origin.get(fact))
+        return sorted({part for parts in found for part in parts})
+
+
+def trial_warnings(systems: Iterable[SeedGroup]) -> list[str]:
+    """The warnings in their results. One that not all have says whose it is."""
+    systems = [system for system in dict.fromkeys(systems) if system.results]
+    every = [result.get("warnings", []) for system in systems for result in system.results]
+    shared = [line for line in (every[0] if every else []) if all(line in own for own in every)]
+    lines = list(shared)
+    for system in systems:
+        own = [line for result in system.results for line in result.get("warnings", [])]
+        counts = Counter(line for line in own if line not in shared)
+        seeds = f"{len(system.results)} seeds of {system.name}"
+        lines += [f"In {count} of {seeds}: {line}" for line, count in counts.items()]
+    return lines

@@ -1,0 +1,120 @@
+"""One system against another, in each metric and on each test set."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from grid.analysis.experiment import SeedGroup
+from mmt.scoring.significance import (
+    Comparison,
+    Levels,
+    Variance,
+    compare_runs,
+    holm,
+    pooled_variance,
+)
+from mmt.scoring.split_scores import RIGHT
+from mmt.store.records import judged_splits
+from mmt.store.sentence_counts import RECORDED, Measure, Splits
+
+
+@dataclass(eq=False)
+class Matchup:
+    label: str
+    a: SeedGroup
+    rivals: list[SeedGroup]  # `a` is compared with their mean. With none, it is given other images
+    outcomes: dict[tuple[str, Splits], Comparison] = field(default_factory=dict)
+    primary: str | None = None  # the metric in which it is a named test of its own
+
+    @property
+    def b(self) -> SeedGroup | None:
+        return self.rivals[0] if len(self.rivals) == 1 else None
+
+    def headline(self, metric: str) -> tuple[Splits, Comparison] | None:
+        """The outcome on the most sentences."""
+        found = [(splits, row) for (name, splits), row in self.outcomes.items() if name == metric]
+        return found[-1] if found else None
+
+    def reversed(self) -> "Matchup":
+        outcomes = {key: row.reversed() for key, row in self.outcomes.items()}
+        return replace(self, a=self.rivals[0], rivals=[self.a], outcomes=outcomes)
+
+
+def match(
+    label: str,
+    a: SeedGroup,
+    rivals: list[SeedGroup],
+    levels: Levels,
+    arms: Sequence[SeedGroup] = (),
+    primary_only: bool = False,
+) -> Matchup:
+    """Compare `a` with its rivals, or with itself given wrong images if there are none.
+
+    `arms` are all the systems of the verdict that this is a part of, if any. They share what they
+    tell of the variance between seeds.
+    """
+    experiment, matchup = a.experiment, Matchup(label, a, rivals)
+    if any(rival.settings["pair"] != a.settings["pair"] for rival in rivals):
+        return matchup
+    sides, paired = _with_partners([a, *rivals])
+    images, measures = [RIGHT] * len(sides), list(experiment.measures.values())
+    if not rivals:
+        sides, paired, images = [a, a], True, [RIGHT, "wrong"]
+        measures = [measure for measure in measures if measure.name in RECORDED]
+    shared = [split for split in a.splits if all(split in side.splits for side in sides)]
+    sets = _test_sets(shared, experiment.space.pool_validation)
+    for measure in [experiment.primary] if primary_only else measures:
+        for splits in sets[-1:] if primary_only else sets:
+            runs = [
+                side.runs(measure, splits, own) for side, own in zip(sides, images, strict=True)
+            ]
+            if not all(runs):
+                continue
+            first, *others = filter(None, runs)
+            pool = _pool(arms, measure, splits, paired)
+            if row := compare_runs(first, others, measure.scale, paired, levels, pool):
+                matchup.outcomes[measure.name, splits] = replace(row, in_verdict=bool(arms))
+    return matchup
+
+
+def correct_together(matchups: Sequence[Matchup]) -> None:
+    """Apply Holm's correction within each metric and set of sentences, but to no primary test."""
+    families = defaultdict(list)
+    for matchup in matchups:
+        primary = matchup.primary and matchup.headline(matchup.primary)
+        for key in matchup.outcomes:
+            if not (primary and key == (matchup.primary, primary[0])):
+                families[key].append(matchup)
+    for key, family in families.items():
+        corrected = holm([matchup.outcomes[key] for matchup in family])
+        for matchup, outcome in zip(family, corrected, strict=True):
+            matchup.outcomes[key] = outcome
+
+
+def _test_sets(splits: list[str], with_validation: bool) -> list[Splits]:
+    """Each test set, and last all of them together."""
+    single = [(split,) for split in splits if split != "val"]
+    return list(dict.fromkeys([*single, judged_splits(splits, with_validation)]))
+
+
+def _with_partners(sides: Sequence[SeedGroup]) -> tuple[list[SeedGroup], bool]:
+    """The sides, and whether their runs are paired. If at least two runs have a partner on every
+    side, only those are kept, in one order. Partners share their seed, or else a stage."""
+    by_seed = sides[0].experiment.space.pair_seeds
+    runs = [{c.seed if by_seed else c.first_stage: c for c in side.done} for side in sides]
+    shared = [bond for bond in runs[0] if all(bond in own for own in runs)]
+    if len(shared) < 2:
+        return list(sides), all(list(own) == shared for own in runs)
+    return [
+        side.only(map(own.__getitem__, shared)) for side, own in zip(sides, runs, strict=True)
+    ], True
+
+
+def _pool(
+    arms: Sequence[SeedGroup], measure: Measure, splits: Splits, paired: bool
+) -> Variance | None:
+    if len(arms) < 3:
+        return None
+    sides, all_paired = _with_partners(arms)
+    scores = [runs.scores for side in sides if (runs := side.runs(measure, splits))]
+    return pooled_variance(scores, paired) if scores and all_paired == paired else None

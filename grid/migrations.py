@@ -1,0 +1,116 @@
+"""What launches of earlier releases need in order to be read as today's.
+
+A record of format 1 holds the space as it was typed, and no design. So its keys are resolved once
+more, with classes that stand in for its plug-ins. Reporting on it then records the design.
+"""
+
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BeforeValidator, create_model
+
+from grid.analysis.measures import as_recorded, measures_of
+from grid.plan.designer import Designer
+from grid.plan.plan import Plan
+from grid.space import Space
+from mmt.backbones.base import Backbone
+from mmt.config import Component, Options
+from mmt.fusions.base import Fusion
+from mmt.objectives.base import Objective
+from mmt.plugins.lookup import ONLY_STAND_INS, Sources
+from mmt.scoring.rewards import SentenceReward
+from mmt.scoring.sentence_metrics import find_metric
+from mmt.scoring.significance import Scale
+from mmt.store.launches import HELD_OUT, Launch, read_held_out
+from mmt.store.records import Status
+from mmt.store.sentence_counts import Measure
+from mmt.support.console import counted
+from mmt.support.files import digest, read_json
+
+BASES = {"backbone": Backbone, "fusion": Fusion, "objective": Objective, "reward": SentenceReward}
+
+
+def with_design(launch: Launch) -> Launch:
+    """A launch of format 1, as one of today's."""
+    space = Space(**launch.space)
+    designer = Designer(space, launch.overrides, _stand_ins(launch.plug_ins))
+    measures, primary = measures_of(space, [], partial(_measure, launch.plug_ins))
+    design = designer.design(list(map(as_recorded, measures.values())), primary)
+
+    places = {}  # by the hash of its keys as they were typed
+    for arm in design.arms.values():
+        for system, seed in product({arm.system, *arm.choices}, arm.seeds + design.tuning_seeds):
+            spellings = [own | {"seed": str(seed)} for own in designer.spellings[system]]
+            for given in [designer.given(system, seed), *spellings]:
+                places[digest(sorted(given.items()))] = system, seed, seed not in arm.seeds
+    cells = [
+        replace(cell, given="", system=place[0], seed=place[1], tuning=place[2])
+        for cell in launch.cells
+        if (place := places.get(cell.given))
+    ]
+    sizes = {
+        pair: {n: len(s) for n, s in own.items()} for pair, own in read_held_out(launch).items()
+    }
+    for pair, training in read_json(launch.folder / HELD_OUT).get("training", {}).items():
+        sizes[pair] = {"train": training} | sizes[pair] if training else sizes[pair]
+    return replace(launch, cells=cells, sizes=sizes, design=design.to_json())
+
+
+def _measure(described: list[dict[str, Any]], name: str) -> Measure:
+    for own in described:
+        if (own["key"], own["typed"]) == ("metric", name):
+            facts = own["declares"]
+            scale = Scale(**facts | {"label": facts["label"] or own["class"]})
+            return Measure(own["name"], scale, own["version"])
+    return Measure.of(find_metric(name, {ONLY_STAND_INS: True}))
+
+
+def _stand_ins(described: list[dict[str, Any]]) -> Sources:
+    """They resolve cells as the real ones did, and can do nothing else."""
+    sources: Sources = {ONLY_STAND_INS: True}
+    for own in (own for own in described if own["key"] in BASES):
+        fields: Any = {
+            name: (
+                Annotated[Any, BeforeValidator(partial(_read, option["read"]))],
+                option["default"],
+            )
+            for name, option in own["options"].items()
+        }
+        body = own["declares"] | {"options": create_model("Options", __base__=Options, **fields)}
+        kind = type(own["class"], (BASES[own["key"]],), body)
+        found: Component[Any] = Component(own["name"], kind, own["identity"], member=own["class"])
+        sources[f"{own['key']}={own['typed']}"] = found
+    return sources
+
+
+def _read(known: dict[str, Any], value: Any) -> Any:
+    return known.get(value, value) if isinstance(value, str) else value
+
+
+class FormerTrials(NamedTuple):
+    """Stored trials of a fusion that has since been mended, and the keys that still name them."""
+
+    overrides: dict[str, list[str]]
+    trials: int
+    are_replaced: bool  # whether any of those cells has been run as it is now
+
+    def __str__(self) -> str:
+        flags = " ".join(f"--set {key}={value}" for key, (value,) in self.overrides.items())
+        return f"{counted(self.trials, 'stored trial')} of an earlier form of its fusion ({flags})"
+
+
+def former_trials(plan: Plan) -> FormerTrials | None:
+    overrides: dict[str, list[str]] = {}
+    trials, are_replaced = 0, False
+    for cell in plan.cells:
+        trial = plan.trials[cell]
+        keys = dict(trial.former_keys(trial.config))
+        if not keys or keys.keys() & plan.designer.given(cell.system.id, cell.seed).keys():
+            continue
+        former = plan.trial_with(cell, keys).identity
+        if former and plan.store.trial(former.trial).status().has_ended:
+            overrides |= {key: [value] for key, value in keys.items()}
+            trials, are_replaced = trials + 1, are_replaced or cell.status() == Status.DONE
+    return FormerTrials(overrides, trials, are_replaced) if trials else None

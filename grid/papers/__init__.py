@@ -1,0 +1,1 @@
+"""The tables and figures of the two papers, and the numbers that they print."""

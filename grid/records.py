@@ -1,0 +1,131 @@
+"""A launch's record: writing it without losing an earlier report, and reading results from it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from grid.analysis.experiment import Experiment
+from grid.analysis.measures import as_recorded, check_columns, from_record
+from grid.analysis.results import Results
+from grid.design import Cell, Cells, Design, System
+from grid.space import Space
+from mmt.errors import Damaged
+from mmt.scoring.sentence_metrics import find_metric
+from mmt.store.catalog import reported_ids
+from mmt.store.folders import Store
+from mmt.store.launches import (
+    Launch,
+    RecordedCell,
+    read_held_out,
+    read_launch,
+    recorded_launches,
+    write_held_out,
+)
+from mmt.store.sentence_counts import Measure
+from mmt.support.console import say
+from mmt.support.files import digest
+
+NOT_RECORDED = "They had not been launched. The space's own command, with its data, runs them."
+
+
+def record(results: Results) -> None:
+    """Take `spaces/<name>` for these results. Call it with that folder locked."""
+    store, launch = results.experiment.store, _describe(results)
+    folder = launch.folder
+    if folder.exists() and not _is_superseded(folder, launch, store):
+        kept = _set_beside(folder)
+        say(f"The earlier report of {folder.name} is kept in {kept}")
+    for earlier in recorded_launches(store, folder.name):
+        if not folder.exists() and _is_superseded(earlier.folder, launch, store):
+            earlier.folder.rename(folder)
+    write_held_out(folder, results.experiment.texts)
+    launch.write()
+
+
+def recorded_results(launch: Launch, store: Store, metrics: Sequence[str] = ()) -> Results:
+    """From the results folder alone, perhaps in further metrics."""
+    if launch.design is None:
+        from grid.migrations import with_design  # which imports torch
+
+        launch = with_design(launch)
+    assert launch.design is not None
+    design = Design.from_json(launch.design)
+    measures = {metric.name: from_record(metric) for metric in design.metrics}
+    for metric in map(find_metric, metrics):
+        known = measures.get(metric.name)
+        measures[metric.name] = Measure.of(metric, known.scale.margin if known else None)
+    check_columns(measures)
+    experiment = Experiment(
+        store=store,
+        space=Space(**launch.space),
+        design=replace(design, metrics=list(map(as_recorded, measures.values()))),
+        overrides=launch.overrides,
+        flags=launch.flags,
+        data=Path(launch.data),
+        texts=read_held_out(launch),
+        digests=launch.texts,
+        sizes=launch.sizes,
+        measures=measures,
+        plug_ins=launch.plug_ins,
+    )
+    known_cells = {(cell.system, cell.seed): cell for cell in launch.cells}
+
+    def make_cell(system: System, seed: int, tuning: bool) -> Cell:
+        cell = known_cells.get((system.id, seed), RecordedCell("", None, [], NOT_RECORDED))
+        folder = store.trial(cell.id) if cell.id else None
+        return Cell(system, seed, tuning, cell.key, folder, cell.stages, cell.lack)
+
+    cells = Cells(make_cell)
+    for cell in launch.cells:
+        cells.of(design.systems[cell.system], [cell.seed], cell.tuning)
+    return Results.of(experiment, cells)
+
+
+def _describe(results: Results) -> Launch:
+    experiment = results.experiment
+    cells = [
+        RecordedCell(
+            cell.key, cell.id, cell.stages, cell.missing_features, system, seed, cell.tuning
+        )
+        for (system, seed), cell in results.asked_for.items()
+    ]
+    return Launch(
+        space=experiment.space.model_dump(mode="json"),
+        overrides=experiment.overrides,
+        flags=experiment.flags,
+        date=datetime.now(UTC).isoformat(),
+        data=str(experiment.data),
+        texts=experiment.digests,
+        plug_ins=experiment.plug_ins,
+        cells=cells,
+        folder=experiment.folder,
+        sizes=experiment.sizes,
+        design=experiment.design.to_json(),
+    )
+
+
+def _read_if_whole(folder: Path) -> Launch | None:
+    try:
+        return read_launch(folder)
+    except Damaged:
+        return None
+
+
+def _is_superseded(folder: Path, new: Launch, store: Store) -> bool:
+    """It is of the same space, and has no stored trial that the new one lacks."""
+    old = _read_if_whole(folder)
+    if not store.stored(old.ids if old else reported_ids(folder)) <= set(new.ids):
+        return False
+    if old is None or old.space["file"] == new.space["file"]:
+        return True
+    before, now = (Space.model_validate(own.space | {"file": ""}) for own in (old, new))
+    return before == now
+
+
+def _set_beside(folder: Path) -> Path:
+    old = _read_if_whole(folder)
+    told = [old.space, old.overrides, old.ids] if old else reported_ids(folder)
+    while (kept := folder.with_name(f"{folder.name}@{digest(told)[:6]}")).exists():
+        told = [*told, "again"]
+    return folder.rename(kept)

@@ -1,0 +1,130 @@
+"""`mmt trials`, `mmt show` and `mmt prune`."""
+
+import json
+from collections import Counter
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from mmt.support import command_line
+from mmt.support.console import columns, counted, disk_size, duration, say
+
+FIGURES = ("bleu", "chrf", "nll", "wrong_image_bleu", "wrong_image_nll", "gate_mean")
+
+
+def trials(
+    out: command_line.Out = command_line.RESULTS,
+    where: Annotated[
+        list[str] | None,
+        Option("--where", "--set", metavar="KEY=V[,V...]", help="A key, or status. Repeatable."),
+    ] = None,
+    space: Annotated[str | None, Option(metavar="NAME", help="Only that space's.")] = None,
+    sort: Annotated[
+        str | None, Option(metavar="NAME", help="A key, or a score such as val_bleu. Best first.")
+    ] = None,
+    limit: Annotated[int | None, Option(min=1, help="Only this many.")] = None,
+    as_json: command_line.Json = False,
+) -> None:
+    """List the stored trials, of every space."""
+    from mmt.store import queries
+
+    wanted = {key: value.split(",") for key, value in command_line.parse_settings(where).items()}
+    found = queries.trials(out, wanted, space, sort)[:limit]
+    if as_json:
+        return print(json.dumps(found))
+    splits = dict.fromkeys(split for each in found for split in each["scores"])
+    names = [f"{split}_bleu" for split in splits] + ["val_nll"] * bool(splits)
+    rows = [_row(each) for each in found]
+    extra = [sort.removeprefix("-").lower()] if sort else []
+    header = list(dict.fromkeys(["id", "status", "system", "seed", *names, *extra, "spaces"]))
+    header = [name for name in header if any(name in row for row in rows)]
+    if rows:
+        print(columns([header, *([_text(row.get(name)) for name in header] for row in rows)]))
+    statuses = Counter(each["status"] for each in found)
+    say(", ".join([counted(len(found), "trial"), *(f"{n:,} {s}" for s, n in statuses.items())]))
+
+
+def _row(trial: dict[str, Any]) -> dict[str, Any]:
+    scores = {f"{s}_{k}": v for s, each in trial["scores"].items() for k, v in each.items()}
+    return trial["config"] | scores | trial | {"spaces": " ".join(trial["spaces"])}
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def show(
+    trial: Annotated[str, Argument(metavar="ID", help="Any unique start of a trial's id.")],
+    out: command_line.Out = command_line.RESULTS,
+    against: Annotated[
+        str | None, Option(metavar="ID", help="Compare their systems, with all their seeds.")
+    ] = None,
+    as_json: command_line.Json = False,
+) -> None:
+    """One trial: its scores, model, origin and any failure."""
+    from mmt.store import queries
+
+    found = queries.show(trial, out, against)
+    if as_json:
+        print(json.dumps(found, indent=1))
+    else:
+        print(_comparison(found["comparison"]) if against else _details(found))
+
+
+def _details(trial: dict[str, Any]) -> str:
+    origin, last, failure = trial["provenance"], trial["last_epoch"], trial["failure"] or {}
+    facts = {name: trial[name] for name in ("id", "status", "system", "folder", "model")}
+    facts |= {"translate": trial["translate"], "spaces": " ".join(trial["spaces"])}
+    facts |= {name: origin.get(name) for name in ("corpus", "started", "device", "precision")}
+    facts |= {"commit": origin.get("commit"), **origin.get("pretrained", {})}
+    facts |= {"time": trial["seconds"] and duration(trial["seconds"])}
+    facts |= {"reached": last and f"epoch {last['epoch']} ({last.get('stage')})"}
+    shown = [name for name in FIGURES if any(name in each for each in trial["scores"].values())]
+    scores = [[s, *(_text(each.get(n)) for n in shown)] for s, each in trial["scores"].items()]
+    paragraphs = [
+        columns([[name, str(value)] for name, value in facts.items() if value]),
+        columns([["split", *shown], *scores]) if scores else "",
+        " ".join(f"{key}={value}" for key, value in trial["config"].items()),
+        "\n".join(f"Warning: {line}" for line in trial["warnings"]),
+        "\n".join(line for line in trial["damage"] if line != failure.get("cause")),
+        "\n\n".join(filter(None, [failure.get("cause"), failure.get("traceback", "").rstrip()])),
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _comparison(found: dict[str, Any]) -> str:
+    lines = [f"a: {found['a']}", f"b: {found['b']}", f"on {' + '.join(found['splits'])}"]
+    for metric, digits in {"bleu": 2, "nll": 3}.items():
+        if row := found.get(metric):
+            a = f"a {row['a']:.{digits}f} ({counted(row['runs'][0], 'seed')})"
+            b = f"b {row['b']:.{digits}f} ({row['runs'][1]})"
+            outcome = f"{row['verdict']}. {row['note']}".rstrip()
+            lines.append(f"{metric.upper()}: {a}, {b}; a - b = {row['text']}: {outcome}")
+    return "\n".join(lines + [f"Warning: {line}" for line in found["warnings"]])
+
+
+def prune(
+    ids: Annotated[
+        list[str] | None, Argument(metavar="[ID]...", help="Only these, with their training.")
+    ] = None,
+    out: command_line.Out = command_line.RESULTS,
+    unused: Annotated[
+        bool,
+        Option("--unused", help="Also the grid's trained trials that no space here uses any more."),
+    ] = False,
+    yes: Annotated[bool, Option("--yes", help="Remove it. Otherwise it is only listed.")] = False,
+    as_json: command_line.Json = False,
+) -> None:
+    """Free the disk of finished stages and set-aside results. Models and scores stay."""
+    from mmt.store import queries
+
+    found = queries.prune(out, ids or [], unused, yes)
+    if as_json:
+        print(json.dumps(found, indent=1))
+    elif found:
+        print(columns([[each["kind"], disk_size(each["bytes"]), each["path"]] for each in found]))
+    total = disk_size(sum(each["bytes"] for each in found))
+    if not found:
+        say("There is nothing to remove.")
+    else:
+        say(f"Freed {total}." if yes else f"This would free {total}. Add --yes to remove it.")

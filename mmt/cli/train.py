@@ -1,0 +1,60 @@
+"""`mmt train` and `mmt check`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from mmt.support import command_line
+from mmt.support.console import say
+
+
+def train(
+    data: command_line.Data = None,
+    out: command_line.Out = command_line.RESULTS,
+    settings: command_line.Settings = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Describe the trial only.")] = False,
+    rerun: Annotated[bool, typer.Option("--rerun", help="Set a stored result aside.")] = False,
+    device: command_line.Device = "auto",
+    precision: command_line.Precision = "auto",
+    threads: Annotated[int | None, typer.Option(min=1, help="CPU threads.")] = None,
+    rehearse: command_line.Rehearse = True,
+) -> None:
+    """Run one trial, with no Ray and no MLflow. Run it again to resume."""
+    given = command_line.parse_settings(settings)
+
+    from mmt.data.readers.download import data_root
+    from mmt.speed.hardware import prepare
+    from mmt.store.folders import Store
+    from mmt.trial.build import too_large
+    from mmt.trial.kinds import trial_to_train
+    from mmt.trial.run import run_trial
+
+    trial = trial_to_train(given, lambda: data_root(data))
+    if dry_run:
+        result = trial.outline()
+        for obstacle in filter(None, [trial.missing_features, too_large(result["parameters"])]):
+            say(str(obstacle))
+    else:
+        hardware = prepare(device, precision, threads)
+        rerun = command_line.reruns_now(rerun, out)
+        result = run_trial(trial.config, trial.data, Store(out), hardware, rerun, rehearse)
+    print(json.dumps(result, indent=1))
+    if result.get("status") == "diverged":
+        raise typer.Exit(1)
+
+
+def check(data: command_line.Data = None, settings: command_line.Settings = None) -> None:
+    """Show what a data folder holds, and everything that is wrong with it."""
+    given = command_line.parse_settings(settings)
+
+    from mmt.data.readers.download import data_root
+    from mmt.trial.check import check as check_folder
+    from mmt.trial.data_folder import DataFolder
+
+    checked = check_folder(DataFolder(data_root(data)), given)
+    warnings = [f"Warning: {line}" for line in checked.warnings]
+    faults = [f"Fault: {line}" for line in checked.faults] or ["No faults."]
+    print("\n".join(checked.files + checked.found + warnings + faults))
+    if checked.faults:
+        raise typer.Exit(2)

@@ -1,0 +1,1 @@
+"""The formats and layouts that corpora come in."""

@@ -1,1 +1,0 @@
-"""Metrics, gate statistics and significance."""

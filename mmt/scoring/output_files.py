@@ -1,0 +1,230 @@
+"""Any toolkit's output files: translations, or a score for each sentence."""
+
+import json
+import math
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mmt.data.marks import without_marks
+from mmt.data.readers.wmt import is_wmt, segments
+from mmt.data.references import References
+from mmt.data.text import aligned, check_length, composed, exact_lines, read_aligned
+from mmt.data.text_forms import Changed, Form, has_lost_case, lowered
+from mmt.data.tokenizing import runs_together, unspaced_language
+from mmt.errors import InputError
+from mmt.support.console import counted, say
+
+COMET_LINE = re.compile(r"Segment \d+ score: (\S+)$")
+SEGMENT = re.compile(r"(.*?) ?Segment (\d{1,9}) score: (\S+)$")
+FAIRSEQ_LINES = {  # the letter, the sentence's number and its text
+    "H": re.compile(r"H-(\d{1,9})\t[^\t]*(?:\t|$)(.*)"),
+    "D": re.compile(r"D-(\d{1,9})\t[^\t]*(?:\t|$)(.*)"),
+    "T": re.compile(r"T-(\d{1,9})\t(.*)"),
+}
+FAIRSEQ_UNKNOWN = "<<unk>>"
+ELISION = re.compile(r"\w(?:'|&apos;) ")  # l' eau, where English has dog 's
+CLITIC = re.compile(r" (?:'|&apos;)\w")
+
+
+class Output(NamedTuple):
+    path: Path
+    lines: list[str]
+    steps: tuple[str, ...] = ()  # what was done to the file's text, for a signature
+
+    def then(self, changed: Changed) -> "Output":
+        return Output(self.path, changed[0], self.steps + changed[1])
+
+
+class Outputs(NamedTuple):
+    references: References
+    systems: list[Output]
+    language: str
+    warnings: list[str]
+
+
+def read_outputs(
+    reference_files: list[Path],
+    paths: list[Path],
+    language: str | None = None,
+    lowercase: bool = False,
+    normalize: bool = True,
+) -> Outputs:
+    """Read references and translations. With `normalize`, all get the first reference's form."""
+    wanted = [(path, lines) for path in reference_files for lines in _references(path)]
+    files, count = [*(path for path, _ in wanted), *paths], len(wanted)
+    read = [*(lines for _, lines in wanted), *map(_translations, paths)]
+    columns = [list(map(composed, lines)) for lines in aligned(files, read, blanks=True)]
+    for path, lines in zip(files, columns, strict=True):
+        if not any(lines):
+            raise InputError(f"{path} is empty: all its {len(lines)} lines are blank.")
+        for number, line in enumerate(lines, 1):
+            check_length(line, f"{path}, line {number}")
+    if not any(lines[-1] for lines in columns[:count]) and len(set(map(len, read))) > 1:
+        raise InputError(f"{files[0]} ends before line {len(columns[0])}, which outputs have.")
+    texts = [Output(path, *without_marks(x)) for path, x in zip(files, columns, strict=True)]
+    warnings = [warning for text in texts[:count] for warning in _check_references(text)]
+    language = (language or language_of(files[0], texts[0].lines)).lower()
+    if lowercase:
+        texts = [text._replace(lines=lowered(text.lines)) for text in texts]
+    if normalize:
+        texts[1:] = _in_form_of(texts[0], texts[1:], language)
+    else:
+        warnings += _form_warnings(texts[0], texts[1:], language)
+    first, *others = (text.lines for text in texts[:count])
+    steps = tuple(dict.fromkeys(step for text in texts[:count] for step in text.steps))
+    references = References(first, others, by_characters=runs_together(first), steps=steps)
+    for warning in warnings:
+        say(f"Warning: {warning}")
+    return Outputs(references, texts[count:], language, warnings)
+
+
+def _check_references(references: Output) -> list[str]:
+    """Refuse references that are not the real ones. Returns any warnings."""
+    path, lines = references.path, references.lines
+    if unknown := sum(FAIRSEQ_UNKNOWN in line for line in lines):
+        raise InputError(
+            f"{path} has {FAIRSEQ_UNKNOWN} in {counted(unknown, 'line')}, where fairseq lost a "
+            "word of the reference. Give --ref the real file of references."
+        )
+    if "" not in lines:
+        return []
+    return [
+        f"{path} has {counted(lines.count(''), 'blank line')} (first: line {lines.index('') + 1}). "
+        "As in sacreBLEU, each is a reference of no words."
+    ]
+
+
+def _in_form_of(references: Output, texts: list[Output], language: str) -> list[Output]:
+    form, rules = Form.of(references.lines), language or _tokenizing_rules(references.lines)
+    for text in texts:
+        if has_lost_case(text.lines, references.lines):
+            raise InputError(
+                f"{text.path} is lower-cased and {references.path} is not, so its scores would be "
+                "too low. Pass --lowercase to ignore case."
+            )
+    return [text.then(form.convert(text.lines, rules)) for text in texts]
+
+
+def _form_warnings(references: Output, texts: list[Output], language: str) -> list[str]:
+    form, rules = Form.of(references.lines), language or "en"
+    return [
+        f"{text.path} is not in the form of {references.path}, so its scores are too low."
+        for text in texts
+        if has_lost_case(text.lines, references.lines) or form.convert(text.lines, rules)[1]
+    ]
+
+
+def _tokenizing_rules(references: list[str]) -> str:
+    """For references of no known language. Moses's rules differ mainly at apostrophes."""
+    text = "\n".join(references)
+    return "fr" if len(ELISION.findall(text)) > len(CLITIC.findall(text)) else "en"
+
+
+def _references(path: Path) -> list[list[str]]:
+    return segments(path, "ref") if is_wmt(path) else [_sentences(path, "T")]
+
+
+def _translations(path: Path) -> list[str]:
+    if not is_wmt(path):
+        return _sentences(path, "HD")
+    first, *others = segments(path, "hyp")
+    if others:
+        raise InputError(f"{path} holds {1 + len(others)} systems. Give each a file of its own.")
+    return first
+
+
+def _sentences(path: Path, letters: str) -> list[str]:
+    """Its lines or, from what `fairseq-generate` prints, those of the first letter that it has."""
+    lines = exact_lines(path)
+    for letter in letters:
+        if matches := [match for line in lines if (match := FAIRSEQ_LINES[letter].match(line))]:
+            say(f"{path}: reading fairseq's {letter}- lines, in the order of their numbers.")
+            lines = _by_number(path, letter, [(int(each[1]), each[2]) for each in matches])
+            break
+    return [" ".join(line.split()) for line in lines]
+
+
+def _by_number(path: Path, letter: str, numbered: list[tuple[int, str]]) -> list[str]:
+    """Of a sentence's n-best list, the first."""
+    found: dict[int, str] = {}
+    for place, (number, text) in enumerate(numbered):
+        if number in found and numbered[place - 1][0] != number:
+            raise InputError(f"{path} has {letter}-{number} twice. Give one run's output a file.")
+        found.setdefault(number, text)
+    for number in (number for number in range(len(found)) if number not in found):
+        raise InputError(f"{path} lacks {letter}-{number}, so a sentence was skipped or cut off.")
+    return [found[number] for number in range(len(found))]
+
+
+def language_of(reference: Path, references: list[str]) -> str:
+    """From the script where spaces do not split words, and otherwise from the file's name."""
+    endings = reference.name.lower().removesuffix(".gz").split(".")[:0:-1]
+    named = (each for each in endings[:2] if len(each) == 2 and each.isalpha())
+    return unspaced_language(references[:1000]) or next(named, "")
+
+
+def read_scores(paths: list[Path], lower_is_better: bool = False) -> np.ndarray:
+    """(systems, sentences), from one number a line, or from what COMET or MetricX write."""
+    columns = [(path, scores) for path in paths for scores in _systems_in(path, lower_is_better)]
+    if len({len(scores) for _, scores in columns}) > 1:
+        counts = dict.fromkeys(f"{path} has {len(scores)}" for path, scores in columns)
+        raise InputError(f"Line counts differ: {', '.join(counts)}.")
+    return np.array([scores for _, scores in columns])
+
+
+def _systems_in_json(path: Path, lines: list[str], lower_is_better: bool) -> list[list[float]]:
+    """COMET writes one object, with a list for each system. MetricX writes an object a line."""
+    try:
+        if lines[0].endswith("}") and '"prediction"' in lines[0]:
+            rows, key = [[json.loads(line) for line in lines if line]], "prediction"
+        else:
+            rows, key = list(json.loads(" ".join(lines)).values()), "COMET"
+        scores = [[str(row[key]) for row in own] for own in rows]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        scores = []
+    if not (scores and all(scores)):
+        raise InputError(f"{path} is neither COMET's JSON nor MetricX's, or is cut short.")
+    if key == "prediction" and not lower_is_better:
+        raise InputError(
+            f"{path} has MetricX's scores, which count errors: pass --lower-is-better."
+        )
+    if len(scores) > 1:
+        say(f"{path} holds {len(scores)} systems, each taken as a seed.")
+    return [[_number(text, path, n) for n, text in enumerate(own, 1)] for own in scores]
+
+
+def _systems_in(path: Path, lower_is_better: bool) -> list[list[float]]:
+    """`comet-score` prints all its systems together, each line with its system's name."""
+    lines = [" ".join(line.split()) for line in exact_lines(path)]
+    if lines and lines[0].startswith("{"):
+        return _systems_in_json(path, lines, lower_is_better)
+    systems: dict[str, dict[int, float]] = defaultdict(dict)
+    for line, match in enumerate(map(SEGMENT.match, lines), 1):
+        if match and int(match[2]) in systems[match[1]]:
+            raise InputError(
+                f"{path}, line {line}: segment {match[2]} of '{match[1]}' comes twice."
+            )
+        if match:
+            systems[match[1]][int(match[2])] = _number(match[3], path, line)
+    if not systems:
+        return [[_number(text, path, n) for n, text in enumerate(read_aligned([path])[0], 1)]]
+    for name, scores in systems.items():
+        if min(scores) > 1 or max(scores) - min(scores) >= len(scores):
+            raise InputError(f"{path} lacks some segments of '{name}'.")
+    if len(systems) > 1:
+        say(f"{path} holds {len(systems)} systems, each taken as a seed: {', '.join(systems)}.")
+    return [[scores[number] for number in sorted(scores)] for scores in systems.values()]
+
+
+def _number(text: str, path: Path, line: int) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{path}, line {line}: '{text[:40]}' is not a finite number.")
+    return value

@@ -1,0 +1,116 @@
+"""The rule that gives a verdict from a system's comparisons with its rivals, and its sentence."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from mmt.scoring.significance import Comparison, Levels
+from mmt.support.console import listed
+
+LEAST_BLEU = 1  # below this, a system has not learned to translate
+# The rivals. The first two are other systems, as the controls are, which go by their own names.
+TEXT_ONLY, TUNED = "text-only", "tuned text-only"
+WRONG, NONE, BLANK, NOISE = "wrong images", "no image", "a blank image", "a noise image"
+TOGETHER = "its rivals on average"
+BASELINES = (TEXT_ONLY, TUNED, NONE, BLANK)
+Rows = Mapping[str, Comparison]  # by rival
+
+
+class Gain(StrEnum):
+    GAINS = "gains"
+    NO_GAIN = "no_gain"
+    LOSES = "loses"
+    INCONCLUSIVE = "inconclusive"
+    INCOMPLETE = "incomplete"
+
+
+class Dependence(StrEnum):
+    DEPENDS = "depends on the image"
+    IGNORES = "ignores the image"
+    UNCLEAR = "no dependence on the image shown"
+    ONLY_IN_TRAINING = "reads no image at test time"
+    UNLEARNED = "never learned to translate"
+    NOT_AUDITED = "not audited"
+
+
+class Gap(NamedTuple):
+    """Something that a verdict needs, and lacks."""
+
+    cause: str
+    remedy: str = "Finish or mend the trials that it lacks, and run the space again"
+
+
+def levels_against(rival: str, rivals: int, level: float) -> Levels:
+    """To beat every rival is one claim, so it needs no correction. A bound on the gain over any
+    one of them would do, so they share that end's error."""
+    return Levels(level, level if rival == TOGETHER else level / max(1, rivals))
+
+
+def gain_of(rows: Rows) -> Gain:
+    """The least gain is at most the mean gain, so a bound on that one serves too."""
+    if any(row.shows_loss for rival, row in rows.items() if rival in BASELINES):
+        return Gain.LOSES
+    if all(row.shows_gain for rival, row in rows.items() if rival != TOGETHER):
+        return Gain.GAINS
+    return Gain.NO_GAIN if any(row.bounds_gain for row in rows.values()) else Gain.INCONCLUSIVE
+
+
+@dataclass
+class Verdict:
+    """Whether a system gains from its image, and whether it depends on it."""
+
+    rows: dict[str, Comparison] = field(default_factory=dict)  # those that decide the gain
+    dependence: Dependence = Dependence.NOT_AUDITED
+    cost: Comparison | None = None  # of wrong images, if the sentence is to give it
+    gaps: list[Gap] = field(default_factory=list)  # any one makes it incomplete
+    remarks: list[str] = field(default_factory=list)  # further sentences
+    caveats: list[str] = field(default_factory=list)
+    next_step: str = ""  # if it is inconclusive
+
+    @property
+    def gain(self) -> Gain:
+        return Gain.INCOMPLETE if self.gaps else gain_of(self.rows)
+
+    @property
+    def deciding_rival(self) -> str:
+        """The one whose comparison comes nearest to giving another verdict."""
+        rows, gain = self.rows, self.gain
+        if gain == Gain.NO_GAIN:
+            return min(rows, key=lambda rival: rows[rival].gains[2])
+        if gain == Gain.LOSES:
+            return min(_among(rows, BASELINES), key=lambda rival: rows[rival].gains[2])
+        return min(_among(rows, rows.keys() - {TOGETHER}), key=lambda rival: rows[rival].gains[1])
+
+    @property
+    def sentence(self) -> str:
+        cost = f" ({self.cost.gain_text} over wrong ones)" if self.cost else ""
+        clauses = [f"{self.dependence}{cost}; {self._gain_words()}", *self.remarks]
+        if self.caveats:
+            clauses.append(f"Note: {'; '.join(dict.fromkeys(self.caveats))}")
+        if self.gain == Gain.INCONCLUSIVE and self.next_step:
+            clauses.append(self.next_step)
+        return ". ".join(clauses)
+
+    def _gain_words(self) -> str:
+        if self.gaps:
+            return f"the verdict is incomplete: {'; '.join(gap.cause for gap in self.gaps)}"
+        rival = self.deciding_rival
+        row = self.rows[rival]
+        if self.gain == Gain.GAINS:
+            return f"gains from it: {row.gain_text} over its closest rival, {rival}"
+        if self.gain == Gain.LOSES:
+            return f"loses to {rival}: {row.gain_text}"
+        if self.gain == Gain.NO_GAIN:
+            bound = f"{row.scale.signed(row.gains[2])} {row.scale.label}"
+            return (
+                f"no gain that matters: over {rival} it is at most {bound}, and the margin is "
+                f"{row.scale.margin:g}"
+            )
+        beaten = [name for name, own in self.rows.items() if own.shows_gain and name != TOGETHER]
+        start = f"it beats {listed(beaten)}, but " if beaten else ""
+        return f"inconclusive: {start}against {rival} it has {row.gain_text}"
+
+
+def _among(rows: Rows, rivals: Collection[str]) -> list[str]:
+    return [rival for rival in rows if rival in rivals]

@@ -1,0 +1,240 @@
+"""Every stored trial, whichever space or command made it. It needs neither torch nor the data."""
+
+import csv
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from mmt.errors import InputError, unknown
+from mmt.plugins.lookup import names_plug_in
+from mmt.store.folders import Store, TrialFolder
+from mmt.store.launches import recorded_launches, running_sweeps
+from mmt.store.migrations import first_release_facts
+from mmt.store.names import name_systems, without_paths
+from mmt.store.records import Status
+from mmt.support.files import digest
+
+
+@dataclass(eq=False)
+class StoredTrial:
+    folder: TrialFolder
+    status: Status
+    described: dict[str, Any]  # these three are empty where their file is absent or damaged
+    provenance: dict[str, Any]
+    result: dict[str, Any]
+
+    @classmethod
+    def read(cls, store: Store, trial_id: str) -> "StoredTrial":
+        folder = store.trial(trial_id)
+        try:
+            described, provenance = map(folder.read_if_whole, ("config", "provenance"))
+            result = folder.result_if_whole()
+            status = Status(result["status"]) if result else folder.status()
+        except InputError:  # a newer release wrote it, as `damage` will say
+            return cls(folder, Status.DAMAGED, {}, {}, {})
+        if status == Status.PENDING:
+            status = Status.RUNNING if _is_running(store, folder) else Status.STOPPED
+        return cls(folder, status, described, provenance, result)
+
+    @property
+    def id(self) -> str:
+        return self.folder.id
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self.described.get("config") or self.result.get("config", {})
+
+    @property
+    def scores(self) -> dict[str, dict[str, float]]:
+        return self.result.get("scores", {})
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """What the seeds of its system share: keys, code and data, and no path."""
+        facts = self.described.get("system") or first_release_facts(self.config, self.folder.model)
+        facts = without_paths(facts)
+        facts.pop("seed", None)
+        return facts | {"data": digest(self.provenance.get("data"))}
+
+    @cached_property
+    def system_id(self) -> str:
+        return digest(self.facts)
+
+    @property
+    def seconds(self) -> float:
+        """The time spent on it. A result counts only the command that finished it."""
+        trained = sum(row.get("seconds") or 0 for row in self.folder.history_if_whole())
+        return max(trained, self.result.get("seconds", 0))
+
+    @property
+    def failure(self) -> dict[str, str]:
+        if self.status == "diverged":
+            return {"cause": "The loss is not finite."}
+        if self.status == "damaged":
+            return {"cause": " ".join(self.folder.damage()[:1])}
+        stored = self.folder.read_if_whole("failure") if self.status == "failed" else {}
+        return {key: stored[key] for key in ("cause", "traceback") if key in stored}
+
+    @property
+    def has_model(self) -> bool:
+        return self.status == Status.DONE and self.folder.model.is_dir()
+
+    @property
+    def translate_command(self) -> str:
+        words = ["mmt", "translate", str(self.folder.model), "--input", "SOURCE.txt"]
+        reads_features = "features" in self.provenance.get("data", {}).get("val", {})
+        if reads_features and self.config.get("features") != "noise":
+            words += ["--features", "FEATURES.npy"]
+        if any(names_plug_in(self.config.get(key, "")) for key in ("backbone", "fusion")):
+            words.append("--trust-code")
+        return shlex.join(words)
+
+    @cached_property
+    def figures(self) -> dict[str, Any]:
+        """Under the names of the columns of `results.csv`."""
+        scores = {f"{s}_{k}": v for s, each in self.scores.items() for k, v in each.items()}
+        sizes = {key: self.result[key] for key in ("parameters", "seconds") if key in self.result}
+        origin = {k: self.provenance.get(k) for k in ("started", "device", "precision", "commit")}
+        return origin | self.config | sizes | scores | {"id": self.id, "status": self.status}
+
+
+class Catalog:
+    def __init__(self, store: Store) -> None:
+        if not store.root.is_dir():
+            raise InputError(f"There is no results folder at {store.root}. Name one with --out.")
+        self.store = store
+        self.ids = [path.name for path in store.listed("trials") if path.is_dir()]
+
+    @cached_property
+    def trials(self) -> list[StoredTrial]:
+        return [StoredTrial.read(self.store, each) for each in self.ids]
+
+    def find(self, start: str) -> StoredTrial:
+        """By any unique start of its id, or by its folder."""
+        typed = Path(start.strip()).name.lower()
+        found = [each for each in self.ids if typed and each.startswith(typed)]
+        if not found:
+            raise InputError(f"No trial in {self.store.root} has an id that starts with '{start}'.")
+        if len(found) > 1:
+            some = ", ".join(found[:5])
+            raise InputError(f"{len(found)} trials have an id that starts with '{start}': {some}.")
+        return StoredTrial.read(self.store, found[0])
+
+    @cached_property
+    def spaces(self) -> dict[str, list[str]]:
+        """By trial. A report of the first release has no record, but lists its trials."""
+        ids = {each.folder: each.ids for each in recorded_launches(self.store)}
+        found = defaultdict(list)
+        for folder in self.store.listed("spaces"):
+            for trial in ids[folder] if folder in ids else reported_ids(folder):
+                found[trial].append(folder.name)
+        return found
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return name_systems({each.system_id: each.facts for each in self.trials if each.config})
+
+    def name(self, trial: StoredTrial) -> str:
+        return self._names.get(trial.system_id, "")
+
+    def seeds_of(self, trial: StoredTrial) -> list[StoredTrial]:
+        """The finished trials of its system."""
+        return [t for t in self.trials if t.system_id == trial.system_id and t.status == "done"]
+
+    def select(
+        self, where: Mapping[str, Any], space: str | None = None, sort: str | None = None
+    ) -> list[StoredTrial]:
+        """A value of `where` may list several. `sort` puts the best first, or with `-` last."""
+        known = {key.lower(): key for each in self.trials for key in each.figures}
+        for key in {*where, *([sort.removeprefix("-")] if sort else [])}:
+            if known and key.lower() not in known:
+                raise unknown("key or score", key, known)
+        spaces = {name for folder in self.store.listed("spaces") for name in _names_of(folder.name)}
+        if space and space not in spaces:
+            raise unknown("space", space, spaces or ["none is recorded here"])
+        chosen = [
+            each
+            for each in self.trials
+            if all(_matches(each.figures.get(known[k.lower()]), v) for k, v in where.items())
+            if not space or any(space in _names_of(name) for name in self.spaces.get(each.id, []))
+        ]
+        chosen.sort(key=lambda each: (self.name(each), each.config.get("seed", 0)))
+        if not (sort and known):
+            return chosen
+        return _best_first(chosen, known[sort.removeprefix("-").lower()], sort.startswith("-"))
+
+    def summary(self, trial: StoredTrial) -> dict[str, Any]:
+        return {
+            "id": trial.id,
+            "status": trial.status,
+            "system": self.name(trial),
+            "spaces": self.spaces.get(trial.id, []),
+            "config": trial.config,
+            "scores": trial.scores,
+            "folder": str(trial.folder.path),
+            "model": str(trial.folder.model) if trial.has_model else None,
+        }
+
+    def details(self, trial: StoredTrial) -> dict[str, Any]:
+        is_readable = trial.status != "damaged" or bool(trial.described)
+        history = trial.folder.history_if_whole() if is_readable else []
+        return self.summary(trial) | {
+            "translate": trial.translate_command if trial.has_model else None,
+            "parameters": trial.result.get("parameters"),
+            "seconds": trial.seconds if is_readable else None,
+            "last_epoch": history[-1] if history else None,
+            "stage_starts": trial.result.get("stage_starts", {}),
+            "warnings": trial.result.get("warnings", []),
+            "provenance": trial.provenance,
+            "failure": trial.failure or None,
+            "damage": trial.folder.damage(),
+        }
+
+
+def _is_running(store: Store, folder: TrialFolder) -> bool:
+    """The server of a shared folder may not see its clients' locks, but does see the driver's."""
+    if store.is_locked(folder.path):
+        return True
+    has_begun = (folder.path / "progress.json").exists()
+    return has_begun and any(folder.id in sweep.trials for sweep in running_sweeps(store))
+
+
+def reported_ids(folder: Path) -> list[str]:
+    """The trials in a space's `results.csv`."""
+    with suppress(OSError, ValueError, csv.Error):
+        rows = csv.DictReader((folder / "results.csv").read_text(encoding="utf-8").splitlines())
+        return [row["id"] for row in rows if row.get("id")]
+    return []
+
+
+def _names_of(folder: str) -> set[str]:
+    return {folder, folder.rpartition("@")[0] or folder}
+
+
+def _matches(value: Any, wanted: Any) -> bool:
+    if isinstance(wanted, list | tuple | set):
+        return any(_matches(value, each) for each in wanted)
+    if type(value) in (int, float):
+        with suppress(ValueError, TypeError):
+            return float(wanted) == value
+    typed, stored = str(wanted).strip().lower(), str(value).lower()
+    return typed in (stored, Path(stored).name) or (typed, stored) == ("text-only", "none")
+
+
+def _best_first(trials: list[StoredTrial], key: str, turned: bool) -> list[StoredTrial]:
+    """Scores fall, but losses and all else rise. Trials without the figure come last."""
+    having = [each for each in trials if each.figures.get(key) is not None]
+    is_score = any(key.startswith(f"{split}_") for each in having for split in each.scores)
+    falls = is_score and not key.endswith(("nll", "perplexity", "_ter", "_p"))
+
+    def order(trial: StoredTrial) -> tuple[bool, Any]:
+        value = trial.figures[key]
+        return (False, value) if type(value) in (int, float) else (True, str(value))
+
+    having.sort(key=order, reverse=falls != turned)
+    return having + [each for each in trials if each.figures.get(key) is None]
