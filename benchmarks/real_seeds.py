@@ -45,7 +45,7 @@ def dealt_verdicts(runs: Resampled) -> dict[str, Any]:
         pool = pooled_variance([arm.scores for arm in arms], paired=True)
         sides = {TEXT_ONLY: rivals[:1], "noise": rivals[1:2], "shuffled": rivals[2:]}
         rows = {
-            name: compare(model, own, BLEU, True, levels_against(name, len(rivals), level), pool)
+            name: compare(model, own, BLEU, True, levels_against(name, ARMS - 1, level, True), pool)
             for name, own in (sides | {TOGETHER: rivals}).items()
         }
         found.append(gain_of(rows))

@@ -40,6 +40,9 @@ class Evidence:
     rivals: int = 0  # how many distinct ones count
     has_learned: bool = True
 
+    def levels(self, rival: str, level: float) -> Levels:
+        return levels_against(rival, self.rivals, level, is_pooled=self.rivals > 1)
+
     def is_open(self, rows: Rows) -> bool:
         """Whether these comparisons leave any question of the space unanswered."""
         if gain_of(rows) == Gain.INCONCLUSIVE:
@@ -71,7 +74,7 @@ class Evidence:
 
         def grown(rival: str, row: Comparison, count: int) -> Comparison:
             level = level_at(candidate.looks, self.seeds_with(count), count)
-            return row.with_seeds(count, levels_against(rival, self.rivals, level))
+            return row.with_seeds(count, self.levels(rival, level))
 
         def is_settled_by(count: int) -> bool:
             return not self.is_open(
@@ -140,7 +143,7 @@ def _compare(
         sides[TOGETHER] = own[0], rivals
     evidence.rivals = len(rivals)
     for label, (system, others) in sides.items():
-        levels = levels_against(label, len(rivals), level)
+        levels = evidence.levels(label, level)
         matchup = match(label, system, others, levels, own + rivals, primary_only)
         evidence.matchups[label] = matchup
         if headline := matchup.headline(model.experiment.design.primary):

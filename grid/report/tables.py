@@ -260,7 +260,8 @@ def verdicts(experiment: Experiment, findings: Findings) -> Table:
     caption = (
         "The first system minus the second, on the sentences that verdicts are drawn on, with an "
         f"interval of at least 95%. Lower is better for NLL. Against {WRONG}, the model is the "
-        "same, and is given other sentences' images when it is tested."
+        "same, and is given other sentences' images when it is tested. It translates only the "
+        "first test set with those."
     )
     return Table.of(records, "Comparisons", caption).without_empty_columns()
 

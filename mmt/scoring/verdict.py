@@ -9,6 +9,9 @@ from mmt.scoring.significance import Comparison, Levels
 from mmt.support.console import listed
 
 LEAST_BLEU = 1  # below this, a system has not learned to translate
+# Of the error for a gain, where arms share their variance. Without this, an arm twice as noisy as
+# the others would raise false gains by a fifth.
+POOLED_SHARE = 0.8
 # The rivals. The first two are other systems, as the controls are, which go by their own names.
 TEXT_ONLY, TUNED = "text-only", "tuned text-only"
 WRONG, NONE, BLANK, NOISE = "wrong images", "no image", "a blank image", "a noise image"
@@ -41,10 +44,11 @@ class Gap(NamedTuple):
     remedy: str = "Finish or mend the trials that it lacks, and run the space again"
 
 
-def levels_against(rival: str, rivals: int, level: float) -> Levels:
+def levels_against(rival: str, rivals: int, level: float, is_pooled: bool = False) -> Levels:
     """To beat every rival is one claim, so it needs no correction. A bound on the gain over any
     one of them would do, so they share that end's error."""
-    return Levels(level, level if rival == TOGETHER else level / max(1, rivals))
+    gain = POOLED_SHARE * level if is_pooled else level
+    return Levels(gain, level if rival == TOGETHER else level / max(1, rivals))
 
 
 def gain_of(rows: Rows) -> Gain:

@@ -12,8 +12,8 @@ from mmt.auditing import hub_model
 from mmt.auditing.lookup import audited_system
 from mmt.auditing.options import PROMPT
 from mmt.data.text import read_lines
-from mmt.resolve import resolve
 from mmt.store.folders import TrialFolder
+from mmt.trial.kinds import resolve_trial
 from tests.toys import CPU
 
 TEMPLATE = (
@@ -116,7 +116,7 @@ def test_a_batch_gives_what_one_sentence_at_a_time_gives(tiny, painted, monkeypa
 
     def answers(batch):
         subject = audited_system(
-            resolve({"audit": f"hf:{tiny}", "audit_batch": batch, "reply_tokens": 12})
+            resolve_trial({"audit": f"hf:{tiny}", "audit_batch": batch, "reply_tokens": 12})
         )
         subject.start(CPU)
         # Common tokens end a reply too, so that the replies end one after another.
@@ -150,7 +150,7 @@ def test_a_template_that_writes_no_end_is_scored_with_one_and_without_its_space(
         return template.replace("<end_of_utterance>\n", ending)
 
     def nll(name):
-        subject = audited_system(resolve({"audit": name}))
+        subject = audited_system(resolve_trial({"audit": name}))
         subject.start(CPU)
         return subject.nll(["The dog."], ["Der Hund."], [None])[0]
 
@@ -168,7 +168,7 @@ def test_an_adapter_is_merged_into_its_base(tiny, tmp_path):
     import transformers as hf
 
     def nll(folder):
-        subject = audited_system(resolve({"audit": f"hf:{folder}"}))
+        subject = audited_system(resolve_trial({"audit": f"hf:{folder}"}))
         subject.start(CPU)
         return subject.nll(["The dog."], ["Der Hund."], [None])[0]
 

@@ -1,8 +1,11 @@
 """Programs and our own models as audits: alone, on a contrastive set, and as cells of a space."""
 
+import io
 import json
+import re
 import shlex
 import shutil
+from base64 import b64decode
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +15,7 @@ from PIL import Image
 from mmt import api
 from mmt.store.folders import TrialFolder
 from mmt.trial.data_folder import DataFolder
-from tests.auditing.conftest import COLOURS
+from tests.auditing.conftest import COLOURS, seeing
 from tests.sweeps import Sweep
 from tests.toys import ROOT, feature_file, plug_in, toy_trial, write_lines
 
@@ -194,7 +197,15 @@ def test_the_command_that_it_prints_gives_the_report(painted, tmp_path, audit, m
         (verdict,) = json.loads((out / "spaces/audit-painter/verdicts.json").read_text())
         assert verdict["sentence"] == found["sentence"] and found["sentence"] in done.stdout
         page = (out / "spaces/audit-painter/report.html").read_text()
-        assert "does not show whether" in page and "The photo of line" in page and "<mark>" in page
+        assert "does not show whether" in page
+        changed = json.loads(re.search('id="changed-sentences">(.*?)</script>', page)[1])
+        (row, *_) = changed["systems"][0]["rows"]
+        right, wrong = (
+            Image.open(io.BytesIO(b64decode(changed["photos"][place]))) for place in row[-2:]
+        )
+        source, _, *outputs = (changed["texts"][place] for place in row[4:8])
+        colours = [seeing(source, photo).split()[-1][:-1] for photo in (right, wrong)]
+        assert colours[0] != colours[1] and all(map(str.__contains__, outputs, colours))
         file.unlink(missing_ok=True)
     assert "chrF" in found["sentence"] and "Warning" not in done.stderr
     (listed,) = api.trials(out)

@@ -51,7 +51,7 @@ def test_a_layout_with_its_photos_gives_the_plain_losses(tmp_path, mmt, vit, exp
     assert outcome(root, features="vit") == expected[1]
     report = mmt("check", "--data", root, "--set", "features=vit").stdout
     assert "Passed over" not in report and "missing" not in report and "No faults" in report
-    shown = Image.open(io.BytesIO(DataFolder(root).photo("en-de", "val", 2)))
+    shown = Image.open(io.BytesIO(DataFolder(root).thumbnails("en-de", "val")[2]))
     assert shown.size == distributed.BOX[2:]
 
 
@@ -86,7 +86,7 @@ def test_fairseq_mmt_is_read_and_its_test_sets_are_said_to_be_guessed(tmp_path, 
         torch.save(tokens, tmp_path / f"vit_tiny/{name}.pth")
     assert outcome(root, features="vit_tiny") == expected[1]
     config = resolve({"fusion": "gated", "features": "vit_tiny"})
-    (guess,) = [line for line in trial_of(config, DataFolder(root)).warnings() if ".pth" in line]
+    (guess,) = [line for line in trial_of(config, DataFolder(root)).warnings if ".pth" in line]
     assert "test.pth" in guess and "taken as test.2016" in guess
 
 

@@ -93,7 +93,7 @@ def test_two_systems_are_compared_with_all_their_seeds(stored, mmt):
 
 
 def test_listing_imports_no_torch(stored):
-    check = "from mmt import results; import sys; queries.trials(sys.argv[1]); print(*sys.modules)"
+    check = "from mmt import api; import sys; api.trials(sys.argv[1]); print(*sys.modules)"
     assert "torch" not in command("-c", check, stored[0]).stdout.split()
 
 

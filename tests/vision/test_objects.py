@@ -148,7 +148,7 @@ def test_gmnmt_is_seen_to_use_an_image_that_tells_only_through_its_edges(large_w
                     for a, b in zip(folder.translations("test", images), wanted, strict=True)
                 ]
             )
-            for images in ("", "wrong-1")
+            for images in ("right", "wrong-1")
         ]
 
     (right, wrong), (noise, _) = right_genders("resnet"), right_genders("noise")

@@ -143,7 +143,7 @@ def test_a_few_boxes_past_their_photo_are_kept_as_a_warning_and_many_refused(roo
 
     assert (done := extract(3)).returncode == 2 and "3 of 5 boxes reach" in done.stderr
     assert extract(1).returncode == 0
-    assert any("1 of 5 boxes" in line for line in trial_of(config(), DataFolder(root)).warnings())
+    assert any("1 of 5 boxes" in line for line in trial_of(config(), DataFolder(root)).warnings)
 
 
 def test_a_transparent_photo_is_seen_on_white_and_its_older_features_are_refused(root, mmt):
