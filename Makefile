@@ -2,7 +2,6 @@
 PYTHON ?= python3
 PYTHON_3_10 ?= python3.10  # fairseq 0.12.2 runs on nothing later
 DATA ?= $(MMT_DATA)
-PIP_FLAGS ?=
 BIN := .venv/bin
 
 .PHONY: demo test test-slow test-cluster lint bench
@@ -33,7 +32,7 @@ bench: .venv/installed .venv-fairseq/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q $(PIP_FLAGS) -e '.[dev]'
+	.ci/install || $(BIN)/pip install -q -e '.[dev]'
 	touch $@
 
 .venv-moto/installed:

@@ -1,4 +1,4 @@
-"""The cost of a joint A2C epoch over an MLE epoch, for P2's LSTM, a batch each in turn."""
+"""The cost of a joint A2C epoch over an MLE epoch, for Qian et al.'s LSTM, a batch each in turn."""
 
 import sys
 from pathlib import Path

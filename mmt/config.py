@@ -139,7 +139,7 @@ class Images(Options):
 
 
 class Training(Options):
-    """The defaults are P1's recipe."""
+    """The defaults are Wu et al.'s recipe."""
 
     label_smoothing: Share = key(0.1, "The share of each target that is spread over all words.")
     weight_decay: Amount = key(0, "AdamW's decoupled decay, on every trained parameter.")

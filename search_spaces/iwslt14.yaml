@@ -1,10 +1,10 @@
 description: >
-  P1, Table 8: retrieval on a corpus with no images. The data folder's corpus.yaml says
+  Wu et al., Table 8: retrieval on a corpus with no images. The data folder's corpus.yaml says
   `retrieve_from:` and names a Multi30k folder with features.
 fixed:
   size: small
   merges: 20000
-  # P1 gives no rate or limit for this corpus. These are usual for it, and are not tuned.
+  # Wu et al. give no rate or limit for this corpus. These are usual for it, and are not tuned.
   learning_rate: 0.0005
   warmup_updates: 4000
   max_updates: 50000

@@ -8,6 +8,7 @@ fixed:
   max_epochs: 1
   beam: 1
   audit_shuffles: 1
+  min_test_sentences: 2000  # any that are lacking come from the training set
 seeds: [1, 2, 3]
 products:
   - fusion: image_token

@@ -1,5 +1,5 @@
 description: >
-  P1, section 5.3: does noise, or weight decay, do for a model what the image does?
+  Wu et al., section 5.3: does noise, or weight decay, do for a model what the image does?
 seeds: [1, 2, 3, 4, 5]
 products:
   # Tables 3 and 7. Text-only reads no features, so it runs once.

@@ -5,6 +5,7 @@ fixed:
   max_epochs: 10
   batch_sentences: 32  # half of Qian et al.'s: ten epochs of a small corpus are too few updates otherwise
   joint_epochs: 3
+  min_test_sentences: 2000  # any that are lacking come from the training set
 products:
   - fusion: [none, concat_mlp]
     objective: [mle, a2c]

@@ -1,5 +1,5 @@
 description: >
-  P2, Table 3: sample translations from French into English, with and without the image.
+  Qian et al., Table 3: sample translations from French into English, with and without the image.
 fixed:
   backbone: lstm
   pair: fr-en

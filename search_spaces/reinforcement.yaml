@@ -1,5 +1,5 @@
 description: >
-  P2, Tables 1, 2, 4 and 5 and Figures 4 and 5: an LSTM with and without the image, trained by MLE,
+  Qian et al., Tables 1, 2, 4 and 5 and Figures 4 and 5: an LSTM with and without the image, trained by MLE,
   by A2C, and by A2C with a warmed critic.
 fixed:
   backbone: lstm

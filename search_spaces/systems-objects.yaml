@@ -1,5 +1,5 @@
 description: >
-  P1, Table 1: the two systems that it quotes, which read detected objects. Their rows join those of
+  Wu et al., Table 1: the two systems that they quote, which read detected objects. Their rows join those of
   `systems` in the same results folder.
 fixed:
   pair: [en-de, en-fr]

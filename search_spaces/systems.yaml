@@ -1,5 +1,5 @@
 description: >
-  P1, Tables 1, 2, 4 and 6 and Figure 2: the ten systems that its authors ran.
+  Wu et al., Tables 1, 2, 4 and 6 and Figure 2: the ten systems that they ran.
 fixed:
   pair: [en-de, en-fr]
 seeds: [1, 2, 3, 4, 5]

@@ -1,9 +1,9 @@
 description: >
-  P1, Table 5: video captions, English to Chinese, with half of validation as the test set.
+  Wu et al., Table 5: video captions, English to Chinese, with half of validation as the test set.
 fixed:
   pair: en-zh
   features: i3d  # one .npy file for each video, in features_i3d
-  # P1 gives neither for this corpus. These are not tuned.
+  # Wu et al. give neither for this corpus. These are not tuned.
   merges: 20000
   max_updates: 50000
 seeds: [1, 2, 3, 4, 5]

@@ -1,6 +1,7 @@
-"""A trial's figures as MLflow metrics: under their own names, and again in groups.
+"""A trial's figures in MLflow: all under their own names, and the main ones again in groups.
 
-MLflow gives each `group/` a section of charts, and the group says what a figure is of.
+MLflow gives each `group/` a section of charts. On a laptop it shows twelve letters of a chart's
+title, so the names in a group differ within those.
 """
 
 import math
@@ -11,12 +12,16 @@ from mmt.store.catalog import StoredTrial
 from mmt.store.records import Epoch, curve
 
 Point = tuple[str, float, int, int]  # key, value, time and step
-GROUPED = {
-    "valid_bleu": "each epoch on validation/greedy_bleu",
-    "update": "each epoch in training/update",
+CURVES = {
+    "valid_nll": "NLL",
+    "valid_bleu": "BLEU",
+    "valid_reward": "reward",
+    "gate_mean_log10": "gate log10",
+    "train_loss": "train loss",
+    "learning_rate": "rate",
 }
-IN_TRAINING = ("learning_rate", "seconds", "sampled_reward", "explained_variance", "entropy")
-STARTS = {"valid_bleu": "greedy_bleu", "valid_reward": "reward", "valid_nll": "nll"}
+FINALS = {"bleu": "BLEU", "chrf": "chrF", "nll": "NLL", "gate_mean": "gate"}
+STARTS = {"valid_bleu": "BLEU", "valid_reward": "reward", "valid_nll": "NLL"}
 
 
 def start_time(trial: StoredTrial) -> int:
@@ -36,23 +41,23 @@ def points(trial: StoredTrial, epochs_logged: int) -> list[Point]:
         if epoch.epoch < epochs_logged:  # only a later stage's start is new
             figures = {key: figures[key] for key in epoch.figures.keys() - row.keys()}
         for key, value in figures.items():
-            found += [(name, value, time, epoch.epoch) for name in (key, _grouped(key))]
+            found.append((key, value, time, epoch.epoch))
+            if key in CURVES:
+                found.append((f"curve/{CURVES[key]}", value, time, epoch.epoch))
     finals = {"parameters": trial.result["parameters"]} if trial.result else {}
     for split, scores in trial.scores.items():
         finals |= {f"{split}_{key}": value for key, value in scores.items()}
-        finals |= {f"final model on {split}/{key}": value for key, value in scores.items()}
+        finals |= _in_groups(split, scores)
     finals |= _since_start(trial, epochs)
     found += [(key, value, time, 0) for key, value in finals.items()]
     return [(re.sub(r"[^\w./ -]", "_", key), *rest) for key, *rest in found]  # type: ignore[misc]
 
 
-def _grouped(key: str) -> str:
-    if key in GROUPED:
-        return GROUPED[key]
-    is_loss = key.endswith("_loss") and not key.startswith("valid_")
-    in_training = key in IN_TRAINING or key.startswith("train_") or is_loss
-    name = key.removeprefix("train_").removeprefix("valid_")
-    return f"each epoch {'in training' if in_training else 'on validation'}/{name}"
+def _in_groups(split: str, scores: dict[str, float]) -> dict[str, float]:
+    figures = {group: scores[key] for key, group in FINALS.items() if key in scores}
+    if "wrong_image_nll" in scores:
+        figures["cost"] = scores["wrong_image_nll"] - scores["nll"]
+    return {f"{group}/{split.removeprefix('test_')}": value for group, value in figures.items()}
 
 
 def stage_gains(trial: StoredTrial, epochs: list[Epoch]) -> dict[str, tuple[float, float]]:
@@ -68,7 +73,7 @@ def stage_gains(trial: StoredTrial, epochs: list[Epoch]) -> dict[str, tuple[floa
 
 def _since_start(trial: StoredTrial, epochs: list[Epoch]) -> dict[str, float]:
     return {
-        f"since mle on validation/{name}_{part}": value
+        f"RL/{name} {part}": value
         for name, (start, end) in stage_gains(trial, epochs).items()
         for part, value in {"start": start, "end": end, "change": end - start}.items()
     }

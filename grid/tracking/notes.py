@@ -86,7 +86,7 @@ def run_lines(trial: StoredTrial, store: Store) -> list[str]:
     lines = [f"It took {duration(trial.seconds)}. Translate with {code(trial.translate_command)}"]
     if len(stages := _stage_epochs(epochs)) > 1:
         lines.append(f"Its stages, by epoch: {text('; '.join(stages))}.")
-    if gain := stage_gains(trial, epochs).get("greedy_bleu"):
+    if gain := stage_gains(trial, epochs).get("BLEU"):
         lines.append(
             "Greedy BLEU on validation went from {:.2f} after likelihood training to {:.2f}. "
             "The final scores use beam search, so compare them only with each other.".format(*gain)

@@ -1,4 +1,4 @@
-"""P2's system: a bidirectional LSTM encoder and an attentive decoder with input feeding."""
+"""Qian et al.'s system: a bidirectional LSTM, and an attentive decoder with input feeding."""
 
 from typing import Annotated, Any, ClassVar
 

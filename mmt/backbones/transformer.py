@@ -1,4 +1,4 @@
-"""P1's Transformer: post-norm, with one matrix for both embeddings and the output."""
+"""Wu et al.'s Transformer: post-norm, with one matrix for both embeddings and the output."""
 
 import math
 from collections.abc import Callable, Container

@@ -34,7 +34,7 @@ def split_named(word: str) -> str | None:
 
 
 def multi30k_name(split: str) -> str:
-    """Multi30k's own name for a test set that P1 or torchtext renamed."""
+    """Multi30k's own name for a test set that Wu et al. or torchtext renamed."""
     return next((name for name, others in MULTI30K.items() if split in others), split)
 
 

@@ -1,4 +1,4 @@
-"""The image added to every encoder state, with no gate to shut it out (P1)."""
+"""The image added to every encoder state, with no gate to shut it out (Wu et al.)."""
 
 from torch import nn
 

@@ -1,4 +1,4 @@
-"""P2's fusion: an MLP over each encoder state joined with the pooled image."""
+"""Qian et al.'s fusion: an MLP over each encoder state joined with the pooled image."""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -17,7 +17,7 @@ class ConcatMlpOptions(Options):
     mlp_width: Positive = key(2048, "The size of the MLP's two hidden layers.")
     mlp_form: Annotated[Literal["literal", "added"], AnyCase, AsBefore("literal")] = key(
         "added",
-        "`literal` is P2's text, and barely learns. `added` adds the MLP's output, from zero, to "
+        "`literal` is as published, and barely learns. `added` adds the MLP's output, from zero, to "
         "the text. The image and that output are scaled to the text, and a wide MLP learns slower.",
     )
 

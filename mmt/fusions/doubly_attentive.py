@@ -12,8 +12,8 @@ from mmt.fusions.base import Fused, Fusion, Inputs, regions_mask
 class DoublyAttentiveOptions(Options):
     image_attention: Annotated[Literal["parallel", "serial"], AnyCase] = key(
         "parallel",
-        "Attend to regions beside the words and gate the two, as behind P1's numbers, or after "
-        "them, as P1's text describes.",
+        "Attend to regions beside the words and gate the two, as Wu et al. ran it, or after "
+        "them, as they describe it.",
     )
 
 

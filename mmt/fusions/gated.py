@@ -1,4 +1,4 @@
-"""P1's gated fusion: each token and dimension decides how much of the image to take."""
+"""Wu et al.'s gated fusion: each token and dimension decides how much of the image to take."""
 
 from mmt.backbones.base import Memory
 from mmt.config import Options

@@ -1,4 +1,4 @@
-"""P1's retrieval-augmented model: the image is a latent variable, and the retriever its prior."""
+"""Wu et al.'s model with retrieval: the image is latent, and the retriever is its prior."""
 
 from typing import ClassVar
 

@@ -1,4 +1,4 @@
-"""UVR's attention over the images that the frozen dense retriever ranks first (P1)."""
+"""UVR's attention over the images that the frozen dense retriever ranks first (Wu et al.)."""
 
 import torch
 

@@ -1,4 +1,4 @@
-"""A mixture over K images (P1's equation 4). Nothing outside this file reasons about K."""
+"""A mixture over K images (Wu et al.'s equation 4). Nothing outside this file reasons about K."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""P2's advantage actor-critic: an optional warm-up of the critic, then joint training."""
+"""Qian et al.'s advantage actor-critic: an optional warm-up of the critic, then joint training."""
 
 from collections.abc import Container
 from typing import Annotated, Any, Literal, NamedTuple
@@ -52,7 +52,7 @@ def returns(scores: np.ndarray, shaping: str) -> np.ndarray:
 
 
 class Reinforcement(Options):
-    """The defaults are P2's recipe."""
+    """The defaults are Qian et al.'s recipe."""
 
     critic_epochs: Count = key(0, "Epochs that train only the critic, before the joint ones.")
     joint_epochs: Positive = key(20, "Epochs that train the model and the critic together.")

@@ -1,4 +1,4 @@
-"""P1's dense retriever: a dot product between projected BERT and image vectors."""
+"""Wu et al.'s dense retriever: a dot product between projected BERT and image vectors."""
 
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple

@@ -38,7 +38,7 @@ class Matches:
 
 
 def bleu(words: list[str], reference: list[str]) -> Iterator[float]:
-    """P2's: BLEU-4 with the end counted, and one added to each order's matches and total."""
+    """Qian et al.'s BLEU-4: it counts the end, and adds one to each order's matches and total."""
     matches = Matches(reference, orders=4)
     for length, word in enumerate(words, 1):
         matches.add(word)
@@ -101,7 +101,7 @@ class SentenceReward:
         return scores
 
     def mean(self, hypotheses: list[str], references: list[str]) -> float:
-        """Over finished sentences, from 0 to 100 as P2 reports it."""
+        """Over finished sentences, from 0 to 100 as Qian et al. report it."""
         pairs = zip(hypotheses, references, strict=True)
         scores = [self.prefixes([*text.split(), END_WORD], wanted)[-1] for text, wanted in pairs]
         return 100 * sum(scores) / len(scores)

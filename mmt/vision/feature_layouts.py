@@ -85,7 +85,7 @@ def _multi30k(layer: str, wanted: FeatureQuery, split: str) -> FeatureFile | Non
 
 
 def _one_file(wanted: FeatureQuery, split: str) -> FeatureFile | None:
-    """P1's release: every split end to end, perhaps with each line's row in a file of its own."""
+    """Wu et al.'s release: every split end to end, perhaps with a file of each line's row."""
     path = wanted.find("{network}-avgpool.npy")
     if not path or wanted.kind != "pooled":
         return None

@@ -43,6 +43,7 @@ CELLS = {
     "audit": 9 * 4,  # to start with
     "audit-quick": 4 * 4,
     "audit-grid": 5 * 9 * 4,
+    "gates-quick": 3 * 2 * 5,
     "masking": 5 * 4 * 4,
     "masking-quick": 5 * 2 * 3,
     "iwslt14": 5 * 6,

@@ -14,7 +14,9 @@ from mmt.errors import InputError
 
 TEXT_FOLDER = Path("data/task1/tok")
 INFIX = ".lc.norm.tok."
-ROW_INDICES = ".vision"  # P1's release gives each line's row of features in <split>.vision.en
+ROW_INDICES = (
+    ".vision"  # Wu et al.'s release gives each line's row of features in <split>.vision.en
+)
 COMMUTE_IMAGES = "img.order"
 ONLY_AUDITED = "This corpus has no training set, so it can be audited, and not trained on."
 Files = dict[str, dict[str, Path]]  # by split, then language

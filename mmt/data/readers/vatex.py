@@ -1,4 +1,4 @@
-"""VaTeX's JSON. Its test set is not public, so half of its validation videos stand in (P1)."""
+"""VaTeX's JSON. Its test set is not public, so Wu et al. use half of its validation videos."""
 
 import json
 from dataclasses import replace

@@ -51,9 +51,11 @@ def test_a_run_tells_its_whole_story(world, tmp_path, mmt_grid):
     assert run.info.end_time - run.info.start_time == pytest.approx(1000 * result["seconds"], abs=2)
     assert "Its stages, by epoch: mle 1 to 2; " in tags[NOTE]
     (start,) = result["stage_starts"].values()
-    assert metrics["since mle on validation/greedy_bleu_start"] == start["valid_bleu"]
-    assert metrics["final model on val/bleu"] == metrics["val_bleu"]
-    assert metrics["each epoch on validation/greedy_bleu"] == metrics["valid_bleu"]
+    assert metrics["RL/BLEU start"] == start["valid_bleu"]
+    assert metrics["BLEU/val"] == metrics["val_bleu"]
+    assert metrics["curve/BLEU"] == metrics["valid_bleu"]
+    titles = [key[:12] for key in metrics if "/" in key]  # as a laptop shows them
+    assert len(set(titles)) == len(titles) > 15
     for key in (key for key in metrics if "/" in key):  # no two figures share a grouped name
         steps = [each.step for each in sweep.client().get_metric_history(run.info.run_id, key)]
         assert len(steps) == len(set(steps)), key
