@@ -41,7 +41,7 @@ def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[st
         return [f"{plan.space.name} has no trial to train: that takes 0 hours and no more disk."]
     seconds, stored = _work(plan, {cell: timings[_kind(cell)] for cell in cells})
     slots = _slots(hardware, request)
-    passing = min(slots, len(cells)) * max(each.checkpoint_bytes for each in timings.values())
+    passing = min(slots, len(cells)) * max(timing.checkpoint_bytes for timing in timings.values())
 
     def line(count: int) -> str:
         scale = count / len(cells)
@@ -62,7 +62,7 @@ def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[st
         f"{hardware.precision}. Checkpoints take {disk_size(passing)} more while it runs, and "
         f"{disk_size(_free_bytes(plan))} are free."
     )
-    if any(each.may_end_early for each in timings.values()):
+    if any(timing.may_end_early for timing in timings.values()):
         lines.append("Trials that stop improving end sooner than this.")
     if address:
         lines.append(
@@ -101,11 +101,13 @@ def _slots(hardware: Hardware, request: Request) -> int:
 
 def _side_by_side(seconds: list[float], slots: int) -> float:
     ends = [0.0] * slots
-    for each in sorted(seconds, reverse=True):
-        heapq.heapreplace(ends, ends[0] + each)
+    for length in sorted(seconds, reverse=True):
+        heapq.heapreplace(ends, ends[0] + length)
     return max(ends)
 
 
 def _free_bytes(plan: Plan) -> int:
     root = plan.store.root
-    return shutil.disk_usage(next(each for each in (root, *root.parents) if each.exists())).free
+    return shutil.disk_usage(
+        next(folder for folder in (root, *root.parents) if folder.exists())
+    ).free

@@ -12,7 +12,7 @@ LIKE_A_RANGE = re.compile(r"(\w+\s*:)?[\d.e\s+-]*\d\s*\.\.[\d.e\s+-]+", re.IGNOR
 
 
 def is_range(values: list[str]) -> bool:
-    return any(RANGE.fullmatch(each) or LIKE_A_RANGE.fullmatch(each) for each in values)
+    return any(RANGE.fullmatch(value) or LIKE_A_RANGE.fullmatch(value) for value in values)
 
 
 def tuned_settings(tune: dict[str, list[str]], samples: int, seed: int) -> list[dict[str, str]]:

@@ -191,12 +191,12 @@ def read_space(name: str) -> Space:
 
 def _conflict(space: Space) -> str | None:
     given, axes = space.model_fields_set, [space.fixed, *space.products]
-    swept = {key for each in axes for key, values in each.items() if values[1:]}
+    swept = {key for section in axes for key, values in section.items() if values[1:]}
     if space.looks and "seeds" in given:
         return "give `looks` or `seeds`, not both"
     if space.looks != sorted(set(space.looks)):
         return "`looks` must rise, as in [4, 7, 10]"
-    if (space.tune or space.looks) and any("seed" in each for each in [*axes, space.tune]):
+    if (space.tune or space.looks) and any("seed" in section for section in [*axes, space.tune]):
         return "with `tune` or `looks`, only `seeds` or `looks` may give the seeds"
     if both := sorted(swept & space.tune.keys()):
         return f"{both[0]} is both tuned and swept"
@@ -206,14 +206,14 @@ def _conflict(space: Space) -> str | None:
         return "`tuning` does nothing without `tune`"
     if space.tune and space.pool_validation:
         return "`tune` chooses on validation, so `pool_validation` cannot add it to the test"
-    ranged = [key for each in axes for key, values in each.items() if is_range(values)]
+    ranged = [key for section in axes for key, values in section.items() if is_range(values)]
     return f"{ranged[0]} is a range, which only `tune` takes" if ranged else None
 
 
 def _beside(space: Path, key: str, value: Any) -> Any:
     """A file named in a space is found from the space's own folder."""
     if isinstance(value, list):
-        return [_beside(space, key, each) for each in value]
+        return [_beside(space, key, item) for item in value]
     if key in (*PLUG_IN_KEYS, "metric") and names_file(value):
         return str(space.parent / Path(value).expanduser())
     if key in ("audit", "audit_photos") or (key == "backbone" and value.startswith("hf:")):

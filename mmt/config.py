@@ -222,7 +222,9 @@ class Config:
 
     @property
     def plug_ins(self) -> dict[str, Component[Any]]:
-        return {name: each for name, each in self.components.items() if each.is_plug_in}
+        return {
+            name: component for name, component in self.components.items() if component.is_plug_in
+        }
 
     @property
     def trains_nothing(self) -> bool:

@@ -38,7 +38,7 @@ SHARED: list[type[Options]] = [System, Images, Training, Decoding]
 _CORE_KINDS: list[Any] = [*BACKBONES.values(), Pretrained, *OBJECTIVES.values()]
 CORE_KEYS = {
     key
-    for options in SHARED + [each.options for each in _CORE_KINDS]
+    for options in SHARED + [kind.options for kind in _CORE_KINDS]
     for key in options.model_fields
 }
 KEYS = CORE_KEYS | {key for fusion in FUSIONS.values() for key in fusion.options.model_fields}
@@ -62,7 +62,7 @@ def resolve(
     """
     sources = {} if sources is None else sources
     found = _components(given, sources)
-    own = [key for each in found.values() for key in each.kind.options.model_fields]
+    own = [key for component in found.values() for key in component.kind.options.model_fields]
     given = spelled_as(given, KEYS.union(own, also_known))
     backbone, fusion, objective = (found[key] for key in ("backbone", "fusion", "objective"))
     if cause := fusion.kind.unfit(backbone.kind):
@@ -73,7 +73,7 @@ def resolve(
     }
     theirs = _given_way(found)
     values = {key: value for key, value in recipe.items() if key not in theirs} | given
-    values |= {key: each.name for key, each in found.items()}
+    values |= {key: component.name for key, component in found.items()}
     values["mask"] = canonical_mask(section(System, values, theirs).mask)
     images, training = section(Images, values, theirs), section(Training, values, theirs)
     control, name = parse_features(images.features)
@@ -104,9 +104,11 @@ def restore(flat: Mapping[str, Any], sources: Sources | None = None) -> Config:
     """The inverse of `Config.flat`."""
     found = _components(flat, {} if sources is None else sources)
     # A config that was stored before a key was added means what that release did.
-    fields = (each for kind in found.values() for each in kind.kind.options.model_fields.items())
+    fields = (entry for kind in found.values() for entry in kind.kind.options.model_fields.items())
     before = {key: m.value for key, f in fields for m in f.metadata if isinstance(m, AsBefore)}
-    return _config({**before, **flat} | {key: each.name for key, each in found.items()}, found)
+    return _config(
+        {**before, **flat} | {key: component.name for key, component in found.items()}, found
+    )
 
 
 def idle_keys(config: Config) -> set[str]:
@@ -158,8 +160,11 @@ def spelled_as(given: Mapping[str, Any], known: set[str]) -> dict[str, Any]:
 
 def _given_way(found: Components) -> set[str]:
     """Our keys that a plug-in has too. Those newer than the first release give way to it."""
-    plug_ins = {key: each for key, each in found.items() if each.is_plug_in}
-    ours = [*SHARED, *(each.kind.options for each in found.values() if not each.is_plug_in)]
+    plug_ins = {key: component for key, component in found.items() if component.is_plug_in}
+    ours = [
+        *SHARED,
+        *(component.kind.options for component in found.values() if not component.is_plug_in),
+    ]
     fields = {key: field for options in ours for key, field in options.model_fields.items()}
     taken = {k for k, f in fields.items() if not any(isinstance(m, AsBefore) for m in f.metadata)}
     newer = fields.keys() - taken
@@ -176,8 +181,8 @@ def _given_way(found: Components) -> set[str]:
 def _config(values: Mapping[str, Any], found: Components) -> Config:
     theirs = _given_way(found)
     own = {
-        key: section(each.kind.options, values, () if each.is_plug_in else theirs)
-        for key, each in found.items()
+        key: section(component.kind.options, values, () if component.is_plug_in else theirs)
+        for key, component in found.items()
     }
     return Config(
         system=section(System, values, theirs),
@@ -197,7 +202,7 @@ def _check_values(config: Config) -> None:
         fields = type(options).model_fields
         for key, value in vars(options).items():
             if type(value) in (int, float) and key != "seed":
-                limits = [each.limit for each in fields[key].metadata if isinstance(each, AtMost)]
+                limits = [note.limit for note in fields[key].metadata if isinstance(note, AtMost)]
                 limit = min([*limits, LARGEST_COUNT if type(value) is int else LARGEST_NUMBER])
                 if value > limit:
                     raise InputError(f"Bad value {key}={value}: it can be at most {limit:g}.")

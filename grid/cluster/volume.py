@@ -28,15 +28,15 @@ def take_over(ec2: Any, instance_id: str) -> str:
     head = ec2.describe_instances(InstanceIds=[instance_id])["Reservations"][0]["Instances"][0]
     cluster, zone = _tags(head)[CLUSTER], head["Placement"]["AvailabilityZone"]
     attached = _volumes(ec2, "attachment.instance-id", instance_id)
-    new = (each for each in attached if each["Attachments"][0]["Device"] == BLANK_DEVICE)
-    blank = next((each for each in new if HOLDS not in _tags(each)), None)
+    new = (volume for volume in attached if volume["Attachments"][0]["Device"] == BLANK_DEVICE)
+    blank = next((volume for volume in new if HOLDS not in _tags(volume)), None)
     kept = max(_volumes(ec2, f"tag:{HOLDS}", cluster), key=lambda v: v["CreateTime"], default=None)
     if kept is None:
         if blank is None:
             sys.exit(f"The head has no volume for results. cluster.yaml needs its {BLANK_DEVICE}.")
         ec2.create_tags(Resources=[blank["VolumeId"]], Tags=[{"Key": HOLDS, "Value": cluster}])
         return blank["VolumeId"]
-    if kept["VolumeId"] not in [each["VolumeId"] for each in attached]:
+    if kept["VolumeId"] not in [volume["VolumeId"] for volume in attached]:
         say(f"Taking over the results on {kept['VolumeId']}, once the last head has let go of it.")
         _wait(ec2, "volume_available", kept)
         if kept["AvailabilityZone"] != zone:
@@ -86,7 +86,7 @@ def _copied(ec2: Any, volume: Volume, zone: str) -> Volume:
 
 def _volumes(ec2: Any, key: str, value: str) -> list[Volume]:
     found = ec2.describe_volumes(Filters=[{"Name": key, "Values": [value]}])["Volumes"]
-    return [each for each in found if each["State"] not in ("deleting", "deleted", "error")]
+    return [volume for volume in found if volume["State"] not in ("deleting", "deleted", "error")]
 
 
 def _tags(resource: dict[str, Any]) -> dict[str, str]:

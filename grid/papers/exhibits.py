@@ -56,8 +56,8 @@ class Exhibit(Place):
         return self.title.partition(",")[0]
 
     def place(self, *axes: Axis) -> Place:
-        given = [each.model_dump(exclude_unset=True) for each in (self, *axes)]
-        return Place(**{k: v for each in given for k, v in each.items() if k in Place.model_fields})
+        given = [part.model_dump(exclude_unset=True) for part in (self, *axes)]
+        return Place(**{k: v for part in given for k, v in part.items() if k in Place.model_fields})
 
     def recipe_of(self, system: str) -> str:
         return f"{self.recipe} {system}".strip()

@@ -53,7 +53,7 @@ def _parted(names: list[str], settings: dict[str, dict[str, Any]]) -> list[list[
     else:
         return [names[n : n + MAX_LINES] for n in range(0, len(names), MAX_LINES)]
     groups: list[list[str]] = []
-    for group in (each for kind in kinds.values() for each in _parted(kind, settings)):
+    for group in (part for kind in kinds.values() for part in _parted(kind, settings)):
         if groups and key != "pair" and len(groups[-1] + group) <= MAX_LINES:
             groups[-1] += group
         else:
@@ -119,7 +119,7 @@ def _curves(axes: Any, plot: Plot, names: list[str], layout: Layout) -> list[Any
         handles += axes.plot(xs, [mean(line[x]) for x in xs], **layout.style(name), **dot)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     starts = defaultdict(list)
-    for epoch, stage in (each for name in names for each in plot.stages.get(name, {}).items()):
+    for epoch, stage in (start for name in names for start in plot.stages.get(name, {}).items()):
         starts[stage].append(epoch)
     for stage, epochs in starts.items():
         for epoch in set(epochs):
@@ -140,7 +140,7 @@ def _points(axes: Any, plot: Plot, names: list[str], layout: Layout, xs: list[An
         own = [x for x in xs if x in plot.lines[name]]
         seeds = [plot.lines[name][x] for x in own]
         places = [xs.index(x) + 0.03 * (n - (len(names) - 1) / 2) for x in own]
-        errors = [stdev(each) if each[1:] else 0 for each in seeds]
+        errors = [stdev(values) if values[1:] else 0 for values in seeds]
         style = layout.style(name) | {"marker": MARKERS[layout.places[name] % len(MARKERS)]}
         drawn = axes.errorbar(places, list(map(mean, seeds)), errors, ms=3.5, capsize=2, **style)
         handles.append(drawn[0])

@@ -193,7 +193,7 @@ class Mirror:
     def _update(self, run: Run, trial: StoredTrial, tags: dict[str, str]) -> None:
         client, entities = self._client, self._mlflow.entities
         logged = int(run.tags["epochs_logged"])
-        client.log_batch(run.id, [entities.Metric(*each) for each in points(trial, logged)])
+        client.log_batch(run.id, [entities.Metric(*point) for point in points(trial, logged)])
         if trial.status != "running" or run.tags["status"] != "running":
             if run.tags["status"] != "new":  # a user may have written a note meanwhile
                 run.tags = dict(client.get_run(run.id).data.tags)
@@ -229,7 +229,7 @@ class Mirror:
         if not run.params:
             config = trial.config or (cell.settings if cell else {})
             run.params = {key: str(value) for key, value in config.items()}
-            params = [self._mlflow.entities.Param(*each) for each in run.params.items()]
+            params = [self._mlflow.entities.Param(*param) for param in run.params.items()]
             self._client.log_batch(run.id, params=params)
         if "data" not in run.tags and trial.provenance.get("data"):
             self._log_data_set(run, trial)

@@ -126,8 +126,8 @@ def _batches(calls: list[Call], size: int) -> list[list[Call]]:
         return call.picture.key if call.picture else ""
 
     kinds = ([c for c in calls if (c.target is None) == writes] for writes in (True, False))
-    ordered = (sorted(each, key=shown) for each in kinds)
-    batches = (each[n : n + size] for each in ordered for n in range(0, len(each), size))
+    ordered = (sorted(kind, key=shown) for kind in kinds)
+    batches = (group[n : n + size] for group in ordered for n in range(0, len(group), size))
     return sorted(batches, key=lambda batch: shown(batch[0]))
 
 

@@ -68,8 +68,8 @@ def contrastive_accuracy(ref: list[Path], incorrect: Path, runs: list[Path]) -> 
     if ref[1:]:
         raise InputError("A contrastive set has one file of right translations: give one --ref.")
     correct, (wrong, *outputs), _, warnings = read_outputs(ref, [incorrect, *runs])
-    hits = np.array([hits_by_outputs(each.lines, correct, wrong.lines) for each in outputs])
-    pairs = ["\n".join(sorted(each)) for each in zip(correct, wrong.lines, strict=True)]
+    hits = np.array([hits_by_outputs(output.lines, correct, wrong.lines) for output in outputs])
+    pairs = ["\n".join(sorted(pair)) for pair in zip(correct, wrong.lines, strict=True)]
     accuracy, low, high = accuracy_interval(hits, pairs)
     found = {"accuracy": accuracy, "sentences": len(pairs), "low": low, "high": high}
     return found | {"judged_by": "translations", "warnings": warnings}

@@ -72,7 +72,7 @@ class VisionLanguageModel(Chatting):
         dtype = torch.float32 if device.type == "cpu" else "auto"
         model = self._load("AutoModelForImageTextToText", dtype=dtype).to(device).eval()
         adopt_linears(model)
-        self.parameters = sum(each.numel() for each in model.parameters())
+        self.parameters = sum(parameter.numel() for parameter in model.parameters())
         if hasattr(owner := model.base_model, "get_image_features"):
             owner.get_image_features = self._once_a_photo(owner.get_image_features)
         return model
@@ -214,7 +214,7 @@ class VisionLanguageModel(Chatting):
         """How many tokens follow the question, and how many of them the model would write."""
         tokenizer = self.processor.tokenizer
         asked, every = (
-            tokenizer.encode(each, add_special_tokens=False) for each in (asking, whole)
+            tokenizer.encode(text, add_special_tokens=False) for text in (asking, whole)
         )
         reply = every[_shared_length(asked, every) :]
         is_end = (

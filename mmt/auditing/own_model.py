@@ -71,7 +71,7 @@ class SavedModel(AuditedSystem):
         if hardware.device != self.translator.device:
             self.translator = Translator.load(self.path, hardware.device, self.options.trust_code)
         self.takes_none = not self.translator.needs_images
-        self.parameters = sum(each.numel() for each in self.translator.model.parameters())
+        self.parameters = sum(parameter.numel() for parameter in self.translator.model.parameters())
 
     def reads_corpus_text(self, split: Split) -> bool:
         if self.translator.codec.is_raw:

@@ -50,18 +50,20 @@ class PythonFile(AuditedSystem):
 
     def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
         found = self._call("translate", sources, images)
-        for each in (each for each in found if not isinstance(each, str | None)):
-            raise InputError(f"{self.path}: translate must give text, not {described(each)}.")
+        for reply in (reply for reply in found if not isinstance(reply, str | None)):
+            raise InputError(f"{self.path}: translate must give text, not {described(reply)}.")
         return found
 
     def nll(self, sources: list[str], targets: list[str], images: list[Any]) -> list[Nll]:
         found = self._call("nll", sources, targets, images)
-        return [self._checked(each, text) for each, text in zip(found, targets, strict=True)]
+        return [self._checked(answer, text) for answer, text in zip(found, targets, strict=True)]
 
     def _checked(self, given: Any, target: str) -> Nll:
         is_pair = isinstance(given, list | tuple) and len(given) == 2
         nats, tokens = given if is_pair else (given, len(target.split()) + 1)
-        is_number = all(isinstance(each, Real) and math.isfinite(each) for each in (nats, tokens))
+        is_number = all(
+            isinstance(number, Real) and math.isfinite(number) for number in (nats, tokens)
+        )
         if not is_number or nats < -1e-3 or tokens < 1:
             raise InputError(
                 f"{self.path}: nll must give each sentence's negative log-likelihood, which is "

@@ -129,7 +129,7 @@ def only_model(address: str) -> str:
     """The name of the model, where the server has just one."""
     try:
         listed = _checked(_request("GET", _endpoint(address, "models"), 30), address).json()["data"]
-        names = [str(each["id"]) for each in listed]
+        names = [str(model["id"]) for model in listed]
     except (ValueError, LookupError, TypeError, requests.RequestException):
         raise InputError(f"{address} lists no models. Check it, or set served_model.") from None
     if len(names) != 1:

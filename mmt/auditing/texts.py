@@ -22,7 +22,7 @@ def as_scored(
 ) -> Changed:
     """In the references' form. That alone decides what is done, so all conditions get the same."""
     language, references = system.languages[1], split.references
-    lines, steps = without_marks([composed(" ".join(each.split())) for each in replies])
+    lines, steps = without_marks([composed(" ".join(reply.split())) for reply in replies])
     if system.reads_corpus_text(split) and not references.raw:
         return lines, steps
     plain = detokenize if system.tokenized else detokenized_if_tokens

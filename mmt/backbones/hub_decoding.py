@@ -46,4 +46,4 @@ class CachedDecoding:
 
 
 def with_lead(prefix: Tensor, lead: tuple[int, ...]) -> Tensor:
-    return torch.cat([*(torch.full_like(prefix[:, :1], each) for each in lead), prefix], dim=1)
+    return torch.cat([*(torch.full_like(prefix[:, :1], token) for token in lead), prefix], dim=1)

@@ -223,7 +223,7 @@ def _hooked(stack: Any, hook: LayerHook | None) -> Iterator[ExitStack]:
 
 def _trained(backbone: nn.Module) -> set[str]:
     """Tied weights count once."""
-    return {name for name, each in backbone.named_parameters() if each.requires_grad}
+    return {name for name, parameter in backbone.named_parameters() if parameter.requires_grad}
 
 
 def _keep_trained(backbone: nn.Module, state: dict[str, Tensor], prefix: str, _: Any) -> None:

@@ -29,7 +29,7 @@ def direction(name: str, config: Any, tokenizer: Any, pair: str, given: Directio
         codes = getattr(tokenizer, "lang_code_to_id", None)
         known = set(codes or filter(LANGUAGE_TOKEN.fullmatch, tokenizer.get_vocab()))
         wanted = given.codes or (source, target)
-        return given._replace(codes=tuple(_code(name, each, known) for each in wanted))
+        return given._replace(codes=tuple(_code(name, language, known) for language in wanted))
     if given.codes:
         raise InputError(f"'{name}' has no language tokens, so language_codes cannot apply.")
     if config.model_type == "marian":
@@ -38,7 +38,7 @@ def direction(name: str, config: Any, tokenizer: Any, pair: str, given: Directio
     if prefix := given.prefix or tasks.get(f"translation_{source}_to_{target}", {}).get("prefix"):
         return Direction(prefix)
     pairs = [
-        each.removeprefix("translation_").replace("_to_", "-") for each in tasks if "_to_" in each
+        task.removeprefix("translation_").replace("_to_", "-") for task in tasks if "_to_" in task
     ]
     raise InputError(
         f"'{name}' does not know {pair}. It has prompts for {', '.join(pairs) or 'no pair'}. To "
@@ -156,7 +156,7 @@ class HubCodec(Codec):
         """Without any special ids. A literal </s> is text, and must not end the sentence."""
         tokenizer, ours = self._tokenizer, (self.specials.pad, self.specials.end)
         ids = tokenizer(**{side: text}, add_special_tokens=False)["input_ids"]
-        return [tokenizer.unk_token_id if each in ours else each for each in ids]
+        return [tokenizer.unk_token_id if token in ours else token for token in ids]
 
     def _source_ids(self, text: str) -> list[int]:
         return self._ids(text.replace(MASK, self._mask), "text")
@@ -164,7 +164,7 @@ class HubCodec(Codec):
     @cached_property
     def _mask(self) -> str:
         tokenizer = self._tokenizer
-        known = (each for each in (MASK, "<extra_id_0>") if each in tokenizer.get_vocab())
+        known = (token for token in (MASK, "<extra_id_0>") if token in tokenizer.get_vocab())
         return next(known, tokenizer.unk_token)
 
     @cached_property
@@ -189,7 +189,7 @@ class HubCodec(Codec):
         return [-1] * len(self._frame[0]) + places[:count] + [-1] * len(self._frame[1])
 
     def words(self, ids: list[int]) -> dict[int, str]:
-        tokens = [self.target.tokens[each] for each in ids if each != self.specials.end]
+        tokens = [self.target.tokens[number] for number in ids if number != self.specials.end]
         words, word = {}, ""
         for position, (token, following) in enumerate(
             zip(tokens, [*tokens[1:], WORD_START], strict=False)
@@ -200,7 +200,9 @@ class HubCodec(Codec):
         return words
 
     def decode(self, ids: list[int]) -> str:
-        known = [each for each in ids if self.target.tokens[each]]  # a model may have spare rows
+        known = [
+            number for number in ids if self.target.tokens[number]
+        ]  # a model may have spare rows
         return " ".join(self._tokenizer.decode(known, skip_special_tokens=True).split())
 
     def to_json(self) -> dict[str, Any]:

@@ -42,7 +42,7 @@ class TransformerOptions(Options):
     dropout: Share = key(0.3, DROPOUT)
 
     def without_effect(self, given: Container[str]) -> set[str]:
-        return {"size"} if all(each in given for each in SIZES["tiny"]) else set()
+        return {"size"} if all(name in given for name in SIZES["tiny"]) else set()
 
     @model_validator(mode="before")
     @classmethod

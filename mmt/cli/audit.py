@@ -64,7 +64,7 @@ def audit(
 ) -> None:
     """Does a system use its images, and gain from them? Runs it, or reads its outputs."""
     sources = {name: context.get_parameter_source(name) for name in context.params}
-    given = {name for name, each in sources.items() if each and each.name == "COMMANDLINE"}
+    given = {name for name, origin in sources.items() if origin and origin.name == "COMMANDLINE"}
     given -= {"as_json"}
 
     if system:

@@ -23,19 +23,19 @@ def keys(
 
     found = describe_keys(given)
     if key is not None:
-        names, wanted = [each.key for each in found], command_line.key_name(key)
-        if not (found := [each for each in found if each.key.lower() == wanted]):
+        names, wanted = [entry.key for entry in found], command_line.key_name(key)
+        if not (found := [entry for entry in found if entry.key.lower() == wanted]):
             raise unknown("key", key, set(names))
     if as_json:
         print(json.dumps(list(map(asdict, found)), indent=1))
         return
-    for each in found:
-        others = (f"; {_shown(value)} with {when}" for when, value in each.other_defaults.items())
-        lines = [each.meaning, f"Values: {each.values}"]
-        lines.append(f"Default: {_shown(each.default)}{''.join(others)}")
-        lines += [f"Only with: {', '.join(each.applies_to)}"] if each.applies_to else []
+    for entry in found:
+        others = (f"; {_shown(value)} with {when}" for when, value in entry.other_defaults.items())
+        lines = [entry.meaning, f"Values: {entry.values}"]
+        lines.append(f"Default: {_shown(entry.default)}{''.join(others)}")
+        lines += [f"Only with: {', '.join(entry.applies_to)}"] if entry.applies_to else []
         indents = {"initial_indent": "  ", "subsequent_indent": "    "}
-        print(each.key, *(textwrap.fill(line, 100, **indents) for line in lines), sep="\n")  # type: ignore[arg-type]
+        print(entry.key, *(textwrap.fill(line, 100, **indents) for line in lines), sep="\n")  # type: ignore[arg-type]
 
 
 def _shown(value: Any) -> str:

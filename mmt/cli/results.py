@@ -32,20 +32,20 @@ def trials(
     found = queries.trials(out, wanted, space, sort)[:limit]
     if as_json:
         return print(json.dumps(found))
-    splits = dict.fromkeys(split for each in found for split in each["scores"])
+    splits = dict.fromkeys(split for trial in found for split in trial["scores"])
     names = [f"{split}_bleu" for split in splits] + ["val_nll"] * bool(splits)
-    rows = [_row(each) for each in found]
+    rows = [_row(trial) for trial in found]
     extra = [sort.removeprefix("-").lower()] if sort else []
     header = list(dict.fromkeys(["id", "status", "system", "seed", *names, *extra, "spaces"]))
     header = [name for name in header if any(name in row for row in rows)]
     if rows:
         print(columns([header, *([_text(row.get(name)) for name in header] for row in rows)]))
-    statuses = Counter(each["status"] for each in found)
+    statuses = Counter(trial["status"] for trial in found)
     say(", ".join([counted(len(found), "trial"), *(f"{n:,} {s}" for s, n in statuses.items())]))
 
 
 def _row(trial: dict[str, Any]) -> dict[str, Any]:
-    scores = {f"{s}_{k}": v for s, each in trial["scores"].items() for k, v in each.items()}
+    scores = {f"{s}_{k}": v for s, figures in trial["scores"].items() for k, v in figures.items()}
     return trial["config"] | scores | trial | {"spaces": " ".join(trial["spaces"])}
 
 
@@ -79,8 +79,12 @@ def _details(trial: dict[str, Any]) -> str:
     facts |= {"commit": origin.get("commit"), **origin.get("pretrained", {})}
     facts |= {"time": trial["seconds"] and duration(trial["seconds"])}
     facts |= {"reached": last and f"epoch {last['epoch']} ({last.get('stage')})"}
-    shown = [name for name in FIGURES if any(name in each for each in trial["scores"].values())]
-    scores = [[s, *(_text(each.get(n)) for n in shown)] for s, each in trial["scores"].items()]
+    shown = [
+        name for name in FIGURES if any(name in figures for figures in trial["scores"].values())
+    ]
+    scores = [
+        [s, *(_text(figures.get(n)) for n in shown)] for s, figures in trial["scores"].items()
+    ]
     paragraphs = [
         columns([[name, str(value)] for name, value in facts.items() if value]),
         columns([["split", *shown], *scores]) if scores else "",
@@ -122,8 +126,15 @@ def prune(
     if as_json:
         print(json.dumps(found, indent=1))
     elif found:
-        print(columns([[each["kind"], disk_size(each["bytes"]), each["path"]] for each in found]))
-    total = disk_size(sum(each["bytes"] for each in found))
+        print(
+            columns(
+                [
+                    [removal["kind"], disk_size(removal["bytes"]), removal["path"]]
+                    for removal in found
+                ]
+            )
+        )
+    total = disk_size(sum(removal["bytes"] for removal in found))
     if not found:
         say("There is nothing to remove.")
     else:

@@ -30,8 +30,8 @@ def score(
     results: list[dict[str, Any]] = []
     for output in scoring.outputs:
         scores = {key_of(metric): scoring.score(metric, output) for metric in chosen}
-        signatures = {name: each.signature for name, each in scores.items()}
-        values = {name: each.value for name, each in scores.items()}
+        signatures = {name: score.signature for name, score in scores.items()}
+        values = {name: score.value for name, score in scores.items()}
         notes = {"signatures": signatures, "warnings": scoring.warnings}
         results.append({"file": str(output.path), **values, **notes})
         if not as_json:

@@ -90,9 +90,11 @@ def translate(
                 )
             except TooManySubwords as error:
                 raise InputError(f"{name}, line {done + error.row + 1}: {error.cause}") from None
-            for each in found:
+            for translation in found:
                 line = (
-                    json.dumps(asdict(each), ensure_ascii=False) if n_best or gates else each.text
+                    json.dumps(asdict(translation), ensure_ascii=False)
+                    if n_best or gates
+                    else translation.text
                 )
                 sys.stdout.buffer.write(f"{line}\n".encode())
             sys.stdout.buffer.flush()

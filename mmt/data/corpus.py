@@ -144,19 +144,21 @@ class Corpus:
     def passed(self) -> dict[Path, str]:
         """Why each of these is not read, unless it is in `uses`."""
         texts = [
-            *(list(each.values()) for each in self.files.values()),
+            *(list(paths.values()) for paths in self.files.values()),
             *self.layout.references.values(),
         ]
         sourceless = [path for paths in texts for path in paths]
         sourceless += [*self.image_lists.values(), *self.layout.rows.values()]
         passed = dict.fromkeys(sourceless, f"no split of this name has '{self.source}' sentences")
-        return passed | {path: each.reason for path, each in self.layout.passed.items()}
+        return passed | {
+            path: passed_over.reason for path, passed_over in self.layout.passed.items()
+        }
 
     def _warn(self, file: str, warning: str) -> None:
         self._warned.setdefault(warning, {})[file] = None
 
     def image_list(self, name: str) -> Path | None:
-        found = (self.image_lists.get(each) for each in spellings(name, self.names))
+        found = (self.image_lists.get(spelling) for spelling in spellings(name, self.names))
         return next(filter(None, found), None)
 
     def read(self, name: str) -> Split:
@@ -171,13 +173,13 @@ class Corpus:
             "rows of features": [self.layout.rows.get(name)],
             "incorrect translations": [self.layout.incorrect.get(name)],
         }
-        paths = list(dict.fromkeys(path for each in roles.values() for path in each if path))
-        for role, each in roles.items():
+        paths = list(dict.fromkeys(path for files in roles.values() for path in files if path))
+        for role, files in roles.items():
             role = {"source": self.source, "references": target}.get(role, role)
-            self.uses |= {path: f"{name}, {role}" for path in each if path}
+            self.uses |= {path: f"{name}, {role}" for path in files if path}
         lines = dict(zip(paths, read_aligned(paths), strict=True)) if paths else {}
         sources, targets, lists, rows, incorrect = (
-            [_column(path, lines[path]) for path in each if path] for each in roles.values()
+            [_column(path, lines[path]) for path in files if path] for files in roles.values()
         )
         images = lists[0].lines if lists else None
         if name in self.layout.tables:
@@ -209,7 +211,7 @@ class Corpus:
         rows: list[int] | None,
     ) -> Split:
         words, _ = self._words(name, source, self.source)
-        read = [self._words(name, each, self.languages[1]) for each in targets]
+        read = [self._words(name, column, self.languages[1]) for column in targets]
         written = [lines for lines, _ in read]
         split = prepared_split(name, words, written, self.languages, self.manifest)
         steps = (*read[0][1], *split.steps) if read else split.steps
@@ -250,12 +252,12 @@ def prepared_split(
 ) -> Split:
     """From sentences as their files have them. There is a target for each reference."""
     words = manifest.prepare_all(source, languages[0])
-    first, *others = [manifest.prepare_all(each, languages[1]) for each in targets] or [[]]
+    first, *others = [manifest.prepare_all(column, languages[1]) for column in targets] or [[]]
     split = Split(name, words, first or None, None, others=others)
     if manifest.raw or set(manifest.characters) & set(languages):
         split = replace(split, written=(source, targets[0] if targets else []))
     if manifest.cased:
-        originals = [list(map(composed, each)) for each in targets] if name != "train" else []
+        originals = [list(map(composed, column)) for column in targets] if name != "train" else []
         return replace(split, originals=originals)
     if languages[1] in manifest.characters:
         return replace(split, steps=("char",))

@@ -58,7 +58,7 @@ class Manifest(BaseModel):
 
     def prepare_all(self, sentences: list[str], language: str) -> list[str]:
         def prepared() -> list[str]:
-            return [self.prepare(each, language) for each in track(sentences, "Tokenising")]
+            return [self.prepare(sentence, language) for sentence in track(sentences, "Tokenising")]
 
         if not self.raw or language in self.characters or len(sentences) < CACHED_FROM:
             return prepared()
@@ -68,7 +68,7 @@ class Manifest(BaseModel):
 
 def manifest_file(root: Path) -> Path:
     path = root / MANIFEST
-    return next((each for each in (path, path.with_suffix(".yml")) if each.exists()), path)
+    return next((file for file in (path, path.with_suffix(".yml")) if file.exists()), path)
 
 
 def read_manifest(root: Path, defaults: Manifest | None = None) -> Manifest:

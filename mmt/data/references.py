@@ -33,7 +33,7 @@ class References(list[str]):
 
     @property
     def by_sentence(self) -> list[list[str]]:
-        return [list(each) for each in zip(*self.columns, strict=True)]
+        return [list(row) for row in zip(*self.columns, strict=True)]
 
     def changed(self, change: Callable[[list[str]], list[str]], step: str = "") -> "References":
         """`step` is recorded only if it made a difference."""

@@ -63,7 +63,7 @@ class Fusion(nn.Module):
     borrows_images: ClassVar[bool] = False  # its training images may be another corpus's
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # defaults of other keys, by backbone
     revision: ClassVar[int] = 1  # raise it when results change; it is part of a trial's id
-    as_released: ClassVar[Mapping[str, str]] = {}  # options with which it is still its revision 1
+    former_keys: ClassVar[Mapping[str, str]] = {}  # options with which it is still its revision 1
     relative_cost: ClassVar[float] = 1  # of a step, against text-only
     extra_loss_weights: Mapping[str, float] = {}  # for each name in `Fused.losses`
     auxiliary_share = 0.0  # of the whole loss, from 0 to 1
@@ -129,9 +129,11 @@ class Fusion(nn.Module):
 
     def needs_float32(self) -> bool:
         """Whether to run in float32 when the backbone trains in bf16."""
-        buffers = (each for name, each in self.named_buffers() if name not in self.float32_buffers)
-        frozen = (each for each in self.parameters() if not each.requires_grad)
-        return any(each.is_floating_point() for each in (*buffers, *frozen))
+        buffers = (
+            buffer for name, buffer in self.named_buffers() if name not in self.float32_buffers
+        )
+        frozen = (parameter for parameter in self.parameters() if not parameter.requires_grad)
+        return any(tensor.is_floating_point() for tensor in (*buffers, *frozen))
 
     # What it prepares from the training data, and keeps in a saved model.
 
@@ -166,7 +168,7 @@ class Fusion(nn.Module):
 
     @classmethod
     def revision_with(cls, options: Options) -> int:
-        old = cls.as_released
+        old = cls.former_keys
         is_old = old and all(getattr(options, name, value) == value for name, value in old.items())
         return 1 if is_old else cls.revision
 

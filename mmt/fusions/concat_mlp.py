@@ -17,7 +17,7 @@ class ConcatMlpOptions(Options):
     mlp_width: Positive = key(2048, "The size of the MLP's two hidden layers.")
     mlp_form: Annotated[Literal["literal", "added"], AnyCase, AsBefore("literal")] = key(
         "added",
-        "`literal` is as published, and barely learns. `added` adds the MLP's output, from zero, to "
+        "`literal` is the paper's, and barely learns. `added` adds the MLP's output, from zero, to "
         "the text. The image and that output are scaled to the text, and a wide MLP learns slower.",
     )
 
@@ -25,7 +25,7 @@ class ConcatMlpOptions(Options):
 class ConcatMlp(Fusion):
     options = ConcatMlpOptions
     revision = 3
-    as_released: ClassVar = {"mlp_form": "literal"}
+    former_keys: ClassVar = {"mlp_form": "literal"}
     relative_cost = 3
 
     def __init__(self, options: ConcatMlpOptions, width: int, feature_width: int) -> None:

@@ -70,7 +70,9 @@ class HookedDecoder:
             return changed.to(states.dtype).reshape(states.shape).contiguous()
 
         used = enters_decoder(self.fusion)
-        return {name: partial(hook, each) for name, each in DECODER_HOOKS.items() if each in used}
+        return {
+            name: partial(hook, method) for name, method in DECODER_HOOKS.items() if method in used
+        }
 
     def decode(self, prefix: Tensor, memories: list[Memory]) -> Tensor:
         return self.backbone.decode(prefix, memories, **self._hook(self.inputs, len(prefix)))

@@ -144,7 +144,7 @@ class Model(Network):
         target, mask = (mixture.per_image(part, fused.log_prior) for part in (target, mask))
         tokens, layer = RealTokens(mask), self.backbone.output_layer()
         losses = token_losses(tokens.take(states), layer, tokens.take(target), smoothing)
-        return Losses(*(mixture.mix_losses(tokens.put(each), fused.log_prior) for each in losses))
+        return Losses(*(mixture.mix_losses(tokens.put(loss), fused.log_prior) for loss in losses))
 
     def loss(
         self, batch: Batch, mask: Tensor, weights: Tensor, smoothing: float = 0

@@ -38,11 +38,15 @@ def unexpected(owner: Any, member: str, expected: str, given: Any) -> PlugInErro
 def blamed(error: BaseException, plug_ins: Iterable[Component[Any]]) -> PlugInError:
     """An exception, at the last line of the user's code that it passed through."""
     plug_ins = list(plug_ins)
-    files = [name for each in plug_ins for name in [split_name(each.name)[0], *(each.files or [])]]
+    files = [
+        name
+        for plug_in in plug_ins
+        for name in [split_name(plug_in.name)[0], *(plug_in.files or [])]
+    ]
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if frame.filename.endswith(tuple(files))]
     if not own:
-        names = " and ".join(each.name for each in plug_ins)
+        names = " and ".join(plug_in.name for plug_in in plug_ins)
         return PlugInError(f"With {names}, {frames[-1].name} fails: {describe(error)}")
     frame = own[-1]
     place = f"{frame.filename}, line {frame.lineno}, in {frame.name}"

@@ -42,7 +42,9 @@ def build_pool(options: Options, data: TrainingData, delivered: Bank, device: to
     if isinstance(options, DenseOptions) and data.real:
         banks = data.real.banks(["train", "val"])
         image_of_row = dict(zip(rows.tolist(), image_of_caption.tolist(), strict=True))
-        captions = [each for each in data.folder.captions(data.pair) if each[0] in image_of_row]
+        captions = [
+            caption for caption in data.folder.captions(data.pair) if caption[0] in image_of_row
+        ]
         retriever = pretrained_retriever(
             data.shared / str(retriever_identity(options, data)),
             options,

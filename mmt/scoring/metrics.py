@@ -149,7 +149,7 @@ def ter_counts(hypotheses: list[str], references: list[str], language: str) -> n
     hypotheses, references = _for_ter(hypotheses, references, language)
     metric, pairs = _ter(language), zip(hypotheses, references.by_sentence, strict=True)
     scores: Any = (metric.sentence_score(text, wanted) for text, wanted in pairs)
-    return np.array([[100 * each.num_edits, each.ref_length] for each in scores])
+    return np.array([[100 * score.num_edits, score.ref_length] for score in scores])
 
 
 def _is_unspaced(references: References, language: str) -> bool:

@@ -143,7 +143,7 @@ def _sentences(path: Path, letters: str) -> list[str]:
     for letter in letters:
         if matches := [match for line in lines if (match := FAIRSEQ_LINES[letter].match(line))]:
             say(f"{path}: reading fairseq's {letter}- lines, in the order of their numbers.")
-            lines = _by_number(path, letter, [(int(each[1]), each[2]) for each in matches])
+            lines = _by_number(path, letter, [(int(match[1]), match[2]) for match in matches])
             break
     return [" ".join(line.split()) for line in lines]
 
@@ -163,7 +163,7 @@ def _by_number(path: Path, letter: str, numbered: list[tuple[int, str]]) -> list
 def language_of(reference: Path, references: list[str]) -> str:
     """From the script where spaces do not split words, and otherwise from the file's name."""
     endings = reference.name.lower().removesuffix(".gz").split(".")[:0:-1]
-    named = (each for each in endings[:2] if len(each) == 2 and each.isalpha())
+    named = (ending for ending in endings[:2] if len(ending) == 2 and ending.isalpha())
     return unspaced_language(references[:1000]) or next(named, "")
 
 

@@ -82,7 +82,9 @@ class ScoredFiles:
             raise InputError(f"Line counts differ: {counts}.")
         pair = f"{language_of(source, sources)}-{language}"
         for metric in metrics:
-            prepare_scores(metric, pair, [(sources, each.lines, references) for each in outputs])
+            prepare_scores(
+                metric, pair, [(sources, output.lines, references) for output in outputs]
+            )
         return cls(references, outputs, sources, pair, warnings)
 
     def counts(self, metric: Metric, output: Output) -> np.ndarray:

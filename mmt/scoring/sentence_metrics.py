@@ -115,7 +115,7 @@ class Chrf(_InPoints):
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> np.ndarray:
         columns = References.of(references).columns
-        counts = np.array([list(map(_character_matches, hypotheses, each)) for each in columns])
+        counts = np.array([list(map(_character_matches, hypotheses, column)) for column in columns])
         return counts[self.of(counts).argmax(0), np.arange(len(hypotheses))]  # the best reference
 
     @staticmethod

@@ -58,7 +58,9 @@ class _Trace(TorchFunctionMode):
         result, name = function(*arguments, **keywords or {}), getattr(function, "__name__", "")
         if isinstance(result, Tensor) and name not in KEEP_VALUES:
             given = [*arguments, *(keywords or {}).values()]
-            self.calls.append((name, *(each for each in given if isinstance(each, int | float))))
+            self.calls.append(
+                (name, *(argument for argument in given if isinstance(argument, int | float)))
+            )
         return result
 
 
@@ -100,7 +102,7 @@ class CudaGraphed:
         return recording.result.clone()  # the next replay may write over it
 
     def _first(self, arguments: tuple[Any, ...], shapes: Any) -> Tensor:
-        slots = [self._slot(place, each) for place, each in enumerate(_tensors_in(arguments))]
+        slots = [self._slot(place, tensor) for place, tensor in enumerate(_tensors_in(arguments))]
         stream = _side_stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):

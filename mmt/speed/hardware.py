@@ -135,8 +135,8 @@ def _not_built_for() -> str | None:
         card = torch.cuda.get_device_capability()
     except RuntimeError:  # the first use of the card will say more than this could
         return None
-    found = (re.match(r"(sm|compute)_(\d+)(\d)", each) for each in torch.cuda.get_arch_list())
-    builds = [(each[1], (int(each[2]), int(each[3]))) for each in found if each]
+    found = (re.match(r"(sm|compute)_(\d+)(\d)", name) for name in torch.cuda.get_arch_list())
+    builds = [(match[1], (int(match[2]), int(match[3]))) for match in found if match]
     # Machine code runs within its major version, and PTX on anything later.
     if not builds or any(b <= card and (b[0] == card[0] or k == "compute") for k, b in builds):
         return None

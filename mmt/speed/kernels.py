@@ -63,7 +63,7 @@ def _multiplies(library: ctypes.CDLL | None) -> bool:
 
 def build_ahead(dtype: torch.dtype) -> None:
     """Meanwhile, a first start can learn its subwords."""
-    threading.Thread(target=lambda: [_library(each) for each in {torch.float32, dtype}]).start()
+    threading.Thread(target=lambda: [_library(kind) for kind in {torch.float32, dtype}]).start()
 
 
 def call(name: str, dtype: torch.dtype, *arguments: Argument) -> None:
@@ -86,7 +86,7 @@ def _library(dtype: torch.dtype) -> ctypes.CDLL | None:
     try:
         # The macros name the compiler and each instruction set, and nodes may share one cache.
         macros = _output([*compiler, "-E", "-dM", "-x", "c", os.devnull])
-        sources = [each.read_text() for each in sorted(SOURCE.parent.glob("*.c"))]
+        sources = [file.read_text() for file in sorted(SOURCE.parent.glob("*.c"))]
         path = cache_folder() / "kernels" / f"{digest([sources, compiler, macros])}.so"
         command = [*compiler, "-shared", str(SOURCE), "-lm", "-o"]
         with _BUILDING:

@@ -58,8 +58,8 @@ def _call(
     assert out is None or (out.shape, out.dtype) == ((rows, columns), left.dtype)
     assert total is None or (total.shape, total.dtype) == ((rows, columns), torch.float32)
     sides = [
-        each if 1 in each.stride() else each.clone(memory_format=torch.contiguous_format)
-        for each in (left, right.T)
+        matrix if 1 in matrix.stride() else matrix.clone(memory_format=torch.contiguous_format)
+        for matrix in (left, right.T)
     ]
     lines = map(Lines.of, sides)
     kernels.call("multiply", left.dtype, rows, columns, inner, *lines, bias, out, total)

@@ -29,8 +29,8 @@ def _best(logits: Tensor, count: int, barred: list[int], end: int) -> tuple[Tens
     if not (kernels.serve(logits) and barred == list(range(end + 1))):
         scores = logits.log_softmax(1, dtype=torch.promote_types(logits.dtype, torch.float32))
         ends = scores[:, end].clone()
-        for each in barred:
-            scores[:, each] = -torch.inf
+        for token in barred:
+            scores[:, token] = -torch.inf
         values, words = scores.topk(count)
         return values, words, ends
     rows = len(logits)

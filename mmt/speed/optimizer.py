@@ -92,8 +92,10 @@ class Optimizer:
             self._gradient += torch.cat([gradient.flatten() for gradient in gradients])
             return
         # Few copies. A hook must see its parameter's gradient, so that one goes through autograd.
-        unhooked = (id(each) for each in self._parameters if not may_have_hooks(each))
-        with adding_into({each: self._totals[each] for each in unhooked}):
+        unhooked = (
+            id(parameter) for parameter in self._parameters if not may_have_hooks(parameter)
+        )
+        with adding_into({key: self._totals[key] for key in unhooked}):
             gradients = differentiate(allow_unused=True)
         for total, gradient in zip(self._totals.values(), gradients, strict=True):
             if gradient is not None:

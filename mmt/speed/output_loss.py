@@ -97,7 +97,7 @@ def _sweep(
     state_gradient = _joined(state_gradients)
     if mean_row is not None:
         state_gradient = state_gradient.sub(mean_row, alpha=smoothing)
-    of_layer = (None if each is None else each[:words] for each in (matrix_gradient, bias_gradient))
+    of_layer = (None if part is None else part[:words] for part in (matrix_gradient, bias_gradient))
     return Losses(smoothed, nll), [state_gradient * weights[:, None], *of_layer]
 
 

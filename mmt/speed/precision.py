@@ -14,14 +14,16 @@ def normalizes_batches(module: nn.Module) -> bool:
 @contextmanager
 def running_statistics(network: nn.Module) -> Iterator[None]:
     """Inside, BatchNorm uses what it has gathered. One sentence has no spread of its own."""
-    norms = [each for each in network.modules() if normalizes_batches(each) and each.training]
-    for each in norms:
-        each.eval()
+    norms = [
+        module for module in network.modules() if normalizes_batches(module) and module.training
+    ]
+    for norm in norms:
+        norm.eval()
     try:
         yield
     finally:
-        for each in norms:
-            each.train()
+        for norm in norms:
+            norm.train()
 
 
 def kept_in_float32(network: nn.Module) -> set[Tensor]:

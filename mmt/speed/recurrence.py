@@ -86,12 +86,14 @@ class UnbiasedLinear(nn.Linear):
 @contextmanager
 def repeating(*modules: nn.Module) -> Iterator[None]:
     """Around the loop over a sentence's steps. A card's own fused cell is left to it."""
-    ours = [each for each in modules if isinstance(each, Cell | UnbiasedLinear)]
-    for each in ours:
-        if torch.is_grad_enabled() and all(p.is_cpu and p.requires_grad for p in each.parameters()):
-            each.repeated = Repeated(each.joined())
+    ours = [module for module in modules if isinstance(module, Cell | UnbiasedLinear)]
+    for layer in ours:
+        if torch.is_grad_enabled() and all(
+            p.is_cpu and p.requires_grad for p in layer.parameters()
+        ):
+            layer.repeated = Repeated(layer.joined())
     try:
         yield
     finally:
-        for each in ours:
-            each.repeated = None
+        for layer in ours:
+            layer.repeated = None

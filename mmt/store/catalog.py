@@ -97,7 +97,7 @@ class StoredTrial:
     @cached_property
     def figures(self) -> dict[str, Any]:
         """Under the names of the columns of `results.csv`."""
-        scores = {f"{s}_{k}": v for s, each in self.scores.items() for k, v in each.items()}
+        scores = {f"{s}_{k}": v for s, figures in self.scores.items() for k, v in figures.items()}
         sizes = {key: self.result[key] for key in ("parameters", "seconds") if key in self.result}
         origin = {k: self.provenance.get(k) for k in ("started", "device", "precision", "commit")}
         return origin | self.config | sizes | scores | {"id": self.id, "status": self.status}
@@ -112,12 +112,12 @@ class Catalog:
 
     @cached_property
     def trials(self) -> list[StoredTrial]:
-        return [StoredTrial.read(self.store, each) for each in self.ids]
+        return [StoredTrial.read(self.store, trial_id) for trial_id in self.ids]
 
     def find(self, start: str) -> StoredTrial:
         """By any unique start of its id, or by its folder."""
         typed = Path(start.strip()).name.lower()
-        found = [each for each in self.ids if typed and each.startswith(typed)]
+        found = [trial_id for trial_id in self.ids if typed and trial_id.startswith(typed)]
         if not found:
             raise InputError(f"No trial in {self.store.root} has an id that starts with '{start}'.")
         if len(found) > 1:
@@ -128,7 +128,7 @@ class Catalog:
     @cached_property
     def spaces(self) -> dict[str, list[str]]:
         """By trial. A report of the first release has no record, but lists its trials."""
-        ids = {each.folder: each.ids for each in recorded_launches(self.store)}
+        ids = {launch.folder: launch.ids for launch in recorded_launches(self.store)}
         found = defaultdict(list)
         for folder in self.store.listed("spaces"):
             for trial in ids[folder] if folder in ids else reported_ids(folder):
@@ -137,7 +137,7 @@ class Catalog:
 
     @cached_property
     def _names(self) -> dict[str, str]:
-        return name_systems({each.system_id: each.facts for each in self.trials if each.config})
+        return name_systems({trial.system_id: trial.facts for trial in self.trials if trial.config})
 
     def name(self, trial: StoredTrial) -> str:
         return self._names.get(trial.system_id, "")
@@ -150,7 +150,7 @@ class Catalog:
         self, where: Mapping[str, Any], space: str | None = None, sort: str | None = None
     ) -> list[StoredTrial]:
         """A value of `where` may list several. `sort` puts the best first, or with `-` last."""
-        known = {key.lower(): key for each in self.trials for key in each.figures}
+        known = {key.lower(): key for trial in self.trials for key in trial.figures}
         for key in {*where, *([sort.removeprefix("-")] if sort else [])}:
             if known and key.lower() not in known:
                 raise unknown("key or score", key, known)
@@ -158,10 +158,10 @@ class Catalog:
         if space and space not in spaces:
             raise unknown("space", space, spaces or ["none is recorded here"])
         chosen = [
-            each
-            for each in self.trials
-            if all(_matches(each.figures.get(known[k.lower()]), v) for k, v in where.items())
-            if not space or any(space in _names_of(name) for name in self.spaces.get(each.id, []))
+            trial
+            for trial in self.trials
+            if all(_matches(trial.figures.get(known[k.lower()]), v) for k, v in where.items())
+            if not space or any(space in _names_of(name) for name in self.spaces.get(trial.id, []))
         ]
         chosen.sort(key=lambda each: (self.name(each), each.config.get("seed", 0)))
         if not (sort and known):
@@ -218,7 +218,7 @@ def _names_of(folder: str) -> set[str]:
 
 def _matches(value: Any, wanted: Any) -> bool:
     if isinstance(wanted, list | tuple | set):
-        return any(_matches(value, each) for each in wanted)
+        return any(_matches(value, choice) for choice in wanted)
     if type(value) in (int, float):
         with suppress(ValueError, TypeError):
             return float(wanted) == value
@@ -228,8 +228,8 @@ def _matches(value: Any, wanted: Any) -> bool:
 
 def _best_first(trials: list[StoredTrial], key: str, turned: bool) -> list[StoredTrial]:
     """Scores fall, but losses and all else rise. Trials without the figure come last."""
-    having = [each for each in trials if each.figures.get(key) is not None]
-    is_score = any(key.startswith(f"{split}_") for each in having for split in each.scores)
+    having = [trial for trial in trials if trial.figures.get(key) is not None]
+    is_score = any(key.startswith(f"{split}_") for trial in having for split in trial.scores)
     falls = is_score and not key.endswith(("nll", "perplexity", "_ter", "_p"))
 
     def order(trial: StoredTrial) -> tuple[bool, Any]:
@@ -237,4 +237,4 @@ def _best_first(trials: list[StoredTrial], key: str, turned: bool) -> list[Store
         return (False, value) if type(value) in (int, float) else (True, str(value))
 
     having.sort(key=order, reverse=falls != turned)
-    return having + [each for each in trials if each.figures.get(key) is None]
+    return having + [trial for trial in trials if trial.figures.get(key) is None]

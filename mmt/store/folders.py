@@ -185,7 +185,11 @@ class TrialFolder:
         return self._current(arrays, path)
 
     def write_figures(self, figures: dict[str, SentenceFigures]) -> None:
-        arrays = {f"{s} {k}": v for s, each in figures.items() for k, v in each.arrays().items()}
+        arrays = {
+            f"{s} {k}": v
+            for s, split_figures in figures.items()
+            for k, v in split_figures.arrays().items()
+        }
         self.write_sentences(arrays)
 
     def figures(self) -> dict[str, SentenceFigures]:
@@ -253,7 +257,9 @@ class Store:
         aside = (
             self.root / "set-aside" / f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 10**6}"
         )
-        folders = [self.trial(each).path for each in trial_ids] + list(map(self.stage, stage_ids))
+        folders = [self.trial(trial_id).path for trial_id in trial_ids] + list(
+            map(self.stage, stage_ids)
+        )
         for folder in folders:
             with self.locked(folder):
                 if folder.exists():

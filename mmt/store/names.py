@@ -26,9 +26,13 @@ def without_paths(facts: Facts) -> dict[str, Any]:
 
 def name_systems(systems: Mapping[str, Facts]) -> dict[str, str]:
     """The main axes that vary, and then no more keys than it takes."""
-    keys = list(dict.fromkeys([*BARE, *USUAL, *(k for each in systems.values() for k in each)]))
-    shown = {name: {k: worded(k, v) for k, v in each.items()} for name, each in systems.items()}
-    varying = [k for k in BARE if len({each[k] for each in shown.values() if k in each}) > 1]
+    keys = list(
+        dict.fromkeys([*BARE, *USUAL, *(k for settings in systems.values() for k in settings)])
+    )
+    shown = {
+        name: {k: worded(k, v) for k, v in settings.items()} for name, settings in systems.items()
+    }
+    varying = [k for k in BARE if len({words[k] for words in shown.values() if k in words}) > 1]
     names: dict[str, str] = {}
 
     def name(members: list[str], using: list[str]) -> None:
@@ -36,7 +40,7 @@ def name_systems(systems: Mapping[str, Facts]) -> dict[str, str]:
         for member in members:
             groups[tuple(shown[member].get(key) for key in using)].append(member)
         for words, group in groups.items():
-            kinds = {key: len({shown[each].get(key) for each in group}) for key in keys}
+            kinds = {key: len({shown[member].get(key) for member in group}) for key in keys}
             if kinds[key := max(kinds, key=kinds.__getitem__)] > 1:
                 name(group, [*using, key])
             else:

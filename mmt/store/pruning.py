@@ -24,8 +24,8 @@ def removable(catalog: Catalog, named: Sequence[str] = (), unused: bool = False)
     """Just the `named` trials, if any. Otherwise finished stages and set-aside results."""
     store, sweeps = catalog.store, running_sweeps(catalog.store)
     busy = {trial for sweep in sweeps for trial in sweep.trials}
-    busy |= {each.id for each in catalog.trials if each.status == "running"}
-    going = {each.id: each for each in map(catalog.find, named)}
+    busy |= {trial.id for trial in catalog.trials if trial.status == "running"}
+    going = {trial.id: trial for trial in map(catalog.find, named)}
     if running := sorted(going.keys() & busy):
         raise InputError(
             f"{running[0]} is running, or part of a sweep that is. Nothing was removed."
@@ -37,12 +37,12 @@ def removable(catalog: Catalog, named: Sequence[str] = (), unused: bool = False)
         disposable = (trial for trial in catalog.trials if trial.folder.is_the_grids_own)
         going |= {trial.id: trial for trial in disposable if trial.id not in kept}
 
-    staying = [each for each in catalog.trials if each.id not in going]
-    ended = {each.id for each in catalog.trials if each.status.has_ended}
+    staying = [trial for trial in catalog.trials if trial.id not in going]
+    ended = {trial.id for trial in catalog.trials if trial.status.has_ended}
     settled = ended | going.keys()
     cells = (cell for launch in recorded_launches(store) for cell in launch.cells)
     needed = {stage for cell in cells if cell.id not in settled for stage in cell.stages}
-    needed |= _stages([each for each in staying if each.id not in ended])
+    needed |= _stages([trial for trial in staying if trial.id not in ended])
     needed |= {stage for sweep in sweeps for stage in sweep.stages}
     orphaned = _stages(list(going.values())) - _stages(staying)
     stages = [
@@ -52,11 +52,11 @@ def removable(catalog: Catalog, named: Sequence[str] = (), unused: bool = False)
         if path.name not in needed and not store.is_locked(path)
     ]
     paths = {
-        "trial": [each.folder.path for each in going.values()],
+        "trial": [trial.folder.path for trial in going.values()],
         "stage": stages,
         "set-aside": [] if named else list(filter(_is_ours, store.listed("set-aside"))),
     }
-    return [Removal(path, kind, size_of(path)) for kind, each in paths.items() for path in each]
+    return [Removal(path, kind, size_of(path)) for kind, places in paths.items() for path in places]
 
 
 def _is_ours(aside: Path) -> bool:
@@ -64,20 +64,20 @@ def _is_ours(aside: Path) -> bool:
 
 
 def _stages(trials: list[StoredTrial]) -> set[str]:
-    return {stage for each in trials for stage in each.described.get("stages", [])}
+    return {stage for trial in trials for stage in trial.described.get("stages", [])}
 
 
 def remove(catalog: Catalog, removals: list[Removal]) -> list[Removal]:
     """Returns those that went. Any that a process has taken up meanwhile is passed over."""
     store, gone = catalog.store, []
-    for each in removals:
-        if store.is_locked(each.path):
+    for removal in removals:
+        if store.is_locked(removal.path):
             continue
         # Renamed first, so that a stop halfway leaves no half of a trial under its id.
-        leaving = store.root / "set-aside" / f"pruned-{digest(each.path.name)}"
+        leaving = store.root / "set-aside" / f"pruned-{digest(removal.path.name)}"
         leaving.mkdir(parents=True, exist_ok=True)
-        with store.locked(each.path):
-            each.path.rename(leaving / each.kind)
+        with store.locked(removal.path):
+            removal.path.rename(leaving / removal.kind)
         shutil.rmtree(leaving)
-        gone.append(each)
+        gone.append(removal)
     return gone

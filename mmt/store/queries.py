@@ -50,7 +50,7 @@ def prune(
     catalog = Catalog(Store(Path(out)))
     removals = pruning.removable(catalog, [ids] if isinstance(ids, str) else ids, unused)
     removals = pruning.remove(catalog, removals) if yes else removals
-    return [vars(each) | {"path": str(each.path), "removed": yes} for each in removals]
+    return [vars(removal) | {"path": str(removal.path), "removed": yes} for removal in removals]
 
 
 def history(trial: str, out: Place = "results") -> list[dict[str, Any]]:

@@ -85,8 +85,12 @@ class Traits:
 def joined_signatures(by_split: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
     """One for each metric. Splits are named only where they differ, as in their references."""
     joined = {}
-    for metric in dict.fromkeys(name for each in by_split.values() for name in each):
-        own = {split: each[metric] for split, each in by_split.items() if metric in each}
+    for metric in dict.fromkeys(name for signatures in by_split.values() for name in signatures):
+        own = {
+            split: signatures[metric]
+            for split, signatures in by_split.items()
+            if metric in signatures
+        }
         named = "; ".join(f"{split}: {text}" for split, text in own.items())
         joined[metric] = named if len(set(own.values())) > 1 else next(iter(own.values()))
     return joined
@@ -104,7 +108,7 @@ class Epoch:
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Self:
-        own = {each.name for each in fields(cls)}
+        own = {member.name for member in fields(cls)}
         figures = {k: v for k, v in row.items() if k not in own and type(v) in (int, float)}
         place = row.get("stage", ""), row["epoch"], row.get("update", 0)
         return cls(*place, figures, bool(row.get("diverged")))

@@ -102,12 +102,12 @@ def _content_digest(path: Path) -> str:
 
 
 def _files_in(path: Path) -> list[Path]:
-    return sorted(each for each in [path, *path.rglob("*")] if each.is_file())
+    return sorted(file for file in [path, *path.rglob("*")] if file.is_file())
 
 
 def size_of(path: Path) -> int:
     """The bytes of a file, or of all those in a folder."""
-    return sum(each.stat().st_size for each in _files_in(path))
+    return sum(file.stat().st_size for file in _files_in(path))
 
 
 def made_once(path: Path, make: Callable[[Path], object]) -> Path:
@@ -115,7 +115,7 @@ def made_once(path: Path, make: Callable[[Path], object]) -> Path:
     seal = path.with_name(f"{path.name}.seal")
 
     def content() -> bytes:
-        files = (each for each in _files_in(path) if "__pycache__" not in each.parts)
+        files = (file for file in _files_in(path) if "__pycache__" not in file.parts)
         return digest(list(map(_content_digest, files))).encode()
 
     if not (seal.exists() and seal.read_bytes() == content()):

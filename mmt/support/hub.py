@@ -61,7 +61,7 @@ def _fetching(name: str) -> Iterator[None]:
 def check_files(folder: Path) -> None:
     """Name any file of a saved model that was cut short."""
     readers: dict[str, Any] = {".json": read_json, ".safetensors": lambda p: safe_open(p, "np")}
-    for path in (each for each in sorted(folder.glob("*")) if each.suffix in readers):
+    for path in (file for file in sorted(folder.glob("*")) if file.suffix in readers):
         try:
             readers[path.suffix](path)
         except (ValueError, SafetensorError):
@@ -227,7 +227,7 @@ def dataset_files(name: str, revision: str | None) -> tuple[str, list[str]]:
 
     with _fetching_dataset(name):
         info = HfApi().dataset_info(name, revision=revision, timeout=WAIT_SECONDS)
-    return str(info.sha), [each.rfilename for each in info.siblings or []]
+    return str(info.sha), [file.rfilename for file in info.siblings or []]
 
 
 def download_dataset_file(name: str, commit: str, file: str, folder: Path) -> None:

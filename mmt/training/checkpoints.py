@@ -87,7 +87,7 @@ class Checkpointer:
         self._folder, self._networks, self._optimizers = folder, networks, optimizers
         self._average_last = average_last
         self._unwritten: dict[int, dict[str, Tensor]] = {}  # the epochs that the mean may need
-        size = 3 * sum(each.state["mean"].nbytes for each in optimizers.values())
+        size = 3 * sum(optimizer.state["mean"].nbytes for optimizer in optimizers.values())
         self._interval, self._due = min(MOST_SECONDS, size // BYTES_A_SECOND), time.monotonic()
         self._thread = ThreadPoolExecutor(1, "checkpoints")
         self._writing: Future[None] | None = None
@@ -122,7 +122,9 @@ class Checkpointer:
         groups = {name: weights_of(network) for name, network in self._networks.items()}
         for name, optimizer in self._optimizers.items():
             state = optimizer.state.items()
-            groups[f"{name} optimizer"] = {key: each.to("cpu", copy=True) for key, each in state}
+            groups[f"{name} optimizer"] = {
+                key: tensor.to("cpu", copy=True) for key, tensor in state
+            }
         return groups
 
     def _write(

@@ -53,7 +53,9 @@ class Trainer:
         networks = {ACTOR: self.learner.actor, **self.learner.helpers}
         if not set(stage.trains) <= networks.keys():
             raise fault(stage, "trains", f"must be a tuple of names from {', '.join(networks)}")
-        return {name: each for name, each in networks.items() if name in (ACTOR, *stage.trains)}
+        return {
+            name: network for name, network in networks.items() if name in (ACTOR, *stage.trains)
+        }
 
     def _optimizers(self, stage: Stage) -> dict[str, Optimizer]:
         networks, training = self.networks(stage), self.translator.config.training

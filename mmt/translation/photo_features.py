@@ -57,5 +57,5 @@ def photo_objects(translator: Translator, batches: Iterable[Sequence[Image.Image
         )
     detect = load_extractor("detr", detector.weights, translator.device, side=detector.side)
     found = [detect(list(map(detect.prepare, photos))) for photos in batches]
-    layers = {name: np.concatenate([each[name] for each in found]) for name in found[0]}
+    layers = {name: np.concatenate([batch[name] for batch in found]) for name in found[0]}
     return from_layers(layers, detector.classes)

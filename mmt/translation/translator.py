@@ -174,7 +174,7 @@ class Translator:
             tokens = zip(codec.encode_source(name), codec.word_of_token(name), strict=True)
             names.append([token for token, word in tokens if word >= 0])
         longest = max(1, *map(len, names))
-        table = np.array([each + [-1] * (longest - len(each)) for each in names], np.int32)
+        table = np.array([ids + [-1] * (longest - len(ids)) for ids in names], np.int32)
         return table[images.parts["labels"]]
 
     def examples(

@@ -102,7 +102,7 @@ class AuditTrial(Trial[AuditConfig]):
         splits, named = self.data.splits(self.config.system.pair), self.config.audit.audit_splits
         unmasked = self.data.unmasked(self.config)
         known = {
-            name: each for name, each in splits.items() if each.target and name not in unmasked
+            name: split for name, split in splits.items() if split.target and name not in unmasked
         }
         wanted = (
             known.keys() - {"train"} if named == "all" else set(map(str.strip, named.split("+")))
@@ -128,8 +128,8 @@ class AuditTrial(Trial[AuditConfig]):
             theirs = recorded_origin(self.data.root, parse_features(trained.images.features)[1])
             features = features if self.system.takes_features_of(theirs) else None
         return {
-            each.name: self.system.conditions(each, self._photo_source, features)
-            for each in self._whole_splits.values()
+            split.name: self.system.conditions(split, self._photo_source, features)
+            for split in self._whole_splits.values()
         }
 
     @cached_property
@@ -139,7 +139,7 @@ class AuditTrial(Trial[AuditConfig]):
             split.name: {
                 "text": split.text_digest,
                 "raw text": digest(self._raw(split)),
-                "images": digest([each.key for each in self.conditions[split.name].own]),
+                "images": digest([picture.key for picture in self.conditions[split.name].own]),
             }
             | ({"incorrect": digest(split.incorrect)} if split.incorrect else {})
             for split in self.splits
@@ -175,8 +175,10 @@ class AuditTrial(Trial[AuditConfig]):
             sides = [[system.prepared(line, side) for line in lines] for side, lines in raw]
         sources = [texts.masked(system, line, self.mask) for line in sides[0]]
         shown = self._shown(split)
-        translating = {name: list(map(Call, sources, each)) for name, each in shown.items()}
-        scoring = {name: list(map(Call, sources, each, sides[1])) for name, each in shown.items()}
+        translating = {name: list(map(Call, sources, pictures)) for name, pictures in shown.items()}
+        scoring = {
+            name: list(map(Call, sources, pictures, sides[1])) for name, pictures in shown.items()
+        }
         references = self._raw(split)[1]
         if incorrect := self._incorrect(split):
             targets = [system.prepared(line, 1) for line in incorrect]

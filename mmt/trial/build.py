@@ -99,7 +99,7 @@ def make_trainer(
     translator: Translator, splits: dict[str, Split], banks: dict[str, Bank], hardware: Hardware
 ) -> Trainer:
     config, val = translator.config, splits["val"]
-    for split in (each for name, each in splits.items() if name != "train"):
+    for split in (text for name, text in splits.items() if name != "train"):
         _check_subwords(translator, split)
     source, target = training_text(splits["train"])
     examples = translator.examples(source, target, banks.get("train"))
@@ -112,7 +112,7 @@ def make_trainer(
         say(f"Leaving out {left_out:,} training pairs longer than max_training_tokens={limit}.")
     torch.default_generator.manual_seed(stream_seed(config.system.seed, "helpers"))
     helpers = objective_of(config).helpers(translator.model)
-    helpers = {name: each.to(translator.device) for name, each in helpers.items()}
+    helpers = {name: helper.to(translator.device) for name, helper in helpers.items()}
     learner = Learner(translator.model, helpers, translator.codec, examples, target)
     validation = translator.examples(val.source, val.target, banks.get("val"))
     return Trainer(translator, learner, rows, validation, val.target or [], hardware)

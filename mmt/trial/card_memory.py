@@ -26,13 +26,13 @@ class Need:
     def share(self, card_bytes: float = USUAL_CARD) -> float:
         with_features = max(self.working + self.resident, self.resident / FEATURES_SHARE)
         wanted = with_features if with_features <= card_bytes else self.working
-        shares = [self.least_share, *(each for each in SHARES if each > self.least_share)]
-        return next((each for each in shares if each * card_bytes >= wanted), shares[-1])
+        shares = [self.least_share, *(share for share in SHARES if share > self.least_share)]
+        return next((share for share in shares if share * card_bytes >= wanted), shares[-1])
 
 
 def larger_share(share: float) -> float | None:
     """For a trial that ran out of memory: at least half as much again, up to the whole card."""
-    return next((each for each in SHARES if each >= 1.5 * share), 1.0) if share < 1 else None
+    return next((larger for larger in SHARES if larger >= 1.5 * share), 1.0) if share < 1 else None
 
 
 def need_of(config: Config, data: DataFolder | None = None) -> Need:

@@ -78,7 +78,7 @@ def _check_photos(
 ) -> None:
     try:
         photo_source = folder.photo_source(pair)
-        for split in (each for each in splits.values() if photo_source and each.images):
+        for split in (text for text in splits.values() if photo_source and text.images):
             names = list(dict.fromkeys(split.image_names))
             if gaps := [
                 n for n, found in zip(names, photo_source.hashes(names), strict=True) if not found
@@ -111,7 +111,7 @@ def _check_models(
     fitting = [name for name, kind in FUSIONS.items() if not kind.unfit(backbone)]
     configs = {name: resolve(ours | {"fusion": name}) for name in fitting}
     configs[config.system.fusion] = config
-    images = next(each.images for each in configs.values() if each.images)
+    images = next(config.images for config in configs.values() if config.images)
     objects = str(settings.get("objects", objects_of(config.fusion))).lower()
     for kind in LAYERS:
         name = objects if kind == "objects" else parse_features(images.features)[1]
@@ -128,7 +128,7 @@ def _check_models(
     except InputError as error:
         checked.faults.append(str(error))
     if not checked.faults:
-        lacks = {name: _lack(folder, each) for name, each in configs.items()}
+        lacks = {name: _lack(folder, own_config) for name, own_config in configs.items()}
         ready = ", ".join(fusion for fusion, lack in lacks.items() if not lack)
         checked.found.append(f"Fusions that can run with features={images.features}: {ready}")
         checked.warnings += dict.fromkeys(str(lack) for lack in lacks.values() if lack)
@@ -150,7 +150,7 @@ def _try_plug_ins(config: Config, folder: DataFolder, checked: Survey) -> None:
     except InputError as error:
         checked.faults.append(str(error))
         return
-    names = ", ".join(each.name for each in config.plug_ins.values())
+    names = ", ".join(plug_in.name for plug_in in config.plug_ins.values())
     checked.found.append(f"{names}: trained one step, translated, saved and loaded")
 
 

@@ -147,7 +147,7 @@ class DataFolder:
 
     def _splits_with_images(self, pair: str, name: str, kind: Kind) -> dict[str, Split]:
         files, splits = self.files(pair, name, kind), self.splits(pair)
-        return {n: with_equal_rows_as_one_image(each, files.get(n)) for n, each in splits.items()}
+        return {n: with_equal_rows_as_one_image(split, files.get(n)) for n, split in splits.items()}
 
     def _captions(self, pair: str) -> list[tuple[int, str]]:
         """What the retriever learns from: the extra captions, or else the training sentences."""
@@ -164,7 +164,7 @@ class DataFolder:
         """The photos that the corpus names or holds; else those of a record; else the usual."""
         if self.manifest.photos:
             return PhotoSource.at(
-                [self.root / Path(each).expanduser() for each in self.manifest.photos]
+                [self.root / Path(place).expanduser() for place in self.manifest.photos]
             )
         corpus = pair and self.corpus(pair)
         if isinstance(corpus, Corpus) and corpus.tables.embedded.columns:
@@ -214,7 +214,7 @@ class DataFolder:
         if not fusion.reads_classes:
             return own
         objects = source(objects_of(config.fusion), "objects")
-        for file in (each for each in objects.files.values() if not each.bank().classes):
+        for file in (entry for entry in objects.files.values() if not entry.bank().classes):
             raise InputError(
                 f"{config.system.fusion} needs the classes of the objects, and their names in "
                 f"classes.txt. {file.path} comes without one or the other."

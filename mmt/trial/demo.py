@@ -91,7 +91,7 @@ def picture(scenes: list[Scene], purpose: str) -> np.ndarray:
     random = stream(0, "picture", purpose)
     regions = looks[np.arange(len(CHOICES)), np.array(scenes)]
     regions += 0.3 * random.standard_normal(regions.shape)
-    return np.stack([random.permutation(each) for each in regions]).astype(np.float32)
+    return np.stack([random.permutation(image) for image in regions]).astype(np.float32)
 
 
 def detect(scenes: list[Scene], purpose: str) -> dict[str, np.ndarray]:
@@ -131,7 +131,7 @@ def write_world(root: Path, sizes: dict[str, int] = SIZES) -> Path:
 
 def _write_contrasts(folder: Path, pairs: int) -> None:
     """As in CoMMuTE: each sentence twice, with the image of each of its senses."""
-    scenes = [each._replace(sense=s) for each in draw_scenes(pairs, "contrast") for s in (0, 1)]
+    scenes = [scene._replace(sense=s) for scene in draw_scenes(pairs, "contrast") for s in (0, 1)]
     english, correct = zip(*(scene.captions() for scene in scenes), strict=True)
     _write_lines(folder / "src.en", english)
     _write_lines(folder / "correct.de", correct)

@@ -47,7 +47,9 @@ def describe_keys(given: Mapping[str, Any]) -> list[Key]:
     owners += [(f"backbone={HUB_MODEL}", PretrainedOptions)]
     owners += [(f"audit={name}", options) for name, options in KINDS.items()]
     config = config_to_train(given)
-    owners += [(f"{k}={each.name}", each.kind.options) for k, each in config.plug_ins.items()]
+    owners += [
+        (f"{k}={plug_in.name}", plug_in.kind.options) for k, plug_in in config.plug_ins.items()
+    ]
 
     keys: dict[tuple[str, str], Key] = {}
     for owner, options in owners:
@@ -68,7 +70,7 @@ def _recipes() -> list[tuple[str, dict[str, Any]]]:
     settings = [{key: name} for key, kinds in SHIPPED.items() for name in kinds]
     settings += [{"backbone": b, "objective": o} for b in BACKBONES for o in OBJECTIVES]
     settings += [{"backbone": HUB_MODEL}, {"backbone": HUB_MODEL, "objective": "a2c"}]
-    return [(" ".join(map("=".join, each.items())), resolve(each).flat()) for each in settings]
+    return [(" ".join(map("=".join, keys.items())), resolve(keys).flat()) for keys in settings]
 
 
 def _add_defaults(key: Key) -> None:
@@ -76,7 +78,7 @@ def _add_defaults(key: Key) -> None:
     key.default = next(iter(found.values()))
     for setting, value in found.items():
         inherited = [
-            key.other_defaults[each] for each in setting.split() if each in key.other_defaults
+            key.other_defaults[word] for word in setting.split() if word in key.other_defaults
         ]
         if value != (inherited or [key.default])[0]:
             key.other_defaults[setting] = value
@@ -89,13 +91,15 @@ def _values(name: str, field: FieldInfo) -> str:
         return f"{', '.join(names)}, FILE.py, FILE.py:Class or package:Class"
     annotated: Any = Annotated[field.annotation, field]
     schema = TypeAdapter(annotated).json_schema()
-    for each in field.metadata:
-        schema |= {"maximum": each.limit} if isinstance(each, AtMost) else {}
+    for note in field.metadata:
+        schema |= {"maximum": note.limit} if isinstance(note, AtMost) else {}
     return ", or ".join(_choices(schema))
 
 
 def _choices(schema: dict[str, Any]) -> Iterator[str]:
-    for each in schema.get("anyOf", [schema]):
-        bounds = [f"{words} {each[bound]:g}" for bound, words in BOUNDS.items() if bound in each]
-        kind = " ".join([TYPES.get(each.get("type", ""), "any"), ", ".join(bounds)]).strip()
-        yield ", ".join(map(str, each["enum"])) if "enum" in each else kind
+    for choice in schema.get("anyOf", [schema]):
+        bounds = [
+            f"{words} {choice[bound]:g}" for bound, words in BOUNDS.items() if bound in choice
+        ]
+        kind = " ".join([TYPES.get(choice.get("type", ""), "any"), ", ".join(bounds)]).strip()
+        yield ", ".join(map(str, choice["enum"])) if "enum" in choice else kind

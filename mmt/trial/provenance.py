@@ -69,7 +69,7 @@ class Provenance:
             runs.append(self._run)
         write_json(path, {"format": FORMAT, "sittings": runs})
         self._stages[f"{name} {stage_id}"] = runs
-        every = [run for each in self._stages.values() for run in each]
+        every = [run for runs in self._stages.values() for run in runs]
         known = {key: _joined([run.get(key) for run in every]) for key in MIXABLE}
         first = {key: every[0].get(key, self._run[key]) for key in ("versions", "threads")}
         self.add(**known, **first, stages=self._stages, scored=self._run)
@@ -81,7 +81,7 @@ class Provenance:
         except (FileNotFoundError, Damaged):
             trials = map(TrialFolder, self.store.listed("trials"))
             users = (t for t in trials if stage_id in t.read_if_whole("config").get("stages", []))
-            records = [each.read_if_whole("provenance") for each in users]
+            records = [user.read_if_whole("provenance") for user in users]
         older = [r for r in records if r and r["started"] != self._run["started"]]
         first = min(older, key=lambda record: record["started"], default={})
         return [{k: first[k] for k in self._run if k in first} or dict.fromkeys(MIXABLE, "unknown")]

@@ -71,7 +71,7 @@ def _trainer(
 
 
 def _bytes(network: torch.nn.Module) -> int:
-    return sum(each.numel() * each.element_size() for each in network.state_dict().values())
+    return sum(tensor.numel() * tensor.element_size() for tensor in network.state_dict().values())
 
 
 def _as_if_trained(trainer: Trainer) -> Trainer:

@@ -79,7 +79,7 @@ class TrainingTrial(Trial[Config]):
 
     @classmethod
     def former_keys(cls, config: Config) -> Mapping[str, str]:
-        return fusion_of(config).kind.as_released
+        return fusion_of(config).kind.former_keys
 
     @cached_property
     def identity(self) -> Identity | None:

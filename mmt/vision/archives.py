@@ -65,8 +65,8 @@ class Archive(ABC):
         """`a/b.jpg` is also found as `b.jpg`, `a/b` and `b`, and under the archive's own name."""
         found = defaultdict(list)
         for path, member in self._by_path.items():
-            for each in {path, _without_type(path)}:
-                parts = [self.path.name, *each.split("/")]
+            for spelling in {path, _without_type(path)}:
+                parts = [self.path.name, *spelling.split("/")]
                 for start in range(len(parts)):
                     found["/".join(parts[start:])].append(member)
         return found
@@ -124,7 +124,7 @@ class Zip(Archive):
 
         with _unpacking(self.path):
             archive = zipfile.ZipFile(self.path)
-        return [Member(each.filename, partial(read, each)) for each in archive.infolist()]
+        return [Member(info.filename, partial(read, info)) for info in archive.infolist()]
 
 
 class _InOneFile(Archive):
@@ -162,11 +162,11 @@ class Tar(_InOneFile):
                     pass
             else:
                 file = self._kept_open(self.path.open("rb"))
-                files = (each for each in archive if each.isfile())
-                members = [_span(each.name, file, each.offset_data, each.size) for each in files]
+                files = (info for info in archive if info.isfile())
+                members = [_span(info.name, file, info.offset_data, info.size) for info in files]
             by_name = {member.name: member for member in members}
-            links = (each for each in archive if each.islnk() and each.linkname in by_name)
-            return members + [by_name[each.linkname]._replace(name=each.name) for each in links]
+            links = (info for info in archive if info.islnk() and info.linkname in by_name)
+            return members + [by_name[info.linkname]._replace(name=info.name) for info in links]
 
 
 def _unpacked(archive: tarfile.TarFile) -> Iterator[tuple[str, bytes]]:

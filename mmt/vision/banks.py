@@ -69,7 +69,7 @@ class Bank:
         def read(rows: np.ndarray) -> np.ndarray:
             return self[index[rows].ravel()].reshape(*index[rows].shape, *self.shape[1:])
 
-        parts, own = ({k: v[index] for k, v in each.items()} for each in (self.parts, self.own))
+        parts, own = ({k: v[index] for k, v in arrays.items()} for arrays in (self.parts, self.own))
         return Bank((*index.shape, *self.shape[1:]), read, parts, own, self.classes)
 
     def swapped(self, index: np.ndarray) -> "Bank":

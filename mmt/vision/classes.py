@@ -54,8 +54,8 @@ def grounded(sentences: list[str], labels: np.ndarray, classes: Classes) -> np.n
     for sentence, found in zip(sentences, labels.tolist(), strict=True):
         edges.append([])
         for places, meant in _phrases(sentence.lower().split(), named, longest):
-            objects = [each for each, label in enumerate(found) if label in meant]
-            edges[-1] += [(place, each) for place in places for each in objects[:OBJECTS_A_WORD]]
+            objects = [slot for slot, label in enumerate(found) if label in meant]
+            edges[-1] += [(place, slot) for place in places for slot in objects[:OBJECTS_A_WORD]]
     return as_links(edges)
 
 
@@ -76,8 +76,8 @@ def as_links(edges: list[list[tuple[int, int]]]) -> np.ndarray:
     """Each sentence's pairs of a word and an object, to (N, words, K) objects, padded with -1."""
     objects: dict[tuple[int, int], list[int]] = {}
     for row, pairs in enumerate(edges):
-        for word, each in dict.fromkeys(pairs):
-            objects.setdefault((row, word), []).append(each)
+        for word, slot in dict.fromkeys(pairs):
+            objects.setdefault((row, word), []).append(slot)
     words = 1 + max((word for _, word in objects), default=0)
     links = np.full((len(edges), words, max(map(len, objects.values()), default=1)), -1, np.int16)
     for (row, word), own in objects.items():

@@ -35,7 +35,7 @@ def recorded_origin(root: Path, name: str) -> dict[str, str] | None:
 
 def named_weights(root: Path, name: str) -> str | None:
     """Those that `corpus.yaml` gives a set. A path there starts from the data folder."""
-    named = {network_of(key.lower()): each for key, each in read_manifest(root).weights.items()}
+    named = {network_of(key.lower()): value for key, value in read_manifest(root).weights.items()}
     weights = named.get(network_of(name))
     path = root / Path(weights or "").expanduser()
     return str(path) if weights and path.exists() else weights

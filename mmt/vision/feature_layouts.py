@@ -29,7 +29,7 @@ from mmt.vision.stored import (
     network_of,
 )
 
-P1_SPLITS = {
+WU_SPLITS = {
     "train": 29_000,
     "val": 1014,
     "test_2016_flickr": 1000,
@@ -62,7 +62,7 @@ class FeatureQuery:
 
     def find_in(self, folders: list[Path], pattern: str, split: str) -> Path | None:
         network, splits = network_of(self.name), self._names_of(split)
-        names = [pattern.format(split=each, network=network) for each in splits]
+        names = [pattern.format(split=spelling, network=network) for spelling in splits]
         paths = (folder / name for folder in folders for name in names)
         return next((path for path in paths if path.is_file()), None)
 
@@ -97,12 +97,12 @@ def _one_file(wanted: FeatureQuery, split: str) -> FeatureFile | None:
                 f"{split} asks for row {max(given) + 1}."
             )
         return replace(whole.taken(given), order="rows found by the corpus's row numbers")
-    if multi30k_name(split) not in P1_SPLITS:
+    if multi30k_name(split) not in WU_SPLITS:
         return None
-    sizes = P1_SPLITS | {multi30k_name(name): len(each) for name, each in wanted.splits.items()}
-    ends = np.cumsum([0, *(sizes[name] for name in P1_SPLITS)]).tolist()
-    rows, place = whole.shape[0], list(P1_SPLITS).index(multi30k_name(split))
-    listed = ", ".join(f"{name} {sizes[name]}" for name in P1_SPLITS)
+    sizes = WU_SPLITS | {multi30k_name(name): len(text) for name, text in wanted.splits.items()}
+    ends = np.cumsum([0, *(sizes[name] for name in WU_SPLITS)]).tolist()
+    rows, place = whole.shape[0], list(WU_SPLITS).index(multi30k_name(split))
+    listed = ", ".join(f"{name} {sizes[name]}" for name in WU_SPLITS)
     if rows not in ends[2:]:
         raise InputError(f"{path} has {rows} rows, which are not its splits end to end: {listed}.")
     span = slice(ends[place], ends[place + 1])

@@ -45,7 +45,7 @@ def read_objects(path: Path, images: list[str] | None) -> FeatureFile:
         if name == "classes":
             check_count(path.parent, part.shape[2], beside)
         blocks = [likeliest(b) if name == "classes" else {name: b} for b in part.bank().blocks()]
-        parts |= {key: np.concatenate([each[key] for each in blocks]) for key in blocks[0]}
+        parts |= {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
         sources.append(digest([file_digest(beside), part.part]))
     if "mask" not in parts:
         parts["mask"] = np.concatenate([block.any(-1) for block in file.bank().blocks()])
@@ -59,7 +59,7 @@ def _as_numbers(path: Path) -> np.ndarray:
 
 def _described(file: FeatureFile, parts: dict[str, np.ndarray], folder: Path) -> FeatureFile:
     classes = read_classes(folder) if "labels" in parts else ()
-    if not all(np.isfinite(each).all() for each in parts.values()):
+    if not all(np.isfinite(array).all() for array in parts.values()):
         raise InputError(f"{file.path}: the boxes or classes of its objects are not all finite.")
     if (empty := np.flatnonzero(~parts["mask"].any(1))).size:
         raise InputError(f"{file.path} has no object for line {empty[0] + 1}. Each needs one.")
@@ -100,7 +100,7 @@ def _line(fields: list[bytes]) -> _Line:
         return np.frombuffer(base64.b64decode(field, validate=True), dtype).reshape(count, -1)
 
     has_classes = len(fields) != 6
-    size = [float(each) for each in fields[1:3]][:: -1 if has_classes else 1]
+    size = [float(side) for side in fields[1:3]][:: -1 if has_classes else 1]
     first = 7 if has_classes else 3
     count = int(fields[first])
     details = np.full((count, TSV_NUMBERS), -1, np.float32)
@@ -128,7 +128,7 @@ def from_tsv(folder: Path, images: list[str] | None, split: str) -> FeatureFile 
 
     def index() -> list[Any]:
         say(f"Reading the objects in {folder} (once)")
-        return [[each.image, *each.vectors.shape] for path in paths for each in _lines(path)]
+        return [[line.image, *line.vectors.shape] for path in paths for line in _lines(path)]
 
     listed = remembered("objects", key, index)
     if len({width for *_, width in listed}) != 1:
@@ -141,7 +141,7 @@ def from_tsv(folder: Path, images: list[str] | None, split: str) -> FeatureFile 
         width = listed[0][2] if part == "vectors" else TSV_NUMBERS
         shape = len(listed), max(count for _, count, _ in listed), width
         stored = new_array(to, np.float32, shape)
-        for row, line in enumerate(each for path in paths for each in _lines(path)):
+        for row, line in enumerate(entry for path in paths for entry in _lines(path)):
             stored[row, : len(line.details)] = getattr(line, part)
         stored.flush()
 

@@ -49,7 +49,7 @@ class PhotoSource:
         if not found:
             raise FileNotFoundError(name)
         data = found[0][1].read()
-        if other := next((each for each in found[1:] if each[1].read() != data), None):
+        if other := next((match for match in found[1:] if match[1].read() != data), None):
             first, second = (archive.path / member.name for archive, member in (found[0], other))
             raise InputError(
                 f"'{name}' could be {first} or {second}, which differ. Give the image names their "
@@ -88,7 +88,7 @@ def shown_name(photo: AnyPhoto) -> str:
 
 def photo_hashes(photos: Sequence[AnyPhoto]) -> list[str]:
     found = dict.fromkeys(map(str, photos), "")
-    for photo in track(list({str(each): each for each in photos}.values()), "Reading photos"):
+    for photo in track(list({str(entry): entry for entry in photos}.values()), "Reading photos"):
         try:
             found[str(photo)] = _photo_hash(photo.read_bytes())
         except (OSError, InputError):

@@ -94,7 +94,7 @@ class FeatureSource:
         images = self.corpus[split].images_digest
         objects = [self.objects.fingerprint(split)] if self.objects else []
         if self.kind == "objects":
-            return [images, *(self.files[each].checked_digest for each in ("train", split))]
+            return [images, *(self.files[part].checked_digest for part in ("train", split))]
         if self.control == "noise":
             return [images, self.shape, *objects]
         read = "train" if self.control == "matched_noise" else split

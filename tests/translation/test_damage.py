@@ -48,10 +48,10 @@ def test_cut_caches_change_nothing(trial, world, bert, tmp_path, monkeypatch, sh
     assert Manifest(raw=True).prepare_all(sentences, "en") == ["hi ."] * CACHED_FROM
 
 
-@pytest.mark.parametrize("as_released", [False, True])
-def test_each_cut_file_of_a_model_is_named(trial, tmp_path, as_released):
+@pytest.mark.parametrize("former_keys", [False, True])
+def test_each_cut_file_of_a_model_is_named(trial, tmp_path, former_keys):
     model = shutil.copytree(trial[1]["model"], tmp_path / "model")
-    if as_released:
+    if former_keys:
         description = json.loads((model / "model.json").read_text())
         del description["sizes"], description["cased"]
         (model / "model.json").write_text(json.dumps(description))

@@ -61,7 +61,7 @@ class Match:
 
     def split(self, name: str) -> str:
         """What its corpus calls one of the papers' splits."""
-        return next((each for each in self.system.splits if multi30k_name(each) == name), name)
+        return next((split for split in self.system.splits if multi30k_name(split) == name), name)
 
     def values(self, place: Place) -> list[float]:
         """Of each finished seed."""
@@ -69,9 +69,12 @@ class Match:
         if figure == "parameters":
             return [result["parameters"] for result in system.results[:1]]
         if figure == "seconds":
-            rows = ([r for r in each if r.get("stage") == place.stage] for each in system.histories)
-            timed = ([row["seconds"] for row in each if row.get("seconds")] for each in rows)
-            return [sum(each) / len(each) for each in timed if each]
+            rows = (
+                [r for r in history if r.get("stage") == place.stage]
+                for history in system.histories
+            )
+            timed = ([row["seconds"] for row in epochs if row.get("seconds")] for epochs in rows)
+            return [sum(seconds) / len(seconds) for seconds in timed if seconds]
         if not place.split:
             return [system.settings[figure]]
         return system.values(self.split(place.split), figure)

@@ -114,7 +114,7 @@ def check_training_roles(
             raise InputError(f"{table.path} has no column '{name}' for '{role}'. {has}")
     if "box" in named and not roles.box:
         raise InputError(f"{MANIFEST}: `box` takes four columns, for x, y, width and height.")
-    for language in (each for each in languages if each not in roles.languages):
+    for language in (code for code in languages if code not in roles.languages):
         found = {code for code in map(_language, table.names) if len(code) == 2 and code != "id"}
         first, second = (languages * 2)[:2]
         raise MissingLanguage(
@@ -129,7 +129,7 @@ def texts(table: Table, place: int) -> list[list[str]]:
     """Each cell's sentences: none if it is blank, and several if it is a list."""
     found = []
     for row, cell in enumerate(table.column(place)):
-        values = [_text(each, table, row) for each in (cell if isinstance(cell, list) else [cell])]
+        values = [_text(item, table, row) for item in (cell if isinstance(cell, list) else [cell])]
         found.append([value for value in values if value])
     return found
 

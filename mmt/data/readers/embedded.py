@@ -44,7 +44,7 @@ class EmbeddedPhotos:
         for rows in self._given.values():
             for name, content in rows:
                 contents[image_name(name)].update([content] if content else [])
-        return {name for name, each in contents.items() if len(each) > 1 or not name}
+        return {name for name, hashes in contents.items() if len(hashes) > 1 or not name}
 
     def names(self, path: Path) -> list[str]:
         """Each row's. Ask only when every file has been added."""

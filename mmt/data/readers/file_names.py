@@ -79,8 +79,8 @@ def names_in(folder: Path) -> list[FileName]:
         if not path.is_dir():
             names += filter(None, [parse_name(path)])
         elif split_named(path.name):
-            shards = (each for each in sorted(path.glob("[!.]*.parquet")))
-            names += [FileName(each, path.name, table="parquet") for each in shards]
+            shards = (file for file in sorted(path.glob("[!.]*.parquet")))
+            names += [FileName(shard, path.name, table="parquet") for shard in shards]
     return names
 
 

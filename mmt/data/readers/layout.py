@@ -56,7 +56,7 @@ def find_layout(root: Path, languages: list[str], manifest: Manifest) -> Layout:
         if paths and split in layout.texts and not layout.has(split, languages[1]):
             layout.texts[split][languages[1]] = paths.pop(0)
     wanted = ((split, language) for split in ("train", "val") for language in languages)
-    if lacking := next((each for each in wanted if not layout.has(*each)), None):
+    if lacking := next((need for need in wanted if not layout.has(*need)), None):
         layout.untrainable = _missing(root, layout, names, family, *lacking, "-".join(languages))
         held_out = {*layout.texts, *layout.tables} - {"train"}
         is_test_set = any(all(layout.has(s, language) for language in languages) for s in held_out)
@@ -174,9 +174,9 @@ def _gather(layout: Layout, names: list[FileName], family: Family, languages: li
         elif name.language and name.language not in languages:
             if split or len(name.language) == 2:  # other endings are seldom languages
                 layout.passed[path] = Passed(f"not in a language of {'-'.join(languages)}")
-        elif versions := [each for each in others if _is_version(name, each, family)]:
+        elif versions := [other for other in others if _is_version(name, other, family)]:
             own = split_named(versions[0].middle(name) or "")
-            is_read = any(split_named(family.middle(each) or "") == own for each in names)
+            is_read = any(split_named(family.middle(other) or "") == own for other in names)
             reason = f"another version of the corpus than {family}"
             layout.passed[path] = Passed(reason) if is_read else Passed(unnamed, True)
         elif not split:
@@ -208,7 +208,7 @@ def _add_table(layout: Layout, split: str, name: FileName, names: list[FileName]
     if name.path.suffix == ".gz" and unpacked in shards:
         layout.passed[name.path] = Passed(f"{unpacked.name} is read instead")
         return
-    first = next((each for each in names if each.path in shards[:1]), name)
+    first = next((other for other in names if other.path in shards[:1]), name)
     if first.stem != name.stem or (shards and not re.search(r"\d{4}", first.path.name)):
         raise InputError(f"{first.path} and {name.path} could both be {split}. Keep one.")
     layout.tables[split] = in_natural_order([*shards, name.path])

@@ -38,7 +38,7 @@ class Tables:
             columns.check_training_roles(*self._open(path), languages, named)
 
     def _opened(self, path: Path) -> tuple[Table, Roles]:
-        other = next((each for each in self.languages if each != "en"), "other")
+        other = next((language for language in self.languages if language != "en"), "other")
         table, warnings = columns.open_table(path, self.named, other)
         for warning in warnings:
             self.warn(path.name, warning)
@@ -83,7 +83,7 @@ class Tables:
         label = f"{shards[0][0].path.name} ({language})"
         # A sentence with fewer references repeats its first, which adds no match.
         return [
-            Column(label, [each[n] if n < len(each) else each[0] for each in cells], place)
+            Column(label, [cell[n] if n < len(cell) else cell[0] for cell in cells], place)
             for n in range(max(map(len, cells)))
         ]
 
@@ -132,9 +132,9 @@ def _names(table: Table, roles: Roles) -> list[str]:
 def _described(table: Table, roles: Roles) -> str:
     places = roles.languages | {"image names": [roles.image], "photos": [roles.photo]}
     return ", ".join(
-        f"{role} in column {'+'.join(table.names[n] for n in each if n is not None)}"
-        for role, each in (places | {"boxes": roles.box}).items()
-        if each and each != [None]
+        f"{role} in column {'+'.join(table.names[n] for n in place if n is not None)}"
+        for role, place in (places | {"boxes": roles.box}).items()
+        if place and place != [None]
     )
 
 

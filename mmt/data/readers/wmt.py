@@ -38,7 +38,7 @@ def _xml_segments(path: Path, text: str, side: str) -> dict[str, list[str]]:
         raise InputError(f"{path} is not whole XML: {error}.") from None
     found: dict[str, list[str]] = defaultdict(list)
     # A test suite's documents have no references, and are not scored.
-    for document in (each for each in root.iter("doc") if "testsuite" not in each.attrib):
+    for document in (element for element in root.iter("doc") if "testsuite" not in element.attrib):
         for part in document.iter(side):
             author = part.get("translator") or part.get("system") or ""
             found[author] += ["".join(segment.itertext()) for segment in part.iter("seg")]
