@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from mmt.cli.options import METRIC_NAMES, Lowercase, Normalize, Photos, Source, TrustCode
+from mmt.data.readers.download import check_data
 from mmt.errors import InputError
 from mmt.support import command_line
 
@@ -68,9 +69,10 @@ def audit(
     given -= {"as_json"}
 
     if system:
+        _only(given, LIVE | JUDGING, "SYSTEM")
+        check_data(data)
         from mmt.cli.audit_live import audit_live
 
-        _only(given, LIVE | JUDGING, "SYSTEM")
         keys = command_line.parse_settings(settings) | {"audit": system}
         more = {"audit_photos": photos, "audit_prompt": prompt, "audit_limit": limit}
         keys |= {key: str(value) for key, value in more.items() if value is not None}

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from mmt.data.readers.download import data_root
 from mmt.support import command_line
 
 
@@ -32,10 +33,9 @@ def features(
     ] = None,
 ) -> None:
     """Turn photos into features. Run it again to resume."""
-    from mmt.data.readers.download import data_root
+    root = data_root(data)
+
     from mmt.trial.extraction import extract_features
 
-    made = extract_features(
-        data_root(data), images, network, weights, regions, name, device, pair, side
-    )
+    made = extract_features(root, images, network, weights, regions, name, device, pair, side)
     print(made)

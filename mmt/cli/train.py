@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from mmt.data.readers.download import check_data, data_root
 from mmt.support import command_line
 from mmt.support.console import say
 
@@ -22,8 +23,8 @@ def train(
 ) -> None:
     """Run one trial, with no Ray and no MLflow. Run it again to resume."""
     given = command_line.parse_settings(settings)
+    check_data(data)
 
-    from mmt.data.readers.download import data_root
     from mmt.speed.hardware import prepare
     from mmt.store.folders import Store
     from mmt.trial.build import too_large
@@ -47,8 +48,8 @@ def train(
 def check(data: command_line.Data = None, settings: command_line.Settings = None) -> None:
     """Show what a data folder holds, and everything that is wrong with it."""
     given = command_line.parse_settings(settings)
+    check_data(data)
 
-    from mmt.data.readers.download import data_root
     from mmt.trial.check import check as check_folder
     from mmt.trial.data_folder import DataFolder
 

@@ -45,6 +45,9 @@ def translate(
     any_features: AnyFeatures = False,
 ) -> None:
     """Translate text: one line out for each line in."""
+    if not model.expanduser().is_dir():
+        raise InputError(f"{model} is not a model folder.")
+
     import numpy as np
 
     from mmt import api

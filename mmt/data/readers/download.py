@@ -46,8 +46,15 @@ NAME = re.compile(rf"({PART}(?:/{PART})?)((?:/{PART})*)(?:@(\w[\w./-]*))?")
 RECORD = ".downloaded.json"
 
 
+def check_data(given: str | Path | None) -> None:
+    """Refuse a mistyped folder. Commands ask this before their slow imports."""
+    if given and not str(given).startswith(PREFIX) and not Path(given).expanduser().is_dir():
+        raise InputError(f"The data folder {Path(given).expanduser().resolve()} does not exist.")
+
+
 def located(data: str | Path) -> Path:
     """The folder that a user means."""
+    check_data(data)
     if not str(data).startswith(PREFIX) or Path(data).exists():
         return Path(data)
     match = NAME.fullmatch(str(data).removeprefix(PREFIX).rstrip("/"))
