@@ -10,7 +10,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from statistics import mean
 from typing import Any, NamedTuple
@@ -49,8 +49,8 @@ class World(NamedTuple):
     seed: float  # that all systems share at one seed
 
 
-# Two systems at one seed then differ by 0.45. `real_seeds.py` measures each part.
-MEASURED = World(run=0.24, sentence=0.21, system=0.06, seed=0.2)
+MEASURED = World(run=0.12, sentence=0.22, system=0.03, seed=0.2)  # by real_seeds.py
+NOISIER = World(run=0.24, sentence=0.22, system=0.06, seed=0.2)
 SETTINGS = (0, -0.1, -0.1, -0.2, -0.3, -0.3, -0.5, -0.6, -0.9)  # their effects, in any order
 SENTENCES, SHUFFLES = 100, 3  # each sentence is as much noisier as there are fewer
 BLEU, NLL = Scale("BLEU", MARGINS["bleu"]), Scale("NLL", MARGINS["nll"], higher_is_better=False)
@@ -85,12 +85,14 @@ class Case:
     space: str = "audit-quick"
     grows_to: int = 0  # while the verdict is open, two seeds are added at a time, up to this many
     starts_with: int = 0  # seeds, in place of the space's looks
+    world: World = MEASURED
 
 
 class DrawnTrials:
     """Stands in for the stored trials, and for the `SentenceCounts` that reads them."""
 
-    def __init__(self, case: Case, world: World, random: np.random.Generator) -> None:
+    def __init__(self, case: Case, random: np.random.Generator) -> None:
+        world = case.world
         self.case, self.world, self.random = case, world, random
         self.sets = {split: Sentences(world, random) for split in ("val", "held_out")}
         self.seeds: dict[int, float] = defaultdict(lambda: random.normal(0, world.seed))
@@ -156,9 +158,9 @@ def launch(trials: DrawnTrials, store: Store, seeds: int) -> Results:
     return Results.of(experiment, cells)
 
 
-def whole_space(case: Case, world: World, random: np.random.Generator) -> tuple[Gain, int]:
+def whole_space(case: Case, random: np.random.Generator) -> tuple[Gain, int]:
     """Its last verdict, and the trials that it took."""
-    trials, seeds = DrawnTrials(case, world, random), case.starts_with
+    trials, seeds = DrawnTrials(case, random), case.starts_with
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder))
         while True:
@@ -170,9 +172,9 @@ def whole_space(case: Case, world: World, random: np.random.Generator) -> tuple[
             remember_looks(store, candidate)
 
 
-def verdict_shares(case: Case, repeats: int, world: World = MEASURED) -> dict[str, float]:
+def verdict_shares(case: Case, repeats: int) -> dict[str, float]:
     random = stream(0, "verdicts", repr(case))
-    runs = [whole_space(case, world, random) for _ in track(range(repeats), "Simulating")]
+    runs = [whole_space(case, random) for _ in track(range(repeats), "Simulating")]
     verdicts, trials = zip(*runs, strict=True)
     shares = {str(gain): verdicts.count(gain) / repeats for gain in Gain if gain != Gain.INCOMPLETE}
     return shares | {"trials": mean(trials)}
@@ -187,15 +189,14 @@ CASES = {
     "a gain of 1": WHOLE,
     "one rival equal, two far behind": ONE_EQUAL,
     "the same, the model twice as noisy": replace(ONE_EQUAL, noisy="resnet"),
-    "the same, that rival twice as noisy": replace(ONE_EQUAL, noisy="noise"),
     "the same, grown from 2 seeds to 20": replace(ONE_EQUAL, starts_with=2, grows_to=20),
-    "the same, grown from its looks to 20": replace(ONE_EQUAL, grows_to=20),
+    "the same, that rival twice as noisy, grown": replace(ONE_EQUAL, noisy="noise", grows_to=20),
     "0.5, the model twice as noisy": replace(HALF, noisy="resnet"),
-    "0.5, a rival twice as noisy": replace(HALF, noisy="noise"),
     "0.5, grown from 2 seeds to 20": replace(HALF, starts_with=2, grows_to=20),
     "0.5, the model twice as noisy, and grown": replace(HALF, noisy="resnet", grows_to=20),
-    "no gain, tuned as in audit": replace(TIE, space="audit"),
-    "a gain of 1, tuned as in audit": replace(WHOLE, space="audit"),
+    "a tie, with a noisier recipe": replace(TIE, world=NOISIER),
+    "a gain of 0.5, with that recipe": replace(HALF, world=NOISIER),
+    "a tie, tuned as in audit": replace(TIE, space="audit"),
 }
 
 
@@ -241,9 +242,9 @@ def comparison_shares(simulate: Any, seeds: int, gain: float, repeats: int) -> d
     return {name: count / max(1, len(found)) for name, count in counts.items()} | {"of": len(found)}
 
 
-def verdicts(repeats: int, world: World) -> Iterator[dict[str, Any]]:
+def verdicts(repeats: int) -> Iterator[dict[str, Any]]:
     for name, case in CASES.items():
-        yield {"truth": name} | verdict_shares(case, repeats, world)
+        yield {"truth": name} | verdict_shares(case, repeats)
 
 
 def comparisons(repeats: int) -> Iterator[dict[str, Any]]:
@@ -257,9 +258,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=1000)
     parser.add_argument("--only", choices=["verdicts", "comparisons"])
-    parser.add_argument("--world", type=float, nargs=4, default=MEASURED, help=str(World._fields))
     given = parser.parse_args()
-    parts = {"verdicts": partial(verdicts, world=World(*given.world)), "comparisons": comparisons}
+    parts = {"verdicts": verdicts, "comparisons": comparisons}
     for name in [given.only] if given.only else parts:
         records = []
         for record in parts[name](given.repeats):

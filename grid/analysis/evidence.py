@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from statistics import mean
+from statistics import fmean
 
 from scipy.special import ndtri, stdtrit
 
@@ -112,7 +112,7 @@ def _rivals_that_count(evidence: Evidence) -> dict[str, tuple[SeedGroup, SeedGro
         evidence.verdict,
         evidence.candidate.system,
     )
-    blind = [mean(map(_bleu, rival.results)) for _, rival in matches.values() if rival.done]
+    blind = [fmean(map(_bleu, rival.results)) for _, rival in matches.values() if rival.done]
     floor = max(LEAST_BLEU, LEAST_SHARE * max(blind, default=0))
     for system in [own for own, _ in matches.values()] or [model]:
         verdict.caveats += _seed_caveats("the model", system, floor)
@@ -168,7 +168,7 @@ def _lacks(evidence: Evidence) -> list[Gap]:
 
 
 def _bleu(result: Result) -> float:
-    return mean(scores["bleu"] for scores in result["scores"].values())
+    return fmean(scores["bleu"] for scores in result["scores"].values())
 
 
 def _why_none(system: SeedGroup) -> str:
