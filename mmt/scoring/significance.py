@@ -149,7 +149,9 @@ class Comparison:
     def _with_interval(self, start: str, low: float, high: float) -> str:
         if self.too_few:
             return f"{start} (too few {self.too_few} to tell)"
-        return f"{start} [{self.scale.signed(low)}, {self.scale.signed(high)}]"
+        # An end that rounds to zero keeps its sign, which says whether zero is inside.
+        ends = (f"{end or 0.0:+.{self.scale.digits}f}" for end in (low, high))
+        return f"{start} [{', '.join(ends)}]"
 
     @property
     def difference_text(self) -> str:

@@ -259,7 +259,7 @@ def test_every_sentence_agrees_with_its_own_table(judged):
             assert (row["verdict"] == "better") == (row["low"] > 0)
             assert (row["verdict"] == "worse") == (row["high"] < 0)
         shown = {
-            "{difference:+z.2f} BLEU [{low:+z.2f}, {high:+z.2f}]".format(**r) for r in rows.values()
+            "{difference:+z.2f} BLEU [{low:+.2f}, {high:+.2f}]".format(**r) for r in rows.values()
         }
         assert set(re.findall(r"\S+ BLEU \[.*?\]", sentence)) <= shown
         for label, bound in re.findall(r"over ([\w -]+) it is at most (\S+)", sentence):
