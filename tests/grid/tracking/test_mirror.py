@@ -199,7 +199,8 @@ def test_a_server_gets_no_sentence_unless_that_is_asked_for(large_world, tmp_pat
         runs = {run.info.run_id: run for run in sweep.runs()}
         assert len(runs) == 2 and runs[ours.info.run_id].to_dictionary() == ours.to_dictionary()
         note = sweep.client().get_experiment_by_name("toy").tags[NOTE]
-        assert re.findall(r"runs/(\w+)/artifacts", note) == [*reversed(runs)]
+        (theirs,) = runs.keys() - {ours.info.run_id}
+        assert re.findall(r"runs/(\w+)/artifacts", note) == [ours.info.run_id, theirs]
         assert all(sweep.client().list_artifacts(run, "report") for run in runs)
 
 
