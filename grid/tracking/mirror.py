@@ -185,7 +185,7 @@ class Mirror:
         tags["stage"] = history[-1].get("stage", "") if history else ""
         if any(run.tags.get(key, "") != value for key, value in tags.items()):
             self._update(run, trial, tags)
-        elif trial.status != "running" and self._lacks_files(run, trial):
+        elif trial.status != Status.RUNNING and self._lacks_files(run, trial):
             self._attach_files(run, trial)
         if trial.status.has_ended:
             self._settled.add(trial.id)
@@ -194,11 +194,11 @@ class Mirror:
         client, entities = self._client, self._mlflow.entities
         logged = int(run.tags["epochs_logged"])
         client.log_batch(run.id, [entities.Metric(*point) for point in points(trial, logged)])
-        if trial.status != "running" or run.tags["status"] != "running":
+        if trial.status != Status.RUNNING or run.tags["status"] != "running":
             if run.tags["status"] != "new":  # a user may have written a note meanwhile
                 run.tags = dict(client.get_run(run.id).data.tags)
             tags = tags | notes.merged(run.tags, notes.run_lines(trial, self.store))
-        if trial.status == "running":
+        if trial.status == Status.RUNNING:
             client.update_run(run.id, status="RUNNING")
         else:
             self._attach_files(run, trial)
@@ -262,7 +262,7 @@ class Mirror:
         if not self._takes_text(run) and trial.result:
             # As it is read, it has none of the sentences that an older file has.
             self._client.log_dict(run.id, trial.result, "result.json")
-        if run.artifacts and trial.status != "failed":
+        if run.artifacts and trial.status != Status.FAILED:
             (run.artifacts / "failure.json").unlink(missing_ok=True)
 
     def mark_running(self) -> None:

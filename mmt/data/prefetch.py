@@ -28,7 +28,6 @@ class Rows(Protocol):
 
     @property
     def shape(self) -> tuple[int, ...]: ...
-
     def __getitem__(self, rows: np.ndarray, /) -> np.ndarray: ...
 
 

@@ -17,9 +17,7 @@ class Decoder(Protocol):
     """The part of a backbone that search uses."""
 
     def start(self, memories: list[Memory]) -> State: ...
-
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]: ...
-
     def output_layer(self) -> OutputLayer: ...
 
 

@@ -18,7 +18,6 @@ from mmt.data.tokenizing import runs_together, unspaced_language
 from mmt.errors import InputError
 from mmt.support.console import counted, say
 
-COMET_LINE = re.compile(r"Segment \d+ score: (\S+)$")
 SEGMENT = re.compile(r"(.*?) ?Segment (\d{1,9}) score: (\S+)$")
 FAIRSEQ_LINES = {  # the letter, the sentence's number and its text
     "H": re.compile(r"H-(\d{1,9})\t[^\t]*(?:\t|$)(.*)"),

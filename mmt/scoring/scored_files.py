@@ -30,7 +30,6 @@ from mmt.support.console import say, track
 
 
 def metric_named(name: str) -> Metric:
-
     metric = find_metric(name.strip())
     if metric.name == "nll":
         raise InputError("NLL needs a model, not its translations. Choose another metric.")
@@ -38,7 +37,6 @@ def metric_named(name: str) -> Metric:
 
 
 def key_of(metric: Metric) -> str:
-
     is_ours = metric.kind.__module__.startswith("mmt.")
     return label_of(metric).lower() if is_ours else label_of(metric)
 
@@ -62,7 +60,6 @@ class ScoredFiles:
         lowercase: bool,
         normalize: bool,
     ) -> Self:
-
         files = ref if isinstance(ref, list) else [ref]
         references, outputs, language, warnings = read_outputs(
             files, paths, language, lowercase, normalize
@@ -88,7 +85,6 @@ class ScoredFiles:
         return cls(references, outputs, sources, pair, warnings)
 
     def counts(self, metric: Metric, output: Output) -> np.ndarray:
-
         counts = sentence_counts(metric, self.pair, self.sources, output.lines, self.references)
         if not applies(metric, counts):
             raise InputError(
@@ -97,7 +93,6 @@ class ScoredFiles:
         return counts
 
     def score(self, metric: Metric, output: Output) -> Score:
-
         if metric.name not in METRICS:
             value = float(metric.kind.of(self.counts(metric, output).sum(0)))
             return Score(value, self.signature(metric, output))
@@ -107,7 +102,6 @@ class ScoredFiles:
         return Score(value, with_steps(signature, "hyp", output.steps))
 
     def signature(self, metric: Metric, output: Output) -> str:
-
         if metric.name in METRICS:
             return self.score(metric, output).signature
         own = f"nrefs:{len(self.references.columns)}|code:{metric.identity}"

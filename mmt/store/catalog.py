@@ -73,11 +73,11 @@ class StoredTrial:
 
     @property
     def failure(self) -> dict[str, str]:
-        if self.status == "diverged":
+        if self.status == Status.DIVERGED:
             return {"cause": "The loss is not finite."}
-        if self.status == "damaged":
+        if self.status == Status.DAMAGED:
             return {"cause": " ".join(self.folder.damage()[:1])}
-        stored = self.folder.read_if_whole("failure") if self.status == "failed" else {}
+        stored = self.folder.read_if_whole("failure") if self.status == Status.FAILED else {}
         return {key: stored[key] for key in ("cause", "traceback") if key in stored}
 
     @property
@@ -144,7 +144,9 @@ class Catalog:
 
     def seeds_of(self, trial: StoredTrial) -> list[StoredTrial]:
         """The finished trials of its system."""
-        return [t for t in self.trials if t.system_id == trial.system_id and t.status == "done"]
+        return [
+            t for t in self.trials if t.system_id == trial.system_id and t.status == Status.DONE
+        ]
 
     def select(
         self, where: Mapping[str, Any], space: str | None = None, sort: str | None = None
@@ -181,7 +183,7 @@ class Catalog:
         }
 
     def details(self, trial: StoredTrial) -> dict[str, Any]:
-        is_readable = trial.status != "damaged" or bool(trial.described)
+        is_readable = trial.status != Status.DAMAGED or bool(trial.described)
         history = trial.folder.history_if_whole() if is_readable else []
         return self.summary(trial) | {
             "translate": trial.translate_command if trial.has_model else None,

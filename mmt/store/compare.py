@@ -10,13 +10,13 @@ from mmt.scoring.sentence_metrics import Metric, find_metric, scale_of
 from mmt.scoring.significance import compare_runs
 from mmt.store.catalog import Catalog, StoredTrial
 from mmt.store.launches import read_held_out, recorded_launches
-from mmt.store.records import SentenceFigures, judged_splits
+from mmt.store.records import SentenceFigures, Status, judged_splits
 
 
 def compare_systems(catalog: Catalog, a: StoredTrial, b: StoredTrial) -> dict[str, Any]:
     """Each trial stands for all the finished seeds of its system. Test sets count together."""
     for trial in (a, b):
-        if trial.status != "done":
+        if trial.status != Status.DONE:
             raise InputError(f"{trial.id} is {trial.status}, so it has no scores to compare.")
     if a.system_id == b.system_id:
         raise InputError(f"{a.id} and {b.id} are seeds of one system.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from mmt.errors import InputError
 from mmt.store.catalog import Catalog, StoredTrial
 from mmt.store.launches import read_launch, recorded_launches, running_sweeps
+from mmt.store.records import Status
 from mmt.support.files import digest, size_of
 
 SET_ASIDE = {"trials", "stages", "trial", "stage", "set-aside"}  # the last three by a cut prune
@@ -24,7 +25,7 @@ def removable(catalog: Catalog, named: Sequence[str] = (), unused: bool = False)
     """Just the `named` trials, if any. Otherwise finished stages and set-aside results."""
     store, sweeps = catalog.store, running_sweeps(catalog.store)
     busy = {trial for sweep in sweeps for trial in sweep.trials}
-    busy |= {trial.id for trial in catalog.trials if trial.status == "running"}
+    busy |= {trial.id for trial in catalog.trials if trial.status == Status.RUNNING}
     going = {trial.id: trial for trial in map(catalog.find, named)}
     if running := sorted(going.keys() & busy):
         raise InputError(

@@ -35,7 +35,6 @@ GREEDY = Decoding(beam=1)  # fixed, so that the keys of decoding stay out of a s
 
 class Watcher(Protocol):
     def epoch_done(self, history: list[Row]) -> None: ...
-
     def update_done(self, update: int, expected: int | None) -> None: ...
 
 

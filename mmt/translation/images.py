@@ -84,7 +84,6 @@ def check_features(
 
 
 def _beside(features: Bank, objects: Bank, path: Path) -> Bank:
-
     if len(objects) != len(features):
         raise InputError(f"{path} has {len(objects)} rows, but the features have {len(features)}.")
     return with_classes(features, objects) if objects.classes else features
@@ -93,7 +92,6 @@ def _beside(features: Bank, objects: Bank, path: Path) -> Bank:
 def _stored(
     translator: Translator, features: Path, image_list: Path | None, kind: str | None
 ) -> Bank:
-
     file = from_npy(features).pooled() if len(translator.feature_shape) == 1 else from_npy(features)
     _ = file.checked_digest
     names = read_aligned([image_list])[0] if image_list and record_path(features).exists() else None
@@ -104,7 +102,6 @@ def _stored(
 def images_of_photos(
     translator: Translator, paths: Sequence[AnyPhoto], weights: str | None
 ) -> Bank:
-
     if faults := photo_faults(paths):
         raise InputError("\n".join(faults))
     for warning in check_boxes(paths):

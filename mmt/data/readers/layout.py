@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mmt.data.manifest import MANIFEST, Manifest, manifest_file
 from mmt.data.names import SPLIT_NAME, MissingLanguage, canonical, split_named
+from mmt.data.readers.download import check_data
 from mmt.data.readers.file_names import Family, FileName, in_natural_order, names_in, parse_name
 from mmt.data.readers.table_files import FORMATS, format_of
 from mmt.errors import InputError
@@ -44,8 +45,7 @@ class Layout:
 
 
 def find_layout(root: Path, languages: list[str], manifest: Manifest) -> Layout:
-    if not root.is_dir():
-        raise InputError(f"The data folder {root} does not exist.")
+    check_data(root)
     if folder := commute_folder(root, languages):
         return _commute_layout(folder, languages)
     folder, names, family = _choose(root, languages, manifest)
