@@ -12,6 +12,7 @@ from mmt.trial.card_memory import larger_share
 Job = dict[str, Any]
 MOST_FORGIVEN = 20  # a trial that itself brings its nodes down must end too
 OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemoryError|ALLOC_FAILED")
+NOT_SHARED = "busy or unavailable"  # CUDA's words to a second process, in exclusive-process mode
 
 
 class Queue:
@@ -26,7 +27,10 @@ class Queue:
     def retry(self, job: Job, cause: str | None) -> bool:
         """Whether a job that failed is queued again. It has no `cause` if its worker died."""
         key, share = job["id"], job["resources"].get("GPU")
-        if cause and share and OUT_OF_MEMORY.search(cause) and (larger := larger_share(share)):
+        if cause and share and share < 1 and NOT_SHARED in cause:
+            say(f"{job['name']} found its card closed to a second process, so it gets a whole one.")
+            job = job | {"resources": job["resources"] | {"GPU": 1.0}}
+        elif cause and share and OUT_OF_MEMORY.search(cause) and (larger := larger_share(share)):
             say(f"{job['name']} ran out of memory in {share:g} of a card, so it gets {larger:g}.")
             job = job | {"resources": job["resources"] | {"GPU": larger}}
         else:

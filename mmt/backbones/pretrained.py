@@ -160,7 +160,7 @@ class Pretrained(Backbone):
         with _hooked(encoder, hook) as hooks, fastest_route(words.states):
             if self.unplaced_tokens and hasattr(encoder, "embed_positions"):
                 hooks.enter_context(encoder.embed_positions.register_forward_hook(self._later))
-            output = encoder(inputs_embeds=words.states, attention_mask=words.mask)
+            output = encoder(inputs_embeds=words.states, attention_mask=_padding(words))
         return Memory(output.last_hidden_state, words.mask)
 
     def _later(self, module: nn.Module, given: Any, places: Tensor) -> Tensor:
@@ -170,11 +170,13 @@ class Pretrained(Backbone):
         self, prefix: Tensor, memories: list[Memory], hook: LayerHook | None = None
     ) -> Tensor:
         decoder, lead = self.model.get_decoder(), self.specials.lead
-        with _hooked(decoder, hook), fastest_route(memories[0].states):
+        ids, states = with_lead(prefix, lead), memories[0].states
+        with _hooked(decoder, hook), fastest_route(states):
             output = decoder(
-                input_ids=with_lead(prefix, lead),
-                encoder_hidden_states=memories[0].states,
-                encoder_attention_mask=memories[0].mask,
+                input_ids=ids,
+                attention_mask=_future(ids.size(1), states),
+                encoder_hidden_states=states,
+                encoder_attention_mask=_padding(memories[0]),
                 use_cache=False,
             )
         return self._scaled(output.last_hidden_state[:, len(lead) :])
@@ -200,6 +202,17 @@ class Pretrained(Backbone):
         return OutputLayer(
             self.model.get_output_embeddings().weight, bias if bias is None else bias[0]
         )
+
+
+# Masks are given as they are added to attention's scores. To make its own, transformers would read
+# values back from the card, and no CUDA graph can hold that.
+def _padding(memory: Memory) -> Tensor:
+    scores = torch.zeros_like(memory.mask, dtype=memory.states.dtype)
+    return scores.masked_fill(~memory.mask, torch.finfo(scores.dtype).min)[:, None, None]
+
+
+def _future(length: int, like: Tensor) -> Tensor:
+    return like.new_full((length, length), torch.finfo(like.dtype).min).triu(1)[None, None]
 
 
 def _layers(stack: Any) -> nn.ModuleList:

@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from mmt.errors import describe
 from mmt.support.console import say
+from mmt.support.torch_private import release_failed_capture
 
 WIDTH_MULTIPLE = 4
 KEEP_VALUES = {"__get__", "clone", "detach"}
@@ -112,6 +113,7 @@ class CudaGraphed:
                     self._recordings[shapes] = self._record(arguments, slots)
                 except RuntimeError as error:
                     self._give_up(f"a step could not be recorded ({describe(error)})")
+                    release_failed_capture(self._pool)
                     _leave_capture()
         torch.cuda.current_stream().wait_stream(stream)
         return result

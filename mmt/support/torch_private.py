@@ -1,6 +1,7 @@
-"""Every private part of torch that the project uses, each with a public way to the same result."""
+"""Every private part of torch that the project uses. Results are the same without any of them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,16 @@ _ONEDNN_LINEAR = private("torch", "ops", "mkldnn", "_linear_pointwise")
 
 def may_have_hooks(tensor: Tensor) -> bool:
     return bool(getattr(tensor, "_backward_hooks", True))
+
+
+def release_failed_capture(pool: Any) -> None:
+    """After a failed capture, torch 2.11 frees no memory again until it is told that it ended."""
+    end = private("torch._C", "_cuda_endAllocateToPool")
+    release = private("torch._C", "_cuda_releasePool")
+    if pool and end and release:
+        with suppress(RuntimeError):  # it knows already
+            end(torch.cuda.current_device(), pool)
+            release(torch.cuda.current_device(), pool)
 
 
 def adamw_step(

@@ -14,7 +14,7 @@ from mmt.data.batching import Examples
 from mmt.objectives import stages_of
 from mmt.speed.cuda_graphs import CudaGraphed
 from mmt.speed.dropout import Dropout
-from mmt.speed.hardware import Hardware, borrowing
+from mmt.speed.hardware import Hardware, borrowing, release_memory
 from mmt.speed.optimizer import Optimizer
 from mmt.speed.output_loss import OutputLayer, weighted_loss
 from mmt.translation.translator import Translator
@@ -27,9 +27,15 @@ CUDA = torch.device("cuda")
 FLOAT32, BF16 = Hardware(CUDA, "float32"), Hardware(CUDA, "bf16")
 SHORT = {"output_ratio": 0, "output_margin": 3, "rollout_tokens": 4, "audit_shuffles": 0}
 SHORT |= {"validate_bleu": False, "retriever_epochs": 1}
+PRETRAINED = [("t5", "image_token"), ("marian", "gated"), ("mbart50", "none"), ("nllb", "none")]
+
+every_system = pytest.mark.parametrize(("backbone", "fusion"), SYSTEMS + PRETRAINED)
 
 
-every_system = pytest.mark.parametrize(("backbone", "fusion"), SYSTEMS)
+@pytest.fixture
+def system(backbone, fusion, bert, tiny):
+    name = tiny(backbone) if (backbone, fusion) in PRETRAINED else backbone
+    return {"backbone": name, "fusion": fusion, "bert": bert}
 
 
 @pytest.fixture(scope="module")
@@ -64,15 +70,11 @@ def gradients_after(trainer, work):
 
 
 @every_system
-def test_likelihood_gradients_match_the_cpu(
-    few, bert, retrievers, on_card, backbone, fusion, capsys
-):
+def test_likelihood_gradients_match_the_cpu(few, retrievers, on_card, system, capsys):
     """Four batches of one shape: the last is replayed, with other sentences than were recorded."""
 
     def outcome(hardware):
-        trainer = toy_trainer(
-            few, retrievers, hardware, backbone=backbone, fusion=fusion, bert=bert
-        )
+        trainer = toy_trainer(few, retrievers, hardware, **system)
         examples = trainer.learner.examples
         longest = [examples.source.lengths.argmax(), examples.target.lengths.argmax()]
         update = [np.array([row, *longest]) for row in range(4)]
@@ -87,8 +89,8 @@ def test_likelihood_gradients_match_the_cpu(
 
 
 @every_system
-def test_actor_critic_gradients_match_the_cpu(few, bert, retrievers, on_card, backbone, fusion):
-    settings = SHORT | {"backbone": backbone, "fusion": fusion, "bert": bert, "objective": "a2c"}
+def test_actor_critic_gradients_match_the_cpu(few, retrievers, on_card, system):
+    settings = SHORT | system | {"objective": "a2c"}
     trainer = toy_trainer(few, retrievers, **settings)
     rollout = stages_of(trainer.translator.config)[-1].roll_out(trainer.learner, np.arange(8))
 
@@ -109,8 +111,8 @@ def test_actor_critic_gradients_match_the_cpu(few, bert, retrievers, on_card, ba
 
 
 @every_system
-def test_a_whole_trial_runs_in_bf16(few, bert, tmp_path, on_card, backbone, fusion, capsys):
-    settings = SHORT | {"backbone": backbone, "fusion": fusion, "bert": bert, "objective": "a2c"}
+def test_a_whole_trial_runs_in_bf16(few, tmp_path, on_card, system, capsys):
+    settings = SHORT | system | {"objective": "a2c", "joint_epochs": 1}
     with on_card():
         result = toy_trial(few, tmp_path, BF16, max_epochs=1, **settings)
     assert result["status"] == "done"
@@ -172,6 +174,21 @@ def test_a_failed_capture_falls_back_with_a_message(on_card, capsys):
         assert (results, total.tolist()) == ([[2, 2], [4, 4], [6, 6]], [6, 6])
         assert torch.rand_like(total).cpu().isfinite().all()
     assert capsys.readouterr().err.count("a step could not be recorded") == 1
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="the stand-in has no allocator")
+def test_a_failed_capture_gives_its_memory_back():
+    def step(values):
+        large = values.repeat(2**26)
+        if torch.cuda.is_current_stream_capturing():
+            values.sum().item()
+        return large.sum()
+
+    release_memory(CUDA)
+    before = torch.cuda.memory_reserved()
+    CudaGraphed(step)([(torch.ones(1, device=CUDA),)])
+    release_memory(CUDA)
+    assert torch.cuda.memory_reserved() < before + 2**27
 
 
 def test_a_python_number_that_changes_is_not_frozen(on_card, capsys):

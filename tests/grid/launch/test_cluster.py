@@ -132,6 +132,8 @@ def tries(cause, nodes_go=False, **resources):
 
 def test_neither_a_larger_share_nor_a_lost_node_uses_up_a_retry():
     assert tries("OutOfMemoryError: CUDA out of memory.", GPU=0.25) == [0.25, 0.5, 1, 1, 1, 1]
+    busy = "AcceleratorError: CUDA error: CUDA-capable device(s) is/are busy or unavailable"
+    assert tries(busy, GPU=0.25) == [0.25, 1, 1, 1, 1]
     assert tries("KeyError: 3", nodes_go=True, GPU=0.25) == tries(None, GPU=0.25) == [0.25] * 4
     assert len(tries(None, nodes_go=True, CPU=1)) == 4 + MOST_FORGIVEN
 
