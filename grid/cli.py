@@ -85,6 +85,7 @@ def grid(
     from grid.tracking import database
     from mmt.data.readers.download import data_root
     from mmt.store.folders import Store
+    from mmt.trial.spelling import check_spelling
 
     store, rerun = Store(out), rerun if dry_run else command_line.reruns_now(rerun, out)
     database.check_uri(tracking_uri)
@@ -101,6 +102,7 @@ def grid(
 
     def make_plan(overrides: dict[str, list[str]], data: Path | None) -> "Plan":
         found = shown.applied_to(read_space(space))  # a mistake in it shows before the slow imports
+        check_spelling(found.keys_and_values(overrides))
         root = _demo_world() if found.data and not data else data_root(data)
         from grid.plan.plan import Plan
         from mmt.trial.data_folder import DataFolder

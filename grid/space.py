@@ -102,6 +102,10 @@ class Space(BaseModel):
 
         return self.names.get(name) or " ".join(filter(None, map(word, name.split(" ")))) or name
 
+    def keys_and_values(self, overrides: Axes) -> list[tuple[str, str]]:
+        sections = [overrides, self.fixed, self.tune, *self.products]
+        return [(key, value) for axes in sections for key in axes for value in axes[key]]
+
     def tuned(self, overrides: Axes) -> Axes:
         """`--set` with one value fixes a key, and with several or a range gives what to try."""
         tune = {key: overrides.get(key, values) for key, values in self.tune.items()}

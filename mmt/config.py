@@ -190,6 +190,9 @@ class Decoding(Options):
     )
 
 
+SHARED: list[type[Options]] = [System, Images, Training, Decoding]  # by every backbone and fusion
+
+
 @dataclass(frozen=True)
 class Component(Generic[Kind]):
     """A backbone, fusion, objective or reward. A plug-in comes with its code as it was read."""

@@ -7,13 +7,13 @@ from typing import Any
 from mmt.backbones import BACKBONES, find_backbone
 from mmt.backbones.pretrained import Pretrained
 from mmt.config import (
+    SHARED,
     AsBefore,
     AtMost,
     Component,
     Config,
     Decoding,
     Images,
-    Options,
     System,
     Training,
     section,
@@ -34,14 +34,10 @@ FINDERS: dict[str, Any] = {
     "objective": find_objective,
     "reward": find_reward,
 }
-SHARED: list[type[Options]] = [System, Images, Training, Decoding]
-_CORE_KINDS: list[Any] = [*BACKBONES.values(), Pretrained, *OBJECTIVES.values()]
-CORE_KEYS = {
-    key
-    for options in SHARED + [kind.options for kind in _CORE_KINDS]
-    for key in options.model_fields
+_KINDS: list[Any] = [*BACKBONES.values(), Pretrained, *OBJECTIVES.values(), *FUSIONS.values()]
+KEYS = {
+    key for options in SHARED + [kind.options for kind in _KINDS] for key in options.model_fields
 }
-KEYS = CORE_KEYS | {key for fusion in FUSIONS.values() for key in fusion.options.model_fields}
 LARGEST_NUMBER = 1e35  # float32 holds a little more
 LARGEST_COUNT = 10**15
 

@@ -11,7 +11,7 @@ from grid.plan.recipes import departures
 from grid.space import MAX_CELLS, Named, Space
 from mmt.auditing.options import TrialConfig
 from mmt.errors import InputError
-from mmt.plugins.lookup import PLUG_IN_KEYS, Sources
+from mmt.plugins.lookup import Sources
 from mmt.resolve import option_keys
 from mmt.scoring.verdict import TEXT_ONLY
 from mmt.store.names import name_from, words_of_systems
@@ -31,8 +31,7 @@ class Designer:
         self.spellings: dict[str, list[Given]] = {}  # by system, the keys that come to it
         self._configs: dict[frozenset[tuple[str, str]], TrialConfig] = {}
         self._listed: dict[tuple[str, int], Given] = {}  # by system and seed
-        sections = [overrides, space.fixed, space.tune, *space.products]
-        named = {(k, value) for axes in sections for k in PLUG_IN_KEYS for value in axes.get(k, [])}
+        named = dict.fromkeys(space.keys_and_values(overrides))
         self._known = set().union(*(option_keys(key, value, sources) for key, value in named))
         for given in space.settings(overrides):
             for own in [given, *self._controls(given)]:

@@ -10,6 +10,7 @@ from mmt.cli.options import METRIC_NAMES, Lowercase, Normalize, Photos, Source, 
 from mmt.data.readers.download import check_data
 from mmt.errors import InputError
 from mmt.support import command_line
+from mmt.trial.spelling import check_spelling
 
 Files = list[Path] | None
 # The options of each way to call it, besides those that all take.
@@ -71,9 +72,10 @@ def audit(
     if system:
         _only(given, LIVE | JUDGING, "SYSTEM")
         check_data(data)
+        keys = command_line.parse_settings(settings) | {"audit": system}
+        check_spelling(keys.items())
         from mmt.cli.audit_live import audit_live
 
-        keys = command_line.parse_settings(settings) | {"audit": system}
         more = {"audit_photos": photos, "audit_prompt": prompt, "audit_limit": limit}
         keys |= {key: str(value) for key, value in more.items() if value is not None}
         if trust_code:

@@ -8,6 +8,7 @@ import typer
 from mmt.data.readers.download import check_data, data_root
 from mmt.support import command_line
 from mmt.support.console import say
+from mmt.trial.spelling import check_spelling
 
 
 def train(
@@ -24,6 +25,7 @@ def train(
     """Run one trial, with no Ray and no MLflow. Run it again to resume."""
     given = command_line.parse_settings(settings)
     check_data(data)
+    check_spelling(given.items())
 
     from mmt.speed.hardware import prepare
     from mmt.store.folders import Store
@@ -49,6 +51,7 @@ def check(data: command_line.Data = None, settings: command_line.Settings = None
     """Show what a data folder holds, and everything that is wrong with it."""
     given = command_line.parse_settings(settings)
     check_data(data)
+    check_spelling(given.items())
 
     from mmt.trial.check import check as check_folder
     from mmt.trial.data_folder import DataFolder

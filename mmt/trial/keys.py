@@ -11,10 +11,10 @@ from pydantic.fields import FieldInfo
 from mmt.auditing.options import KINDS
 from mmt.backbones import BACKBONES
 from mmt.backbones.pretrained import PretrainedOptions
-from mmt.config import AtMost, Options
+from mmt.config import SHARED, AtMost, Options
 from mmt.fusions import FUSIONS
 from mmt.objectives import OBJECTIVES
-from mmt.resolve import SHARED, resolve
+from mmt.resolve import resolve
 from mmt.scoring.rewards import REWARDS
 from mmt.trial.kinds import config_to_train
 

@@ -9,11 +9,11 @@ import pytest
 
 from mmt import api
 from mmt.backbones import BACKBONES, Lstm
-from mmt.config import AsBefore
+from mmt.config import SHARED, AsBefore
 from mmt.errors import InputError
 from mmt.fusions import FUSIONS
 from mmt.objectives import OBJECTIVES
-from mmt.resolve import KEYS, SHARED, resolve, restore
+from mmt.resolve import KEYS, resolve, restore
 from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.identity import identify

@@ -1,0 +1,27 @@
+"""Refusing a mistyped key at once, before the seconds that importing torch takes."""
+
+from collections.abc import Iterable
+
+from mmt.auditing.options import AUDIT_KEYS
+from mmt.config import SHARED
+from mmt.errors import unknown
+from mmt.plugins.lookup import PLUG_IN_KEYS, names_plug_in
+
+# Listed here, since the classes that define them need torch. A test holds the two equal.
+COMPONENT_KEYS = """
+    adapt bert bert_width capsules critic_epochs critic_rate dropout feed_forward fine_tune_bert
+    graph_layers heads image_attention imagination_margin imagination_share joint_epochs joint_rate
+    language_codes layers lora_rank mlp_form mlp_width objects retrieved retriever_batch
+    retriever_epochs retriever_rate retriever_width reward rollout_sentences rollout_tokens
+    routing_rounds shaping size task_prefix topic_terms width
+"""
+SHIPPED_KEYS = AUDIT_KEYS.union(COMPONENT_KEYS.split(), *(group.model_fields for group in SHARED))
+
+
+def check_spelling(settings: Iterable[tuple[str, str]]) -> None:
+    """Of keys with their values. A plug-in brings keys of its own, which are checked later."""
+    settings = list(settings)
+    if not any(key in PLUG_IN_KEYS and names_plug_in(value) for key, value in settings):
+        for key, _ in settings:
+            if key not in SHIPPED_KEYS:
+                raise unknown("key", key, SHIPPED_KEYS)
