@@ -133,6 +133,7 @@ def run_pending(
                 if candidate.has_ended:
                     remember_looks(plan.store, candidate)
             if not tried:
+                cluster.start(meanwhile=partial(mirror.open, results))
                 mirror.sync(results)
                 mirror.mark_running()
                 say(mirror.directions())

@@ -12,8 +12,9 @@ fixed:
   warmup_updates: 60
   batch_tokens: 512
   batches_per_update: 1
-  max_epochs: 8
-  average_last: 2
+  schedule: linear
+  max_epochs: 3
+  average_last: 1
 seeds: [1, 2, 3]
 bleu_margin: 10  # here the image is worth nearly 40 BLEU
 pool_validation: true  # nothing is chosen on it here
@@ -24,8 +25,8 @@ products:
   - fusion: [none, gated]
     features: [resnet, noise]
     objective: a2c
-    critic_epochs: 1
-    joint_epochs: 2
+    rollout_tokens: 16
+    joint_epochs: 1
     seed: 1
 comparisons:
   Real features against noise:

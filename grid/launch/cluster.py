@@ -25,12 +25,19 @@ class Cluster(ExitStack):
         super().__init__()
         self.request = request
         self.address = None if address == slurm.ADDRESS and slurm.node_count() == 1 else address
+        self._ray: Any = None
 
-    @cached_property
+    @property
     def ray(self) -> Any:
-        if self.address is None:
-            self._check_own_card()
-        return self.enter_context(connected(self.address))
+        self.start()
+        return self._ray
+
+    def start(self, meanwhile: Callable[[], object] = lambda: None) -> None:
+        """Nothing is done if Ray runs already."""
+        if self._ray is None:
+            if self.address is None:
+                self._check_own_card()
+            self._ray = self.enter_context(connected(self.address, meanwhile))
 
     def _check_own_card(self) -> None:
         if self.request.wants_card([{"GPU": 1}]) and (fault := look_at_card()[0]):

@@ -8,7 +8,8 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,8 @@ START_PAUSES = (5, 20, 60)  # seconds before each further try
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[Any]:
+def connected(address: str | None, meanwhile: Callable[[], object]) -> Iterator[Any]:
+    """Starting Ray is mostly waiting for its processes, so `meanwhile` runs beside that."""
     ray = import_ray(local=address is None, starts_nodes=address == slurm.ADDRESS)
     warnings.filterwarnings("ignore", module="ray")
     options: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
@@ -42,7 +44,10 @@ def connected(address: str | None) -> Iterator[Any]:
         if address == slurm.ADDRESS:
             options["_node_ip_address"] = known_address(slurm.prepare_head())
         stack.callback(ray.shutdown)
-        _start(ray, "local" if starts else str(address), options)
+        with ThreadPoolExecutor(1) as thread:
+            other_work = thread.submit(meanwhile)
+            _start(ray, "local" if starts else str(address), options)
+        other_work.result()
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has just set its own
         if address == slurm.ADDRESS:

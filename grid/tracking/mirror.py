@@ -61,15 +61,22 @@ class Mirror:
         self._theirs: set[str] = set()  # the ids of other folders' runs
         self._experiment = ""
 
+    def open(self, results: Results) -> None:
+        """Import MLflow and make its database, which takes seconds, and write no run yet."""
+        self._connected(results, lambda: None)
+
     def sync(self, results: Results, stop: threading.Event | None = None) -> None:
         """Bring every run up to date. With `stop` it is quiet, and ends early when asked."""
+        self._connected(results, lambda: self._sync_all(stop))
+
+    def _connected(self, results: Results, work: Callable[[], None]) -> None:
         self._results, self._space = results, results.experiment.space
         try:
             # Several processes that create one database crash, and would each make a run.
             with self.store.locked(self.store.root / "mlflow", quiet=True):
                 if self._client is None or self._another_wrote():
                     self._connect()
-                self._sync_all(stop)
+                work()
             self.fault = None
         except Exception as error:  # whatever ails the store, training goes on
             fault = described(error, self.uri)

@@ -1,5 +1,7 @@
 """Options and behaviour that `mmt` and `mmt-grid` share."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -32,6 +34,7 @@ Language = Annotated[
     str | None, typer.Option(help="Of the references, such as de. Default: from their file.")
 ]
 RESULTS = Path("results")
+COLLECT_EVERY = 20_000  # new objects
 SPINS = 1000  # before an idle thread sleeps. On a busy machine, longer waits starve the others
 
 
@@ -78,6 +81,10 @@ def run(app: typer.Typer) -> None:
     """Faults that the user can put right end in a message, not a traceback."""
     if not {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"} & os.environ.keys():
         os.environ["GOMP_SPINCOUNT"] = str(SPINS)  # read when torch is imported
+    # The large libraries make a million objects. Searching those for garbage as they are imported,
+    # and again at the exit, would take a third as long as the imports themselves.
+    gc.set_threshold(COLLECT_EVERY)
+    atexit.register(gc.freeze)
     try:
         app()
     except (InputError, OSError) as error:
