@@ -10,7 +10,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import mean
 from typing import Any, NamedTuple
@@ -242,9 +242,10 @@ def comparison_shares(simulate: Any, seeds: int, gain: float, repeats: int) -> d
     return {name: count / max(1, len(found)) for name, count in counts.items()} | {"of": len(found)}
 
 
-def verdicts(repeats: int) -> Iterator[dict[str, Any]]:
+def verdicts(repeats: int, matching: str) -> Iterator[dict[str, Any]]:
     for name, case in CASES.items():
-        yield {"truth": name} | verdict_shares(case, repeats)
+        if matching in name:
+            yield {"truth": name} | verdict_shares(case, repeats)
 
 
 def comparisons(repeats: int) -> Iterator[dict[str, Any]]:
@@ -258,8 +259,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=1000)
     parser.add_argument("--only", choices=["verdicts", "comparisons"])
+    parser.add_argument("--matching", default="", help="Only the verdicts with this in their name.")
     given = parser.parse_args()
-    parts = {"verdicts": verdicts, "comparisons": comparisons}
+    parts: dict[str, Any] = {
+        "verdicts": partial(verdicts, matching=given.matching),
+        "comparisons": comparisons,
+    }
     for name in [given.only] if given.only else parts:
         records = []
         for record in parts[name](given.repeats):

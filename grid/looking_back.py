@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from grid.analysis.results import Results
 from grid.records import record, recorded_results
-from grid.space import Shown, Space, read_space
+from grid.space import Shown, Space, is_outdated, read_space
 from mmt.errors import InputError, describe
 from mmt.plugins.lookup import names_plug_in
 from mmt.store.folders import Store
@@ -115,7 +115,7 @@ def _planned_or_recorded(
         if data is None and not Path(space).is_file():
             return launch
         now = read_space(space)
-        if not (now.file or recorded.file) and _trials_of(now) != _trials_of(recorded):
+        if not now.file and is_outdated(recorded):
             raise InputError(f"The shipped space {now.name} has changed.")
         if data is None and now == recorded:
             return launch
@@ -127,7 +127,3 @@ def _planned_or_recorded(
         return launch
     plan.flags[:] = plan.flags or launch.flags
     return plan
-
-
-def _trials_of(space: Space) -> list[object]:
-    return [space.fixed, space.products, space.seeds, space.controls, space.tune, space.looks]

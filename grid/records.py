@@ -9,7 +9,7 @@ from grid.analysis.experiment import Experiment
 from grid.analysis.measures import as_recorded, check_columns, from_record
 from grid.analysis.results import Results
 from grid.design import Cell, Cells, Design, System
-from grid.space import Space
+from grid.space import Space, write_space
 from mmt.errors import Damaged
 from mmt.scoring.sentence_metrics import find_metric
 from mmt.store.catalog import reported_ids
@@ -40,6 +40,8 @@ def record(results: Results) -> None:
         if not folder.exists() and _is_superseded(earlier.folder, launch, store):
             earlier.folder.rename(folder)
     write_held_out(folder, results.experiment.texts)
+    if former := results.experiment.former_space:
+        write_space(former, results.experiment.space)
     launch.write()
 
 

@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
+import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 import search_spaces
@@ -16,6 +17,7 @@ from mmt.data.manifest import as_list
 from mmt.data.plain_yaml import read_yaml
 from mmt.errors import InputError, unknown
 from mmt.plugins.lookup import PLUG_IN_KEYS, names_file
+from mmt.support.files import write_text
 
 SHIPPED = Path(search_spaces.__file__).parent
 MAX_CELLS = 100_000
@@ -191,6 +193,20 @@ def read_space(name: str) -> Space:
     for named in space.comparisons.values():
         named.a, named.b = anchored(named.a), anchored(named.b)
     return space
+
+
+def is_outdated(recorded: Space) -> bool:
+    """Whether it was shipped, and the shipped space of its name asks for other trials now."""
+    if recorded.file or not (SHIPPED / f"{recorded.name}.yaml").exists():
+        return False
+    now = read_space(recorded.name)
+    sections = ("fixed", "products", "seeds", "controls", "tune", "looks")
+    return any(getattr(now, section) != getattr(recorded, section) for section in sections)
+
+
+def write_space(path: Path, space: Space) -> None:
+    sections = space.model_dump(mode="json", exclude={"name", "file"}, exclude_defaults=True)
+    write_text(path, yaml.safe_dump(sections, sort_keys=False, allow_unicode=True))
 
 
 def _conflict(space: Space) -> str | None:

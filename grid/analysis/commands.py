@@ -26,7 +26,7 @@ def _short(path: Path) -> str:
 def launch_command(experiment: Experiment, **overrides: list[str]) -> str:
     """The command that launched it, which also resumes it, with any further keys set."""
     space = experiment.space
-    words = ["mmt-grid", "--space", space.file or space.name]
+    words = ["mmt-grid", "--space", str(experiment.former_space or space.file or space.name)]
     if not (space.data and experiment.data.name.startswith(DEMO_WORLD)):
         words += ["--data", str(experiment.data)]
     words += ["--out", str(experiment.store.root)]

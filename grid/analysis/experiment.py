@@ -9,7 +9,7 @@ from statistics import mean
 from typing import Any
 
 from grid.design import Cell, Design, System
-from grid.space import Space
+from grid.space import Space, is_outdated
 from mmt.data.corpus import Split
 from mmt.scoring.bootstrap import Runs
 from mmt.scoring.split_scores import RIGHT
@@ -17,6 +17,7 @@ from mmt.store.code import code_of
 from mmt.store.folders import Store, TrialFolder
 from mmt.store.records import Epoch, Judged, Result, Status, curve, judged_splits
 from mmt.store.sentence_counts import Measure, SentenceCounts, Splits
+from mmt.support.files import digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,14 @@ class Experiment:
     @property
     def folder(self) -> Path:
         return self.store.space(self.space.name)
+
+    @cached_property
+    def former_space(self) -> Path | None:
+        """The file that keeps a shipped space as it was launched, if that has changed since."""
+        if not is_outdated(self.space):
+            return None
+        content = digest(self.space.model_dump(mode="json"))
+        return self.store.root / "former-spaces" / content / f"{self.space.name}.yaml"
 
     def group(self, cells: list[Cell]) -> "SeedGroup":
         statuses = [self._status(cell) for cell in cells]

@@ -1,6 +1,7 @@
 """A results folder opens by itself, wherever it is, and a later launch loses no earlier one."""
 
 import json
+import shlex
 import shutil
 
 import pytest
@@ -132,3 +133,17 @@ def test_a_report_on_a_copy_plans_nothing_and_imports_no_torch(sweep, tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "1 of 1" in done.stdout and "grid.report.page" in imported
     assert not imported & {"torch", "ray", "grid.plan.plan"}
+
+
+def test_a_shipped_space_that_has_changed_goes_on_as_it_was(world, tmp_path, mmt_grid, monkeypatch):
+    space = {"controls": ["text_only", "noise"], "looks": [2], "bleu_margin": 0.01}
+    sweep = Sweep(tmp_path, world, products={"fusion": "gated"}, **space)
+    monkeypatch.setattr("grid.space.SHIPPED", tmp_path)
+    planted = plant_all(sweep.plan(), lambda cell: plant(cell, 0, 1)).cells
+    mmt_grid(*sweep.arguments, "--report-only")
+    (tmp_path / "toy.yaml").write_text("fixed: {dropout: 0.25}")
+
+    mmt_grid("--space", "toy", "--out", sweep.out, "--report-only")
+    (verdict,) = api.verdicts("toy", sweep.out)
+    listed = mmt_grid(*shlex.split(verdict["continue"])[1:], "--dry-run").stdout
+    assert all(cell.id in listed for cell in planted) and "pending" in listed
