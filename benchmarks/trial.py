@@ -13,15 +13,15 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.contest import ROOT, contending, on_the_same_cores
+from grid.space import read_space
 
-QUICK = {"layers": 2, "dropout": 0.1, "learning_rate": 0.003, "warmup_updates": 200}
-QUICK |= {"batch_tokens": 2048, "batches_per_update": 1, "max_updates": 510, "average_last": 1}
+QUICK = {key: values[0] for key, values in read_space("audit-quick").fixed.items()}
 PARTS = {  # each without those that it calls
     "Updates": ("mmt.training.trainer", "Trainer._epoch"),
     "Validation": ("mmt.training.trainer", "Trainer.validate"),
     "Checkpoints": ("mmt.training.trainer", "Trainer.run"),
-    "Six translations of 243 sentences": ("mmt.translation.translator", "Translator.search"),
-    "Scores, and NLL with wrong images": ("mmt.trial.run", "evaluate"),
+    "Search": ("mmt.translation.translator", "Translator.search"),
+    "Scores, and NLL with wrong images": ("mmt.trial.training", "evaluate"),
 }
 
 
