@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
 import torch
 
 from mmt.backbones import BACKBONES
@@ -156,3 +157,16 @@ def plug_in(folder, body, name="mine.py"):
 
 
 SYSTEMS = [(b, f) for b in BACKBONES for f in FUSIONS if not FUSIONS[f].unfit(BACKBONES[b])]
+# The Transformer with each fusion, and the LSTM with one of each way to reach it.
+MAIN_SYSTEMS = [
+    (backbone, fusion)
+    for backbone, fusion in SYSTEMS
+    if backbone == "transformer" or fusion in ("none", "concat_mlp", "doubly_attentive", "rmmt")
+]
+
+
+def slow_but_for(quick, cases):
+    """Cases to parametrize with, of which those that repeat the quick ones are marked slow."""
+    return [
+        case if case in quick else pytest.param(*case, marks=pytest.mark.slow) for case in cases
+    ]

@@ -14,9 +14,9 @@ from mmt.store.folders import Store
 from mmt.translation.likelihood import measure
 from mmt.translation.translator import Translator
 from mmt.trial.data_folder import DataFolder
-from tests.toys import CPU, SYSTEMS, toy_trainer, toy_trial
+from tests.toys import CPU, MAIN_SYSTEMS, SYSTEMS, slow_but_for, toy_trainer, toy_trial
 
-pytestmark = pytest.mark.parametrize(("backbone", "fusion"), SYSTEMS)
+pytestmark = pytest.mark.parametrize(("backbone", "fusion"), slow_but_for(MAIN_SYSTEMS, SYSTEMS))
 GATED = {"gated", "doubly_attentive", "selective_attention", "uvr", "rmmt_static", "rmmt"}
 
 

@@ -21,7 +21,7 @@ from mmt.translation.translator import Translator
 from mmt.trial.demo import write_world
 from mmt.vision.banks import noise
 from tests.pretend_card import bytes_of, pretend_card
-from tests.toys import CPU, SYSTEMS, history_of, toy_trainer, toy_trial
+from tests.toys import CPU, MAIN_SYSTEMS, SYSTEMS, history_of, slow_but_for, toy_trainer, toy_trial
 
 CUDA = torch.device("cuda")
 FLOAT32, BF16 = Hardware(CUDA, "float32"), Hardware(CUDA, "bf16")
@@ -29,7 +29,14 @@ SHORT = {"output_ratio": 0, "output_margin": 3, "rollout_tokens": 4, "audit_shuf
 SHORT |= {"validate_bleu": False, "retriever_epochs": 1}
 PRETRAINED = [("t5", "image_token"), ("marian", "gated"), ("mbart50", "none"), ("nllb", "none")]
 
-every_system = pytest.mark.parametrize(("backbone", "fusion"), SYSTEMS + PRETRAINED)
+FEW = [("transformer", "gated"), ("transformer", "rmmt"), ("lstm", "concat_mlp"), PRETRAINED[0]]
+
+
+def on_systems(quick):
+    """A real card runs them all. The stand-in leaves the others to the slow suite."""
+    cases = SYSTEMS + PRETRAINED
+    cases = cases if torch.cuda.is_available() else slow_but_for(quick, cases)
+    return pytest.mark.parametrize(("backbone", "fusion"), cases)
 
 
 @pytest.fixture
@@ -69,7 +76,7 @@ def gradients_after(trainer, work):
     return [sums.cpu(), *(each.gradient().cpu() for each in optimizers.values())]
 
 
-@every_system
+@on_systems(MAIN_SYSTEMS + PRETRAINED[:2])
 def test_likelihood_gradients_match_the_cpu(few, retrievers, on_card, system, capsys):
     """Four batches of one shape: the last is replayed, with other sentences than were recorded."""
 
@@ -88,7 +95,7 @@ def test_likelihood_gradients_match_the_cpu(few, retrievers, on_card, system, ca
     assert card is None or card.replays == 1
 
 
-@every_system
+@on_systems(FEW)
 def test_actor_critic_gradients_match_the_cpu(few, retrievers, on_card, system):
     settings = SHORT | system | {"objective": "a2c"}
     trainer = toy_trainer(few, retrievers, **settings)
@@ -110,7 +117,7 @@ def test_actor_critic_gradients_match_the_cpu(few, retrievers, on_card, system):
     torch.testing.assert_close(found, expected, atol=2e-3, rtol=2e-3)
 
 
-@every_system
+@on_systems(FEW)
 def test_a_whole_trial_runs_in_bf16(few, tmp_path, on_card, system, capsys):
     settings = SHORT | system | {"objective": "a2c", "joint_epochs": 1}
     with on_card():
