@@ -108,12 +108,17 @@ class DrawnTrials:
             level = self.case.effects.get(name, 0) + self.setting_effects.get(system.id, 0)
             level += self.seeds[seed] + self.random.normal(0, noisiness * self.world.run)
             self.drawn[trial] = {
-                split: own.scores(system.id, level, noisiness) for split, own in self.sets.items()
+                split: sentences.scores(system.id, level, noisiness)
+                for split, sentences in self.sets.items()
             }
         return Cell(system, seed, tuning, trial, DoneFolder(Path(trial)), [trial], None)
 
     def _result(self, trial: str) -> dict[str, Any]:
-        return {"scores": {split: {"bleu": own.mean()} for split, own in self.drawn[trial].items()}}
+        return {
+            "scores": {
+                split: {"bleu": scores.mean()} for split, scores in self.drawn[trial].items()
+            }
+        }
 
     def figures(self, trial: str) -> dict[str, np.ndarray]:
         return self.drawn[trial]
@@ -203,7 +208,9 @@ CASES = {
 def two_systems(test: Sentences, seeds: int, gain: float) -> Comparison:
     def runs(system: str, level: float) -> Resampled:
         levels = test.random.normal(level, np.hypot(test.world.run, test.world.seed), seeds)
-        return resample(as_counts(np.stack([test.scores(system, own) for own in levels])), mean_of)
+        return resample(
+            as_counts(np.stack([test.scores(system, run_level) for run_level in levels])), mean_of
+        )
 
     return compare(runs("a", gain), [runs("b", 0)], BLEU)
 
@@ -229,16 +236,16 @@ def wrong_images(random: np.random.Generator, seeds: int, gain: float) -> Compar
     images = random.normal(0, 0.2, (seeds, 1 + SHUFFLES, 1000))
     images[:, 0] = (images[:, 0] + random.normal(0, 0.2, 1000)) / 2**0.5 - gain
     counts = as_counts(difficulty + images)
-    right, wrong = (Runs(own, mean_of).resampled for own in (counts[:, :1], counts[:, 1:]))
+    right, wrong = (Runs(side, mean_of).resampled for side in (counts[:, :1], counts[:, 1:]))
     return compare(right, [wrong], NLL, paired=True)
 
 
 def comparison_shares(simulate: Any, seeds: int, gain: float, repeats: int) -> dict[str, float]:
     random = stream(0, simulate.__name__)
     found = list(filter(None, (simulate(random, seeds, gain) for _ in range(repeats))))
-    words = [own.verdict for own in found]
+    words = [comparison.verdict for comparison in found]
     counts = {word: words.count(word) for word in ("better", "worse", "equivalent", "inconclusive")}
-    counts["p < 0.05"] = sum(own.p < 0.05 for own in found)
+    counts["p < 0.05"] = sum(comparison.p < 0.05 for comparison in found)
     return {name: count / max(1, len(found)) for name, count in counts.items()} | {"of": len(found)}
 
 

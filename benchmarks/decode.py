@@ -72,20 +72,22 @@ def measure(data: Path, model: Path, threads: int, fairseq: bool = True) -> dict
     seconds: dict[str, list[float]] = {name: [] for name in (*own, *peers)}
     found = {}
     for _ in track(range(ROUNDS), "Rounds"):
-        for name, each in own.items():
+        for name, searcher in own.items():
             with on_the_same_cores(threads):
                 started = time.perf_counter()
-                found[name] = each.search(examples, Decoding(beam=5))
+                found[name] = searcher.search(examples, Decoding(beam=5))
                 seconds[name].append(time.perf_counter() - started)
         for name, contestant in peers.items():
             seconds[name].append(contestant.turn(best[name])["seconds"])
-    figures: dict[str, Any] = {f"{name}_seconds": median(each) for name, each in seconds.items()}
+    figures: dict[str, Any] = {f"{name}_seconds": median(times) for name, times in seconds.items()}
     for name, each in found.items():
         lines = [codec.decode(hypotheses[0].tokens) for hypotheses in each]
         figures[f"{name}_bleu"] = bleu(lines, test.references, "de").value
     for name, contestant in peers.items():
         pairs = zip(found["ours"], contestant.replies[-1]["result"], strict=True)
-        figures[f"same_as_{name}"] = mean(own[0].tokens[:-1] == theirs for own, theirs in pairs)
+        figures[f"same_as_{name}"] = mean(
+            ranked[0].tokens[:-1] == theirs for ranked, theirs in pairs
+        )
         contestant.close()
     return figures
 

@@ -72,7 +72,7 @@ def speed(data: Path) -> dict[str, Any]:
     }
     _, *rounds = ({name: turn() for name, turn in turns.items()} for _ in range(3))
     tokens = len(rounds) * ours.tokens(ours.epoch)
-    rates = {name: tokens / sum(each[name] for each in rounds) for name in turns}
+    rates = {name: tokens / sum(round_seconds[name] for round_seconds in rounds) for name in turns}
     torch.backends.cuda.matmul.allow_tf32 = False
     return rates | {"ratio": rates["ours"] / max(rates["plain_tf32"], rates["plain_bf16"])}
 

@@ -76,7 +76,9 @@ def graph_bytes(steps: Steps, regions: torch.dtype) -> float:
         for source, target, _ in {(b[0].shape, b[1].shape): b for b in batches}.values():
             image = torch.empty(len(source), *REGIONS, dtype=regions, device=CUDA)
             replayed([(source.to(CUDA), target.to(CUDA), image)])
-        return bytes_of(slot for each in replayed._recordings.values() for slot in each[1])
+        return bytes_of(
+            slot for recording in replayed._recordings.values() for slot in recording[1]
+        )
 
 
 def regions(scratch: Path) -> tuple[dict[str, float], torch.dtype]:

@@ -91,7 +91,7 @@ def training(data: Path, hardware: Hardware, updates: int) -> dict[str, Any]:
     train, rank = DataFolder(data).text(config)["train"], config.flat()["lora_rank"]
     adapters = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=["q", "k", "v", "o"])
     model = get_peft_model(plain.model, adapters).train()
-    trained = [each for each in model.parameters() if each.requires_grad]
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(trained, 1e-5, fused=True)
 
     def plain_step(batch: Any) -> None:

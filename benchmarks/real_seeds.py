@@ -45,8 +45,10 @@ def dealt_verdicts(runs: Resampled) -> dict[str, Any]:
         pool = pooled_variance([arm.scores for arm in arms], paired=True)
         sides = {TEXT_ONLY: rivals[:1], "noise": rivals[1:2], "shuffled": rivals[2:]}
         rows = {
-            name: compare(model, own, BLEU, True, levels_against(name, ARMS - 1, level, True), pool)
-            for name, own in (sides | {TOGETHER: rivals}).items()
+            name: compare(
+                model, side, BLEU, True, levels_against(name, ARMS - 1, level, True), pool
+            )
+            for name, side in (sides | {TOGETHER: rivals}).items()
         }
         found.append(gain_of(rows))
     return {"seeds an arm": seeds} | {str(gain): found.count(gain) / DEALS for gain in Gain}
@@ -55,7 +57,10 @@ def dealt_verdicts(runs: Resampled) -> dict[str, Any]:
 def deviations(groups: list[SeedGroup]) -> dict[str, float]:
     """As in `calibration.World`, from the seeds that every arm has."""
     shared = set.intersection(*({cell.seed for cell in group.done} for group in groups))
-    arms = [resampled(own.only(cell for cell in own.done if cell.seed in shared)) for own in groups]
+    arms = [
+        resampled(group.only(cell for cell in group.done if cell.seed in shared))
+        for group in groups
+    ]
     pairs = list(combinations(arms, 2))
     differences = [Resampled(a.scores - b.scores, a.draws - b.draws, 0) for a, b in pairs]
     own_run = pooled_variance([arm.scores for arm in arms], paired=True).value
@@ -68,7 +73,9 @@ def deviations(groups: list[SeedGroup]) -> dict[str, float]:
         "system": np.mean(floors) / 2,
         "seed": np.mean([arm.scores.var(ddof=1) for arm in arms]) - own_run,
     }
-    return {"seeds": len(shared)} | {name: max(0, own) ** 0.5 for name, own in variances.items()}
+    return {"seeds": len(shared)} | {
+        name: max(0, variance) ** 0.5 for name, variance in variances.items()
+    }
 
 
 def main() -> None:

@@ -65,7 +65,7 @@ def limit(steps: Steps, hardware: Hardware) -> float:
         square @ square
         fastest = min(fastest, time.perf_counter() - started)
     named = steps.trainer.learner.actor.named_parameters()  # an untied embedding multiplies nothing
-    multiplied = sum(each.numel() for name, each in named if "_embedding" not in name)
+    multiplied = sum(parameter.numel() for name, parameter in named if "_embedding" not in name)
     return 2 * 1024**3 / fastest / (6 * multiplied)
 
 
@@ -89,7 +89,7 @@ def measure(
         order, first = list(field.values()), index % len(field)  # a place in the round costs 3%
         for contestant in order[first:] + order[:first]:
             contestant.turn(index)
-    seconds = {n: sum(each["seconds"] for each in c.replies[WARM_UP:]) for n, c in field.items()}
+    seconds = {n: sum(reply["seconds"] for reply in c.replies[WARM_UP:]) for n, c in field.items()}
     validating = {name: field[name].turn("validate")["seconds"] for name in variants}
     for contestant in field.values():
         contestant.close()

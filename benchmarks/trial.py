@@ -84,6 +84,6 @@ def when_busy(data: Path) -> float:
     try:
         return cpu_seconds() / cpu_seconds("--threads", "1")
     finally:
-        for each in spinning:
-            each.kill()
-            each.wait()
+        for process in spinning:
+            process.kill()
+            process.wait()

@@ -89,7 +89,7 @@ def _find_launch(
             return plan
     sets = " ".join(f"--set {key}={','.join(values)}" for key, values in latest.overrides.items())
     say(f"This is about the latest launch of {name}, which had {sets}")
-    values = [value for own in latest.overrides.values() for value in own]
+    values = [value for given in latest.overrides.values() for value in given]
     if "audit" in latest.overrides or any(map(names_plug_in, values)):  # no record may run code
         return latest
     return _planned_or_recorded(latest, space, latest.overrides, data, make_plan)

@@ -42,7 +42,7 @@ def with_design(launch: Launch) -> Launch:
     places = {}  # by the hash of its keys as they were typed
     for arm in design.arms.values():
         for system, seed in product({arm.system, *arm.choices}, arm.seeds + design.tuning_seeds):
-            spellings = [own | {"seed": str(seed)} for own in designer.spellings[system]]
+            spellings = [given | {"seed": str(seed)} for given in designer.spellings[system]]
             for given in [designer.given(system, seed), *spellings]:
                 places[digest(sorted(given.items()))] = system, seed, seed not in arm.seeds
     cells = [
@@ -51,7 +51,8 @@ def with_design(launch: Launch) -> Launch:
         if (place := places.get(cell.given))
     ]
     sizes = {
-        pair: {n: len(s) for n, s in own.items()} for pair, own in read_held_out(launch).items()
+        pair: {n: len(s) for n, s in splits.items()}
+        for pair, splits in read_held_out(launch).items()
     }
     for pair, training in read_json(launch.folder / HELD_OUT).get("training", {}).items():
         sizes[pair] = {"train": training} | sizes[pair] if training else sizes[pair]
@@ -59,29 +60,33 @@ def with_design(launch: Launch) -> Launch:
 
 
 def _measure(described: list[dict[str, Any]], name: str) -> Measure:
-    for own in described:
-        if (own["key"], own["typed"]) == ("metric", name):
-            facts = own["declares"]
-            scale = Scale(**facts | {"label": facts["label"] or own["class"]})
-            return Measure(own["name"], scale, own["version"])
+    for plug_in in described:
+        if (plug_in["key"], plug_in["typed"]) == ("metric", name):
+            facts = plug_in["declares"]
+            scale = Scale(**facts | {"label": facts["label"] or plug_in["class"]})
+            return Measure(plug_in["name"], scale, plug_in["version"])
     return Measure.of(find_metric(name, {ONLY_STAND_INS: True}))
 
 
 def _stand_ins(described: list[dict[str, Any]]) -> Sources:
     """They resolve cells as the real ones did, and can do nothing else."""
     sources: Sources = {ONLY_STAND_INS: True}
-    for own in (own for own in described if own["key"] in BASES):
+    for plug_in in (plug_in for plug_in in described if plug_in["key"] in BASES):
         fields: Any = {
             name: (
                 Annotated[Any, BeforeValidator(partial(_read, option["read"]))],
                 option["default"],
             )
-            for name, option in own["options"].items()
+            for name, option in plug_in["options"].items()
         }
-        body = own["declares"] | {"options": create_model("Options", __base__=Options, **fields)}
-        kind = type(own["class"], (BASES[own["key"]],), body)
-        found: Component[Any] = Component(own["name"], kind, own["identity"], member=own["class"])
-        sources[f"{own['key']}={own['typed']}"] = found
+        body = plug_in["declares"] | {
+            "options": create_model("Options", __base__=Options, **fields)
+        }
+        kind = type(plug_in["class"], (BASES[plug_in["key"]],), body)
+        found: Component[Any] = Component(
+            plug_in["name"], kind, plug_in["identity"], member=plug_in["class"]
+        )
+        sources[f"{plug_in['key']}={plug_in['typed']}"] = found
     return sources
 
 

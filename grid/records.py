@@ -121,7 +121,7 @@ def _is_superseded(folder: Path, new: Launch, store: Store) -> bool:
         return False
     if old is None or old.space["file"] == new.space["file"]:
         return True
-    before, now = (Space.model_validate(own.space | {"file": ""}) for own in (old, new))
+    before, now = (Space.model_validate(launch.space | {"file": ""}) for launch in (old, new))
     return before == now
 
 

@@ -13,7 +13,9 @@ def status_lines(results: Results) -> list[str]:
     experiment, states = results.experiment, gaps.states(results)
     name, done, total = experiment.space.name, len(states.get(Status.DONE, [])), len(results.cells)
     others = [
-        f"{len(own):,} {gaps.word(state)}" for state, own in states.items() if state != Status.DONE
+        f"{len(in_state):,} {gaps.word(state)}"
+        for state, in_state in states.items()
+        if state != Status.DONE
     ]
     lines = [", ".join([f"{name}: {done:,} of {total:,} trials done", *others]) + "."]
     lines += [f"  {_reached(cell)}" for cell in states.get(Status.RUNNING, [])]

@@ -114,7 +114,7 @@ def _rivals_that_count(evidence: Evidence) -> dict[str, tuple[SeedGroup, SeedGro
     )
     blind = [fmean(map(_bleu, rival.results)) for _, rival in matches.values() if rival.done]
     floor = max(LEAST_BLEU, LEAST_SHARE * max(blind, default=0))
-    for system in [own for own, _ in matches.values()] or [model]:
+    for system in [ours for ours, _ in matches.values()] or [model]:
         verdict.caveats += _seed_caveats("the model", system, floor)
     evidence.has_learned = any(_bleu(result) >= floor for result in model.results)
 

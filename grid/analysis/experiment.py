@@ -184,7 +184,11 @@ def trial_warnings(systems: Iterable[SeedGroup]) -> list[str]:
     """The warnings in their results. One that not all have says whose it is."""
     systems = [system for system in dict.fromkeys(systems) if system.results]
     every = [result.get("warnings", []) for system in systems for result in system.results]
-    shared = [line for line in (every[0] if every else []) if all(line in own for own in every)]
+    shared = [
+        line
+        for line in (every[0] if every else [])
+        if all(line in trial_lines for trial_lines in every)
+    ]
     lines = list(shared)
     for system in systems:
         own = [line for result in system.results for line in result.get("warnings", [])]

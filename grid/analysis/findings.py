@@ -98,7 +98,7 @@ def find(results: Results) -> Findings:
     pairs = _Pairs([matchup for finding in verdicts for matchup in finding.matchups.values()])
     design, done = (
         results.experiment.design,
-        {a: own for a, own in results.by_arm.items() if own.done},
+        {a: group for a, group in results.by_arm.items() if group.done},
     )
 
     named = pairs.compared(
@@ -140,13 +140,13 @@ class _Pairs:
     def compared(self, wanted: Iterable[Matchup]) -> list[Matchup]:
         """These with their outcomes. The ones that are new are corrected together."""
         wanted, new = list(wanted), {}
-        for own in (own for own in wanted if _key(own) not in self._known):
-            level = _planned_level(own.a)
-            found = match(own.label, own.a, own.rivals, Levels(level, level))
-            new[_key(own)] = replace(found, primary=own.primary)
+        for pair in (pair for pair in wanted if _key(pair) not in self._known):
+            level = _planned_level(pair.a)
+            found = match(pair.label, pair.a, pair.rivals, Levels(level, level))
+            new[_key(pair)] = replace(found, primary=pair.primary)
         correct_together(list(new.values()))
         self._add(list(new.values()))
-        return [replace(own, outcomes=self._known[_key(own)].outcomes) for own in wanted]
+        return [replace(pair, outcomes=self._known[_key(pair)].outcomes) for pair in wanted]
 
 
 def _key(matchup: Matchup) -> tuple[str, str]:

@@ -66,7 +66,7 @@ def match(
     for measure in [experiment.primary] if primary_only else measures:
         for splits in sets[-1:] if primary_only else sets:
             runs = [
-                side.runs(measure, splits, own) for side, own in zip(sides, images, strict=True)
+                side.runs(measure, splits, given) for side, given in zip(sides, images, strict=True)
             ]
             if not all(runs):
                 continue
@@ -102,11 +102,12 @@ def _with_partners(sides: Sequence[SeedGroup]) -> tuple[list[SeedGroup], bool]:
     side, only those are kept, in one order. Partners share their seed, or else a stage."""
     by_seed = sides[0].experiment.space.pair_seeds
     runs = [{c.seed if by_seed else c.first_stage: c for c in side.done} for side in sides]
-    shared = [bond for bond in runs[0] if all(bond in own for own in runs)]
+    shared = [bond for bond in runs[0] if all(bond in by_seed for by_seed in runs)]
     if len(shared) < 2:
-        return list(sides), all(list(own) == shared for own in runs)
+        return list(sides), all(list(by_seed) == shared for by_seed in runs)
     return [
-        side.only(map(own.__getitem__, shared)) for side, own in zip(sides, runs, strict=True)
+        side.only(map(by_seed.__getitem__, shared))
+        for side, by_seed in zip(sides, runs, strict=True)
     ], True
 
 

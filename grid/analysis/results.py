@@ -90,8 +90,13 @@ class Procedure:
             for name, arms in families.items()
             if arms[0].rivals
         }
-        self.compared = {*self._rivals, *(r for own in self._rivals.values() for r in own.values())}
-        self.baselines = {own[TEXT_ONLY] for own in self._rivals.values() if TEXT_ONLY in own}
+        self.compared = {
+            *self._rivals,
+            *(r for rivals in self._rivals.values() for r in rivals.values()),
+        }
+        self.baselines = {
+            rivals[TEXT_ONLY] for rivals in self._rivals.values() if TEXT_ONLY in rivals
+        }
 
     def advance(self) -> None:
         """Add to the cells whatever the stored results call for."""
@@ -163,8 +168,8 @@ class Procedure:
         arms, sides = self.design.families[family], {"the model": family} | self._rivals[family]
         listed = self.design.systems[arms[0].system]
         name = self.design.name_without(listed, {*REGULARISERS, *self.design.tuned})
-        found = {k: self._entries(own, seeds, k == TEXT_ONLY) for k, own in sides.items()}
-        entries = {label: own for label, own in found.items() if own}
+        found = {k: self._entries(side, seeds, k == TEXT_ONLY) for k, side in sides.items()}
+        entries = {label: sides for label, sides in found.items() if sides}
         if waiting := [label for label in sides if label not in entries]:
             tuned = (self.tunings[arm.system].tried[0] for arm in arms if arm.is_tuned)
             system = next(tuned, None) or entries["the model"][0].runs

@@ -71,7 +71,11 @@ def other_views(evidence: Evidence) -> list[str]:
         if (metric == primary) == (splits == judged):
             continue
         key = metric, splits
-        rows = {rival: own.outcomes[key] for rival, own in matchups.items() if key in own.outcomes}
+        rows = {
+            rival: matchup.outcomes[key]
+            for rival, matchup in matchups.items()
+            if key in matchup.outcomes
+        }
         if story := _other_story(verdict, rows, is_whole=len(rows) == len(matchups)):
             label = experiment.measures[metric].scale.label
             lines.append(

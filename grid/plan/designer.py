@@ -34,8 +34,8 @@ class Designer:
         named = dict.fromkeys(space.keys_and_values(overrides))
         self._known = set().union(*(option_keys(key, value, sources) for key, value in named))
         for given in space.settings(overrides):
-            for own in [given, *self._controls(given)]:
-                self._listed.setdefault((self._add(own), self.resolve(own).system.seed), own)
+            for keys in [given, *self._controls(given)]:
+                self._listed.setdefault((self._add(keys), self.resolve(keys).system.seed), keys)
         seeds, looks = space.fresh_seeds(overrides)
         self._looks = list(looks) if space.is_adaptive else []
         self._seeds = self._fresh_seeds(seeds) if space.is_adaptive else []
@@ -96,7 +96,8 @@ class Designer:
         if self.space.is_adaptive and most > MAX_CELLS:
             raise InputError(f"It could come to more than the limit of {MAX_CELLS:,} cells.")
         return {
-            system: self._arm(system, self._seeds or own, tuned) for system, own in seeds.items()
+            system: self._arm(system, self._seeds or listed_seeds, tuned)
+            for system, listed_seeds in seeds.items()
         }
 
     def _arm(self, system: str, seeds: list[int], tuned: list[Given]) -> Arm:
@@ -105,7 +106,8 @@ class Designer:
         if kind_of(config).traits(config).judged == Judged.AGAINST_RIVALS:
             controls = {TEXT_ONLY: "text_only"} | {control: control for control in CONTROLS}
             rivals = {
-                k: self._family(self._with_control(given, own)) for k, own in controls.items()
+                k: self._family(self._with_control(given, control))
+                for k, control in controls.items()
             }
         return Arm(
             system=system,
@@ -124,7 +126,9 @@ class Designer:
         cells: list[tuple[int, tuple[str, int, bool]]] = []
         for arm in self.arms.values():
             seeds = self._tuning_seeds[:1] if arm.is_tuned else self._seeds[: self._looks[0]]
-            cells += enumerate((own, seed, arm.is_tuned) for own in arm.choices for seed in seeds)
+            cells += enumerate(
+                (choice, seed, arm.is_tuned) for choice in arm.choices for seed in seeds
+            )
         # Arm by arm within each setting or seed, so that rivals finish together.
         return [cell for _, cell in sorted(cells, key=lambda numbered: numbered[0])]
 
@@ -142,13 +146,13 @@ class Designer:
             system: System(
                 id=system,
                 settings=settings[system],
-                words=own,
-                name=name_from(own, varying),
+                words=its_words,
+                name=name_from(its_words, varying),
                 traits=kind_of(config).traits(config),
                 code={key: plug_in.identity for key, plug_in in config.plug_ins.items()},
                 departures=departures(settings[system]),
             )
-            for (system, config), own in zip(configs.items(), words, strict=True)
+            for (system, config), its_words in zip(configs.items(), words, strict=True)
         }
         return Design(
             systems=systems,
@@ -165,7 +169,11 @@ class Designer:
     def _comparisons(self) -> list[NamedComparison]:
         found = []
         for label, named in self.space.comparisons.items():
-            pairs = [pair for own in self._following_fusion(named) for pair in self._matches(own)]
+            pairs = [
+                pair
+                for comparison in self._following_fusion(named)
+                for pair in self._matches(comparison)
+            ]
             # A comparison that matches several systems is not one test, and so is corrected.
             found.append(NamedComparison(label, named.primary if len(pairs) == 1 else None, pairs))
         return found

@@ -93,7 +93,9 @@ class Plan:
     @cached_property
     def experiment(self) -> Experiment:
         splits = {pair: folder.splits(pair) for pair, folder in self.folders.items()}
-        plug_ins = (own for trial in self.trials.values() for own in trial.config.plug_ins.values())
+        plug_ins = (
+            plug_in for trial in self.trials.values() for plug_in in trial.config.plug_ins.values()
+        )
         return Experiment(
             store=self.store,
             space=self.space,
@@ -101,10 +103,14 @@ class Plan:
             overrides=self.overrides,
             flags=self.flags,
             data=self.data.root,
-            texts={p: {n: s for n, s in own.items() if n != "train"} for p, own in splits.items()},
-            digests={pair: _digests(own) for pair, own in splits.items()},
+            texts={
+                p: {n: s for n, s in pair_splits.items() if n != "train"}
+                for p, pair_splits in splits.items()
+            },
+            digests={pair: _digests(pair_splits) for pair, pair_splits in splits.items()},
             sizes={
-                pair: {n: len(split) for n, split in own.items()} for pair, own in splits.items()
+                pair: {n: len(split) for n, split in pair_splits.items()}
+                for pair, pair_splits in splits.items()
             },
             measures=self.measures,
             plug_ins=[

@@ -74,11 +74,16 @@ def _words_of_names(design: Design) -> set[str]:
 def _older_results(plan: Plan) -> list[str]:
     """A line for each plug-in that has stored results from before it was edited."""
     ours, lines = plan.experiment.plug_ins, []
-    files, identities = {Path(own["name"]).name for own in ours}, {own["identity"] for own in ours}
+    files, identities = (
+        {Path(plug_in["name"]).name for plug_in in ours},
+        {plug_in["identity"] for plug_in in ours},
+    )
     planned = {cell.id for cell in plan.cells}
     for launch in recorded_launches(plan.store) if ours else []:
         theirs = {
-            Path(own["name"]).name for own in launch.plug_ins if own["identity"] not in identities
+            Path(plug_in["name"]).name
+            for plug_in in launch.plug_ins
+            if plug_in["identity"] not in identities
         }
         older = plan.store.stored(launch.ids) - planned
         if older and (edited := theirs & files):

@@ -110,7 +110,7 @@ def _certainty(finding: Finding) -> str:
         Gain.INCONCLUSIVE: f"That range holds both no gain and a gain that matters ({margin}).",
     }[verdict.gain]
     basis = "It allows for luck in the test sentences, and holds for these models only."
-    if (seeds := min(min(own.runs) for own in verdict.rows.values())) > 1:
+    if (seeds := min(min(row.runs) for row in verdict.rows.values())) > 1:
         basis = f"It allows for luck in the test sentences and in training ({seeds} runs a side)."
     if finding.candidate and (earlier := len(finding.candidate.looks) - 1) > 0:
         basis += f" It also allows for {counted(earlier, 'other look')} at these results."
@@ -147,8 +147,14 @@ def verdict_lines(experiment: Experiment, findings: Findings) -> list[str]:
     lines += [f"{finding.name}: {finding.verdict.sentence}." for finding in findings.verdicts]
     asked = [finding for finding in findings.verdicts if finding.regularization]
     if asked and experiment.space.answer_regularization:
-        lines += ["", QUESTION, *(f"{own.name}: {own.regularization}." for own in asked)]
-    commands = dict.fromkeys(own.continuation for own in findings.verdicts if own.continuation)
+        lines += [
+            "",
+            QUESTION,
+            *(f"{finding.name}: {finding.regularization}." for finding in asked),
+        ]
+    commands = dict.fromkeys(
+        finding.continuation for finding in findings.verdicts if finding.continuation
+    )
     if commands:
         lines += ["", "To go on, with an allowance for what has been seen so far:"]
     return lines + [f"  {command}" for command in commands]

@@ -60,7 +60,8 @@ class Changes:
                 lost.update(Counter(run.right[row].split()) - Counter(run.wrong[row].split()))
         runs = len(self.runs)
         words = [(word, times / runs, written[word] / runs) for word, times in lost.most_common()]
-        return [own for own in words if own[1] >= 1 and own[2] >= LEAST_WRITTEN][:MOST_WORDS]
+        common = [counts for counts in words if counts[1] >= 1 and counts[2] >= LEAST_WRITTEN]
+        return common[:MOST_WORDS]
 
 
 def changes_of(results: Results, findings: Findings) -> list[Changes]:

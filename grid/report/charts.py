@@ -107,8 +107,10 @@ def _intervals(title: str, rows: Labelled) -> Panel:
 
 
 def line_charts(results: Results) -> list[Chart]:
-    design, systems = results.experiment.design, [own for own in results.systems if own.done]
-    layout = Layout({own.name: own.settings for own in systems}, results.experiment.space.display)
+    design, systems = results.experiment.design, [group for group in results.systems if group.done]
+    layout = Layout(
+        {group.name: group.settings for group in systems}, results.experiment.space.display
+    )
     swept = [key for key in design.varying if key not in (*COMPARED, *design.tuned)]
     found = [drawn for key in swept for drawn in _against(key, systems, results.experiment, layout)]
     return found + _tuning(results, systems, layout) + _curves(systems, layout)
@@ -126,13 +128,15 @@ def _against(
     for system in systems:
         if key in system.settings:
             families[design.name_without(system.system, [key, *design.tuned])].append(system)
-    if not any(len({_x(own, key) for own in family}) > 1 for family in families.values()):
+    if not any(len({_x(group, key) for group in family}) > 1 for family in families.values()):
         return []
-    layout = whole.of_families({name: [own.name for own in f] for name, f in families.items()})
+    layout = whole.of_families({name: [group.name for group in f] for name, f in families.items()})
     found, metric = [], experiment.primary.scale.label
     for split in dict.fromkeys(split for family in families.values() for split in family[0].splits):
         scores = {
-            name: {_x(own, key): v for own in family if (v := own.values(split, design.primary))}
+            name: {
+                _x(group, key): v for group in family if (v := group.values(split, design.primary))
+            }
             for name, family in families.items()
         }
         if not (lines := {name: line for name, line in scores.items() if line}):
@@ -160,7 +164,7 @@ def _tuning(results: Results, systems: list[SeedGroup], whole: Layout) -> list[C
     }
     layout = Layout({name: tried[0].settings for name, tried in arms.items()}, display)
     chosen = {
-        design.name_without(own.system, design.tuned): [own.name] for own in reversed(systems)
+        design.name_without(group.system, design.tuned): [group.name] for group in reversed(systems)
     }
     if arms.keys() <= chosen.keys():
         layout = whole.of_families({name: chosen[name] for name in arms})
@@ -191,7 +195,7 @@ def _curves(systems: list[SeedGroup], layout: Layout) -> list[Chart]:
             titles[key] = f"The fusion's {key.removeprefix(EXTRA_LOSS)} loss in training"
     stages = {system.name: stage_starts(system) for system in systems}
     for key, title in titles.items():
-        if not (lines := {own.name: line for own in systems if (line := curve_of(own, key))}):
+        if not (lines := {group.name: line for group in systems if (line := curve_of(group, key))}):
             continue
         for line in lines.values():
             if key == "valid_nll" and len(line) > 3:
@@ -201,7 +205,7 @@ def _curves(systems: list[SeedGroup], layout: Layout) -> list[Chart]:
             f"{title}, after each pass over the training text, as the mean of the seeds.",
             meaning,
         ]
-        if key == "valid_bleu" and any(own.settings.get("beam", 1) > 1 for own in systems):
+        if key == "valid_bleu" and any(group.settings.get("beam", 1) > 1 for group in systems):
             sentences.append("The tables' scores come from beam search, so the two do not compare.")
         if any(stages[name] for name in lines):
             sentences.append("A dotted line is where the stage beside it begins.")

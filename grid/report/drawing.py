@@ -66,7 +66,7 @@ def chart(name: str, title: str, caption: str, panels: Sequence[Panel], across: 
                 _draw(figure, panel, places[-1])
             top -= row_height
         pdf = _pdf(figure, title)
-        svgs = [_svg_of_one(figure, own, at) for own, at in zip(figure.axes, places, strict=True)]
+        svgs = [_svg_of_one(figure, axes, at) for axes, at in zip(figure.axes, places, strict=True)]
     return Chart(name, title, caption, svgs, _joined(svgs, places, width, height), pdf, across)
 
 

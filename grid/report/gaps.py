@@ -41,8 +41,11 @@ def by_cause(states: dict[Status, list[Cell]]) -> list[tuple[str, list[str]]]:
         for cell in cells if state != Status.DONE else []:
             groups[_cause(cell, state)][cell.system_name] += 1
     return [
-        (f"{counted(own.total(), 'trial')} {cause}", [f"{name} ({n})" for name, n in own.items()])
-        for cause, own in groups.items()
+        (
+            f"{counted(systems.total(), 'trial')} {cause}",
+            [f"{name} ({n})" for name, n in systems.items()],
+        )
+        for cause, systems in groups.items()
     ]
 
 

@@ -77,7 +77,8 @@ def panels(plot: Plot, layout: Layout) -> list[Panel]:
     groups = [group for group in groups if group]
     numbers = [f" ({n + 1} of {len(groups)})" for n in range(len(groups))] if groups[1:] else [""]
     return [
-        _panel(plot.title + n, plot, own, layout) for n, own in zip(numbers, groups, strict=False)
+        _panel(plot.title + n, plot, lines, layout)
+        for n, lines in zip(numbers, groups, strict=False)
     ]
 
 

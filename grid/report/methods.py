@@ -52,14 +52,14 @@ SAID_ELSEWHERE = {
 
 def methods(results: Results) -> str:
     """Every key of every finished system is in it, in a sentence or in a list."""
-    experiment, systems = results.experiment, [own for own in results.systems if own.done]
+    experiment, systems = results.experiment, [group for group in results.systems if group.done]
     if not systems:
         return ""
     settings = [_settings(system) for system in systems]
     shared = {
         key: value
-        for own in settings
-        for key, value in own.items()
+        for keys in settings
+        for key, value in keys.items()
         if all(other.get(key, value) == value for other in settings)
     }
     sentences = [
@@ -89,8 +89,10 @@ def _corpus(experiment: Experiment) -> str:
 
 def held_out(experiment: Experiment) -> str:
     """What was taken from the training set to judge on, if anything."""
-    sizes = {own[HELD_OUT_SET] for own in experiment.sizes.values() if HELD_OUT_SET in own}
-    wanted = {own.settings.get("min_test_sentences") for own in experiment.design.systems.values()}
+    sizes = {splits[HELD_OUT_SET] for splits in experiment.sizes.values() if HELD_OUT_SET in splits}
+    wanted = {
+        system.settings.get("min_test_sentences") for system in experiment.design.systems.values()
+    }
     if not (sizes and (wanted := {count for count in wanted if count})):
         return ""
     count = listed([f"{size:,}" for size in sorted(sizes)])
@@ -185,7 +187,9 @@ def _statistics(results: Results, systems: list[SeedGroup]) -> list[str]:
             f"Each system chose its settings ({tried}) on validation, with seeds that were then "
             "set aside."
         )
-    judged = listed(list(dict.fromkeys(split for own in systems for split in own.judged_splits)))
+    judged = listed(
+        list(dict.fromkeys(split for group in systems for split in group.judged_splits))
+    )
     sentences.append(
         f"Verdicts are drawn on {scale.label} over {judged}, with a margin of {scale.margin:g}."
     )
@@ -198,7 +202,9 @@ def _statistics(results: Results, systems: list[SeedGroup]) -> list[str]:
     )
     if space.pair_seeds:
         sentences.append("Runs were paired by seed.")
-    counts = sorted({len(look.seeds) for own in results.candidates for look in own.looks})
+    counts = sorted(
+        {len(look.seeds) for candidate in results.candidates for look in candidate.looks}
+    )
     if len(design.looks) > 1 or len(counts) > 1:
         could = (
             f" of the planned {listed(list(map(str, design.looks)))}" if design.looks[1:] else ""
@@ -217,14 +223,14 @@ def _software(experiment: Experiment, systems: list[SeedGroup]) -> list[str]:
     sentences = [f"{labels.get(name, name)} signature: {text}." for name, text in signatures]
     used = [origin.get("versions", {}) for system in systems for origin in system.provenances]
     versions = [
-        f"{name} {'/'.join(sorted({own[name] for own in used if name in own}))}"
-        for name in dict.fromkeys(name for own in used for name in own)
+        f"{name} {'/'.join(sorted({names[name] for names in used if name in names}))}"
+        for name in dict.fromkeys(name for names in used for name in names)
     ]
     facts = {
         "Pretrained parts": _pretrained(systems),
         "Precision": _all(systems, "precision"),
         "Software": versions,
-        "Commit": [own[:10] for own in _all(systems, "commit")],
+        "Commit": [commit[:10] for commit in _all(systems, "commit")],
     }
     return sentences + [f"{name}: {', '.join(values)}." for name, values in facts.items() if values]
 
@@ -234,17 +240,21 @@ def _all(systems: list[SeedGroup], fact: str) -> list[str]:
 
 
 def _pretrained(systems: list[SeedGroup]) -> list[str]:
-    origins = (origin.get("pretrained", {}) for own in systems for origin in own.provenances)
+    origins = (origin.get("pretrained", {}) for group in systems for origin in group.provenances)
     return sorted(
-        {f"{name} at {revision[:10]}" for own in origins for name, revision in own.items()}
+        {
+            f"{name} at {revision[:10]}"
+            for revisions in origins
+            for name, revision in revisions.items()
+        }
     )
 
 
 def origin(results: Results) -> dict[str, str]:
     experiment, systems = results.experiment, results.systems
-    starts = (origin.get("started", "") for own in systems for origin in own.provenances)
+    starts = (origin.get("started", "") for group in systems for origin in group.provenances)
     days = sorted({start[:10] for start in starts if start})
-    commits = ", ".join(own[:10] for own in _all(systems, "commit")) or "not recorded"
+    commits = ", ".join(commit[:10] for commit in _all(systems, "commit")) or "not recorded"
     now = (commit() or "")[:10] or "not recorded"
     facts = {
         "Data": f"{experiment.data}: {_corpus(experiment)}",

@@ -41,7 +41,7 @@ class Report:
         self.results, self.experiment = results, results.experiment
         experiment, finished = (
             self.experiment,
-            [f.id for own in results.systems for f in own.folders],
+            [f.id for group in results.systems for f in group.folders],
         )
         experiment.counts.score_ahead(finished, experiment.measures.values())
         self.findings = find(results)
@@ -114,7 +114,7 @@ class Report:
         texts = {
             "results.csv": tables.trials(self.results, self.contrastive).csv(),
             "verdicts.json": json.dumps(
-                [own.to_json() for own in verdicts], indent=1, ensure_ascii=False
+                [finding.to_json() for finding in verdicts], indent=1, ensure_ascii=False
             )
             + "\n",
             "methods.txt": f"{paragraph}\n",

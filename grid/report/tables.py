@@ -77,7 +77,7 @@ class Scores:
     def cell(self, system: SeedGroup, measure: Measure, splits: Splits) -> Number | None:
         if (number := self._number(system, measure, splits)) is None:
             return None
-        others = (self._number(own, measure, splits) for own in self._rivals[_task(system)])
+        others = (self._number(rival, measure, splits) for rival in self._rivals[_task(system)])
         shown = [round(other.value, other.digits) for other in others if other]
         best = max(shown) if measure.scale.higher_is_better else min(shown)
         matchup = self._matchups.get(system.system.id)
@@ -100,20 +100,22 @@ class Scores:
         titles = {0: ""} | {places[n.lower()]: t for n, t in chosen.items() if n.lower() in places}
         table = table.with_columns(list(titles))
         columns = zip(table.columns, titles.values(), strict=True)
-        return replace(table, columns=[Column(title) if title else own for own, title in columns])
+        return replace(
+            table, columns=[Column(title) if title else column for column, title in columns]
+        )
 
     def _caption(self) -> str:
         sets = dict.fromkeys(
-            own.judged_splits for own in self.systems if len(own.judged_splits) > 1
+            group.judged_splits for group in self.systems if len(group.judged_splits) > 1
         )
         pooled = "".join(
-            f" Verdicts are drawn on {listed(own)} together ({POOLED})." for own in sets
+            f" Verdicts are drawn on {listed(splits)} together ({POOLED})." for splits in sets
         )
         return f"Mean ± standard deviation over seeds.{pooled} {LEGEND}"
 
     def _main_row(self, system: SeedGroup, every_metric: bool) -> dict[Any, Any]:
         experiment, measures = self.experiment, self.experiment.measures
-        splits = list(dict.fromkeys(split for own in self.systems for split in own.splits))
+        splits = list(dict.fromkeys(split for group in self.systems for split in group.splits))
         row: dict[Any, Any] = {
             "system": system.name,
             "seeds": f"{len(system.done)} of {system.planned}",
@@ -236,7 +238,7 @@ def rewards(results: Results) -> Table:
             for figure, label in figures.items()
         }
         for system in systems
-        if any("reward" in own.settings for own in systems)
+        if any("reward" in group.settings for group in systems)
     )
     caption = "Perplexity (lower is better), the reward of single sentences, and BLEU."
     return Table.of(records, "Rewards", caption)
@@ -249,8 +251,10 @@ def _against(matchup: Matchup) -> str:
 def verdicts(experiment: Experiment, findings: Findings) -> Table:
     """The comparisons that the verdicts rest on, and those that the space names."""
     measures = list(dict.fromkeys([experiment.primary, experiment.measures["nll"]]))
-    matchups = [own for finding in findings.verdicts for own in finding.matchups.values()]
-    distinct = {(own.a.name, _against(own)): own for own in [*matchups, *findings.named]}
+    matchups = [matchup for finding in findings.verdicts for matchup in finding.matchups.values()]
+    distinct = {
+        (matchup.a.name, _against(matchup)): matchup for matchup in [*matchups, *findings.named]
+    }
     records = []
     for (a, b), matchup in distinct.items():
         rows = {measure.scale.label: matchup.headline(measure.name) for measure in measures}

@@ -329,9 +329,9 @@ class Mirror:
 
 def _verdict_lines(folder: Path, space: Space) -> list[str]:
     verdicts = read_json(folder / "verdicts.json")
-    lines = [f"{space.display(own['system'])}: {own['sentence']}." for own in verdicts]
+    lines = [f"{space.display(verdict['system'])}: {verdict['sentence']}." for verdict in verdicts]
     if len(lines) > 1:
-        summary = overall([Gain(own["gain"]) for own in verdicts])
+        summary = overall([Gain(verdict["gain"]) for verdict in verdicts])
         lines = [f"Does the image help? {summary}", *lines[:MOST_VERDICTS]]
     return list(map(notes.text, lines))
 

@@ -106,9 +106,9 @@ def _failing_line(traceback: str) -> str:
 
 def _stage_epochs(epochs: list[Epoch]) -> list[str]:
     spans = []
-    for stage, own in groupby(
+    for stage, in_stage in groupby(
         (epoch for epoch in epochs if epoch.epoch), lambda epoch: epoch.stage
     ):
-        numbers = [str(epoch.epoch) for epoch in own]
+        numbers = [str(epoch.epoch) for epoch in in_stage]
         spans.append(f"{stage} {' to '.join(dict.fromkeys([numbers[0], numbers[-1]]))}")
     return spans

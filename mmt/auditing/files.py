@@ -30,7 +30,9 @@ def audit_sides(sides: Sides, image_list: Path | None) -> Audit:
     groups, (right, wrong, *text_only) = sides.groups(image_list), sides.counts
     counts = {TEXT_ONLY: text_only[0][:, None]} if text_only else {}
     counts[WRONG] = _by_run(right, wrong)
-    others = {rival: Runs(own, sides.statistic, groups) for rival, own in counts.items()}
+    others = {
+        rival: Runs(rival_counts, sides.statistic, groups) for rival, rival_counts in counts.items()
+    }
     return judge_audit(
         [Measured(sides.scale, Runs(right[:, None], sides.statistic, groups), others)]
     )

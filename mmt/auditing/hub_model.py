@@ -191,10 +191,12 @@ class VisionLanguageModel(Chatting):
                 for whole, photo, (length, _) in zip(wholes, images, spans, strict=True)
             )
         found = []
-        for own, whole, (length, counted) in zip(logits, wholes, spans, strict=True):
+        for row_logits, whole, (length, counted) in zip(logits, wholes, spans, strict=True):
             wanted = self.processor.tokenizer.encode(whole, add_special_tokens=False)[-length:]
             losses = torch.nn.functional.cross_entropy(
-                own[-length - 1 : -1].float(), torch.tensor(wanted).to(own.device), reduction="none"
+                row_logits[-length - 1 : -1].float(),
+                torch.tensor(wanted).to(row_logits.device),
+                reduction="none",
             )
             found.append((losses[:counted].sum().item(), counted))
         return found

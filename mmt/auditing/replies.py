@@ -113,8 +113,8 @@ class ReplyReader:
         readings = [
             Reading("", answer.fault)
             if isinstance(answer, Failure)
-            else self._choose(question.row, own, stock)
-            for question, answer, own in zip(asked, answers, passages, strict=True)
+            else self._choose(question.row, passage, stock)
+            for question, answer, passage in zip(asked, answers, passages, strict=True)
         ]
         return readings if self.is_masked else self._with_doubts(asked, readings)
 

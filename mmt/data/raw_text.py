@@ -24,7 +24,7 @@ def as_written(split: Split, root: Path, languages: list[str]) -> tuple[Split, l
         # Line by line, since the tokenised files may have been filtered or reordered.
         found = [_in_place(line, row, raw) for row, line in enumerate(lines)]
         known = {letters(line): line for line in raw} if None in found else {}
-        found = [own or known.get(letters(line)) for own, line in zip(found, lines, strict=True)]
+        found = [raw or known.get(letters(line)) for raw, line in zip(found, lines, strict=True)]
         if found.count(None) > (1 - LEAST_FOUND) * len(lines):
             lacking.append(f"{found.count(None):,} in {split.name}.{language}")
         sides.append(

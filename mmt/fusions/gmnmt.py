@@ -32,8 +32,9 @@ def links_of(sentences: list[str], objects: Bank) -> np.ndarray:
     """(N, words, K) objects: those that each word names, or those that a graph file gives."""
     if "links" in objects.own:
         links = objects.own["links"].copy()
-        for own, sentence in zip(links, sentences, strict=True):
-            own[[n for n, word in enumerate(sentence.split()[: len(own)]) if word == MASK]] = -1
+        for word_links, sentence in zip(links, sentences, strict=True):
+            words = sentence.split()[: len(word_links)]
+            word_links[[n for n, word in enumerate(words) if word == MASK]] = -1
     elif objects.classes:
         links = grounded(sentences, objects.own["labels"], objects.classes)
     else:

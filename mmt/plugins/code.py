@@ -137,10 +137,10 @@ def run_package(module: str, files: Files) -> types.ModuleType:
 
 def _is_installed(files: Files) -> bool:
     """Whether ordinary imports run these very files."""
-    for package, own in by_package(files).items():
-        if package not in _imported and installed_files(package) == own:
-            _imported[package] = own
-        if _imported.get(package) != own:
+    for package, its_files in by_package(files).items():
+        if package not in _imported and installed_files(package) == its_files:
+            _imported[package] = its_files
+        if _imported.get(package) != its_files:
             return False
     return True
 

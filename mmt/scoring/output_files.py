@@ -182,7 +182,7 @@ def _systems_in_json(path: Path, lines: list[str], lower_is_better: bool) -> lis
             rows, key = [[json.loads(line) for line in lines if line]], "prediction"
         else:
             rows, key = list(json.loads(" ".join(lines)).values()), "COMET"
-        scores = [[str(row[key]) for row in own] for own in rows]
+        scores = [[str(row[key]) for row in system_rows] for system_rows in rows]
     except (ValueError, LookupError, TypeError, AttributeError):
         scores = []
     if not (scores and all(scores)):
@@ -193,7 +193,7 @@ def _systems_in_json(path: Path, lines: list[str], lower_is_better: bool) -> lis
         )
     if len(scores) > 1:
         say(f"{path} holds {len(scores)} systems, each taken as a seed.")
-    return [[_number(text, path, n) for n, text in enumerate(own, 1)] for own in scores]
+    return [[_number(text, path, n) for n, text in enumerate(column, 1)] for column in scores]
 
 
 def _systems_in(path: Path, lower_is_better: bool) -> list[list[float]]:

@@ -141,7 +141,9 @@ class Sides:
         cls, sides: list[list[Path]], files: ScoredFiles, metric: Metric, margin: float | None
     ) -> Self:
         """`files` has read the sides, one after another."""
-        counts = np.array([files.counts(metric, own) for own in track(files.outputs, "Scoring")])
+        counts = np.array(
+            [files.counts(metric, output) for output in track(files.outputs, "Scoring")]
+        )
         spans = list(pairwise(accumulate(map(len, sides), initial=0)))
         return cls(
             name=key_of(metric),
@@ -149,7 +151,9 @@ class Sides:
             statistic=metric.kind.of,
             counts=[counts[start:end] for start, end in spans],
             signatures=[files.signature(metric, files.outputs[start]) for start, _ in spans],
-            translations=[[own.lines for own in files.outputs[start:end]] for start, end in spans],
+            translations=[
+                [output.lines for output in files.outputs[start:end]] for start, end in spans
+            ],
             references=files.references,
             warnings=files.warnings,
         )

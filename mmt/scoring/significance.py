@@ -68,7 +68,7 @@ def pooled_variance(arms: Sequence[np.ndarray], paired: bool) -> Variance | None
     if paired:
         residuals = list(residuals - np.mean(residuals, axis=0))
         freedom -= len(arms[0]) - 1
-    squares = sum(float(np.square(own).sum()) for own in residuals)
+    squares = sum(float(np.square(residual).sum()) for residual in residuals)
     return Variance(squares / freedom, freedom) if freedom else None
 
 

@@ -111,7 +111,7 @@ class Verdict:
                 f"no gain that matters: over {rival} it is at most {bound}, and the margin is "
                 f"{row.scale.margin:g}"
             )
-        beaten = [name for name, own in self.rows.items() if own.shows_gain and name != TOGETHER]
+        beaten = [name for name, row in self.rows.items() if row.shows_gain and name != TOGETHER]
         start = f"it beats {listed(beaten)}, but " if beaten else ""
         return f"inconclusive: {start}against {rival} it has {row.gain_text}"
 

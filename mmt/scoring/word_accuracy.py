@@ -111,7 +111,7 @@ class Colors(WordAccuracy):
 
 def _colors(words: Iterable[str], reference: str, language: str) -> list[Wanted]:
     stems = (STEMS[color].get(language, []) for color in set(words) & STEMS.keys())
-    shaded = (tuple(shade + stem for shade in ("", *SHADES) for stem in own) for own in stems)
+    shaded = (tuple(shade + stem for shade in ("", *SHADES) for stem in forms) for forms in stems)
     return [word for forms in shaded if (word := Wanted(forms, are_stems=True)).is_in(reference)]
 
 

@@ -61,6 +61,6 @@ def _judged(
     audit, wanted, used = judge_audit(metrics), measures[0].scale, metrics[0].scale
     if used != wanted:
         audit.verdict.caveats.append(f"it has no {wanted.label}, so {used.label} decides")
-    if max(own["bleu"] for own in scores.values()) < LEAST_BLEU:
+    if max(split_scores["bleu"] for split_scores in scores.values()) < LEAST_BLEU:
         audit.withhold(f"it scores under {LEAST_BLEU} BLEU, so it hardly translates at all")
     return audit

@@ -68,7 +68,7 @@ def read_launch(folder: Path) -> Launch | None:
 
 def write_held_out(folder: Path, texts: Mapping[str, Mapping[str, Split]]) -> None:
     """Further metrics need the references, and resampling needs the images' names."""
-    splits = {pair: list(map(asdict, own.values())) for pair, own in texts.items()}
+    splits = {pair: list(map(asdict, by_name.values())) for pair, by_name in texts.items()}
     write_json(folder / HELD_OUT, {"format": NOTE_FORMAT, "splits": splits})
 
 
@@ -78,7 +78,9 @@ def read_held_out(launch: Launch) -> dict[str, dict[str, Split]]:
         stored = read_versioned(launch.folder / HELD_OUT, NOTE_FORMAT, REMEDY)["splits"]
     except FileNotFoundError:
         raise damaged(launch.folder / HELD_OUT, REMEDY) from None
-    return {pair: {split["name"]: Split(**split) for split in own} for pair, own in stored.items()}
+    return {
+        pair: {split["name"]: Split(**split) for split in splits} for pair, splits in stored.items()
+    }
 
 
 def recorded_launches(store: Store, name: str | None = None) -> list[Launch]:

@@ -79,7 +79,7 @@ def words_of_systems(
         for key in labels.keys() & flat.keys():
             paths[labels[key]].add(flat[key])
     alike = _with_folders(
-        [path for label, own in paths.items() if label and len(own) > 1 for path in own]
+        [path for label, alike in paths.items() if label and len(alike) > 1 for path in alike]
     )
     found = []
     for flat, labels in systems:
@@ -111,4 +111,4 @@ def _with_folders(paths: list[str]) -> dict[str, str]:
         depth = next(n for n in count(1) if all(other[-n:] != own[-n:] for other in others))
         return str(Path(*own[-depth:]))
 
-    return {path: label(own) for path, own in parts.items()}
+    return {path: label(its_parts) for path, its_parts in parts.items()}

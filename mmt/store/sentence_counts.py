@@ -96,9 +96,9 @@ class SentenceCounts:
         """The splits end to end, with a kind of images. None if any part is unknown, or if the
         metric skips every sentence."""
         parts: Any = [[self.counts(trial, measure, s, kind) for s in splits] for trial in trials]
-        if not parts or any(part is None for own in parts for part in own):
+        if not parts or any(part is None for by_split in parts for part in by_split):
             return None
-        counts = np.stack([np.concatenate(own, axis=1) for own in parts])
+        counts = np.stack([np.concatenate(by_split, axis=1) for by_split in parts])
         sizes = dict(zip(splits, (part.shape[1] for part in parts[0]), strict=True))
         runs = Runs(counts, measure.statistic, self._groups(trials[0], sizes))
         return runs if np.isfinite(runs.scores).all() else None
@@ -117,7 +117,7 @@ class SentenceCounts:
             counts = getattr(figures, measure.name if kind == RIGHT else f"{kind}_{measure.name}")
             return counts[None] if kind == RIGHT and counts is not None else counts
         found: Any = [self._scored(trial, measure, split, n) for n in image_names_of(figures, kind)]
-        return np.array(found) if found and not any(own is None for own in found) else None
+        return np.array(found) if found and not any(counts is None for counts in found) else None
 
     def _translated(self, trial: str, split: str, images: str) -> Translated | None:
         pair, lines = self.result(trial)["config"]["pair"], self.store.trial(trial).translations

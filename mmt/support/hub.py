@@ -93,9 +93,13 @@ def load(loader: str, name: str, trust_code: bool = False, **options: Any) -> An
         # A config may name an implementation of either that is code on the hub.
         options |= {"attn_implementation": None, "experts_implementation": None}
     with _fetching(name), quiet():
-        import transformers
+        return _from_pretrained(loader, name, **options)
 
-        loaded = getattr(transformers, loader).from_pretrained(name, **options)
+
+def _from_pretrained(loader: str, name: str, **options: Any) -> Any:
+    import transformers
+
+    loaded = getattr(transformers, loader).from_pretrained(name, **options)
     tokenizer = getattr(loaded, "tokenizer", loaded)  # a processor has one
     if loader in ("AutoTokenizer", "AutoProcessor") and hasattr(tokenizer, "get_vocab"):
         _check_tokenizer(name, tokenizer)
@@ -120,13 +124,13 @@ def _load_adapted(
     options = {key: value for key, value in options.items() if key != "revision"}
     saved = {"AutoTokenizer": "tokenizer_config.json", "AutoProcessor": "*processor_config.json"}
     with _fetching(folder), quiet():
-        import transformers
         from peft import PeftModel
 
         if any(Path(folder).glob(saved.get(loader, "-"))):
             config = {"config": load("AutoConfig", base, trust_code)} if "Tok" in loader else {}
-            own = getattr(transformers, loader).from_pretrained
-            return own(folder, trust_remote_code=trust_code, **config, **options)
+            return _from_pretrained(
+                loader, folder, trust_remote_code=trust_code, **config, **options
+            )
         loaded = load(loader, base, trust_code, **options)
         if "Model" not in loader:
             return loaded

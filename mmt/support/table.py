@@ -79,7 +79,9 @@ class Table:
         records = list(records)
         keys = list(dict.fromkeys(key for record in records for key in record))
         columns = [key if isinstance(key, Column) else Column(key) for key in keys]
-        return cls(columns, [Row(list(map(own.get, keys))) for own in records], title, caption)
+        return cls(
+            columns, [Row(list(map(record.get, keys))) for record in records], title, caption
+        )
 
     @property
     def names(self) -> list[str]:
@@ -105,7 +107,9 @@ class Table:
 
     def headings(self) -> list[tuple[str, int]]:
         """Each with the number of columns that it spans. Empty if no column has one."""
-        spans = [(name, len(list(own))) for name, own in groupby(c.heading for c in self.columns)]
+        spans = [
+            (name, len(list(spanned))) for name, spanned in groupby(c.heading for c in self.columns)
+        ]
         return spans if any(name for name, _ in spans) else []
 
     def sections(self) -> list[tuple[str, list[Row]]]:
@@ -126,8 +130,8 @@ class Table:
             records.append(record)
         numbers, text = Table.of(records), io.StringIO()
         lines = [["section", *self.names, *numbers.names]]
-        for row, own in zip(self.rows, numbers.rows, strict=True):
-            lines.append([row.section, *row.cells, *own.cells])
+        for row, in_numbers in zip(self.rows, numbers.rows, strict=True):
+            lines.append([row.section, *row.cells, *in_numbers.cells])
         writer = csv.writer(text, lineterminator="\n")
         writer.writerows(map(_inert, line if has_sections else line[1:]) for line in lines)
         return text.getvalue()

@@ -190,8 +190,12 @@ def mask_facts(mask: str) -> dict[str, str]:
 
 
 def add_scores(result: Result, scored: dict[str, SplitScores]) -> None:
-    result["scores"] = {split: own.scores for split, own in scored.items() if own.scores}
-    result["signatures"] = joined_signatures({s: own.signatures for s, own in scored.items()})
+    result["scores"] = {
+        split: split_scores.scores for split, split_scores in scored.items() if split_scores.scores
+    }
+    result["signatures"] = joined_signatures(
+        {s: split_scores.signatures for s, split_scores in scored.items()}
+    )
 
 
 def write_outputs(folder: TrialFolder, scored: dict[str, SplitScores], splits: list[Split]) -> None:

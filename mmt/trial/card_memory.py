@@ -45,7 +45,7 @@ def need_of(config: Config, data: DataFolder | None = None) -> Need:
     working *= fusion.relative_cost
     if data is None or (source := data.features(config)) is None:
         return Need(least, working, 0)
-    values = sum(math.prod(each.shape) for each in (source, source.objects) if each)
+    values = sum(math.prod(part.shape) for part in (source, source.objects) if part)
     working += BATCH_COPIES * min(most_sentences, most_tokens / SHORT_SENTENCE) * values * 4
     splits = [name for name in source.corpus if fusion.own_image == "always" or name == "train"]
     return Need(least, working, sum(len(source.corpus[name]) for name in splits) * values * 2)

@@ -101,7 +101,7 @@ def raw_form_warnings(data: DataFolder, pair: str) -> list[str]:
 def feature_sets(config: Config, data: DataFolder) -> list[tuple[DataFolder, str, Files]]:
     source = data.whole.features(config)
     sources = [source, source.objects] if source else []
-    return [(*data.whole.pictured(config), own.files) for own in sources if own]
+    return [(*data.whole.pictured(config), source.files) for source in sources if source]
 
 
 def letter_faults(unknown: list[tuple[float, str]]) -> list[str]:

@@ -88,7 +88,9 @@ def check_plugins(trials: Iterable[Trial[Any]], store: Store, hardware: Hardware
             options = [getattr(trial.config, key) for key in plug_ins]
             components = [component.identity for component in trial.config.components.values()]
             distinct.setdefault(repr([components, options]), trial)
-    names = [own.name for trial in distinct.values() for own in trial.config.plug_ins.values()]
+    names = [
+        plug_in.name for trial in distinct.values() for plug_in in trial.config.plug_ins.values()
+    ]
     if names:
         say(f"Trying {', '.join(dict.fromkeys(names))} on a few sentences")
     warnings = (w for trial in distinct.values() for w in trial.check_plugins(store, hardware))

@@ -88,10 +88,13 @@ class TrainingTrial(Trial[Config]):
     @cached_property
     def facts(self) -> dict[str, Any]:
         config = self.config
-        facts = {key: value for own in config.sections() for key, value in own.hashed().items()}
+        facts = {
+            key: value for options in config.sections() for key, value in options.hashed().items()
+        }
         facts |= {f"{key} code": plug_in.identity for key, plug_in in config.plug_ins.items()}
         revisions = {
-            key: getattr(own.kind, "revision", 1) for key, own in config.components.items()
+            key: getattr(component.kind, "revision", 1)
+            for key, component in config.components.items()
         }
         revisions["fusion"] = fusion_of(config).kind.revision_with(config.fusion)
         for number in [*revisions.values(), *(stage.revision for stage in stages_of(config))]:

@@ -80,6 +80,6 @@ def as_links(edges: list[list[tuple[int, int]]]) -> np.ndarray:
             objects.setdefault((row, word), []).append(slot)
     words = 1 + max((word for _, word in objects), default=0)
     links = np.full((len(edges), words, max(map(len, objects.values()), default=1)), -1, np.int16)
-    for (row, word), own in objects.items():
-        links[row, word, : len(own)] = own
+    for (row, word), slots in objects.items():
+        links[row, word, : len(slots)] = slots
     return links

@@ -52,7 +52,9 @@ def _against_key(figure: Curves, column: Axis, matches: Matches, shown: Shown) -
 
 def _by_epoch(figure: Curves, column: Axis, matches: Matches, shown: Shown) -> Plot:
     places = {row.label: figure.place(row, column) for row in figure.rows}
-    found = {k: match for k, own in places.items() if (match := matches.of(own.system, own.pair))}
+    found = {
+        k: match for k, place in places.items() if (match := matches.of(place.system, place.pair))
+    }
     starts = [epoch for match in found.values() for epoch in stage_starts(match.system)]
     first = min(starts, default=0) if figure.from_second_stage else 0
     key, lines = figure.place(column).figure, dict[str, Line]()

@@ -40,7 +40,11 @@ class StoredSystems:
 
     def _read(self, launch: Launch) -> list[SeedGroup]:
         experiment = self.experiment
-        pairs = [pair for pair, own in experiment.digests.items() if launch.texts.get(pair) == own]
+        pairs = [
+            pair
+            for pair, digests in experiment.digests.items()
+            if launch.texts.get(pair) == digests
+        ]
         if not pairs:
             return []
         metrics = [name for name in experiment.measures if name in SENTENCE_METRICS]

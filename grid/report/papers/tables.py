@@ -44,7 +44,7 @@ def numbers(exhibit: Numbers, matches: Matches) -> Table | None:
     cells = list(filled.values())
     if not cells or (exhibit.figure and all(cell.place.figure != exhibit.figure for cell in cells)):
         return None
-    rows = [row for row in exhibit.rows if any(row is own for own, _ in filled)]
+    rows = [row for row in exhibit.rows if any(row is ours for ours, _ in filled)]
     columns = [column for column in exhibit.every_column() if any(column in key for key in filled)]
     legend, lines = _mark(exhibit, matches, cells), []
     for row in rows:
@@ -166,7 +166,7 @@ def samples(exhibit: Samples, matches: Matches) -> Table | None:
         return None
     split = matches.experiment.texts[exhibit.pair][exhibit.split]
     texts = {"Source": split.source, "Reference": list(split.references)}
-    texts |= {label: own.system.folders[0].translations(exhibit.split) for label, own in found}
+    texts |= {label: match.system.folders[0].translations(exhibit.split) for label, match in found}
     is_whole = len(split) == published.SENTENCES[exhibit.corpus][exhibit.split]
     lines, chosen = exhibit.lines, "These are the sentences that the paper shows."
     if not (is_whole and published.corpus_of(matches.experiment, exhibit.pair) == exhibit.corpus):
