@@ -48,8 +48,25 @@ def look_back(
         return found.results()
     from grid import sweep
 
+    _refuse_to_report_nothing(found)
     sweep.warn(found)
     return sweep.record_with_data(found)
+
+
+def _refuse_to_report_nothing(plan: "Plan") -> None:
+    """An empty report would take the place of one that has results."""
+    store, name = plan.store, plan.space.name
+    ran = [launch for launch in recorded_launches(store, name) if store.stored(launch.ids)]
+    if ran and not store.stored(cell.id for cell in plan.cells if cell.id):
+        raise InputError(
+            f"No trial of {name} has run with these settings and this data, so there is nothing to "
+            f"report. Its latest launch had {_flags(ran[0]) or 'no --set'}. Leave out --set and "
+            "--data to report on that."
+        )
+
+
+def _flags(launch: Launch) -> str:
+    return " ".join(f"--set {key}={','.join(values)}" for key, values in launch.overrides.items())
 
 
 def _for_report(make_plan: MakePlan, overrides: Overrides, data: Path | None) -> "Plan":
@@ -87,8 +104,7 @@ def _find_launch(
     with suppress(InputError, OSError):
         if data and _stands_alone(plan := make_plan({}, data), latest):
             return plan
-    sets = " ".join(f"--set {key}={','.join(values)}" for key, values in latest.overrides.items())
-    say(f"This is about the latest launch of {name}, which had {sets}")
+    say(f"This is about the latest launch of {name}, which had {_flags(latest)}")
     values = [value for given in latest.overrides.values() for value in given]
     if "audit" in latest.overrides or any(map(names_plug_in, values)):  # no record may run code
         return latest

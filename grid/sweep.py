@@ -46,6 +46,10 @@ def warn(plan: Plan) -> None:
 def list_cells(results: Results) -> None:
     rows = [{"id": cell.id, "status": cell.status(), "cell": cell.name} for cell in results.cells]
     print(Table.of(rows).text())
+    experiment = results.experiment
+    if fixed := experiment.space.fixed:
+        given = {key: experiment.overrides.get(key, values) for key, values in fixed.items()}
+        say("The space fixes " + " ".join(f"{key}={','.join(given[key])}" for key in given))
     say(f"{len(rows):,} cells, {sum(row['status'] == Status.DONE for row in rows):,} done.")
     if results.experiment.design.looks:
         least, most = results.trial_bounds()

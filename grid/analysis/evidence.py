@@ -114,9 +114,13 @@ def _rivals_that_count(evidence: Evidence) -> dict[str, tuple[SeedGroup, SeedGro
     )
     blind = [fmean(map(_bleu, rival.results)) for _, rival in matches.values() if rival.done]
     floor = max(LEAST_BLEU, LEAST_SHARE * max(blind, default=0))
+    evidence.has_learned = any(_bleu(result) >= floor for result in model.results)
+    runs_of_rivals = [result for _, rival in matches.values() for result in rival.results]
+    if not evidence.has_learned and runs_of_rivals and max(map(_bleu, runs_of_rivals)) < floor:
+        verdict.gaps.append(Gap(f"it and all its rivals are below {floor:g} BLEU", TRAIN_LONGER))
+        return {}
     for system in [ours for ours, _ in matches.values()] or [model]:
         verdict.caveats += _seed_caveats("the model", system, floor)
-    evidence.has_learned = any(_bleu(result) >= floor for result in model.results)
 
     counted, noted = {}, set()
     for label, (system, rival) in matches.items():

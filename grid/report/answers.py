@@ -43,7 +43,7 @@ ANSWERS = {
     Gain.INCOMPLETE: "A comparison that the answer needs is missing.",
 }
 NEXT_STEPS = {
-    Gain.GAINS: "Report the gain over its closest rival, and not only that over no image",
+    Gain.GAINS: "Report the gain over its closest rival, which is the smallest of its gains",
     Gain.NO_GAIN: "Do not credit the image with its score. To see whether it can use an image at "
     "all, hide most of the source with `--set mask=keep:2`",
     Gain.LOSES: "Do without the image, or tune this system for itself before judging it",
@@ -144,7 +144,9 @@ def verdict_lines(experiment: Experiment, findings: Findings) -> list[str]:
             label = f"{metric.upper()} (primary)" if metric == matchup.primary else metric.upper()
             outcome = f"{headline[1].difference_text}, {headline[1].verdict}"
             lines.append(f"{matchup.a.name} against {matchup.b.name}, {label}: {outcome}")
-    lines += [f"{finding.name}: {finding.verdict.sentence}." for finding in findings.verdicts]
+    for finding in findings.verdicts:
+        advice = f" {TRAIN_LONGER}." if finding.verdict.dependence == Dependence.UNLEARNED else ""
+        lines.append(f"{finding.name}: {finding.verdict.sentence}.{advice}")
     asked = [finding for finding in findings.verdicts if finding.regularization]
     if asked and experiment.space.answer_regularization:
         lines += [

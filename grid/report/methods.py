@@ -155,6 +155,8 @@ def _recipe(shared: dict[str, Any]) -> list[str]:
         templates.insert(
             0, split if shared["merges"] else "Words were kept whole ({merges} merges)."
         )
+    if shared.get("audit_limit", "none") != "none":
+        templates.insert(0, "Only the first {audit_limit} sentences of each set were used.")
     sentences = []
     for key, meanings in MEANINGS.items():
         template = meanings.get(str(shared.get(key)).partition(":")[0])

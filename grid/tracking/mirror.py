@@ -324,7 +324,7 @@ class Mirror:
         command = ui_command(
             self.store.root, None if self.uri == database.own_uri(self.store) else uri
         )
-        return f"Compare the runs in mlflow ui:\n  {command}\n  http://127.0.0.1:5000/{page}"
+        return f"To compare the runs in mlflow ui, run this and open the link:\n  {command}\n  http://127.0.0.1:5000/{page}"
 
 
 def _verdict_lines(folder: Path, space: Space) -> list[str]:

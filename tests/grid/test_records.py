@@ -147,3 +147,13 @@ def test_a_shipped_space_that_has_changed_goes_on_as_it_was(world, tmp_path, mmt
     (verdict,) = api.verdicts("toy", sweep.out)
     listed = mmt_grid(*shlex.split(verdict["continue"])[1:], "--dry-run").stdout
     assert all(cell.id in listed for cell in planted) and "pending" in listed
+
+
+def test_a_report_of_other_settings_never_replaces_one_with_results(world, tmp_path, mmt_grid):
+    sweep = Sweep(tmp_path, world)
+    plant_all(sweep.plan(dropout=0.2), lambda cell: plant(cell, 0))
+    mmt_grid(*sweep.arguments, "--report-only", "--set", "dropout=0.2")
+    before = outputs(sweep.out / "spaces/toy")
+    done = mmt_grid(*sweep.arguments, "--report-only", "--set", "dropout=0.25")
+    assert done.returncode == 2 and "latest launch had --set dropout=0.2." in done.stderr
+    assert outputs(sweep.out / "spaces/toy") == before

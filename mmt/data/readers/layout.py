@@ -272,6 +272,8 @@ def _missing(
     training = (path for depth in ("*/", "*/*/") for path in root.glob(f"{depth}*train*"))
     below = None if found or split != "train" else next(training, None)
     hint = f" If you mean the corpus in {below.parent}, pass that as --data." if below else ""
+    if split == "train" and not found:
+        example += f" or, for a test set alone, {example.replace('train', 'test')},"
     return MissingLanguage(
         f"The pair {pair} needs {example} in {layout.folder}, or other names under `splits` in "
         f"{MANIFEST}. Languages found for {split}: {', '.join(sorted(found)) or 'none'}. "
