@@ -102,7 +102,8 @@ def grid(
 
     def make_plan(overrides: dict[str, list[str]], data: Path | None) -> "Plan":
         found = shown.applied_to(read_space(space))  # a mistake in it shows before the slow imports
-        check_spelling(found.keys_and_values(overrides))
+        with found.named_in_errors():
+            check_spelling(found.keys_and_values(overrides))
         root = _demo_world() if found.data and not data else data_root(data)
         from grid.plan.plan import Plan
         from mmt.trial.data_folder import DataFolder

@@ -54,14 +54,14 @@ def look_back(
 
 
 def _refuse_to_report_nothing(plan: "Plan") -> None:
-    """An empty report would take the place of one that has results."""
+    """A slip in --set would put an empty report in the place of one that has results."""
     store, name = plan.store, plan.space.name
     ran = [launch for launch in recorded_launches(store, name) if store.stored(launch.ids)]
-    if ran and not store.stored(cell.id for cell in plan.cells if cell.id):
+    is_new = all(_typed(launch.overrides) != _typed(plan.overrides) for launch in ran)
+    if ran and is_new and not store.stored(cell.id for cell in plan.cells if cell.id):
         raise InputError(
-            f"No trial of {name} has run with these settings and this data, so there is nothing to "
-            f"report. Its latest launch had {_flags(ran[0]) or 'no --set'}. Leave out --set and "
-            "--data to report on that."
+            f"No trial of {name} has run with these settings, so there is nothing to report. Its "
+            f"latest launch had {_flags(ran[0]) or 'no --set'}. Leave out --set to report on that."
         )
 
 

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -103,6 +104,13 @@ class Space(BaseModel):
             return self.names.get(text, self.names.get(key, key) + equals + value)
 
         return self.names.get(name) or " ".join(filter(None, map(word, name.split(" ")))) or name
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"In the space {self.name}: {error}") from None
 
     def keys_and_values(self, overrides: Axes) -> list[tuple[str, str]]:
         sections = [overrides, self.fixed, self.tune, *self.products]

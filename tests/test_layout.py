@@ -8,7 +8,8 @@ from tests.toys import ROOT
 
 def files_that_mention(pattern, *allowed):
     paths = [path for package in ("mmt", "grid") for path in (ROOT / package).rglob("*.py")]
-    outside = [p for p in paths if p.parent.name not in allowed and p.name != "migrations.py"]
+    lists_of_keys = ("migrations.py", "spelling.py")
+    outside = [p for p in paths if p.parent.name not in allowed and p.name not in lists_of_keys]
     return [path.name for path in outside if re.search(pattern, path.read_text())]
 
 

@@ -11,7 +11,6 @@ from grid.design import Cell, Cells, System
 from grid.plan.designer import Designer
 from grid.space import Space
 from mmt.data.corpus import Split
-from mmt.errors import InputError
 from mmt.plugins.lookup import Sources
 from mmt.scoring.sentence_metrics import find_metric
 from mmt.store.folders import Store
@@ -43,14 +42,12 @@ class Plan:
         self.recall, self.flags = recall, list(flags)
         self.sources: Sources = {}
         self.extracted: dict[FeatureSet, str] = {}  # by this command, each with its fault if any
-        try:
+        with space.named_in_errors():
             self.measures, primary = measures_of(space, metrics, self._find_measure)
             self.designer = Designer(space, overrides, self.sources)
             self.design = self.designer.design(
                 list(map(as_recorded, self.measures.values())), primary
             )
-        except InputError as error:
-            raise InputError(f"In the space {space.name}: {error}") from None
         self.start_again(data)
 
     def _find_measure(self, name: str) -> Measure:

@@ -5,7 +5,7 @@ import pytest
 from mmt.data.masking import read_positions
 from mmt.data.text import read_lines
 from mmt.errors import InputError
-from tests.toys import flags, text_file, write_lines
+from tests.toys import TOY, flags, text_file, write_lines
 
 SOURCES = {
     "test": ["a cat ."],
@@ -40,7 +40,7 @@ def test_a_trial_says_what_is_hidden_and_follows_the_files_content(world, tmp_pa
     file = tmp_path / "first.position"
     for position in (0, 1):
         write_lines(file, [str(position)] * len(lines))
-        keys = flags(mask=f"positions:{file}")
+        keys = flags(**TOY, mask=f"positions:{file}")
         done = mmt("train", "--data", world, "--out", tmp_path / "out", *keys)
         words = lines[0].split()
         words[position] = "<mask>"

@@ -141,7 +141,7 @@ def test_neither_a_larger_share_nor_a_lost_node_uses_up_a_retry():
 @pytest.mark.parametrize("device", ["cuda", "auto"])
 def test_an_unusable_card_is_named_before_ray_starts(device, monkeypatch, capsys):
     monkeypatch.setattr("grid.launch.worker.unusable_card", lambda: "Too old a driver.")
-    monkeypatch.setattr("grid.launch.cluster.connected", nullcontext)
+    monkeypatch.setattr("grid.launch.cluster.connected", lambda *_: nullcontext())
     with Cluster(Request(device), None) as cluster:
         if device == "cuda":
             with pytest.raises(InputError, match="Too old a driver"):
