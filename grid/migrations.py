@@ -4,6 +4,7 @@ A record of format 1 holds the space as it was typed, and no design. So its keys
 more, with classes that stand in for its plug-ins. Reporting on it then records the design.
 """
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -107,15 +108,20 @@ class FormerTrials(NamedTuple):
 
 
 def former_trials(plan: Plan) -> FormerTrials | None:
-    overrides: dict[str, list[str]] = {}
-    trials, are_replaced = 0, False
+    """Of several earlier forms, the latest that has any."""
+    found = defaultdict(list)
+    overrides: dict[int, dict[str, list[str]]] = defaultdict(dict)
     for cell in plan.cells:
-        trial = plan.trials[cell]
-        keys = dict(trial.former_keys(trial.config))
-        if not keys or keys.keys() & plan.designer.given(cell.system.id, cell.seed).keys():
-            continue
-        former = plan.trial_with(cell, keys).identity
-        if former and plan.store.trial(former.trial).status().has_ended:
-            overrides |= {key: [value] for key, value in keys.items()}
-            trials, are_replaced = trials + 1, are_replaced or cell.status() == Status.DONE
-    return FormerTrials(overrides, trials, are_replaced) if trials else None
+        trial, given = plan.trials[cell], plan.designer.given(cell.system.id, cell.seed)
+        for age, keys in enumerate(trial.former_forms(trial.config)):
+            if keys.keys() & given.keys():
+                continue
+            former = plan.trial_with(cell, dict(keys)).identity
+            if former and plan.store.trial(former.trial).status().has_ended:
+                found[age].append(cell)
+                overrides[age] |= {key: [value] for key, value in keys.items()}
+    if not found:
+        return None
+    latest = min(found)
+    are_replaced = any(cell.status() == Status.DONE for cell in found[latest])
+    return FormerTrials(overrides[latest], len(found[latest]), are_replaced)

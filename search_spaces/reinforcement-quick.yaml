@@ -4,6 +4,8 @@ fixed:
   backbone: lstm
   max_epochs: 10
   batch_sentences: 32  # half of Qian et al.'s: ten epochs of a small corpus are too few updates otherwise
+  schedule: linear  # a rate that falls to zero makes runs steadier
+  warmup_updates: 50
   joint_epochs: 3
   min_test_sentences: 2000  # any that are lacking come from the training set
 products:

@@ -64,6 +64,7 @@ class Fusion(nn.Module):
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # defaults of other keys, by backbone
     revision: ClassVar[int] = 1  # raise it when results change; it is part of a trial's id
     former_keys: ClassVar[Mapping[str, str]] = {}  # options with which it is still its revision 1
+    former_defaults: ClassVar[Mapping[str, str]] = {}  # those that this revision once had
     relative_cost: ClassVar[float] = 1  # of a step, against text-only
     extra_loss_weights: Mapping[str, float] = {}  # for each name in `Fused.losses`
     auxiliary_share = 0.0  # of the whole loss, from 0 to 1

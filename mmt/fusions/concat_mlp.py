@@ -9,16 +9,18 @@ from mmt.backbones.base import Memory
 from mmt.config import AnyCase, AsBefore, Options, Positive, key
 from mmt.fusions.base import Fused, Fusion, Inputs, silence
 
-SHARE = 1 / 3  # of a state's length, for the image and for the change, or the text is drowned
+SHARE = 1 / 3  # of a state's length, for the change, or the text is drowned
+# In states' lengths. At 12 the image moves the first layer about as much as the text does.
+IMAGE_LENGTH = {"equal": 12, "added": 1 / 3}
 FULL_RATE_WIDTH = 64  # Adam moves a layer's output in proportion to its number of inputs
 
 
 class ConcatMlpOptions(Options):
     mlp_width: Positive = key(2048, "The size of the MLP's two hidden layers.")
-    mlp_form: Annotated[Literal["literal", "added"], AnyCase, AsBefore("literal")] = key(
-        "added",
-        "`literal` is the paper's, and barely learns. `added` adds the MLP's output, from zero, to "
-        "the text. The image and that output are scaled to the text, and a wide MLP learns slower.",
+    mlp_form: Annotated[Literal["literal", "added", "equal"], AnyCase, AsBefore("literal")] = key(
+        "equal",
+        "`literal` is the paper's, and barely learns. `equal` adds the MLP's output, from zero, to "
+        "the text, and gives the image the text's weight. `added` is alike, with a faint image.",
     )
 
 
@@ -26,6 +28,7 @@ class ConcatMlp(Fusion):
     options = ConcatMlpOptions
     revision = 3
     former_keys: ClassVar = {"mlp_form": "literal"}
+    former_defaults: ClassVar = {"mlp_form": "added"}
     relative_cost = 3
 
     def __init__(self, options: ConcatMlpOptions, width: int, feature_width: int) -> None:
@@ -38,7 +41,7 @@ class ConcatMlp(Fusion):
         # He's scale, with the text half on its own. By default little of the text gets through.
         for weight in (self.first.weight[:, :width], second.weight, third.weight):
             nn.init.kaiming_uniform_(weight, nonlinearity="relu")
-        if self.form == "added":
+        if self.form != "literal":
             silence(third)
 
     def rate_factors(self) -> dict[nn.Module | Tensor, float]:
@@ -52,9 +55,10 @@ class ConcatMlp(Fusion):
         if self.form == "literal":
             visual = F.linear(image, for_image, self.first.bias)[:, None]
             return Fused([Memory(self.rest(F.linear(states, for_text) + visual), text.mask)])
-        most = SHARE * states.norm(dim=2, keepdim=True).clamp_min(1e-6)
-        visual = most * F.linear(F.normalize(image), for_image)[:, None]
+        length = states.norm(dim=2, keepdim=True).clamp_min(1e-6)
+        visual = IMAGE_LENGTH[self.form] * length * F.linear(F.normalize(image), for_image)[:, None]
         change = self.rest(F.linear(states, for_text, self.first.bias) + visual)
         # With no bound, one constant vector grows until the LSTM's attention saturates.
+        most = SHARE * length
         change = change * most / most.hypot(change.norm(dim=2, keepdim=True))
         return Fused([Memory(states + change, text.mask)])

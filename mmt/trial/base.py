@@ -63,9 +63,9 @@ class Trial(ABC, Generic[OwnConfig]):
         return []
 
     @classmethod
-    def former_keys(cls, config: OwnConfig) -> Mapping[str, str]:
-        """The keys with which it is as an earlier release ran it, if it has changed since."""
-        return {}
+    def former_forms(cls, config: OwnConfig) -> list[Mapping[str, str]]:
+        """The keys with which it is as each earlier release ran it, the latest first."""
+        return []
 
     # What it is
 

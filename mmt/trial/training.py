@@ -78,8 +78,9 @@ class TrainingTrial(Trial[Config]):
         return overruled(given, config)
 
     @classmethod
-    def former_keys(cls, config: Config) -> Mapping[str, str]:
-        return fusion_of(config).kind.former_keys
+    def former_forms(cls, config: Config) -> list[Mapping[str, str]]:
+        fusion = fusion_of(config).kind
+        return [keys for keys in (fusion.former_defaults, fusion.former_keys) if keys]
 
     @cached_property
     def identity(self) -> Identity | None:

@@ -128,14 +128,15 @@ def test_image_token(world):
 
 
 @pytest.mark.parametrize("backbone", ["transformer", "lstm"])
-def test_concat_mlp_changes_each_state_by_less_than_a_third(world, backbone):
-    _, model, batch, _, _ = prepared(world, fusion="concat_mlp", backbone=backbone)
+@pytest.mark.parametrize(("form", "length"), [("equal", 12), ("added", 1 / 3)])
+def test_concat_mlp_changes_each_state_by_less_than_a_third(world, backbone, form, length):
+    _, model, batch, _, _ = prepared(world, fusion="concat_mlp", backbone=backbone, mlp_form=form)
     found, fusion = model.encode(batch).memories[0].states, model.fusion
     for row in ROWS:
         source, image = batch.source[row, model.real(batch.source[row])], batch.inputs["image"][row]
         words = Memory(model.backbone.embed(source[None]), model.real(source[None]))
         for place, state in enumerate(model.backbone.encode(words).states[0]):
-            joined = torch.cat([state, image / image.norm() * state.norm() / 3])
+            joined = torch.cat([state, F.normalize(image.to(state), dim=0) * state.norm() * length])
             change = fusion.rest(fusion.first(joined))
             change = change / (1 + (3 * change.norm() / state.norm()) ** 2).sqrt()
             torch.testing.assert_close(found[row, place], state + change)

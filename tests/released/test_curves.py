@@ -30,6 +30,7 @@ RECIPE = {"dropout": 0.1, "weight_decay": 0.1, "learning_rate": 0.01, "audit_shu
 A2C = {"objective": "a2c", "critic_epochs": 1, "joint_epochs": 1, "joint_rate": 0.003}
 CASES = [
     *({"backbone": b, "fusion": fusion} | A2C for b, fusion in SYSTEMS),
+    {"backbone": "lstm", "fusion": "concat_mlp", "mlp_form": "added"} | A2C,
     {"merges": 30, "batches_per_update": 2, "clip_norm": 0.1, "mask": "colors"},
     {"backbone": "lstm", "batch_sentences": 96, "learning_rate": 0.2, "halve_from_epoch": 1}
     | {"max_epochs": 5},

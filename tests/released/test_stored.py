@@ -91,10 +91,13 @@ def test_each_stored_file_has_a_format_and_a_newer_one_is_refused(world, bert, t
             read()
 
 
-def test_a_concat_mlp_of_the_first_release_is_translated_listed_and_reported(
-    tmp_path, mmt, mmt_grid
+@pytest.mark.parametrize(
+    ("folder", "form"), [("concat_mlp", "literal"), ("concat_mlp_added", "added")]
+)
+def test_a_concat_mlp_of_each_release_is_translated_listed_and_reported(
+    tmp_path, mmt, mmt_grid, folder, form
 ):
-    out = shutil.copytree(STORED / "concat_mlp/out", tmp_path / "out")
+    out = shutil.copytree(STORED / folder / "out", tmp_path / "out")
     (trial,) = (out / "trials").iterdir()
     source, features = text_file(DATA, "test", "en"), feature_file(DATA, "test")
     done = mmt("translate", trial, "--input", source, "--features", features)
@@ -105,6 +108,6 @@ def test_a_concat_mlp_of_the_first_release_is_translated_listed_and_reported(
     arguments = ["--space", STORED / "stored.yaml", "--data", DATA, "--out", out]
     arguments += flags(fusion="concat_mlp", mlp_width=16)
     planned = mmt_grid(*arguments, "--dry-run")
-    assert "pending" in planned.stdout and "--set mlp_form=literal" in planned.stderr
+    assert "pending" in planned.stdout and f"--set mlp_form={form}" in planned.stderr
     assert "1 of 1" in mmt_grid(*arguments, "--report-only").stdout
     assert [row["id"] for row in api.results("stored", out)] == [trial.name]
