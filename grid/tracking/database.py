@@ -3,8 +3,11 @@
 import os
 import sqlite3
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from grid.tracking.passwords import has_bare_password, without_password
@@ -20,10 +23,14 @@ def own_uri(store: Store) -> str:
     return SQLITE + quote(str(store.root / "mlflow.db"))
 
 
+def _file_of(uri: str) -> Path | None:
+    return Path(unquote(uri.removeprefix(SQLITE))).absolute() if uri.startswith(SQLITE) else None
+
+
 def is_own(store: Store, uri: str) -> bool:
     """Whether the database lies in the results folder, and so goes wherever that is copied."""
-    path = Path(unquote(uri.removeprefix(SQLITE))).absolute()
-    return uri.startswith(SQLITE) and path.parent.resolve() == store.root
+    path = _file_of(uri)
+    return path is not None and path.parent.resolve() == store.root
 
 
 def is_served(uri: str) -> bool:
@@ -60,10 +67,38 @@ def _plug_in_schemes() -> set[str]:
     return entry_points(group="mlflow.tracking_store").names
 
 
+@contextmanager
+def flushed_once_if_new(store: Store, uri: str) -> Iterator[None]:
+    """Fill a new database of our own with one wait for the disk, in place of hundreds.
+
+    It holds nothing yet that the trials do not, and `repair` replaces one that a power cut damaged.
+    """
+    path = _file_of(uri)
+    if path is None or path.exists() or not is_own(store, uri):
+        yield
+        return
+    from sqlalchemy import Pool, event
+
+    def set_flushing(mode: str, connection: Any, *_: Any) -> None:
+        if isinstance(connection, sqlite3.Connection):
+            connection.execute(f"PRAGMA synchronous = {mode}")
+
+    listeners = {"checkout": partial(set_flushing, "OFF"), "checkin": partial(set_flushing, "FULL")}
+    for moment, listener in listeners.items():
+        event.listen(Pool, moment, listener)
+    try:
+        yield
+    finally:
+        for moment, listener in listeners.items():
+            event.remove(Pool, moment, listener)
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
 def repair(store: Store, uri: str) -> None:
     """Call it with MLflow's lock held. A damaged database of our own makes way for a new one."""
-    path = Path(unquote(uri.removeprefix(SQLITE))).absolute()
-    if not (uri.startswith(SQLITE) and path.is_file()):
+    path = _file_of(uri)
+    if not (path and path.is_file()):
         return
     own = is_own(store, uri)
     try:

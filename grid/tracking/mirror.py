@@ -73,7 +73,10 @@ class Mirror:
         self._results, self._space = results, results.experiment.space
         try:
             # Several processes that create one database crash, and would each make a run.
-            with self.store.locked(self.store.root / "mlflow", quiet=True):
+            with (
+                self.store.locked(self.store.root / "mlflow", quiet=True),
+                database.flushed_once_if_new(self.store, self.uri),
+            ):
                 if self._client is None or self._another_wrote():
                     self._connect()
                 work()

@@ -6,8 +6,9 @@ import shutil
 import socket
 
 import pytest
+import sqlalchemy
 
-from grid.tracking import Mirror, notes, owner
+from grid.tracking import Mirror, database, notes, owner
 from grid.tracking.notes import NOTE
 from grid.tracking.passwords import described, without_password
 from grid.tracking.run_names import ROOM, run_names
@@ -233,3 +234,19 @@ def test_the_view_is_rebuilt_whole_and_is_true_after_a_prune(world, tmp_path, mm
     mirror.mark_running()
     assert sweep.client().get_experiment_by_name("toy").tags[NOTE].startswith(notes.RUNNING)
     assert notes.RUNNING not in opened()[0]
+
+
+def test_only_the_first_filling_of_our_database_does_not_wait_for_the_disk(tmp_path):
+    store = Store(tmp_path)
+    uri = database.own_uri(store)
+    engine = sqlalchemy.create_engine(uri)
+
+    def waits():
+        with engine.connect() as connection:
+            return connection.exec_driver_sql("PRAGMA synchronous").scalar() > 0
+
+    with database.flushed_once_if_new(store, uri):
+        assert not waits()
+    assert waits()
+    with database.flushed_once_if_new(store, uri):
+        assert waits()
