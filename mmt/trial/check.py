@@ -131,7 +131,8 @@ def _check_models(
         lacks = {name: _lack(folder, own_config) for name, own_config in configs.items()}
         ready = ", ".join(fusion for fusion, lack in lacks.items() if not lack)
         checked.found.append(f"Fusions that can run with features={images.features}: {ready}")
-        checked.warnings += dict.fromkeys(str(lack) for lack in lacks.values() if lack)
+        asked = lacks if config.images is None else [config.system.fusion]
+        checked.warnings += [str(lacks[name]) for name in asked if lacks[name]]
         if config.plug_ins and not folder.missing_features(config):
             _try_plug_ins(config, folder, checked)
 

@@ -103,3 +103,14 @@ def test_a_model_gives_multi30ks_raw_lines_their_tokens_and_leaves_those(real_da
     tokens = read_lines(task / f"tok/test_2017_flickr.lc.norm.tok.{pair[:2]}")
     for lines in (tokens, read_lines(task / f"raw/test_2017_flickr.{pair[:2]}.gz")):
         assert [translator.prepared(line, 0, raw=False) for line in lines] == tokens
+
+
+def test_checking_one_fusion_warns_only_of_the_features_that_it_reads(own_world, mmt):
+    for path in own_world.glob("features_*/*-patches.npy"):
+        path.unlink()
+
+    def warns(**keys):
+        done = mmt("check", "--data", own_world, *flags(**keys))
+        return "region" in done.stdout + done.stderr
+
+    assert warns() and warns(fusion="doubly_attentive") and not warns(fusion="gated")
