@@ -6,7 +6,7 @@ fixed:
   batch_sentences: 32  # half of Qian et al.'s: ten epochs of a small corpus are too few updates otherwise
   learning_rate: 0.002  # twice theirs, at which some seeds never learn to attend in this time
   schedule: linear  # a rate that falls to zero makes runs steadier
-  warmup_updates: 50
+  warmup_updates: 400
   joint_epochs: 3
   min_test_sentences: 2000  # any that are lacking come from the training set
 products:

@@ -56,6 +56,8 @@ class ConcatMlp(Fusion):
             visual = F.linear(image, for_image, self.first.bias)[:, None]
             return Fused([Memory(self.rest(F.linear(states, for_text) + visual), text.mask)])
         length = states.norm(dim=2, keepdim=True).clamp_min(1e-6)
+        if self.form == "equal":  # or the LSTM lengthens its states to let more through
+            length = length.detach()
         visual = IMAGE_LENGTH[self.form] * length * F.linear(F.normalize(image), for_image)[:, None]
         change = self.rest(F.linear(states, for_text, self.first.bias) + visual)
         # With no bound, one constant vector grows until the LSTM's attention saturates.
