@@ -41,7 +41,6 @@ SWITCHES: dict[str, SwitchOff] = {
     "loss": without_kernel("output_loss"),
     "attention": without_kernel("attention"),
     "normalisation": without_kernel("add_and_norm"),
-    "dropout": without_kernel("dropout"),
     "AdamW": without_kernel("optimizer"),
     "gradients in place": replaced("mmt.speed.optimizer.adding_into", nullcontext),
     "pieces": replaced("mmt.objectives.mle.pieces", lambda _, rows: [rows]),
@@ -51,7 +50,7 @@ SWITCHES: dict[str, SwitchOff] = {
     "earlier steps": without_kernel("kv_cache"),
     "best words": without_kernel("next_words"),
 }
-OF_TINY = ["nothing", "products", "loss", "attention", "normalisation", "dropout", "pieces"]
+OF_TINY = ["nothing", "products", "loss", "attention", "normalisation", "pieces"]
 OF_TINY += ["AdamW", "gradients in place"]
 OF_LSTM = ["nothing", "AdamW", "gradients in place", "one gradient for all steps"]
 OF_SEARCH = ["nothing", "earlier steps", "best words"]

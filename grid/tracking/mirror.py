@@ -7,6 +7,7 @@ import threading
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ ARTIFACTS = ("config.json", "provenance.json", "history.jsonl", "failure.json")
 WITH_TEXT = ("result.json", "hypotheses/[!.]*")
 REPORT = "report"  # an artifact folder
 REMOVED = "removed"  # the status of a run whose trial is gone
+PAGE = 50  # runs that are read at once, each with all its metrics
 MOST_VERDICTS = 8  # in an experiment's description
 _UNSHOWN = shutil.ignore_patterns("photos", "held-out.json", "launch.json", "contrastive.json")
 RUNS_PAGE = "#/experiments/{}/runs?workflowType=machine_learning"
@@ -114,19 +116,25 @@ class Mirror:
     def _find_runs(self) -> None:
         """Ours. Other results folders may have runs of the same trials in this experiment."""
         self._owner, is_own = owner.owner_of(self.store), database.is_own(self.store, self.uri)
-        self._runs, self._settled, self._theirs, page = {}, set(), set(), None
-        while page is None or page.token:
-            page = self._client.search_runs([self._experiment], page_token=page and page.token)
-            for run in map(_run, page):  # newest first
-                trial = run.tags.get("trial")
-                if not (trial and self._owner.claims(run.tags, is_own)):
-                    self._theirs.add(run.id)
-                elif trial in self._runs:
-                    self._client.delete_run(run.id)
-                else:
-                    self._runs[trial] = run
+        self._runs, self._settled, self._theirs = {}, set(), set()
+        for run in self._all_runs():
+            trial = run.tags.get("trial")
+            if not (trial and self._owner.claims(run.tags, is_own)):
+                self._theirs.add(run.id)
+            elif trial in self._runs:
+                self._client.delete_run(run.id)
+            else:
+                self._runs[trial] = run
         for run in self._runs.values():
             self._set_tags(run, {owner.TAG: self._owner.id})
+
+    def _all_runs(self) -> list[Run]:
+        """Newest first. All are read before any is deleted, which would shift the pages."""
+        search = partial(self._client.search_runs, [self._experiment], max_results=PAGE)
+        runs = list(map(_run, page := search()))
+        while page.token:
+            runs += map(_run, page := search(page_token=page.token))
+        return runs
 
     def _sync_all(self, stop: threading.Event | None) -> None:
         cells = {cell.folder.id: cell for cell in self._results.cells if cell.folder}

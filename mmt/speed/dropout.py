@@ -5,8 +5,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmt.speed import kernels
-
 
 class Dropout(nn.Module):
     def __init__(self, share: float) -> None:
@@ -29,11 +27,6 @@ class Dropout(nn.Module):
             return torch.ones(like.shape, dtype=torch.uint8), 1.0
         generator = np.random.SFC64(int(torch.randint(2**62, ())))  # follows torch's seed
         bar, size = min(round(self.share * 2**16), 2**16 - 1), like.numel()
-        if kernels.serve(like):
-            kept = torch.empty(like.shape, dtype=torch.uint8)
-            state = torch.from_numpy(generator.state["state"]["state"])
-            kernels.call("draw_kept", like.dtype, size, bar, state, kept)
-        else:
-            draws = generator.random_raw(-(-size // 4)).view(np.uint16)[:size]
-            kept = torch.from_numpy((draws >= bar).view(np.uint8)).view(like.shape)
+        draws = generator.random_raw(-(-size // 4)).view(np.uint16)[:size]
+        kept = torch.from_numpy((draws >= bar).view(np.uint8)).view(like.shape)
         return kept, 1 / (1 - self.share)

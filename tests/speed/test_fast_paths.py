@@ -1,6 +1,5 @@
 """Each fast path against plain torch in float64, with the compiled kernels and without."""
 
-import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
@@ -94,15 +93,6 @@ def test_dropout_drops_its_share_independently_and_keeps_the_mean():
     assert float(first.mean()) == pytest.approx(1, abs=0.003)
     assert float(((first == 0) & (second == 0)).float().mean()) == pytest.approx(0.09, abs=0.002)
     assert dropout.eval()(ones).equal(ones)
-
-
-@pytest.mark.parametrize("size", [0, 1, 1023, 1024, 5001])
-def test_dropout_keeps_the_draws_of_numpy(dtype, size):
-    torch.manual_seed(1)
-    words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(size)
-    torch.manual_seed(1)
-    kept, _ = Dropout(0.25).draw(torch.zeros(size, dtype=dtype))
-    assert kept.tolist() == (words.view(np.uint16)[:size] >= 2**14).tolist()
 
 
 @pytest.mark.parametrize(("smoothing", "biased"), [(0.1, False), (0, True), (0.2, True)])

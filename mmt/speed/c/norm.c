@@ -1,19 +1,5 @@
 // Dropout, the residual sum and layer normalisation.
 
-// numpy's SFC64 from its `state`, cut into 16-bit draws.
-void draw_kept(long threads, long size, long bar, const uint64_t *state, uint8_t *restrict kept) {
-  uint64_t a = state[0], b = state[1], c = state[2], counter = state[3];
-  BY(start, size, 1024) {
-    union { uint64_t words[256]; uint16_t draws[1024]; } block;
-    FOR(i, 256) {
-      uint64_t word = block.words[i] = a + b + counter++;
-      a = b ^ b >> 11, b = c + (c << 3), c = (c << 24 | c >> 40) + word;
-    }
-    long length = least(1024, size - start);
-    VECTORISED(i, length) kept[start + i] = block.draws[i] >= (uint16_t)bar;
-  }
-}
-
 // `boost` where a value is kept, and 0 where it is dropped. Without a mask all are kept.
 INLINE vector factors(const uint8_t *kept, long at, long count, float boost) {
   VECTOR_OF(uint8_t) bytes = {0};

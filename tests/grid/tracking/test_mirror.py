@@ -24,7 +24,10 @@ def by_trial(sweep):
     return {run.data.tags["trial"]: run for run in sweep.runs()}
 
 
-def test_systems_of_separate_commands_get_names_of_their_own(world, tmp_path, mmt_grid):
+def test_systems_of_separate_commands_get_names_of_their_own(
+    world, tmp_path, mmt_grid, monkeypatch
+):
+    monkeypatch.setattr("grid.tracking.mirror.PAGE", 1)
     sweep = Sweep(tmp_path, world, products={"fusion": "gated"})
     for features in ("resnet", "noise"):
         sweep.train_here(features=features, seed="1,2")
