@@ -13,9 +13,10 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BeforeValidator, create_model
 
 from grid.analysis.measures import as_recorded, measures_of
-from grid.plan.designer import Designer
+from grid.plan.designer import Designer, Given
 from grid.plan.plan import Plan
 from grid.space import Space
+from mmt.auditing.options import TrialConfig
 from mmt.backbones.base import Backbone
 from mmt.config import Component, Options
 from mmt.fusions.base import Fusion
@@ -33,10 +34,20 @@ from mmt.support.files import digest, read_json
 BASES = {"backbone": Backbone, "fusion": Fusion, "objective": Objective, "reward": SentenceReward}
 
 
+class _Format1Designer(Designer):
+    """With the defaults of that release."""
+
+    def resolve(self, given: Given) -> TrialConfig:
+        config = super().resolve(given)
+        if config.flat().get("mlp_form") == "equal":
+            return super().resolve(given | {"mlp_form": "added"})
+        return config
+
+
 def with_design(launch: Launch) -> Launch:
     """A launch of format 1, as one of today's."""
     space = Space(**launch.space)
-    designer = Designer(space, launch.overrides, _stand_ins(launch.plug_ins))
+    designer = _Format1Designer(space, launch.overrides, _stand_ins(launch.plug_ins))
     measures, primary = measures_of(space, [], partial(_measure, launch.plug_ins))
     design = designer.design(list(map(as_recorded, measures.values())), primary)
 

@@ -111,3 +111,9 @@ def test_a_concat_mlp_of_each_release_is_translated_listed_and_reported(
     assert "pending" in planned.stdout and f"--set mlp_form={form}" in planned.stderr
     assert "1 of 1" in mmt_grid(*arguments, "--report-only").stdout
     assert [row["id"] for row in api.results("stored", out)] == [trial.name]
+
+
+def test_a_launch_without_its_data_is_reported_with_the_defaults_that_it_had(tmp_path, mmt_grid):
+    out = shutil.copytree(STORED / "concat_mlp_added/out", tmp_path / "out")
+    assert "1 of 1" in mmt_grid("--space", "stored", "--out", out, "--report-only").stdout
+    assert "mlp_form=added" in (out / "spaces/stored/methods.txt").read_text()
