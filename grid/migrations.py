@@ -32,6 +32,10 @@ from mmt.support.console import counted
 from mmt.support.files import digest, read_json
 
 BASES = {"backbone": Backbone, "fusion": Fusion, "objective": Objective, "reward": SentenceReward}
+FORMAT_1_DEFAULTS = {  # by fusion, those that have changed since
+    "concat_mlp": {"mlp_form": "added"},
+    "selective_attention": {"image_dropout": "0", "attention_dropout": "0"},
+}
 
 
 class _Format1Designer(Designer):
@@ -39,9 +43,8 @@ class _Format1Designer(Designer):
 
     def resolve(self, given: Given) -> TrialConfig:
         config = super().resolve(given)
-        if config.flat().get("mlp_form") == "equal":
-            return super().resolve(given | {"mlp_form": "added"})
-        return config
+        defaults = FORMAT_1_DEFAULTS.get(config.flat().get("fusion", ""))
+        return super().resolve(defaults | given) if defaults else config
 
 
 def with_design(launch: Launch) -> Launch:

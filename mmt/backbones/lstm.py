@@ -54,10 +54,17 @@ def reverse(states: Tensor, mask: Tensor) -> Tensor:
     )
 
 
+def final_state(text: Memory) -> Tensor:
+    """Join the states at which the encoder's two directions ended: (B, S, D) to (B, D)."""
+    forwards, backwards = text.states.chunk(2, dim=2)
+    return torch.cat([reverse(forwards, text.mask)[:, 0], backwards[:, 0]], dim=1)
+
+
 class Lstm(Backbone):
     options = LstmOptions
     joint_vocabulary = False
     encoder_layers = decoder_layers = 1
+    is_given_first_state = False  # if so, the last memory is the decoder's first hidden state
     recipes: ClassVar = {"mle": RECIPE | {"max_epochs": 40}, "a2c": RECIPE | {"max_epochs": 20}}
 
     def __init__(
@@ -101,15 +108,16 @@ class Lstm(Backbone):
         return Memory(hook(0, states) if hook else states, mask)
 
     def start(self, memories: list[Memory]) -> State:
+        hidden = cell = final_state(memories[0])
+        if self.is_given_first_state:
+            *memories, first = memories
+            hidden = first.states[:, 0]
         fixed: dict[str, Tensor] = {}
         for m, (keys, memory) in enumerate(zip(self.keys, memories, strict=True)):
             states = memory.states.contiguous()[:, None]  # (B, one head, S, D)
             fixed |= {f"keys {m}": keys(states), f"values {m}": states}
             fixed[f"bias {m}"] = padding_bias(memory.mask, states.dtype)
-        # The decoder starts from where each direction of the encoder ended, after fusion.
-        forwards, backwards = memories[0].states.chunk(2, dim=2)
-        summary = torch.cat([reverse(forwards, memories[0].mask)[:, 0], backwards[:, 0]], dim=1)
-        return State(fixed, {"hidden": summary, "cell": summary, "fed": torch.zeros_like(summary)})
+        return State(fixed, {"hidden": hidden, "cell": cell, "fed": torch.zeros_like(cell)})
 
     def _context(self, query: Tensor, state: State, m: int) -> Tensor:
         keys, values, bias = (state.fixed[f"{name} {m}"] for name in ("keys", "values", "bias"))

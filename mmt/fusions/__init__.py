@@ -12,6 +12,7 @@ from mmt.fusions.gmnmt import Gmnmt
 from mmt.fusions.image_token import ImageToken
 from mmt.fusions.imagination import Imagination
 from mmt.fusions.rmmt import Rmmt
+from mmt.fusions.rmmt_max import RmmtMax
 from mmt.fusions.rmmt_static import RmmtStatic
 from mmt.fusions.selective_attention import SelectiveAttention
 from mmt.fusions.uvr import Uvr
@@ -32,6 +33,7 @@ FUSIONS: dict[str, type[Fusion]] = {
     "uvr": Uvr,
     "rmmt_static": RmmtStatic,
     "rmmt": Rmmt,
+    "rmmt_max": RmmtMax,
     "gmnmt": Gmnmt,
     "dccn": Dccn,
     "image_token": ImageToken,
@@ -40,13 +42,14 @@ PHRASES = {  # each follows "a Transformer", in a report
     "none": "that is given no image",
     "balanced": "that adds the image to each source word",
     "gated": "that adds the image to each source word through a learned gate",
-    "concat_mlp": "that joins each source word with the image in a small network",
+    "concat_mlp": "that joins the encoded source with the image in a small network",
     "doubly_attentive": "whose decoder also attends to regions of the image",
     "selective_attention": "whose source words attend to regions of the image",
     "imagination": "that learns to predict the image, and translates without it",
     "uvr": "that attends to training images, found by the sentence's key words",
     "rmmt_static": "that attends to training images, found by a fixed retriever",
     "rmmt": "that translates with each of several training images, found by a trained retriever",
+    "rmmt_max": "that adds training images, found by a fixed retriever, through a learned gate",
     "gmnmt": "whose source words exchange messages with the objects that they name",
     "dccn": "whose decoder gathers regions and objects of the image in capsules",
     "image_token": "that reads the image as one more source word",

@@ -4,7 +4,7 @@ Axes: B sentences, S source tokens, T target tokens, D the backbone's width, R r
 features' width, K images for one sentence.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
@@ -65,6 +65,7 @@ class Fusion(nn.Module):
     revision: ClassVar[int] = 1  # raise it when results change; it is part of a trial's id
     former_keys: ClassVar[Mapping[str, str]] = {}  # options with which it is still its revision 1
     former_defaults: ClassVar[Mapping[str, str]] = {}  # those that this revision once had
+    former_forms: ClassVar[Sequence[Mapping[str, str]]] = ()  # its earlier defaults, latest first
     relative_cost: ClassVar[float] = 1  # of a step, against text-only
     extra_loss_weights: Mapping[str, float] = {}  # for each name in `Fused.losses`
     auxiliary_share = 0.0  # of the whole loss, from 0 to 1
@@ -216,6 +217,12 @@ class WithinTransformer(Fusion):
 def silence(layer: nn.Linear) -> None:
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
+
+
+def mean_state(text: Memory) -> Tensor:
+    """Average each sentence's states, leaving out its padding: (B, S, D) to (B, D)."""
+    is_real = text.mask[..., None]
+    return (text.states * is_real).sum(1) / is_real.sum(1)
 
 
 def regions_mask(inputs: Inputs) -> Tensor:

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from mmt.backbones.base import Memory
 from mmt.config import Amount, Options, Share, key
-from mmt.fusions.base import Fused, Fusion, Inputs
+from mmt.fusions.base import Fused, Fusion, Inputs, mean_state
 
 
 class ImaginationOptions(Options):
@@ -30,8 +30,7 @@ class Imagination(Fusion):
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
         if "image" not in inputs or not torch.is_grad_enabled():
             return Fused([text])
-        mask = text.mask[..., None]
-        imagined = self.imagine((text.states * mask).sum(1) / mask.sum(1))
+        imagined = self.imagine(mean_state(text))
         cosines = F.normalize(imagined) @ F.normalize(inputs["image"]).T  # sentences x images
         matched = cosines.diagonal()
         hinges = (self.margin + cosines - matched[:, None]).relu()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mmt.config import Options
+from mmt.data.batching import Rows
 from mmt.fusions.base import Fusion
 from mmt.retrieval.building import build_pool, retriever_identity
 from mmt.retrieval.dense import DenseOptions
@@ -77,3 +78,20 @@ class Retrieving(Fusion):
             yield
         finally:
             self.delivered = right
+
+
+class WithFrozenRetriever(Retrieving):
+    """Puts the pool's rows that the dense retriever ranks first in `inputs["retrieved"]`."""
+
+    options = DenseOptions
+    dense = True
+
+    def inputs(self, sentences: list[str], images: Bank | None) -> dict[str, Rows]:
+        retriever = self.pool.dense()
+        vectors = torch.from_numpy(retriever.encoder.encode(sentences))
+        rows = retriever.towers.rank(vectors, torch.from_numpy(retriever.images), self.count)
+        return {"retrieved": rows.numpy()}
+
+    def figures(self) -> dict[str, float]:
+        retriever = self.pool.dense()
+        return retriever.towers.recall(retriever.held_out)

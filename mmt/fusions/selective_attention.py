@@ -1,31 +1,57 @@
 """Each source word attends over patches or regions, then a gate mixes them (Li et al. 2022)."""
 
-from torch import nn
+from typing import Annotated, ClassVar
+
+from torch import Tensor, nn
 
 from mmt.backbones.base import Memory
-from mmt.config import Options
+from mmt.config import AsBefore, Options, Share, key
 from mmt.fusions.base import Fused, Fusion, Inputs, regions_mask, silence
 from mmt.gate import Gate
 from mmt.speed.attention import attend, padding_bias
+from mmt.speed.dropout import Dropout
+
+
+class SelectiveAttentionOptions(Options):
+    image_dropout: Annotated[Share, AsBefore(0)] = key(
+        0.1, "The share of the image's features that training sets to zero."
+    )
+    attention_dropout: Annotated[Share, AsBefore(0)] = key(
+        0.1, "The share of the attention's weights on the image that training sets to zero."
+    )
 
 
 class SelectiveAttention(Fusion):
+    options = SelectiveAttentionOptions
     reads = "regions"
+    former_forms: ClassVar = [{"image_dropout": "0", "attention_dropout": "0"}]
     relative_cost = 2
 
-    def __init__(self, options: Options, width: int, feature_width: int) -> None:
+    def __init__(self, options: SelectiveAttentionOptions, width: int, feature_width: int) -> None:
         super().__init__(options, width, feature_width)
         self.query = nn.Linear(width, width)
         self.key_value = nn.Linear(feature_width, 2 * width)
         self.output = nn.Linear(width, width)
         self.gate = Gate(width, convex=True)
+        # A stored plug-in that extends this class may have options of its own, without these.
+        self.image_dropout = Dropout(getattr(options, "image_dropout", 0))
+        self.attention_dropout = Dropout(getattr(options, "attention_dropout", 0))
 
     def start_unchanged(self) -> None:
         silence(self.output)
         self.gate.nearly_shut()
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
-        keys, values = self.key_value(inputs["image"])[:, None].chunk(2, dim=3)  # one head
+        regions = self.image_dropout(inputs["image"])
+        keys, values = self.key_value(regions)[:, None].chunk(2, dim=3)  # (B, one head, R, D)
+        queries = self.query(text.states)[:, None]
         bias = padding_bias(regions_mask(inputs), keys.dtype)
-        visual = self.output(attend(self.query(text.states)[:, None], keys, values, bias)[:, 0])
+        visual = self.output(self._attend(queries, keys, values, bias)[:, 0])
         return Fused([Memory(self.gate(text.states, visual), text.mask)])
+
+    def _attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        """Attend with dropout on the weights, which the faster `attend` never hands out."""
+        if not self.attention_dropout.drops:
+            return attend(queries, keys, values, bias)
+        scores = queries @ keys.mT * queries.size(-1) ** -0.5 + bias
+        return self.attention_dropout(scores.softmax(-1)) @ values

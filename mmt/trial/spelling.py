@@ -9,11 +9,11 @@ from mmt.plugins.lookup import PLUG_IN_KEYS, names_plug_in
 
 # Listed here, since the classes that define them need torch. A test holds the two equal.
 COMPONENT_KEYS = """
-    adapt bert bert_width capsules critic_epochs critic_rate dropout feed_forward fine_tune_bert
-    graph_layers heads image_attention imagination_margin imagination_share joint_epochs joint_rate
-    language_codes layers lora_rank mlp_form mlp_width objects retrieved retriever_batch
-    retriever_epochs retriever_rate retriever_width reward rollout_sentences rollout_tokens
-    routing_rounds shaping size task_prefix topic_terms width
+    adapt attention_dropout bert bert_width capsules critic_epochs critic_rate dropout feed_forward
+    fine_tune_bert graph_layers heads image_attention image_dropout imagination_margin
+    imagination_share joint_epochs joint_rate language_codes layers lora_rank mlp_form mlp_width
+    objects retrieved retriever_batch retriever_epochs retriever_rate retriever_width reward
+    rollout_sentences rollout_tokens routing_rounds shaping size task_prefix topic_terms width
 """
 SHIPPED_KEYS = AUDIT_KEYS.union(COMPONENT_KEYS.split(), *(group.model_fields for group in SHARED))
 

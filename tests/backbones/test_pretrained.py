@@ -93,6 +93,7 @@ def test_a_fusion_is_refused_or_starts_from_the_model_and_learns(few, tiny, bert
     plain, fused = (toy_trainer(few, tmp_path, **settings, fusion=f) for f in ("none", fusion))
     before = [measure(each.translator, each.validation).mean for each in (plain, fused)]
     allowed = {"image_token": 0.2, "selective_attention": 0.02, "uvr": 0.02, "rmmt_static": 0.02}
+    allowed["concat_mlp"] = allowed["image_token"]  # each adds a position
     assert before[1] == pytest.approx(before[0], rel=allowed.get(fusion, 1e-5))
     model, batch = fused.learner.actor, fused.learner.examples.batch(fused.rows)
     model.loss(batch, model.real(batch.target), model.real(batch.target))[0].backward()

@@ -25,7 +25,8 @@ def no_gradients():
 
 def prepared(world, **settings):
     """A model in float64, a padded batch, and each of its sentences with its own image."""
-    trainer, data = toy_trainer(world, **settings), DataFolder(world)
+    with torch.enable_grad():  # a retriever is trained first
+        trainer, data = toy_trainer(world, **settings), DataFolder(world)
     model = trainer.learner.actor.double().eval()
     torch.manual_seed(0)
     for parameter in model.parameters():
@@ -129,7 +130,7 @@ def test_image_token(world):
 
 @pytest.mark.parametrize("backbone", ["transformer", "lstm"])
 @pytest.mark.parametrize(("form", "length"), [("equal", 12), ("added", 1 / 3)])
-def test_concat_mlp_changes_each_state_by_less_than_a_third(world, backbone, form, length):
+def test_a_former_concat_mlp_changes_a_state_by_under_a_third(world, backbone, form, length):
     _, model, batch, _, _ = prepared(world, fusion="concat_mlp", backbone=backbone, mlp_form=form)
     found, fusion = model.encode(batch).memories[0].states, model.fusion
     for row in ROWS:
@@ -143,15 +144,78 @@ def test_concat_mlp_changes_each_state_by_less_than_a_third(world, backbone, for
             assert 0 < (found[row, place] - state).norm() < state.norm() / 3
 
 
-@pytest.mark.parametrize("backbone", ["transformer", "lstm"])
-def test_concat_mlp_ignores_the_scale_of_the_features(world, backbone):
-    _, model, batch, _, _ = prepared(world, fusion="concat_mlp", backbone=backbone)
+def encoded_alone(model, batch, row):
+    """One sentence's (S, D) encoder states, with no padding."""
+    source = batch.source[row, model.real(batch.source[row])][None]
+    return model.backbone.encode(Memory(model.backbone.embed(source), model.real(source))).states[0]
 
-    def states(image):
-        return model.encode(batch._replace(inputs={"image": image})).memories[0].states
 
-    image = batch.inputs["image"]
-    assert states(8 * image).equal(states(image)) and not states(image.flip(0)).equal(states(image))
+def mlp(fusion, sentence, image):
+    first, second, third = fusion.first, fusion.rest[1], fusion.rest[3]
+    return third(second(first(torch.cat([sentence, image.double()])).relu()).relu())
+
+
+def test_concat_mlp_gives_the_lstm_its_first_hidden_state_and_changes_nothing_else(world):
+    _, model, batch, _, _ = prepared(world, fusion="concat_mlp", backbone="lstm")
+    start = model.backbone.start(model.encode(batch).memories)
+    for row in ROWS:
+        states = encoded_alone(model, batch, row)
+        half = states.size(1) // 2
+        final = torch.cat([states[-1, :half], states[0, half:]])
+        hidden = mlp(model.fusion, final, batch.inputs["image"][row])
+        torch.testing.assert_close(start.running["hidden"][row], hidden)
+        torch.testing.assert_close(start.running["cell"][row], final)
+        torch.testing.assert_close(start.fixed["values 0"][row, 0, : len(states)], states)
+
+
+def test_concat_mlp_gives_the_transformer_one_more_state_to_attend_to(world):
+    _, model, batch, _, _ = prepared(world, fusion="concat_mlp")
+    (memory,) = model.encode(batch).memories
+    for row in ROWS:
+        states = encoded_alone(model, batch, row)
+        added = mlp(model.fusion, states.mean(0), batch.inputs["image"][row])
+        attended = memory.states[row, memory.mask[row]]
+        torch.testing.assert_close(attended, torch.cat([added[None], states]))
+
+
+def test_rmmt_max_gates_the_largest_of_its_images_in_each_dimension(world, bert, tmp_path):
+    settings = {"fusion": "rmmt_max", "bert": bert, "retrievers": tmp_path}
+    trainer, model, batch, _, _ = prepared(world, **settings)
+    fusion, found = model.fusion, model.encode(batch).memories[0].states
+    pool = DataFolder(world).features(trainer.translator.config).banks()["train"].whole()
+    for row in ROWS:
+        retrieved = batch.inputs["retrieved"][row].tolist()
+        assert len(set(retrieved)) == 3
+        visual = torch.full_like(found[0, 0], -torch.inf)
+        for image in retrieved:
+            visual = visual.maximum(fusion.project(torch.from_numpy(pool[image]).double()))
+        for place, state in enumerate(encoded_alone(model, batch, row)):
+            gate = fusion.gate.linear(torch.cat([state, visual])).sigmoid()
+            torch.testing.assert_close(found[row, place], state + gate * visual)
+
+
+@pytest.mark.parametrize("key", ["image_dropout", "attention_dropout"])
+def test_a_dropout_of_selective_attention_acts_in_training_and_keeps_the_mean(world, key):
+    dropouts = {"image_dropout": 0, "attention_dropout": 0} | {key: 0.1}
+    _, model, batch, _, _ = prepared(world, fusion="selective_attention", **dropouts)
+    fusion, image = model.fusion, batch.inputs["image"][:1].double()
+    text = encoded_alone(model, batch, 0)[None]
+    attended = []
+    fusion.output.register_forward_pre_hook(lambda _, given: attended.append(given[0][0]))
+
+    def attend_once():
+        fusion(Memory(text, torch.ones(text.shape[:2], dtype=torch.bool)), {"image": image})
+        return attended[-1]
+
+    keys, values = fusion.key_value(image[0]).chunk(2, dim=1)
+    plain = attention(fusion.query(text[0]), keys, values, heads=1)
+    torch.testing.assert_close(attend_once(), plain)
+
+    fusion.train()
+    draws = torch.stack([attend_once() for _ in range(400)])
+    typical_error = (draws - plain).abs().mean()
+    assert typical_error > 1e-3
+    assert (draws.mean(0) - plain).abs().mean() < typical_error / 5
 
 
 def test_gmnmt_has_the_parameters_of_its_recipe():

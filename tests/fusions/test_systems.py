@@ -18,6 +18,7 @@ from tests.toys import CPU, MAIN_SYSTEMS, SYSTEMS, slow_but_for, toy_trainer, to
 
 pytestmark = pytest.mark.parametrize(("backbone", "fusion"), slow_but_for(MAIN_SYSTEMS, SYSTEMS))
 GATED = {"gated", "doubly_attentive", "selective_attention", "uvr", "rmmt_static", "rmmt"}
+GATED |= {"rmmt_max"}
 
 
 @pytest.fixture

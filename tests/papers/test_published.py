@@ -29,6 +29,7 @@ P1, P2 = Sizes(9712, 9712, 2048), Sizes(10_214, 18_726, 2048)
         ({"fusion": "uvr"}, 2_896_384),
         ({"fusion": "rmmt_static"}, 2_896_384),
         ({"fusion": "rmmt"}, 3_223_808),
+        ({"fusion": "rmmt_max"}, 2_863_360),
         ({"backbone": "lstm"}, 13_601_574),
         ({"backbone": "lstm", "objective": "a2c"}, 22_390_823),
         ({"backbone": "lstm", "fusion": "concat_mlp"}, 23_043_110),

@@ -31,6 +31,8 @@ A2C = {"objective": "a2c", "critic_epochs": 1, "joint_epochs": 1, "joint_rate": 
 CASES = [
     *({"backbone": b, "fusion": fusion} | A2C for b, fusion in SYSTEMS),
     {"backbone": "lstm", "fusion": "concat_mlp", "mlp_form": "added"} | A2C,
+    {"backbone": "lstm", "fusion": "concat_mlp", "mlp_form": "equal"} | A2C,
+    {"fusion": "selective_attention", "image_dropout": 0, "attention_dropout": 0} | A2C,
     {"merges": 30, "batches_per_update": 2, "clip_norm": 0.1, "mask": "colors"},
     {"backbone": "lstm", "batch_sentences": 96, "learning_rate": 0.2, "halve_from_epoch": 1}
     | {"max_epochs": 5},

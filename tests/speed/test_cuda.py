@@ -130,7 +130,7 @@ def test_a_whole_trial_runs_in_bf16(few, tmp_path, on_card, system, capsys):
 @pytest.mark.parametrize("regions", ["exact", "in 16 bits", "prefetched"])
 def test_a_trial_matches_the_cpu(few, tmp_path, on_card, monkeypatch, regions):
     settings = SHORT | {"fusion": "selective_attention", "dropout": 0, "batch_sentences": 2}
-    settings |= {"audit_shuffles": 1}
+    settings |= {"audit_shuffles": 1, "image_dropout": 0, "attention_dropout": 0}
     expected = toy_trial(few, tmp_path / "cpu", **settings)
     if regions != "exact":
         monkeypatch.setattr(prefetch, "EXACT_BYTES", 0)
