@@ -1,7 +1,7 @@
 # A stored system belongs to a row if these keys have the row's values...
-told_by: [backbone, size, fusion, features, objective, weight_decay, mask]
+told_by: [backbone, size, fusion, mlp_form, features, objective, weight_decay, mask]
 # ...and these are zero just where the row's are. Any other difference is a departure from the
-# recipe: the row still shows, but without the published figures.
+# recipe in recipes.yaml: the row still shows, but without the published figures.
 told_by_use_of: [critic_epochs]
 
 tables:

@@ -1,0 +1,93 @@
+"""How a system departs from the recipes of the papers' tables, which `recipes.yaml` pins.
+
+A recipe is named by words such as `fusion=gated features=noise`. Where a paper leaves a key in
+doubt, `key=a|b` allows either value. Nothing here reads our own defaults.
+"""
+
+import json
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from grid.design import Design
+from grid.papers import published
+from grid.papers.exhibits import described
+from mmt.data.plain_yaml import read_yaml
+
+Settings = dict[str, Any]
+NOT_OF_A_RECIPE = ("pair", "audit_shuffles", "min_test_sentences")
+
+
+def departures(settings: Settings) -> dict[str, Settings]:
+    """For each recipe of this kind of system, list the settings that differ from the recipe's."""
+    ours = {key: value for key, value in settings.items() if key not in NOT_OF_A_RECIPE}
+    found = {}
+    for recipe in _recipes_with(settings.get("fusion", "")):
+        readings = _readings(recipe)
+        if _is_same_kind(ours, readings[0]):
+            differences = [_differences(ours, theirs) for theirs in readings]
+            found[recipe] = min(differences, key=len)
+    return found
+
+
+def with_current_departures(design: Design) -> Design:
+    """Compare a recorded design with the recipes again: its release may have misread a paper."""
+    systems = {
+        name: replace(system, departures=departures(system.settings))
+        for name, system in design.systems.items()
+    }
+    return replace(design, systems=systems)
+
+
+def _differences(ours: Settings, theirs: Settings) -> Settings:
+    return {key: value for key, value in ours.items() if key not in theirs or theirs[key] != value}
+
+
+def _is_same_kind(ours: Settings, theirs: Settings) -> bool:
+    """Tell whether a system belongs in the recipe's row at all, if only with departures."""
+    for key in described().told_by:
+        if key in ours and ours[key] != theirs.get(key):
+            return False
+    return all(bool(ours.get(key)) == bool(theirs.get(key)) for key in described().told_by_use_of)
+
+
+@cache
+def _recipes_with(fusion: str) -> list[str]:
+    """List the recipes with this fusion that an exhibit or a published figure names."""
+    recipes = {line["settings"] for line in published.lines()}
+    for exhibit in described().exhibits.values():
+        recipes.update(exhibit.recipe_of(system) for system in exhibit.systems())
+    return sorted(recipe for recipe in recipes if f"fusion={fusion}" in recipe.split())
+
+
+@cache
+def _readings(recipe: str) -> list[Settings]:
+    """Give every key of the recipe, once for each choice among the values that are in doubt."""
+    words = dict(word.split("=") for word in recipe.split())
+    choices = product(*(values.split("|") for values in words.values()))
+    return [_completed(dict(zip(words, choice, strict=True))) for choice in choices]
+
+
+def _completed(given: dict[str, str]) -> Settings:
+    """Add the pinned value of each key that is not given."""
+    pinned = _pinned()
+    texts = pinned["shared"] | given
+    for key in ("backbone", "size", "objective", "fusion"):
+        entry = pinned[key].get(texts.get(key), {})
+        texts = texts | entry | given
+    return {key: _typed(text) for key, text in texts.items()}
+
+
+@cache
+def _pinned() -> dict[str, Any]:
+    return read_yaml(Path(__file__).with_suffix(".yaml"))
+
+
+def _typed(text: str) -> Any:
+    """Read a number, `true`, `false` or `null`. Anything else is a name."""
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError:
+        return text
