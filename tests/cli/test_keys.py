@@ -16,6 +16,7 @@ def test_every_key_has_one_meaning_and_its_defaults(mmt):
     assert keys["max_updates"]["other_defaults"] == {
         "backbone=lstm": None,
         "fusion=rmmt": 15_000,
+        "fusion=rmmt_max": 15_000,
         "backbone=hf:NAME": None,
     }
     assert keys["max_epochs"]["other_defaults"]["backbone=lstm objective=a2c"] == 20
