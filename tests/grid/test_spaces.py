@@ -39,6 +39,7 @@ CELLS = {
     "reinforcement": 5 * 3 * 2 * 3,
     "reinforcement-quick": 6,
     "reinforcement-samples": 4,
+    "image-mlp-quick": 5 * 4,
     "full": 5 * 3 * (1 + 9 * 2) * 5 * 2,
     "audit": 9 * 4,  # to start with
     "audit-quick": 4 * 4,
