@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mmt.data.forms import in_corpus_form
+from mmt.data.forms import describe_form, in_corpus_form, settled_manifest
 from mmt.data.manifest import MANIFEST, Manifest
 from mmt.data.marks import Marks, joined, marks_in
 from mmt.data.names import canonical, first_rows, image_name, names_by_row, spellings
@@ -15,7 +15,7 @@ from mmt.data.readers import layout
 from mmt.data.readers.table_corpus import Column, Tables
 from mmt.data.references import References
 from mmt.data.text import check_length, composed, read_aligned, too_long
-from mmt.data.text_forms import Changed, is_tokenized
+from mmt.data.text_forms import Changed
 from mmt.data.tokenizing import runs_together
 from mmt.errors import InputError
 from mmt.support.files import digest
@@ -38,6 +38,8 @@ class Split:
     )  # both sides, if they were raw
     scored_as: "Split | None" = field(default=None, compare=False)  # if this is its raw form
     incorrect: list[str] = field(default_factory=list)  # of a contrastive set's file, as written
+    content_names: list[str] | None = None  # see `image_ids`; None until the images are compared
+    seen_rows: list[int] = field(default_factory=list)  # met in training, so left out of verdicts
 
     def __len__(self) -> int:
         return len(self.source)
@@ -53,10 +55,25 @@ class Split:
 
     @cached_property
     def image_names(self) -> list[str]:
-        """Without an image list, each sentence is taken to have an image of its own."""
+        """Each line's image, as the corpus names it. Without a list, it is named by its row."""
         if self.images is None:
             return names_by_row(self.name, first_rows(self.rows or range(len(self))))
         return list(map(image_name, self.images))
+
+    @property
+    def image_ids(self) -> list[str]:
+        """For each line, a name that it shares with every line, in any split, of the same image."""
+        return self.content_names or self.image_names
+
+    def with_image_ids(self, ids: list[str]) -> "Split":
+        """Return this split with what `vision.same_images` has found out about its images."""
+        rows = first_rows(ids) if self.images is None else self.rows
+        return replace(self, content_names=ids, rows=rows)
+
+    @property
+    def local_image_ids(self) -> list[str]:
+        """As `image_ids`, but in this split's own names, so that no other split changes them."""
+        return [self.image_names[row] for row in first_rows(self.image_ids)]
 
     @cached_property
     def is_in_pairs(self) -> bool:
@@ -70,7 +87,7 @@ class Split:
         """For each line, a name that it shares with the lines that it is not independent of."""
         if self.is_in_pairs:
             return names_by_row(self.name, (row // 2 for row in range(len(self))))
-        return self.image_names
+        return self.image_ids
 
     def first(self, count: int | None) -> "Split":
         """Its first lines, without parting a pair."""
@@ -85,7 +102,10 @@ class Split:
         def lines(column: Any) -> Any:
             return column and [column[row] for row in rows]
 
-        changes = {key: lines(vars(self)[key]) for key in ("source", "target", "images", "rows")}
+        columns = ("source", "target", "images", "rows", "content_names")
+        changes = {key: lines(vars(self)[key]) for key in columns}
+        seen = set(self.seen_rows)
+        changes["seen_rows"] = [place for place, row in enumerate(rows) if row in seen]
         for key in ("others", "originals", "written"):
             changes[key] = list(map(lines, vars(self)[key]))
         scored_as = self.scored_as and self.scored_as.taken(rows, name)
@@ -197,8 +217,6 @@ class Corpus:
             if len(side) > 1:
                 self._warn(side[0].label, "only the first of each sentence's versions is used.")
                 del side[1:]
-        if self.untrainable and self.manifest.raw is None and not is_tokenized(sources[0].lines):
-            self.manifest = self.manifest.model_copy(update={"raw": "cased"})  # as it is published
         split = self._split(name, sources[0], targets, images, _rows(rows[0]) if rows else None)
         return replace(split, incorrect=incorrect[0].lines) if incorrect else split
 
@@ -210,20 +228,40 @@ class Corpus:
         images: list[str] | None,
         rows: list[int] | None,
     ) -> Split:
-        words, _ = self._words(name, source, self.source)
-        read = [self._words(name, column, self.languages[1]) for column in targets]
-        written = [lines for lines, _ in read]
-        split = prepared_split(name, words, written, self.languages, self.manifest)
-        steps = (*read[0][1], *split.steps) if read else split.steps
-        return replace(split, images=images, rows=rows, steps=steps)
+        columns = [source, *targets]
+        languages = [self.source] + [self.languages[1]] * len(targets)
+        in_words = [
+            self._in_words(name, column, language)
+            for column, language in zip(columns, languages, strict=True)
+        ]
+        if not self._training:
+            self._settle_form(columns[:2], [lines for lines, _ in in_words[:2]])
+
+        sides, steps = [], []
+        for column, language, (lines, joining) in zip(columns, languages, in_words, strict=True):
+            lines, converting = self._in_form(name, column._replace(lines=lines), language)
+            sides.append(lines)
+            steps.append((*joining, *converting))
+        split = prepared_split(name, sides[0], sides[1:], self.languages, self.manifest)
+        reference_steps = steps[1] if targets else ()
+        return replace(split, images=images, rows=rows, steps=(*reference_steps, *split.steps))
+
+    def _settle_form(self, columns: list[Column], sides: list[list[str]]) -> None:
+        """Decide from the first text that is read what `corpus.yaml` leaves open, and say so."""
+        texts = dict(zip(self.languages, sides, strict=False))
+        settled = settled_manifest(self.manifest, texts, is_trained_on=not self.untrainable)
+        if settled != self.manifest and not self.untrainable:
+            for column in columns:
+                self._warn(column.label, describe_form(settled))
+        self.manifest = settled
 
     def _marks_of(self, lines: list[str], language: str) -> Marks | None:
         said = self.manifest.segmented
         marks = None if said is False else marks_in(lines, rare_too=bool(said))
         return marks or self._marks.get(language)
 
-    def _words(self, split: str, column: Column, language: str) -> Changed:
-        """In the corpus's form. Subwords are joined, since the model learns its own."""
+    def _in_words(self, split: str, column: Column, language: str) -> Changed:
+        """Join any subwords, since the model learns its own."""
         lines, marks = column.lines, self._marks_of(column.lines, language)
         if split == "train":
             self._marks[language] = marks
@@ -238,13 +276,17 @@ class Corpus:
         for row, line in enumerate(lines):
             if split != "train" and too_long(line):  # long training pairs are left out instead
                 check_length(line, column.place(row))
+        return lines, (marks.step,) if marks else ()
+
+    def _in_form(self, split: str, column: Column, language: str) -> Changed:
+        """Bring whole words into the form of the training text."""
         training = None if split == "train" else self._training.get(language)
-        lines, steps = in_corpus_form(lines, training, language, self.manifest, column.label)
+        lines, steps = in_corpus_form(column.lines, training, language, self.manifest, column.label)
         if split == "train":
             self._training[language] = lines
         if steps:
             self._warn(column.label, f"brought into the corpus's form ({', '.join(steps)}).")
-        return lines, (marks.step, *steps) if marks else steps
+        return lines, steps
 
 
 def prepared_split(
@@ -261,7 +303,7 @@ def prepared_split(
         return replace(split, originals=originals)
     if languages[1] in manifest.characters:
         return replace(split, steps=("char",))
-    return replace(split, steps=("lc.norm.tok",) * bool(manifest.raw))
+    return replace(split, steps=("lc.norm.tok",) if manifest.raw else ())
 
 
 def _column(path: Path, lines: list[str]) -> Column:

@@ -1,7 +1,6 @@
 """A trained model on one split, with the right images and with wrong ones."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,6 @@ from mmt.support.randomness import stream
 from mmt.translation.likelihood import likelihoods
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank, derangement
-from mmt.vision.row_order import first_equal_rows
 
 
 class OtherImages(NamedTuple):
@@ -65,7 +63,7 @@ def evaluate(
     found.scores |= color_accuracy(sources, hypotheses, wanted, translator.mask, language)
     found.scores |= measured.figures
     if (wrong := found.counts.get("wrong_nll")) is not None:
-        found.scores["awareness_p"] = awareness_p(measured.nll, wrong[..., 0], split.image_names)
+        found.scores["awareness_p"] = awareness_p(measured.nll, wrong[..., 0], split.image_ids)
     return found
 
 
@@ -83,9 +81,7 @@ def other_images(translator: Translator, split: Split, own: Bank | None) -> Iter
     shuffles, seed = translator.config.decoding.audit_shuffles, translator.config.system.seed
     if not shuffles:
         return
-    if own is not None and split.images is None:
-        split = replace(split, rows=first_equal_rows(own))
-    if (seen := translator.model.fusion.images_seen(own, split.image_names)) is None:
+    if (seen := translator.model.fusion.images_seen(own, split.local_image_ids)) is None:
         return
     bank, names = seen
     if len(set(names)) == 1:

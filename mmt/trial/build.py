@@ -72,12 +72,13 @@ def assemble(
         banks = {} if fusion.borrows_images else banks  # those match none of the sentences
     data = folder.training_data(config, retrievers)
     model.use_prepared(fusion.prepare_data(config.fusion, data, images, device))
-    characters, model = tuple(folder.manifest.characters), model.to(device)
+    manifest = folder.manifest_of(config.system.pair)
+    characters, model = tuple(manifest.characters), model.to(device)
     mask = replace(mask, of_raw_text=codec.is_raw)
     parts = config, codec, mask, model, shape, normalizer, characters, origin
-    joins = folder.manifest.segmented is not False
+    joins = manifest.segmented is not False
     detector = _detector(config, folder, images.classes) if images and images.classes else None
-    return Translator(*parts, folder.manifest.cased or codec.is_raw, joins, detector), banks
+    return Translator(*parts, manifest.cased or codec.is_raw, joins, detector), banks
 
 
 def _detector(config: Config, folder: DataFolder, classes: tuple[str, ...]) -> Detector | None:

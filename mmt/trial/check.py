@@ -12,6 +12,7 @@ from mmt.auditing.options import AUDIT_KEYS
 from mmt.config import Config
 from mmt.data.corpus import Split
 from mmt.data.manifest import manifest_file
+from mmt.data.overlap import with_seen_rows
 from mmt.data.readers.captions import TASK_2
 from mmt.data.readers.layout import ONLY_AUDITED
 from mmt.errors import InputError
@@ -56,7 +57,9 @@ def check(folder: DataFolder, settings: dict[str, Any]) -> Survey:
     uses = ({manifest: "the corpus's description"} if manifest.exists() else {}) | corpus.uses
     _check_photos(folder, pair, splits, checked, uses)
     if "train" in splits:
-        checked.warnings += inputs.overlap_warnings(splits)
+        checked.warnings += inputs.overlap_warnings(with_seen_rows(splits))
+        if not checked.faults:
+            checked.warnings += inputs.repeated_image_warnings(folder.identified(pair))
         checked.faults += inputs.overlap_faults(folder, splits)
         _check_models(folder, settings, splits, checked, uses)
     if corpus.untrainable:

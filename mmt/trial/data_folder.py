@@ -5,16 +5,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from itertools import permutations
+from itertools import permutations, product
 from pathlib import Path
 
 from mmt.auditing.options import TrialConfig
 from mmt.backbones import backbone_of
 from mmt.config import Config
 from mmt.data.corpus import Corpus, Split
-from mmt.data.manifest import read_manifest
+from mmt.data.manifest import Manifest, read_manifest
 from mmt.data.masking import POSITIONS, Mask, read_mask, read_positions
 from mmt.data.names import MissingLanguage
+from mmt.data.overlap import with_seen_rows
 from mmt.data.raw_text import as_written
 from mmt.data.readers import vatex
 from mmt.data.readers.captions import extra_captions
@@ -28,15 +29,14 @@ from mmt.vision.feature_layouts import FeatureQuery, find_features
 from mmt.vision.image_records import ImageRecord
 from mmt.vision.photo_sources import PhotoSource, usual_places
 from mmt.vision.photos import thumbnails
-from mmt.vision.row_order import with_equal_rows_as_one_image
+from mmt.vision.same_images import with_image_ids
 from mmt.vision.sources import (
     CONTROLS,
     FeatureSource,
-    image_names,
     no_features,
     parse_features,
 )
-from mmt.vision.stored import FeatureFile, Kind
+from mmt.vision.stored import LAYERS, FeatureFile, Kind, sets_in
 from mmt.vision.training_data import TrainingData
 
 
@@ -51,7 +51,8 @@ class DataFolder:
         self.opened: dict[tuple[str, str, Kind], dict[str, FeatureFile]] = {}  # by `files`
         self.corpus: Callable[[str], Corpus | vatex.Vatex] = cache(self._corpus)
         self._surveyed = cache(self._survey)
-        self._with_images = cache(self._splits_with_images)
+        self._with_image_ids = cache(self._splits_with_image_ids)
+        self.identified: Callable[[str], dict[str, Split]] = cache(self._identified)
         self.photo_source: Callable[..., PhotoSource] = cache(self._photo_source)
         self.splits: Callable[[str], dict[str, Split]] = cache(self._splits)
         self.files: Callable[[str, str, Kind], dict[str, FeatureFile]] = cache(self._files)
@@ -64,6 +65,11 @@ class DataFolder:
 
     def _corpus(self, pair: str) -> Corpus | vatex.Vatex:
         return (vatex.Vatex if self._is_vatex else Corpus)(self.root, pair, self.manifest)
+
+    def manifest_of(self, pair: str) -> Manifest:
+        """Return `corpus.yaml`, with what it leaves open about the text settled for this pair."""
+        self.survey(pair)  # reading the text settles it
+        return self.corpus(pair).manifest
 
     def own_pair(self, usual: str) -> str:
         """For a command that was given no pair: the usual one, or else one that the corpus has."""
@@ -97,13 +103,20 @@ class DataFolder:
         splits, faults = self.survey(pair)
         if faults:
             raise InputError("\n".join(faults))
-        return splits
+        return with_seen_rows(splits)
 
     def text(self, config: Config) -> dict[str, Split]:
         """The splits that a trial trains and is scored on, in the form that its model reads."""
         self.check_trainable(config.system.pair)
         is_raw = backbone_of(config).kind.codec.is_raw
         splits = (self.raw_splits if is_raw else self.splits)(config.system.pair)
+        fusion = fusion_of(config).kind
+        if config.images and fusion.reads and fusion.own_image == "always":
+            features = parse_features(config.images.features)[1]
+            known = self._with_image_ids(config.system.pair, features, fusion.reads)
+            splits = {
+                name: split.with_image_ids(known[name].image_ids) for name, split in splits.items()
+            }
         return {name: split for name, split in splits.items() if name not in self.unmasked(config)}
 
     def check_trainable(self, pair: str) -> None:
@@ -145,9 +158,19 @@ class DataFolder:
         self.opened[pair, name, kind] = files
         return files
 
-    def _splits_with_images(self, pair: str, name: str, kind: Kind) -> dict[str, Split]:
-        files, splits = self.files(pair, name, kind), self.splits(pair)
-        return {n: with_equal_rows_as_one_image(split, files.get(n)) for n, split in splits.items()}
+    def _splits_with_image_ids(self, pair: str, name: str, kind: Kind) -> dict[str, Split]:
+        return with_image_ids(self.splits(pair), self.files(pair, name, kind))
+
+    def _identified(self, pair: str) -> dict[str, Split]:
+        """Return the splits with their images told apart, for what all trials must agree on.
+
+        The first usable set of features decides, so that a further set changes no stored trial.
+        """
+        for name, kind in product(sets_in(self.root), LAYERS):
+            with suppress(InputError):  # the trials that read this set are told of its fault
+                if self.files(pair, name, kind):
+                    return self._with_image_ids(pair, name, kind)
+        return self.splits(pair)
 
     def _captions(self, pair: str) -> list[tuple[int, str]]:
         """What the retriever learns from: the extra captions, or else the training sentences."""
@@ -157,8 +180,10 @@ class DataFolder:
 
     def _held_out(self, pair: str) -> list[str]:
         """Training images that also belong to another split, and so are kept out of the pool."""
-        train, *others = (set(image_names(split)) for split in self.splits(pair).values())
-        return sorted(train & set().union(*others))
+        train, *others = self.identified(pair).values()
+        elsewhere = {image for split in others for image in split.image_ids}
+        lines = zip(train.image_names, train.image_ids, strict=True)
+        return sorted({name for name, image in lines if image in elsewhere})
 
     def _photo_source(self, pair: str | None, record_places: tuple[str, ...] = ()) -> PhotoSource:
         """The photos that the corpus names or holds; else those of a record; else the usual."""
@@ -207,7 +232,7 @@ class DataFolder:
         (folder, pair), control = self.pictured(config), None if real else control
 
         def source(name: str, kind: Kind) -> FeatureSource:
-            files, splits = folder.files(pair, name, kind), folder._with_images(pair, name, kind)
+            files, splits = folder.files(pair, name, kind), folder._with_image_ids(pair, name, kind)
             return FeatureSource(control, files, splits, kind, config.system.seed)
 
         own = source(name, fusion.reads)

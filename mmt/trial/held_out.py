@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 
 from mmt.config import Config
 from mmt.data.corpus import Split
+from mmt.data.overlap import with_seen_rows
 from mmt.errors import InputError, MissingFeatures
 from mmt.store.records import HELD_OUT_SET
 from mmt.support.files import digest
@@ -32,14 +33,14 @@ def held_out_rows(splits: dict[str, Split], wanted: int) -> list[int]:
     lacking = wanted - sum(len(split) for split in tests if split.target)
     most = MOST_SHARE * len(splits["train"])
     by_image = defaultdict(list)
-    for row, image in enumerate(splits["train"].image_names):
+    for row, image in enumerate(splits["train"].image_ids):
         by_image[image].append(row)
     rows: list[int] = []
     for image in sorted(by_image, key=digest):
         if len(rows) >= lacking or len(rows) + len(by_image[image]) > most:
             break
         rows += by_image[image]
-    has_wrong_images = len({splits["train"].image_names[row] for row in rows}) > 1
+    has_wrong_images = len({splits["train"].image_ids[row] for row in rows}) > 1
     return sorted(rows) if has_wrong_images else []
 
 
@@ -55,7 +56,7 @@ class HeldOutFolder(DataFolder):
 
     def _part_rows(self, pair: str) -> dict[str, list[int]]:
         """The training rows that stay and those that go, by split. Empty if none go."""
-        splits = self.whole.splits(pair)
+        splits = self.whole.identified(pair)
         if not (held := held_out_rows(splits, self._wanted)):
             return {}
         if HELD_OUT_SET in splits:
@@ -69,7 +70,7 @@ class HeldOutFolder(DataFolder):
         return splits | {name: splits["train"].taken(rows, name) for name, rows in parts}
 
     def _splits(self, pair: str) -> dict[str, Split]:
-        return self._parted(self.whole.splits(pair), pair)
+        return with_seen_rows(self._parted(self.whole.splits(pair), pair))
 
     def raw_splits(self, pair: str) -> dict[str, Split]:
         return self._parted(self.whole.raw_splits(pair), pair)
@@ -81,13 +82,13 @@ class HeldOutFolder(DataFolder):
         files, parts = self.whole.files(pair, name, kind), self._parts(pair)
         if "train" not in files or not parts:
             return files
-        images = self.whole._with_images(pair, name, kind)["train"].image_names
+        images = self.whole._with_image_ids(pair, name, kind)["train"].image_ids
         staying, going = ({images[row] for row in rows} for rows in parts.values())
         if staying & going:
             raise InputError(
-                f"Some rows of {files['train'].path} are equal, so sentences share an image, but "
-                "no list names the images. Give one, so that whole images can be held out, or set "
-                "min_test_sentences=0."
+                f"{files['train'].path} has equal rows for images that the corpus's other features "
+                "tell apart, so whole images cannot be held out. Put this set in a data folder of "
+                "its own, or set min_test_sentences=0."
             )
         return files | {split: files["train"].taken(rows) for split, rows in parts.items()}
 

@@ -45,7 +45,22 @@ def identify(config: Config, folder: DataFolder) -> Identity | None:
         trained = digest([trained, stage.name, stage.revision, settings])
         stages.append(trained)
     parts = [trained, EVALUATION_REVISION, config.decoding.hashed(), data]
-    return Identity(digest([*parts, plug_ins] if plug_ins else parts), stages, data)
+    for further in (plug_ins, _copies(config, folder)):
+        if further:
+            parts.append(further)
+    return Identity(digest(parts), stages, data)
+
+
+def _copies(config: Config, folder: DataFolder) -> dict[str, list[str]]:
+    """Return the images of each scored split that has one image under several names.
+
+    They decide which wrong images its sentences are given, and nothing in training.
+    """
+    return {
+        name: split.local_image_ids
+        for name, split in folder.text(config).items()
+        if name != "train" and split.local_image_ids != split.image_names
+    }
 
 
 def _training_plug_ins(config: Config) -> dict[str, Any]:

@@ -10,15 +10,16 @@ from mmt.config import Config
 from mmt.data.corpus import Split
 from mmt.data.manifest import MANIFEST, manifest_file
 from mmt.data.masking import MASK
+from mmt.data.overlap import copied_from_validation, is_too_many, repeated_pairs
 from mmt.data.tokenizing import sampled
 from mmt.errors import InputError
+from mmt.fusions import fusion_of
 from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
 from mmt.vision.row_order import check_order
 from mmt.vision.stored import FeatureFile
 
 LIKE_A_MANIFEST = re.compile(r"corpus\.(ya?ml|json|toml)(\.txt)?", re.IGNORECASE)
-MOST_OVERLAP = 0.25  # of a held-out split's pairs. Hindi Visual Genome's short captions have 13%
 MOST_UNKNOWN = 0.2  # of the sentences, that may have a letter which a pretrained model lacks
 Files = dict[str, FeatureFile]  # by split
 
@@ -61,32 +62,54 @@ def misnamed(data: DataFolder) -> dict[Path, str]:
 
 
 def overlap_warnings(splits: dict[str, Split]) -> list[str]:
-    trained, warnings = set(splits["train"].source), []
+    """Say how many sentences of each scored split a model has met before."""
+    warnings = []
     for name, split in splits.items():
-        lines = [number for number, line in enumerate(split.source, 1) if line in trained]
-        if lines and name != "train":
+        if not split.seen_rows:
+            continue
+        where = "train or val" if copied_from_validation(split, splits) else "train"
+        warnings.append(
+            f"{len(split.seen_rows):,} of {len(split):,} source sentences in {name} are also in "
+            f"{where} (first: line {split.seen_rows[0] + 1}). The scores of {name} include them, "
+            "and verdicts leave them out."
+        )
+    return warnings
+
+
+def repeated_image_warnings(splits: dict[str, Split]) -> list[str]:
+    """Say how many images of each scored split are in training too."""
+    warnings, trained = [], set(splits["train"].image_ids)
+    for name, split in splits.items():
+        images = set(split.image_ids)
+        if name != "train" and (repeated := images & trained):
             warnings.append(
-                f"{len(lines)} of {len(split):,} source sentences in {name} are also in train "
-                f"(first: line {lines[0]})."
+                f"{len(repeated):,} of {len(images):,} images in {name} are also in train, so a "
+                "model may gain just by recognising them. Noise and shuffled images repeat in the "
+                "same way."
             )
     return warnings
 
 
-def overlap_faults(data: DataFolder, splits: dict[str, Split]) -> list[str]:
-    trained, faults = set(_pairs(splits["train"])), []
-    for name, split in splits.items():
-        count = sum(pair in trained for pair in _pairs(split))
-        if name != "train" and count > MOST_OVERLAP * len(split) and not data.manifest.overlap:
-            faults.append(
-                f"{count:,} of the {len(split):,} sentences in {name} are in train too, with the "
-                "same translation, so its scores would measure memory. Remove them from train or, "
-                f"if that is meant, write `overlap: true` in {MANIFEST}."
-            )
+def overlap_faults(data: DataFolder, splits: dict[str, Split], validates: bool = True) -> list[str]:
+    """Refuse a split that is largely the training set or, if that is used, the validation set."""
+    if data.manifest.overlap:
+        return []
+    consequences = {"train": "its scores would measure memory"}
+    if validates and "val" in splits:
+        consequences["val"] = "a model would be tested on the sentences that it was chosen on"
+    faults = []
+    for other, consequence in consequences.items():
+        for name, split in splits.items():
+            if name in ("train", other):
+                continue
+            rows = repeated_pairs(split, splits[other])
+            if is_too_many(rows, split):
+                faults.append(
+                    f"{len(rows):,} of the {len(split):,} sentences in {name} are in {other} too, "
+                    f"with the same translation, so {consequence}. Remove them from {other} or, if "
+                    f"that is meant, write `overlap: true` in {MANIFEST}."
+                )
     return faults
-
-
-def _pairs(split: Split) -> list[tuple[str, str]]:
-    return list(zip(split.source, split.target or [], strict=False))
 
 
 def raw_form_warnings(data: DataFolder, pair: str) -> list[str]:
@@ -96,6 +119,13 @@ def raw_form_warnings(data: DataFolder, pair: str) -> list[str]:
         f"Some lines have no raw form ({', '.join(lacking)}). A model that reads raw text gets "
         "them detokenised, in the case that they have."
     ]
+
+
+def image_warnings(config: Config, data: DataFolder) -> list[str]:
+    """Warn a trial whose model is given each sentence's own image of those that it has seen."""
+    if config.images is None or fusion_of(config).kind.own_image != "always":
+        return []
+    return repeated_image_warnings(data.text(config))
 
 
 def feature_sets(config: Config, data: DataFolder) -> list[tuple[DataFolder, str, Files]]:

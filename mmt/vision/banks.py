@@ -1,5 +1,6 @@
 """Feature banks: one row an image, read by the batch. Fusions cannot tell one kind from another."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -40,6 +41,24 @@ class Bank:
     def of(cls, array: np.ndarray, **parts: np.ndarray) -> "Bank":
         return cls(array.shape, array.__getitem__, parts)
 
+    @classmethod
+    def end_to_end(cls, banks: list["Bank"]) -> "Bank":
+        """Return a bank with the rows of the first of these, then of the second, and so on."""
+        if len(banks) == 1:
+            return banks[0]
+        first, starts = banks[0], np.cumsum([0, *map(len, banks)])
+
+        def read(rows: np.ndarray) -> np.ndarray:
+            values = np.empty((len(rows), *first.shape[1:]), np.float32)
+            for bank, start in zip(banks, starts, strict=False):
+                is_its_row = (start <= rows) & (rows < start + len(bank))
+                if is_its_row.any():
+                    values[is_its_row] = bank[rows[is_its_row] - start]
+            return values
+
+        parts = {name: np.concatenate([bank.parts[name] for bank in banks]) for name in first.parts}
+        return cls((int(starts[-1]), *first.shape[1:]), read, parts, classes=first.classes)
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -59,6 +78,9 @@ class Bank:
 
     def whole(self) -> np.ndarray:
         return self[np.arange(len(self))]
+
+    def row_hashes(self) -> list[str]:
+        return [row_hash(row) for block in self.blocks() for row in block]
 
     def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Bank":
         return replace(self, read=lambda rows: change(self[rows]))
@@ -100,6 +122,10 @@ class Bank:
         count = self.parts["mask"].sum() if "mask" in self.parts else np.prod(self.shape[:-1])
         variance = np.maximum(squares / count - np.square(total / count), 0)
         return (total / count).astype(np.float32), np.sqrt(variance).astype(np.float32)
+
+
+def row_hash(row: np.ndarray) -> str:
+    return hashlib.sha1(row.data, usedforsecurity=False).hexdigest()[:16]
 
 
 def _mean_classes(parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -1,10 +1,9 @@
 """Which row of a feature file belongs to which line."""
 
-import hashlib
 from dataclasses import replace
 from pathlib import Path
 
-from mmt.data.cache import cache_file, remembered
+from mmt.data.cache import cache_file
 from mmt.data.corpus import Split, image_lists
 from mmt.data.manifest import read_manifest
 from mmt.data.names import first_rows, shown
@@ -82,15 +81,7 @@ def left_behind(features: Path) -> Path | None:
 
 
 def first_equal_rows(bank: Bank) -> list[int]:
-    rows = (row for block in bank.blocks() for row in block)
-    return first_rows(hashlib.sha1(row.tobytes(), usedforsecurity=False).digest() for row in rows)
-
-
-def with_equal_rows_as_one_image(split: Split, file: FeatureFile | None) -> Split:
-    if file is None or split.images is not None:
-        return split
-    key = [file_digest(file.path), file.part]
-    return replace(split, rows=remembered("equal-rows", key, lambda: first_equal_rows(file.bank())))
+    return first_rows(bank.row_hashes())
 
 
 def check_order(split: Split, file: FeatureFile, kept_in: Path | None = None) -> None:

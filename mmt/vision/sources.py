@@ -1,6 +1,7 @@
 """What the `features` key delivers: a real set, or a control of the same shape."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from mmt.data.corpus import Split
 from mmt.errors import MissingFeatures, unknown
+from mmt.support.files import digest
 from mmt.support.randomness import stream
 from mmt.vision.banks import Bank, derangement, noise
 from mmt.vision.objects import as_noise, with_classes
@@ -91,7 +93,7 @@ class FeatureSource:
         """Whatever, besides the config, decides this split's features."""
         if not self.covers(split):
             return None
-        images = self.corpus[split].images_digest
+        images = self._images_fingerprint(split)
         objects = [self.objects.fingerprint(split)] if self.objects else []
         if self.kind == "objects":
             return [images, *(self.files[part].checked_digest for part in ("train", split))]
@@ -99,6 +101,24 @@ class FeatureSource:
             return [images, self.shape, *objects]
         read = "train" if self.control == "matched_noise" else split
         return [images, self.files[read].checked_digest, *objects]
+
+    def _images_fingerprint(self, name: str) -> Any:
+        """Hash the images' names and, where that changes a control, which images are the same.
+
+        Without copies this is the hash of the names alone, which stored trials have in their ids.
+        """
+        split = self.corpus[name]
+        has_copies = split.image_ids != split.image_names
+        repeats_images = self.control == "shuffled" and bool(self._earlier_images(name))
+        if self.control and (has_copies or repeats_images):
+            return [split.images_digest, digest(split.image_ids)]
+        return split.images_digest
+
+    def _earlier_images(self, name: str) -> set[str]:
+        """Return the images of a split that a split before it has too."""
+        earlier = takewhile(lambda other: other != name, self.files)
+        known = {image for other in earlier for image in self.corpus[other].image_ids}
+        return known.intersection(self.corpus[name].image_ids)
 
     def banks(self, splits: list[str] | None = None) -> dict[str, Bank]:
         covered = [name for name in splits or self.corpus if self.covers(name)]
@@ -110,10 +130,9 @@ class FeatureSource:
         return banks
 
     def _bank(self, split: str, moments: tuple[np.ndarray, ...]) -> Bank:
-        images = image_names(self.corpus[split])
+        images = self.corpus[split].image_ids
         if self.control == "shuffled":
-            order = derangement(images, stream(self.seed, "shuffled", split))
-            return self.files[split].bank().swapped(order)
+            return self._shuffled(split)
         if self.control is None:
             return self.files[split].bank()
         drawn = noise(images, self.shape, self.seed, *moments)
@@ -121,6 +140,30 @@ class FeatureSource:
             return drawn
         real, training = self.files[split].bank(), self.files["train"].bank()
         return as_noise(real, drawn, training, images, self.seed)
+
+    def _shuffled(self, wanted: str) -> Bank:
+        """Give each image another in its place, and the same one in every split that has it.
+
+        A model can know a test image from training. The control must allow that too, or the real
+        images would seem to gain from it.
+        """
+        stand_in: dict[str, int] = {}  # by image, a row of the splits laid end to end
+        banks: list[Bank] = []
+        for name, file in self.files.items():
+            images, start = self.corpus[name].image_ids, sum(map(len, banks))
+            rows = [row for row, image in enumerate(images) if image not in stand_in]
+            if len({images[row] for row in rows}) == 1:  # one new image has no other to swap with
+                rows = list(range(len(images)))
+            if rows:
+                random = stream(self.seed, "shuffled", name)
+                order = derangement([images[row] for row in rows], random)
+                for row, other in zip(rows, order, strict=True):
+                    stand_in.setdefault(images[row], start + rows[other])
+            banks.append(file.bank())
+            if name == wanted:
+                break
+        index = np.array([stand_in[image] for image in self.corpus[wanted].image_ids])
+        return replace(Bank.end_to_end(banks).taken(index), own=banks[-1].own)
 
 
 def image_names(split: Split) -> list[str]:

@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mmt.data.cache import BAD_ARRAY
+from mmt.data.cache import BAD_ARRAY, remembered
 from mmt.errors import InputError
-from mmt.support.files import cache_folder, digest, file_digest, write_text
-from mmt.vision.banks import Bank
+from mmt.support.console import track
+from mmt.support.files import digest, file_digest
+from mmt.vision.banks import Bank, row_hash
 from mmt.vision.image_records import ImageRecord
 
 Kind = Literal["pooled", "regions", "objects"]
@@ -28,6 +29,12 @@ def network_of(name: str) -> str:
 
 def feature_folder(root: Path, name: str) -> Path:
     return root / f"features_{network_of(name)}"
+
+
+def sets_in(root: Path) -> list[str]:
+    """Return the names of the sets of features that a data folder may hold, the default first."""
+    names = [path.name.removeprefix("features_") for path in sorted(root.glob("features_*"))]
+    return ["resnet", *(name for name in names if name != "resnet50")]
 
 
 def feature_path(root: Path, name: str, split: str, layer: str) -> Path:
@@ -67,19 +74,37 @@ class FeatureFile:
     @cached_property
     def checked_digest(self) -> str:
         """The content hash, once the content is known to be usable."""
+        if unusable := self._scanned["unusable"]:
+            raise InputError(
+                f"{self.path}: {len(unusable)} rows are all zero or not finite, the first "
+                f"for line {unusable[0] + 1}. Extract those images again."
+            )
+        return self._digest
+
+    @property
+    def row_hashes(self) -> list[str]:
+        """A hash of each row. An unusable row says nothing of its image, and has an empty one."""
+        return self._scanned["hashes"]
+
+    @cached_property
+    def _digest(self) -> str:
         content = file_digest(self.path)
-        content = digest([content, self.part]) if self.part else content
-        passed = cache_folder() / "checked" / content
-        if not passed.exists():
-            blocks = (block.reshape(len(block), -1) for block in self.bank().blocks())
-            usable = np.concatenate([np.isfinite(b).all(1) & b.any(1) for b in blocks])
-            if not usable.all():
-                raise InputError(
-                    f"{self.path}: {(~usable).sum()} rows are all zero or not finite, the first "
-                    f"for line {usable.argmin() + 1}. Extract those images again."
-                )
-            write_text(passed, "")
-        return content
+        return digest([content, self.part]) if self.part else content
+
+    @cached_property
+    def _scanned(self) -> dict[str, Any]:
+        """What one pass over the rows finds. It is cached, since a file may hold many gigabytes."""
+        return remembered("feature-rows", [self._digest, self.shape], self._scan)
+
+    def _scan(self) -> dict[str, Any]:
+        hashes = []
+        rows = (row for block in self.bank().blocks() for row in block)
+        lines = track(range(self.shape[0]), f"Reading {self.path.name}")
+        for _, row in zip(lines, rows, strict=True):
+            is_usable = np.isfinite(row).all() and row.any()
+            hashes.append(row_hash(row) if is_usable else "")
+        unusable = [line for line, found in enumerate(hashes) if not found]
+        return {"hashes": hashes, "unusable": unusable}
 
 
 def rows_first(values: np.ndarray) -> np.ndarray:

@@ -145,7 +145,7 @@ def test_check_finds_the_pair_unless_one_was_asked_for(tmp_path, mmt, folder):
     for name in ("train.zh", "train.en", "val.zh", "val.en"):
         write_lines(tmp_path / folder / name, ["一只黑猫睡在木椅上" if "zh" in name else "a cat ."])
     done = mmt("check", "--data", tmp_path)
-    assert done.returncode == 2 and "en-zh" in done.stdout and "characters: [zh]" in done.stdout
+    assert "en-zh" in done.stdout and "as with `raw: cased`" in done.stdout
     assert mmt("check", "--data", tmp_path, "--set", "pair=en-de").returncode == 2
 
 

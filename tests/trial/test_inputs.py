@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from mmt import api
 from mmt.data.text import read_lines
 from mmt.errors import InputError
 from mmt.trial.data_folder import DataFolder
@@ -34,10 +35,33 @@ def test_a_raw_test_set_gets_the_form_of_the_training_text(world, own_world, tmp
     assert "corpus's form" in result["warnings"][0]
 
 
-def test_raw_training_text_needs_its_key_and_tokens_are_not_tokenised_again(world, own_world):
+def test_raw_text_with_no_key_is_the_trial_that_raw_cased_gives(own_world, tmp_path, trained):
+    rewrite(own_world, SPLITS, raw)
+    result = toy_trial(own_world, tmp_path)
+    assert "as with `raw: cased`" in result["warnings"][0]
+    assert "tok:13a" in result["signatures"]["bleu"]
+    assert api.load(result["model"]).translator.cased
+    epochs = len(trained)
+    write_lines(own_world / "corpus.yaml", ["raw: cased"])
+    assert toy_trial(own_world, tmp_path)["id"] == result["id"] and len(trained) == epochs
+
+
+def test_a_script_without_spaces_needs_no_key(tmp_path):
+    english, chinese = ["a dog runs .", "a cat sleeps ."], ["一只狗在跑。", "一只猫在睡觉。"]
+    for split in ("train", "val"):
+        write_lines(tmp_path / f"{split}.en", english)
+        write_lines(tmp_path / f"{split}.zh", chinese)
+    references = DataFolder(tmp_path).splits("en-zh")["val"].references
+    assert list(references) == chinese and references.raw
+    write_lines(tmp_path / "corpus.yaml", ["raw: true"])
+    folder = DataFolder(tmp_path)
+    assert folder.manifest_of("en-zh").characters == ["zh"]
+    assert folder.splits("en-zh")["train"].target[0] == "一 只 狗 在 跑 。"
+    assert "split into characters" in folder.corpus("en-zh").warnings[0]
+
+
+def test_tokens_in_a_raw_corpus_are_not_tokenised_again(world, own_world):
     rewrite(own_world, ["train", "val"], raw)
-    with pytest.raises(InputError, match="`raw: true`"):
-        texts(own_world)
     write_lines(own_world / "corpus.yaml", ["raw: true"])
     rewrite(own_world, ["test"], lambda line: line.replace("the ", "one &apos;s "), ["en"])
     found = texts(own_world)
@@ -65,6 +89,28 @@ def test_a_test_set_that_is_in_training_is_refused(own_world, tmp_path, mmt, mmt
     assert not (sweep.out / "trials").exists()
     write_lines(own_world / "corpus.yaml", ["overlap: true"])
     assert "16 of 16" in toy_trial(own_world, tmp_path)["warnings"][0]
+
+
+def test_sources_that_were_trained_on_are_marked_whatever_their_translation(own_world):
+    train = read_lines(text_file(own_world, "train", "en"))
+    test = read_lines(text_file(own_world, "test", "en"))
+    test[3], test[7] = train[0], train[1].removesuffix(" .")
+    write_lines(text_file(own_world, "test", "en"), test)
+    splits = DataFolder(own_world).splits("en-de")
+    assert splits["test"].seen_rows == [3, 7] and splits["val"].seen_rows == []
+    assert splits["test"].taken([7, 0, 3]).seen_rows == [0, 2]
+
+
+def test_a_test_set_that_is_the_validation_set_is_refused(own_world, tmp_path, mmt):
+    for language in ("en", "de"):
+        shutil.copy(text_file(own_world, "val", language), text_file(own_world, "test", language))
+    refusal = "16 of the 16 sentences in test are in val too"
+    with pytest.raises(InputError, match=refusal):
+        toy_trial(own_world, tmp_path)
+    done = mmt("check", "--data", own_world)
+    assert done.returncode == 2 and refusal in done.stdout + done.stderr
+    write_lines(own_world / "corpus.yaml", ["overlap: true"])
+    assert DataFolder(own_world).splits("en-de")["test"].seen_rows == list(range(16))
 
 
 def test_a_warning_reaches_the_result_the_verdict_and_the_report(

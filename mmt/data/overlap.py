@@ -1,0 +1,54 @@
+"""The sentences of a validation or test set that a model has met before it is scored on them."""
+
+from dataclasses import replace
+
+from mmt.data.corpus import Split
+
+MOST_OVERLAP = 0.25  # of a split's sentence pairs. Hindi Visual Genome's short captions have 13%
+
+
+def repeated_pairs(split: Split, other: Split) -> list[int]:
+    """Return the rows of `split` that `other` has too, with the same translation."""
+    known = set(zip(other.source, other.target or [], strict=False))
+    pairs = zip(split.source, split.target or [], strict=False)
+    return [row for row, pair in enumerate(pairs) if pair in known]
+
+
+def is_too_many(rows: list[int], split: Split) -> bool:
+    return len(rows) > MOST_OVERLAP * len(split)
+
+
+def copied_from_validation(split: Split, splits: dict[str, Split]) -> list[int]:
+    """Return the rows that a test set shares with validation, if it is largely that set.
+
+    A few shared sentences do not count, since no choice on validation turns on them.
+    """
+    if split.name == "val" or "val" not in splits:
+        return []
+    rows = repeated_pairs(split, splits["val"])
+    return rows if is_too_many(rows, split) else []
+
+
+def with_seen_rows(splits: dict[str, Split]) -> dict[str, Split]:
+    """Return the splits, each with the rows that no verdict may rest on as its `seen_rows`.
+
+    Those are the lines whose source is in training, whatever their translation. To leave out only
+    those with the same translation would keep just the ones where memory misleads a text-only
+    model. A test set that is largely the validation set also loses the lines that it shares.
+    """
+    if "train" not in splits:
+        return splits
+    trained = set(map(_spelling, splits["train"].source))
+    marked = dict(splits)
+    for name, split in splits.items():
+        if name == "train":
+            continue
+        seen = {row for row, line in enumerate(split.source) if _spelling(line) in trained}
+        seen.update(copied_from_validation(split, splits))
+        marked[name] = replace(split, seen_rows=sorted(seen))
+    return marked
+
+
+def _spelling(sentence: str) -> str:
+    """Return the sentence without its case, its spaces and its final stop."""
+    return "".join(sentence.lower().split()).rstrip(".。।")
