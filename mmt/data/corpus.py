@@ -145,6 +145,8 @@ class Corpus:
         self._marks: dict[str, Marks | None] = {}  # of the training text, by language
         self._training: dict[str, list[str]] = {}  # that text, by language
         self.tables = Tables(self.layout.tables, self.languages, manifest.columns, self._warn)
+        if self.untrainable and not (self.files or self.layout.references):
+            self.tables.check_some_has_pair()
         if manifest.columns and not self.layout.tables:
             self._warn(MANIFEST, "`columns` has no effect, since no split is read from a table.")
 

@@ -14,7 +14,7 @@ from mmt.errors import InputError, unknown
 
 IMAGE_COLUMNS = (
     *("image", "img", "photo", "image_name", "image_file", "image_path", "img_path"),
-    *("file_name", "filename", "image_id", "img_id"),
+    *("file_name", "filename", "image_id", "img_id", "images"),
 )
 ROLES = {"image", "box"}  # besides languages
 LANGUAGE_CODE = r"(?!img$)[a-z]{2,3}(_\w+)?"
@@ -103,7 +103,7 @@ def check_training_roles(
     table: Table, roles: Roles, languages: list[str], named: dict[str, list[str]]
 ) -> None:
     """Other splits may lack a column, as a test set lacks its references."""
-    has = f"Its columns are: {', '.join(name[:30] for name in table.names[:20])}."
+    has = _its_columns(table)
     lower = {part for name in table.names for part in (name.lower(), name.lower().split(".")[0])}
     for role, names in named.items():
         if role not in (*ROLES, *languages) and not re.fullmatch(LANGUAGE_CODE, role):
@@ -114,15 +114,27 @@ def check_training_roles(
             raise InputError(f"{table.path} has no column '{name}' for '{role}'. {has}")
     if "box" in named and not roles.box:
         raise InputError(f"{MANIFEST}: `box` takes four columns, for x, y, width and height.")
-    for language in (code for code in languages if code not in roles.languages):
-        found = {code for code in map(_language, table.names) if len(code) == 2 and code != "id"}
-        first, second = (languages * 2)[:2]
-        raise MissingLanguage(
-            f"{table.path} has no column for '{language}'. {has} Set the key `pair`, or name the "
-            f"columns in {MANIFEST}: `columns: {{{first}: source, {second}: target}}`, or "
-            f"`columns: {{{first}: 1, {second}: 2}}` if no line names them.",
-            found | named.keys() - ROLES,
-        )
+    for language in languages:
+        if language not in roles.languages:
+            raise no_column(table, language, languages, named)
+
+
+def no_column(
+    table: Table, language: str, languages: list[str], named: dict[str, list[str]]
+) -> MissingLanguage:
+    """Return the error for a table in which no column has this language."""
+    found = {code for code in map(_language, table.names) if len(code) == 2 and code != "id"}
+    first, second = (languages * 2)[:2]
+    return MissingLanguage(
+        f"{table.path} has no column for '{language}'. {_its_columns(table)} Set the key `pair`, "
+        f"or name the columns in {MANIFEST}: `columns: {{{first}: source, {second}: target}}`, or "
+        f"`columns: {{{first}: 1, {second}: 2}}` if no line names them.",
+        found | named.keys() - ROLES,
+    )
+
+
+def _its_columns(table: Table) -> str:
+    return f"Its columns are: {', '.join(name[:30] for name in table.names[:20])}."
 
 
 def texts(table: Table, place: int) -> list[list[str]]:

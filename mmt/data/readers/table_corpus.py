@@ -37,6 +37,12 @@ class Tables:
         for path in files.get("train", [])[:1]:
             columns.check_training_roles(*self._open(path), languages, named)
 
+    def check_some_has_pair(self) -> None:
+        """Refuse test sets of which none has both languages, since nothing could be scored."""
+        opened = [self._open(paths[0]) for paths in self.files.values()]
+        if not any(roles.languages.keys() >= set(self.languages) for _, roles in opened):
+            columns.check_training_roles(*opened[0], self.languages, self.named)
+
     def _opened(self, path: Path) -> tuple[Table, Roles]:
         other = next((language for language in self.languages if language != "en"), "other")
         table, warnings = columns.open_table(path, self.named, other)
@@ -62,6 +68,8 @@ class Tables:
         """One column or, with several references, more. None at all if `optional` and blank."""
         shards, cells = self._shards(split), list[list[str]]()
         for table, roles in shards:
+            if language not in roles.languages and not optional:
+                raise columns.no_column(table, language, self.languages, self.named)
             parts = [columns.texts(table, place) for place in roles.languages.get(language, [])]
             cells += [[t for part in parts for t in part[n]] for n in range(len(table.numbers))]
             self.uses[table.path] = f"{split}, with {_described(table, roles)}"

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import statistics
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +16,9 @@ from mmt.data.text import MAX_CHARACTERS, exact_lines, lines_of, open_bytes, rea
 from mmt.errors import InputError
 
 QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+LIST_LEVELS = re.compile(r"\.list\.(element|item)(?=\.)")
 MAX_NESTING = 4
+MOST_TITLE_ROWS = 5
 READ_BYTES = 2**20
 Rows = list[tuple[int, list[str]]]  # each with its line
 
@@ -64,7 +67,7 @@ def _unquoted(cell: str) -> str:
 
 def comma_separated(path: Path) -> Rows:
     text = read_text(path)
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    delimiter = max(",;\t", key=lambda sign: _times_a_line(sign, text))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
     try:
         return [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
@@ -72,9 +75,31 @@ def comma_separated(path: Path) -> Rows:
         raise InputError(f"{path}, line {reader.line_num}: not CSV ({error}).") from None
 
 
+def _times_a_line(sign: str, text: str) -> int:
+    """Count a separator in the first line that has any. A title above the header has none."""
+    lines = text.split("\n", MOST_TITLE_ROWS + 1)[: MOST_TITLE_ROWS + 1]
+    return next((line for line in lines if re.search("[,;\t]", line)), "").count(sign)
+
+
+def _from_header_on(rows: Rows) -> Rows:
+    """Pass over any title: the first rows, where they fill one cell or are narrower than most."""
+    usual_width = statistics.mode(_filled_width(cells) for _, cells in rows)
+    for place, (_, cells) in enumerate(rows[: MOST_TITLE_ROWS + 1]):
+        filled = [cell for cell in cells if cell.strip()]
+        if len(filled) > 1 and _filled_width(cells) >= usual_width:
+            return rows[place:]
+    return rows
+
+
+def _filled_width(cells: list[str]) -> int:
+    """Count the cells up to the last one that is not blank."""
+    return max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
 def from_rows(path: Path, rows: Rows, names: list[str] | None = None) -> Table:
-    """Without `names`, the first row has them."""
+    """Without `names`, the first row below any title has them."""
     if names is None and rows:
+        rows = _from_header_on(rows)
         header = rows[0][1]
         names = [cell.strip() for cell in header]
         rows = [row for row in rows if row[1] != header]  # files that were joined repeat it
@@ -142,11 +167,34 @@ def _opened_parquet(path: Path) -> Iterator[Any]:
 def parquet_values(path: Path, name: str, batch_rows: int = 2**14) -> Iterator[Any]:
     """One column, with no other read."""
     with _opened_parquet(path) as file:
-        for batch in file.iter_batches(batch_rows, columns=[name], use_threads=False):
+        # A field in a list of photos has a longer name in the file: images.list.element.bytes.
+        stored_names = {LIST_LEVELS.sub("", leaf.path): leaf.path for leaf in file.schema}
+        stored_name = stored_names.get(name, name)
+        for batch in file.iter_batches(batch_rows, columns=[stored_name], use_threads=False):
             for value in batch.to_pylist():
-                while isinstance(value, dict) and len(value) == 1:
-                    (value,) = value.values()
-                yield value
+                yield _innermost(value, path)
+
+
+def _innermost(value: Any, path: Path) -> Any:
+    """Take a field's value out of the objects, and the list of one photo, that it lies in."""
+    if isinstance(value, dict) and len(value) == 1:
+        (inner,) = value.values()
+        return _innermost(inner, path)
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        if len(value) > 1:
+            raise InputError(f"{path}: a sentence has one image, not {len(value)}.")
+        return _innermost(value[0], path)
+    return value
+
+
+def _fields_in(field: Any) -> list[Any]:
+    """Return the fields of an object or of a list of photos. Any other field stands for itself."""
+    from pyarrow import types
+
+    item = field.type.value_type if types.is_list(field.type) else field.type
+    if types.is_struct(item) and item.get_field_index("bytes") >= 0:
+        return field.with_type(item).flatten()
+    return field.flatten()
 
 
 def parquet(path: Path) -> Table:
@@ -155,7 +203,7 @@ def parquet(path: Path) -> Table:
     with _opened_parquet(path) as file:
         fields, count = list(file.schema_arrow), file.metadata.num_rows
         for _ in range(MAX_NESTING):
-            fields = [part for field in fields for part in field.flatten()]
+            fields = [part for field in fields for part in _fields_in(field)]
         names = [field.name for field in fields]
     if count <= 0:
         raise InputError(f"{path} is empty (0 rows).")
