@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from mmt.data.cache import new_array, remembered_array, stamp
 from mmt.data.corpus import Split
 from mmt.data.names import multi30k_name, spellings
 from mmt.errors import InputError
-from mmt.support.console import track
+from mmt.vision.image_files import from_image_files
 from mmt.vision.object_files import from_tsv, read_objects, with_graph
 from mmt.vision.row_order import by_name
 from mmt.vision.stored import (
@@ -43,7 +42,6 @@ OTHER_NAMES = {
     "test_2017_mscoco": ["test2"],
 }
 VGG_CHANNELS = 512
-VIDEO_SPANS = 8
 
 
 @dataclass(frozen=True)
@@ -196,42 +194,9 @@ def _hdf5(wanted: FeatureQuery, split: str) -> FeatureFile | None:
     return FeatureFile(path, shape, read, key)
 
 
-def _videos(wanted: FeatureQuery, split: str) -> FeatureFile | None:
-    """VaTeX: a file of (1, frames, F) for each video. They are max-pooled once, into the cache.
-
-    A video's regions are equal spans of its time, each max-pooled.
-    """
-    folder, names = feature_folder(wanted.root, wanted.name), wanted.splits[split].images
-    if not names or not folder.is_dir():
-        return None
-    places = [folder, *sorted(path for path in folder.iterdir() if path.is_dir())]
-    files = {path.stem: path for place in places for path in place.glob("*.npy")}
-    videos = {name: row for row, name in enumerate(dict.fromkeys(names))}
-    missing = [name for name in videos if name not in files]
-    if len(missing) == len(videos):
-        return None
-    if missing:
-        raise InputError(f"{folder} lacks {len(missing)} videos of {split}, such as {missing[0]}.")
-    paths = [files[name] for name in videos]
-    key = [list(map(stamp, paths)), wanted.kind]
-    pooled = remembered_array("videos", key, lambda path: _max_pool(paths, path, wanted.kind))
-    bank = from_npy(pooled).bank().taken(np.array([videos[name] for name in names]))
-    return FeatureFile(pooled, bank.shape, bank.read, order="videos found by their names")
-
-
-def _max_pool(videos: list[Path], pooled: Path, kind: Kind) -> None:
-    width = map_npy(videos[0]).shape[-1]
-    shape, spans = ((width,), 1) if kind == "pooled" else ((VIDEO_SPANS, width), VIDEO_SPANS)
-    rows = new_array(pooled, np.float32, (len(videos), *shape))
-    for row, path in enumerate(track(videos, "Pooling videos")):
-        frames = map_npy(path)
-        if frames.shape[-1:] != (width,) or not frames.size or frames.dtype.kind not in "fiu":
-            raise InputError(
-                f"{path} has shape {frames.shape}, not (1, frames, {width}), or holds no numbers."
-            )
-        starts = np.arange(spans) * (frames.size // width) // spans
-        rows[row] = np.maximum.reduceat(frames.reshape(-1, width), starts).reshape(shape)
-    rows.flush()
+def _file_each(wanted: FeatureQuery, split: str) -> FeatureFile | None:
+    folder = feature_folder(wanted.root, wanted.name)
+    return from_image_files(folder, wanted.splits[split], wanted.kind)
 
 
 def _objects(wanted: FeatureQuery, split: str) -> FeatureFile | None:
@@ -252,7 +217,7 @@ def find_features(wanted: FeatureQuery) -> tuple[dict[str, FeatureFile], list[st
     layouts: list[Callable[[FeatureQuery, str], Any]] = [
         partial(_multi30k, layer) for layer in LAYERS[wanted.kind]
     ]
-    layouts += [_one_file, _fairseq_mmt, _hdf5, _videos]
+    layouts += [_one_file, _fairseq_mmt, _hdf5, _file_each]
     for layout in [_objects] if wanted.kind == "objects" else layouts:
         files: dict[str, FeatureFile] = {}
         faults = []

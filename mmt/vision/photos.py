@@ -14,6 +14,7 @@ from mmt.data.cache import remembered
 from mmt.data.names import Box
 from mmt.errors import InputError
 from mmt.support.console import track
+from mmt.vision.deep_grey import in_eight_bits, is_deep_grey
 from mmt.vision.networks import Extractor
 from mmt.vision.photo_sources import AnyPhoto, Photo, PhotoSource, shown_name
 
@@ -33,8 +34,8 @@ def read_photo(path: AnyPhoto) -> Image.Image:
 def decode_photo(file: io.BytesIO | Path) -> Image.Image:
     with Image.open(file) as stored:
         photo = ImageOps.exif_transpose(stored)
-        if photo.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
-            photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
+        if is_deep_grey(photo):
+            photo = in_eight_bits(photo)
         if photo.has_transparency_data:  # what lies under it is often black
             white = Image.new("RGBA", photo.size, "white")
             photo = Image.alpha_composite(white, photo.convert("RGBA"))

@@ -53,6 +53,7 @@ class FeatureFile:
     assumed: tuple[str, ...] = ()  # what the layout leaves open, as warnings
     record: ImageRecord | None = None
     described: Bank | None = None  # with its parts, if it has any
+    chosen_rows: tuple[int, ...] = ()  # of the file, for each line, where `part` does not say
 
     def assuming(self, what: str) -> "FeatureFile":
         return replace(self, assumed=(*self.assumed, f"{self.path}: {what}"))
@@ -94,7 +95,8 @@ class FeatureFile:
     @cached_property
     def _scanned(self) -> dict[str, Any]:
         """What one pass over the rows finds. It is cached, since a file may hold many gigabytes."""
-        return remembered("feature-rows", [self._digest, self.shape], self._scan)
+        key = [self._digest, self.shape, self.chosen_rows]
+        return remembered("feature-rows", key, self._scan)
 
     def _scan(self) -> dict[str, Any]:
         hashes = []
