@@ -8,7 +8,7 @@ import pytest
 from mmt import api
 from mmt.errors import InputError
 from mmt.resolve import resolve
-from tests.toys import ROOT, TOY, command, feature_file, flags
+from tests.toys import ROOT, TOY, command, feature_file, flags, text_file
 
 CALLER = """
 import json, os, random, sys
@@ -54,6 +54,17 @@ def test_bad_arguments_get_a_message(world, tmp_path):
             model.translate(sentences, **arguments)
     with pytest.raises(InputError, match="Sentence 2 is not text"):
         model.translate(["a", np.nan], features[:2])
+
+
+def test_features_in_another_order_or_from_other_weights_are_refused(world, tmp_path):
+    model = api.load(api.train(world, tmp_path, **TOY, fusion="gated")["model"])
+    sentences = text_file(world, "test", "en").read_text().splitlines()
+    features = np.load(feature_file(world, "test"))
+    assert len(model.translate(sentences[::-1], features[::-1])) == 16
+    for wrong, message in [(features[::-1], "another order"), (9 * features, "other weights")]:
+        with pytest.raises(InputError, match=f"{message}.*any_features=True"):
+            model.translate(sentences, wrong)
+        assert len(model.translate(sentences, wrong, any_features=True)) == 16
 
 
 @pytest.mark.parametrize(

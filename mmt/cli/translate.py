@@ -53,7 +53,6 @@ def translate(
     from mmt import api
     from mmt.speed.hardware import prepare
     from mmt.translation.images import check_features, open_images, unless_meant
-    from mmt.translation.seen_features import SeenFeatures
     from mmt.translation.translator import TooManySubwords
     from mmt.vision.image_records import record_path
 
@@ -69,7 +68,7 @@ def translate(
     seen = None
     if stored and images and not any_features:
         check_features(translator, model.expanduser(), stored, images, image_list)
-        seen = SeenFeatures.read(model.expanduser())
+        seen = trained.seen
     with open_bytes(source) if source else nullcontext(sys.stdin.buffer) as file:
         arriving, done, marked = arriving_lines(file, name), 0, False
         if images is not None:
@@ -89,7 +88,13 @@ def translate(
                     seen.check_order([translator.prepared(x, 0, raw) for x in block], given, stored)
             try:
                 found = trained.translate(
-                    block, given, raw=raw, beam=beam, n_best=n_best or 1, gates=gates
+                    block,
+                    given,
+                    raw=raw,
+                    beam=beam,
+                    n_best=n_best or 1,
+                    gates=gates,
+                    any_features=True,  # they were checked above, with their file's name
                 )
             except TooManySubwords as error:
                 raise InputError(f"{name}, line {done + error.row + 1}: {error.cause}") from None

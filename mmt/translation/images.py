@@ -57,12 +57,12 @@ def open_images(
 
 
 @contextmanager
-def unless_meant() -> Iterator[None]:
+def unless_meant(remedy: str = "--any-features") -> Iterator[None]:
     """Add to a refusal of features how to give them all the same."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{error} If that is meant, pass --any-features.") from None
+        raise InputError(f"{error} If that is meant, pass {remedy}.") from None
 
 
 def check_features(

@@ -51,7 +51,7 @@ class SeenFeatures:
     def write(self, model: Path) -> None:
         write_json(model / FILE, {"format": FORMAT} | asdict(self))
 
-    def check_network(self, given: Bank, path: Path) -> None:
+    def check_network(self, given: Bank, path: Path | str) -> None:
         """Refuse features that another network made, as their size or their dimensions show."""
         if given.shape[-1] != len(self.means):
             return  # their shape is refused in any case
@@ -70,7 +70,7 @@ class SeenFeatures:
             return False
         return bool(np.corrcoef(self.means, vectors.mean(0))[0, 1] < LEAST_CORRELATION)
 
-    def check_order(self, sentences: list[str], given: Bank, path: Path) -> None:
+    def check_order(self, sentences: list[str], given: Bank, path: Path | str) -> None:
         """Refuse if many sentences that the model was scored on now get another one's image."""
         own = [self.rows.get(_hash(sentence.encode())) for sentence in sentences]
         if not any(own):

@@ -15,7 +15,8 @@ from mmt.speed.hardware import borrowing, choose, native_bf16
 from mmt.speed.precision import lower_for_good
 from mmt.support.console import say
 from mmt.translation.gates import word_gates
-from mmt.translation.images import images_of_photos
+from mmt.translation.images import images_of_photos, unless_meant
+from mmt.translation.seen_features import SeenFeatures
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank
 
@@ -30,6 +31,7 @@ class Translation:
 @dataclass(frozen=True)
 class TrainedModel:
     translator: Translator
+    seen: SeenFeatures | None = None  # None if the model kept no record of its features
 
     @classmethod
     def load(cls, folder: Path, device: str, trust_code: bool, precision: str) -> "TrainedModel":
@@ -38,7 +40,7 @@ class TrainedModel:
             say(f"Warning: {hardware.name} has no bf16 instructions, so float32 is much faster.")
         translator = Translator.load(folder.expanduser(), hardware.device, trust_code)
         lower_for_good(translator.model, hardware.dtype)
-        return cls(translator)
+        return cls(translator, SeenFeatures.read(folder.expanduser()))
 
     def translate(
         self,
@@ -51,11 +53,14 @@ class TrainedModel:
         beam: int | None = None,
         n_best: int = 1,
         gates: bool = False,
+        any_features: bool = False,
     ) -> list[Translation]:
         """One result a sentence. With `raw`, text is tokenised going in and detokenised after.
 
         A model that reads images takes a row of `features` or a file in `photos` for each sentence.
         `weights` names the network for photos, if the model does not know its own.
+        Features that are plainly from other weights, or in another order than the sentences, are
+        refused without `any_features`.
         """
         translator, decoding = self.translator, self._decoding(beam, n_best)
         source = self._prepared(sentences, raw)
@@ -69,6 +74,8 @@ class TrainedModel:
             source, images = [source[row] for row in rows], images and images.taken(rows)
             if images and not isinstance(given, Bank):
                 deque(images.blocks(), maxlen=0)  # reading checks them, before the long work
+            if images and features is not None and not any_features:
+                self._check_features(source, images)
             examples = translator.examples(source, None, images)
             opened = word_gates(translator, source, examples) if gates else [None] * len(rows)
             searched = translator.search(examples, decoding)
@@ -79,6 +86,12 @@ class TrainedModel:
             ]
             results[row] = Translation(ranked[0][0], ranked, gate)
         return results
+
+    def _check_features(self, source: list[str], images: Bank) -> None:
+        if self.seen:
+            with unless_meant("any_features=True"):
+                self.seen.check_network(images, "The array")
+                self.seen.check_order(source, images, "The array")
 
     def _decoding(self, beam: int | None, n_best: int) -> Decoding:
         for name, count in {"beam": beam or 1, "n_best": n_best}.items():
