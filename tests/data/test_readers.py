@@ -208,7 +208,7 @@ def test_shuffled_output_comes_back_in_order_and_spoiled_output_gives_no_traceba
     def read():
         with suppress(InputError):
             read_mask(f"words:{files[0]}")
-        read_outputs(files[:1], files[:1], normalize=True), read_scores(files[1:])
+        read_outputs(files[:1], files[:1]), read_scores(files[1:])
 
     assert refusals(files, read)
 
