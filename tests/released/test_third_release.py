@@ -64,7 +64,7 @@ def test_an_audit_keeps_its_answers(stored, mmt):
     out = stored / "audit/out"
     arguments = ["--data", AUDITED_DATA, "--out", out, "--set", "audit_shuffles=1", "--json"]
     done = mmt("audit", stored / "audit/forgetful.py", *arguments)
-    assert json.loads(done.stdout)["dependence"] == "depends on the image"
+    assert json.loads(done.stdout)["dependence"]["difference"] == pytest.approx(35.654, abs=0.001)
     assert "to make" not in done.stderr
 
 
