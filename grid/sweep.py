@@ -162,6 +162,7 @@ def _set_aside_outdated(plan: Plan, checked: set[str]) -> bool:
     )
     for trial in track(new, "Checking stored trials"):
         checked.add(trial)
+        plan.trials[cells[trial]].check_answers(plan.store, choose("cpu"))
         went |= plan.trials[cells[trial]].set_aside_outdated(plan.store, choose("cpu"))
     return went
 

@@ -13,11 +13,11 @@ from typing import Any
 from mmt.auditing.conditions import Picture
 from mmt.auditing.replies import Failure, Fault
 from mmt.auditing.system import AuditedSystem
+from mmt.store.folders import ANSWERS, Store
 from mmt.support.console import counted, say, track
 from mmt.support.files import check_format, digest, write_text
 
 FORMAT = 2  # the first has no failures with a cause
-FILE = "answers.jsonl"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Answers:
     """Those kept in a folder. Hold its lock while asking."""
 
     def __init__(self, folder: Path) -> None:
-        self.path, self._writing = folder / FILE, threading.Lock()
+        self.path, self._writing = folder / ANSWERS, threading.Lock()
         self._known: dict[str, Any] = {}
         for line in self.path.read_bytes().splitlines() if self.path.exists() else []:
             with suppress(ValueError):  # a line that was cut costs only its own call
@@ -71,11 +71,29 @@ class Answers:
             self._known.pop(call.key, None)
         write_text(self.path, _lines(self._known))
 
+    def copy_to(self, folder: Path, calls: Iterable[Call]) -> None:
+        """Write the answers to these calls into another folder."""
+        write_text(folder / ANSWERS, _lines({call.key: self[call] for call in calls}))
+
     def _add(self, found: dict[str, Any]) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self._writing, self.path.open("a", encoding="utf-8") as file:
             file.write(_lines(found))
             self._known |= found
+
+
+def set_aside_answers(system: AuditedSystem, calls: Iterable[Call], store: Store) -> None:
+    """Move the answers to these calls out of the way. Those to other audits' calls stay."""
+    place = store.stage(system.identity)
+    with store.locked(place):
+        answers = Answers(place)
+        answered = [call for call in distinct(calls) if call in answers]
+        if not answered:
+            return
+        aside = store.new_set_aside()
+        answers.copy_to(aside / place.relative_to(store.root), answered)
+        answers.forget(answered)
+    say(f"This audit's earlier answers are now in {aside}")
 
 
 def _lines(answers: dict[str, Any]) -> str:

@@ -7,6 +7,7 @@ import random
 import time
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
+from pathlib import Path
 from typing import Any
 
 from scipy.special import bdtrc
@@ -90,6 +91,11 @@ def _distance(a: Any, b: Any) -> float:
     if isinstance(a, str) and isinstance(b, str):
         return 1 - SequenceMatcher(None, a.split(), b.split()).ratio()
     return float(isinstance(a, str) != isinstance(b, str))
+
+
+def note_code(system: AuditedSystem, place: Path) -> None:
+    """Record that today's code gives the answers in this folder."""
+    Checked(CODE).write(place)
 
 
 def set_aside_changed(system: AuditedSystem, calls: Iterable[Call], store: Store) -> None:

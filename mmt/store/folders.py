@@ -29,6 +29,7 @@ from mmt.support.locks import is_held, locked
 
 FORMAT = 1
 RECORDS = ("config", "provenance", "result", "failure")
+ANSWERS = "answers.jsonl"  # an audited system's, in a folder of stages/
 ID = "[0-9a-f]{16}"
 NAMES = {"trials": ID, "stages": ID, "set-aside": r"\d{8}-\d{6}-\d{1,6}|pruned-[0-9a-f]{16}"}
 NPZ_FAULTS = (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error)
@@ -252,14 +253,20 @@ class Store:
         paths = sorted((self.root / kind).glob("[!.]*"))
         return [path for path in paths if re.fullmatch(NAMES.get(kind, ".*"), path.name)]
 
+    def new_set_aside(self) -> Path:
+        """Return an unused name for a folder of results that are moved out of the way."""
+        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 10**6}"
+        return self.root / "set-aside" / name
+
     def set_aside(self, trial_ids: list[str], stage_ids: list[str]) -> None:
-        """Move results and their training out of the way. Nothing is deleted."""
-        aside = (
-            self.root / "set-aside" / f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 10**6}"
-        )
-        folders = [self.trial(trial_id).path for trial_id in trial_ids] + list(
-            map(self.stage, stage_ids)
-        )
+        """Move these trials and stages out of the way."""
+        trials = [self.trial(trial_id).path for trial_id in trial_ids]
+        stages = [self.stage(stage_id) for stage_id in stage_ids]
+        self.set_aside_folders(trials + stages)
+
+    def set_aside_folders(self, folders: Iterable[Path]) -> None:
+        """Move folders of trials, stages or retrievers out of the way. Nothing is deleted."""
+        aside = self.new_set_aside()
         for folder in folders:
             with self.locked(folder):
                 if folder.exists():

@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -29,6 +29,15 @@ Precision = Annotated[str, typer.Option(help="Of training steps: auto, float32 o
 Rehearse = Annotated[
     bool, typer.Option(help="Try each plug-in on a few sentences first, on this machine.")
 ]
+Reuse = Annotated[
+    bool,
+    typer.Option("--reuse", help="Let stored results stand, though what made them has changed."),
+]
+RerunChanged = Annotated[
+    bool,
+    typer.Option("--rerun-changed", help="Set aside only the results whose files have changed."),
+]
+IfChanged = Literal["stop", "reuse", "rerun"]  # what becomes of a result whose files have changed
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Language = Annotated[
     str | None, typer.Option(help="Of the references, such as de. Default: from their file.")
@@ -65,6 +74,15 @@ def parse_settings(assignments: list[str] | None) -> dict[str, str]:
     return settings
 
 
+def if_changed(rerun: bool, reuse: bool, rerun_changed: bool = False) -> IfChanged:
+    """Return what these flags say about stored results whose files have changed."""
+    if rerun + reuse + rerun_changed > 1:
+        raise InputError("Give only one of --rerun, --rerun-changed and --reuse.")
+    if reuse:
+        return "reuse"
+    return "rerun" if rerun or rerun_changed else "stop"
+
+
 def reruns_now(rerun: bool, out: Path) -> bool:
     """Whether to heed --rerun. A Slurm job that was requeued goes on from where it was."""
     if not (rerun and (job := os.environ.get("SLURM_JOB_ID"))):
@@ -77,6 +95,13 @@ def reruns_now(rerun: bool, out: Path) -> bool:
     return True
 
 
+def _use_uploaded_data() -> None:
+    """Make a cluster's folder for uploads the default of --data, once it holds anything."""
+    uploads = os.environ.get("MMT_UPLOADS")
+    if uploads and any(Path(uploads).glob("*")):
+        os.environ.setdefault("MMT_DATA", uploads)
+
+
 def run(app: typer.Typer) -> None:
     """Faults that the user can put right end in a message, not a traceback."""
     if not {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"} & os.environ.keys():
@@ -86,6 +111,7 @@ def run(app: typer.Typer) -> None:
     gc.set_threshold(COLLECT_EVERY)
     atexit.register(gc.freeze)
     try:
+        _use_uploaded_data()
         app()
     except (InputError, OSError) as error:
         say(f"Error: {describe(error)}")

@@ -161,6 +161,12 @@ class Trial(ABC, Generic[OwnConfig]):
         """Try its plug-ins on a few sentences. Returns any warnings."""
         return []
 
+    def check_answers(self, store: Store, hardware: Hardware) -> None:
+        """Repeat some stored calls, and set the answers aside if the system has changed."""
+
+    def set_aside_answers(self, store: Store, hardware: Hardware) -> None:
+        """Set aside the stored answers to its own calls, for `--rerun`."""
+
     @abstractmethod
     def set_aside_outdated(self, store: Store, hardware: Hardware) -> bool:
         """Leave only what running it would still give. Returns whether its result went."""
@@ -170,6 +176,10 @@ class Trial(ABC, Generic[OwnConfig]):
         self, store: Store, folder: TrialFolder, hardware: Hardware, origin: Provenance
     ) -> Result:
         """Do or resume its work, with its folder locked."""
+
+    def audit_on(self, contrastive: ContrastiveSet) -> "Trial[Any] | None":
+        """Return the audit that makes its calls on a contrastive set, if it makes any."""
+        return None
 
     def check_contrastive_set(self, contrastive: ContrastiveSet) -> None:
         """Refuse one that it could not be scored on."""

@@ -12,6 +12,7 @@ from mmt.speed.hardware import Hardware, release_memory
 from mmt.store.code import CODE, Checked
 from mmt.store.folders import Store
 from mmt.store.records import Result, Status
+from mmt.support.command_line import IfChanged
 from mmt.support.console import say
 from mmt.trial.base import Identity, Trial
 from mmt.trial.data_folder import DataFolder
@@ -27,6 +28,7 @@ def run_trial(
     rerun: bool = False,
     rehearse: bool = False,
     for_grid: bool = False,
+    if_changed: IfChanged = "stop",
 ) -> dict[str, Any]:
     """With `rehearse`, plug-ins are tried on a few sentences before anything is stored.
 
@@ -41,6 +43,8 @@ def run_trial(
     checks = (Checked.read(store.stage(stage)) for stage in identity.stages)
     is_checked = for_grid and all(check is None or check.code == CODE for check in checks)
     if not (is_checked or rerun):
+        if if_changed != "reuse":
+            trial.check_answers(store, hardware)
         trial.set_aside_outdated(store, hardware)
     folder = store.trial(identity.trial)
     if rehearse and (rerun or folder.result() is None):
