@@ -79,8 +79,7 @@ class TrainingTrial(Trial[Config]):
 
     @classmethod
     def former_forms(cls, config: Config) -> list[Mapping[str, str]]:
-        fusion = fusion_of(config).kind
-        return [keys for keys in (fusion.former_defaults, fusion.former_keys) if keys]
+        return list(fusion_of(config).kind.former_forms)
 
     @cached_property
     def identity(self) -> Identity | None:
@@ -129,11 +128,13 @@ class TrainingTrial(Trial[Config]):
         return self.data.splits(self.config.system.pair)
 
     def text_faults(self) -> list[str]:
-        overlap = inputs.overlap_faults(self.data, self._splits)
+        validates = not self.config.trains_nothing
+        overlap = inputs.overlap_faults(self.data, self._splits, validates=validates)
         return overlap + inputs.letter_faults(self._unknown_letters)
 
     def text_warnings(self) -> list[str]:
         lines = inputs.overlap_warnings(self._splits) + [told for _, told in self._unknown_letters]
+        lines += inputs.image_warnings(self.config, self.data)
         if backbone_of(self.config).kind.codec.is_raw:
             lines += inputs.raw_form_warnings(self.data, self.config.system.pair)
         return lines
