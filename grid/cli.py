@@ -72,6 +72,7 @@ def grid(
     ] = False,
     ui: Annotated[bool, Option("--ui", help="Open MLflow on the results folder.")] = False,
     port: Annotated[int | None, Option(min=1, max=65535, help="For --ui. Default: 5000.")] = None,
+    version: command_line.Version = False,
 ) -> None:
     """Run every trial of a space that is not done, and report. Run it again to resume."""
     overrides = {

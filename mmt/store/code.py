@@ -1,13 +1,10 @@
 """Which code a stored result came from, and which it was last found to agree with."""
 
 import hashlib
-import json
 import re
-import subprocess
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +12,7 @@ from mmt.errors import Damaged
 from mmt.store.folders import TrialFolder
 from mmt.store.migrations import UNCHECKING_RELEASES
 from mmt.support.files import digest, read_versioned, write_json
+from mmt.support.version import commit as commit
 
 PACKAGE = Path(__file__).parents[1]
 IMPORT = re.compile(r"^ *(from \S+ import (\([^)]*\)|.*)|import .*)$", re.MULTILINE)
@@ -63,19 +61,3 @@ def code_of(trial: TrialFolder) -> set[str]:
         return {checked.code}
     own = str(trial.read_if_whole("provenance").get("source", "")).split(" + ")
     return {"released" if code in UNCHECKING_RELEASES else code for code in own if code}
-
-
-@cache
-def commit() -> str | None:
-    """Of the checkout, or of the repository that the package was installed from."""
-    if (PACKAGE.parent / ".git").exists():
-        command = ["git", "-C", str(PACKAGE), "rev-parse", "HEAD"]
-        try:
-            return subprocess.run(
-                command, capture_output=True, text=True, check=True
-            ).stdout.strip()
-        except (OSError, subprocess.CalledProcessError):
-            return None
-    distribution = next(iter(metadata.distributions(name="mmt-grid")), None)
-    origin = json.loads((distribution and distribution.read_text("direct_url.json")) or "{}")
-    return origin.get("vcs_info", {}).get("commit_id")

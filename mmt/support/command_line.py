@@ -13,11 +13,26 @@ from mmt.errors import InputError, describe
 from mmt.support.console import say
 from mmt.support.files import digest, write_text
 
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from mmt.support.version import version_text
+
+        print(version_text())
+        raise typer.Exit
+
+
+Version = Annotated[
+    bool,
+    typer.Option(
+        "--version", callback=_print_version, is_eager=True, help="Print the version, and stop."
+    ),
+]
 Data = Annotated[
     Path | None,
     typer.Option(
         envvar="MMT_DATA",
-        help="A corpus's folder, or hf:NAME. Default: Multi30k's text, downloaded.",
+        help="A corpus's folder, or hf:NAME. Default: Multi30k, downloaded.",
     ),
 ]
 Out = Annotated[Path, typer.Option(envvar="MMT_OUT", help="The results folder.")]
