@@ -56,6 +56,11 @@ def test_bad_arguments_get_a_message(world, tmp_path):
         model.translate(["a", np.nan], features[:2])
 
 
+def test_a_misspelt_answer_about_changed_files_is_refused(world, tmp_path):
+    with pytest.raises(InputError, match="if_changed"):
+        api.train(world, tmp_path, if_changed="re-run", **TOY)
+
+
 def test_features_in_another_order_or_from_other_weights_are_refused(world, tmp_path):
     model = api.load(api.train(world, tmp_path, **TOY, fusion="gated")["model"])
     sentences = text_file(world, "test", "en").read_text().splitlines()

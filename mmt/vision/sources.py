@@ -58,8 +58,8 @@ def _way_to(name: str, kind: Kind) -> str:
     flags = f" --regions {regions}" if kind == "regions" else ""
     if name == "resnet":
         return (
-            "Put the ResNet-50 features that github.com/multi30k/dataset links to there, or "
-            f"extract them from the photos with `mmt features{flags}`."
+            "For Multi30k, `mmt fetch multi30k` downloads the photos; then leave out --data. Given "
+            f"photos, the grid extracts the features, and so does `mmt features{flags}`."
         )
     network = name if name in NETWORKS else f"NETWORK --weights WEIGHTS --name {name}"
     return f"Extract them from the photos with `mmt features --network {network}{flags}`."
