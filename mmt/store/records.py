@@ -147,6 +147,7 @@ class SentenceFigures:
     none_bleu: np.ndarray | None = None
     none_nll: np.ndarray | None = None
     groups: np.ndarray | None = None  # (N,): the same for sentences that share an image
+    seen_rows: np.ndarray | None = None  # of the sentences that were met in training
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: values for name, values in vars(self).items() if values is not None}
