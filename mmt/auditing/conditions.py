@@ -14,6 +14,7 @@ from mmt.support.randomness import stream
 from mmt.vision.banks import Bank, derangement, noise
 from mmt.vision.photo_sources import Photo, PhotoSource, shown_name
 from mmt.vision.photos import read_photo
+from mmt.vision.same_images import names_by_content
 
 SIDE = 512  # of the blank and the noise, in pixels
 GREY = (128, 128, 128)
@@ -50,7 +51,8 @@ def photo_conditions(photo_source: PhotoSource, lines: list[str], seed: int) -> 
     ]
     blank = Picture("blank", lambda: _named(Image.new("RGB", (SIDE, SIDE), GREY), "blank"))
     pixels = Picture(f"noise {seed}", partial(_pixel_noise, seed))
-    return ImageConditions(own, [photo.name for photo in photos], blank, pixels)
+    names = names_by_content([photo.name for photo in photos], hashes)
+    return ImageConditions(own, names, blank, pixels)
 
 
 def _photo(photo: Photo) -> Image.Image:

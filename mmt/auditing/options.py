@@ -25,6 +25,7 @@ from mmt.config import (
 )
 from mmt.data.masking import canonical_mask
 from mmt.errors import InputError
+from mmt.scoring.extracting import pattern_in
 
 PROMPT = (
     "Translate this {source_language} sentence into {target_language}. Reply with only the "
@@ -48,6 +49,16 @@ class Audit(Options):
     audit_seed: Count = key(1, "Decides which wrong images it is given, and the noise.")
     audit_limit: Limit = key(None, "Audit only the first sentences of each set, to try it out.")
     audit_photos: str = key("", "A folder or archive of photos, if the corpus has none.")
+    audit_extract: str = key(
+        "", "Where the translation is in a reply: a field of JSON, or a pattern with one group."
+    )
+    audit_as_is: bool = key(False, "Score the replies even if most carry more than a translation.")
+
+    @field_validator("audit_extract")
+    @classmethod
+    def _is_a_field_or_a_pattern(cls, named: str) -> str:
+        pattern_in(named)
+        return named
 
     def without_effect(self, given: Any) -> set[str]:
         return {"seed"}
@@ -56,6 +67,12 @@ class Audit(Options):
     def deciding(self) -> tuple[str, ...]:
         """The keys that change its answers."""
         return ()
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keys that change how its answers are read, where they are set."""
+        keys = ("audit_extract", "audit_as_is")
+        return {key: getattr(self, key) for key in keys if getattr(self, key)}
 
     @property
     def label(self) -> str:

@@ -46,7 +46,7 @@ def pair_of(path: Path) -> str:
 
 class SavedModel(AuditedSystem):
     batch, tokenized, scores = 512, True, True
-    is_pinned = True
+    is_pinned = only_translates = True
 
     @property
     def version(self) -> str:
@@ -97,10 +97,8 @@ class SavedModel(AuditedSystem):
             self.translator.checked_images(bank, len(split))
             if seen := SeenFeatures.read(model_folder(self.path)):
                 seen.check_network(bank, features.files[split.name].path)
-            names, content = (
-                features.corpus[split.name].image_names,
-                features.fingerprint(split.name),
-            )
+            names = features.corpus[split.name].local_image_ids
+            content = features.fingerprint(split.name)
             return feature_conditions(bank, names, content, self.options.audit_seed)
         if not self.translator.origin:
             raise InputError(

@@ -1,26 +1,43 @@
 """The calls that make up an audit of one test set, and the translations in their answers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from mmt.auditing.answers import Answers, Call
 from mmt.auditing.replies import (
-    Asked,
     Failure,
     Reading,
-    ReplyReader,
-    fault_counts,
-    read_plainly,
+    counted_causes,
+    faults_of,
+    read_reply,
+    texts_of,
 )
 from mmt.auditing.system import AuditedSystem
 from mmt.errors import InputError
+from mmt.scoring.doubts import Doubt, Doubts, find_doubts
+from mmt.scoring.extracting import REPLY_FIELDS, Extraction
+from mmt.scoring.extras import MOST, Side, check_no_extras
 from mmt.scoring.split_scores import RIGHT
 from mmt.support.console import say
 
 FIRST_CALLS = 24
 NEARLY_ALL = 0.9
 Readings = dict[str, list[Reading]]  # by the name of the images
+
+SHOWN_WITH = {
+    RIGHT: "the right image",
+    "wrong": "a wrong image",
+    "blank": "a blank image",
+    "noise": "a noise image",
+    "none": "no image",
+}
+AS_IS = "pass --as-is. In a space, the keys are audit_extract and audit_as_is"
+REMEDIES = (
+    "Name the translation with --extract: a field of JSON, or a pattern such as 'German: (.*)'. "
+    f"If the replies are meant as they are, {AS_IS}. The answers are stored, so neither asks for "
+    "them again.",
+    f"Remove it from the corpus. If the references are meant as they are, {AS_IS}.",
+)
 
 
 @dataclass(frozen=True)
@@ -36,42 +53,72 @@ class Questions:
         every = (*self.translating.values(), *self.scoring.values())
         return (call for calls in every for call in calls)
 
-    def read(self, answers: Answers) -> Readings:
-        """The translation in each reply."""
-        rows = range(len(self.references))
-        readings = iter(self._read(answers, list(self.translating), rows))
-        return {name: [next(readings) for _ in rows] for name in self.translating}
+    def read(self, answers: Answers, share: float = MOST) -> Readings:
+        """Return the text of each reply. Refuse them if over `share` carry something else too."""
+        extraction = Extraction(self.system.options.audit_extract, REPLY_FIELDS)
+        readings = {
+            images: [read_reply(answers[call], extraction) for call in calls]
+            for images, calls in self.translating.items()
+        }
+        if readings and not (self.system.only_translates or self.system.options.audit_as_is):
+            outputs = [
+                Side(f"the replies with {SHOWN_WITH[images.partition('-')[0]]}", texts_of(replies))
+                for images, replies in readings.items()
+            ]
+            references = [Side("the references", self.references)]
+            check_no_extras(outputs, references, *REMEDIES, self._sources, share)
+        return readings
+
+    def doubts(self, readings: Readings) -> Doubts:
+        """Find the replies that are scored, but may be no translations."""
+        if self.system.only_translates or not readings:
+            return {}
+        outputs = {
+            images: [None if isinstance(reply, Failure) else reply for reply in replies]
+            for images, replies in readings.items()
+        }
+        is_masked = self.system.config.system.mask != "none"
+        languages = self.system.languages
+        return find_doubts(outputs, self.references, languages, self._sources, is_masked)
+
+    @property
+    def _sources(self) -> list[str]:
+        return [call.source for call in self.translating[RIGHT]]
 
     def check_first(self, answers: Answers, count: int = FIRST_CALLS) -> None:
         """Ask for a few translations, and stop if nearly all fail, before the rest is paid for."""
         if RIGHT not in self.translating:
             return
-        rows = range(0, len(self.references), -(-len(self.references) // count))
-        calls = [self.translating[RIGHT][row] for row in rows]
+        few = slice(None, None, -(-len(self.references) // count))
+        calls = self.translating[RIGHT][few]
+        first = Questions(self.system, self.references[few], {RIGHT: calls}, {})
         answers.ask(self.system, calls)
-        readings = self._read(answers, [RIGHT], rows)
-        failed = [call for call, reading in zip(calls, readings, strict=True) if reading.fault]
-        if len(failed) < NEARLY_ALL * len(calls):
+        causes = first._why_not_translated(first.read(answers, NEARLY_ALL))
+        if len(causes) < NEARLY_ALL * len(calls):
             return
+        failed = [calls[row] for row in causes]
         example = answers[failed[0]]
         if said := example.detail if isinstance(example, Failure) else example:
-            say(f"One reply was: {said[:300]!r}")  # not in the error, which MLflow is sent
+            say(f"One reply was: {said[:300]!r}")
         answers.forget(failed)  # the fault may pass
         raise InputError(
             f"{self.system.options.label} gave no translation of {len(failed)} of the "
             f"{len(calls)} sentences that were tried first, so the rest were not asked. Of the "
-            f"replies, {'; '.join(fault_counts(readings))}. Mend that, or change the prompt."
+            f"replies, {counted_causes(causes.values())}. Mend that, or change the prompt."
         )
 
-    def _read(self, answers: Answers, names: list[str], rows: Sequence[int]) -> list[Reading]:
-        calls = ((row, self.translating[name][row]) for name in names for row in rows)
-        asked = [Asked(row, call.source, answers[call]) for row, call in calls]
-        return read_plainly(asked) if self.system.tokenized else self._reader.read(asked)
-
-    @cached_property
-    def _reader(self) -> ReplyReader:
-        is_masked = self.system.config.system.mask != "none"
-        return ReplyReader(self.references, self.system.languages, is_masked)
+    def _why_not_translated(self, readings: Readings) -> Mapping[int, str]:
+        """Give the cause for each row that has no translation with its right image."""
+        causes: dict[int, str] = {}
+        for row, reply in enumerate(readings[RIGHT]):
+            if isinstance(reply, Failure):
+                causes[row] = reply.fault
+            elif not reply:
+                causes[row] = Doubt.EMPTY
+        # A doubt is no proof, so it stops only an audit that costs money.
+        if self.system.is_paid and not self.system.options.audit_as_is:
+            causes |= self.doubts(readings)[RIGHT]
+        return causes
 
 
 def ask_all(
@@ -85,14 +132,18 @@ def ask_all(
     answers.ask(system, calls, progress)
 
 
-def reading_warnings(readings: Sequence[Readings]) -> list[str]:
-    every = [one for by_images in readings for lines in by_images.values() for one in lines]
+def reading_warnings(readings: Sequence[Readings], doubts: Sequence[Doubts] = ()) -> list[str]:
+    """Say how many replies failed, and how many are doubtful. Both are given for each split."""
+    every = [reply for by_images in readings for replies in by_images.values() for reply in replies]
     warnings = []
-    if faults := fault_counts(every):
-        warnings.append(f"Of {len(every):,} replies, {'; '.join(faults)}. They are not scored.")
-    if doubtful := sum(reading.is_doubtful for reading in every):
+    if faults := faults_of(every):
         warnings.append(
-            f"Of {len(every):,} replies, {doubtful:,} have an odd length or little to do with "
-            "their sentence. They are scored, and no verdict is given that turns on them."
+            f"Of {len(every):,} replies, {counted_causes(faults)}. They are not scored."
+        )
+    causes = [cause for found in doubts for by_row in found.values() for cause in by_row.values()]
+    if causes:
+        warnings.append(
+            f"Of {len(every):,} replies, {counted_causes(causes)}. They are scored, and no verdict "
+            "is given that turns on them. result.json lists them as `doubts`."
         )
     return warnings

@@ -24,10 +24,15 @@ from mmt.support.console import say, say_once
 OPENAI = "https://api.openai.com/"
 TRIES, FIRST_WAIT, LONGEST_WAIT = 7, 0.5, 600
 TOLD_TO_WAIT = 0.25  # of a try: a server that limits is working
-PASSING = (408, 409, 425, 429, 500, 502, 503, 504, 529)
-REJECTING = (400, 413, 422)  # of one request, or of all
-FILTERED = ("content_filter", "content_policy")
-CUT = ("length", "max_tokens")
+PASSING = (408, 409, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 529)
+FORBIDDEN = 403  # a blocked photo, or a wrong key
+REJECTING = (400, FORBIDDEN, 413, 422)  # of one request, or of all
+BAD_GATEWAY = 502
+# Values of `finish_reason`, in lower case. OpenAI's come first, and then other servers' spellings.
+FINISHED = ("stop", "eos", "eos_token", "end_turn", "stop_sequence")
+CUT = ("length", "max_tokens", "model_length")
+OUT_OF_TOKENS = "model output limit was reached"  # OpenAI says so with status 400
+HARMLESS_SENTENCE = "A dog runs."
 LONGEST_SIDE = 2048  # in pixels; servers shrink larger photos, or refuse them
 
 
@@ -47,29 +52,47 @@ class ChatServer(Chatting):
 
     def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
         (source,), (photo,) = sources, images
-        content = [{"type": "image_url", "image_url": {"url": _inline(photo)}}] if photo else []
-        content.append({"type": "text", "text": self.prompt(source)})
-        request = {"messages": [{"role": "user", "content": content}]}
+        request = self._request_for(source, photo)
         response = self._ask(request)
-        if response.status_code in REJECTING:
-            # If it rejects what it has answered before, the fault is not this sentence's.
-            if self._accepted:
-                _checked(self._ask(self._accepted), self.options.audit)
-            return [Failure(Fault.REJECTED, f"{response.status_code} {_text(response)}")]
+        status = _status(response)
+        if status == 400 and OUT_OF_TOKENS in response.text:
+            return [Failure(Fault.CUT)]
+        if status in REJECTING:
+            self._check_others_are_accepted(status)
+            return [Failure(Fault.REJECTED, f"{status} {_text(response)}")]
         reply = self._reply_in(_checked(response, self.options.audit))
         self._accepted = request
         return [reply]
 
+    def _request_for(self, source: str, photo: Image.Image | None) -> dict[str, Any]:
+        content = [{"type": "image_url", "image_url": {"url": _inline(photo)}}] if photo else []
+        content.append({"type": "text", "text": self.prompt(source)})
+        return {"messages": [{"role": "user", "content": content}]}
+
+    def _check_others_are_accepted(self, status: int) -> None:
+        """Stop the audit if the server rejects every request, and not just the last one."""
+        control = self._accepted
+        if control is None and status == FORBIDDEN:
+            # The blocked photo may be the first of all, or the only one that is left to ask.
+            control = self._request_for(HARMLESS_SENTENCE, None)
+        if control:
+            _checked(self._ask(control), self.options.audit)
+
     def _reply_in(self, response: requests.Response) -> Reply:
+        """Return the reply's text if the server says that it finished, and else the failure."""
         try:
-            choice = response.json()["choices"][0]
-            text, refusal = (choice["message"].get(key) for key in ("content", "refusal"))
+            choices = response.json()["choices"]
+            choice = choices[0] if choices else {}  # a blocked photo may leave no choice
+            message = choice.get("message") or {}
+            text = message.get("content")
             if isinstance(text, list):
                 text = " ".join(part.get("text", "") for part in text)
-            if choice.get("finish_reason") in CUT:
+            reason = str(choice.get("finish_reason")).lower()
+            if reason in CUT:
                 return Failure(Fault.CUT)
-            is_refused = refusal or choice.get("finish_reason") in FILTERED
-            return None if is_refused or text is None else text.strip()
+            if reason not in FINISHED:
+                return Failure(Fault.UNFINISHED, f"finish_reason: {reason}")
+            return None if message.get("refusal") or text is None else text.strip()
         except (ValueError, LookupError, TypeError, AttributeError):
             said = _text(response)
             raise InputError(f"{self.options.audit} gave no chat reply: {said}") from None
@@ -87,11 +110,12 @@ class ChatServer(Chatting):
                 cause = "no reply in time" if "timed out" in str(error) else "no connection"
                 tried += 1
             else:
-                if reply.status_code == 400 and self._adapt(settings, reply.text):
+                status = _status(reply)
+                if status == 400 and self._adapt(settings, reply.text):
                     continue
-                if reply.status_code not in PASSING and (reply.content or not reply.ok):
+                if status not in PASSING:
                     return reply
-                cause, told = f"{reply.status_code} {_text(reply)}", _retry_after(reply)
+                cause, told = f"{status} {_text(reply)}", _retry_after(reply)
                 tried, wait = tried + (1 if told is None else TOLD_TO_WAIT), told or wait
             if tried >= TRIES or wait > LONGEST_WAIT:
                 raise InputError(
@@ -168,13 +192,33 @@ def _request(method: str, address: str, seconds: float, **body: Any) -> requests
     )
 
 
+def _status(reply: requests.Response) -> int:
+    """Return the status that a reply stands for.
+
+    A gateway sends 200 before its model has answered, so a later fault shows only in the body.
+    """
+    if reply.status_code != 200:
+        return reply.status_code
+    if not reply.content.strip():
+        return BAD_GATEWAY
+    try:
+        error = reply.json().get("error")
+    except (ValueError, AttributeError):
+        return 200
+    if not error:
+        return 200
+    code = error.get("code") if isinstance(error, dict) else None
+    return code if code in (*REJECTING, *PASSING) else BAD_GATEWAY
+
+
 def _checked(reply: requests.Response, address: str) -> requests.Response:
-    if reply.status_code == 200:
+    status = _status(reply)
+    if status == 200:
         return reply
     hints = dict.fromkeys((401, 403), f"Put this server's key in {key_variable(address)}.")
     hints[404] = "The address usually ends in /v1."
-    hint = hints.get(reply.status_code, "")
-    raise InputError(f"{address} answered {reply.status_code}: {_text(reply)} {hint}".strip())
+    hint = hints.get(status, "")
+    raise InputError(f"{address} answered {status}: {_text(reply)} {hint}".strip())
 
 
 def _text(reply: requests.Response) -> str:

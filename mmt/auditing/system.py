@@ -29,6 +29,7 @@ class AuditedSystem(ABC):
     is_pinned = False  # its `version` and our own code are all that decide its answers
     takes_none = True  # it can translate with no image
     tokenized = False  # it reads and writes tokens, in place of text as people write it
+    only_translates = False  # whatever it writes is its translation, however poor
     scores = False  # it has `nll`
     parameters = 0
 

@@ -2,12 +2,9 @@
 
 from mmt.auditing.system import AuditedSystem
 from mmt.data.corpus import Split
-from mmt.data.manifest import Manifest
-from mmt.data.marks import without_marks
 from mmt.data.masking import Mask
-from mmt.data.text import composed
-from mmt.data.text_forms import Changed, Form, detokenized_if_tokens
-from mmt.data.tokenizing import detokenize, lower_case, tokenize_cased
+from mmt.data.text_forms import Changed, as_plain_words, detokenized_if_tokens, in_references_form
+from mmt.data.tokenizing import detokenize, tokenize_cased
 
 
 def masked(system: AuditedSystem, sentence: str, mask: Mask) -> str:
@@ -17,24 +14,17 @@ def masked(system: AuditedSystem, sentence: str, mask: Mask) -> str:
     return detokenize(mask.apply(tokenize_cased(sentence, language)), language)
 
 
-def as_scored(
-    system: AuditedSystem, replies: list[str], split: Split, manifest: Manifest
-) -> Changed:
-    """In the references' form. That alone decides what is done, so all conditions get the same."""
+def as_scored(system: AuditedSystem, replies: list[str], split: Split) -> Changed:
+    """Turn replies into plain text, and bring that into the references' form."""
     language, references = system.languages[1], split.references
-    lines, steps = without_marks([composed(" ".join(reply.split())) for reply in replies])
+    lines, steps = as_plain_words(replies)
+    if system.options.audit_extract:
+        steps = ("extract", *steps)
     if system.reads_corpus_text(split) and not references.raw:
         return lines, steps
-    plain = detokenize if system.tokenized else detokenized_if_tokens
-    lines = [plain(line, language) for line in lines]
-    if references.raw:
-        return lines, steps
-    if manifest.raw or language in manifest.characters:
-        step = "char" if language in manifest.characters else "lc.norm.tok"
-        return [manifest.prepare(line, language) for line in lines], (*steps, step)
-    form = Form.of(references)
-    if form.lower_case:
-        lines, steps = [lower_case(line, language) for line in lines], (*steps, "lc")
-    if form.tokenized:
-        lines, steps = [form.tokenize(line, language) for line in lines], (*steps, "norm.tok")
-    return lines, steps
+    if system.tokenized:
+        lines = [detokenize(line, language) for line in lines]
+    elif not references.raw:  # a chat model may write tokens in only some of its replies
+        lines = [detokenized_if_tokens(line, language) for line in lines]
+    lines, further_steps = in_references_form(lines, references, language)
+    return lines, steps + further_steps

@@ -6,7 +6,17 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from mmt.cli.options import METRIC_NAMES, Lowercase, Normalize, Photos, Source, TrustCode
+from mmt.cli.options import (
+    METRIC_NAMES,
+    AsIs,
+    Extract,
+    ExtractRef,
+    Lowercase,
+    Normalize,
+    Photos,
+    Source,
+    TrustCode,
+)
 from mmt.data.readers.download import check_data
 from mmt.errors import InputError
 from mmt.support import command_line
@@ -15,13 +25,14 @@ from mmt.trial.spelling import check_spelling
 Files = list[Path] | None
 # The options of each way to call it, besides those that all take.
 LIVE = {"system", "data", "settings", "photos", "prompt", "trust_code", "dry_run", "rerun"}
-LIVE |= {"out", "device", "limit"}
+LIVE |= {"out", "device", "limit", "reuse", "extract", "as_is"}
+EXTRACTING = {"extract", "extract_ref", "as_is"}
 WRITING = {"write_wrong", "image_list", "features", "shuffles"}
 RUNS = {"right", "wrong", "text_only", "image_list"}
-FILES = RUNS | {"ref", "language", "lowercase", "normalize", "source"}
+FILES = RUNS | EXTRACTING | {"ref", "language", "lowercase", "normalize", "source"}
 SCORES = RUNS | {"scores", "lower_is_better", "margin", "out"}
 JUDGING = {"metric", "margin", "out"}
-CONTRASTIVE = {"ref", "right", "incorrect"}
+CONTRASTIVE = EXTRACTING | {"ref", "right", "incorrect"}
 FLAGS = {"system": "SYSTEM", "settings": "--set", "photos": "--images"}
 
 
@@ -41,6 +52,9 @@ def audit(
     out: command_line.Out = command_line.RESULTS,
     dry_run: Annotated[bool, Option("--dry-run", help="Only count the calls.")] = False,
     rerun: Annotated[bool, Option("--rerun", help="Set its stored answers aside.")] = False,
+    reuse: Annotated[
+        bool, Option("--reuse", help="Let its stored answers stand, and repeat no call.")
+    ] = False,
     trust_code: TrustCode = False,
     device: command_line.Device = "auto",
     ref: Annotated[Files, Option(metavar="REF...", help="In place of SYSTEM: references.")] = None,
@@ -55,6 +69,9 @@ def audit(
     lowercase: Lowercase = False,
     normalize: Normalize = True,
     source: Source = None,
+    extract: Extract = None,
+    extract_ref: ExtractRef = None,
+    as_is: AsIs = False,
     write_wrong: Annotated[
         Path | None, Option(metavar="DIR", help="Only derange --image-list or --features, to here.")
     ] = None,
@@ -77,11 +94,17 @@ def audit(
         from mmt.cli.audit_live import audit_live
 
         more = {"audit_photos": photos, "audit_prompt": prompt, "audit_limit": limit}
+        more["audit_extract"] = extract
         keys |= {key: str(value) for key, value in more.items() if value is not None}
         if trust_code:
             keys["trust_code"] = "true"
+        if as_is:
+            keys["audit_as_is"] = "true"
+        if_changed = command_line.if_changed(rerun, reuse)
         rerun = not dry_run and command_line.reruns_now(rerun, out)
-        found, text = audit_live(keys, data, out, device, dry_run, rerun, metric, margin)
+        found, text = audit_live(
+            keys, data, out, device, dry_run, rerun, if_changed, metric, margin
+        )
     elif write_wrong:
         from mmt.auditing.files import write_deranged
 
@@ -91,13 +114,16 @@ def audit(
     elif incorrect and ref and right:
         from mmt.auditing.files import contrastive_accuracy
         from mmt.cli.audit_report import contrastive_text
+        from mmt.scoring.output_files import FileOptions
 
         _only(given, CONTRASTIVE, "--incorrect")
-        found = contrastive_accuracy(ref, incorrect, right)
+        options = FileOptions(extract=extract, extract_ref=extract_ref, as_is=as_is)
+        found = contrastive_accuracy(ref, incorrect, right, options)
         text = contrastive_text(found)
     elif right and wrong:
-        from mmt.auditing.files import audit_sides
+        from mmt.auditing.files import audit_scores, audit_translations
         from mmt.cli.audit_report import report_on_files
+        from mmt.scoring.output_files import FileOptions
         from mmt.scoring.scored_files import ScoredFiles, Sides, check_distinct, metric_named
 
         check_distinct({"--right": right, "--wrong": wrong, "--text-only": text_only or []})
@@ -105,14 +131,17 @@ def audit(
         if scores:
             _only(given, SCORES, "--scores")
             sides = Sides.of_scores(paths, lower_is_better, margin)
+            judged = audit_scores(sides, image_list)
         else:
             _only(given, FILES | JUDGING, "translations")
             if not ref:
                 raise InputError("Translations need --ref. For sentences' scores, add --scores.")
             chosen, outputs = metric_named(metric or "bleu"), [p for side in paths for p in side]
-            files = ScoredFiles.read(ref, outputs, source, [chosen], language, lowercase, normalize)
+            options = FileOptions(language, lowercase, normalize, extract, extract_ref, as_is)
+            files = ScoredFiles.read(ref, outputs, source, [chosen], options)
             sides = Sides.of_translations(paths, files, chosen, margin)
-        found, text = report_on_files(audit_sides(sides, image_list), sides, paths, out)
+            judged = audit_translations(sides, files.pair, image_list)
+        found, text = report_on_files(judged, sides, paths, out)
     else:
         raise InputError("Name a SYSTEM to run, or give its outputs as --right and --wrong.")
     print(json.dumps(found, indent=1) if as_json else text)

@@ -19,6 +19,7 @@ from mmt.speed.hardware import prepare
 from mmt.store.audit_verdict import audit_of
 from mmt.store.folders import Store
 from mmt.store.sentence_counts import Measure, SentenceCounts
+from mmt.support.command_line import IfChanged
 from mmt.support.console import counted, say
 from mmt.support.files import digest, write_text
 from mmt.trial.audit import AuditTrial
@@ -36,6 +37,7 @@ def audit_live(
     device: str,
     dry_run: bool,
     rerun: bool,
+    if_changed: IfChanged,
     metric_name: str | None,
     margin: float | None,
 ) -> Shown:
@@ -53,7 +55,7 @@ def audit_live(
     if dry_run:
         calls = trial.calls_left(store, hardware)
         return {"calls": calls}, f"It would make {counted(calls, 'call')}."
-    result = run_trial(config, trial.data, store, hardware, rerun)
+    result = run_trial(config, trial.data, store, hardware, rerun, if_changed=if_changed)
 
     others = [find_metric(name) for name in ("bleu", "chrf", "nll") if name != metric.name]
     measures = [Measure.of(metric, margin), *map(Measure.of, others)]

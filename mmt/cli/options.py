@@ -23,6 +23,19 @@ Normalize = Annotated[
     bool,
     Option(help="Give outputs the references' case, tokens and escapes."),
 ]
+Extract = Annotated[
+    str | None,
+    Option(
+        metavar="FIELD|PATTERN",
+        help="Where the translation is in each output: a field of JSON, or a pattern's one group.",
+    ),
+]
+ExtractRef = Annotated[
+    str | None, Option(metavar="FIELD|PATTERN", help="As --extract, for the files of --ref.")
+]
+AsIs = Annotated[
+    bool, Option("--as-is", help="Score the text even if most lines carry more than a translation.")
+]
 Source = Annotated[Path | None, Option(help="The source sentences, for COMET and the like.")]
 METRIC_NAMES = "bleu, sacrebleu, chrf, ter, meteor, comet, ambiguous:FILE, colors or FILE.py"
 LISTS = ("--a", "--b", "--ref", "--right", "--wrong", "--text-only")

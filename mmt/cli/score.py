@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from mmt.cli.options import METRIC_NAMES, Lowercase, Normalize, Source
+from mmt.cli.options import METRIC_NAMES, AsIs, Extract, ExtractRef, Lowercase, Normalize, Source
 from mmt.errors import InputError
 from mmt.support import command_line
 from mmt.support.console import say
@@ -21,12 +21,17 @@ def score(
     lowercase: Lowercase = False,
     normalize: Normalize = True,
     source: Source = None,
+    extract: Extract = None,
+    extract_ref: ExtractRef = None,
+    as_is: AsIs = False,
 ) -> None:
     """Score any toolkit's translations. `bleu` is the papers': on the tokens as they are."""
+    from mmt.scoring.output_files import FileOptions
     from mmt.scoring.scored_files import ScoredFiles, key_of, metric_named
 
     chosen = list(map(metric_named, metrics.split(",")))
-    scoring = ScoredFiles.read(ref, hypotheses, source, chosen, language, lowercase, normalize)
+    options = FileOptions(language, lowercase, normalize, extract, extract_ref, as_is)
+    scoring = ScoredFiles.read(ref, hypotheses, source, chosen, options)
     results: list[dict[str, Any]] = []
     for output in scoring.outputs:
         scores = {key_of(metric): scoring.score(metric, output) for metric in chosen}
@@ -67,16 +72,20 @@ def compare(
     lowercase: Lowercase = False,
     normalize: Normalize = True,
     source: Source = None,
+    extract: Extract = None,
+    extract_ref: ExtractRef = None,
+    as_is: AsIs = False,
 ) -> None:
     """Is system a better than b? Counts the chance in both seeds and sentences."""
     from mmt.scoring.bootstrap import Runs
+    from mmt.scoring.output_files import FileOptions
     from mmt.scoring.scored_files import ScoredFiles, Sides, check_distinct, metric_named
     from mmt.scoring.significance import compare_runs
 
     check_distinct({"--a": a, "--b": b})
     if scores:
-        if metric or lowercase or source:
-            raise InputError("--metric, --lowercase and --source need translations.")
+        if metric or lowercase or source or extract or extract_ref:
+            raise InputError("--metric, --lowercase, --source and --extract need translations.")
         if ref or language:
             say("--ref and --language have no effect beside --scores.")
         sides = Sides.of_scores([a, b], lower_is_better, margin)
@@ -84,7 +93,8 @@ def compare(
         raise InputError("Translations need --ref, and --lower-is-better needs --scores.")
     else:
         chosen = metric_named(metric or "bleu")
-        files = ScoredFiles.read(ref, a + b, source, [chosen], language, lowercase, normalize)
+        options = FileOptions(language, lowercase, normalize, extract, extract_ref, as_is)
+        files = ScoredFiles.read(ref, a + b, source, [chosen], options)
         sides = Sides.of_translations([a, b], files, chosen, margin)
     groups = sides.groups(image_list)
     first, second = (Runs(counts[:, None], sides.statistic, groups) for counts in sides.counts)

@@ -4,18 +4,27 @@ import json
 import math
 import re
 from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from mmt.data.marks import without_marks
 from mmt.data.readers.wmt import is_wmt, segments
 from mmt.data.references import References
-from mmt.data.text import aligned, check_length, composed, exact_lines, read_aligned
-from mmt.data.text_forms import Changed, Form, has_lost_case, lowered
+from mmt.data.text import aligned, check_length, exact_lines, read_aligned
+from mmt.data.text_forms import (
+    Changed,
+    as_plain_words,
+    has_lost_case,
+    has_spaced_viramas,
+    in_references_form,
+    lowered,
+)
 from mmt.data.tokenizing import runs_together, unspaced_language
 from mmt.errors import InputError
+from mmt.scoring.extracting import OUTPUT_FIELDS, REFERENCE_FIELDS, Extraction
+from mmt.scoring.extras import Side, check_no_extras
 from mmt.support.console import counted, say
 
 SEGMENT = re.compile(r"(.*?) ?Segment (\d{1,9}) score: (\S+)$")
@@ -27,6 +36,22 @@ FAIRSEQ_LINES = {  # the letter, the sentence's number and its text
 FAIRSEQ_UNKNOWN = "<<unk>>"
 ELISION = re.compile(r"\w(?:'|&apos;) ")  # l' eau, where English has dog 's
 CLITIC = re.compile(r" (?:'|&apos;)\w")
+REMEDY = (
+    "Name the translation with {flag}: a field of JSON, or a pattern such as '\\t(.*)' for what "
+    "follows a tab. If the text is meant as it is, pass --as-is."
+)
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What the user has said about how files of translations are read."""
+
+    language: str | None = None
+    lowercase: bool = False
+    normalize: bool = True  # all files get the first reference's form
+    extract: str | None = None  # the field or the pattern that holds an output's translation
+    extract_ref: str | None = None  # the same, of a reference
+    as_is: bool = False  # what most lines of one side carry is meant to be scored
 
 
 class Output(NamedTuple):
@@ -46,31 +71,28 @@ class Outputs(NamedTuple):
 
 
 def read_outputs(
-    reference_files: list[Path],
-    paths: list[Path],
-    language: str | None = None,
-    lowercase: bool = False,
-    normalize: bool = True,
+    reference_files: list[Path], paths: list[Path], options: FileOptions | None = None
 ) -> Outputs:
-    """Read references and translations. With `normalize`, all get the first reference's form."""
-    wanted = [(path, lines) for path in reference_files for lines in _references(path)]
-    files, count = [*(path for path, _ in wanted), *paths], len(wanted)
-    read = [*(lines for _, lines in wanted), *map(_translations, paths)]
-    columns = [list(map(composed, lines)) for lines in aligned(files, read, blanks=True)]
-    for path, lines in zip(files, columns, strict=True):
-        if not any(lines):
-            raise InputError(f"{path} is empty: all its {len(lines)} lines are blank.")
-        for number, line in enumerate(lines, 1):
-            check_length(line, f"{path}, line {number}")
-    if not any(lines[-1] for lines in columns[:count]) and len(set(map(len, read))) > 1:
-        raise InputError(f"{files[0]} ends before line {len(columns[0])}, which outputs have.")
-    texts = [Output(path, *without_marks(x)) for path, x in zip(files, columns, strict=True)]
+    """Read references and translations, check them, and bring them into one form."""
+    options = options or FileOptions()
+    of_references = _extraction("--extract-ref", options.extract_ref, REFERENCE_FIELDS)
+    of_outputs = _extraction("--extract", options.extract, OUTPUT_FIELDS)
+    wanted = [column for path in reference_files for column in _references(path, of_references)]
+    written = [_translations(path, of_outputs) for path in paths]
+    count = len(wanted)
+    as_written = _aligned(wanted, written)
+    texts = [text.then(as_plain_words(text.lines)) for text in as_written]
     warnings = [warning for text in texts[:count] for warning in _check_references(text)]
-    language = (language or language_of(files[0], texts[0].lines)).lower()
-    if lowercase:
+    if not options.as_is:
+        sides = [Side(str(text.path), text.lines) for text in as_written]
+        remedies = REMEDY.format(flag="--extract"), REMEDY.format(flag="--extract-ref")
+        check_no_extras(sides[count:], sides[:count], *remedies)
+
+    language = (options.language or language_of(texts[0].path, texts[0].lines)).lower()
+    if options.lowercase:
         texts = [text._replace(lines=lowered(text.lines)) for text in texts]
-    if normalize:
-        texts[1:] = _in_form_of(texts[0], texts[1:], language)
+    if options.normalize:
+        texts[1:] = [_in_form_of(texts[0], text, language) for text in texts[1:]]
     else:
         warnings += _form_warnings(texts[0], texts[1:], language)
     first, *others = (text.lines for text in texts[:count])
@@ -79,6 +101,28 @@ def read_outputs(
     for warning in warnings:
         say(f"Warning: {warning}")
     return Outputs(references, texts[count:], language, warnings)
+
+
+def _extraction(flag: str, named: str | None, usual_fields: tuple[str, ...]) -> Extraction:
+    try:
+        return Extraction(named or "", usual_fields)
+    except ValueError as error:
+        raise InputError(f"Bad value of {flag}: {error}.") from None
+
+
+def _aligned(references: list[Output], outputs: list[Output]) -> list[Output]:
+    """Return the references and then the outputs, with one line for each sentence."""
+    texts = [*references, *outputs]
+    columns = aligned([text.path for text in texts], [text.lines for text in texts], blanks=True)
+    for text, lines in zip(texts, columns, strict=True):
+        if not any(lines):
+            raise InputError(f"{text.path} is empty: all its {len(lines)} lines are blank.")
+        for number, line in enumerate(lines, 1):
+            check_length(" ".join(line.split()), f"{text.path}, line {number}")
+    ends_in_blank = not any(lines[-1] for lines in columns[: len(references)])
+    if ends_in_blank and len({len(text.lines) for text in texts}) > 1:
+        raise InputError(f"{texts[0].path} ends before line {len(columns[0])}, which outputs have.")
+    return [text._replace(lines=lines) for text, lines in zip(texts, columns, strict=True)]
 
 
 def _check_references(references: Output) -> list[str]:
@@ -97,24 +141,32 @@ def _check_references(references: Output) -> list[str]:
     ]
 
 
-def _in_form_of(references: Output, texts: list[Output], language: str) -> list[Output]:
-    form, rules = Form.of(references.lines), language or _tokenizing_rules(references.lines)
-    for text in texts:
-        if has_lost_case(text.lines, references.lines):
-            raise InputError(
-                f"{text.path} is lower-cased and {references.path} is not, so its scores would be "
-                "too low. Pass --lowercase to ignore case."
-            )
-    return [text.then(form.convert(text.lines, rules)) for text in texts]
+def _in_form_of(references: Output, text: Output, language: str) -> Output:
+    if has_lost_case(text.lines, references.lines):
+        raise InputError(
+            f"{text.path} is lower-cased and {references.path} is not, so its scores would be "
+            "too low. Pass --lowercase to ignore case."
+        )
+    rules = language or _tokenizing_rules(references.lines)
+    text = text.then(in_references_form(text.lines, References(references.lines), rules))
+    if has_spaced_viramas(text.lines) and has_spaced_viramas(references.lines) is False:
+        raise InputError(
+            f"{text.path} has spaces around each virama, as Moses leaves them, so the ends of its "
+            "words are lost. Tokenise the references in the same way, or pass --no-normalize."
+        )
+    return text
 
 
 def _form_warnings(references: Output, texts: list[Output], language: str) -> list[str]:
-    form, rules = Form.of(references.lines), language or "en"
-    return [
-        f"{text.path} is not in the form of {references.path}, so its scores are too low."
-        for text in texts
-        if has_lost_case(text.lines, references.lines) or form.convert(text.lines, rules)[1]
-    ]
+    wanted = References(references.lines)
+    warnings = []
+    for text in texts:
+        _, steps = in_references_form(text.lines, wanted, language or "en")
+        if steps or has_lost_case(text.lines, wanted):
+            warnings.append(
+                f"{text.path} is not in the form of {references.path}, so its scores are too low."
+            )
+    return warnings
 
 
 def _tokenizing_rules(references: list[str]) -> str:
@@ -123,17 +175,19 @@ def _tokenizing_rules(references: list[str]) -> str:
     return "fr" if len(ELISION.findall(text)) > len(CLITIC.findall(text)) else "en"
 
 
-def _references(path: Path) -> list[list[str]]:
-    return segments(path, "ref") if is_wmt(path) else [_sentences(path, "T")]
+def _references(path: Path, extraction: Extraction) -> list[Output]:
+    if is_wmt(path):
+        return [Output(path, lines) for lines in segments(path, "ref")]
+    return [_extracted(path, _sentences(path, "T"), extraction)]
 
 
-def _translations(path: Path) -> list[str]:
+def _translations(path: Path, extraction: Extraction) -> Output:
     if not is_wmt(path):
-        return _sentences(path, "HD")
+        return _extracted(path, _sentences(path, "HD"), extraction)
     first, *others = segments(path, "hyp")
     if others:
         raise InputError(f"{path} holds {1 + len(others)} systems. Give each a file of its own.")
-    return first
+    return _extracted(path, first, extraction)
 
 
 def _sentences(path: Path, letters: str) -> list[str]:
@@ -142,9 +196,26 @@ def _sentences(path: Path, letters: str) -> list[str]:
     for letter in letters:
         if matches := [match for line in lines if (match := FAIRSEQ_LINES[letter].match(line))]:
             say(f"{path}: reading fairseq's {letter}- lines, in the order of their numbers.")
-            lines = _by_number(path, letter, [(int(match[1]), match[2]) for match in matches])
-            break
-    return [" ".join(line.split()) for line in lines]
+            return _by_number(path, letter, [(int(match[1]), match[2]) for match in matches])
+    return lines
+
+
+def _extracted(path: Path, lines: list[str], extraction: Extraction) -> Output:
+    """Take the translation out of each line, and say what was read."""
+    fields = {number: extraction.field_of(line) for number, line in enumerate(lines, 1)}
+    if field := next(filter(None, fields.values()), None):
+        for number, line in enumerate(lines, 1):
+            if line.strip() and fields[number] != field:
+                raise InputError(
+                    f"{path}, line {number}: it is no whole JSON object with the text '{field}', "
+                    "as other lines are."
+                )
+        say(f"{path}: reading the field '{field}' of each line.")
+    translations = [extraction.translation_in(line) for line in lines]
+    changed = sum(line.strip() != text for line, text in zip(lines, translations, strict=True))
+    if extraction.pattern and not field:
+        say(f"{path}: the pattern changed {changed:,} of {counted(len(lines), 'line')}.")
+    return Output(path, translations, ("extract",) if changed else ())
 
 
 def _by_number(path: Path, letter: str, numbered: list[tuple[int, str]]) -> list[str]:

@@ -14,7 +14,7 @@ from mmt.data.text import read_aligned
 from mmt.errors import InputError
 from mmt.scoring.bootstrap import Statistic
 from mmt.scoring.metrics import METRICS, Score, mean_of, with_steps
-from mmt.scoring.output_files import Output, language_of, read_outputs, read_scores
+from mmt.scoring.output_files import FileOptions, Output, language_of, read_outputs, read_scores
 from mmt.scoring.sentence_metrics import (
     Metric,
     applies,
@@ -56,14 +56,10 @@ class ScoredFiles:
         paths: list[Path],
         source: Path | None,
         metrics: list[Metric],
-        language: str | None,
-        lowercase: bool,
-        normalize: bool,
+        options: FileOptions,
     ) -> Self:
         files = ref if isinstance(ref, list) else [ref]
-        references, outputs, language, warnings = read_outputs(
-            files, paths, language, lowercase, normalize
-        )
+        references, outputs, language, warnings = read_outputs(files, paths, options)
         language = language.replace("_", "-").partition("-")[0]
         if not any(metric.kind.reads_sources for metric in metrics):
             if source:

@@ -1,66 +1,55 @@
 """The verdict on a stored audit."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+
+import numpy as np
 
 from mmt.errors import InputError
-from mmt.scoring.audit import Audit, Measured, judge_audit
-from mmt.scoring.bootstrap import Runs
-from mmt.scoring.split_scores import RIGHT
-from mmt.scoring.verdict import BLANK, LEAST_BLEU, NOISE, NONE, WRONG, Dependence, Gain
-from mmt.store.sentence_counts import Measure, SentenceCounts, image_names_of
+from mmt.scoring.audit import Audit, Measured
+from mmt.scoring.false_gains import judge_translations
+from mmt.scoring.sentence_metrics import find_metric
+from mmt.scoring.split_scores import RIGHT, images_of_kind
+from mmt.scoring.verdict import BLANK, LEAST_BLEU, NOISE, NONE, WRONG
+from mmt.store.sentence_counts import Measure, SentenceCounts
 
 RIVALS = {"none": NONE, "wrong": WRONG, "blank": BLANK, "noise": NOISE}  # by the kind of images
-Rows = Mapping[str, Mapping[str, list[int]]]  # by split, and by the name of the images
 
 
 def audit_of(trial: str, counts: SentenceCounts, measures: Sequence[Measure]) -> Audit:
     """Judge it on all its splits together, in the first of the metrics that it has."""
-    result = counts.result(trial)
-    audit = _judged(trial, counts, measures, {})
-    if (doubts := result.get("doubts")) and not audit.verdict.gaps:
-        sure = _judged(trial, counts, measures, doubts)
-        if _gist(sure) != _gist(audit):
-            count = sum(len(rows) for by_images in doubts.values() for rows in by_images.values())
-            audit.withhold(
-                f"it turns on {count:,} replies that may be no translations, which result.json "
-                "lists as `doubts`"
-            )
-    return audit
-
-
-def _gist(audit: Audit) -> tuple[Gain, bool]:
-    return audit.verdict.gain, audit.verdict.dependence == Dependence.DEPENDS
-
-
-def _judged(
-    trial: str, counts: SentenceCounts, measures: Sequence[Measure], left_out: Rows
-) -> Audit:
-    """`left_out` has the translations to count as failed."""
-    scores, figures = counts.result(trial)["scores"], counts.figures(trial)
-
-    def runs(measure: Measure, kind: str) -> Runs | None:
-        found = counts.runs((trial,), measure, tuple(scores), kind)
-        if found is None or not left_out or measure.scale.is_per_token:
-            return found
-        kept, start = found.counts.copy(), 0
-        for split in scores:
-            for shuffle, images in enumerate(image_names_of(figures[split], kind)):
-                rows = left_out.get(split, {}).get(images, [])
-                kept[0, shuffle, [start + row for row in rows]] = 0
-            start += len(figures[split].bleu)
-        return replace(found, counts=kept)
-
-    metrics = []
-    for measure in measures:
-        others = {rival: found for kind, rival in RIVALS.items() if (found := runs(measure, kind))}
-        if WRONG in others and (right := runs(measure, RIGHT)):
-            metrics.append(Measured(measure.scale, right, others))
-    if not metrics:
+    metrics = [found for measure in measures if (found := _measured(trial, counts, measure))]
+    bleu = _measured(trial, counts, Measure.of(find_metric("bleu")))
+    if not (metrics and bleu):
         raise InputError(" ".join(counts.store.trial(trial).damage()))
-    audit, wanted, used = judge_audit(metrics), measures[0].scale, metrics[0].scale
+    doubtful = {rival: _doubtful(trial, counts, kind) for kind, rival in RIVALS.items()}
+    audit = judge_translations(metrics, bleu, doubtful)
+
+    wanted, used = measures[0].scale, metrics[0].scale
     if used != wanted:
         audit.verdict.caveats.append(f"it has no {wanted.label}, so {used.label} decides")
+    scores = counts.result(trial)["scores"]
     if max(split_scores["bleu"] for split_scores in scores.values()) < LEAST_BLEU:
         audit.withhold(f"it scores under {LEAST_BLEU} BLEU, so it hardly translates at all")
     return audit
+
+
+def _measured(trial: str, counts: SentenceCounts, measure: Measure) -> Measured | None:
+    """Gather its counts in one metric, with each kind of image. None if it lacks the metric."""
+    splits = tuple(counts.result(trial)["scores"])
+    others = {}
+    for kind, rival in RIVALS.items():
+        if runs := counts.runs((trial,), measure, splits, kind):
+            others[rival] = runs
+    right = counts.runs((trial,), measure, splits, RIGHT)
+    return Measured(measure.scale, right, others) if right and WRONG in others else None
+
+
+def _doubtful(trial: str, counts: SentenceCounts, kind: str) -> np.ndarray:
+    """Mark each sentence that has a doubtful reply with the right image, or with this kind."""
+    result, marked = counts.result(trial), []
+    for split in result["scores"]:
+        rows_by_images = result.get("doubts", {}).get(split, {})
+        marked.append(np.zeros(len(counts.figures(trial)[split].bleu), bool))
+        for images in [RIGHT, *images_of_kind(kind, rows_by_images)]:
+            marked[-1][rows_by_images.get(images, [])] = True
+    return np.concatenate(marked)

@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 
 from mmt.auditing import texts
-from mmt.auditing.answers import Answers, Call
+from mmt.auditing.answers import Answers, Call, set_aside_answers
 from mmt.auditing.conditions import ImageConditions, Picture
 from mmt.auditing.lookup import audited_system
 from mmt.auditing.options import AuditConfig
 from mmt.auditing.questions import Questions, Readings, ask_all, reading_warnings
-from mmt.auditing.repeating import set_aside_changed
-from mmt.auditing.replies import fault_counts
+from mmt.auditing.repeating import note_code, set_aside_changed
+from mmt.auditing.replies import Failure, counted_causes, faults_of, texts_of
 from mmt.data.corpus import Split
 from mmt.data.masking import Mask
 from mmt.data.text_forms import lowered
 from mmt.data.tokenizing import detokenize
 from mmt.errors import InputError, unknown
 from mmt.scoring.contrastive import contrastive_scores, hits_by_outputs, hits_of
+from mmt.scoring.metrics import mean_of
 from mmt.scoring.split_scores import RIGHT, SplitOutputs, SplitScores, score_outputs, wrong_images
 from mmt.scoring.word_accuracy import color_accuracy
 from mmt.speed.hardware import Hardware, choose
-from mmt.store.code import CODE, Checked
 from mmt.store.folders import Store, TrialFolder
 from mmt.store.records import Judged, Result, Status, Traits
 from mmt.support.files import digest
@@ -41,7 +41,7 @@ from mmt.vision.photos import check_boxes
 from mmt.vision.sources import parse_features
 
 INCORRECT = "incorrect"  # among the calls to score
-REVISION = 1  # raise it when what is asked, or how it is scored, changes
+REVISION = 1  # raise it when what is asked changes. A stored result is always scored again
 
 
 class AuditTrial(Trial[AuditConfig]):
@@ -61,8 +61,19 @@ class AuditTrial(Trial[AuditConfig]):
     def identity(self) -> Identity:
         """Its answers are kept where a stage's weights would be."""
         drawn = [self.config.system.audit_shuffles, self.config.audit.audit_seed]
-        trial = digest([REVISION, self.system.identity, self.mask.to_json(), drawn, self.hashes])
-        return Identity(trial, [self.system.identity], self.hashes)
+        deciding = [REVISION, self.system.identity, self.mask.to_json(), drawn, self.hashes]
+        # These count only where there are any, so that earlier audits keep their ids.
+        deciding += filter(None, [self._copies, self.config.audit.reading])
+        return Identity(digest(deciding), [self.system.identity], self.hashes)
+
+    @property
+    def _copies(self) -> dict[str, list[str]]:
+        """Which lines have the same image, in each split that has one under several names."""
+        return {
+            name: self.conditions[name].names
+            for name, split in self._whole_splits.items()
+            if split.images and self.conditions[name].names != split.image_names
+        }
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -70,6 +81,7 @@ class AuditTrial(Trial[AuditConfig]):
         keys = ["pair", "mask", "audit_shuffles", "audit_seed", "audit_splits", *options.deciding]
         if options.audit_limit:
             keys.append("audit_limit")
+        keys += options.reading
         named = {"audit": options.label, "audit code": self.system.identity}
         return {key: flat[key] for key in keys} | named | mask_facts(self.config.system.mask)
 
@@ -95,7 +107,10 @@ class AuditTrial(Trial[AuditConfig]):
 
     @cached_property
     def splits(self) -> list[Split]:
-        return [split.first(self.config.audit.audit_limit) for split in self._whole_splits.values()]
+        return [
+            split.with_image_ids(self.conditions[name].names).first(self.config.audit.audit_limit)
+            for name, split in self._whole_splits.items()
+        ]
 
     @cached_property
     def _whole_splits(self) -> dict[str, Split]:
@@ -107,8 +122,8 @@ class AuditTrial(Trial[AuditConfig]):
         wanted = (
             known.keys() - {"train"} if named == "all" else set(map(str.strip, named.split("+")))
         )
-        for name in wanted - known.keys():
-            raise unknown("split with references", name, known)
+        if missing := wanted - known.keys():
+            raise unknown("split with references", min(missing), known)
         return {name: split for name, split in known.items() if name in wanted}
 
     @cached_property
@@ -176,14 +191,16 @@ class AuditTrial(Trial[AuditConfig]):
         sources = [texts.masked(system, line, self.mask) for line in sides[0]]
         shown = self._shown(split)
         translating = {name: list(map(Call, sources, pictures)) for name, pictures in shown.items()}
+        references = self._raw(split)[1]
+        if not system.scores:
+            return Questions(system, references, translating, {})
         scoring = {
             name: list(map(Call, sources, pictures, sides[1])) for name, pictures in shown.items()
         }
-        references = self._raw(split)[1]
         if incorrect := self._incorrect(split):
             targets = [system.prepared(line, 1) for line in incorrect]
             scoring[INCORRECT] = list(map(Call, sources, shown[RIGHT], targets))
-        return Questions(system, references, translating, scoring if system.scores else {})
+        return Questions(system, references, translating, scoring)
 
     def _incorrect(self, split: Split) -> list[str]:
         """Of a contrastive set: each line's translation that fits its partner's image."""
@@ -197,26 +214,29 @@ class AuditTrial(Trial[AuditConfig]):
         A reply that failed is a tie."""
         if self.system.scores:
             scoring = self._asked[split.name].scoring
-            given = ([answers[call] for call in scoring[name]] for name in (RIGHT, INCORRECT))
-            right, wrong = (np.divide(*np.array(nll).T) for nll in given)
-            return hits_of(wrong - right)
-        outputs = [reading.translation for reading in readings[RIGHT]]
+            right = mean_of(np.array([answers[call] for call in scoring[RIGHT]]))
+            wrong = mean_of(np.array([answers[call] for call in scoring[INCORRECT]]))
+            return hits_of(wrong - right)  # of nats a token
+        outputs = texts_of(readings[RIGHT])
         if self.system.tokenized:
             outputs = [detokenize(output, self.system.languages[1]) for output in outputs]
         return hits_by_outputs(outputs, self._raw(split)[1], self._incorrect(split))
 
-    def contrastive_hits(
-        self, contrastive: ContrastiveSet, store: Store, folder: TrialFolder
-    ) -> tuple[np.ndarray, list[str]]:
+    def audit_on(self, contrastive: ContrastiveSet) -> "AuditTrial":
+        """Return the audit of the same system on a contrastive set."""
         keys = {
             "audit_photos": contrastive.images or "",
             "audit_limit": None,
             "audit_splits": "all",
         }
         config = replace(self.config, audit=self.config.audit.model_copy(update=keys))
-        on_the_set = AuditTrial(config, DataFolder(contrastive.folder(config.system.pair)))
-        hits, warnings = on_the_set._only_hits(store, choose("cpu"))
-        return hits, [f"{config.audit.label}: {warning}" for warning in warnings]
+        return AuditTrial(config, DataFolder(contrastive.folder(config.system.pair)))
+
+    def contrastive_hits(
+        self, contrastive: ContrastiveSet, store: Store, folder: TrialFolder
+    ) -> tuple[np.ndarray, list[str]]:
+        hits, warnings = self.audit_on(contrastive)._only_hits(store, choose("cpu"))
+        return hits, [f"{self.config.audit.label}: {warning}" for warning in warnings]
 
     def _only_hits(self, store: Store, hardware: Hardware) -> tuple[np.ndarray, list[str]]:
         """Of a corpus that is one contrastive set, with any warnings. No other call is made."""
@@ -228,7 +248,8 @@ class AuditTrial(Trial[AuditConfig]):
         with store.locked(place := store.stage(self.system.identity)):
             ask_all(answers := Answers(place), [asked])
         readings = asked.read(answers)
-        return self._hits(split, answers, readings), reading_warnings([readings])
+        warnings = reading_warnings([readings], [asked.doubts(readings)])
+        return self._hits(split, answers, readings), warnings
 
     def questions(self, hardware: Hardware) -> dict[str, Questions]:
         """By split. The system is started the first time."""
@@ -243,14 +264,21 @@ class AuditTrial(Trial[AuditConfig]):
     def calls_left(self, store: Store, hardware: Hardware) -> int:
         return len(Answers(store.stage(self.system.identity)).missing(self._calls(hardware)))
 
-    def set_aside_outdated(self, store: Store, hardware: Hardware) -> bool:
-        """Leave only what the system, and today's scoring, still give. Returns whether the
-        result went."""
-        place, folder = store.stage(self.system.identity), store.trial(self.identity.trial)
-        is_done = folder.status() == Status.DONE
-        if place.exists():
+    def check_answers(self, store: Store, hardware: Hardware) -> None:
+        if store.stage(self.system.identity).exists():
             set_aside_changed(self.system, self._calls(hardware), store)
-        if not is_done:
+
+    def set_aside_answers(self, store: Store, hardware: Hardware) -> None:
+        if store.stage(self.system.identity).exists():
+            set_aside_answers(self.system, self._calls(hardware), store)
+
+    def set_aside_outdated(self, store: Store, hardware: Hardware) -> bool:
+        """Set its result aside unless today's scoring of the stored answers gives the same.
+
+        Returns whether the result went.
+        """
+        place, folder = store.stage(self.system.identity), store.trial(self.identity.trial)
+        if folder.status() != Status.DONE:
             return False
         answers = Answers(place)
         if not (answers.missing(self._calls(hardware)) or self._differs(folder, answers)):
@@ -279,7 +307,7 @@ class AuditTrial(Trial[AuditConfig]):
         with store.locked(place := store.stage(self.system.identity)):
             answers = Answers(place)
             if not answers.path.exists():
-                Checked(CODE).write(place)
+                note_code(self.system, place)
             ask_all(answers, list(asked.values()), ProgressLog(folder).share_done)
         result, scored = self._scored(answers)
         write_outputs(folder, scored, self.splits)
@@ -288,6 +316,7 @@ class AuditTrial(Trial[AuditConfig]):
 
     def _scored(self, answers: Answers) -> tuple[Result, dict[str, SplitScores]]:
         readings = {name: asked.read(answers) for name, asked in self._asked.items()}
+        doubts = {name: asked.doubts(readings[name]) for name, asked in self._asked.items()}
         result = Result(
             id=self.identity.trial,
             config=self.config.flat(),
@@ -300,19 +329,15 @@ class AuditTrial(Trial[AuditConfig]):
             without_features=[],
             failures={},
             doubts={},
-            warnings=reading_warnings(list(readings.values())),
+            warnings=reading_warnings(list(readings.values()), list(doubts.values())),
         )
         scored = {}
         for split in self.splits:
-            own = readings[split.name]
-            scored[split.name] = self._score_split(split, own, answers)
+            scored[split.name] = self._score_split(split, readings[split.name], answers)
             result["failures"][split.name] = scored[split.name].outputs.failures
-            doubts = {
-                images: [row for row, reading in enumerate(lines) if reading.is_doubtful]
-                for images, lines in own.items()
-            }
-            if any(doubts.values()):
-                result["doubts"][split.name] = doubts
+            doubtful_rows = {images: list(rows) for images, rows in doubts[split.name].items()}
+            if any(doubtful_rows.values()):
+                result["doubts"][split.name] = doubtful_rows
             if len(split) < (count := len(self._whole_splits[split.name])):
                 limited = f"Only the first {len(split):,} of {count:,} lines of {split.name}"
                 result["warnings"].append(f"{limited} are audited.")
@@ -322,31 +347,34 @@ class AuditTrial(Trial[AuditConfig]):
     def _score_split(self, split: Split, readings: Readings, answers: Answers) -> SplitScores:
         outputs, language = self._outputs(split, readings, answers), self.system.languages[1]
         found = score_outputs(outputs, split.references, language)
-        columns = split.source, outputs.translations[RIGHT], split.references
-        sources, written, wanted = (
-            lowered([lines[row] for row in outputs.answered(RIGHT)]) for lines in columns
-        )
-        found.scores |= color_accuracy(sources, written, wanted, self.mask, language)
+        if self.config.system.mask != "none":
+            columns = split.source, outputs.translations[RIGHT], split.references
+            answered = outputs.answered(RIGHT)
+            sources, written, wanted = (
+                lowered([lines[row] for row in answered]) for lines in columns
+            )
+            found.scores |= color_accuracy(sources, written, wanted, self.mask, language)
         found.scores["failed_calls"] = sum(map(len, outputs.failures.values()))
         if self._incorrect(split):
             found.scores |= contrastive_scores(self._hits(split, answers, readings), split.groups)
         return found
 
     def _outputs(self, split: Split, readings: Readings, answers: Answers) -> SplitOutputs:
-        if all(reading.fault for reading in readings[RIGHT]):
+        faults = faults_of(readings[RIGHT])
+        if len(faults) == len(split):
             raise InputError(
                 f"{self.config.audit.label} translated no sentence of {split.name}. Of the "
-                f"replies, {'; '.join(fault_counts(readings[RIGHT]))}. Leave it out with "
-                "audit_splits."
+                f"replies, {counted_causes(faults)}. Leave it out with audit_splits."
             )
         asked = self._asked[split.name]
         sources = [call.source for call in asked.translating[RIGHT]]
         outputs = SplitOutputs(sources, wrong_rows=self._wrong_rows(split))
-        for images, lines in readings.items():
-            written = [reading.translation for reading in lines]
-            scored, steps = texts.as_scored(self.system, written, split, self.data.manifest)
+        for images, replies in readings.items():
+            scored, steps = texts.as_scored(self.system, texts_of(replies), split)
             outputs.translations[images] = scored
-            outputs.failures[images] = [row for row, reading in enumerate(lines) if reading.fault]
+            outputs.failures[images] = [
+                row for row, reply in enumerate(replies) if isinstance(reply, Failure)
+            ]
             if images == RIGHT:
                 outputs.steps = steps
             if asked.scoring:

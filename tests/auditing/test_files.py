@@ -147,6 +147,26 @@ def test_a_sentence_that_failed_is_left_out_of_both_sides():
     assert judged(right, wrong, mean_of).cost is None
 
 
+@pytest.mark.parametrize(
+    ("spoiled", "gain"),
+    [
+        ("ein blauer ball liegt dort bei {row} .", "gains"),
+        ("ein roter ball liegt dort bei {row} . das bild passt nicht .", "incomplete"),
+        ("ich sehe kein foto .", "incomplete"),
+        ("", "incomplete"),
+    ],
+)
+def test_remarks_and_failures_in_files_make_no_gain(tmp_path, mmt, spoiled, gain):
+    lines = [f"ein roter ball liegt dort bei {row} ." for row in range(45)]
+    others = [line if row % 3 else spoiled.format(row=row) for row, line in enumerate(lines)]
+    texts = {"--ref": lines, "--right": lines, "--wrong": others, "--text-only": others}
+    arguments = ["--out", tmp_path]
+    for flag, text in texts.items():
+        arguments += [flag, write_lines(tmp_path / f"{flag[2:]}.de", text)]
+    found = audited(mmt, *arguments)
+    assert found["gain"] == gain and (found["dependence"] is None) == (gain != "gains")
+
+
 def test_deranged_lists_and_features_agree_and_no_line_keeps_its_image(tmp_path, mmt):
     names = [f"photo {row // 2}.jpg#{row % 2}" for row in range(12)]
     np.save(tmp_path / "f.npy", np.repeat(np.arange(6, dtype=np.float16), 2 * 3).reshape(12, 3))

@@ -16,7 +16,10 @@ import pytest
 from PIL import Image
 
 from mmt.auditing import server as client
+from mmt.auditing.options import AuditConfig
 from mmt.auditing.repeating import ROUND
+from mmt.auditing.replies import Fault
+from mmt.errors import InputError
 from tests.auditing.conftest import seeing
 from tests.sweeps import Sweep, wait_until
 
@@ -142,11 +145,11 @@ def test_it_waits_as_long_as_it_is_told_to(server, audit):
     assert server.arrivals[-1] - server.arrivals[0] >= 0.01 * len(server.arrivals)
 
 
-def test_refusals_and_empty_replies_are_counted_and_not_scored(server, audit):
+def test_failed_calls_are_counted_and_not_scored(server, audit):
     replies = {
-        "test0": {"content": ""},
+        "test0": {"content": "Der Hund", "finish_reason": "content_filter: RECITATION"},
         "test1": {"content": None, "refusal": "No."},
-        "test2": {"content": "I'm sorry, but I can't help with that."},
+        "test2": (200, {"choices": [{"finish_reason": "content_filter"}]}),
         "test3": (400, '{"error": {"code": "invalid_prompt"}}'),
     }
     server.mishap = lambda _, text, __: next((v for k, v in replies.items() if k in text), None)
@@ -155,7 +158,66 @@ def test_refusals_and_empty_replies_are_counted_and_not_scored(server, audit):
     assert "4 of 12 sentences failed" in found["sentence"]
     scored = [each["a"] for each in found["comparisons"]] + [found["scores"]["test"]["chrf"]]
     assert scored == pytest.approx([100] * len(scored))
-    assert "5 were rejected" in found["warnings"][0] and "5 were in another" in found["warnings"][0]
+    assert (
+        "5 were rejected" in found["warnings"][0] and "10 were not finished" in found["warnings"][0]
+    )
+
+
+def chat(finish_reason, content="Der Hund"):
+    return {"choices": [{"message": {"content": content}, "finish_reason": finish_reason}]}
+
+
+@pytest.fixture
+def ask(server):
+    """Asks for one translation, from a client that has made no call yet."""
+    keys = {"audit": server.address, "served_model": "painter"}
+    system = client.ChatServer(AuditConfig.of(keys))
+    system.start(None)
+    return lambda photo=None: system.translate(["The dog is like that."], [photo])[0]
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "fault"),
+    [
+        (200, chat("error"), Fault.UNFINISHED),
+        (200, chat("tool_calls"), Fault.UNFINISHED),
+        (200, chat(None), Fault.UNFINISHED),
+        (200, {"choices": []}, Fault.UNFINISHED),
+        (200, chat("MAX_TOKENS"), Fault.CUT),
+        (400, "Could not finish: max_tokens or model output limit was reached.", Fault.CUT),
+        (403, "Your input was flagged.", Fault.REJECTED),
+        (200, {"error": {"code": 403, "message": "Flagged."}}, Fault.REJECTED),
+    ],
+)
+def test_a_reply_that_did_not_finish_is_one_failure(server, ask, status, body, fault):
+    def blocks_photos(_, __, asked):
+        return (status, body) if len(asked["messages"][0]["content"]) > 1 else None
+
+    server.mishap, photo = blocks_photos, Image.new("RGB", (2, 2))
+    assert ask(photo).fault is fault  # as the very first call
+    assert ask() == "Der Hund da ist sehr grau."
+    assert ask(photo).fault is fault
+
+
+@pytest.mark.parametrize(
+    "passing",
+    [(520, ""), (524, "A timeout"), (200, {"error": {"code": 502}}), (200, {"error": "Busy."})],
+)
+def test_a_passing_fault_is_tried_again(server, ask, passing):
+    server.mishap = lambda n, *_: passing if n < 3 else (200, chat("STOP"))
+    assert ask() == "Der Hund" and len(server.arrivals) == 3
+
+
+def test_a_server_that_forbids_everything_stops_the_audit(server, ask):
+    server.mishap = lambda *_: (403, "No access.")
+    with pytest.raises(InputError, match=VARIABLE):
+        ask()
+
+
+def test_a_server_that_only_refuses_is_not_asked_further(server, audit):
+    server.mishap = lambda *_: {"content": "I am sorry, but I cannot help you with that."}
+    done = audit()
+    assert done.returncode == 2 and "I am sorry" in done.stderr and len(server.arrivals) == 8
 
 
 def test_cut_replies_are_failures_and_when_all_are_the_rest_is_not_asked(server, audit):

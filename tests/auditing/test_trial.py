@@ -44,7 +44,7 @@ def features(images):
     return stored[[rows.get(each.info["name"], 0) for each in images]]
 
 def translate(sentences, images):
-    return [each.text for each in model.translate(sentences, features(images))]
+    return [each.text for each in model.translate(sentences, features(images), any_features=True)]
 
 def nll(sentences, translations, images):
     bank = Bank.of(features(images))
@@ -83,8 +83,8 @@ def test_our_model_gets_the_figures_of_its_own_trial(
     if route == "file":
         names = DataFolder(large_world).splits("en-de")["test"].images
         (tmp_path / "photos").mkdir()
-        for name in names:
-            Image.new("RGB", (2, 2)).save(tmp_path / "photos" / name, "PNG")
+        for row, name in enumerate(names):
+            Image.new("RGB", (2, 2), row).save(tmp_path / "photos" / name, "PNG")
         rows, stored = (
             {name: row for row, name in enumerate(names)},
             feature_file(large_world, "test"),
@@ -134,6 +134,15 @@ def test_a_mask_hides_words_of_the_raw_sentence(painted, tmp_path, audit):
     assert found["gain"] == "incomplete" and found["dependence"] is None  # at 0 BLEU
 
 
+def test_a_copy_of_a_photo_is_no_wrong_image(painted, tmp_path, audit):
+    data = shutil.copytree(painted, tmp_path / "data")
+    for row in (1, 2, 3):
+        shutil.copy(data / "images/test0.png", data / f"images/test{row}.png")
+    found = audit(program(tmp_path, PAINTER), data, "--set", "audit_splits=test")
+    wrong_rows = TrialFolder(Path(found["folder"])).figures()["test"].wrong_rows
+    assert (wrong_rows[:, :4] >= 4).all()
+
+
 def test_another_photo_or_program_is_another_trial(painted, tmp_path, audit):
     data, file = shutil.copytree(painted, tmp_path / "data"), program(tmp_path, PAINTER)
     first = audit(file, painted)
@@ -180,7 +189,7 @@ def commute(tmp_path):
         ("x = 1", "defines no function translate"),
         ("def translate(s, i):\n    return s[1:]", "one item for each"),
         ("def translate(s, i):\n    return 1 / 0", "line 2, in translate: ZeroDivisionError"),
-        ("def translate(s, i):\n    return [None] * len(s)", "8 were empty or refused"),
+        ("def translate(s, i):\n    return [None] * len(s)", "8 were missing or refused"),
         (PAINTER + "def nll(s, t, i):\n    return [-3] * len(s)", "not below 0"),
     ],
 )
