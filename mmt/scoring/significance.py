@@ -2,7 +2,8 @@
 
 The variance between seeds already holds the runs' disagreement on single sentences. So only the
 rest of a paired bootstrap's variance is added to it, in a Welch t interval. A handful of seeds is
-too few to permute or resample.
+too few to permute or resample. It can also tie by chance, so no interval is narrower than that of
+the bootstrap alone.
 """
 
 from collections.abc import Callable, Sequence
@@ -83,6 +84,7 @@ class Comparison:
     paired: bool
     by_seeds: Variance  # of the difference; more seeds would remove it
     by_sentences: Variance  # no number of seeds removes it
+    by_bootstrap: float  # all the variance from sentences, with the part that `by_seeds` holds
     levels: Levels
     # As one part of a verdict, it gives no advice, and a small gain is `better`, not `equivalent`.
     in_verdict: bool = False
@@ -95,11 +97,19 @@ class Comparison:
     def variance(self) -> Variance:
         return _summed([self.by_seeds, self.by_sentences])
 
+    @property
+    def _estimates(self) -> tuple[Variance, Variance]:
+        """The variance, and the bootstrap's alone. Whichever gives the wider interval counts."""
+        return self.variance, Variance(self.by_bootstrap, self.by_sentences.freedom)
+
     @cached_property
     def gains(self) -> tuple[float, float, float]:
         """The difference and the ends of its interval, turned so that more is better for a."""
         gain = self.difference if self.scale.higher_is_better else -self.difference
-        below, above = -stdtrit(self.variance.freedom, self.levels) * self.variance.value**0.5
+        reaches = [
+            -stdtrit(freedom, self.levels) * value**0.5 for value, freedom in self._estimates
+        ]
+        below, above = np.max(reaches, axis=0)
         return gain, float(gain - below), float(gain + above)
 
     @property
@@ -112,8 +122,11 @@ class Comparison:
 
     @property
     def p(self) -> float:
-        gain, (variance, freedom) = self.gains[0], self.variance
-        tail = stdtr(freedom, -abs(gain) / variance**0.5) if variance else float(not gain)
+        gain = self.gains[0]
+        tail = max(
+            stdtr(freedom, -abs(gain) / variance**0.5) if variance else float(not gain)
+            for variance, freedom in self._estimates
+        )
         return min(1.0, float(ALPHA * tail / (self.levels.gain if gain > 0 else self.levels.bound)))
 
     @property
@@ -181,7 +194,11 @@ class Comparison:
         """What it would be if this many seeds a side gave the same estimates."""
         now, (variance, freedom) = min(self.runs), self.by_seeds
         by_seeds = Variance(variance * now / seeds, freedom * (seeds - 1) / (now - 1))
-        return replace(self, runs=(seeds, seeds), by_seeds=by_seeds, levels=levels)
+        lasting = self.by_sentences.value
+        by_bootstrap = lasting + (self.by_bootstrap - lasting) * now / seeds
+        return replace(
+            self, runs=(seeds, seeds), by_seeds=by_seeds, by_bootstrap=by_bootstrap, levels=levels
+        )
 
     @cached_property
     def seeds_needed(self) -> int | None:
@@ -250,6 +267,7 @@ def compare(
         paired=paired,
         by_seeds=by_seeds,
         by_sentences=Variance(max(0.0, sampling - counted), max(1, a.sentences - 1)),
+        by_bootstrap=sampling if sampling > NO_VARIANCE else 0.0,
         levels=levels,
     )
 

@@ -18,6 +18,7 @@ from benchmarks.calibration import (
     wrong_images,
 )
 from mmt.scoring.bootstrap import DRAWS, Resampled, resample
+from mmt.scoring.contrastive import accuracy_interval
 from mmt.scoring.looks import level_at, with_look
 from mmt.scoring.metrics import mean_of
 from mmt.scoring.significance import Levels, Scale, compare, holm, pooled_variance
@@ -180,3 +181,12 @@ def test_a_blind_model_is_seldom_called_aware_and_a_seeing_one_is():
         return np.mean([awareness_p(nll[0] - gain, nll[1:], images) < 0.05 for nll in moves])
 
     assert 0.01 < share_aware(0) <= AT_MOST and share_aware(1) > 0.9
+
+
+def test_seeds_that_tie_by_chance_keep_the_variance_of_the_sentences():
+    random = np.random.default_rng(0)
+    hits = np.array([random.permutation(np.arange(400) < 195) for _ in range(3)], float)
+    accuracy, low, high = accuracy_interval(hits, list(map(str, range(400))))
+    textbook = 1.96 * 100 * hits.mean(0).std(ddof=1) / 400**0.5
+    assert accuracy == 48.75 and low < 50 < high
+    assert (high - low) / 2 == pytest.approx(textbook, rel=0.05)
