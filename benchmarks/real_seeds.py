@@ -16,6 +16,7 @@ import numpy as np
 
 from benchmarks.calibration import BLEU
 from grid.analysis.experiment import SeedGroup
+from grid.analysis.judged_sets import judged_sets
 from grid.plan.plan import Plan
 from grid.space import read_space
 from mmt.scoring.bootstrap import Resampled
@@ -32,7 +33,7 @@ SEEDS, ARMS, DEALS = 16, 4, 2000
 
 
 def resampled(group: SeedGroup) -> Resampled:
-    return group.runs(group.experiment.primary, group.judged_splits).resampled
+    return group.runs(group.experiment.primary, judged_sets([group]).splits).resampled
 
 
 def dealt_verdicts(runs: Resampled) -> dict[str, Any]:

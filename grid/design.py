@@ -82,6 +82,12 @@ class Design:
             families.setdefault(arm.family, []).append(arm)
         return families
 
+    @property
+    def chooses_settings(self) -> bool:
+        """Whether any system takes the best of several settings, which it does on validation."""
+        is_tuned = any(arm.is_tuned for arm in self.arms.values())
+        return is_tuned or any(len(arms) > 1 for arms in self.families.values())
+
     def name_without(self, system: System, keys: Container[str]) -> str:
         return name_from(system.words, self.varying, keys)
 

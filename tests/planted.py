@@ -14,6 +14,7 @@ from mmt.store.records import Epoch, Result, SentenceFigures
 from mmt.support.randomness import stream
 
 SENTENCES, WORDS, EPOCHS = 1000, 12, 40
+UPDATES = 250  # of an epoch, so that a run reaches the usual limit
 COLLAPSED = -10  # the gain at which no word is right
 
 
@@ -53,7 +54,7 @@ def plant(cell, gain, wrong_cost=0, validation_gain=None, nll_gain=None, **tests
         wrong = [each[None] for each in wrong if "features" in cell.settings]
         figures[split] = SentenceFigures(bleu, nll, *wrong)
     curves = ({"valid_nll": 2 + 1 / (n + 1), "gate_mean": 0.5**n} for n in range(EPOCHS))
-    folder.write_history([Epoch("mle", n, n, each).to_row() for n, each in enumerate(curves)])
+    folder.write_history([Epoch("mle", n, n * UPDATES, each).to_row() for n, each in enumerate(curves)])
     folder.write_figures(figures)
     result = Result(
         id=folder.id,

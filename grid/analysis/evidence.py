@@ -8,6 +8,7 @@ from scipy.special import ndtri, stdtrit
 
 from grid.analysis.candidates import Candidate
 from grid.analysis.experiment import SeedGroup
+from grid.analysis.judged_sets import JudgedSets, judged_sets
 from grid.analysis.matchups import Matchup, match
 from mmt.scoring.looks import level_at
 from mmt.scoring.significance import ALPHA, Comparison, Levels, likely_seeds
@@ -24,18 +25,23 @@ from mmt.scoring.verdict import (
     gain_of,
     levels_against,
 )
-from mmt.store.records import Result
+from mmt.store.sentence_counts import Splits
 
 LEAST_SHARE = 0.2  # below this share of a blind rival's BLEU, a run never learned
 QUESTIONS = {"noise": "noise", "regularised text-only": TUNED}  # each with the rival that answers
 ADD_CONTROLS = "Add `controls: [text_only, noise, shuffled]` to the space, and run it again"
 TRAIN_LONGER = "Train for longer, or at another learning rate, before judging it"
+ADD_TEST_SET = (
+    "Add a test set with images to the data. If it has no test set at all, "
+    "`--set min_test_sentences=2000` takes one from training"
+)
 
 
 @dataclass
 class Evidence:
     candidate: Candidate
     verdict: Verdict
+    sets: JudgedSets
     matchups: dict[str, Matchup] = field(default_factory=dict)  # by rival
     rivals: int = 0  # how many distinct ones count
     has_learned: bool = True
@@ -45,7 +51,7 @@ class Evidence:
 
     def is_open(self, rows: Rows) -> bool:
         """Whether these comparisons leave any question of the space unanswered."""
-        if gain_of(rows) == Gain.INCONCLUSIVE:
+        if self.verdict.has_one_seed or gain_of(rows) == Gain.INCONCLUSIVE:
             return True
         asks = self.candidate.system.experiment.space.answer_regularization
         asked = [rows[rival] for rival in QUESTIONS.values() if asks and rival in rows]
@@ -87,18 +93,29 @@ class Evidence:
 def wants_more_seeds(candidate: Candidate) -> bool:
     evidence = weigh(candidate, primary_only=True)
     verdict = evidence.verdict
-    return not verdict.gaps and evidence.is_open(verdict.rows) and not evidence.is_hopeless
+    if verdict.gaps:
+        return False
+    return verdict.has_one_seed or (evidence.is_open(verdict.rows) and not evidence.is_hopeless)
 
 
 def weigh(candidate: Candidate, primary_only: bool = False) -> Evidence:
-    verdict = Verdict(gaps=list(candidate.gaps), caveats=list(candidate.caveats))
-    evidence, system = Evidence(candidate, verdict), candidate.system
+    """Compare a model with each of its rivals, or note what prevents that."""
+    system = candidate.system
+    own_systems = [own for own, _ in candidate.matches.values()]
+    sets = JudgedSets() if candidate.obstacle else judged_sets([*candidate.sides, *own_systems])
+    verdict = Verdict(gaps=list(candidate.gaps), caveats=candidate.caveats + sets.caveats)
+    evidence = Evidence(candidate, verdict, sets)
     if candidate.obstacle or not system.done:
         verdict.gaps.append(Gap(candidate.obstacle or f"the model {_why_none(system)}"))
     elif obstacles := dict.fromkeys(cause for side in candidate.sides for cause in side.obstacles):
         verdict.gaps += [
             Gap(cause, "Remove that cause, and run the space again") for cause in obstacles
         ]
+    elif not sets.splits:
+        verdict.gaps.append(Gap("it shares no scored set with its rivals", ADD_TEST_SET))
+    elif sets.has_only_validation:
+        cause = f"only validation is there to judge on, and that chose {sets.validation_choice}"
+        verdict.gaps.append(Gap(cause, ADD_TEST_SET))
     else:
         _compare(evidence, _rivals_that_count(evidence), primary_only)
         verdict.gaps = verdict.gaps or _lacks(evidence)
@@ -106,32 +123,30 @@ def weigh(candidate: Candidate, primary_only: bool = False) -> Evidence:
 
 
 def _rivals_that_count(evidence: Evidence) -> dict[str, tuple[SeedGroup, SeedGroup]]:
-    """A rival's runs that never learned are easy to beat, and prove nothing."""
-    matches, verdict, model = (
-        evidence.candidate.matches,
-        evidence.verdict,
-        evidence.candidate.system,
-    )
-    blind = [fmean(map(_bleu, rival.results)) for _, rival in matches.values() if rival.done]
-    floor = max(LEAST_BLEU, LEAST_SHARE * max(blind, default=0))
-    evidence.has_learned = any(_bleu(result) >= floor for result in model.results)
-    runs_of_rivals = [result for _, rival in matches.values() for result in rival.results]
-    if not evidence.has_learned and runs_of_rivals and max(map(_bleu, runs_of_rivals)) < floor:
+    """Return the matches without the rivals' runs that never learned, which are easy to beat."""
+    matches = evidence.candidate.matches
+    model = evidence.candidate.system
+    verdict = evidence.verdict
+    splits = evidence.sets.splits
+    of_rivals = [_bleu_of_runs(rival, splits) for _, rival in matches.values() if rival.done]
+    floor = max(LEAST_BLEU, LEAST_SHARE * max(map(fmean, of_rivals), default=0))
+    evidence.has_learned = max(_bleu_of_runs(model, splits)) >= floor
+    if not evidence.has_learned and of_rivals and max(map(max, of_rivals)) < floor:
         verdict.gaps.append(Gap(f"it and all its rivals are below {floor:g} BLEU", TRAIN_LONGER))
         return {}
     for system in [ours for ours, _ in matches.values()] or [model]:
-        verdict.caveats += _seed_caveats("the model", system, floor)
+        verdict.caveats += _seed_caveats("the model", system, floor, splits)
 
     counted, noted = {}, set()
     for label, (system, rival) in matches.items():
         if not rival.done:
             verdict.gaps.append(Gap(f"{label} {_why_none(rival)}"))
             continue
-        runs = zip(rival.done, rival.results, strict=True)
-        if learned := [cell for cell, result in runs if _bleu(result) >= floor]:
+        runs = zip(rival.done, _bleu_of_runs(rival, splits), strict=True)
+        if learned := [cell for cell, bleu in runs if bleu >= floor]:
             counted[label] = system, rival.only(learned)
         if rival.system not in noted:
-            verdict.caveats += _seed_caveats(label, rival, floor)
+            verdict.caveats += _seed_caveats(label, rival, floor, splits)
         noted.add(rival.system)
     return counted
 
@@ -146,14 +161,16 @@ def _compare(
     if len(own) == 1 and len(rivals) > 1 and all(len(side.done) > 1 for side in own + rivals):
         sides[TOGETHER] = own[0], rivals
     evidence.rivals = len(rivals)
+    peers = evidence.candidate.sides + own
     for label, (system, others) in sides.items():
         levels = evidence.levels(label, level)
-        matchup = match(label, system, others, levels, own + rivals, primary_only)
+        matchup = match(label, system, others, levels, own + rivals, primary_only, peers)
         evidence.matchups[label] = matchup
         if headline := matchup.headline(model.experiment.design.primary):
             evidence.verdict.rows[label] = headline[1]
+    evidence.verdict.has_one_seed = any(1 in row.runs for row in evidence.verdict.rows.values())
     if not primary_only:
-        evidence.matchups[WRONG] = match(WRONG, model, [], Levels(level, level))
+        evidence.matchups[WRONG] = match(WRONG, model, [], Levels(level, level), peers=peers)
 
 
 def _lacks(evidence: Evidence) -> list[Gap]:
@@ -171,8 +188,9 @@ def _lacks(evidence: Evidence) -> list[Gap]:
     return gaps
 
 
-def _bleu(result: Result) -> float:
-    return fmean(scores["bleu"] for scores in result["scores"].values())
+def _bleu_of_runs(system: SeedGroup, splits: Splits) -> list[float]:
+    """Return each finished run's mean BLEU over these splits."""
+    return [fmean(result["scores"][name]["bleu"] for name in splits) for result in system.results]
 
 
 def _why_none(system: SeedGroup) -> str:
@@ -181,8 +199,8 @@ def _why_none(system: SeedGroup) -> str:
     return "waits for its features" if system.cells[0].missing_features else "has no finished seed"
 
 
-def _seed_caveats(label: str, system: SeedGroup, floor: float) -> list[str]:
-    collapsed = sum(_bleu(result) < floor for result in system.results)
+def _seed_caveats(label: str, system: SeedGroup, floor: float, splits: Splits) -> list[str]:
+    collapsed = sum(bleu < floor for bleu in _bleu_of_runs(system, splits))
     counts = Counter({"diverged": system.diverged})
     counts["are missing"] = system.planned - len(system.done) - system.diverged
     whole = collapsed == len(system.done)

@@ -1,6 +1,6 @@
 """A launch as analysis sees it, and each system's finished trials."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,9 +15,12 @@ from mmt.scoring.bootstrap import Runs
 from mmt.scoring.split_scores import RIGHT
 from mmt.store.code import code_of
 from mmt.store.folders import Store, TrialFolder
-from mmt.store.records import Epoch, Judged, Result, Status, curve, judged_splits
+from mmt.store.records import Epoch, Result, Status, curve
 from mmt.store.sentence_counts import Measure, SentenceCounts, Splits
+from mmt.support.console import listed
 from mmt.support.files import digest
+
+MOST_NAMED = 3  # systems, in a warning that is not about all of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,12 +130,6 @@ class SeedGroup:
     def splits(self) -> list[str]:
         return list(self.results[0]["scores"]) if self.results else []
 
-    @property
-    def judged_splits(self) -> Splits:
-        """Those that its verdict is drawn on, together."""
-        is_audited = self.system.traits.judged == Judged.AGAINST_ITSELF
-        return judged_splits(self.splits, self.experiment.space.pool_validation or is_audited)
-
     def values(self, split: str, figure: str) -> list[float]:
         """Of each finished seed. `figure` is a metric of the space, or any that trials record."""
         counts, measure = self.experiment.counts, self.experiment.measures.get(figure)
@@ -181,18 +178,25 @@ class SeedGroup:
 
 
 def trial_warnings(systems: Iterable[SeedGroup]) -> list[str]:
-    """The warnings in their results. One that not all have says whose it is."""
-    systems = [system for system in dict.fromkeys(systems) if system.results]
-    every = [result.get("warnings", []) for system in systems for result in system.results]
-    shared = [
-        line
-        for line in (every[0] if every else [])
-        if all(line in trial_lines for trial_lines in every)
-    ]
-    lines = list(shared)
-    for system in systems:
-        own = [line for result in system.results for line in result.get("warnings", [])]
-        counts = Counter(line for line in own if line not in shared)
-        seeds = f"{len(system.results)} seeds of {system.name}"
-        lines += [f"In {count} of {seeds}: {line}" for line, count in counts.items()]
-    return lines
+    """Return each warning in their results once. One that not all have says whose it is."""
+    finished = [system for system in dict.fromkeys(systems) if system.results]
+    warned: dict[str, Counter[SeedGroup]] = defaultdict(Counter)  # each system's number of seeds
+    for system in finished:
+        for result in system.results:
+            for warning in dict.fromkeys(result.get("warnings", [])):
+                warned[warning][system] += 1
+
+    trials = sum(len(system.results) for system in finished)
+    of_all, of_some = [], []
+    for warning, seeds in warned.items():
+        if seeds.total() == trials:
+            of_all.append(warning)
+        elif len(seeds) > MOST_NAMED:
+            of_some.append(f"In {seeds.total()} trials of {len(seeds)} systems: {warning}")
+        else:
+            shares = [
+                f"{count} of {len(system.results)} seeds of {system.name}"
+                for system, count in seeds.items()
+            ]
+            of_some.append(f"In {listed(shares)}: {warning}")
+    return of_all + of_some

@@ -9,6 +9,7 @@ from grid.analysis.candidates import Candidate
 from grid.analysis.commands import launch_command
 from grid.analysis.evidence import Evidence, weigh
 from grid.analysis.experiment import SeedGroup, trial_warnings
+from grid.analysis.judged_sets import JudgedSets, judged_sets
 from grid.analysis.matchups import Matchup, correct_together, match
 from grid.analysis.results import Results
 from mmt.config import Decoding
@@ -37,6 +38,7 @@ class Finding:
     matchups: dict[str, Matchup] = field(default_factory=dict)  # by rival
     warnings: list[str] = field(default_factory=list)
     limits: str = ""  # what a verdict of its kind cannot show
+    sets: JudgedSets = field(default_factory=JudgedSets)
     candidate: Candidate | None = None  # if its rivals are other systems
     regularization: str = ""  # whether noise or tuning do what the image does
     adaptation: Matchup | None = None  # its text-only rival against the model as it comes
@@ -66,6 +68,8 @@ class Finding:
             "sentence": verdict.sentence,
             "metric": experiment.primary.column,
             "margin": experiment.primary.scale.margin,
+            "splits": self.sets.splits,
+            "left_out": self.sets.left_out,
             "matched_by": [name for name, sure in self.matched_by.items() if sure],
             "regularization": self.regularization,
             "adaptation": adapted[1].to_json() if adapted else None,
@@ -95,7 +99,8 @@ def find(results: Results) -> Findings:
     for system in results.by_arm.values():
         if system.system.traits.judged == Judged.AGAINST_ITSELF:
             verdicts.append(_against_itself(system))
-    pairs = _Pairs([matchup for finding in verdicts for matchup in finding.matchups.values()])
+    known = [matchup for finding in verdicts for matchup in finding.matchups.values()]
+    pairs = _Pairs(results, known)
     design, done = (
         results.experiment.design,
         {a: group for a, group in results.by_arm.items() if group.done},
@@ -123,7 +128,8 @@ def find(results: Results) -> Findings:
 class _Pairs:
     """The matchups that have been worked out."""
 
-    def __init__(self, known: list[Matchup]) -> None:
+    def __init__(self, results: Results, known: list[Matchup]) -> None:
+        self._results = results
         self.every: list[Matchup] = []
         self._known: dict[tuple[str, str], Matchup] = {}
         self._add(known)
@@ -142,7 +148,8 @@ class _Pairs:
         wanted, new = list(wanted), {}
         for pair in (pair for pair in wanted if _key(pair) not in self._known):
             level = _planned_level(pair.a)
-            found = match(pair.label, pair.a, pair.rivals, Levels(level, level))
+            peers = self._results.peers(pair.a)
+            found = match(pair.label, pair.a, pair.rivals, Levels(level, level), peers=peers)
             new[_key(pair)] = replace(found, primary=pair.primary)
         correct_together(list(new.values()))
         self._add(list(new.values()))
@@ -178,10 +185,14 @@ def _against_rivals(candidate: Candidate, results: Results) -> Finding:
     warnings += trial_warnings(candidate.sides)
     finding = Finding(candidate.name, candidate.system, verdict, evidence.matchups, warnings)
     finding.candidate, finding.regularization = candidate, wording.regularization_answer(evidence)
-    if any(1 in row.runs for row in verdict.rows.values()):
-        verdict.caveats.append("with one seed, this holds for these models only")
-        if candidate.system.planned == 1:
-            _continue_with(finding, evidence.seeds_with(FEWEST_PLANNED))
+    finding.sets = evidence.sets
+    if verdict.has_one_seed:
+        verdict.next_step = "Run it on more seeds"
+        if candidate.has_ended and not candidate.has_next_look:
+            seeds = max(FEWEST_PLANNED, 2 * candidate.system.planned)
+            _continue_with(finding, evidence.seeds_with(seeds))
+        else:
+            finding.continuation = launch_command(candidate.system.experiment)
     elif not verdict.gaps and evidence.is_open(verdict.rows):
         _advise(finding, evidence)
     _add_adaptation(finding, candidate, results)
@@ -222,7 +233,7 @@ def _add_adaptation(finding: Finding, candidate: Candidate, results: Results) ->
     for system in results.systems:
         alike = all(system.settings.get(key) == adapted.settings.get(key) for key in SAME_TASK)
         if system.done and alike and not system.system.traits.trains:
-            finding.adaptation = match(ADAPTING, adapted, [system], Levels())
+            finding.adaptation = match(ADAPTING, adapted, [system], Levels(), peers=candidate.sides)
             if headline := finding.adaptation.headline(results.experiment.design.primary):
                 gain = headline[1].gain_text
                 finding.verdict.remarks.append(
@@ -240,10 +251,9 @@ def _against_itself(system: SeedGroup) -> Finding:
     measures = list(dict.fromkeys([experiment.primary, *experiment.measures.values()]))
     audit = audit_of(system.folders[0].id, experiment.counts, measures)
     names = {measure.scale: measure.name for measure in measures}
+    sets = judged_sets([system])
     matchups = {
-        rival: Matchup(
-            rival, system, [], {(names[row.scale], system.judged_splits): row for row in rows}
-        )
+        rival: Matchup(rival, system, [], {(names[row.scale], sets.splits): row for row in rows})
         for rival, rows in audit.comparisons.items()
     }
-    return Finding(system.name, system, audit.verdict, matchups, warnings, PROVES)
+    return Finding(system.name, system, audit.verdict, matchups, warnings, PROVES, sets)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from grid.analysis.experiment import SeedGroup
+from grid.analysis.judged_sets import judged_sets
+from mmt.scoring.pairing import pair_runs
 from mmt.scoring.significance import (
     Comparison,
     Levels,
@@ -14,7 +16,6 @@ from mmt.scoring.significance import (
     pooled_variance,
 )
 from mmt.scoring.split_scores import RIGHT
-from mmt.store.records import judged_splits
 from mmt.store.sentence_counts import RECORDED, Measure, Splits
 
 
@@ -47,11 +48,13 @@ def match(
     levels: Levels,
     arms: Sequence[SeedGroup] = (),
     primary_only: bool = False,
+    peers: Sequence[SeedGroup] = (),
 ) -> Matchup:
     """Compare `a` with its rivals, or with itself given wrong images if there are none.
 
     `arms` are all the systems of the verdict that this is a part of, if any. They share what they
-    tell of the variance between seeds.
+    tell of the variance between seeds. The last outcome in each metric is on the sets that they,
+    and any `peers` that are shown beside it, can all be judged on.
     """
     experiment, matchup = a.experiment, Matchup(label, a, rivals)
     if any(rival.settings["pair"] != a.settings["pair"] for rival in rivals):
@@ -61,8 +64,9 @@ def match(
     if not rivals:
         sides, paired, images = [a, a], True, [RIGHT, "wrong"]
         measures = [measure for measure in measures if measure.name in RECORDED]
-    shared = [split for split in a.splits if all(split in side.splits for side in sides)]
-    sets = _test_sets(shared, experiment.space.pool_validation)
+    judged = judged_sets([a, *rivals, *arms, *peers]).splits
+    single = [(split,) for split in a.splits if split != "val" and (split,) != judged]
+    sets = [*single, judged] if judged else single
     for measure in [experiment.primary] if primary_only else measures:
         for splits in sets[-1:] if primary_only else sets:
             runs = [
@@ -91,24 +95,15 @@ def correct_together(matchups: Sequence[Matchup]) -> None:
             matchup.outcomes[key] = outcome
 
 
-def _test_sets(splits: list[str], with_validation: bool) -> list[Splits]:
-    """Each test set, and last all of them together."""
-    single = [(split,) for split in splits if split != "val"]
-    return list(dict.fromkeys([*single, judged_splits(splits, with_validation)]))
-
-
 def _with_partners(sides: Sequence[SeedGroup]) -> tuple[list[SeedGroup], bool]:
-    """The sides, and whether their runs are paired. If at least two runs have a partner on every
-    side, only those are kept, in one order. Partners share their seed, or else a stage."""
+    """Return the sides with only the runs to compare, and whether those are paired."""
     by_seed = sides[0].experiment.space.pair_seeds
-    runs = [{c.seed if by_seed else c.first_stage: c for c in side.done} for side in sides]
-    shared = [bond for bond in runs[0] if all(bond in by_seed for by_seed in runs)]
-    if len(shared) < 2:
-        return list(sides), all(list(by_seed) == shared for by_seed in runs)
-    return [
-        side.only(map(by_seed.__getitem__, shared))
-        for side, by_seed in zip(sides, runs, strict=True)
-    ], True
+    kept, paired = pair_runs([side.done for side in sides], by_seed)
+    groups = [
+        side if cells == side.done else side.only(cells)
+        for side, cells in zip(sides, kept, strict=True)
+    ]
+    return groups, paired
 
 
 def _pool(

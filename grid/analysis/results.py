@@ -9,6 +9,7 @@ from functools import cached_property
 from grid.analysis.candidates import Candidate, Entry, best_of, count_awaited, edge_warnings
 from grid.analysis.evidence import wants_more_seeds
 from grid.analysis.experiment import Experiment, SeedGroup
+from grid.analysis.judged_sets import is_audit
 from grid.analysis.looks import claim_key, read_looks
 from grid.design import REGULARISERS, Arm, Cell, Cells, System
 from mmt.scoring.verdict import TEXT_ONLY
@@ -61,6 +62,15 @@ class Results:
         arms = self.experiment.design.arms
         chosen = {name: self._procedure.chosen(arm) for name, arm in arms.items()}
         return {name: groups[system] for name, system in chosen.items() if system in groups}
+
+    def peers(self, system: SeedGroup) -> list[SeedGroup]:
+        """Return the systems whose scores stand beside its own: those of its pair and its kind."""
+        return [
+            other
+            for other in self.systems
+            if other.settings["pair"] == system.settings["pair"]
+            and is_audit(other) == is_audit(system)
+        ]
 
     def trial_bounds(self) -> tuple[int, int]:
         """The least and the most trials that a space with looks can come to."""

@@ -30,7 +30,7 @@ def dependence(evidence: Evidence) -> Dependence:
 def matched_by(verdict: Verdict) -> dict[str, bool]:
     """The rivals that have most of its lead over plain text-only, and whether that is certain."""
     lead = verdict.rows.get(TEXT_ONLY)
-    if verdict.gaps or not (lead and lead.shows_gain):
+    if verdict.gaps or verdict.has_one_seed or not (lead and lead.shows_gain):
         return {}
     return {
         "tuning" if rival == TUNED else rival: row.bounds_gain
@@ -60,7 +60,7 @@ def remarks(evidence: Evidence) -> list[str]:
 def other_views(evidence: Evidence) -> list[str]:
     """A sentence for each other metric, and each single test set, that tells another story."""
     verdict, experiment = evidence.verdict, evidence.candidate.system.experiment
-    if verdict.gaps:
+    if verdict.gaps or verdict.has_one_seed:
         return []
     matchups = {rival: evidence.matchups[rival] for rival in verdict.rows if rival != TOGETHER}
     keys = list(next(iter(matchups.values())).outcomes)
@@ -68,7 +68,9 @@ def other_views(evidence: Evidence) -> list[str]:
     judged = [splits for metric, splits in keys if metric == primary][-1]
     lines = []
     for metric, splits in keys:
-        if (metric == primary) == (splits == judged):
+        is_other_metric = metric != primary and splits == judged
+        is_other_split = metric == primary and splits != judged
+        if not (is_other_metric or is_other_split):
             continue
         key = metric, splits
         rows = {
@@ -111,7 +113,9 @@ def regularization_answer(evidence: Evidence) -> str:
             answers.append(f"{name}: not measured")
             continue
         answer = "not settled"
-        if row.shows_gain:
+        if 1 in row.runs:
+            answer = "not settled by one seed"
+        elif row.shows_gain:
             answer = "no, the image does more"
         elif row.bounds_gain:
             answer = "yes, it does as well as the image"

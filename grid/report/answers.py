@@ -85,7 +85,9 @@ def answer(finding: Finding) -> Answer:
     if verdict.caveats:
         certainty.append(f"Mind that {'; '.join(dict.fromkeys(verdict.caveats))}.")
     certainty.append(finding.limits)
-    too_few = verdict.gain == Gain.INCONCLUSIVE and verdict.rows[verdict.deciding_rival].too_few
+    too_few = ""
+    if verdict.gain == Gain.INCONCLUSIVE:
+        too_few = "seeds" if verdict.has_one_seed else verdict.rows[verdict.deciding_rival].too_few
     return Answer(
         short=f"Too few {too_few} to tell" if too_few else SHORT[verdict.gain],
         meaning=" ".join(filter(None, meaning)),
@@ -100,6 +102,8 @@ def _certainty(finding: Finding) -> str:
         return f"Nothing can be said while {'; '.join(gap.cause for gap in verdict.gaps)}."
     row = verdict.rows[verdict.deciding_rival]
     start = f"Against {verdict.deciding_rival}, the gain is {row.gain_text}."
+    if verdict.has_one_seed:
+        return f"{start} That holds for these models only: one seed cannot show luck in training."
     if row.too_few:
         return start
     margin = f"{row.scale.margin:g} {row.scale.label}"
@@ -124,8 +128,6 @@ def _next_step(finding: Finding) -> str:
         return TRAIN_LONGER
     if verdict.gaps:
         return verdict.gaps[0].remedy
-    if finding.candidate and any(1 in row.runs for row in verdict.rows.values()):
-        return "Run it on several seeds before relying on it"
     return verdict.next_step if verdict.gain == Gain.INCONCLUSIVE else NEXT_STEPS[verdict.gain]
 
 

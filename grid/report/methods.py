@@ -6,6 +6,7 @@ from string import Formatter
 from typing import Any
 
 from grid.analysis.experiment import Experiment, SeedGroup
+from grid.analysis.judged_sets import judged_sets
 from grid.analysis.results import Results
 from mmt.scoring.bootstrap import DRAWS
 from mmt.store.code import commit
@@ -189,12 +190,14 @@ def _statistics(results: Results, systems: list[SeedGroup]) -> list[str]:
             f"Each system chose its settings ({tried}) on validation, with seeds that were then "
             "set aside."
         )
-    judged = listed(
-        list(dict.fromkeys(split for group in systems for split in group.judged_splits))
-    )
-    sentences.append(
-        f"Verdicts are drawn on {scale.label} over {judged}, with a margin of {scale.margin:g}."
-    )
+    compared = [candidate.sides for candidate in results.candidates if not candidate.obstacle]
+    for sets in dict.fromkeys(map(judged_sets, compared or map(results.peers, systems))):
+        if sets.splits:
+            caveats = f" ({'; '.join(sets.caveats)})" if sets.caveats else ""
+            sentences.append(
+                f"Verdicts are drawn on {scale.label} over {listed(sets.splits)}{caveats}, with a "
+                f"margin of {scale.margin:g}."
+            )
     bootstrap = f"a paired bootstrap over sentences ({DRAWS:,} draws, grouped by image)"
     if all(len(system.done) == 1 for system in systems):
         return [*sentences, f"Each difference has an interval of at least 95%, from {bootstrap}."]

@@ -10,6 +10,7 @@ from typing import Any
 from grid.analysis.contrastive import ContrastiveScores
 from grid.analysis.experiment import Experiment, SeedGroup
 from grid.analysis.findings import Findings
+from grid.analysis.judged_sets import judged_sets
 from grid.analysis.matchups import Matchup
 from grid.analysis.results import Results
 from grid.papers.published import published_bleu
@@ -67,6 +68,8 @@ class Scores:
         for system in self.systems:
             self._rivals[_task(system)].append(system)
         self._number = cache(self._unmarked)
+        # A column must hold the same sentences in each of its rows.
+        self._judged = {system: judged_sets(results.peers(system)) for system in self.systems}
 
     def _unmarked(self, system: SeedGroup, measure: Measure, splits: Splits) -> Number | None:
         if len(splits) == 1:
@@ -105,13 +108,11 @@ class Scores:
         )
 
     def _caption(self) -> str:
-        sets = dict.fromkeys(
-            group.judged_splits for group in self.systems if len(group.judged_splits) > 1
-        )
-        pooled = "".join(
-            f" Verdicts are drawn on {listed(splits)} together ({POOLED})." for splits in sets
-        )
-        return f"Mean ± standard deviation over seeds.{pooled} {LEGEND}"
+        sentences = ["Mean ± standard deviation over seeds."]
+        for sets in self._judged.values():
+            if len(sets.splits) > 1:
+                sentences.append(f"The heading {POOLED} stands for {listed(sets.splits)} together.")
+        return " ".join([*dict.fromkeys(sentences), LEGEND])
 
     def _main_row(self, system: SeedGroup, every_metric: bool) -> dict[Any, Any]:
         experiment, measures = self.experiment, self.experiment.measures
@@ -120,7 +121,8 @@ class Scores:
             "system": system.name,
             "seeds": f"{len(system.done)} of {system.planned}",
         }
-        pooled = system.judged_splits if len(system.judged_splits) > 1 else ()
+        judged = self._judged[system].splits
+        pooled = judged if len(judged) > 1 else ()
         for measure in measures.values() if every_metric else [experiment.primary]:
             row[Column(measure.scale.label, POOLED)] = self.cell(system, measure, pooled)
         theirs = published_bleu(experiment, system.system)
@@ -138,7 +140,7 @@ class Scores:
             row[Column("contrastive accuracy", split)] = accuracy
         gates = system.values("val", "gate_mean")
         row["gate"] = f"{mean(gates):.2g}" if gates else None
-        row["wrong images cost, in NLL"] = _wrong_images_cost(system)
+        row["wrong images cost, in NLL"] = _wrong_images_cost(system, judged)
         colours = (
             system.values(first_test_set(system.splits), "color_accuracy") if system.done else []
         )
@@ -148,7 +150,7 @@ class Scores:
 
     def _notes(self, system: SeedGroup) -> list[str]:
         lacking = {name for result in system.results for name in result["without_features"]}
-        notes = [f"no features for {name}" for name in sorted(lacking)]
+        notes = [f"no features for {listed(sorted(lacking))}"] if lacking else []
         if failed := sum(sum(system.values(split, "failed_calls")) for split in system.splits):
             notes.append(f"{failed:,.0f} calls failed, and are left out")
         return notes + mixtures(system, self.systems)
@@ -172,8 +174,10 @@ def _task(system: SeedGroup) -> tuple[str, str]:
     return system.settings["pair"], system.settings["mask"]
 
 
-def _wrong_images_cost(system: SeedGroup) -> Number | None:
-    nll, splits = system.experiment.measures["nll"], system.judged_splits
+def _wrong_images_cost(system: SeedGroup, splits: Splits) -> Number | None:
+    if not splits:
+        return None
+    nll = system.experiment.measures["nll"]
     right, wrong = system.runs(nll, splits), system.runs(nll, splits, "wrong")
     if not (right and wrong):
         return None

@@ -52,11 +52,13 @@ def levels_against(rival: str, rivals: int, level: float, is_pooled: bool = Fals
 
 
 def gain_of(rows: Rows) -> Gain:
-    """The least gain is at most the mean gain, so a bound on that one serves too."""
+    """Return LOSES if a baseline is better, GAINS if the model beats every rival, NO_GAIN if any
+    upper bound is under the margin, and otherwise INCONCLUSIVE."""
     if any(row.shows_loss for rival, row in rows.items() if rival in BASELINES):
         return Gain.LOSES
     if all(row.shows_gain for rival, row in rows.items() if rival != TOGETHER):
         return Gain.GAINS
+    # The least gain is at most the mean gain, so a bound on the mean serves too.
     return Gain.NO_GAIN if any(row.bounds_gain for row in rows.values()) else Gain.INCONCLUSIVE
 
 
@@ -71,10 +73,14 @@ class Verdict:
     remarks: list[str] = field(default_factory=list)  # further sentences
     caveats: list[str] = field(default_factory=list)
     next_step: str = ""  # if it is inconclusive
+    has_one_seed: bool = False  # on some side of a comparison between trained systems
 
     @property
     def gain(self) -> Gain:
-        return Gain.INCOMPLETE if self.gaps else gain_of(self.rows)
+        if self.gaps:
+            return Gain.INCOMPLETE
+        # One run says nothing of how far the next would differ, so its interval is too narrow.
+        return Gain.INCONCLUSIVE if self.has_one_seed else gain_of(self.rows)
 
     @property
     def deciding_rival(self) -> str:
@@ -110,6 +116,11 @@ class Verdict:
             return (
                 f"no gain that matters: over {rival} it is at most {bound}, and the margin is "
                 f"{row.scale.margin:g}"
+            )
+        if self.has_one_seed:
+            return (
+                "inconclusive: one seed cannot tell a gain from luck in training. Against "
+                f"{rival} it has {row.gain_text}, for these models only"
             )
         beaten = [name for name, row in self.rows.items() if row.shows_gain and name != TOGETHER]
         start = f"it beats {listed(beaten)}, but " if beaten else ""

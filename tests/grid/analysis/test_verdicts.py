@@ -221,11 +221,13 @@ def test_a_released_trials_result_and_sentences_are_enough(tmp_path, mmt_grid):
         for name in ("result.json", "sentences.npz"):
             shutil.copy(trial / name, cell.folder.path)
     done = mmt_grid("--space", space, "--data", stored / "data", "--out", out, "--report-only")
-    assert "no gain that matters" in done.stdout and "these models only" in done.stdout
+    assert "it has +0.00 BLEU" in done.stdout and "these models only" in done.stdout
     assert "so they lack chrF" in done.stderr
 
 
 def expected_gain(rows, margin):
+    if any(1 in row["runs"] for row in rows):
+        return "inconclusive"
     if any(row["high"] < 0 for row in rows if "text-only" in row["against"]):
         return "loses"
     if all(row["low"] > 0 for row in rows if row["against"] != TOGETHER):

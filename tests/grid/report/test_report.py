@@ -173,7 +173,8 @@ def test_the_main_table_has_the_verdicts_figure_and_the_columns_and_names_asked_
     world, tmp_path, mmt_grid
 ):
     flags = ["--column", "pooled BLEU=BLEU", "--column", "test nll", "--name", "gated=Ours"]
-    sweep, folder = reported(world, tmp_path, mmt_grid, *flags, pool_validation=True)
+    space = {"products": {"fusion": "gated"}, "fixed": TOY | {"average_last": 1}}
+    sweep, folder = reported(world, tmp_path, mmt_grid, *flags, pool_validation=True, **space)
     (row, *_) = api.verdicts("toy", sweep.out)[0]["comparisons"]
     rows = list(csv.DictReader(io.StringIO((folder / "tables/scores.csv").read_text())))
     (winner,) = [own for own in rows if own["system"] == row["system"]]

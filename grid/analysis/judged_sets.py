@@ -1,0 +1,104 @@
+"""Which sets of sentences a comparison of several systems may rest on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from grid.analysis.experiment import SeedGroup
+from mmt.store.records import Judged, judged_splits
+from mmt.store.sentence_counts import Splits
+from mmt.support.console import listed
+
+
+@dataclass(frozen=True)
+class JudgedSets:
+    splits: Splits = ()  # those that are judged together
+    left_out: Splits = ()  # those that not every system was scored on
+    lack_features: bool = False  # whether that is why they were not
+    validation_choice: str = ""  # what was chosen on validation, where that set would be judged
+
+    @property
+    def has_only_validation(self) -> bool:
+        """Whether something was chosen on the only set that there is to judge on."""
+        return bool(self.validation_choice) and self.splits == ("val",)
+
+    @property
+    def caveats(self) -> list[str]:
+        """Return a clause on the sets that are left out, and one on validation if that is."""
+        clauses = []
+        if self.left_out:
+            are = "are" if len(self.left_out) > 1 else "is"
+            cause = "for lack of image features"
+            if not self.lack_features:
+                cause = "since not every system was scored there"
+            clauses.append(f"{listed(self.left_out)} {are} left out, {cause}")
+        if self.validation_choice and not self.has_only_validation:
+            clauses.append(f"validation is left out, since it chose {self.validation_choice}")
+        return clauses
+
+
+def judged_sets(systems: Iterable[SeedGroup]) -> JudgedSets:
+    """Find the test sets that every finished run of these systems was scored on.
+
+    Validation joins them if the space asks for that and nothing was chosen on it.
+    """
+    finished = [system for system in systems if system.done]
+    if not finished:
+        return JudgedSets()
+    results = [result for system in finished for result in system.results]
+    scored = [name for result in results for name in result["scores"]]
+    featureless = [name for result in results for name in result.get("without_features", [])]
+    shared, left_out = [], []
+    for name in dict.fromkeys(scored + featureless):
+        if all(name in result["scores"] for result in results):
+            shared.append(name)
+        else:
+            left_out.append(name)
+
+    are_audits = all(is_audit(system) for system in finished)
+    wants_validation = finished[0].experiment.space.pool_validation or are_audits
+    choice = ""
+    if "val" in judged_splits(shared, wants_validation) and not are_audits:
+        choice = _validation_choice(finished)
+    return JudgedSets(
+        splits=judged_splits(shared, wants_validation and not choice),
+        left_out=tuple(left_out),
+        lack_features=set(left_out) <= set(featureless),
+        validation_choice=choice,
+    )
+
+
+def is_audit(system: SeedGroup) -> bool:
+    return system.system.traits.judged == Judged.AGAINST_ITSELF
+
+
+def _validation_choice(systems: list[SeedGroup]) -> str:
+    """Name something that was chosen on validation for any of these systems, or return ""."""
+    if systems[0].experiment.design.chooses_settings:
+        return "the settings"
+    for system in systems:
+        if system.system.traits.trains and (choice := _choice_in_training(system)):
+            return choice
+    return ""
+
+
+def _choice_in_training(system: SeedGroup) -> str:
+    settings = system.settings
+    for history in system.histories:
+        likelihood = [row for row in history if row.get("stage") == "mle" and row["epoch"]]
+        reinforcement = [row for row in history if row.get("stage") == "joint"]
+        follows_plateau = settings["schedule"] == "plateau" and len(likelihood) > 1
+        if follows_plateau or len(reinforcement) > 1:
+            return "the learning rate"
+        if len(likelihood) > 1 and settings["average_last"] > 1:
+            return "whether to average the last epochs"
+        if likelihood and _stopped_early(likelihood[-1], system):
+            return "when training stopped"
+    return ""
+
+
+def _stopped_early(last_epoch: dict[str, int], system: SeedGroup) -> bool:
+    """Whether `patience` ended a run before either of its limits did."""
+    max_epochs, max_updates = system.settings["max_epochs"], system.settings["max_updates"]
+    reached_epochs = max_epochs is not None and last_epoch["epoch"] >= max_epochs
+    reached_updates = max_updates is not None and last_epoch["update"] >= max_updates
+    return not (reached_epochs or reached_updates)
