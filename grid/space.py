@@ -19,6 +19,7 @@ from mmt.data.plain_yaml import read_yaml
 from mmt.errors import InputError, unknown
 from mmt.plugins.lookup import PLUG_IN_KEYS, names_file
 from mmt.support.files import write_text
+from mmt.support.paths import split_paths
 
 SHIPPED = Path(search_spaces.__file__).parent
 MAX_CELLS = 100_000
@@ -250,7 +251,7 @@ def _beside(space: Path, key: str, value: Any) -> Any:
         return f"{kind}{path}" if value and os.path.exists(path) else value  # noqa: PTH110  (any text)
     kind, _, files = value.partition(":")
     if (key, kind.lower()) in WITH_FILES and files:
-        paths = (space.parent / Path(name.strip()).expanduser() for name in files.split("+"))
+        paths = split_paths(files, space.parent)
         return f"{kind}:{'+'.join(map(str, paths))}"
     if (key, kind.lower()) == ("metric", "comet") and files.endswith(".ckpt"):
         return f"{kind}:{space.parent / Path(files).expanduser()}"

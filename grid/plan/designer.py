@@ -17,6 +17,7 @@ from mmt.scoring.verdict import TEXT_ONLY
 from mmt.store.names import name_from, words_of_systems
 from mmt.store.records import Judged
 from mmt.support.files import digest
+from mmt.support.paths import ELIDED, absolute_path_of
 from mmt.trial.kinds import kind_of, resolve_trial
 from mmt.vision.sources import CONTROLS, format_features, parse_features
 
@@ -136,7 +137,10 @@ class Designer:
         configs = {system: self.resolve(given[0]) for system, given in self.spellings.items()}
         settings = {system: self._settings(given[0]) for system, given in self.spellings.items()}
         set_keys = (key for spellings in self.spellings.values() for key in chain(*spellings))
-        labelled = [(settings[system], config.labels) for system, config in configs.items()]
+        labelled = [
+            (settings[system], _short_paths(settings[system]) | config.labels)
+            for system, config in configs.items()
+        ]
         words, varying = words_of_systems(labelled, set_keys)
         if "min_test_sentences" in varying:
             raise InputError(
@@ -205,3 +209,13 @@ class Designer:
             if a == system != b and b in self.arms:
                 pairs.append((a, b))
         return pairs
+
+
+def _short_paths(settings: Mapping[str, Any]) -> dict[str, str]:
+    """Return what a system's name shows for each value that is an absolute path."""
+    labels = {}
+    for key, value in settings.items():
+        if path := absolute_path_of(value):
+            prefix = value.partition("/")[0]
+            labels[key] = prefix + ELIDED + path.name
+    return labels
