@@ -42,7 +42,8 @@ MEANINGS = {  # the axis, and how to read it
     "recall_at_5": ("recall", "How often a sentence's own image is among the five retrieved."),
     "distinct_retrieved": ("images", "Few of them means that all sentences get the same images."),
 }
-COMPARED = ("pair", "backbone", "fusion", "features", "objective")  # as lines, and not as an axis
+# These are drawn as lines, and not along an axis.
+COMPARED = ("pair", "backbone", "fusion", "features", "objective", "audit")
 COLOURS = {"better": "#0a6b2d", "worse": "#b3261e", "equivalent": "#1a56a8"}
 MAX_INTERVALS = 10  # in a panel
 INTERVALS_CAPTION = (
