@@ -1,6 +1,8 @@
 """A launch's record: writing it without losing an earlier report, and reading results from it."""
 
+import csv
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -22,6 +24,7 @@ from mmt.store.launches import (
     recorded_launches,
     write_held_out,
 )
+from mmt.store.records import Status
 from mmt.store.sentence_counts import Measure
 from mmt.support.console import say
 from mmt.support.files import digest
@@ -84,6 +87,14 @@ def recorded_results(launch: Launch, store: Store, metrics: Sequence[str] = ()) 
     return Results.of(experiment, cells)
 
 
+def finished_in_report(folder: Path) -> set[str]:
+    """Return the trials whose scores a space's last report shows, stored or not."""
+    with suppress(OSError, ValueError, KeyError, csv.Error):
+        rows = csv.DictReader((folder / "results.csv").read_text(encoding="utf-8").splitlines())
+        return {row["id"] for row in rows if row["status"] == Status.DONE}
+    return set()
+
+
 def _describe(results: Results) -> Launch:
     experiment = results.experiment
     cells = [
@@ -115,9 +126,10 @@ def _read_if_whole(folder: Path) -> Launch | None:
 
 
 def _is_superseded(folder: Path, new: Launch, store: Store) -> bool:
-    """It is of the same space, and has no stored trial that the new one lacks."""
+    """Whether it is of the same space, and has or shows no trial that the new one lacks."""
     old = _read_if_whole(folder)
-    if not store.stored(old.ids if old else reported_ids(folder)) <= set(new.ids):
+    stored = store.stored(old.ids if old else reported_ids(folder))
+    if not stored | finished_in_report(folder) <= set(new.ids):
         return False
     if old is None or old.space["file"] == new.space["file"]:
         return True

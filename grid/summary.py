@@ -1,11 +1,19 @@
 """The end of a command: the report, its summary on the terminal, and MLflow's view of it."""
 
+from collections.abc import Iterator
+
+from grid.analysis.findings import Findings
 from grid.analysis.looks import remember_looks
 from grid.analysis.results import Results
+from grid.records import finished_in_report
 from grid.report import answers, gaps
 from grid.report.methods import held_out
 from grid.report.page import Report
+from grid.report.saving import save_report
 from grid.tracking import Mirror
+from mmt.store.compare import Outcome, write_reported
+from mmt.store.records import Result, Status
+from mmt.store.sentence_counts import RECORDED
 from mmt.support.console import say
 
 
@@ -14,9 +22,7 @@ def summarize(results: Results, mirror: Mirror) -> None:
     print(summary(report), flush=True)  # first, since filling a new MLflow store takes longer
     with experiment.store.locked(experiment.folder):
         mirror.sync(results)
-        mirror.attach_report(
-            experiment.folder, lambda folder: report.write(folder, with_text=False)
-        )
+        mirror.attach_report(experiment.folder, report.files)
     print(mirror.directions(), flush=True)
     cells = results.cells
     for line in gaps.failures(cells) + gaps.waiting(cells) + gaps.damage(cells):
@@ -30,8 +36,25 @@ def write_report(results: Results) -> Report:
         if finding.candidate and not finding.verdict.gaps:
             remember_looks(experiment.store, finding.candidate)
     with experiment.store.locked(experiment.folder):
-        report.write(experiment.folder)
+        finished = {cell.id for cell in results.cells if cell.status() == Status.DONE}
+        # The last report may be all that is left of trials that were pruned since.
+        has_more = not finished_in_report(experiment.folder) <= finished
+        save_report(experiment.folder, report.files(), keeps_last=has_more)
+        write_reported(experiment.folder, _outcomes(report.findings))
     return report
+
+
+def _outcomes(findings: Findings) -> Iterator[tuple[list[Result], list[Result], Outcome]]:
+    """Yield each pair of systems that was compared, either way round, for `mmt show --against`."""
+    for one_way in findings.every:
+        headline = one_way.headline("bleu")
+        if not (one_way.b and headline):
+            continue
+        splits = headline[0]
+        for matchup in (one_way, one_way.reversed()):
+            rows = {name: matchup.outcomes.get((name, splits)) for name in RECORDED}
+            outcome = Outcome(splits, {name: row for name, row in rows.items() if row})
+            yield matchup.a.results, matchup.rivals[0].results, outcome
 
 
 def summary(report: Report) -> str:

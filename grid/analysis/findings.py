@@ -74,6 +74,7 @@ class Finding:
             "regularization": self.regularization,
             "adaptation": adapted[1].to_json() if adapted else None,
             "config": self.system.settings,
+            "trials": [folder.id for folder in self.system.folders],
             "warnings": self.warnings,
             "continue": self.continuation,
             "comparisons": deciding,
@@ -186,7 +187,7 @@ def _against_rivals(candidate: Candidate, results: Results) -> Finding:
     finding = Finding(candidate.name, candidate.system, verdict, evidence.matchups, warnings)
     finding.candidate, finding.regularization = candidate, wording.regularization_answer(evidence)
     finding.sets = evidence.sets
-    if verdict.has_one_seed:
+    if verdict.has_one_seed and not verdict.gaps:
         verdict.next_step = "Run it on more seeds"
         if candidate.has_ended and not candidate.has_next_look:
             seeds = max(FEWEST_PLANNED, 2 * candidate.system.planned)

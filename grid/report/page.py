@@ -4,6 +4,7 @@ import base64
 import json
 import mimetypes
 import re
+from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
@@ -15,11 +16,13 @@ from grid.analysis.contrastive import ContrastiveScores
 from grid.analysis.experiment import trial_warnings
 from grid.analysis.findings import find
 from grid.analysis.results import Results
+from grid.design import Cell
 from grid.report import answers, changes, charts, gaps, methods, paper, tables
+from grid.report.audience import OWNER, Audience
 from grid.report.drawing import Chart
 from grid.report.papers import Exhibits, exhibits
 from mmt.store.records import Status
-from mmt.support.files import replacing, write_text
+from mmt.support.console import counted
 from mmt.support.table import Number, Table, shown
 
 METRICS = {
@@ -87,36 +90,27 @@ class Report:
             charts.line_charts(self.results),
         )
 
-    def write(self, folder: Path, with_text: bool = True) -> Path:
-        """Without `with_text`, no file holds a sentence or a photo."""
+    def files(self, audience: Audience = OWNER) -> dict[str, bytes]:
+        """Return each file's content, by its path in the folder. The page holds all the others."""
         papers = {
-            n: t
-            for n, t in self._papers.tables.items()
-            if with_text or n not in self._papers.with_text
+            name: table
+            for name, table in self._papers.tables.items()
+            if audience.gets_text or name not in self._papers.with_text
         }
-        paragraph = methods.methods(self.results)
-        files = self._files(papers, paragraph)
-        for part in ("tables", "figures"):
-            with replacing(folder / part) as temporary:
-                temporary.mkdir()
-                for name in (name for name in files if name.startswith(f"{part}/")):
-                    (temporary / Path(name).name).write_bytes(files[name])
-        for name in (name for name in files if "/" not in name):
-            with replacing(folder / name) as temporary:
-                temporary.write_bytes(files[name])
-        write_text(folder / "report.html", self._page(files, papers, paragraph, with_text))
-        return folder / "report.html"
+        paragraph = audience.text(methods.methods(self.results))
+        files = self._downloads(papers, paragraph, audience)
+        return files | {"report.html": self._page(files, papers, paragraph, audience).encode()}
 
-    def _files(self, papers: dict[str, Table], paragraph: str) -> dict[str, bytes]:
-        to_read, verdicts = self._tables_to_read | papers, self.findings.verdicts
+    def _downloads(
+        self, papers: dict[str, Table], paragraph: str, audience: Audience
+    ) -> dict[str, bytes]:
+        to_read = self._tables_to_read | papers
+        verdicts = audience.record([finding.to_json() for finding in self.findings.verdicts])
         main = [table for name, table in to_read.items() if name in MAIN_TABLES]
         appendix = [table for name, table in to_read.items() if name not in MAIN_TABLES]
         texts = {
             "results.csv": tables.trials(self.results, self.contrastive).csv(),
-            "verdicts.json": json.dumps(
-                [finding.to_json() for finding in verdicts], indent=1, ensure_ascii=False
-            )
-            + "\n",
+            "verdicts.json": json.dumps(verdicts, indent=1, ensure_ascii=False) + "\n",
             "methods.txt": f"{paragraph}\n",
             "paper.tex": paper.document(paragraph, main, appendix),
         }
@@ -125,7 +119,7 @@ class Report:
                 f"tables/{name}.csv": table.csv(),
                 f"tables/{name}.tex": to_read[name].latex(),
             }
-        files = {name: text.encode() for name, text in texts.items()}
+        files = {name: audience.text(text).encode() for name, text in texts.items()}
         first, named, others = self._charts
         for chart in filter(None, [first, named, *self._papers.charts, *others]):
             files |= {
@@ -135,21 +129,21 @@ class Report:
         return files
 
     def _page(
-        self, files: dict[str, bytes], papers: dict[str, Table], paragraph: str, with_text: bool
+        self, files: dict[str, bytes], papers: dict[str, Table], paragraph: str, audience: Audience
     ) -> str:
         experiment, findings, states = self.experiment, self.findings, gaps.states(self.results)
         verdict_chart, named_chart, line_charts = self._charts
         panels = iter(verdict_chart.panels if verdict_chart else [])
         changed = changes.changes_of(self.results, findings)
         said = {warning for finding in findings.verdicts for warning in finding.warnings}
-        return _template().render(
+        return _template(audience).render(
             space=experiment.space,
             display=experiment.space.display,
             primary=experiment.primary,
             measures=experiment.measures,
             systems=self.results.systems,
             trials=(len(states.get(Status.DONE, [])), len(self.results.cells)),
-            missing=gaps.by_cause(states),
+            missing=_missing(states, audience),
             command=launch_command(experiment),
             can_resume=bool(states.keys() & gaps.RESUMABLE),
             damage=gaps.damage(self.results.cells),
@@ -168,19 +162,47 @@ class Report:
             papers=self._papers,
             paper_tables=papers,
             changes=changed,
-            changed_sentences=changes.page_data(experiment, changed) if with_text else None,
+            changed_sentences=changes.page_data(experiment, changed)
+            if audience.gets_text
+            else None,
             methods=paragraph,
             origin=methods.origin(self.results),
             files=files,
         )
 
 
-def _template() -> jinja2.Template:
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+def _missing(states: dict[Status, list[Cell]], audience: Audience) -> list[tuple[str, list[str]]]:
+    """Return a sentence for each cause of a missing trial, with the systems that it concerns."""
+    if audience.gets_text:
+        return gaps.by_cause(states)
+    others = {state: cells for state, cells in states.items() if state != Status.FAILED}
+    failed = defaultdict(list)
+    for cell in states.get(Status.FAILED, []):
+        failure = cell.folder.read_if_whole("failure") if cell.folder else {}
+        failed[audience.failure(failure).get("cause", "")].append(cell.name)
+    return gaps.by_cause(others) + [
+        (f"{counted(len(names), 'trial')} failed: {cause}", names)
+        for cause, names in failed.items()
+    ]
+
+
+def _template(audience: Audience) -> jinja2.Template:
+    def for_audience(value: object) -> object:
+        is_plain_text = isinstance(value, str) and not isinstance(value, Markup)
+        return audience.text(str(value)) if is_plain_text else value
+
     environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=for_audience,
     )
-    environment.filters |= {"data_address": _data_address, "with_code": _with_code, "shown": shown}
+    environment.filters |= {
+        "data_address": _data_address,
+        "with_code": lambda text: _with_code(audience.text(text)),
+        "shown": shown,
+        "readable": audience.warnings,
+    }
     environment.tests["figure"] = lambda cell: isinstance(cell, Number)
     environment.globals |= {
         "METRICS": METRICS,
@@ -191,10 +213,10 @@ def _template() -> jinja2.Template:
     return environment.get_template("template.html")
 
 
-def _data_address(content: str | bytes, name: str) -> str:
+def _data_address(content: str | bytes, name: str) -> Markup:
     kind = mimetypes.guess_type(name)[0] if name.endswith((".svg", ".pdf")) else "text/plain"
     encoded = base64.b64encode(content.encode() if isinstance(content, str) else content)
-    return f"data:{kind};base64,{encoded.decode()}"
+    return Markup(f"data:{kind};base64,{encoded.decode()}")
 
 
 def _with_code(text: str) -> Markup:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-from grid.tracking.passwords import has_bare_password, without_password
+from grid.tracking.passwords import has_bare_password, without_login, without_password
+from grid.tracking.schema import match_installed_mlflow
 from mmt.errors import InputError
 from mmt.store.folders import Store
 from mmt.support.console import say
@@ -35,6 +36,34 @@ def is_own(store: Store, uri: str) -> bool:
 
 def is_served(uri: str) -> bool:
     return uri.startswith(("http", "databricks"))
+
+
+def is_on_this_machine(uri: str) -> bool:
+    return uri.startswith((SQLITE, "file:")) or not (is_served(uri) or "://" in uri)
+
+
+def artifacts_of(store: Store, uri: str, space: str) -> str | None:
+    """Return where a space's runs keep their files, or None if a server decides that."""
+    return None if is_served(uri) else (store.root / ARTIFACT_FOLDER / space).as_uri()
+
+
+def fault_of_server(uri: str) -> str | None:
+    """Return a sentence if nothing listens at a server's address."""
+    if not uri.startswith("http"):
+        return None
+    import requests
+
+    address = without_login(uri).rstrip("/")
+    try:
+        requests.get(f"{address}/health", timeout=5)
+    except requests.exceptions.SSLError:  # it listens, and MLflow may know its certificate
+        return None
+    except requests.RequestException:
+        return (
+            f"The server at {address} does not answer, and must be started again. On a cluster's "
+            "head, `ray up` does that."
+        )
+    return None
 
 
 def check_uri(uri: str | None) -> None:
@@ -96,7 +125,10 @@ def flushed_once_if_new(store: Store, uri: str) -> Iterator[None]:
 
 
 def repair(store: Store, uri: str) -> None:
-    """Call it with MLflow's lock held. A damaged database of our own makes way for a new one."""
+    """Make an SQLite database usable after a move. Call it with MLflow's lock held.
+
+    Our own is also converted for the installed MLflow, or made again if it is damaged.
+    """
     path = _file_of(uri)
     if not (path and path.is_file()):
         return
@@ -114,16 +146,20 @@ def repair(store: Store, uri: str) -> None:
             kept.parent.mkdir(exist_ok=True)
             path.replace(kept)
             say(f"{path} was damaged, so it is made again from the trials. It is kept as {kept}")
+    if own:
+        match_installed_mlflow(path, copies=store.root / "set-aside")
 
 
 def _relocate(database: sqlite3.Connection, store: Store, is_own: bool) -> None:
     """MLflow stores absolute paths, which still name the old place after a move or a copy."""
-    places = database.execute("SELECT experiment_id, name, artifact_location FROM experiments")
-    for experiment, name, old in places.fetchall():
-        folder, new = local_path(old or ""), (store.root / ARTIFACT_FOLDER / name).as_uri()
-        if not folder or folder.parent.name != ARTIFACT_FOLDER or old == new:
+    places = database.execute("SELECT experiment_id, artifact_location FROM experiments")
+    for experiment, old in places.fetchall():
+        folder = local_path(old or "")
+        if not folder or folder.parent.name != ARTIFACT_FOLDER:
             continue
-        if is_own or (not folder.exists() and store.space(name).exists()):
+        space = folder.name  # and not the experiment's name, which a user may have changed
+        new = (store.root / ARTIFACT_FOLDER / space).as_uri()
+        if old != new and (is_own or (not folder.exists() and store.space(space).exists())):
             change = "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?"
             database.execute(change, (new, experiment))
             database.execute(

@@ -1,7 +1,6 @@
 """One MLflow run for each trial folder of a space, whichever command trained it."""
 
 import json
-import shutil
 import tempfile
 import threading
 import uuid
@@ -15,28 +14,31 @@ from grid.analysis.commands import ui_command
 from grid.analysis.results import Results
 from grid.design import Cell
 from grid.launch.offline import import_mlflow
-from grid.report.answers import overall
-from grid.space import Space
-from grid.tracking import database, notes, owner
+from grid.report.audience import OWNER, Audience
+from grid.report.saving import read_report, write_files
+from grid.tracking import database, notes, owner, verdicts
+from grid.tracking.experiments import open_experiment
 from grid.tracking.metrics import points, start_time
 from grid.tracking.passwords import described, without_login, without_password
+from grid.tracking.run_files import copy_files, lacks_files
 from grid.tracking.run_names import is_ours, run_names
-from mmt.scoring.verdict import Gain
 from mmt.store.catalog import StoredTrial
 from mmt.store.folders import Store
 from mmt.store.names import name_systems
 from mmt.store.records import Status
 from mmt.support.console import say, track
-from mmt.support.files import digest, read_json, write_text
+from mmt.support.files import digest, write_text
 
 RUN_STATUS = {Status.DONE: "FINISHED", Status.STOPPED: "KILLED"}  # any other end is a failure
-ARTIFACTS = ("config.json", "provenance.json", "history.jsonl", "failure.json")
-WITH_TEXT = ("result.json", "hypotheses/[!.]*")
 REPORT = "report"  # an artifact folder
 REMOVED = "removed"  # the status of a run whose trial is gone
 PAGE = 50  # runs that are read at once, each with all its metrics
-MOST_VERDICTS = 8  # in an experiment's description
-_UNSHOWN = shutil.ignore_patterns("photos", "held-out.json", "launch.json", "contrastive.json")
+OUR_TAGS = {
+    *("trial", "started", "status", "cause", "epochs_logged", "stage", "model", "data"),
+    *("system", "system_id", "tuning", "commit", "device", "precision"),
+    owner.TAG,
+    *verdicts.TAGS,
+}
 RUNS_PAGE = "#/experiments/{}/runs?workflowType=machine_learning"
 
 
@@ -73,6 +75,8 @@ class Mirror:
 
     def _connected(self, results: Results, work: Callable[[], None]) -> None:
         self._results, self._space = results, results.experiment.space
+        self._server_audience = Audience.on_server(results.experiment, self.shares_text)
+        self._audience = OWNER if database.is_on_this_machine(self.uri) else self._server_audience
         try:
             # Several processes that create one database crash, and would each make a run.
             with (
@@ -84,9 +88,9 @@ class Mirror:
                 work()
             self.fault = None
         except Exception as error:  # whatever ails the store, training goes on
-            fault = described(error, self.uri)
+            fault = database.fault_of_server(self.uri) or described(error, self.uri)
             if self.fault is None:
-                say(f"MLflow cannot be updated now; it will catch up. {fault}")
+                say(f"MLflow cannot be updated. No result depends on it. {fault}")
             self.fault, self._client = fault, None
 
     def _another_wrote(self) -> bool:
@@ -96,22 +100,18 @@ class Mirror:
         database.repair(self.store, self.uri)
         self._mlflow = import_mlflow()
         client = self._mlflow.MlflowClient(self.uri)
-        name = self._space.name
-        experiment = client.get_experiment_by_name(name)
-        if experiment is None:
-            folder = self.store.root / database.ARTIFACT_FOLDER / name
-            artifacts = None if database.is_served(self.uri) else folder.as_uri()
-            tags = {"mlflow.experimentKind": "custom_model_development"}
-            tags |= notes.merged({}, [notes.text(self._space.description)])
-            self._experiment = client.create_experiment(name, artifacts, tags)
-        else:
-            self._experiment = experiment.experiment_id
-            if experiment.lifecycle_stage == "deleted":
-                client.restore_experiment(self._experiment)
+        artifacts = database.artifacts_of(self.store, self.uri, self._space.name)
+        tags = {"mlflow.experimentKind": "custom_model_development"}
+        tags |= notes.merged({}, [self._space_description])
+        self._experiment = open_experiment(client, self._space.name, artifacts, tags)
         self._client = client
         self._find_runs()
         self._writer, self._name = self.store.root / "locks/mlflow-writer", uuid.uuid4().hex
         write_text(self._writer, self._name)
+
+    @property
+    def _space_description(self) -> str:
+        return notes.text(self._audience.text(self._space.description[:4000]))
 
     def _find_runs(self) -> None:
         """Ours. Other results folders may have runs of the same trials in this experiment."""
@@ -181,7 +181,7 @@ class Mirror:
             systems.setdefault(system, {k: v for k, v in config.items() if k != "seed"})
             tuning = cell.tuning if cell else bool(run and run.tags.get("tuning"))
             placed[trial_id] = system, config.get("seed"), tuning
-        named = name_systems(systems)
+        named = self._audience.record(name_systems(systems))
         full = {
             key: f"{named[system]} (tuning)" if tuning else named[system]
             for key, (system, _, tuning) in placed.items()
@@ -195,8 +195,12 @@ class Mirror:
 
     def _sync_trial(self, trial: StoredTrial, cell: Cell | None, names: dict[str, str]) -> None:
         run, history = self._run_of(trial, cell, names), trial.folder.history_if_whole()
-        cause = trial.failure.get("cause", "")
-        origin, model = trial.provenance, str(trial.folder.model) if trial.has_model else ""
+        cause = notes.failure_of(trial, self._audience).get("cause", "")
+        origin = trial.provenance
+        model = ""
+        if trial.has_model:
+            within_results = trial.folder.model.relative_to(self.store.root)
+            model = str(trial.folder.model if self._audience.gets_paths else within_results)
         tags = {key: str(origin.get(key) or "") for key in ("commit", "device", "precision")}
         tags |= {"status": trial.status, "cause": cause[:4000]}
         tags |= {"epochs_logged": str(len(history)), "model": model}
@@ -215,7 +219,7 @@ class Mirror:
         if trial.status != Status.RUNNING or run.tags["status"] != "running":
             if run.tags["status"] != "new":  # a user may have written a note meanwhile
                 run.tags = dict(client.get_run(run.id).data.tags)
-            tags = tags | notes.merged(run.tags, notes.run_lines(trial, self.store))
+            tags = tags | notes.merged(run.tags, notes.run_lines(trial, self.store, self._audience))
         if trial.status == Status.RUNNING:
             client.update_run(run.id, status="RUNNING")
         else:
@@ -234,52 +238,67 @@ class Mirror:
         run.tags = {key: value for key, value in (run.tags | changed).items() if value}
 
     def _run_of(self, trial: StoredTrial, cell: Cell | None, names: dict[str, str]) -> Run:
-        started, run = trial.provenance.get("started", ""), self._runs.get(trial.id)
-        if run and started and run.tags.get("started") != started:
-            self._client.delete_run(self._runs.pop(trial.id).id)  # the trial was run afresh
-        if trial.id not in self._runs:
+        """Return the trial's run. It gets a new one if it has none, or was run afresh."""
+        started, earlier = trial.provenance.get("started", ""), self._runs.get(trial.id)
+        if earlier is None or (started and earlier.tags.get("started") != started):
             tags = {"trial": trial.id, "started": started, "status": "new", "epochs_logged": "0"}
             tags |= {key: value for key, value in names.items() if value}
             tags[owner.TAG] = self._owner.id
+            if earlier:
+                tags |= self._typed_by_user(earlier)
             made = self._client.create_run(self._experiment, start_time(trial) or None, tags)
             self._runs[trial.id] = _run(made)
+            if earlier:  # only now, so that no failure between the two loses what was typed
+                self._client.delete_run(earlier.id)
         run = self._runs[trial.id]
         if not run.params:
             config = trial.config or (cell.settings if cell else {})
-            run.params = {key: str(value) for key, value in config.items()}
+            run.params = {key: self._audience.text(str(value)) for key, value in config.items()}
             params = [self._mlflow.entities.Param(*param) for param in run.params.items()]
             self._client.log_batch(run.id, params=params)
         if "data" not in run.tags and trial.provenance.get("data"):
             self._log_data_set(run, trial)
         return run
 
+    def _typed_by_user(self, run: Run) -> dict[str, str]:
+        """Return the name, the note and the tags that a user gave a run, as tags for another."""
+        now = self._client.get_run(run.id)
+        tags = now.data.tags
+        typed = {
+            key: value
+            for key, value in tags.items()
+            if key not in OUR_TAGS and not key.startswith("mlflow.")
+        }
+        if note := notes.typed_by_user(tags):
+            typed[notes.NOTE] = note
+        if not is_ours(now.info.run_name, tags.get("system", "")):
+            typed["mlflow.runName"] = now.info.run_name
+        return typed
+
     def _log_data_set(self, run: Run, trial: StoredTrial) -> None:
-        entities, place = (
-            self._mlflow.entities,
-            trial.provenance.get("corpus") or self._results.experiment.data,
-        )
+        entities = self._mlflow.entities
+        corpus = trial.provenance.get("corpus") or self._results.experiment.data
+        place = self._audience.text(str(corpus))
         name = f"{Path(place).name} {trial.config.get('pair', '')}".strip()
         text = next(iter(trial.provenance["data"].values()))["text"]
-        data_set = entities.Dataset(name, text[:8], "local", json.dumps({"uri": str(place)}))
+        data_set = entities.Dataset(name, text[:8], "local", json.dumps({"uri": place}))
         self._client.log_inputs(run.id, [entities.DatasetInput(data_set, [])])
         self._set_tags(run, {"data": name})
 
-    def _takes_text(self, run: Run) -> bool:
-        return self.shares_text or not (database.is_served(self.uri) or run.artifacts is None)
+    def _audience_of_files(self, run: Run) -> Audience:
+        """Even a database on another machine leaves the runs' files in the results folder."""
+        stay_here = run.artifacts is not None and not database.is_served(self.uri)
+        return OWNER if stay_here else self._server_audience
 
     def _lacks_files(self, run: Run, trial: StoredTrial) -> bool:
-        if run.artifacts is None:
-            return self.shares_text and not self._client.list_artifacts(run.id, "hypotheses")
-        files = _files(trial, self._takes_text(run)).items()
-        copies = {run.artifacts / name: path.stat().st_size for name, path in files}
-        return any(not copy.exists() or copy.stat().st_size != n for copy, n in copies.items())
+        if run.artifacts and self._audience_of_files(run) is OWNER:
+            return lacks_files(run.artifacts, trial)
+        return self.shares_text and not self._client.list_artifacts(run.id, "hypotheses")
 
     def _attach_files(self, run: Run, trial: StoredTrial) -> None:
-        for name, path in _files(trial, self._takes_text(run)).items():
-            self._client.log_artifact(run.id, path, name.rpartition("/")[0] or None)
-        if not self._takes_text(run) and trial.result:
-            # As it is read, it has none of the sentences that an older file has.
-            self._client.log_dict(run.id, trial.result, "result.json")
+        with tempfile.TemporaryDirectory() as scratch:
+            copy_files(trial, Path(scratch), self._audience_of_files(run))
+            self._client.log_artifacts(run.id, scratch)
         if run.artifacts and trial.status != Status.FAILED:
             (run.artifacts / "failure.json").unlink(missing_ok=True)
 
@@ -294,32 +313,42 @@ class Mirror:
         except Exception as error:
             self.fault = described(error, self.uri)
 
-    def attach_report(self, folder: Path, write_without_text: Callable[[Path], object]) -> None:
-        """MLflow keeps files only under runs, so the report goes with one of the space's."""
+    def attach_report(
+        self, folder: Path, make_files: Callable[[Audience], dict[str, bytes]]
+    ) -> None:
+        """Show the report in `folder`, and its verdicts. `make_files` makes a server's copy.
+
+        MLflow keeps files only under runs, so the report goes with one of the space's.
+        """
         runs = (self._runs.get(cell.id or "") for cell in self._results.cells)
         first = next(filter(None, runs), None)
         if first is None or self._client is None:
             return
         link = f"#/experiments/{self._experiment}/runs/{first.id}/artifacts/{REPORT}/report.html"
         try:
-            verdict, *others = _verdict_lines(folder, self._space) or [""]
+            audience = self._audience_of_files(first)
+            files = read_report(folder) if audience is OWNER else make_files(audience)
             with tempfile.TemporaryDirectory() as scratch:
-                if self._takes_text(first):
-                    shutil.copytree(folder, scratch, ignore=_UNSHOWN, dirs_exist_ok=True)
-                else:
-                    write_without_text(Path(scratch))
+                write_files(Path(scratch), files)
                 self._client.log_artifacts(first.id, scratch, REPORT)
-            tags = self._client.get_experiment(self._experiment).tags
-            if notes.reporting_run(tags) in self._theirs:  # whoever reported first keeps the top
-                line = f"[The report of {notes.text(self._owner.id)}]({link}). {verdict}"
-                self._describe(notes.with_guest(tags, self._owner.id, line))
-            else:
-                description = notes.text(self._space.description[:4000])
-                self._describe(
-                    notes.merged(tags, [f"[The report]({link}). {verdict}", *others, description])
-                )
+            self._show_verdicts(self._audience.record(json.loads(files["verdicts.json"])), link)
         except Exception as error:
-            self.fault = described(error, self.uri)
+            self.fault = database.fault_of_server(self.uri) or described(error, self.uri)
+
+    def _show_verdicts(self, stored: list[verdicts.StoredVerdict], link: str) -> None:
+        of_trials = verdicts.tags_by_trial(stored, self._space)
+        for cell in self._results.cells:
+            if cell.id in self._runs:
+                no_verdict = dict.fromkeys(verdicts.TAGS, "")
+                self._set_tags(self._runs[cell.id], of_trials.get(cell.id, no_verdict))
+        first, *others = verdicts.description_lines(stored, self._space) or [""]
+        tags = self._client.get_experiment(self._experiment).tags
+        if notes.reporting_run(tags) in self._theirs:  # whoever reported first keeps the top
+            line = f"[The report of {notes.text(self._owner.id)}]({link}). {first}"
+            self._describe(notes.with_guest(tags, self._owner.id, line))
+        else:
+            lines = [f"[The report]({link}). {first}", *others, self._space_description]
+            self._describe(notes.merged(tags, lines))
 
     def _describe(self, tags: dict[str, str]) -> None:
         for tag in tags.items():
@@ -327,7 +356,10 @@ class Mirror:
 
     def directions(self) -> str:
         if self.fault:
-            return f"MLflow is behind ({self.fault}). The same command brings it up to date."
+            return (
+                f"MLflow is behind ({self.fault.rstrip('.')}). Once that is mended, the same "
+                "command brings it up to date."
+            )
         page = RUNS_PAGE.format(self._experiment) if self._experiment else ""
         uri = without_password(self.uri)
         if self.uri.startswith("http"):
@@ -336,15 +368,6 @@ class Mirror:
             self.store.root, None if self.uri == database.own_uri(self.store) else uri
         )
         return f"To compare the runs in mlflow ui, run this and open the link:\n  {command}\n  http://127.0.0.1:5000/{page}"
-
-
-def _verdict_lines(folder: Path, space: Space) -> list[str]:
-    verdicts = read_json(folder / "verdicts.json")
-    lines = [f"{space.display(verdict['system'])}: {verdict['sentence']}." for verdict in verdicts]
-    if len(lines) > 1:
-        summary = overall([Gain(verdict["gain"]) for verdict in verdicts])
-        lines = [f"Does the image help? {summary}", *lines[:MOST_VERDICTS]]
-    return list(map(notes.text, lines))
 
 
 def _run(found: Any) -> Run:
@@ -361,9 +384,3 @@ def _keys_of(
     config = cell.settings if cell else run.params if run else {}
     known = run.tags.get("system_id") if run else None
     return config, known or digest({key: str(v) for key, v in config.items() if key != "seed"})
-
-
-def _files(trial: StoredTrial, with_text: bool) -> dict[str, Path]:
-    folder, patterns = trial.folder.path, ARTIFACTS + WITH_TEXT if with_text else ARTIFACTS
-    paths = (path for pattern in patterns for path in sorted(folder.glob(pattern)))
-    return {path.relative_to(folder).as_posix(): path for path in paths}

@@ -4,6 +4,7 @@ import re
 import shlex
 from itertools import groupby
 
+from grid.report.audience import Audience, failing_frame
 from grid.tracking.metrics import stage_gains
 from mmt.store.catalog import StoredTrial
 from mmt.store.folders import Store
@@ -23,17 +24,19 @@ REMOVED = (
 
 
 def merged(tags: dict[str, str], ours: list[str]) -> dict[str, str]:
-    """The two tags to write."""
-    old = tags.get(OUR_LINES, "").split()
-    kept = (
-        line
-        for line in tags.get(NOTE, "").splitlines()
-        if not line.strip() or _mark(line) not in old
-    )
-    theirs, ours = "\n".join(kept).strip(), [line for line in ours if line]
+    """Return the two tags that put these lines of ours in place of the old ones."""
+    theirs = typed_by_user(tags)
+    ours = [line for line in ours if line]
     while ours and len("\n\n".join([*ours, theirs])) > LONGEST:
         ours.pop()
     return {NOTE: "\n\n".join([*ours, theirs]).strip(), OUR_LINES: " ".join(map(_mark, ours))}
+
+
+def typed_by_user(tags: dict[str, str]) -> str:
+    """Return a description without the lines that we wrote."""
+    ours = tags.get(OUR_LINES, "").split()
+    lines = tags.get(NOTE, "").splitlines()
+    return "\n".join(line for line in lines if not line.strip() or _mark(line) not in ours).strip()
 
 
 def with_first_line(tags: dict[str, str], line: str) -> dict[str, str]:
@@ -51,8 +54,8 @@ def reporting_run(tags: dict[str, str]) -> str | None:
 
 def with_guest(tags: dict[str, str], guest: str, line: str) -> dict[str, str]:
     """The description with one line at its end for another results folder, if there is room."""
-    start = f"[The report of {text(guest)}]"
-    others = [x for x in tags.get(NOTE, "").split("\n\n") if not x.startswith(start)]
+    its_line = re.compile(rf"\[The report of [^\]]*{re.escape(guest)}\]")
+    others = [part for part in tags.get(NOTE, "").split("\n\n") if not its_line.match(part)]
     note = "\n\n".join([*others, line])
     return {NOTE: note} if len(note) <= LONGEST else {}
 
@@ -71,19 +74,24 @@ def code(plain: str) -> str:
     return text(plain) if "`" in plain else f"`{' '.join(plain.splitlines())}`"
 
 
-def run_lines(trial: StoredTrial, store: Store) -> list[str]:
-    show = code(shlex.join(["mmt", "show", trial.id, "--out", str(store.root)]))
+def run_lines(trial: StoredTrial, store: Store, audience: Audience) -> list[str]:
+    """Return our lines of a run's description: why it failed, or how to use its model."""
+    out = ["--out", str(store.root)] if audience.gets_paths else []
+    show = code(shlex.join(["mmt", "show", trial.id, *out]))
     if trial.status == Status.STOPPED:
         return ["**Stopped** before its end. The sweep's own command resumes it."]
-    if cause := trial.failure.get("cause", "")[:4000]:
-        failed = f"**{trial.status.capitalize()}.** {text(cause)}"
-        return [failed, _failing_line(trial.failure.get("traceback", "")), f"{show} tells more."]
+    if failure := failure_of(trial, audience):
+        failed = f"**{trial.status.capitalize()}.** {text(failure.get('cause', '')[:4000])}"
+        return [failed, _failing_line(failure.get("traceback", "")), f"{show} tells more."]
     if trial.status != Status.DONE:
         return []
     if not trial.has_model:
         return [f"It took {duration(trial.seconds)}, and has no model here. {show} tells more."]
     epochs = curve(trial.folder.history_if_whole(), trial.result)
-    lines = [f"It took {duration(trial.seconds)}. Translate with {code(trial.translate_command)}"]
+    use = f"{show} says how to translate with it."
+    if audience.gets_paths:
+        use = f"Translate with {code(trial.translate_command)}"
+    lines = [f"It took {duration(trial.seconds)}. {use}"]
     if len(stages := _stage_epochs(epochs)) > 1:
         lines.append(f"Its stages, by epoch: {text('; '.join(stages))}.")
     if gain := stage_gains(trial, epochs).get("BLEU"):
@@ -94,14 +102,19 @@ def run_lines(trial: StoredTrial, store: Store) -> list[str]:
     return lines
 
 
+def failure_of(trial: StoredTrial, audience: Audience) -> dict[str, str]:
+    """Return why it has no scores. Only an error's own words can quote a sentence."""
+    if trial.status == Status.FAILED:
+        return audience.failure(trial.failure)
+    return dict(audience.record(trial.failure))
+
+
 def _failing_line(traceback: str) -> str:
-    """The last place in a traceback that is in no installed library."""
-    places = re.findall(r'File "(.*)", line (\d+), in (.*)\n +(.*)', traceback)
-    own = [place for place in places if "site-packages" not in place[0]] or places
-    if not own:
+    frame = failing_frame(traceback)
+    if frame is None:
         return ""
-    file, line, function, statement = own[-1]
-    return f"It failed in {code(function)}, at {code(f'{file}:{line}')}: {code(statement)}"
+    place = code(f"{frame.file}:{frame.line}")
+    return f"It failed in {code(frame.function)}, at {place}: {code(frame.statement)}"
 
 
 def _stage_epochs(epochs: list[Epoch]) -> list[str]:

@@ -25,7 +25,7 @@ class Owner:
 
     def claims(self, tags: dict[str, str], in_own_database: bool) -> bool:
         """Runs from before there were ids are known by the moment when their trial started."""
-        named = tags.get(TAG)
+        named = _without_login(tags[TAG]) if TAG in tags else None
         if named == self.id or (in_own_database and named in (None, *self.copied_from)):
             return True
         if named and not in_own_database:
@@ -42,9 +42,15 @@ def owner_of(store: Store) -> Owner:
         is_near = known and all(known[key] == here[key] for key in ("login", "host"))
         if not is_near or _read(Path(known["path"])).get("id") == known["id"]:
             earlier = [*known["copied_from"], known["id"]] if known else []
-            known = {"id": f"{here['login']}-{uuid.uuid4().hex[:8]}", "copied_from": earlier}
+            known = {"id": uuid.uuid4().hex[:8], "copied_from": earlier}
         write_json(store.root / RECORD, known | here | {"format": FORMAT})
-    return Owner(store, known["id"], known["copied_from"])
+    copied_from = list(map(_without_login, known["copied_from"]))
+    return Owner(store, _without_login(known["id"]), copied_from)
+
+
+def _without_login(folder_id: str) -> str:
+    """Earlier releases began an id with the login name, which no server is to get."""
+    return folder_id.rpartition("-")[2]
 
 
 def _read(root: Path) -> dict[str, Any]:

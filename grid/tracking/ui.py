@@ -9,8 +9,10 @@ from pathlib import Path
 from grid.analysis.results import Results
 from grid.launch.offline import LEAN_SERVER, import_mlflow
 from grid.records import recorded_results
+from grid.report.audience import Audience
 from grid.report.page import Report
 from grid.tracking import database
+from grid.tracking.experiments import find_experiment
 from grid.tracking.mirror import RUNS_PAGE, Mirror
 from grid.tracking.passwords import described, without_login, without_password
 from mmt.errors import InputError
@@ -22,6 +24,8 @@ from mmt.support.console import say
 def serve(store: Store, uri: str | None, port: int, space: str | None) -> None:
     """This process becomes the server."""
     if uri and database.is_served(uri):
+        if fault := database.fault_of_server(uri):
+            raise InputError(fault)
         return print(f"MLflow is already served at {without_login(uri)}")
     if not (uri or store.listed("spaces") or (store.root / "mlflow.db").exists()):
         raise InputError(f"No space has been run in {store.root}. Name its folder with --out.")
@@ -55,13 +59,13 @@ def bring_up_to_date(store: Store, uri: str) -> None:
         mirror = Mirror(store, uri)
         mirror.sync(results)
         if launch.folder == results.experiment.folder and (launch.folder / "report.html").exists():
-            mirror.attach_report(launch.folder, partial(_write_without_text, results))
+            mirror.attach_report(launch.folder, partial(_report_files, results))
             if any(sweep.space == launch.folder.name for sweep in running_sweeps(store)):
                 mirror.mark_running()
 
 
-def _write_without_text(results: Results, folder: Path) -> None:
-    Report(results).write(folder, with_text=False)
+def _report_files(results: Results, audience: Audience) -> dict[str, bytes]:
+    return Report(results).files(audience)
 
 
 def _page(store: Store, uri: str, space: str | None) -> str:
@@ -70,7 +74,7 @@ def _page(store: Store, uri: str, space: str | None) -> str:
     name = Path(space).stem if space else next(iter(latest), "")
     try:
         client = import_mlflow().MlflowClient(uri)
-        experiment = name and client.get_experiment_by_name(name)
+        experiment = name and find_experiment(client, name, database.artifacts_of(store, uri, name))
     except Exception as error:  # each database's driver has its own
         raise InputError(f"Cannot open {without_password(uri)}: {described(error, uri)}") from None
     if space and not experiment:

@@ -1,78 +1,134 @@
-"""Any two stored systems against each other, from their trial folders alone."""
+"""Any two stored systems against each other, from the results folder alone."""
 
-from typing import Any
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from mmt.errors import InputError
-from mmt.scoring.bootstrap import Runs
-from mmt.scoring.sentence_metrics import Metric, find_metric, scale_of
-from mmt.scoring.significance import compare_runs
+from mmt.data.corpus import Split
+from mmt.errors import Damaged, InputError
+from mmt.scoring.pairing import pair_runs
+from mmt.scoring.sentence_metrics import find_metric
+from mmt.scoring.significance import Comparison, compare_runs
 from mmt.store.catalog import Catalog, StoredTrial
-from mmt.store.launches import read_held_out, recorded_launches
-from mmt.store.records import SentenceFigures, Status, judged_splits
+from mmt.store.launches import Launch, read_held_out, recorded_launches
+from mmt.store.records import Status, judged_splits
+from mmt.store.sentence_counts import RECORDED, Measure, SentenceCounts, Splits
+from mmt.support.files import digest, read_versioned, write_json
+
+FORMAT = 1
+REPORTED = "intervals.json"  # in a space's folder
+Results = Iterable[Mapping[str, Any]]  # of a system's finished trials
+
+
+class Outcome(NamedTuple):
+    """Two systems' comparisons on one set of sentences."""
+
+    splits: Splits
+    rows: dict[str, Comparison]  # by metric
+
+    def to_json(self) -> dict[str, Any]:
+        rows = {name: row.to_json() | {"text": row.in_full} for name, row in self.rows.items()}
+        return {"splits": list(self.splits), **rows}
+
+
+class _Run(NamedTuple):
+    id: str
+    seed: int | None
+    first_stage: str | None
 
 
 def compare_systems(catalog: Catalog, a: StoredTrial, b: StoredTrial) -> dict[str, Any]:
-    """Each trial stands for all the finished seeds of its system. Test sets count together."""
+    """Compare the systems of two trials, each with all its finished seeds.
+
+    A report that compared just these runs allowed for its other rivals and looks, so its interval
+    is the one to give.
+    """
     for trial in (a, b):
         if trial.status != Status.DONE:
             raise InputError(f"{trial.id} is {trial.status}, so it has no scores to compare.")
     if a.system_id == b.system_id:
         raise InputError(f"{a.id} and {b.id} are seeds of one system.")
-    shared = [name for name in a.scores if name in b.scores and _text(a, name) == _text(b, name)]
-    if not (splits := list(judged_splits(shared))):
-        raise InputError(f"{a.id} and {b.id} were not scored on the same sentences.")
-    sides = [sorted(catalog.seeds_of(trial), key=_first_stage) for trial in (a, b)]
-    stages = [list(map(_first_stage, side)) for side in sides]
-    paired = stages[0] == stages[1] and all(stages[0])
-    warnings = (line for side in sides for run in side for line in run.result.get("warnings", []))
-    found: dict[str, Any] = {"a": catalog.name(a), "b": catalog.name(b), "splits": splits}
-    found["warnings"] = list(dict.fromkeys(warnings))
-
-    figures = [[trial.folder.figures() for trial in side] for side in sides]
-    groups = _groups(catalog, [*sides[0], *sides[1]], splits)
-    for metric in map(find_metric, ("bleu", "nll")):
-        first, second = (_runs(side, metric, splits, groups) for side in figures)
-        row = first and second and compare_runs(first, [second], scale_of(metric), paired)
-        if row:
-            found[metric.name] = row.to_json() | {"text": row.in_full}
-    if "bleu" not in found:
-        raise InputError(f"{a.id} and {b.id} have too few translated sentences in common.")
-    return found
+    ours, theirs = catalog.seeds_of(a), catalog.seeds_of(b)
+    launches = recorded_launches(catalog.store)
+    outcome = _reported(launches, ours, theirs) or _compared(catalog, launches, ours, theirs)
+    warnings = [line for trial in ours + theirs for line in trial.result.get("warnings", [])]
+    names = {"a": catalog.name(a), "b": catalog.name(b)}
+    return names | outcome | {"warnings": list(dict.fromkeys(warnings))}
 
 
-def _runs(
-    runs: list[dict[str, SentenceFigures]],
-    metric: Metric,
-    splits: list[str],
-    groups: list[str] | None,
-) -> Runs | None:
-    """None if they lack the metric, as a system without probabilities lacks NLL."""
-    counts = [[getattr(run[split], metric.name) for split in splits] for run in runs]
-    if counts[0][0] is None:
-        return None
-    return Runs(np.stack(list(map(np.concatenate, counts)))[:, None], metric.kind.of, groups)
+def write_reported(folder: Path, outcomes: Iterable[tuple[Results, Results, Outcome]]) -> None:
+    """Store a report's comparisons, each given after the results of its two sides."""
+    stored = {_key(ours, theirs): outcome.to_json() for ours, theirs, outcome in outcomes}
+    write_json(folder / REPORTED, {"format": FORMAT, "outcomes": stored})
 
 
-def _groups(catalog: Catalog, trials: list[StoredTrial], splits: list[str]) -> list[str] | None:
-    """Which sentences share an image. An older trial does not say, but its launch does."""
-    for trial in trials:
-        figures = trial.folder.figures()
-        if all(figures[split].groups is not None for split in splits):
-            return [f"{s}/{n}" for s in splits for n in figures[s].arrays()["groups"].tolist()]
-    for launch in recorded_launches(catalog.store):
-        if any(trial.id in launch.ids for trial in trials):
-            texts = read_held_out(launch).get(trials[0].config["pair"], {})
-            if texts.keys() >= set(splits):
-                sizes = {split: len(figures[split].bleu) for split in splits}
-                return [name for s in splits for name in texts[s].groups[: sizes[s]]]
+def _key(ours: Results, theirs: Results) -> str:
+    """It holds the scores too, since a trial that is run again keeps its id."""
+    return digest([{str(run.get("id")): run["scores"] for run in side} for side in (ours, theirs)])
+
+
+def _reported(
+    launches: list[Launch], ours: list[StoredTrial], theirs: list[StoredTrial]
+) -> dict[str, Any] | None:
+    key = _key([trial.result for trial in ours], [trial.result for trial in theirs])
+    for launch in launches:
+        outcome = None
+        with suppress(FileNotFoundError, Damaged):
+            outcome = read_versioned(launch.folder / REPORTED, FORMAT)["outcomes"].get(key)
+        if outcome:
+            for row in filter(None, map(outcome.get, RECORDED)):
+                row["note"] = f"As in the report of {launch.folder.name}. {row['note']}".rstrip()
+            return dict(outcome)
     return None
+
+
+def _compared(
+    catalog: Catalog, launches: list[Launch], ours: list[StoredTrial], theirs: list[StoredTrial]
+) -> dict[str, Any]:
+    a, b = ours[0], theirs[0]
+    shared = [name for name in a.scores if name in b.scores and _text(a, name) == _text(b, name)]
+    splits = judged_splits(shared)
+    if not splits:
+        raise InputError(f"{a.id} and {b.id} were not scored on the same sentences.")
+    ids = [{trial.id for trial in side} for side in (ours, theirs)]
+    with_either = [launch for launch in launches if any(side & {*launch.ids} for side in ids)]
+    with_both = [launch for launch in launches if all(side & {*launch.ids} for side in ids)]
+    by_seed = any(launch.space.get("pair_seeds") for launch in with_both)
+    sides, paired = pair_runs([list(map(_run, ours)), list(map(_run, theirs))], by_seed)
+
+    counts = SentenceCounts(catalog.store, _held_out(with_either, a, splits))
+    rows = {}
+    for name in RECORDED:
+        measure = Measure.of(find_metric(name))
+        first, second = [
+            counts.runs(tuple(run.id for run in side), measure, splits) for side in sides
+        ]
+        if first and second and (row := compare_runs(first, [second], measure.scale, paired)):
+            rows[name] = row
+    if "bleu" not in rows:
+        damage = [line for trial in ours + theirs for line in trial.folder.damage()]
+        too_few = f"{a.id} and {b.id} have too few translated sentences in common."
+        raise InputError(damage[0] if damage else too_few)
+    return Outcome(splits, rows).to_json()
+
+
+def _held_out(
+    launches: list[Launch], trial: StoredTrial, splits: Splits
+) -> dict[str, dict[str, Split]]:
+    """Return the text that a launch recorded for these splits of the trial, if one did."""
+    pair = trial.config["pair"]
+    for launch in launches:
+        if all(launch.texts.get(pair, {}).get(name) == _text(trial, name) for name in splits):
+            with suppress(Damaged):
+                return read_held_out(launch)
+    return {}
 
 
 def _text(trial: StoredTrial, split: str) -> str | None:
     return trial.provenance.get("data", {}).get(split, {}).get("text")
 
 
-def _first_stage(trial: StoredTrial) -> str:
-    return next(iter(trial.described.get("stages", [])), "")
+def _run(trial: StoredTrial) -> _Run:
+    stages = trial.described.get("stages", [])
+    return _Run(trial.id, trial.config.get("seed"), stages[0] if stages else None)

@@ -104,9 +104,14 @@ class SentenceCounts:
         return runs if np.isfinite(runs.scores).all() else None
 
     def _groups(self, trial: str, sizes: dict[str, int]) -> list[str] | None:
-        """Sentences that describe one image are not independent, so they are drawn together."""
+        """Name each sentence's image, since the sentences of one image are drawn together."""
         known = self.texts.get(self.result(trial)["config"]["pair"], {})
-        names = [name for s, size in sizes.items() if s in known for name in known[s].groups[:size]]
+        names = []
+        for split, size in sizes.items():
+            if split in known:
+                names += known[split].groups[:size]
+            elif (groups := self.figures(trial)[split].groups) is not None:
+                names += [f"{split}/{group}" for group in groups.tolist()]
         return names if len(names) == sum(sizes.values()) else None
 
     def _counts(self, trial: str, measure: Measure, split: str, kind: str) -> np.ndarray | None:

@@ -72,7 +72,8 @@ def test_stopped_and_failed_runs_say_so_until_they_are_mended(world, tmp_path, m
     for folder in results:
         folder.remove("result")
     traceback = (
-        'File "mine.py", line 7, in after\n  save()\nFile "site-packages/a.py", line 1, in f\n  x'
+        '  File "mine.py", line 7, in after\n    save()\n'
+        '  File "site-packages/a.py", line 1, in f\n    x\nOSError: <disk> full\n'
     )
     failed.write("failure", {"cause": "OSError: <disk> full", "traceback": traceback})
     mmt_grid(*sweep.arguments, "--report-only")
