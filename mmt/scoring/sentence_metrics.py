@@ -1,7 +1,6 @@
 """Metrics as figures for each sentence, whose sums give the corpus score and can be resampled."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from importlib import metadata
@@ -18,7 +17,6 @@ from mmt.plugins.lookup import Lookup, Sources
 from mmt.scoring import metrics
 from mmt.scoring.significance import MARGINS, Scale
 
-CHRF_ORDERS, CHRF_BETA = 6, 2
 SentenceScore = float | tuple[float, float] | None
 
 
@@ -110,37 +108,16 @@ class SacreBleu(_InPoints):
 
 class Chrf(_InPoints):
     label = "chrF"
+    of = staticmethod(metrics.chrf_of)
 
     def counts(
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> np.ndarray:
-        columns = References.of(references).columns
-        counts = np.array([list(map(_character_matches, hypotheses, column)) for column in columns])
-        return counts[self.of(counts).argmax(0), np.arange(len(hypotheses))]  # the best reference
-
-    @staticmethod
-    def of(sums: np.ndarray) -> np.ndarray:
-        written, wanted, matches = (sums[..., part::3] for part in range(3))
-        counted = (written > 0) & (wanted > 0)
-        precision, recall = (
-            (counted * matches / np.maximum(total, 1)).sum(-1) / np.maximum(counted.sum(-1), 1)
-            for total in (written, wanted)
-        )
-        weighted = np.maximum(CHRF_BETA**2 * precision + recall, 1e-300)
-        return 100 * (1 + CHRF_BETA**2) * precision * recall / weighted
+        return metrics.chrf_counts(hypotheses, references)
 
 
 def sentence_chrf(hypotheses: list[str], references: list[str]) -> np.ndarray:
-    return Chrf.of(Chrf(("", "")).counts([], hypotheses, references))
-
-
-def _character_matches(hypothesis: str, reference: str) -> list[int]:
-    """For each order: the n-grams written, those wanted, and those that match."""
-    texts, counts = ["".join(text.split()) for text in (hypothesis, reference)], []
-    for n in range(1, CHRF_ORDERS + 1):
-        written, wanted = (Counter(t[i : i + n] for i in range(len(t) - n + 1)) for t in texts)
-        counts += [written.total() * bool(wanted), wanted.total(), (written & wanted).total()]
-    return counts
+    return metrics.chrf_of(metrics.chrf_counts(hypotheses, references))
 
 
 class Ter(_InPoints):
