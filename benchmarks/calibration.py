@@ -98,7 +98,7 @@ class DrawnTrials:
         self.seeds: dict[int, float] = defaultdict(lambda: random.normal(0, world.seed))
         self.drawn: dict[str, dict[str, np.ndarray]] = {}
         self.setting_effects: dict[str, float] = {}
-        self.runs = cache(self._runs)
+        self.unseen_runs = cache(self._runs)
         self.result = cache(self._result)
 
     def make_cell(self, system: System, seed: int, tuning: bool) -> Cell:
@@ -122,6 +122,9 @@ class DrawnTrials:
 
     def figures(self, trial: str) -> dict[str, np.ndarray]:
         return self.drawn[trial]
+
+    def unseen(self, *_: object) -> np.ndarray:
+        return np.ones(SENTENCES, bool)
 
     def score(self, trial: str, measure: Measure, split: str) -> float:
         return self.result(trial)["scores"][split]["bleu"]

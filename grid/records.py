@@ -11,6 +11,7 @@ from grid.analysis.experiment import Experiment
 from grid.analysis.measures import as_recorded, check_columns, from_record
 from grid.analysis.results import Results
 from grid.design import Cell, Cells, Design, System
+from grid.papers.recipes import with_current_departures
 from grid.space import Space, write_space
 from mmt.errors import Damaged
 from mmt.scoring.sentence_metrics import find_metric
@@ -55,7 +56,7 @@ def recorded_results(launch: Launch, store: Store, metrics: Sequence[str] = ()) 
 
         launch = with_design(launch)
     assert launch.design is not None
-    design = Design.from_json(launch.design)
+    design = with_current_departures(Design.from_json(launch.design))
     measures = {metric.name: from_record(metric) for metric in design.metrics}
     for metric in map(find_metric, metrics):
         known = measures.get(metric.name)

@@ -54,7 +54,9 @@ def plant(cell, gain, wrong_cost=0, validation_gain=None, nll_gain=None, **tests
         wrong = [each[None] for each in wrong if "features" in cell.settings]
         figures[split] = SentenceFigures(bleu, nll, *wrong)
     curves = ({"valid_nll": 2 + 1 / (n + 1), "gate_mean": 0.5**n} for n in range(EPOCHS))
-    folder.write_history([Epoch("mle", n, n * UPDATES, each).to_row() for n, each in enumerate(curves)])
+    folder.write_history(
+        [Epoch("mle", n, n * UPDATES, each).to_row() for n, each in enumerate(curves)]
+    )
     folder.write_figures(figures)
     result = Result(
         id=folder.id,

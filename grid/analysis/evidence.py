@@ -113,6 +113,9 @@ def weigh(candidate: Candidate, primary_only: bool = False) -> Evidence:
         ]
     elif not sets.splits:
         verdict.gaps.append(Gap("it shares no scored set with its rivals", ADD_TEST_SET))
+    elif sets.seen and sets.sentences - sets.seen < 2:
+        remedy = "Take the test sentences out of the training set, and run the space again"
+        verdict.gaps.append(Gap("too few test sentences are absent from training", remedy))
     elif sets.has_only_validation:
         cause = f"only validation is there to judge on, and that chose {sets.validation_choice}"
         verdict.gaps.append(Gap(cause, ADD_TEST_SET))

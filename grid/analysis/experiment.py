@@ -143,6 +143,11 @@ class SeedGroup:
         trials = tuple(folder.id for folder in self.folders)
         return self.experiment.counts.runs(trials, measure, splits, images)
 
+    def unseen_runs(self, measure: Measure, splits: Splits, images: str = RIGHT) -> Runs | None:
+        """Return its runs on the sentences that were not trained on, which comparisons use."""
+        trials = tuple(folder.id for folder in self.folders)
+        return self.experiment.counts.unseen_runs(trials, measure, splits, images)
+
     def merit(self) -> tuple[float, float]:
         """For choosing among settings: the share of seeds that finish, then validation."""
         measure = self.experiment.primary

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
 from grid.analysis.experiment import SeedGroup
 from mmt.store.records import Judged, judged_splits
 from mmt.store.sentence_counts import Splits
@@ -15,6 +17,8 @@ class JudgedSets:
     left_out: Splits = ()  # those that not every system was scored on
     lack_features: bool = False  # whether that is why they were not
     validation_choice: str = ""  # what was chosen on validation, where that set would be judged
+    sentences: int = 0  # in `splits`
+    seen: int = 0  # those of them that are also in training, and so are not compared on
 
     @property
     def has_only_validation(self) -> bool:
@@ -23,7 +27,7 @@ class JudgedSets:
 
     @property
     def caveats(self) -> list[str]:
-        """Return a clause on the sets that are left out, and one on validation if that is."""
+        """Return a clause for each kind of set or sentence that is left out."""
         clauses = []
         if self.left_out:
             are = "are" if len(self.left_out) > 1 else "is"
@@ -33,6 +37,10 @@ class JudgedSets:
             clauses.append(f"{listed(self.left_out)} {are} left out, {cause}")
         if self.validation_choice and not self.has_only_validation:
             clauses.append(f"validation is left out, since it chose {self.validation_choice}")
+        if self.seen:
+            share = f"{self.seen:,} of {self.sentences:,} sentences"
+            are = "are" if self.seen > 1 else "is"
+            clauses.append(f"{share} {are} left out, being also in training")
         return clauses
 
 
@@ -59,11 +67,17 @@ def judged_sets(systems: Iterable[SeedGroup]) -> JudgedSets:
     choice = ""
     if "val" in judged_splits(shared, wants_validation) and not are_audits:
         choice = _validation_choice(finished)
+    splits = judged_splits(shared, wants_validation and not choice)
+    unseen = np.ones(0, bool)
+    if splits:
+        unseen = finished[0].experiment.counts.unseen(finished[0].folders[0].id, splits)
     return JudgedSets(
-        splits=judged_splits(shared, wants_validation and not choice),
+        splits=splits,
         left_out=tuple(left_out),
         lack_features=set(left_out) <= set(featureless),
         validation_choice=choice,
+        sentences=len(unseen),
+        seen=int((~unseen).sum()),
     )
 
 

@@ -70,7 +70,8 @@ def match(
     for measure in [experiment.primary] if primary_only else measures:
         for splits in sets[-1:] if primary_only else sets:
             runs = [
-                side.runs(measure, splits, given) for side, given in zip(sides, images, strict=True)
+                side.unseen_runs(measure, splits, given)
+                for side, given in zip(sides, images, strict=True)
             ]
             if not all(runs):
                 continue
@@ -112,5 +113,5 @@ def _pool(
     if len(arms) < 3:
         return None
     sides, all_paired = _with_partners(arms)
-    scores = [runs.scores for side in sides if (runs := side.runs(measure, splits))]
+    scores = [runs.scores for side in sides if (runs := side.unseen_runs(measure, splits))]
     return pooled_variance(scores, paired) if scores and all_paired == paired else None

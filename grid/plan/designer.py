@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from grid.design import REGULARISERS, Arm, Design, NamedComparison, RecordedMetric, System
-from grid.plan.recipes import departures
+from grid.papers.recipes import departures
 from grid.space import MAX_CELLS, Named, Space
 from mmt.auditing.options import TrialConfig
 from mmt.errors import InputError

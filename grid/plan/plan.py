@@ -89,7 +89,7 @@ class Plan:
 
     @cached_property
     def experiment(self) -> Experiment:
-        splits = {pair: folder.splits(pair) for pair, folder in self.folders.items()}
+        splits = {pair: folder.identified(pair) for pair, folder in self.folders.items()}
         plug_ins = (
             plug_in for trial in self.trials.values() for plug_in in trial.config.plug_ins.values()
         )

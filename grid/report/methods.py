@@ -9,10 +9,10 @@ from grid.analysis.experiment import Experiment, SeedGroup
 from grid.analysis.judged_sets import judged_sets
 from grid.analysis.results import Results
 from mmt.scoring.bootstrap import DRAWS
-from mmt.store.code import commit
 from mmt.store.names import without_paths
 from mmt.store.records import HELD_OUT_SET
 from mmt.support.console import counted, listed
+from mmt.support.version import commit
 from mmt.vision.sources import parse_features
 
 # Each sentence is said if every system has all its keys, at one value. What none says is listed.

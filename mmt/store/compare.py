@@ -5,6 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mmt.data.corpus import Split
 from mmt.errors import Damaged, InputError
 from mmt.scoring.pairing import pair_runs
@@ -98,18 +100,26 @@ def _compared(
     sides, paired = pair_runs([list(map(_run, ours)), list(map(_run, theirs))], by_seed)
 
     counts = SentenceCounts(catalog.store, _held_out(with_either, a, splits))
+    for trial in ours + theirs:
+        if not counts.figures(trial.id):
+            raise InputError(" ".join(trial.folder.damage()))
+    # Each trial is asked, since one of an earlier release does not know what was trained on.
+    unseen = np.logical_and.reduce([counts.unseen(trial.id, splits) for trial in ours + theirs])
     rows = {}
     for name in RECORDED:
         measure = Measure.of(find_metric(name))
         first, second = [
             counts.runs(tuple(run.id for run in side), measure, splits) for side in sides
         ]
-        if first and second and (row := compare_runs(first, [second], measure.scale, paired)):
+        if not (first and second and unseen.any()):
+            continue
+        if row := compare_runs(first.on(unseen), [second.on(unseen)], measure.scale, paired):
             rows[name] = row
     if "bleu" not in rows:
-        damage = [line for trial in ours + theirs for line in trial.folder.damage()]
-        too_few = f"{a.id} and {b.id} have too few translated sentences in common."
-        raise InputError(damage[0] if damage else too_few)
+        raise InputError(
+            f"{a.id} and {b.id} have too few translated sentences in common, once those that are "
+            "also in training are left out."
+        )
     return Outcome(splits, rows).to_json()
 
 

@@ -69,6 +69,7 @@ class SentenceCounts:
         self.figures: Callable[[str], dict[str, SentenceFigures]] = cache(self._figures)
         self.counts: Callable[..., np.ndarray | None] = cache(self._counts)
         self.runs: Callable[..., Runs | None] = cache(self._runs)
+        self.unseen_runs: Callable[..., Runs | None] = cache(self._unseen_runs)
         self._say_once = cache(say)
 
     def _result(self, trial: str) -> Any:
@@ -102,6 +103,26 @@ class SentenceCounts:
         sizes = dict(zip(splits, (part.shape[1] for part in parts[0]), strict=True))
         runs = Runs(counts, measure.statistic, self._groups(trials[0], sizes))
         return runs if np.isfinite(runs.scores).all() else None
+
+    def _unseen_runs(
+        self, trials: tuple[str, ...], measure: Measure, splits: Splits, kind: str = RIGHT
+    ) -> Runs | None:
+        """Return `runs` without the sentences that were trained on, as comparisons need them."""
+        runs = self.runs(trials, measure, splits, kind)
+        if runs is None:
+            return None
+        unseen = self.unseen(trials[0], splits)
+        return runs.on(unseen) if unseen.any() else None
+
+    def unseen(self, trial: str, splits: Splits) -> np.ndarray:
+        """For the splits end to end, return whether each sentence is absent from training."""
+        known = self.texts.get(self.result(trial)["config"]["pair"], {})
+        parts = []
+        for split in splits:
+            figures = self.figures(trial)[split]
+            seen = known[split].seen_rows if split in known else figures.seen_rows
+            parts.append(~np.isin(np.arange(len(figures.bleu)), [] if seen is None else seen))
+        return np.concatenate(parts)
 
     def _groups(self, trial: str, sizes: dict[str, int]) -> list[str] | None:
         """Name each sentence's image, since the sentences of one image are drawn together."""

@@ -6,9 +6,11 @@ import pytest
 
 from grid.plan.plan import Plan
 from grid.space import Space, read_space
+from mmt.data.text import read_lines
 from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
 from tests.planted import cheaply, findings_of, plant, plant_all, report_on
+from tests.toys import text_file, write_lines
 
 GATED = {"products": {"fusion": "gated"}, "controls": ["text_only", "noise"]}
 
@@ -95,3 +97,21 @@ def test_one_seed_settles_nothing(world, tmp_path, effect):
     assert verdict["gain"] == "inconclusive" and "one seed cannot tell" in verdict["sentence"]
     assert verdict["regularization"].startswith("noise: not settled by one seed")
     assert verdict["continue"].endswith("--set seed=1,2,3,4,5")
+
+
+def test_a_gain_on_sentences_that_were_trained_on_is_none(own_world, tmp_path):
+    for language in ("en", "de"):
+        test, train = (text_file(own_world, split, language) for split in ("test", "train"))
+        write_lines(test, read_lines(train)[:4] + read_lines(test)[4:])
+    plan = plan_of(own_world, tmp_path, seeds=list("123"))
+    for cell in plan.cells:
+        plant(cell, 0)
+        figures = cell.folder.figures()
+        if sees(cell):  # it has those four by heart
+            figures["test"].bleu[:4, :4] = figures["test"].bleu[:4, 4:8]
+        cell.folder.write_figures(figures)
+    (finding,) = findings_of(plan).verdicts
+    assert all(abs(row.difference) < 0.7 for row in finding.verdict.rows.values())
+    assert "of 100 sentences are left out, being also in training" in finding.verdict.sentence
+    whole = finding.system.runs(plan.experiment.primary, ("test",)).scores.mean()
+    assert whole - finding.verdict.rows["text-only"].a > 2
