@@ -13,6 +13,7 @@ from mmt.data.plain_yaml import read_yaml
 from mmt.data.text import composed
 from mmt.errors import InputError, unknown
 from mmt.support.console import track
+from mmt.support.files import file_digest
 
 MANIFEST = "corpus.yaml"
 CACHED_FROM = 2000  # lines; fewer are soon tokenised
@@ -62,7 +63,7 @@ class Manifest(BaseModel):
 
         if not self.raw or language in self.characters or len(sentences) < CACHED_FROM:
             return prepared()
-        tools = [tokenizing.REVISION, metadata.version("sacremoses")]
+        tools = [file_digest(Path(tokenizing.__file__)), metadata.version("sacremoses")]
         return remembered("tokenised", [tools, self.raw, language, sentences], prepared)
 
 

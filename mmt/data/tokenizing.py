@@ -5,7 +5,6 @@ import unicodedata
 from functools import cache
 from typing import Any
 
-REVISION = 2  # of `tokenize`, whose results are cached
 JOINERS = "\u200c\u200d\u00ad"  # Persian's half-space, the joiner of Indic scripts, a soft hyphen
 DOTLESS_I = ("tr", "az")
 HAN, KANA = re.compile(r"[\u4e00-\u9fff]"), re.compile(r"[\u3040-\u30ff]")

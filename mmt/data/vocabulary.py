@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import redirect_stderr
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 from subword_nmt.apply_bpe import BPE
@@ -14,9 +15,9 @@ from subword_nmt.learn_bpe import learn_bpe
 from mmt.data.cache import remembered
 from mmt.data.masking import MASK
 from mmt.support.console import say
+from mmt.support.files import file_digest
 
 CONTINUES = "@@"
-CACHE_FORMAT = 1
 
 
 class Segmenter:
@@ -42,7 +43,8 @@ class Segmenter:
             segmenter = cls(codes.getvalue())
             return {"merges": segmenter.merges, "known": {w: segmenter.split(w) for w in words}}
 
-        return cls(**remembered("subwords", [CACHE_FORMAT, sentences, count], learned))
+        code = file_digest(Path(__file__))  # so that an edit here is not hidden by the cache
+        return cls(**remembered("subwords", [code, sentences, count], learned))
 
     def split(self, sentence: str) -> list[str]:
         words, known = sentence.split(), self._known
