@@ -4,7 +4,7 @@ PYTHON_3_10 ?= python3.10  # fairseq 0.12.2 runs on nothing later
 DATA ?= $(MMT_DATA)
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-cluster lint bench
+.PHONY: demo test test-slow test-cluster lint bench lock
 
 demo: .venv/installed
 	$(BIN)/python grid/run.py --space demo
@@ -30,9 +30,14 @@ bench: .venv/installed .venv-fairseq/installed
 	$(BIN)/python benchmarks/table.py $(if $(DATA),--data "$(DATA)") \
 		$(if $(MODEL),--model "$(MODEL)") $(if $(GRID_DATA),--grid-data "$(GRID_DATA)") $(FLAGS)
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	.ci/install || $(BIN)/pip install -q -e '.[dev]'
+# A locked version stays unless pyproject.toml rules it out, or FLAGS says `--upgrade-package NAME`.
+lock:
+	$(BIN)/uv pip compile -q --system-certs --universal --python-version 3.11 --all-extras \
+		--group installer --no-annotate --custom-compile-command 'make lock' $(FLAGS) \
+		pyproject.toml -o requirements.lock
+
+.venv/installed: pyproject.toml requirements.lock
+	$(PYTHON) install.py
 	touch $@
 
 .venv-moto/installed:

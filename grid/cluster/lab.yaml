@@ -18,6 +18,8 @@ file_mounts:  # one by one, because Ray would read all of .venv and results to h
   ~/mmt-grid/grid: grid
   ~/mmt-grid/search_spaces: search_spaces
   ~/mmt-grid/pyproject.toml: pyproject.toml
+  ~/mmt-grid/requirements.lock: requirements.lock
+  ~/mmt-grid/install.py: install.py
   ~/mmt-grid/README.md: README.md
 cluster_synced_files: [~/mmt-grid/.git]  # from the head to workers, if it is there
 rsync_exclude: [__pycache__]
