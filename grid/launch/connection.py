@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -39,6 +40,7 @@ def connected(address: str | None, meanwhile: Callable[[], object]) -> Iterator[
                 "object_store_memory": OBJECT_STORE_BYTES,
                 "_temp_dir": stack.enter_context(scratch_folder()),
             }
+            options |= _options_for_this_python()
             paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]
             os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))  # workers run this code
         if address == slurm.ADDRESS:
@@ -53,6 +55,21 @@ def connected(address: str | None, meanwhile: Callable[[], object]) -> Iterator[
         if address == slurm.ADDRESS:
             stack.enter_context(slurm.other_nodes_joined(ray))
         yield ray
+
+
+def _options_for_this_python() -> dict[str, Any]:
+    """Return what Ray needs to start workers from a path with a space or the like in it.
+
+    Ray hands that path to a shell unquoted, so every worker would die, and it would wait for ever.
+    """
+    quoted = shlex.quote(sys.executable)
+    if quoted == sys.executable:
+        return {}
+    return {
+        "runtime_env": {"py_executable": quoted},
+        # Workers that are started ahead of time would not be given the quoted path.
+        "_system_config": {"enable_worker_prestart": False, "prestart_worker_first_driver": False},
+    }
 
 
 def usable_cpus() -> int:
