@@ -37,7 +37,7 @@ available_node_types:
     node_config:
       InstanceType: g6.2xlarge
       ImageId: *image
-      InstanceMarketOptions: {MarketType: spot}
+      InstanceMarketOptions: {MarketType: spot}  # without this line, on demand
       BlockDeviceMappings: [*system]
 
 file_mounts:  # one by one, because Ray would read all of .venv and results to hash them
@@ -65,5 +65,6 @@ head_start_ray_commands:
   - >-
     bash ~/mmt-grid/grid/cluster/node.sh afresh ray start --head --port=6379 --num-cpus=0
     --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
+  - bash ~/mmt-grid/grid/cluster/node.sh guard_launches
 worker_start_ray_commands:
   - bash ~/mmt-grid/grid/cluster/node.sh afresh ray start --address=$RAY_HEAD_IP:6379

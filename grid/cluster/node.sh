@@ -3,6 +3,7 @@
 #   node.sh install head|worker SHARED_FOLDER cuda|cpu
 #   node.sh serve_mlflow [FOLDER_ON_A_LOCAL_DISK]
 #   node.sh afresh ray start ...
+#   node.sh guard_launches
 set -euo pipefail
 checkout="$(cd "$(dirname "$0")/../.." && pwd)"
 own="$HOME/.mmt-grid"
@@ -24,22 +25,18 @@ refuse_other_ray() {
 install() {
   local role=$1 shared=$2 device=$3
   refuse_other_ray
-  [[ -d $own/venv ]] || "${PYTHON:-python3}" -m venv "$own/venv"
+  "${PYTHON:-python3}" "$checkout/install.py" "$own/venv" --extra cluster
   local python
   python="$("$own/venv/bin/python" -V)"
   if [[ $role == head ]]; then
-    mkdir -p "$shared"/{data,results,cache}
+    mkdir -p "$shared"/{data,results,cache,mine}
     echo "$python" > "$shared/python.txt"
-    "$own/venv/bin/pip" install -q -e "$checkout[cluster]"
-    "$own/venv/bin/pip" freeze --exclude mmt-grid > "$shared/versions.txt"
-  else
-    if [[ $python != "$(< "$shared/python.txt")" ]]; then
-      echo "$(hostname) has $python, and Ray needs the head's $(< "$shared/python.txt")." \
-        "Delete $own/venv there, and export PYTHON in its ~/.bashrc." >&2
-      exit 1
-    fi
-    "$own/venv/bin/pip" install -q -e "$checkout[cluster]" -c "$shared/versions.txt"
+  elif [[ $python != "$(< "$shared/python.txt")" ]]; then
+    echo "$(hostname) has $python, and Ray needs the head's $(< "$shared/python.txt")." \
+      "Delete $own/venv there, and export PYTHON in its ~/.bashrc." >&2
+    exit 1
   fi
+  # Every shell reads this, so it must not touch the shared folder, whose server may be gone.
   cat > "$own/environment" <<END
 export PATH="$own/venv/bin:\$PATH"
 export MMT_OUT="$shared/results" MMT_CACHE="$shared/cache" MMT_DEVICE=$device
@@ -48,8 +45,7 @@ export RAY_worker_niceness=0  # at Ray's 15, other work starves the trials
 export RAY_ADDRESS=auto MLFLOW_TRACKING_URI=http://127.0.0.1:5000
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=off
 export MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI= MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false
-# While this folder is empty, Multi30k's text is downloaded into the shared cache.
-if [[ -n "\$(ls -A "$shared/data")" ]]; then export MMT_DATA="$shared/data"; fi
+export MMT_UPLOADS="$shared/data"  # the default of --data, whenever it holds anything
 END
   grep -qsF .mmt-grid/environment ~/.bashrc || echo 'source ~/.mmt-grid/environment' >> ~/.bashrc
 }
@@ -73,6 +69,21 @@ afresh() {
   refuse_other_ray
   ray stop
   MMT_RAY_OF=$own "$@" --node-ip-address="$address"
+}
+
+# For a cloud, where each worker costs money. Run it on the head, once Ray has started.
+guard_launches() {
+  source "$own/environment"
+  if [[ ${RAY_enable_autoscaler_v2:-} != 1 ]]; then
+    echo "Ray's first autoscaler would launch failing workers for ever." \
+      "Unset RAY_UP_enable_autoscaler_v2, and run \`ray up\` again." >&2
+    ray stop
+    exit 1
+  fi
+  setsid nohup python -m grid.launch.launch_guard "${RAY_TMPDIR:-${TMPDIR:-/tmp}}/ray/session_latest" \
+    > "$own/guard.log" 2>&1 < /dev/null &
+  sleep 2  # to let it leave this terminal, or fail
+  kill -0 $! 2> /dev/null || { cat "$own/guard.log" >&2; exit 1; }
 }
 
 "$@"

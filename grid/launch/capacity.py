@@ -1,56 +1,105 @@
 """Saying why work waits for a cluster, which Ray would do for ever and in silence."""
 
+import _thread
+import signal
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from grid.launch.offline import autoscaler_status
+from grid.launch.autoscaler_log import AutoscalerLog
+from grid.launch.launch_guard import why_launches_stopped
+from grid.launch.offline import autoscaler_status, logs_folder
+from grid.launch.progress import repeating
 from grid.launch.resources import Resources, fits, in_words
+from mmt.errors import InputError
 from mmt.support.console import say
 
 ASK_SECONDS = 5
 REPEAT_SECONDS = 300
+RECENT_SECONDS = 30  # Ray lists a refusal for a day, and asks again every few seconds
+OWN_START_SECONDS = 60  # our own workers hold resources while they start
+LONGEST_CAUSE = 400
 LOOK = "To look: `ray status`, and on the head /tmp/ray/session_latest/logs/monitor.log"
+AFTER_A_REFUSAL = (
+    "Ray keeps asking. If a limit or a count was exceeded, raise your quota as docs/cluster.md "
+    "describes. If capacity is short, another instance type or region may have some."
+)
 
 
 class Capacity:
-    def __init__(self, ray: Any, wanted: Resources, has_begun: Callable[[], bool]) -> None:
-        self._ray, self._wanted, self._has_begun = ray, wanted, has_begun
-        self._asked, self._said = time.monotonic() - ASK_SECONDS, dict[str, float]()
-        self._full_since: float | None = None
+    """Watches a standing cluster while work waits for `wanted`."""
 
-    def show(self, *_: object) -> None:
+    def __init__(self, ray: Any, wanted: Resources, has_begun: Callable[[], bool]) -> None:
+        self._ray = ray
+        self._wanted = wanted
+        self._has_begun = has_begun
+        self._log = AutoscalerLog(logs_folder())
+        self._asked = time.monotonic() - ASK_SECONDS
+        self._said: dict[str, float] = {}  # when each topic was last spoken of
+        self._full_since: float | None = None
+        self._why_hopeless: str | None = None
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Explain each wait in the block, and end it with an error if no worker can ever come."""
+        try:
+            with repeating(self._look, 1):
+                yield
+        except KeyboardInterrupt:
+            if self._why_hopeless:
+                raise InputError(self._why_hopeless) from None
+            raise
+
+    def _look(self, stop: threading.Event) -> None:
         now = time.monotonic()
         if now - self._asked < ASK_SECONDS:
             return
         self._asked = now
         try:
-            line = self._line(now)
+            nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+            why_stopped = why_launches_stopped()
+            status = autoscaler_status(self._ray)
+            is_free = fits(self._wanted, self._ray.available_resources())
         except Exception:  # a head that does not answer is for the sweep itself to find
             return
-        if line and now - self._said.get(line, -REPEAT_SECONDS) >= REPEAT_SECONDS:
-            self._said[line] = now
-            say(f"{line}\n{LOOK}")
 
-    def _line(self, now: float) -> str | None:
-        ray, status = self._ray, autoscaler_status(self._ray)
+        has_node = any(fits(self._wanted, node) for node in nodes)
         waiting = f"Waiting for workers to join the cluster, with {in_words(self._wanted)}."
-        has_node = any(n["Alive"] and fits(self._wanted, n["Resources"]) for n in ray.nodes())
-        is_starting = status.pending_nodes or status.pending_launches
-        if status.failed_launches and not status.pending_nodes:
-            last = max(status.failed_launches, key=lambda launch: launch.failed_ts_s or 0)
-            return (
-                f"{'No more workers come.' if has_node else waiting} The last one was refused: "
-                f"{' '.join(str(last.details).split())[:300]}\nRay keeps asking. A quota has to "
-                "be raised; if spot capacity is short, another type or region may have some."
-            )
-        if not has_node:
-            why = "One is being started and set up." if is_starting else "None is starting yet."
-            return f"{waiting} {why}"
-        if self._has_begun() or fits(self._wanted, ray.available_resources()):
+        if why_stopped and not has_node:
+            self._why_hopeless = why_stopped
+            stop.set()
+            # The main thread is inside Ray. `connected` makes this signal act as Ctrl-C does.
+            _thread.interrupt_main(signal.SIGTERM)
+        elif why_stopped:
+            self._say("stopped", f"{why_stopped}\nThe trials go on, on the workers that run.")
+        elif refusal := self._recent_refusal(status):
+            opening = "No more workers come." if has_node else waiting
+            self._say("refused", f"{opening} The cloud refused one: {refusal}\n{AFTER_A_REFUSAL}")
+        elif not has_node and status.pending_nodes:
+            self._say("starting", f"{waiting} One is being started and set up.")
+        elif not has_node:
+            self._say("none", f"{waiting} None is starting yet.")
+        elif is_free or self._has_begun():
             self._full_since = None
+        elif self._full_since is None:
+            self._full_since = now
+        elif now - self._full_since >= OWN_START_SECONDS:
+            wanted = in_words(self._wanted)
+            self._say("full", f"Waiting for {wanted}, which other work on the cluster is using.")
+
+    def _recent_refusal(self, status: Any) -> str | None:
+        """Return the cloud's reason, if it is refusing workers now."""
+        since = time.time() - RECENT_SECONDS
+        recent = [launch for launch in status.failed_launches if launch.failed_ts_s > since]
+        if not recent or status.pending_nodes:
             return None
-        self._full_since = self._full_since or now
-        if now - self._full_since < 12 * ASK_SECONDS:  # our own workers hold it while they start
-            return None
-        return f"Waiting for {in_words(self._wanted)}, which other work on the cluster is using."
+        self._log.read_on()  # which is empty unless this is the head
+        return (self._log.refusal or recent[-1].details)[:LONGEST_CAUSE]
+
+    def _say(self, topic: str, message: str) -> None:
+        now = time.monotonic()
+        if topic not in self._said or now - self._said[topic] >= REPEAT_SECONDS:
+            self._said[topic] = now
+            say(f"{message}\n{LOOK}")

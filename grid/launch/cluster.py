@@ -9,7 +9,7 @@ from typing import Any
 from grid.launch import slurm
 from grid.launch.capacity import Capacity
 from grid.launch.connection import connected
-from grid.launch.progress import repeating
+from grid.launch.launch_guard import why_launches_stopped
 from grid.launch.resources import Request, Resources, check_feasible, promised_nodes
 from grid.launch.worker import look_at_card
 from mmt.errors import InputError, describe
@@ -49,15 +49,20 @@ class Cluster(ExitStack):
     def nodes(self) -> list[Resources]:
         """Those that run, and those that may yet be started."""
         nodes = [node["Resources"] for node in self.ray.nodes() if node["Alive"]]
-        is_standing = self.address not in (None, slurm.ADDRESS)
-        return nodes + (promised_nodes(len(nodes)) if is_standing else [])
+        if self.address in (None, slurm.ADDRESS):
+            return nodes
+        can_train = any(node.get("CPU") for node in nodes)
+        if not can_train and (why_stopped := why_launches_stopped()):
+            raise InputError(why_stopped)
+        return nodes + promised_nodes(len(nodes))
 
     def explaining_waits(
         self, wanted: Resources, has_begun: Callable[[], bool] = lambda: False
     ) -> AbstractContextManager[None]:
+        """Say why the block waits for `wanted`, and raise InputError in it if that cannot come."""
         if self.address in (None, slurm.ADDRESS):
             return nullcontext()
-        return repeating(Capacity(self.ray, wanted, has_begun).show, 1)
+        return Capacity(self.ray, wanted, has_begun).watching()
 
     @cached_property
     def card_bytes(self) -> float:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from traceback import walk_tb
 from typing import Any
 
@@ -60,6 +61,13 @@ def autoscaler_status(ray: Any) -> Any:
     from ray.autoscaler.v2.sdk import get_cluster_status
 
     return get_cluster_status(ray.get_runtime_context().gcs_address, timeout=5)
+
+
+def logs_folder() -> Path:
+    """Return where this node keeps the logs of the Ray that is connected."""
+    from ray._private.worker import global_worker
+
+    return Path(global_worker.node.get_logs_dir_path())
 
 
 def machine_cpus() -> int:

@@ -9,16 +9,18 @@ mount --bind "$home/passwd" /etc/passwd
 echo "127.0.0.$1 node$1" | cat /etc/hosts - > "$home/hosts"
 mount --bind "$home/hosts" /etc/hosts
 
-# There is no package index here, so the node's environment borrows the checkout's packages.
-python -m venv "$venv"
+# There is no package index here, so the node's environment links to the checkout's packages.
+python -m venv --without-pip "$venv"
 packages='import sysconfig; print(sysconfig.get_path("purelib"))'
-python -c "$packages" > "$("$venv/bin/python" -c "$packages")/borrowed.pth"
-"$venv/bin/pip" uninstall -q -y setuptools
-for tool in ray mlflow; do
+theirs="$(python -c "$packages")" ours="$("$venv/bin/python" -c "$packages")"
+find "$theirs" -mindepth 1 -maxdepth 1 ! -name '*mmt_grid*' ! -name __pycache__ \
+  -exec ln -s -t "$ours" {} +
+ln -s "$(command -v uv)" "$venv/bin/uv"
+for tool in pip ray mlflow; do
   sed "1s|.*|#!$venv/bin/python|" "$(command -v $tool)" > "$venv/bin/$tool"
   chmod +x "$venv/bin/$tool"
 done
-echo 'export PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=0 TMPDIR=/var/tmp' > "$home/.bashrc"
+echo 'export PIP_NO_INDEX=1 UV_NO_BUILD_ISOLATION=1 TMPDIR=/var/tmp' > "$home/.bashrc"
 
 mount -t tmpfs tmpfs /var/tmp
 "$(command -v sshd)" -D -f /dev/null -h ~/.ssh/id_ed25519 -o "ListenAddress 127.0.0.$1" \

@@ -2,9 +2,11 @@
 
 import json
 import os
+import sys
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import yaml
@@ -213,3 +215,22 @@ def test_confined_to_one_cpu_the_grid_runs_one_trial_at_a_time(world, tmp_path):
 def test_a_request_that_can_never_be_met_is_an_error(world, tmp_path):
     done = Sweep(tmp_path, world).run("--cpus-per-trial", 999)
     assert done.returncode == 2 and "A trial asks for 999 CPU" in done.stderr
+
+
+def test_data_uploaded_after_the_shell_started_is_used(own_world, tmp_path, monkeypatch, mmt_grid):
+    uploads = tmp_path / "shared/data"
+    uploads.mkdir(parents=True)
+    monkeypatch.setattr(os, "environ", os.environ | {"MMT_UPLOADS": str(uploads)})
+    assert mmt_grid("--help").returncode == 0 and "MMT_DATA" not in os.environ
+    own_world.replace(uploads)
+    Sweep(tmp_path, uploads)
+    listed = mmt_grid("--space", tmp_path / "toy.yaml", "--dry-run")
+    assert listed.returncode == 0 and os.environ["MMT_DATA"] == str(uploads)
+
+
+@pytest.mark.slow
+def test_the_grid_runs_from_an_environment_whose_path_has_a_space(world, tmp_path, monkeypatch):
+    (tmp_path / "my projects").symlink_to(sys.prefix)
+    python = tmp_path / "my projects" / Path(sys.executable).relative_to(sys.prefix)
+    monkeypatch.setattr(sys, "executable", str(python))
+    assert Sweep(tmp_path, world).run().returncode == 0

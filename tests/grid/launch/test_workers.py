@@ -42,16 +42,10 @@ def says(driver, words):
 
 
 def test_a_wait_says_why_and_a_lost_worker_costs_no_retry(cluster, world, tmp_path):
-    from ray.core.generated.autoscaler_pb2 import AutoscalingState
-
     sweep = Sweep(tmp_path, world, products={"fusion": "unlucky.py", "mishap": "waits"})
     driver = sweep.start("--address", cluster.address, "--device=cpu", program=["-c", NO_RETRIES])
     try:
         assert says(driver, "with 1 CPU. None is starting yet")
-        refusal = {"ray_node_type_name": "worker", "reason": "MaxSpotInstanceCountExceeded"}
-        state = AutoscalingState(autoscaler_state_version=1, failed_instance_requests=[refusal])
-        cluster.head_node.get_gcs_client().report_autoscaling_state(state.SerializeToString())
-        assert says(driver, "refused: MaxSpotInstanceCountExceeded") and says(driver, "ray status")
         worker = cluster.add_node(**SMALL)
         wait_until(lambda: sweep.steps("waits") == 5)
         cluster.remove_node(worker, allow_graceful=False)

@@ -1,0 +1,88 @@
+"""Stopping the launch of workers whose set-up keeps failing. Ray would replace them for ever.
+
+    python -m grid.launch.launch_guard /tmp/ray/session_latest
+
+This runs on the head for as long as Ray does, whether or not a grid is running. It acts through
+the autoscaler's config, which Ray reads again every few seconds, by lowering each limit on workers
+to the number that already work. The old limits and the reason are kept in the same file, so the
+grid can show the reason, and the next `ray up` brings the limits back.
+"""
+
+import json
+import sys
+import time
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from grid.launch.autoscaler_log import AutoscalerLog, set_up_output
+from mmt.support.files import write_json
+
+MOST_FAILURES = 3
+LINES_SHOWN = 20
+POLL_SECONDS = 1
+CONFIG = Path("~/ray_bootstrap_config.yaml")
+STOP = "launches_stopped"  # under `provider`, the only place where Ray allows keys of our own
+
+
+def why_launches_stopped() -> str | None:
+    """Return the message for the user if the guard has stopped this cluster's launches."""
+    path = CONFIG.expanduser()
+    config = yaml.safe_load(path.read_text()) if path.exists() else {}
+    stop = config.get("provider", {}).get(STOP)
+    return stop["reason"] if stop else None
+
+
+def guard(latest_session: Path) -> None:
+    """Watch the Ray that runs now, until another takes its place."""
+    session = latest_session.resolve(strict=True)
+    logs = session / "logs"
+    log = AutoscalerLog(logs)
+    _allow_launches()
+    while latest_session.resolve() == session:
+        log.read_on()
+        before = _read_config()
+        config = deepcopy(before)
+        if log.failed_set_ups >= MOST_FAILURES:
+            log.failed_set_ups = 0
+            stop = {"reason": _reason(logs), "node_types": before["available_node_types"]}
+            config["provider"].setdefault(STOP, stop)
+        if STOP in config["provider"]:
+            # The limits follow the workers down, so that one which goes is not replaced either.
+            for name, kind in config["available_node_types"].items():
+                kind["min_workers"] = 0
+                kind["max_workers"] = min(kind["max_workers"], log.working()[name])
+        if config != before:
+            write_json(CONFIG.expanduser(), config)
+        time.sleep(POLL_SECONDS)
+
+
+def _read_config() -> dict[str, Any]:
+    return json.loads(CONFIG.expanduser().read_text())  # despite its name, `ray up` writes JSON
+
+
+def _allow_launches() -> None:
+    """Undo an earlier stop. `ray up` sends the config again only if something has changed."""
+    config = _read_config()
+    if stop := config["provider"].pop(STOP, None):
+        config["available_node_types"] = stop["node_types"]
+        write_json(CONFIG.expanduser(), config)
+
+
+def _reason(logs: Path) -> str:
+    printed = [f"    {line}" for line in set_up_output(logs)[-LINES_SHOWN:]]
+    return "\n".join(
+        [
+            f"The set-up of {MOST_FAILURES} workers in a row failed, so no more are launched. "
+            "It ended with:",
+            *printed,
+            f"The whole output is in monitor.out and monitor.err, in {logs} on the head.",
+            "Put the cause right, and run `ray up` again. The head costs money until `ray down`.",
+        ]
+    )
+
+
+if __name__ == "__main__":
+    guard(Path(sys.argv[1]))
