@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmt.data.corpus import Split
-from mmt.data.text_forms import Changed, Form, lowered
-from mmt.data.tokenizing import split_characters
+from mmt.data.text_forms import Changed, Form, in_references_form, lowered
 from mmt.scoring import metrics
 from mmt.scoring.rewards import reward_of
 from mmt.scoring.split_scores import RIGHT, SplitOutputs, SplitScores, score_outputs, wrong_images
@@ -71,9 +70,7 @@ def _as_scored(lines: list[str], split: Split, language: str) -> Changed:
     """Raw text is brought into the corpus's form, so that any two systems' scores compare."""
     if split.scored_as is None or split.references.raw:
         return lines, ()
-    if "char" in split.steps:
-        return list(map(split_characters, lines)), ("char",)
-    return Form.of(split.references).convert(lines, language)
+    return in_references_form(lines, split.references, language)
 
 
 def other_images(translator: Translator, split: Split, own: Bank | None) -> Iterator[OtherImages]:

@@ -6,11 +6,10 @@ from pathlib import Path
 from mmt.data.cache import cache_file
 from mmt.data.corpus import Split, image_lists
 from mmt.data.manifest import read_manifest
-from mmt.data.names import first_rows, shown
+from mmt.data.names import shown
 from mmt.data.text import read_lines
 from mmt.errors import InputError, damaged
 from mmt.support.files import digest, file_digest, read_json, write_json
-from mmt.vision.banks import Bank
 from mmt.vision.image_records import (
     EXTRACT_AGAIN,
     EXTRACTION,
@@ -78,10 +77,6 @@ def left_behind(features: Path) -> Path | None:
     own = [path for split, path in lists.items() if features.name.startswith(f"{split}-")]
     orders = (list(map(shown, filter(None, read_lines(path)))) for path in own)
     return own[-1] if own and record.images not in orders else None
-
-
-def first_equal_rows(bank: Bank) -> list[int]:
-    return first_rows(bank.row_hashes())
 
 
 def check_order(split: Split, file: FeatureFile, kept_in: Path | None = None) -> None:
