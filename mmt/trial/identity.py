@@ -4,6 +4,7 @@ from typing import Any
 
 from mmt.backbones import backbone_of
 from mmt.config import Config, Options
+from mmt.data.text_forms import Form
 from mmt.fusions import fusion_of
 from mmt.objectives import objective_of, stages_of
 from mmt.support.files import digest
@@ -45,7 +46,7 @@ def identify(config: Config, folder: DataFolder) -> Identity | None:
         trained = digest([trained, stage.name, stage.revision, settings])
         stages.append(trained)
     parts = [trained, EVALUATION_REVISION, config.decoding.hashed(), data]
-    for further in (plug_ins, _copies(config, folder)):
+    for further in (plug_ins, _copies(config, folder), _scored_in_new_form(config, folder)):
         if further:
             parts.append(further)
     return Identity(digest(parts), stages, data)
@@ -61,6 +62,22 @@ def _copies(config: Config, folder: DataFolder) -> dict[str, list[str]]:
         for name, split in folder.text(config).items()
         if name != "train" and split.local_image_ids != split.image_names
     }
+
+
+def _scored_in_new_form(config: Config, folder: DataFolder) -> list[str]:
+    """Name the splits for which releases left a pretrained model's output in the wrong form.
+
+    Their references have viramas set apart, or do not show that they are lower-cased tokens.
+    """
+    names = []
+    for name, split in folder.text(config).items():
+        if name == "train" or not split.scored_as or split.references.raw:
+            continue
+        form = Form.of(split.references)
+        hides_its_form = "lc.norm.tok" in split.steps and not (form.lower_case and form.tokenized)
+        if split.target and (form.spaced_viramas or hides_its_form):
+            names.append(name)
+    return names
 
 
 def _training_plug_ins(config: Config) -> dict[str, Any]:

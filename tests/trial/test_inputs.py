@@ -8,9 +8,10 @@ import pytest
 from mmt import api
 from mmt.data.text import read_lines
 from mmt.errors import InputError
+from mmt.trial import identity
 from mmt.trial.data_folder import DataFolder
 from tests.sweeps import Sweep
-from tests.toys import TOY, flags, text_file, toy_trainer, toy_trial, write_lines
+from tests.toys import TOY, flags, text_file, toy_config, toy_trainer, toy_trial, write_lines
 
 SPLITS = ("train", "val", "test")
 
@@ -132,6 +133,24 @@ def test_a_pretrained_model_that_cannot_write_the_text_is_refused(own_world, tmp
     with pytest.raises(InputError, match=r"cannot write .* lacks ž"):
         toy_trial(own_world, tmp_path, backbone=tiny("t5"))
     assert not (tmp_path / "trials").exists()
+
+
+def test_a_pretrained_model_is_scored_again_only_where_its_form_was_misjudged(
+    own_world, tiny, monkeypatch
+):
+    def identities():
+        config = toy_config(backbone=tiny("t5"))
+        with monkeypatch.context() as as_released:
+            as_released.setattr(identity, "_scored_in_new_form", lambda *_: [])
+            before = identity.identify(config, DataFolder(own_world))
+        return before, identity.identify(config, DataFolder(own_world))
+
+    write_lines(own_world / "corpus.yaml", ["raw: true"])
+    before, now = identities()
+    assert now == before
+    rewrite(own_world, SPLITS, lambda line: line.removesuffix(" ."))
+    before, now = identities()
+    assert now.trial != before.trial and now.stages == before.stages
 
 
 def test_a_pretrained_model_without_its_tokeniser_is_refused(world, tmp_path, tiny):
