@@ -32,6 +32,8 @@ def grid(
     dry_run: Annotated[bool, Option("--dry-run", help="List the cells only.")] = False,
     report_only: Annotated[bool, Option("--report-only", help="Train nothing.")] = False,
     rerun: Annotated[bool, Option("--rerun", help="Set stored results aside first.")] = False,
+    rerun_changed: command_line.RerunChanged = False,
+    reuse: command_line.Reuse = False,
     address: Annotated[
         str | None,
         Option(envvar="RAY_ADDRESS", help="A Ray cluster, or slurm. Default: start a local one."),
@@ -80,7 +82,11 @@ def grid(
         for key, values in command_line.parse_settings(settings).items()
     }
     modes = {"--dry-run": dry_run, "--report-only": report_only, "--status": status}
-    _check_flags(modes | {"--estimate": estimate, "--ui": ui}, space, rerun, port)
+    modes |= {"--estimate": estimate, "--ui": ui}
+    _check_flags(modes, space, rerun, port)
+    if_changed = command_line.if_changed(rerun, reuse, rerun_changed)
+    if (reuse or rerun_changed) and any(modes.values()):
+        raise typer.BadParameter("--reuse and --rerun-changed are for a command that runs trials.")
 
     from grid.space import Shown, read_space
     from grid.tracking import database
@@ -152,7 +158,7 @@ def grid(
     mirror = Mirror(store, tracking_uri, share_text)
     try:
         sweep.get_ready(plan, request, rehearse, rerun)
-        sweep.run_pending(plan, mirror, request, address, get_ready_again)
+        sweep.run_pending(plan, mirror, request, address, get_ready_again, if_changed)
         summarize(sweep.record_with_data(plan), mirror)
     except KeyboardInterrupt:
         say("Stopped. Run the same command again, without --rerun, to go on from its checkpoints.")

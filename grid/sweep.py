@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from grid.analysis.contrastive import ContrastiveScores
 from grid.analysis.looks import remember_looks
@@ -27,9 +28,12 @@ from mmt.speed.hardware import choose
 from mmt.store.launches import Running, announcing
 from mmt.store.records import Status
 from mmt.store.sentence_counts import RECORDED
+from mmt.support.command_line import IfChanged
 from mmt.support.console import say, track
 from mmt.support.table import Table
+from mmt.trial.base import Trial
 from mmt.trial.contrastive_set import ContrastiveSet
+from mmt.trial.reuse import check_stored, start_afresh
 from mmt.trial.run import check_plugins
 
 POLL_SECONDS = 2
@@ -96,9 +100,7 @@ def get_ready(plan: Plan, request: Request, rehearse: bool, rerun: bool) -> None
                 f"{error}\nNothing was started. --no-rehearse skips this check."
             ) from None
     if rerun:
-        cells = plan.results().cells
-        stages = [stage for cell in cells for stage in cell.stages]
-        plan.store.set_aside([cell.id for cell in cells if cell.id], stages)
+        start_afresh(_trials_of(plan, plan.results().cells), plan.store, choose("cpu"))
         plan.start_again()
 
 
@@ -108,20 +110,21 @@ def run_pending(
     request: Request,
     address: str | None,
     with_features: Callable[[], None] = lambda: None,
+    if_changed: IfChanged = "stop",
 ) -> None:
     """Round after round, for as long as results call for more trials.
 
     `with_features` is called when features have been extracted, before the cells that follow.
     """
     tried: set[str | None] = set()
-    checked: set[str] = set()
+    checked: set[str | None] = set()
     with announcing(plan.store) as announce, Cluster(request, address) as cluster:
         while True:
             results = plan.results()
             if _extract_features(plan, cluster):
                 with_features()
                 continue
-            if _set_aside_outdated(plan, checked):
+            if _check_new_cells(plan, checked, if_changed):
                 plan.start_again()  # since outdated results may have chosen some cells
                 continue
             cells = [
@@ -153,18 +156,19 @@ def _extract_features(plan: Plan, cluster: Cluster) -> bool:
     return len(plan.extracted) > before
 
 
-def _set_aside_outdated(plan: Plan, checked: set[str]) -> bool:
-    """Of the cells that are not yet in `checked`. Returns whether any stored work went."""
-    cells = {cell.id: cell for cell in plan.cells if cell.id}
-    new, went = (
-        [trial for trial in cells if trial not in checked and trial not in plan.recalled],
-        False,
-    )
-    for trial in track(new, "Checking stored trials"):
-        checked.add(trial)
-        plan.trials[cells[trial]].check_answers(plan.store, choose("cpu"))
-        went |= plan.trials[cells[trial]].set_aside_outdated(plan.store, choose("cpu"))
-    return went
+def _check_new_cells(plan: Plan, checked: set[str | None], if_changed: IfChanged) -> bool:
+    """Check the stored work of the cells that are not yet in `checked`. Return whether any went."""
+    new = [cell for cell in plan.cells if cell.id not in checked and cell.id not in plan.recalled]
+    checked.update(cell.id for cell in new)
+    return check_stored(_trials_of(plan, new), plan.store, choose("cpu"), if_changed)
+
+
+def _trials_of(plan: Plan, cells: list[Cell]) -> list[Trial[Any]]:
+    """List the cells' trials, each once, and what their audits ask on the contrastive set."""
+    trials = list({cell.id: plan.trials[cell] for cell in cells if cell.id}.values())
+    if contrastive := _contrastive_set(plan):
+        trials += filter(None, [trial.audit_on(contrastive) for trial in trials])
+    return trials
 
 
 def _run_round(

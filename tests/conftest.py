@@ -12,6 +12,8 @@ import torch
 
 from grid.cli import main as grid_main
 from mmt.cli import main as mmt_main
+from mmt.store import release
+from mmt.store.source_files import code_hashes
 from mmt.trial.demo import write_world
 from tests.pretend_card import pretend_card
 from tests.pretend_comet import PretendComet
@@ -105,6 +107,13 @@ def comet(tmp_path, monkeypatch):
 def own_working_folder(tmp_path_factory, monkeypatch):
     """Commands write under `results` unless they are told otherwise."""
     monkeypatch.chdir(tmp_path_factory.mktemp("here"))
+
+
+@pytest.fixture
+def as_released(monkeypatch):
+    """Have this process take today's code for a release, whether or not its record is current."""
+    hashes = code_hashes()
+    monkeypatch.setattr(release, "released_hashes", lambda: hashes)
 
 
 @pytest.fixture

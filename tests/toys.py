@@ -72,7 +72,7 @@ def toy_trial(data, out, hardware=CPU, **settings):
 
 @contextmanager
 def counting_epochs():
-    """Gives the stage of each epoch that is trained in this process, apart from those of probes."""
+    """Gives the stage of each epoch that is trained in this process, apart from rehearsals."""
     stages, real = [], Trainer._epoch
 
     def epoch(trainer, stage, *more):

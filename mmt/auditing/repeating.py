@@ -4,8 +4,8 @@ Nothing else can tell that a server has another model, or that a program loads a
 """
 
 import random
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
@@ -16,64 +16,98 @@ from mmt.auditing.answers import Answers, Call, distinct, make_calls
 from mmt.auditing.replies import Failure, Fault, without_reasoning
 from mmt.auditing.system import AuditedSystem
 from mmt.errors import InputError
-from mmt.store.code import CODE, Checked
+from mmt.store.code import Makers, read_makers, write_makers
 from mmt.store.folders import Store
-from mmt.support.console import say
+from mmt.store.source_files import code_behind
+from mmt.support.console import counted, say
 
-ROUND = 24  # calls
-MOST_ROUNDS = 4
-FREE_SECONDS = 5  # a system that costs nothing is asked for this long
+ROUND = 24  # calls, in the first round
+ENOUGH = 459  # calls: a change in one answer of a hundred then shows with a chance of 99%
+ROUND_ENDS = (ROUND, 2 * ROUND, 4 * ROUND, 8 * ROUND, ENOUGH)
+PAID_SHARE = 0.1  # of the stored calls: the most to pay for again while nothing looks changed
 FURTHER_DRAWS = 2
-LEVEL = 0.01  # the chance, at a look, that a system which samples is taken to have changed
+LEVEL = 0.002  # the chance, in each round, that a system which samples is taken to have changed
 NLL_TOLERANCE = 0.005  # of its value; another batch or device rounds otherwise
 
 
-def has_changed(system: AuditedSystem, answers: Answers, calls: Iterable[Call]) -> bool:
-    """Repeat some of these calls, of those that have a stored answer.
+@dataclass
+class Tally:
+    """What the calls that differed from their stored answers gave when they were drawn again.
 
-    A system that samples differs from its stored answer, but its later answers are then no nearer
-    to the new one than to the stored one. Those of a system that has changed are.
+    A system that samples differs from its stored answer, but its further draws are then no nearer
+    to the new answer than to the stored one. Those of a system that has changed are.
     """
+
+    nearer_new: int = 0
+    nearer_stored: int = 0
+    samples: bool = False  # whether it has given two answers to one call today
+
+    def add(self, stored: Any, new: Any, draws: list[Any]) -> None:
+        to_new = sum(_distance(new, draw) for draw in draws)
+        to_stored = sum(_distance(stored, draw) for draw in draws)
+        self.nearer_new += to_new < to_stored
+        self.nearer_stored += to_stored < to_new
+        self.samples |= to_new > 0
+
+    @property
+    def leans_to_change(self) -> bool:
+        return self.nearer_new > self.nearer_stored
+
+    @property
+    def shows_change(self) -> bool:
+        """Whether a sign test finds the draws nearer to the new answers."""
+        total = self.nearer_new + self.nearer_stored
+        return self.leans_to_change and bdtrc(self.nearer_new - 1, total, 0.5) < LEVEL
+
+
+def has_changed(system: AuditedSystem, answers: Answers, calls: Iterable[Call]) -> bool:
+    """Repeat a sample of the calls that have a stored answer, and say if the system changed."""
+    # A failure may have been a passing fault, so its call says nothing about the model.
     stored = [call for call in distinct(calls) if call in answers]
-    if stored:
-        say(f"{system.options.label}: repeating some calls, to see that their answers still hold.")
-    started, nearer_new, nearer_stored, samples = time.monotonic(), 0, 0, False
-    for rounds, asked in enumerate(_rounds(stored), 1):
-        new = _fresh(system, asked)
-        _check_accepted(system, [new[call.key] for call in asked if _is_reply(answers[call])])
-        differing = [call for call in asked if _distance(answers[call], new[call.key])]
-        draws = [_fresh(system, differing) for _ in range(FURTHER_DRAWS)]
-        for call in differing:
-            to_new, to_stored = (
-                sum(_distance(answer, draw[call.key]) for draw in draws)
-                for answer in (new[call.key], answers[call])
-            )
-            nearer_new += to_new < to_stored
-            nearer_stored += to_stored < to_new
-            samples |= to_new > 0
-        if nearer_new and not (samples or system.is_paid):
-            return True  # servers are seldom quite repeatable, so one answer proves nothing there
-        if nearer_new and bdtrc(nearer_new - 1, nearer_new + nearer_stored, 0.5) < LEVEL:
-            return True
-        is_open = nearer_new > nearer_stored and rounds < MOST_ROUNDS
-        if not is_open and (system.is_paid or time.monotonic() - started > FREE_SECONDS):
+    stored = [call for call in stored if not isinstance(answers[call], Failure)]
+    if not stored:
+        return False
+    sample = random.Random(0).sample(stored, min(len(stored), ENOUGH))
+    say(f"{system.options.label}: repeating some calls, to see that their answers still hold.")
+
+    tally, repeated = Tally(), 0
+    for end in ROUND_ENDS:
+        if repeated == len(sample):
             break
+        if system.is_paid and repeated and not _is_worth_paying(tally, end, len(stored)):
+            break
+        _repeat(system, answers, sample[repeated:end], tally)
+        repeated = min(end, len(sample))
+        if tally.shows_change:
+            return True
+    # Of a system that always agreed with itself today, one other answer is proof enough.
+    if tally.nearer_new and not tally.samples:
+        return True
+    say(f"{system.options.label}: {counted(repeated, 'repeated call')} showed no change.")
     return False
 
 
-def _rounds(calls: list[Call]) -> Iterator[list[Call]]:
-    shuffled = random.Random(0).sample(calls, len(calls))
-    return (shuffled[start : start + ROUND] for start in range(0, len(calls), ROUND))
+def _is_worth_paying(tally: Tally, round_end: int, stored_calls: int) -> bool:
+    """Say whether to repeat a server's calls up to `round_end`."""
+    if tally.leans_to_change:
+        return True
+    # Where a server samples, a rare change would be lost among its other differences.
+    return not tally.samples and round_end <= PAID_SHARE * stored_calls
+
+
+def _repeat(system: AuditedSystem, answers: Answers, calls: list[Call], tally: Tally) -> None:
+    new = _fresh(system, calls)
+    _check_accepted(system, [new[call.key] for call in calls if answers[call] is not None])
+    differing = [call for call in calls if _distance(answers[call], new[call.key])]
+    draws = [_fresh(system, differing) for _ in range(FURTHER_DRAWS)]
+    for call in differing:
+        tally.add(answers[call], new[call.key], [draw[call.key] for draw in draws])
 
 
 def _fresh(system: AuditedSystem, calls: list[Call]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     make_calls(system, calls, found.update)
     return found
-
-
-def _is_reply(answer: Any) -> bool:
-    return answer is not None and not isinstance(answer, Failure)
 
 
 def _check_accepted(system: AuditedSystem, answers: list[Any]) -> None:
@@ -93,32 +127,37 @@ def _distance(a: Any, b: Any) -> float:
     return float(isinstance(a, str) != isinstance(b, str))
 
 
+def _code_of(system: AuditedSystem) -> Makers:
+    """Describe our code that shows a system its images and takes its answers."""
+    return Makers.of(code_behind([type(system).__module__]))
+
+
 def note_code(system: AuditedSystem, place: Path) -> None:
-    """Record that today's code gives the answers in this folder."""
-    Checked(CODE).write(place)
+    """Record that today's code gives the answers in this folder, if nothing else can change."""
+    if system.is_pinned:
+        write_makers(place, [_code_of(system)])
 
 
 def set_aside_changed(system: AuditedSystem, calls: Iterable[Call], store: Store) -> None:
-    """Set a system's stored answers aside if it now gives others. Paid ones are the user's to."""
-    place = store.stage(system.identity)
-    if system.is_pinned and Checked.read(place) == Checked(CODE):
+    """Set a system's stored answers aside if it now gives others. For paid ones, stop and ask."""
+    place, label = store.stage(system.identity), system.options.label
+    if system.is_pinned and read_makers(place) == [_code_of(system)]:
         return
     try:
         is_changed = has_changed(system, Answers(place), calls)
     except InputError as error:
         raise InputError(
-            f"{error}\nSo the stored answers of {system.options.label} cannot be checked. The "
-            "grid's --report-only reports on them as they are."
+            f"{error}\nSo the stored answers of {label} cannot be checked. Add --reuse to let them "
+            "stand as they are."
         ) from None
     if not is_changed:
-        if place.exists():
-            Checked(CODE).write(place)
+        note_code(system, place)
         return
-    changed = f"{system.options.label} no longer gives the answers that are stored"
+    changed = f"{label} no longer gives the answers that are stored"
     if system.is_paid:
         raise InputError(
-            f"{changed}, so the server's model has changed. --rerun sets them aside, and makes "
-            "every call again. The grid's --report-only still reports on the old ones."
+            f"{changed}, so the server's model has changed. Add --rerun to set this audit's "
+            "answers aside and make every call again, or --reuse to let the old ones stand."
         )
     say(f"{changed}, so it is asked again.")
     store.set_aside([], [system.identity])

@@ -109,7 +109,11 @@ def _comparison(found: dict[str, Any]) -> str:
 
 def prune(
     ids: Annotated[
-        list[str] | None, Argument(metavar="[ID]...", help="Only these, with their training.")
+        list[str] | None,
+        Argument(
+            metavar="[ID]...",
+            help="Only these trials, with their training, or these folders of set-aside/.",
+        ),
     ] = None,
     out: command_line.Out = command_line.RESULTS,
     unused: Annotated[

@@ -17,12 +17,15 @@ def train(
     settings: command_line.Settings = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Describe the trial only.")] = False,
     rerun: Annotated[bool, typer.Option("--rerun", help="Set a stored result aside.")] = False,
+    rerun_changed: command_line.RerunChanged = False,
+    reuse: command_line.Reuse = False,
     device: command_line.Device = "auto",
     precision: command_line.Precision = "auto",
     threads: Annotated[int | None, typer.Option(min=1, help="CPU threads.")] = None,
     rehearse: command_line.Rehearse = True,
 ) -> None:
     """Run one trial, with no Ray and no MLflow. Run it again to resume."""
+    if_changed = command_line.if_changed(rerun, reuse, rerun_changed)
     given = command_line.parse_settings(settings)
     check_data(data)
     check_spelling(given.items())
@@ -41,7 +44,9 @@ def train(
     else:
         hardware = prepare(device, precision, threads)
         rerun = command_line.reruns_now(rerun, out)
-        result = run_trial(trial.config, trial.data, Store(out), hardware, rerun, rehearse)
+        result = run_trial(
+            trial.config, trial.data, Store(out), hardware, rerun, rehearse, if_changed=if_changed
+        )
     print(json.dumps(result, indent=1))
     if result.get("status") == "diverged":
         raise typer.Exit(1)

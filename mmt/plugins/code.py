@@ -17,24 +17,31 @@ from typing import Any
 
 from mmt.data.text import read_text
 from mmt.errors import InputError
+from mmt.plugins.opened import FILE_MODULE, OUR_PACKAGES, SITES, forget_changed_files, watch
 from mmt.support.files import cache_folder, digest, made_once
 from mmt.support.locks import locked
 
 Files = dict[str, str]  # each file's text, under its path from the folder that holds the package
 FrozenFiles = tuple[tuple[str, str], ...]
-OUR_PACKAGES = ("mmt", "grid")
+_modules: dict[Path, dict[tuple[str, FrozenFiles], types.ModuleType]] = {}  # each file's, once run
 _imported: dict[str, Files] = {}  # by package, the files that an ordinary import ran
 
 
 def run_file(path: Path, source: str, imports: Files | None = None) -> types.ModuleType:
     """Run a file's text. Its imports of the modules in `imports` run those texts."""
+    watch()
+    if forget_changed_files(str(path)):  # its module may hold what it read from them
+        _modules.pop(path, None)
     is_ordinary = not imports or _is_installed(imports)
-    return _run_file(path, source, () if is_ordinary else tuple((imports or {}).items()))
+    copied = () if is_ordinary else tuple((imports or {}).items())
+    versions = _modules.setdefault(path, {})
+    if (source, copied) not in versions:
+        versions[source, copied] = _run_file(path, source, copied)
+    return versions[source, copied]
 
 
-@cache
 def _run_file(path: Path, source: str, imports: FrozenFiles) -> types.ModuleType:
-    module = types.ModuleType(f"user_fusion_{digest([source, *imports] if imports else source)}")
+    module = types.ModuleType(FILE_MODULE + digest([source, *imports] if imports else source))
     module.__file__ = str(path)
     if imports:
         vars(module)["__builtins__"] = vars(builtins) | {"__import__": _copy_of(imports).import_}
@@ -99,7 +106,7 @@ def _imported_packages(text: str) -> set[str]:
 def _is_library(package: str) -> bool:
     folders, origin = _location(package)
     place = Path(origin or next(iter(folders), ""))
-    is_in_a_site = {"site-packages", "dist-packages"}.intersection(place.parts)
+    is_in_a_site = SITES.intersection(place.parts)
     return bool(is_in_a_site) or place.is_relative_to(sysconfig.get_path("purelib"))
 
 
@@ -123,6 +130,7 @@ def write_files(folder: Path, files: Files) -> None:
 
 def run_package(module: str, files: Files) -> types.ModuleType:
     """An ordinary import where that would run `files`, and otherwise one from a copy of them."""
+    watch(module.partition(".")[0])
     try:
         if _is_installed(files):
             return importlib.import_module(module)

@@ -13,12 +13,15 @@ from mmt.retrieval.bert import bert_identity
 from mmt.retrieval.dense import DenseOptions, HeldOut, Retriever
 from mmt.retrieval.pool import Pool, distinct_images
 from mmt.retrieval.pretraining import pretrained_retriever
+from mmt.store.code import Makers
+from mmt.store.source_files import code_behind
 from mmt.support.files import digest
 from mmt.vision.banks import Bank
 from mmt.vision.sources import image_names
 from mmt.vision.training_data import TrainingData
 
 RETRIEVER_REVISION = 1
+RETRIEVER_MODULES = [__name__, "mmt.trial.data_folder"]  # the latter reads its captions and images
 
 
 def retriever_identity(options: Options, data: TrainingData) -> str | None:
@@ -52,6 +55,7 @@ def build_pool(options: Options, data: TrainingData, delivered: Bank, device: to
             np.array([image_of_row[row] for row, _ in captions]),
             banks["train"][rows[first]],
             device,
+            Makers.of(code_behind(RETRIEVER_MODULES)),
         )
         if "val" in banks:
             retriever = _with_recall(retriever, splits["val"], banks["val"], data.mask)

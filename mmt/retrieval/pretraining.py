@@ -10,6 +10,7 @@ from mmt.errors import Damaged, InputError
 from mmt.retrieval.bert import SentenceEncoder
 from mmt.retrieval.dense import DenseOptions, Retriever, Towers
 from mmt.speed.hardware import seed_torch
+from mmt.store.code import Makers, write_makers
 from mmt.support import hub
 from mmt.support.console import track
 from mmt.support.files import replacing
@@ -27,6 +28,7 @@ def pretrained_retriever(
     image_of_caption: np.ndarray,
     images: np.ndarray,
     device: torch.device,
+    makers: Makers,
 ) -> Retriever:
     """The retriever stored in `folder`. The first to ask trains it, and the rest wait."""
     towers = Towers(options, images.shape[1])
@@ -35,6 +37,7 @@ def pretrained_retriever(
             with replacing(folder) as temporary:
                 temporary.mkdir()
                 _train(temporary, options, captions, image_of_caption, images, device)
+                write_makers(temporary, [makers])
     towers.load_state_dict(read_weights(folder / "towers.safetensors"))
     name = str(folder / "bert") if options.fine_tune_bert else options.bert
     return Retriever(SentenceEncoder(name, device), towers, images)

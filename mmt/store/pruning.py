@@ -7,11 +7,14 @@ from pathlib import Path
 
 from mmt.errors import InputError
 from mmt.store.catalog import Catalog, StoredTrial
-from mmt.store.launches import read_launch, recorded_launches, running_sweeps
+from mmt.store.folders import ANSWERS
+from mmt.store.launches import Running, read_launch, recorded_launches, running_sweeps
 from mmt.store.records import Status
+from mmt.support.console import say
 from mmt.support.files import digest, size_of
 
-SET_ASIDE = {"trials", "stages", "trial", "stage", "set-aside"}  # the last three by a cut prune
+SET_ASIDE = {"trials", "stages", "retrievers"}  # what a set-aside folder holds
+LEFT_BY_A_CUT_PRUNE = {"trial", "stage", "set-aside"}
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,32 @@ class Removal:
 
 
 def removable(catalog: Catalog, named: Sequence[str] = (), unused: bool = False) -> list[Removal]:
-    """Just the `named` trials, if any. Otherwise finished stages and set-aside results."""
+    """List what can go: the `named` trials and set-aside folders, if any.
+
+    Otherwise it is finished stages and set-aside results. An audit's answers may have been paid
+    for, so they go only when their trial or their set-aside folder is named.
+    """
     store, sweeps = catalog.store, running_sweeps(catalog.store)
+    asides = {path.name: path for path in store.listed("set-aside") if _is_ours(path)}
+    named_asides = [path for name, path in asides.items() if name in _last_parts(named)]
+    named_trials = [name for name in named if Path(name).name not in asides]
+
+    going = _trials_to_remove(catalog, sweeps, named_trials, unused)
+    paths = {
+        "trial": [trial.folder.path for trial in going],
+        "stage": _stages_to_remove(catalog, sweeps, going, every_finished=not named),
+        "set-aside": named_asides if named else _without_answers(list(asides.values())),
+    }
+    return [Removal(path, kind, size_of(path)) for kind, places in paths.items() for path in places]
+
+
+def _last_parts(paths: Sequence[str]) -> set[str]:
+    return {Path(path).name for path in paths}
+
+
+def _trials_to_remove(
+    catalog: Catalog, sweeps: list[Running], named: list[str], unused: bool
+) -> list[StoredTrial]:
     busy = {trial for sweep in sweeps for trial in sweep.trials}
     busy |= {trial.id for trial in catalog.trials if trial.status == Status.RUNNING}
     going = {trial.id: trial for trial in map(catalog.find, named)}
@@ -32,36 +59,53 @@ def removable(catalog: Catalog, named: Sequence[str] = (), unused: bool = False)
             f"{running[0]} is running, or part of a sweep that is. Nothing was removed."
         )
     if unused:
-        for folder in store.listed("spaces"):
+        for folder in catalog.store.listed("spaces"):
             read_launch(folder)  # a damaged record must not make its trials look unused
         kept = busy | catalog.spaces.keys()
         disposable = (trial for trial in catalog.trials if trial.folder.is_the_grids_own)
         going |= {trial.id: trial for trial in disposable if trial.id not in kept}
+    return list(going.values())
 
-    staying = [trial for trial in catalog.trials if trial.id not in going]
+
+def _stages_to_remove(
+    catalog: Catalog, sweeps: list[Running], going: list[StoredTrial], every_finished: bool
+) -> list[Path]:
+    """List the stages that only the going trials used, and perhaps every finished one."""
+    store = catalog.store
+    going_ids = {trial.id for trial in going}
+    staying = [trial for trial in catalog.trials if trial.id not in going_ids]
     ended = {trial.id for trial in catalog.trials if trial.status.has_ended}
-    settled = ended | going.keys()
+    settled = ended | going_ids
+
     cells = (cell for launch in recorded_launches(store) for cell in launch.cells)
     needed = {stage for cell in cells if cell.id not in settled for stage in cell.stages}
     needed |= _stages([trial for trial in staying if trial.id not in ended])
     needed |= {stage for sweep in sweeps for stage in sweep.stages}
-    orphaned = _stages(list(going.values())) - _stages(staying)
-    stages = [
+    orphaned = _stages(going) - _stages(staying)
+    return [
         path
         for path in store.listed("stages")
-        if path.name in orphaned or (not named and (path / "final.safetensors").exists())
+        if path.name in orphaned or (every_finished and (path / "final.safetensors").exists())
         if path.name not in needed and not store.is_locked(path)
     ]
-    paths = {
-        "trial": [trial.folder.path for trial in going.values()],
-        "stage": stages,
-        "set-aside": [] if named else list(filter(_is_ours, store.listed("set-aside"))),
-    }
-    return [Removal(path, kind, size_of(path)) for kind, places in paths.items() for path in places]
 
 
 def _is_ours(aside: Path) -> bool:
-    return aside.is_dir() and {path.name for path in aside.iterdir()} <= SET_ASIDE
+    ours = SET_ASIDE | LEFT_BY_A_CUT_PRUNE
+    return aside.is_dir() and {path.name for path in aside.iterdir()} <= ours
+
+
+def _without_answers(asides: list[Path]) -> list[Path]:
+    """List these set-aside folders. Of one that holds an audit's answers, list all else in it."""
+    paths = []
+    for aside in asides:
+        answers = [file.parent for file in aside.glob(f"stages/*/{ANSWERS}")]
+        if answers:
+            say(f"{aside} keeps an audit's answers, unless you name it: mmt prune {aside.name}")
+            paths += [path for path in sorted(aside.glob("*/*")) if path not in answers]
+        else:
+            paths.append(aside)
+    return paths
 
 
 def _stages(trials: list[StoredTrial]) -> set[str]:

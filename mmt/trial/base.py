@@ -23,6 +23,7 @@ from mmt.trial.contrastive_set import ContrastiveSet
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.extraction import FeatureSet
 from mmt.trial.inputs import Files, HiddenWords
+from mmt.trial.parts import Part
 from mmt.trial.provenance import Provenance
 from mmt.trial.timing import Timing
 
@@ -161,6 +162,10 @@ class Trial(ABC, Generic[OwnConfig]):
         """Try its plug-ins on a few sentences. Returns any warnings."""
         return []
 
+    def parts(self, store: Store) -> list[Part]:
+        """List the folders that keep a record of the files that made them. Its own comes last."""
+        return []
+
     def check_answers(self, store: Store, hardware: Hardware) -> None:
         """Repeat some stored calls, and set the answers aside if the system has changed."""
 
@@ -169,7 +174,7 @@ class Trial(ABC, Generic[OwnConfig]):
 
     @abstractmethod
     def set_aside_outdated(self, store: Store, hardware: Hardware) -> bool:
-        """Leave only what running it would still give. Returns whether its result went."""
+        """Set aside what is known to be untrue now, and return whether anything was."""
 
     @abstractmethod
     def run(

@@ -34,10 +34,8 @@ def check_plugin(config: Config, data: DataFolder, shared: Path, hardware: Hardw
     """One update of each stage, a translation, and a save and load. Returns any warnings."""
     try:
         with borrowing(hardware.device):
-            trainer = small_trainer(config, data, shared, hardware)
-            stages = [stage for stage in stages_of(config) if stage.trains]
-            rows = [trainer.try_stage(stage)[-1] for stage in stages]
-            warnings = plug_in_warnings(trainer, stages, rows)
+            trainer = _small_trainer(config, data, shared, hardware)
+            warnings = _try_stages(trainer)
             _check_steps(trainer.translator.model, trainer)
             trainer.translator.search(trainer.validation)
             with tempfile.TemporaryDirectory() as scratch:
@@ -50,15 +48,30 @@ def check_plugin(config: Config, data: DataFolder, shared: Path, hardware: Hardw
     return warnings
 
 
-def plug_in_warnings(trainer: Trainer, stages: list[Stage], rows: list[Row]) -> list[str]:
-    """What a plug-in declares and does not train, given a row of history from each stage."""
-    model, warnings = trainer.translator.model, _unknown_recipes(trainer.translator.config)
-    for stage, row in zip(stages, rows, strict=True):
-        warnings += _dropped_losses(model.fusion, stage, row)
+def warnings_to_store(config: Config, data: DataFolder, shared: Path) -> list[str]:
+    """Return the warnings about a trial's plug-ins, for its result."""
+    if not config.plug_ins:
+        return []
+    cpu = Hardware(torch.device("cpu"))
+    try:
+        with borrowing(cpu.device), torch.enable_grad():
+            return _try_stages(_small_trainer(config, data, shared, cpu))
+    except Exception:  # a plug-in may need a card, and training shows any other fault
+        return []
+
+
+def _try_stages(trainer: Trainer) -> list[str]:
+    """Train each stage for one update, and warn of what a plug-in declares and does not train."""
+    model, config = trainer.translator.model, trainer.translator.config
+    warnings = _unknown_recipes(config)
+    for stage in stages_of(config):
+        if stage.trains:
+            last_row = trainer.try_stage(stage)[-1]
+            warnings += _dropped_losses(model.fusion, stage, last_row)
     return warnings + _idle_parts(model, trainer)
 
 
-def small_trainer(config: Config, data: DataFolder, shared: Path, hardware: Hardware) -> Trainer:
+def _small_trainer(config: Config, data: DataFolder, shared: Path, hardware: Hardware) -> Trainer:
     """The trial's untrained model, with a few sentences to train and to validate on."""
     translator, banks = build.assemble(config, data, shared, hardware.device)
     splits = {name: data.text(config)[name] for name in ("train", "val")}

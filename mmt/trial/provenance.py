@@ -14,9 +14,11 @@ from mmt.backbones import backbone_of
 from mmt.config import Config
 from mmt.errors import Damaged
 from mmt.speed.hardware import Hardware
-from mmt.store.code import code_hash, commit
 from mmt.store.folders import FORMAT, Store, TrialFolder
-from mmt.support.files import read_versioned, write_json
+from mmt.store.migrations import LATER_SOURCE
+from mmt.store.source_files import code_hashes
+from mmt.support.files import digest, read_versioned, write_json
+from mmt.support.version import commit
 
 TrainingRun = dict[str, Any]  # one process's part in the training of a stage
 MIXABLE = ("device", "precision", "commit", "source")
@@ -29,7 +31,7 @@ def code_versions() -> dict[str, Any]:
     versions = {name: found.version for name, found in installed.items() if found}
     return {
         "commit": commit(),
-        "source": code_hash(),
+        "source": LATER_SOURCE + digest(code_hashes()),
         "versions": {"python": platform.python_version()} | versions,
     }
 

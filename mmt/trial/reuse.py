@@ -1,227 +1,181 @@
-"""Whether a stored trial and its stages are what today's code would give.
+"""Whether stored work may be reused: only if the files that made it are as they were.
 
-An id covers keys and data, but not our own code, nor a file that a plug-in loads. So each folder
-keeps the figures of a probe. When the code may have changed, the probe and a few of the trial's
-own sentences are repeated, and whatever no longer agrees is set aside.
+Nothing short of training again can tell whether an edit changes a result, so the user is asked.
+Between two of our own releases nobody is, since their revisions and stored curves vouch for that.
 """
 
-import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-from torch import Tensor
-
-from mmt.config import Config
-from mmt.errors import Damaged, InputError, describe
-from mmt.model.network import ACTOR
-from mmt.objectives.base import Row
-from mmt.scoring import metrics
-from mmt.speed.hardware import borrowing
-from mmt.store.code import CODE, Checked
+from mmt.errors import InputError
+from mmt.plugins.opened import WRITTEN
+from mmt.speed.hardware import Hardware
+from mmt.store.code import Makers, read_makers, write_makers
 from mmt.store.folders import Store
-from mmt.store.migrations import has_leaking_controls
-from mmt.store.records import Result, SentenceFigures
-from mmt.support.console import say
-from mmt.support.weights import read_weights
-from mmt.training.averaging import AVERAGED_NLL
-from mmt.training.checkpoints import StageFolder, read_groups
-from mmt.translation.evaluate import other_images
-from mmt.translation.likelihood import likelihoods
-from mmt.translation.translator import Translator
-from mmt.trial import build
-from mmt.trial.base import Identity
-from mmt.trial.data_folder import DataFolder
-from mmt.trial.probe import CPU, Probe, agree, run_probe
-from mmt.vision.banks import Bank
+from mmt.store.migrations import is_from_an_early_release
+from mmt.store.release import edited_files
+from mmt.store.source_files import PACKAGE
+from mmt.support.command_line import IfChanged
+from mmt.support.console import counted, say, track
+from mmt.trial.base import Trial
+from mmt.trial.parts import Part
 
-SENTENCES = 16
-NLL_TOLERANCE, MEAN_TOLERANCE = 3e-3, 1e-4  # of a sentence's and a split's; a card rounds otherwise
-FAR_WORSE = 0.05  # nats a token
-OTHER_TRAINING = "today's code trains it otherwise"
-UNPROBED = "It cannot be probed on a CPU, so a change to its training would not be noticed:"
-BAD_AVERAGE = "it kept a mean of weights that is far worse than its last epoch"
+MOST_FILES_SHOWN = 20
+NO_RECORD = "mmt-grid's own code (it was not a release then, or left no record of its files)"
 
 
-class Outdated(NamedTuple):
-    cause: str
-    stages: list[str]  # those that must be trained again
+@dataclass(frozen=True)
+class Comparison:
+    """A stored part against today's files."""
+
+    part: Part
+    recorded: list[Makers]  # the versions that it is known to hold for
+    today: Makers
+    changed: list[str]  # the files, as the user is told of them
 
 
-class Reuse:
-    """The stored folders of one trial that trains."""
+class StoredWork:
+    """The stored parts of one trial, held against today's files."""
 
-    def __init__(self, config: Config, data: DataFolder, store: Store, identity: Identity) -> None:
-        self.config, self.data, self.store = config, data, store
-        self.folder, self.stages = store.trial(identity.trial), identity.stages
+    def __init__(self, trial: Trial[Any], store: Store, hardware: Hardware) -> None:
+        self.trial, self.store, self.hardware = trial, store, hardware
+        self.parts = trial.parts(store)
 
     @cached_property
-    def probe(self) -> Probe:
-        try:
-            return run_probe(self.config, self.data, self.store.retrievers)
-        except Exception as error:  # a plug-in may need a card, and training shows any other fault
-            return Probe([], [f"{UNPROBED} {describe(error)}"])
+    def comparisons(self) -> list[Comparison]:
+        """One for each part that running the trial would reuse, in their order."""
+        stored = [part for part in self.parts if part.holds_work]
+        if stored and stored[-1] is self.parts[-1]:
+            finished = self._compare(stored[-1])
+            if not finished.changed:
+                return [finished]  # its stages will not be read
+        return list(map(self._compare, stored))
 
-    def record_stage(self, stage: str) -> None:
-        figures = self.probe.stages[: self.stages.index(stage) + 1]
-        Checked(CODE, figures).write(self.store.stage(stage))
+    @property
+    def changed(self) -> list[str]:
+        return [file for comparison in self.comparisons for file in comparison.changed]
 
-    def record_trial(self) -> None:
-        Checked(CODE, self.probe.stages).write(self.folder.path)
+    def folders_to_make_again(self) -> list[Path]:
+        """List the first part whose files have changed, and all that are made from it."""
+        first = next(comparison.part for comparison in self.comparisons if comparison.changed)
+        return [part.folder for part in self.parts[self.parts.index(first) :]]
 
-    def set_aside_outdated(self) -> bool:
-        """Returns whether anything was outdated."""
-        try:
-            with borrowing(CPU.device):
-                result = self.folder.result()
-                outdated = self._check_trial(result) if result else self._check_stages()
-        except Damaged:  # it is named, with its remedy, where it is read
-            return False
-        if outdated:
-            work = "trained" if outdated.stages else "scored"
-            say(f"Trial {self.folder.id} must be {work} again, since {outdated.cause}.")
-            self.store.set_aside([self.folder.id], outdated.stages)
-        return bool(outdated)
+    def remember(self) -> None:
+        """Record that its parts hold for today's files too."""
+        for comparison in self.comparisons:
+            recorded, today = comparison.recorded, comparison.today
+            if recorded[-1:] != [today]:
+                others = [makers for makers in recorded if makers != today]
+                write_makers(comparison.part.folder, [*others, today])
 
-    def _is_certain(self, checked: Checked | None) -> bool:
-        """Whether nothing can have changed, or nothing can be repeated."""
-        is_ours = checked is not None and checked.code == CODE
-        return is_ours and not (self.config.plug_ins and checked and checked.figures)
+    def _compare(self, part: Part) -> Comparison:
+        recorded = read_makers(part.folder)
+        if not recorded:
+            return self._compare_unrecorded(part)
+        latest_first = [_compare_with(part, recorded, makers) for makers in reversed(recorded)]
+        return next((one for one in latest_first if not one.changed), latest_first[0])
 
-    def _trains_otherwise(self, checked: Checked) -> bool:
-        if checked.figures and not self.probe.stages:
-            raise InputError(f"Trial {self.folder.id} cannot be checked. {self.probe.warnings[0]}")
-        if agree(checked.figures, self.probe.stages):
-            return False
-        # A plug-in that draws numbers of its own never agrees, even with itself.
-        again = run_probe(self.config, self.data, self.store.retrievers)
-        return agree(again.stages, self.probe.stages)
-
-    # Stages
-
-    def _check_stages(self) -> Outdated | None:
-        for number, stage in enumerate(self.stages):
-            place, checked = StageFolder(path := self.store.stage(stage)), Checked.read(path)
-            if self._is_certain(checked) or not (place.final.exists() or place.checkpoint.exists()):
-                continue
-            if checked:
-                cause = OTHER_TRAINING if self._trains_otherwise(checked) else None
-            else:
-                cause = self._unprobed_fault(place, is_first=number == 0)
-            if cause:
-                return Outdated(cause, self.stages[number:])
-            self.record_stage(stage)
-        return None
-
-    def _unprobed_fault(self, place: StageFolder, is_first: bool) -> str | None:
-        """Check a stage from before there were probes against its own history."""
-        groups, history = read_groups(place.final if place.final.exists() else place.checkpoint)
-        vars(self).pop("_assembled", None)  # for the first weights again
-        if is_first and not _is_close(
-            self._validation_nll(), history[0]["valid_nll"], MEAN_TOLERANCE
-        ):
-            return OTHER_TRAINING
-        if not self._load(groups.get(ACTOR, {})):
-            return OTHER_TRAINING
-        last = history[-1]["valid_nll"]
-        return BAD_AVERAGE if last and self._validation_nll() > last + FAR_WORSE else None
-
-    def _validation_nll(self) -> float:
-        val = self.data.text(self.config)["val"]
-        return likelihoods(self._translator, val.source, val.target or [], self._images).mean
-
-    # The trial
-
-    def _check_trial(self, result: Result) -> Outdated | None:
-        checked = Checked.read(self.folder.path)
-        if self._is_certain(checked):
-            return None
-        if checked and self._trains_otherwise(checked):
-            first = next(
-                number
-                for number, pair in enumerate(zip(checked.figures, self.probe.stages, strict=False))
-                if not agree(*([figures] for figures in pair))
-            )
-            return Outdated(OTHER_TRAINING, self.stages[first:])
-        if result["status"] == "done" and (outdated := self._check_model(result)):
-            return outdated if outdated.stages else self._check_stages() or outdated
-        self.record_trial()
-        return None
-
-    def _check_model(self, result: Result) -> Outdated | None:
-        if _kept_bad_average(self.folder.history(), result):
-            return Outdated(BAD_AVERAGE, self.stages)
-        weights, figures = self.folder.model / "weights.safetensors", self.folder.figures()["val"]
-        if not weights.exists():  # the user has freed the disk, and the probe must do
-            return None
-        if not (self._load(read_weights(weights)) and self._predicts(self._images, figures.nll)):
-            return Outdated("today's code gives its model other probabilities", self.stages)
-        if has_leaking_controls(result) or not self._scores_alike(figures):
-            return Outdated("today's code translates or scores it otherwise", [])
-        return None
-
-    def _predicts(self, images: Bank | None, stored: np.ndarray | None) -> bool:
-        val, count = self.data.text(self.config)["val"], SENTENCES
-        found = likelihoods(
-            self._translator, val.source[:count], (val.target or [])[:count], _few(images)
-        )
-        return stored is None or all(map(_is_close, found.nll, stored[:count, 0]))
-
-    def _scores_alike(self, figures: SentenceFigures) -> bool:
-        translator, val = self._translator, self.data.text(self.config)["val"]
-        scored = self.folder.translations("val")
-        if len(scored) != len(val):
-            raise Damaged
-        counts = metrics.bleu_counts(scored, val.references, self.config.system.pair.split("-")[1])
-        written = self.folder.translations("raw/val") if val.scored_as else scored
-        again = translator.as_stored(
-            translator.translate(val.source[:SENTENCES], _few(self._images))
-        )
-        if again != written[:SENTENCES] or not np.array_equal(counts, figures.bleu):
-            return False
-        wrong = next(other_images(translator, val, self._images), None)
-        if wrong is None or figures.wrong_nll is None:
-            return True
-        with translator.model.fusion.seeing_instead(wrong.bank) as own:
-            return self._predicts(own, figures.wrong_nll[0])
-
-    # Today's model
+    def _compare_unrecorded(self, part: Part) -> Comparison:
+        """Compare a part from before there were records, whose plug-ins' files are unknown."""
+        is_release = is_from_an_early_release(part.folder)
+        changed = _code_paths(edited_files(part.code)) if is_release else [NO_RECORD]
+        opened: dict[str, str] = {}
+        if part.files.plug_ins:
+            changed += self._plug_ins_that_fail
+            opened = part.files.as_now(part.files.as_read())
+            read = [name for name, file_hash in opened.items() if file_hash != WRITTEN]
+            changed += [f"{part.files.path(name)} (no hash of it was kept)" for name in read]
+        recorded = [Makers(code={}, is_release=True, opened=opened)] if is_release else []
+        return Comparison(part, recorded, Makers.of(part.code, opened), changed)
 
     @cached_property
-    def _assembled(self) -> tuple[Translator, dict[str, Bank]]:
-        return build.assemble(self.config, self.data, self.store.retrievers, CPU.device)
-
-    @property
-    def _translator(self) -> Translator:
-        return self._assembled[0]
-
-    @property
-    def _images(self) -> Bank | None:
-        return self._assembled[1].get("val") if self._translator.needs_images else None
-
-    def _load(self, weights: dict[str, Tensor]) -> bool:
-        """False if they do not fit."""
+    def _plug_ins_that_fail(self) -> list[str]:
+        """Run the plug-ins on a few sentences, so that they open their files."""
         try:
-            self._translator.model.load_state_dict(weights)
-        except RuntimeError:
-            return False
-        return True
+            self.trial.check_plugins(self.store, self.hardware)
+        except InputError:
+            names = [plug_in.name for plug_in in self.trial.config.plug_ins.values()]
+            return [f"whatever {name} opens (it cannot be tried here)" for name in names]
+        return []
 
 
-def _few(images: Bank | None) -> Bank | None:
-    return images and images.taken(np.arange(min(SENTENCES, len(images))))
+def _compare_with(part: Part, recorded: list[Makers], earlier: Makers) -> Comparison:
+    """Compare today's files with one of the recorded versions."""
+    opened = part.files.as_now(earlier.opened)
+    code = [name for name, file_hash in part.code.items() if earlier.code.get(name) != file_hash]
+    if code and earlier.is_release:
+        code = edited_files(part.code)  # what differs between two releases is vouched for
+    files = [name for name, file_hash in opened.items() if earlier.opened.get(name) != file_hash]
+    changed = _code_paths(code) + [str(part.files.path(name).absolute()) for name in files]
+    return Comparison(part, recorded, Makers.of(part.code, opened), changed)
 
 
-def _is_close(found: float, stored: float, tolerance: float = NLL_TOLERANCE) -> bool:
-    return math.isclose(found, stored, rel_tol=tolerance, abs_tol=tolerance)
+def _code_paths(names: list[str]) -> list[str]:
+    return [str(PACKAGE.parent / name) for name in names]
 
 
-def _kept_bad_average(history: list[Row], result: Result) -> bool:
-    """Whether a release that always kept the mean of the last epochs did so at a great cost."""
-    last_rows = list({row["stage"]: row for row in history}.values())
-    kept = [start["valid_nll"] for start in result["stage_starts"].values()]
-    kept.append(result["scores"]["val"]["nll"])
-    return any(
-        AVERAGED_NLL not in last and nll > last["valid_nll"] + FAR_WORSE
-        for last, nll in zip(last_rows, kept, strict=False)
+def check_stored(
+    trials: Sequence[Trial[Any]], store: Store, hardware: Hardware, if_changed: IfChanged
+) -> bool:
+    """Leave only the stored work that these trials may reuse. Return whether any was set aside."""
+    works = compare_files(trials, store, hardware, if_changed)  # before any call is paid for
+    any_went = False
+    for trial in trials:
+        if if_changed != "reuse":
+            trial.check_answers(store, hardware)
+        any_went |= trial.set_aside_outdated(store, hardware)
+    if any_went:  # a trial that has lost its result now depends on its stages
+        works = compare_files(trials, store, hardware, if_changed)
+
+    folders = []
+    for work in works:
+        if work.changed and if_changed == "rerun":
+            folders += work.folders_to_make_again()
+        else:
+            work.remember()
+    store.set_aside_folders(folders)
+    if if_changed == "reuse" and (count := sum(bool(work.changed) for work in works)):
+        say(f"Reusing the stored work of {counted(count, 'trial')}, though files have changed.")
+    return any_went or bool(folders)
+
+
+def compare_files(
+    trials: Sequence[Trial[Any]], store: Store, hardware: Hardware, if_changed: IfChanged
+) -> list[StoredWork]:
+    """Compare each trial's stored work with today's files, and stop if the user must decide."""
+    works = [StoredWork(trial, store, hardware) for trial in trials]
+    shown = track(works, "Checking stored trials") if len(works) > 1 else works
+    changed = [work for work in shown if work.changed]
+    if changed and if_changed == "stop":
+        raise InputError(_question(changed))
+    return works
+
+
+def _question(changed: list[StoredWork]) -> str:
+    files = sorted({file for work in changed for file in work.changed})
+    if len(files) > MOST_FILES_SHOWN:
+        files[MOST_FILES_SHOWN:] = [f"and {len(files) - MOST_FILES_SHOWN} more"]
+    listing = "".join(f"  {file}\n" for file in files)
+    return (
+        f"The stored work of {counted(len(changed), 'trial')} may no longer be true, since these "
+        f"files have changed:\n{listing}"
+        "Run the command again with one of these flags:\n"
+        "  --reuse          if the change cannot alter a result. This is remembered.\n"
+        "  --rerun-changed  to make again only the work that depends on those files.\n"
+        "  --rerun          to start everything afresh.\n"
+        'In Python, pass if_changed="reuse" or if_changed="rerun".'
     )
+
+
+def start_afresh(trials: Sequence[Trial[Any]], store: Store, hardware: Hardware) -> None:
+    """Set aside all that these trials have stored, for `--rerun`."""
+    folders = []
+    for trial in trials:
+        assert trial.identity is not None
+        trial.set_aside_answers(store, hardware)
+        folders.append(store.trial(trial.identity.trial).path)
+        folders += [part.folder for part in trial.parts(store)]
+    store.set_aside_folders(folders)

@@ -9,7 +9,6 @@ from typing import Any
 from mmt.auditing.options import TrialConfig
 from mmt.errors import describe
 from mmt.speed.hardware import Hardware, release_memory
-from mmt.store.code import CODE, Checked
 from mmt.store.folders import Store
 from mmt.store.records import Result, Status
 from mmt.support.command_line import IfChanged
@@ -18,6 +17,7 @@ from mmt.trial.base import Identity, Trial
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.kinds import trial_of
 from mmt.trial.provenance import Provenance, provenance
+from mmt.trial.reuse import check_stored, compare_files, start_afresh
 
 
 def run_trial(
@@ -30,27 +30,25 @@ def run_trial(
     for_grid: bool = False,
     if_changed: IfChanged = "stop",
 ) -> dict[str, Any]:
-    """With `rehearse`, plug-ins are tried on a few sentences before anything is stored.
+    """Return a trial's result, with its folder and its model.
 
-    The grid has called `check_inputs` and `set_aside_outdated` itself, and may prune its trials.
+    With `rehearse`, plug-ins are tried on a few sentences before anything is stored.
+    The grid has called `check_inputs` and `check_stored` itself, and may prune its trials.
     """
     trial = trial_of(config, data)
     if (identity := trial.identity) is None:
         raise trial.missing_features or AssertionError
-    if not for_grid:
+    if for_grid:  # its check does not hold for a worker that began after an edit
+        compare_files([trial], store, hardware, "stop")
+    else:
         trial.check_inputs(store)
-    # The grid's check does not hold for a worker that began after an edit to the package.
-    checks = (Checked.read(store.stage(stage)) for stage in identity.stages)
-    is_checked = for_grid and all(check is None or check.code == CODE for check in checks)
-    if not (is_checked or rerun):
-        if if_changed != "reuse":
-            trial.check_answers(store, hardware)
-        trial.set_aside_outdated(store, hardware)
+        if not rerun:
+            check_stored([trial], store, hardware, if_changed)
     folder = store.trial(identity.trial)
     if rehearse and (rerun or folder.result() is None):
         check_plugins([trial], store, hardware)
     if rerun:
-        store.set_aside([identity.trial], identity.stages)
+        start_afresh([trial], store, hardware)
     with store.locked(folder.path):
         if not for_grid:
             folder.remove("grid")

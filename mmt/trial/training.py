@@ -36,10 +36,11 @@ from mmt.trial.extraction import FeatureSet, to_extract
 from mmt.trial.held_out import with_test_sentences
 from mmt.trial.identity import identify
 from mmt.trial.inputs import Files
-from mmt.trial.plugin_check import check_plugin
+from mmt.trial.outdated import set_aside_outdated
+from mmt.trial.parts import Part, Parts, RecordingWatcher
+from mmt.trial.plugin_check import check_plugin, warnings_to_store
 from mmt.trial.progress import ProgressLog
 from mmt.trial.provenance import Provenance, hub_revisions
-from mmt.trial.reuse import Reuse
 from mmt.trial.timing import Timing, time_trial
 from mmt.vision.banks import Bank
 from mmt.vision.sources import parse_features
@@ -175,17 +176,21 @@ class TrainingTrial(Trial[Config]):
             "parameters": build.count_parameters(config, sizes),
         }
 
-    def _reuse(self, store: Store) -> Reuse:
+    def _parts(self, store: Store) -> Parts:
         assert self.identity is not None
-        return Reuse(self.config, self.data, store, self.identity)
+        return Parts(self.config, self.data, store, self.identity.trial, self.identity.stages)
+
+    def parts(self, store: Store) -> list[Part]:
+        return self._parts(store).in_order()
 
     def set_aside_outdated(self, store: Store, hardware: Hardware) -> bool:
-        return self._reuse(store).set_aside_outdated()
+        assert self.identity is not None
+        return set_aside_outdated(self.config, self.data, store, self.identity)
 
     def run(
         self, store: Store, folder: TrialFolder, hardware: Hardware, origin: Provenance
     ) -> Result:
-        config, data, reuse = self.config, self.data, self._reuse(store)
+        config, data, parts = self.config, self.data, self._parts(store)
         if hardware.device.type == "cpu":
             kernels.build_ahead(hardware.dtype)
         splits = data.text(config)
@@ -204,34 +209,41 @@ class TrainingTrial(Trial[Config]):
             seconds=0,
             weights={},
             obstacles=translator.model.fusion.obstacles(banks.get("train")),
-            warnings=list(reuse.probe.warnings),
+            warnings=warnings_to_store(config, data, store.retrievers),
         )
         if left_out := len(splits["train"]) - len(trainer.rows):
             limit = f"max_training_tokens={config.training.max_training_tokens}"
             long = f"{left_out:,} training pairs are left out, being longer than {limit}."
             result["warnings"].append(long)
-        self._train(trainer, result, reuse, origin)
+        last_stage = self._train(trainer, result, store, parts.stages, origin)
+        parts.trial.begin_record(last_stage)
         for warning in result["warnings"]:
             say(f"Warning: {warning}")
         if result["status"] == "done":
             translator.save(folder.model)
             self._keep_seen_features(translator, folder)
             self._score(result, translator, banks, folder)
-        reuse.record_trial()
+        parts.trial.add_opened_files()
         return result
 
-    def _train(self, trainer: Trainer, result: Result, reuse: Reuse, origin: Provenance) -> None:
-        stages, store = stages_of(self.config), reuse.store
-        log = ProgressLog(reuse.folder, len(stages))
-        for stage, stage_id in zip(stages, reuse.stages, strict=True):
+    def _train(
+        self, trainer: Trainer, result: Result, store: Store, parts: list[Part], origin: Provenance
+    ) -> Part | None:
+        """Run or resume each stage, until one diverges. Return the last that it reached."""
+        stages = stages_of(self.config)
+        log = ProgressLog(store.trial(result["id"]), len(stages))
+        reached = None
+        for stage, part in zip(stages, parts, strict=True):
             log.begin_stage()
-            with store.locked(store.stage(stage_id)):
-                place = StageFolder(store.stage(stage_id))
+            with store.locked(part.folder):
+                place = StageFolder(part.folder)
                 is_trained, is_begun = place.final.exists(), place.checkpoint.exists()
-                origin.enter_stage(stage.name, stage_id, is_trained, is_begun)
+                origin.enter_stage(stage.name, part.folder.name, is_trained, is_begun)
                 if not (is_trained or is_begun):
-                    reuse.record_stage(stage_id)
-                history = trainer.run(stage, place, log)
+                    part.begin_record(reached)
+                watcher = log if is_trained else RecordingWatcher(part, log)
+                history = trainer.run(stage, place, watcher)
+            reached = part
             if history[-1].get("diverged"):
                 say(f"The loss is not finite in {stage.name} epoch {history[-1]['epoch']}.")
                 result["status"] = "diverged"
@@ -240,6 +252,7 @@ class TrainingTrial(Trial[Config]):
             result["weights"][stage.name] = kept_weights(history[-1], stage.average_last)
         result["stage_starts"] = {history[0]["stage"]: history[0] for history in log.histories[1:]}
         result["epochs"] = log.history()[-1]["epoch"]
+        return reached
 
     def _keep_seen_features(self, translator: Translator, folder: TrialFolder) -> None:
         source = self.data.features(self.config)

@@ -13,9 +13,8 @@ from safetensors.torch import save_file
 
 from mmt import api
 from mmt.errors import InputError
-from mmt.store.code import PACKAGE, code_hash
 from mmt.store.folders import Store
-from mmt.support.files import read_json
+from mmt.support.files import read_json, write_json
 from mmt.training.checkpoints import read_groups
 from tests.toys import ROOT, feature_file, flags, history_of, text_file, toy_trial
 
@@ -39,16 +38,28 @@ def test_the_space_finds_its_trial_and_reports_on_it(tmp_path, mmt_grid):
     assert done.returncode == 0 and "1 of 1" in done.stdout
 
 
-def test_the_stage_is_reused(tmp_path, mmt):
+def test_the_stage_is_reused(tmp_path, mmt, trained):
     (stage,) = (STORED / "out/stages").iterdir()
     history = read_groups(stage / "final.safetensors")[1]
-    out = shutil.copytree(STORED / "out", tmp_path / "out", ignore=shutil.ignore_patterns("trials"))
+    out = shutil.copytree(STORED / "out", tmp_path / "out")
+    (out / "trials" / TRIAL.name / "result.json").unlink()
     config = read_json(TRIAL / "config.json")["config"]
     result = json.loads(mmt("train", "--data", DATA, "--out", out, *flags(**config)).stdout)
     assert history_of(result) == history_of({"folder": TRIAL}) and len(history) > 2
+    assert not trained
     stored = read_json(TRIAL / "result.json")["scores"]["test"]
     del stored["awareness_p"], result["scores"]["test"]["awareness_p"]  # which was too small
     assert result["scores"]["test"] == pytest.approx(stored, rel=1e-2)
+
+
+def test_a_trial_of_edited_code_is_not_taken_for_the_releases(tmp_path, mmt):
+    out = shutil.copytree(STORED / "out", tmp_path / "out")
+    provenance = out / "trials" / TRIAL.name / "provenance.json"
+    write_json(provenance, read_json(provenance) | {"source": "0123456789abcdef"})
+    config = read_json(TRIAL / "config.json")["config"]
+    arguments = ["train", "--data", DATA, "--out", out, *flags(**config)]
+    assert "was not a release" in mmt(*arguments).stderr
+    assert mmt(*arguments, "--reuse").returncode == mmt(*arguments).returncode == 0
 
 
 def test_a_new_seed_beside_the_stored_one_is_not_said_to_be_on_other_code(tmp_path, mmt, mmt_grid):
@@ -61,15 +72,6 @@ def test_a_new_seed_beside_the_stored_one_is_not_said_to_be_on_other_code(tmp_pa
     assert "2 of 2" in done.stdout and "different code" not in done.stdout
 
 
-def test_a_move_keeps_the_codes_hash_and_an_edit_does_not(tmp_path):
-    moved, edited = (shutil.copytree(PACKAGE, tmp_path / name) for name in ("moved", "edited"))
-    (moved / "gate.py").rename(moved / "model/gate.py")
-    for folder, old, new in [(moved, "mmt.gate", "mmt.model.gate"), (edited, "False", "True")]:
-        path = folder / "fusions/gated.py"
-        path.write_text(path.read_text().replace(old, new))
-    assert code_hash(moved) == code_hash() != code_hash(edited)
-
-
 def test_each_stored_file_has_a_format_and_a_newer_one_is_refused(world, bert, tmp_path):
     result = toy_trial(world, tmp_path, fusion="rmmt", bert=bert)
     readers = {
@@ -80,7 +82,7 @@ def test_each_stored_file_has_a_format_and_a_newer_one_is_refused(world, bert, t
     }
     paths = [p for p in tmp_path.rglob("*") if p.suffix in readers and p.parent.name != "bert"]
     records = [readers[path.suffix](path) for path in paths if path.name != "captions.json"]
-    assert [int(record["format"]) for record in records] == [1] * 20
+    assert [int(record["format"]) for record in records] == [1] * 21
 
     folder = Store(tmp_path).trial(result["id"])
     (folder.path / "history.jsonl").write_text('{"epoch": 0, "format": 2}')

@@ -40,3 +40,9 @@ def test_the_checkpoint_resumes_to_the_result_of_an_undisturbed_run(plan, traine
     for row, wanted in zip(history[-2:], map(json.loads, expected[-2:]), strict=True):
         keys = ("epoch", "update", "valid_nll", "sampled_reward", "critic_loss")
         assert [row[key] for key in keys] == pytest.approx([wanted[key] for key in keys], rel=1e-3)
+
+
+def test_finished_trials_of_plug_ins_that_open_no_file_are_reused(plan, trained):
+    for cell in plan.cells[:2]:
+        run_trial(plan.trials[cell].config, plan.data, plan.store, CPU)
+    assert not trained and not (plan.store.root / "set-aside").exists()

@@ -1,0 +1,238 @@
+"""The files that a plug-in reads besides its code, such as its settings or its weights.
+
+Python reports each file that it opens to an audit hook. A compiled library such as safetensors or
+h5py does not, so a file also counts if the plug-in's code or one of its options names it.
+"""
+
+import ast
+import os
+import sys
+import sysconfig
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache, cached_property
+from importlib.util import source_from_cache
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from mmt.config import Component
+from mmt.support.files import cache_folder, file_digest
+
+FILE_MODULE = "user_fusion_"  # the start of the module's name, for a plug-in that is one file
+OUR_PACKAGES = ("mmt", "grid")
+SITES = {"site-packages", "dist-packages"}
+SYSTEM_FOLDERS = ("/dev", "/etc", "/proc", "/sys", sysconfig.get_path("stdlib"))
+
+# These stand in place of a file's hash.
+ABSENT = "absent"
+WRITTEN = "written"  # the plug-in's own output, such as a log, which may change freely
+UNKNOWN = "changed since it was read"
+
+Stamp = tuple[int, int, int] | None  # changes whenever the file does; None if there is no file
+
+# By owner, which is a plug-in's file or a top-level package, each path as it was opened. They are
+# kept for the whole process, since a module may read a file once and use it in many trials.
+_read: dict[str, dict[Path, Stamp]] = defaultdict(dict)
+_written: dict[str, set[Path]] = defaultdict(set)
+_installed_plug_ins: set[str] = set()
+
+
+def watch(package: str | None = None) -> None:
+    """Start noting what users' code opens, and what this package does even if it is installed."""
+    if package:
+        _installed_plug_ins.add(package)
+    _add_hook()
+
+
+@cache
+def _add_hook() -> None:
+    sys.addaudithook(_on_event)
+
+
+def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open":
+        target, is_written = arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
+    elif event == "os.rename":
+        target, is_written = arguments[1], True
+    else:
+        return
+    owner = _owner_of(sys._getframe().f_back)
+    if owner is None or not isinstance(target, str | bytes | os.PathLike):
+        return
+    path = Path(os.fsdecode(target))
+    if is_written:
+        _written[owner].add(path.absolute())
+        return
+    with suppress(ValueError):  # Python reads a module's compiled form in place of its source
+        path = Path(source_from_cache(path))
+    _read[owner][path] = _stamp(path)
+
+
+def _owner_of(frame: FrameType | None) -> str | None:
+    """Find the user's code that is nearest on the stack, unless a library acts for itself."""
+    while frame:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        file = str(frame.f_globals.get("__file__"))
+        if package.startswith(FILE_MODULE):
+            return file
+        if package in _installed_plug_ins or not _is_library(package, file):
+            return package
+        if frame.f_code.co_name == "<module>" or package == "linecache":
+            return None  # a library is being imported, or a traceback quotes a line
+        frame = frame.f_back
+    return None
+
+
+@cache
+def _is_library(package: str, file: str) -> bool:
+    is_ours_or_pythons = package in OUR_PACKAGES or package in sys.stdlib_module_names
+    return is_ours_or_pythons or bool(SITES.intersection(Path(file).parts))
+
+
+def _stamp(path: Path) -> Stamp:
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def forget_changed_files(owner: str) -> bool:
+    """Forget the files that have changed since their owner read them. Return whether any had."""
+    changed = [
+        path
+        for path, stamp in list(_read[owner].items())
+        if _is_file(path) and _stamp(path) != stamp and path.absolute() not in _written[owner]
+    ]
+    for path in changed:
+        del _read[owner][path]
+    return bool(changed)
+
+
+def _is_file(path: Path) -> bool:
+    """Say whether it is a file. A string in a plug-in's code may be too long to be a path."""
+    return _stamp(path) is not None and path.is_file()
+
+
+class PlugInFiles:
+    """The files that some plug-ins of a trial read.
+
+    A file beside a plug-in is named as `{fusion}/settings.json`, and one of the data folder as
+    `{data}/words.txt`. So both folders can move, and a copy of a plug-in has its own files.
+    """
+
+    def __init__(
+        self, plug_ins: Mapping[str, Component[Any]], options: Iterable[Any], data: Path, out: Path
+    ) -> None:
+        """`options` are the values of the plug-ins' keys, and `out` is the results folder."""
+        self.plug_ins = {key: one for key, one in plug_ins.items() if one.source or one.files}
+        self._options = [value for value in options if isinstance(value, str)]
+        self._out = out
+        self._folders = {"{data}": data.absolute()}
+        self._owners: set[str] = set()
+        self._modules: list[str] = []  # their files, which are part of a trial's id already
+        for key, plug_in in self.plug_ins.items():
+            file = _file_of(plug_in)
+            self._folders[f"{{{key}}}"] = file.parent
+            self._modules += [str(file), *(plug_in.files or [])]
+            self._owners.add(str(file))
+            for name in plug_in.files or []:
+                self._owners.add(name.partition("/")[0].removesuffix(".py"))
+
+    def as_read(self) -> dict[str, str]:
+        """Return the hash of each file that the plug-ins have read so far, or that they name."""
+        found = {path: _hash(path) for path in self._named()}
+        for owner in self._owners:
+            for path, stamp in list(_read[owner].items()):
+                is_temporary = stamp is not None and not _is_file(path)
+                if self._counts(path) and not is_temporary:
+                    found[path] = _hash(path) if _stamp(path) == stamp else UNKNOWN
+        written = set[Path]().union(*(_written[owner] for owner in self._owners))
+        return {
+            self._name(path): WRITTEN if path.absolute() in written else file_hash
+            for path, file_hash in found.items()
+        }
+
+    def as_now(self, recorded: Mapping[str, str]) -> dict[str, str]:
+        """Return today's hash of each recorded file, and of each that the plug-ins name."""
+        found = {self._name(path): _hash(path) for path in self._named()}
+        for name, earlier in recorded.items():
+            found[name] = WRITTEN if earlier == WRITTEN else _hash(self.path(name))
+        return found
+
+    def path(self, name: str) -> Path:
+        """Return where a recorded file lies today."""
+        folder, _, rest = name.partition("/")
+        return self._folders[folder] / rest if folder in self._folders else Path(name)
+
+    def _name(self, path: Path) -> str:
+        innermost_first = sorted(self._folders.items(), key=lambda item: -len(item[1].parts))
+        for label, folder in innermost_first:
+            if path.is_relative_to(folder):
+                return f"{label}/{path.relative_to(folder).as_posix()}"
+        return str(path)
+
+    def _counts(self, path: Path) -> bool:
+        """Leave out code that is in the id, libraries, downloads, and what we store ourselves."""
+        path = path.absolute()
+        if path.as_posix().endswith(tuple(self._modules)):
+            return False
+        if SITES.intersection(path.parts):
+            return bool(self._owners.intersection(path.parts))
+        ours = [Path(__file__).parents[1], cache_folder(), *self._stored_folders()]
+        downloads = [Path.home() / ".cache", os.environ.get("HF_HOME")]
+        return not any(map(path.is_relative_to, filter(None, [*SYSTEM_FOLDERS, *ours, *downloads])))
+
+    def _stored_folders(self) -> list[Path]:
+        return [self._out / name for name in ("trials", "stages", "retrievers", "orders", "locks")]
+
+    @cached_property
+    def trees(self) -> dict[str, list[ast.AST]]:
+        """The parsed code of each plug-in, by its key."""
+        trees: dict[str, list[ast.AST]] = {}
+        for key, plug_in in self.plug_ins.items():
+            texts = [plug_in.source or "", *(plug_in.files or {}).values()]
+            trees[key] = [_parsed(text) for text in texts]
+        return trees
+
+    def _named(self) -> Iterator[Path]:
+        """Yield the files that an option names, or that a string in the code names beside it."""
+        places = [Path(os.path.expanduser(value)).absolute() for value in self._options if value]  # noqa: PTH111
+        for key, trees in self.trees.items():
+            folder = self._folders[f"{{{key}}}"]
+            strings = set[str]().union(*map(_strings_in, trees))
+            places += [folder / text for text in strings if Path(text).name]
+        for place in places:
+            if _stamp(place) is None:
+                continue
+            # Of a model's folder, transformers opens all but the weights through Python.
+            files = [place, *place.glob("*.safetensors")] if place.is_dir() else [place]
+            yield from (file for file in files if file.is_file() and self._counts(file))
+
+
+def _file_of(plug_in: Component[Any]) -> Path:
+    """Return the file that a plug-in's key names: its own, or that of its module."""
+    if plug_in.source is not None:
+        return Path(plug_in.name.removesuffix(f":{plug_in.member}"))
+    module = sys.modules.get(plug_in.name.partition(":")[0])
+    return Path(getattr(module, "__file__", None) or plug_in.name)
+
+
+def _hash(path: Path) -> str:
+    return file_digest(path) if _is_file(path) else ABSENT
+
+
+@cache
+def _parsed(text: str) -> ast.AST:
+    try:
+        return ast.parse(text)
+    except SyntaxError:  # a file of a package that is never imported
+        return ast.parse("")
+
+
+@cache
+def _strings_in(tree: ast.AST) -> set[str]:
+    constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    return {value for value in constants if isinstance(value, str)}

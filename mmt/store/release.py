@@ -1,0 +1,38 @@
+"""The record of the latest release's files, by which the package knows that it is unedited.
+
+`python -m mmt.store.release` writes it. That vouches for every result that an earlier release
+stored, so it is a maintainer's last step before a release. See docs/reuse.md.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+
+from mmt.store.source_files import PACKAGE, RELEASE_RECORD, code_hashes
+from mmt.support.files import write_text
+
+RECORD = PACKAGE.parent / RELEASE_RECORD
+
+
+@cache
+def released_hashes() -> dict[str, str]:
+    """Return the hash that each file had in the release."""
+    lines = RECORD.read_text(encoding="utf-8").splitlines() if RECORD.exists() else []
+    pairs = (line.partition(" ") for line in lines)
+    return {name: file_hash for file_hash, _, name in pairs}
+
+
+def edited_files(code: Mapping[str, str]) -> list[str]:
+    """List those of these files whose hash is not the release's."""
+    released = released_hashes()
+    return [name for name, file_hash in code.items() if released.get(name) != file_hash]
+
+
+def write_record() -> None:
+    """Declare the package, as it is now, to be a release."""
+    lines = [f"{file_hash} {name}\n" for name, file_hash in code_hashes().items()]
+    write_text(RECORD, "".join(lines))
+    print(f"Recorded {len(lines)} files in {RECORD}")
+
+
+if __name__ == "__main__":
+    write_record()

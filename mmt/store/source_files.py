@@ -1,0 +1,169 @@
+"""The package's own files: a hash of what each one does, and which of them a module depends on."""
+
+import ast
+import hashlib
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path, PurePosixPath
+from typing import Any, TypedDict
+
+from mmt.data.cache import remembered
+from mmt.support.files import digest
+
+PACKAGE = Path(__file__).parents[1]
+RELEASE_RECORD = "mmt/release.txt"
+SUFFIXES = (".py", ".c", ".txt")
+C_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+
+# These check, store, time or show a result, and take no part in making it. Any other file counts
+# as soon as the code that trains or scores imports it.
+BYSTANDERS = (
+    "mmt/auditing/options.py",
+    "mmt/errors.py",
+    "mmt/plugins/blame.py",
+    "mmt/plugins/opened.py",
+    "mmt/scoring/bootstrap.py",
+    "mmt/scoring/significance.py",
+    "mmt/store/",
+    "mmt/support/console.py",
+    "mmt/trial/card_memory.py",
+    "mmt/trial/contrastive_set.py",
+    "mmt/trial/inputs.py",
+    "mmt/trial/outdated.py",
+    "mmt/trial/parts.py",
+    "mmt/trial/plugin_check.py",
+    "mmt/trial/progress.py",
+    "mmt/trial/provenance.py",
+    "mmt/trial/timing.py",
+)
+
+
+class SourceFile(TypedDict):
+    hash: str
+    imports: list[str]  # dotted names, of modules and of what is taken from them
+
+
+def read_package(package: Path) -> dict[str, bytes]:
+    """Return the content of each file, under a name such as `mmt/model/search.py`."""
+    contents = {}
+    for path in sorted(package.rglob("[!.]*")):
+        name = f"mmt/{path.relative_to(package).as_posix()}"
+        if path.suffix in SUFFIXES and name != RELEASE_RECORD:
+            contents[name] = path.read_bytes()
+    return contents
+
+
+# Read on import, since a file that is edited later is not what this process runs.
+_CONTENTS = read_package(PACKAGE)
+
+
+@cache
+def source_files() -> dict[str, SourceFile]:
+    """Describe each file of the package. Parsing them all is slow, so the user's cache keeps it."""
+    version = {name: hashlib.sha256(content).hexdigest() for name, content in _CONTENTS.items()}
+
+    def describe_all() -> dict[str, SourceFile]:
+        return {name: describe_file(name, content) for name, content in _CONTENTS.items()}
+
+    return remembered("source-files", version, describe_all)
+
+
+def code_hashes() -> dict[str, str]:
+    """Return the hash of every file of the package."""
+    return {name: file["hash"] for name, file in source_files().items()}
+
+
+def describe_file(name: str, content: bytes) -> SourceFile:
+    """Hash a file without its comments, docstrings and layout, and list what it imports."""
+    text = content.decode(errors="replace")
+    if name.endswith(".py"):
+        try:
+            tree = ast.parse(content)
+        except SyntaxError:  # it is half written, and a command that does not import it still runs
+            return SourceFile(hash=digest(text), imports=[])
+        imports = imported_names(tree, _package_of(name))
+        return SourceFile(hash=digest(_plain(tree)), imports=imports)
+    if name.endswith(".c"):
+        text = C_STRING_OR_COMMENT.sub(lambda match: match[1] or " ", text)
+    lines = [line.split() for line in text.splitlines() if line.strip()]
+    return SourceFile(hash=digest(lines), imports=[])
+
+
+def _package_of(name: str) -> str:
+    return ".".join(PurePosixPath(name).parent.parts)
+
+
+def _plain(node: Any) -> Any:
+    """Turn a syntax tree into lists and dicts that are the same in every version of Python.
+
+    `ast.dump` would not do, since each version adds fields, which are empty in older syntax.
+    """
+    if isinstance(node, list):
+        return [_plain(child) for child in node if not _is_docstring(child)]
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.JoinedStr):  # some versions put empty pieces into an f-string
+        pieces = [piece for piece in _plain(node.values) if piece != ascii("")]
+        return ["JoinedStr", pieces]
+    if isinstance(node, ast.AST):
+        fields = {name: _plain(value) for name, value in ast.iter_fields(node)}
+        filled = {name: value for name, value in fields.items() if value not in (None, [])}
+        return [type(node).__name__, filled]
+    return node
+
+
+def _is_docstring(node: Any) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def imported_names(tree: ast.AST, package: str = "") -> list[str]:
+    """List what a file of `package` imports from `mmt`, within its functions too."""
+    names = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = package.rsplit(".", node.level - 1)[0] if node.level else ""
+            module = ".".join(filter(None, [base, node.module]))
+            names += [f"{module}.{alias.name}" for alias in node.names]
+    return sorted({name for name in names if name.partition(".")[0] == "mmt"})
+
+
+def file_of(dotted_name: str) -> str | None:
+    """Return the file of one of our modules, or of the module that a name is taken from."""
+    files, parts = source_files(), dotted_name.split(".")
+    while parts:
+        stem = "/".join(parts)
+        for name in (f"{stem}.py", f"{stem}/__init__.py"):
+            if name in files:
+                return name
+        parts.pop()
+    return None
+
+
+def code_behind(
+    modules: Iterable[str], unused: Iterable[str] = (), without: Iterable[str] = ()
+) -> dict[str, str]:
+    """Return the hash of each file that these modules import, directly or through others.
+
+    A package's `__init__.py` imports every fusion, backbone or objective for its table of names.
+    That alone does not bring in the `unused` modules. Nothing brings in those of `without`.
+    """
+    files = source_files()
+    unused_files = set(map(file_of, unused))
+    left_out = set(map(file_of, without))
+    waiting, found = set(map(file_of, modules)), set()
+    while waiting:
+        name = waiting.pop()
+        if name is None or name in found or name.startswith(BYSTANDERS):
+            continue
+        found.add(name)
+        waiting.add(file_of(_package_of(name)))  # Python runs its `__init__.py` first
+        imported = set(map(file_of, files[name]["imports"])) - left_out
+        waiting |= imported - unused_files if name.endswith("/__init__.py") else imported
+
+    # C code and lists of words count for the modules of the folder that holds them.
+    folders = tuple({f"{PurePosixPath(name).parent}/" for name in found} - {"mmt/"})
+    found |= {name for name in files if name.startswith(folders) and not name.endswith(".py")}
+    return {name: files[name]["hash"] for name in sorted(found)}
