@@ -57,7 +57,7 @@ class SentenceEncoder:
     def encode(self, sentences: list[str]) -> np.ndarray:
         if not self.remember:
             return self._encode(sentences)
-        key = [bert_identity(self.name), sentences]
+        key = [bert_identity(self.name), sentences, file_digest(Path(__file__))]
         # Loading checks its weights. The first release cached a random pooler's vectors too.
         remembered("bert-loaded", key[0], lambda: [type(self.network).__name__])
         path = remembered_array("bert", key, lambda path: np.save(path, self._encode(sentences)))

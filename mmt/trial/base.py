@@ -228,6 +228,7 @@ def write_outputs(folder: TrialFolder, scored: dict[str, SplitScores], splits: l
             figures[split.name] = SentenceFigures(
                 groups=np.array(first_rows(split.groups)),
                 wrong_rows=np.array(outputs.wrong_rows) if outputs.wrong_rows else None,
+                seen_rows=np.array(split.seen_rows) if split.seen_rows else None,
                 **counts,
             )
     folder.write_figures(figures)
