@@ -10,7 +10,6 @@ from mmt.store.folders import TrialFolder
 from mmt.store.migrations import EARLY_RELEASES, MADE_BY
 from mmt.store.release import edited_files
 from mmt.support.files import digest, read_versioned, write_json
-from mmt.support.version import commit as commit
 
 FORMAT = 1
 
