@@ -64,7 +64,6 @@ class Fusion(nn.Module):
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # defaults of other keys, by backbone
     revision: ClassVar[int] = 1  # raise it when results change; it is part of a trial's id
     former_keys: ClassVar[Mapping[str, str]] = {}  # options with which it is still its revision 1
-    former_defaults: ClassVar[Mapping[str, str]] = {}  # those that this revision once had
     former_forms: ClassVar[Sequence[Mapping[str, str]]] = ()  # its earlier defaults, latest first
     relative_cost: ClassVar[float] = 1  # of a step, against text-only
     extra_loss_weights: Mapping[str, float] = {}  # for each name in `Fused.losses`

@@ -31,7 +31,6 @@ class ConcatMlp(Fusion):
     options = ConcatMlpOptions
     revision = 3
     former_keys: ClassVar = {"mlp_form": "literal"}
-    former_defaults: ClassVar = {"mlp_form": "added"}
     former_forms: ClassVar = [{"mlp_form": "equal"}, {"mlp_form": "added"}, {"mlp_form": "literal"}]
     relative_cost = 1.5
 

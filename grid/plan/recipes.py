@@ -1,5 +1,0 @@
-"""Moved to `grid.papers.recipes`."""
-
-from grid.papers.recipes import departures
-
-__all__ = ["departures"]
