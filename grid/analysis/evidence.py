@@ -130,7 +130,7 @@ def _rivals_that_count(evidence: Evidence) -> dict[str, tuple[SeedGroup, SeedGro
     matches = evidence.candidate.matches
     model = evidence.candidate.system
     verdict = evidence.verdict
-    splits = evidence.sets.splits
+    splits = evidence.sets.shared
     of_rivals = [_bleu_of_runs(rival, splits) for _, rival in matches.values() if rival.done]
     floor = max(LEAST_BLEU, LEAST_SHARE * max(map(fmean, of_rivals), default=0))
     evidence.has_learned = max(_bleu_of_runs(model, splits)) >= floor

@@ -13,7 +13,8 @@ from mmt.support.console import listed
 
 @dataclass(frozen=True)
 class JudgedSets:
-    splits: Splits = ()  # those that are judged together
+    shared: Splits = ()  # every set that all were scored on, validation too
+    splits: Splits = ()  # those of them that are judged together
     left_out: Splits = ()  # those that not every system was scored on
     lack_features: bool = False  # whether that is why they were not
     validation_choice: str = ""  # what was chosen on validation, where that set would be judged
@@ -72,6 +73,7 @@ def judged_sets(systems: Iterable[SeedGroup]) -> JudgedSets:
     if splits:
         unseen = finished[0].experiment.counts.unseen(finished[0].folders[0].id, splits)
     return JudgedSets(
+        shared=tuple(shared),
         splits=splits,
         left_out=tuple(left_out),
         lack_features=set(left_out) <= set(featureless),

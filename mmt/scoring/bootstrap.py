@@ -76,7 +76,8 @@ class Runs:
 def _weights(sentences: int, start: int, count: int) -> np.ndarray:
     """How often each sentence is drawn. Every system gets the same draws, which pairs them."""
     drawn = stream(0, "bootstrap", start).integers(sentences, size=(count, sentences))
-    return np.array([np.bincount(row, minlength=sentences) for row in drawn], np.float64)
+    # The type is small, since eight blocks are kept.
+    return np.array([np.bincount(row, minlength=sentences) for row in drawn], np.int16)
 
 
 def resample(
