@@ -1,6 +1,6 @@
 """One invocation of the grid: check what it can beforehand, then run what is not done."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -163,7 +163,7 @@ def _check_new_cells(plan: Plan, checked: set[str | None], if_changed: IfChanged
     return check_stored(_trials_of(plan, new), plan.store, choose("cpu"), if_changed)
 
 
-def _trials_of(plan: Plan, cells: list[Cell]) -> list[Trial[Any]]:
+def _trials_of(plan: Plan, cells: Sequence[Cell]) -> list[Trial[Any]]:
     """List the cells' trials, each once, and what their audits ask on the contrastive set."""
     trials = list({cell.id: plan.trials[cell] for cell in cells if cell.id}.values())
     if contrastive := _contrastive_set(plan):

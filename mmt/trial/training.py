@@ -231,7 +231,8 @@ class TrainingTrial(Trial[Config]):
     ) -> Part | None:
         """Run or resume each stage, until one diverges. Return the last that it reached."""
         stages = stages_of(self.config)
-        log = ProgressLog(store.trial(result["id"]), len(stages))
+        assert self.identity is not None
+        log = ProgressLog(store.trial(self.identity.trial), len(stages))
         reached = None
         for stage, part in zip(stages, parts, strict=True):
             log.begin_stage()
