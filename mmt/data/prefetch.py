@@ -1,20 +1,20 @@
 """Where a split's features wait for their batch, so that a card never waits for the host."""
 
+import hashlib
 import os
-import tempfile
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from math import prod
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mmt.data.staging import staged
 from mmt.support.console import say, track
-from mmt.support.files import cache_folder
 
 EXACT_BYTES = 2**30  # up to this, features lie on a card as they are; beyond it, in 16 bits
 FEATURES_SHARE = 1 / 3  # of a trial's share of the card
@@ -81,11 +81,23 @@ def place(values: Rows, device: torch.device) -> Rows | Tensor | Prefetched:
         resident = torch.empty(values.shape, dtype=torch.float16, device=device)
         return resident if _halved(values, resident) else Prefetched(values, device)
     say("The features do not fit this trial's share of the GPU, so they are sent batch by batch.")
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=cache_folder()) as file:  # it goes with its last reader
-        os.posix_fallocate(file.fileno(), 0, 2 * prod(values.shape))  # a full disk is an error
-        staged = np.memmap(file, np.float16, "r+", shape=values.shape)
-    return Prefetched(staged if _halved(values, torch.from_numpy(staged)) else values, device)
+    return Prefetched(_ready_to_send(values), device)
+
+
+def _ready_to_send(values: Rows) -> Rows:
+    """Return the values in 16 bits on this machine's disk, if their scale allows that."""
+    content = hashlib.sha256(repr(values.shape).encode())
+    largest = 0.0
+    for block in _halved_blocks(values):
+        content.update(block.values.numpy().data)
+        largest = max(largest, block.largest)
+    if not _keeps_its_digits(largest):
+        return values
+
+    def fill(array: np.ndarray) -> None:
+        _halved(values, torch.from_numpy(array))
+
+    return staged(content.hexdigest(), values.shape, fill)
 
 
 def room_on_card() -> float:
@@ -98,16 +110,33 @@ def room_on_card() -> float:
 
 
 def _halved(values: Rows, room: Tensor) -> bool:
-    """Fill `room` with the values in 16 bits. False if their scale does not allow it."""
-    count, step = len(room), max(1, BLOCK_VALUES // prod(values.shape[1:]))
+    """Fill `room` with the values in 16 bits. Return False if their scale does not allow it."""
     largest = 0.0
+    for block in _halved_blocks(values):
+        room[block.start : block.start + len(block.values)] = block.values
+        largest = max(largest, block.largest)
+    return _keeps_its_digits(largest)
 
-    def read(start: int) -> tuple[Tensor, float]:
+
+def _keeps_its_digits(largest: float) -> bool:
+    return HALF_RANGE[0] < largest < HALF_RANGE[1]
+
+
+class _Block(NamedTuple):
+    start: int  # its first row
+    values: Tensor  # in 16 bits
+    largest: float  # the greatest magnitude, before rounding
+
+
+def _halved_blocks(values: Rows) -> Iterator[_Block]:
+    """Yield all the rows in order, a few megabytes at a time. Several threads read them."""
+    count = values.shape[0]
+    step = max(1, BLOCK_VALUES // prod(values.shape[1:]))
+
+    def read(start: int) -> _Block:
         block = torch.from_numpy(values[np.arange(start, min(start + step, count))])
-        return block.half(), float(block.abs().max())
+        return _Block(start, block.half().contiguous(), float(block.abs().max()))
 
     for first in track(range(0, count, THREADS * step), "Preparing features"):
         starts = range(first, min(first + THREADS * step, count), step)
-        for start, (block, most) in zip(starts, _threads().map(read, starts), strict=True):
-            room[start : start + step], largest = block, max(largest, most)
-    return HALF_RANGE[0] < largest < HALF_RANGE[1]
+        yield from _threads().map(read, starts)
