@@ -59,10 +59,11 @@ def promised_nodes(alive: int) -> list[Resources]:
     """
     path = Path("~/ray_bootstrap_config.yaml").expanduser()
     cluster = yaml.safe_load(path.read_text()) if path.exists() else {}
-    if alive > cluster.get("max_workers", 0):
-        return []
-    kinds = cluster["available_node_types"].values()
-    return [kind.get("resources", {}) for kind in kinds if kind.get("max_workers")]
+    room = cluster.get("max_workers", 0) - (alive - 1)  # the head is no worker
+    promised: list[Resources] = []
+    for kind in cluster.get("available_node_types", {}).values():
+        promised += [kind.get("resources", {})] * min(room, kind.get("max_workers", 0))
+    return promised
 
 
 def fits(wanted: Resources, node: Resources) -> bool:

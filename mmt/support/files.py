@@ -110,6 +110,12 @@ def size_of(path: Path) -> int:
     return sum(file.stat().st_size for file in _files_in(path))
 
 
+def free_bytes(path: Path) -> int:
+    """Return the room on the disk that a path lies on, or will lie on once it is made."""
+    existing = next(folder for folder in (path, *path.resolve().parents) if folder.exists())
+    return shutil.disk_usage(existing).free
+
+
 def made_once(path: Path, make: Callable[[Path], object]) -> Path:
     """A cached file or folder. `make` writes it again unless it is just as it was left."""
     seal = path.with_name(f"{path.name}.seal")

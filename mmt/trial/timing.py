@@ -26,8 +26,8 @@ from mmt.trial import build
 from mmt.trial.data_folder import DataFolder
 from mmt.vision.banks import Bank
 
-UPDATE_SECONDS, FEWEST_UPDATES = 2, 4
-SENTENCES = 128
+UPDATE_SECONDS, FEWEST_UPDATES = 2, 3
+SENTENCES = 64
 OPEN_EPOCHS = 100  # taken for a stage that only its patience ends
 WRITE_BYTES_A_SECOND = 300e6
 
@@ -45,7 +45,7 @@ class Timing:
 def time_trial(config: Config, data: DataFolder, shared: Path, hardware: Hardware) -> Timing:
     """Nothing is stored, but for a retriever, which the trials then use."""
     splits = data.text(config)
-    _trainer(config, data, shared, hardware)  # what is done once for all trials is now cached
+    build.assemble(config, data, shared, hardware.device)  # this caches what all trials share
     started = time.perf_counter()
     trainer, banks = _trainer(config, data, shared, hardware)
     set_up = time.perf_counter() - started

@@ -1,0 +1,128 @@
+"""Timing a few updates of some trials where they would train: here, or on a cluster's worker."""
+
+import json
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from grid.launch.cluster import Cluster
+from grid.launch.connection import usable_cpus
+from grid.launch.resources import Resources, check_feasible, fits
+from grid.launch.retries import Job
+from grid.launch.scheduler import marked, run_jobs
+from grid.launch.worker import SOURCES, settle_in
+from grid.plan.plan import Plan
+from mmt.errors import InputError
+from mmt.speed.hardware import Hardware, prepare
+from mmt.store.folders import Store
+from mmt.support.console import track
+from mmt.support.files import read_json, write_json
+from mmt.trial.base import Trial
+from mmt.trial.data_folder import DataFolder
+from mmt.trial.kinds import restore_trial, trial_of
+from mmt.trial.timing import Timing
+
+BUDGET_SECONDS = 35  # after these, only the trials that are needed are begun
+MEASURED = "measured.json"  # in the marker's folder
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The timings of some trials, and the machine that gave them."""
+
+    timings: list[Timing | None]  # None if it cannot be timed, or the time ran out
+    hardware: str
+    precision: str
+    is_on_card: bool
+
+
+def measure(plan: Plan, trials: list[Trial[Any]], needed: int, cluster: Cluster) -> Measured:
+    """Time the first `needed` trials, and as many of the others as the budget allows."""
+    if cluster.address is not None:
+        return _measure_on_worker(plan, trials, needed, cluster)
+    request = cluster.request
+    device = "cpu" if request.gpus == 0 else request.device
+    hardware = prepare(device, request.precision, request.cpus)
+    return _measure(trials, needed, plan.store, hardware)
+
+
+def slots(cluster: Cluster, is_on_card: bool) -> int:
+    """Count the trials that run at full speed side by side, once every worker has started.
+
+    Trials that share a card slow each other, so a card counts as one.
+    """
+    if cluster.address is None and is_on_card:
+        return torch.cuda.device_count()
+    if cluster.address is None:
+        return max(1, usable_cpus() // cluster.request.cpus)
+    wanted = _resources(cluster)
+    count = 0
+    for node in cluster.nodes():
+        if fits(wanted, node):
+            count += int(min(node[name] // amount for name, amount in wanted.items()))
+    return max(1, count)
+
+
+def _resources(cluster: Cluster) -> Resources:
+    """Return what one trial has to itself while it is timed."""
+    resources: Resources = {"CPU": cluster.request.cpus}
+    if cluster.request.wants_card(cluster.nodes()):
+        resources["GPU"] = 1
+    return resources
+
+
+def _measure(trials: list[Trial[Any]], needed: int, store: Store, hardware: Hardware) -> Measured:
+    deadline = time.monotonic() + BUDGET_SECONDS
+    timings = []
+    for index, trial in enumerate(track(trials, "Timing")):
+        is_timed = index < needed or time.monotonic() < deadline
+        timings.append(trial.time(store, hardware) if is_timed else None)
+    return Measured(timings, hardware.name, hardware.precision, hardware.device.type == "cuda")
+
+
+def _measure_on_worker(
+    plan: Plan, trials: list[Trial[Any]], needed: int, cluster: Cluster
+) -> Measured:
+    resources = _resources(cluster)
+    check_feasible(resources, cluster.nodes())
+    if "GPU" in resources:
+        _ = cluster.card_bytes  # which checks the cards
+    job = {
+        "id": "timing",
+        "name": "Timing",
+        "configs": [trial.config.flat() for trial in trials],
+        "needed": needed,
+        "resources": resources,
+        "precision": cluster.request.precision,
+    }
+    causes: list[str] = []
+
+    def ending(_: Job, cause: str) -> None:
+        causes.append(cause)
+
+    with marked(plan.store) as marker:
+        write_json(marker / SOURCES, plan.sources)
+        run_jobs(time_job, [job], plan, cluster, marker, ending)
+        if not (marker / MEASURED).exists():
+            raise InputError(f"The worker could not time the trials: {' '.join(causes)}")
+        stored = read_json(marker / MEASURED)
+    timings = [Timing(**timing) if timing else None for timing in stored.pop("timings")]
+    return Measured(timings, **stored)
+
+
+def time_job(parameters: dict[str, str]) -> dict[str, str]:
+    """In the worker, time a job's trials, and leave the figures where the driver finds them."""
+    job = json.loads(parameters["job"])
+    try:
+        hardware = settle_in(job)
+        data = DataFolder(Path(job["data"]))
+        sources = read_json(Path(job["marker"], SOURCES))
+        trials = [trial_of(restore_trial(config, sources), data) for config in job["configs"]]
+        measured = _measure(trials, job["needed"], Store(Path(job["out"])), hardware)
+    except InputError as error:
+        return {"cause": str(error)}
+    write_json(Path(job["marker"], MEASURED), asdict(measured))
+    return {"cause": ""}
