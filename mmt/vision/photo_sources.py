@@ -16,7 +16,9 @@ from mmt.data.readers.embedded import content_hash
 from mmt.errors import InputError
 from mmt.support.console import track
 from mmt.vision.archives import Archive, Member, archive_at
+from mmt.vision.deep_grey import was_misread
 
+HASH_REVISION = 2  # of `_photo_hash`, whose results are cached
 USUAL_PLACES = ("images", "photos", "*-images", "*.images")
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
@@ -59,7 +61,7 @@ class PhotoSource:
 
     def hashes(self, names: list[str]) -> list[str]:
         """Of each photo's content; empty if it cannot be read."""
-        key = [names, [archive.version(names) for archive in self.archives]]
+        key = [HASH_REVISION, names, [archive.version(names) for archive in self.archives]]
         return remembered("photo-hashes", key, lambda: photo_hashes(self.photos(names)))
 
 
@@ -97,10 +99,15 @@ def photo_hashes(photos: Sequence[AnyPhoto]) -> list[str]:
 
 
 def _photo_hash(data: bytes) -> str:
-    """It covers the ground that a transparent photo is laid on, so that whatever was made from
-    one on another ground counts as made from another photo."""
+    """Hash a photo's content, and how it is read where an earlier release read it otherwise.
+
+    So what was made from a transparent photo on another ground, or from deep grey levels on
+    another scale, counts as made from another photo.
+    """
     with suppress(OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         photo = Image.open(io.BytesIO(data))
+        if was_misread(photo):
+            return content_hash(data + b"scaled")
         if photo.has_transparency_data and np.asarray(photo.convert("RGBA"))[..., 3].min() < 255:
             return content_hash(data + b"white")
     return content_hash(data)
