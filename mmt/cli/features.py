@@ -10,7 +10,7 @@ from mmt.support import command_line
 
 
 def features(
-    data: Annotated[Path, Option(envvar="MMT_DATA", help="The corpus. Features go into it.")],
+    data: command_line.Data = None,
     images: Annotated[
         Path | None, Option(help="A folder, zip or tar of photos. Default: the corpus's own.")
     ] = None,
@@ -32,7 +32,7 @@ def features(
         Option(min=32, max=2048, help="For detr: resize photos to this many pixels. Default: 512."),
     ] = None,
 ) -> None:
-    """Turn photos into features. Run it again to resume."""
+    """Turn photos into features, which go into the data folder. Run it again to resume."""
     root = data_root(data)
 
     from mmt.trial.extraction import extract_features

@@ -1,7 +1,8 @@
 """Messages and progress go to stderr, so that stdout holds only results."""
 
+import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import TypeVar
 
@@ -49,13 +50,44 @@ def columns(lines: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def track(items: Sequence[Item], label: str) -> Iterator[Item]:
-    """Yield the items, saying now and then how far it is. Plain lines suit log files too."""
-    started = spoken = time.monotonic()
-    for done, item in enumerate(items):
+class Pace:
+    """Says now and then how far some work is. Plain lines suit log files too."""
+
+    def __init__(
+        self, label: str, total: int, already: int = 0, shown: Callable[[int], str] = "{:,}".format
+    ) -> None:
+        """`already` is the amount that was done before, and `shown` puts an amount into words."""
+        self._label = label
+        self._total = total
+        self._already = already
+        self._shown = shown
+        self._started = self._spoken = time.monotonic()
+
+    def reach(self, done: int) -> None:
+        """Take note that this much of the total is done."""
         now = time.monotonic()
-        if done and now - spoken > QUIET_SECONDS:
-            left = (now - started) * (len(items) - done) / done
-            say(f"{label}: {done:,} of {len(items):,}, about {duration(left)} left")
-            spoken = now
+        if done <= self._already or now - self._spoken <= QUIET_SECONDS:
+            return
+        seconds_each = (now - self._started) / (done - self._already)
+        left = duration(seconds_each * (self._total - done))
+        say(f"{self._label}: {self._shown(done)} of {self._shown(self._total)}, about {left} left")
+        self._spoken = now
+
+
+def track(items: Sequence[Item], label: str) -> Iterator[Item]:
+    """Yield the items, saying now and then how far it is."""
+    pace = Pace(label, len(items))
+    for done, item in enumerate(items):
+        pace.reach(done)
         yield item
+
+
+def is_interactive() -> bool:
+    """Return whether somebody at a terminal can see a question and answer it."""
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def confirm(question: str) -> bool:
+    """Ask a question on the terminal, and return whether the answer is yes."""
+    console.print(f"{question} [y/N] ", end="")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from safetensors import SafetensorError, safe_open
 
 from mmt.errors import InputError, damaged, describe
 from mmt.support.files import digest, file_digest, read_json
+
+if TYPE_CHECKING:
+    from mmt.support.transfer import RemoteFile
 
 WAIT_SECONDS = 30
 LEAST_WORDS = 10
@@ -232,6 +235,23 @@ def dataset_files(name: str, revision: str | None) -> tuple[str, list[str]]:
     with _fetching_dataset(name):
         info = HfApi().dataset_info(name, revision=revision, timeout=WAIT_SECONDS)
     return str(info.sha), [file.rfilename for file in info.siblings or []]
+
+
+def large_dataset_file(name: str, commit: str, file: str) -> "RemoteFile":
+    """Return the address of a data set's large file, with the size and hash that the hub lists."""
+    from huggingface_hub import HfApi, hf_hub_url
+
+    from mmt.support.transfer import RemoteFile
+
+    with _fetching_dataset(name):
+        info = HfApi().dataset_info(
+            name, revision=commit, files_metadata=True, timeout=WAIT_SECONDS
+        )
+    for listed in info.siblings or []:
+        if listed.rfilename == file and listed.lfs:
+            url = hf_hub_url(name, file, repo_type="dataset", revision=commit)
+            return RemoteFile(url, listed.lfs.size, listed.lfs.sha256)
+    raise InputError(f"The hub lists no checksum for {file} in the data set '{name}'.")
 
 
 def download_dataset_file(name: str, commit: str, file: str, folder: Path) -> None:

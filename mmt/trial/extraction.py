@@ -8,11 +8,12 @@ from typing import Any
 
 from mmt.config import Config, System
 from mmt.data.corpus import Corpus, image_lists
+from mmt.data.names import image_name
 from mmt.data.text import read_aligned
 from mmt.errors import InputError, unknown
 from mmt.fusions import fusion_of
 from mmt.speed.hardware import prepare
-from mmt.support.console import say
+from mmt.support.console import listed, say
 from mmt.support.files import read_json, write_json
 from mmt.support.locks import locked
 from mmt.trial.data_folder import DataFolder
@@ -111,7 +112,7 @@ def extract_set(wanted: FeatureSet, device: str) -> None:
                 device=device,
                 pair=wanted.pair,
             )
-        except InputError:  # such as a test set without photos: it has gone as far as it can
+        except InputError:  # such as an unreadable photo: it has gone as far as it can
             note.unlink()
             raise
         note.unlink()
@@ -155,7 +156,7 @@ def extract_features(
     revision, side = revision_of(recorded), side_of(recorded)
     if network == "clip" and revision < revision_of(origin):
         say(f"'{name}' keeps CLIP's unprojected vectors. Another --name gives the usual ones.")
-    for split, lines in lists.items():
+    for split, lines in _with_photos(lists, photo_source).items():
         photos = photo_source.photos(lines)
         done = min(extraction.rows_done(split, photos).values())
         if found := photo_faults(photos[done:]):
@@ -176,6 +177,24 @@ def extract_features(
         raise InputError("\n".join(faults))
     key = "objects" if finds_objects else "features"
     return f"{extraction.folder} is complete. Use it with --set {key}={name}."
+
+
+def _with_photos(lists: dict[str, list[str]], photo_source: PhotoSource) -> dict[str, list[str]]:
+    """Leave out the test sets that have no photo at all, and say so.
+
+    Where no split has one, the place of the photos is wrong. All are then kept, so that their
+    missing photos are listed as faults.
+    """
+    unpictured = []
+    for split, lines in lists.items():
+        if not any(photo_source.find(image_name(line)) for line in lines):
+            unpictured.append(split)
+    if len(unpictured) == len(lists):
+        return lists
+    left_out = [split for split in unpictured if split not in ("train", "val")]
+    if left_out:
+        say(f"There are no photos of {listed(left_out)}, so no features are made for them.")
+    return {split: lines for split, lines in lists.items() if split not in left_out}
 
 
 def _image_lists(folder: DataFolder, pair: str | None) -> tuple[str | None, dict[str, list[str]]]:

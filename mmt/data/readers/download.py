@@ -16,14 +16,19 @@ URL = f"https://raw.githubusercontent.com/multi30k/dataset/{COMMIT}/"
 CHECKSUMS = Path(__file__).with_name("multi30k.txt")
 
 
-def fetch_multi30k(checksums: Path = CHECKSUMS) -> Path:
-    """`MMT_MULTI30K_URL` names a mirror."""
+def multi30k_folder() -> Path:
+    """Return the data folder that Multi30k is downloaded into."""
+    return cache_folder() / f"multi30k-{COMMIT[:7]}"
+
+
+def fetch_multi30k(checksums: Path | None = None) -> Path:
+    """Download what is missing of Multi30k's text, from the mirror in `MMT_MULTI30K_URL` if any."""
     import pooch
 
-    root = cache_folder() / f"multi30k-{COMMIT[:7]}"
+    root = multi30k_folder()
     url = os.environ.get("MMT_MULTI30K_URL", URL).rstrip("/") + "/"
     files = pooch.create(root, url)
-    files.load_registry(checksums)
+    files.load_registry(checksums or CHECKSUMS)
     pooch.get_logger().setLevel("ERROR")
     if not root.exists():
         say(f"Downloading Multi30k's text (for non-commercial research) to {root}")

@@ -1,0 +1,56 @@
+"""What a launch does, before it trains, about trials whose images are not there."""
+
+from grid.design import Cell
+from grid.plan.plan import Plan
+from mmt.errors import InputError
+from mmt.support.console import confirm, is_interactive, say
+from mmt.vision.flickr30k import fetch_with_photos, lacks_photos
+
+
+def cells_without_images(plan: Plan) -> list[Cell]:
+    """Return the cells that lack features which this command cannot extract."""
+    cells = []
+    for cell in plan.cells:
+        if cell.missing_features:
+            wanted, _ = plan.trials[cell].to_extract()
+            if wanted is None or wanted in plan.extracted:
+                cells.append(cell)
+    return cells
+
+
+def offer_photos(plan: Plan) -> None:
+    """On a terminal, offer to download Multi30k's photos if the plan waits for them."""
+    if not (is_interactive() and lacks_photos(plan.data.root) and cells_without_images(plan)):
+        return
+    say(f"{_shortfall(plan)} Multi30k's photos can be downloaded now.")
+    try:
+        is_fetched = fetch_with_photos(lambda: confirm("Do you agree, and want to download them?"))
+    except InputError as error:
+        raise InputError(
+            f"{error}\nNothing was started. --without-images runs the other trials."
+        ) from None
+    if is_fetched:
+        plan.start_again()
+
+
+def check_images(plan: Plan, must_stop: bool) -> None:
+    """Say if the verdict is out of reach for lack of images. With `must_stop`, refuse to go on."""
+    cells = cells_without_images(plan)
+    if not cells:
+        return
+    if not must_stop:
+        say(f"{_shortfall(plan)} Only the other trials will run.")
+        return
+    causes = dict.fromkeys(str(cell.missing_features) for cell in cells)
+    choice = (
+        "No trial was started, since a cluster's time costs money. To run the other trials "
+        "all the same, pass --without-images."
+    )
+    raise InputError("\n".join([_shortfall(plan), *causes, choice]))
+
+
+def _shortfall(plan: Plan) -> str:
+    return (
+        f"This run cannot reach every verdict: the images are missing for "
+        f"{len(cells_without_images(plan)):,} of its {len(plan.cells):,} trials."
+    )

@@ -1,0 +1,43 @@
+"""`mmt fetch`."""
+
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from mmt.errors import InputError, unknown
+from mmt.support.console import confirm, is_interactive, say
+
+CORPORA = ["multi30k"]
+
+
+def fetch(
+    corpus: Annotated[str, Argument(help="The corpus to download: multi30k.")],
+    yes: Annotated[bool, Option("--yes", "-y", help="Agree to its terms, unasked.")] = False,
+) -> None:
+    """Download a corpus with its photos. Run it again to resume."""
+    if corpus.lower() not in CORPORA:
+        raise unknown("corpus", corpus, CORPORA)
+
+    from mmt.data.readers.download import multi30k_folder
+    from mmt.vision.flickr30k import fetch_with_photos
+
+    def agrees() -> bool:
+        if yes:
+            return True
+        if not is_interactive():
+            raise InputError("There is no terminal to ask on. Pass --yes to agree to these terms.")
+        return confirm("Do you agree to these terms, and want to download it?")
+
+    try:
+        is_fetched = fetch_with_photos(agrees)
+    except KeyboardInterrupt:
+        say("Stopped. Run the same command to go on from what has arrived.")
+        raise Exit(130) from None
+    if not is_fetched:
+        say("Nothing was downloaded.")
+        raise Exit(1)
+    say(
+        "Multi30k is ready, and commands read it unless --data or MMT_DATA names another folder. "
+        "Of its test sets, only Test2016 has photos."
+    )
+    print(multi30k_folder())
