@@ -62,7 +62,7 @@ class Questions:
         }
         if readings and not (self.system.only_translates or self.system.options.audit_as_is):
             outputs = [
-                Side(f"the replies with {SHOWN_WITH[images.partition('-')[0]]}", texts_of(replies))
+                Side(self._name_of(images), texts_of(replies))
                 for images, replies in readings.items()
             ]
             references = [Side("the references", self.references)]
@@ -81,13 +81,18 @@ class Questions:
         languages = self.system.languages
         return find_doubts(outputs, self.references, languages, self._sources, is_masked)
 
+    def _name_of(self, images: str) -> str:
+        """Name the replies with these images, for a message."""
+        kind = images.partition("-")[0]
+        return f"what {self.system.options.label} replied with {SHOWN_WITH[kind]}"
+
     @property
     def _sources(self) -> list[str]:
         return [call.source for call in self.translating[RIGHT]]
 
     def check_first(self, answers: Answers, count: int = FIRST_CALLS) -> None:
         """Ask for a few translations, and stop if nearly all fail, before the rest is paid for."""
-        if RIGHT not in self.translating:
+        if RIGHT not in self.translating or self.system.only_translates:
             return
         few = slice(None, None, -(-len(self.references) // count))
         calls = self.translating[RIGHT][few]

@@ -28,6 +28,8 @@ def judge_translations(
     whether any output in that comparison may be no translation.
     """
     audit = judge_audit(metrics)
+    if metrics[0].scale.is_per_token:  # then the verdict rests on probabilities, and on no output
+        return audit
     causes = (_cause_against(rival, row, bleu) for rival, row in audit.verdict.rows.items())
     if cause := next(filter(None, causes), None) or _turn_on_doubts(audit, metrics, doubtful):
         audit.withhold(cause)
@@ -104,7 +106,7 @@ def _turn_on_doubts(
     """Return a cause if the verdict would be another without the doubtful outputs."""
     primary, rivals = metrics[0], list(audit.verdict.rows)
     count = np.any([doubtful[rival] for rival in rivals], axis=0).sum()
-    if primary.scale.is_per_token or not count or WRONG not in rivals:
+    if not count or WRONG not in rivals:
         return None
     others = {}
     for rival, runs in primary.others.items():
