@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
-from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from mmt.data import tokenizing
@@ -13,6 +12,7 @@ from mmt.data.text_forms import is_tokenized
 from mmt.errors import InputError
 from mmt.scoring.sentence_metrics import SentenceMetric
 from mmt.support.files import digest
+from mmt.support.paths import split_paths
 
 # Stems, since colours inflect and, in German, join compounds. The lists are model-written.
 STEMS = {
@@ -83,7 +83,7 @@ def ambiguous_metric(files: str) -> type[Ambiguous]:
     if not files:
         raise InputError("Name the file of ambiguous words, as ambiguous:FILE.")
     words = defaultdict(list)
-    for path in (Path(name).expanduser() for name in files.split("+")):
+    for path in split_paths(files):
         for number, line in enumerate(read_lines(path), 1):
             cells = [cell.strip() for cell in composed(line).lower().split(" | ")]
             if line and (len(cells) < 4 or not all(cells[:4])):
