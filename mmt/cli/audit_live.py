@@ -59,7 +59,7 @@ def audit_live(
 
     others = [find_metric(name) for name in ("bleu", "chrf", "nll") if name != metric.name]
     measures = [Measure.of(metric, margin), *map(Measure.of, others)]
-    texts = {config.system.pair: trial.data.splits(config.system.pair)}
+    texts = {config.system.pair: {split.name: split for split in trial.splits}}
     audit = audit_of(result["id"], SentenceCounts(store, texts), measures)
     sections = {"metric": metric.name, "margin": measures[0].scale.margin}
     space = _write_space(store, config, keys, sections)

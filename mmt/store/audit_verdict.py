@@ -9,7 +9,7 @@ from mmt.scoring.audit import Audit, Measured
 from mmt.scoring.false_gains import judge_translations
 from mmt.scoring.sentence_metrics import find_metric
 from mmt.scoring.split_scores import RIGHT, images_of_kind
-from mmt.scoring.verdict import BLANK, LEAST_BLEU, NOISE, NONE, WRONG
+from mmt.scoring.verdict import BLANK, LEAST_BLEU, NOISE, NONE, WRONG, Gap
 from mmt.store.sentence_counts import Measure, SentenceCounts
 
 RIVALS = {"none": NONE, "wrong": WRONG, "blank": BLANK, "noise": NOISE}  # by the kind of images
@@ -22,7 +22,13 @@ def audit_of(trial: str, counts: SentenceCounts, measures: Sequence[Measure]) ->
     if not (metrics and bleu):
         raise InputError(" ".join(counts.store.trial(trial).damage()))
     doubtful = {rival: _doubtful(trial, counts, kind) for kind, rival in RIVALS.items()}
+    unseen = counts.unseen(trial, tuple(counts.result(trial)["scores"]))
+    if unseen.any():  # a system may have been trained on the corpus's training set
+        metrics = [_on(metric, unseen) for metric in metrics]
+        bleu = _on(bleu, unseen)
+        doubtful = {rival: marked[unseen] for rival, marked in doubtful.items()}
     audit = judge_translations(metrics, bleu, doubtful)
+    _tell_of_seen(audit, unseen)
 
     wanted, used = measures[0].scale, metrics[0].scale
     if used != wanted:
@@ -42,6 +48,22 @@ def _measured(trial: str, counts: SentenceCounts, measure: Measure) -> Measured 
             others[rival] = runs
     right = counts.runs((trial,), measure, splits, RIGHT)
     return Measured(measure.scale, right, others) if right and WRONG in others else None
+
+
+def _on(measured: Measured, kept: np.ndarray) -> Measured:
+    """Keep only the sentences where `kept` is true."""
+    others = {rival: runs.on(kept) for rival, runs in measured.others.items()}
+    return Measured(measured.scale, measured.right.on(kept), others)
+
+
+def _tell_of_seen(audit: Audit, unseen: np.ndarray) -> None:
+    """Say how many sentences are in the training set too. With no others there is no verdict."""
+    if not unseen.any():
+        cause = "every sentence is also in the corpus's training set"
+        audit.verdict.gaps.append(Gap(cause, "Audit it on other sentences"))
+    elif not unseen.all():
+        share = f"{(~unseen).sum():,} of {len(unseen):,} sentences"
+        audit.verdict.caveats.append(f"it leaves out the {share} that are also in training")
 
 
 def _doubtful(trial: str, counts: SentenceCounts, kind: str) -> np.ndarray:

@@ -117,12 +117,10 @@ def reply(source, image):
 def audit(tmp_path, mmt):
     """Of a program that knows every reference, and replies with the expression that it is given."""
     data = tmp_path / "data"
-    write_lines(data / "corpus.yaml", ["raw: cased"])
-    (data / "images").mkdir()
-    for split, rows in {"train": range(2), "val": range(len(SCENES))}.items():
-        write_lines(data / f"{split}.en", (SOURCES[row] for row in rows))
-        write_lines(data / f"{split}.de", (REFERENCES[row] for row in rows))
-        write_lines(data / f"image_splits/{split}.txt", (f"{row}.png" for row in rows))
+    (data / "images").mkdir(parents=True)
+    write_lines(data / "val.en", SOURCES)
+    write_lines(data / "val.de", REFERENCES)
+    write_lines(data / "image_splits/val.txt", (f"{row}.png" for row in range(len(SCENES))))
     for row in range(len(SCENES)):
         Image.new("RGB", (2, 2), (row, 0, 0)).save(data / f"images/{row}.png")
     pairs = dict(zip(SOURCES, enumerate(REFERENCES), strict=True))
