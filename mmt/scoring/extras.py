@@ -69,7 +69,7 @@ class Line:
 
 class Extra(NamedTuple):
     description: str
-    rows: list[int]  # that carry it
+    rows: list[int]  # that carry it, among those that are sampled
 
 
 def words_of(text: str) -> list[str]:
@@ -214,9 +214,9 @@ def _are_related(lines: list[Line], counterparts: list[Line]) -> bool:
 
 
 def _refusal(side: Side, other: Side, extra: Extra, remedy: str) -> InputError:
-    row = sampled(list(range(len(side.lines))))[extra.rows[0]]
+    example = sampled(side.lines)[extra.rows[0]]
     return InputError(
         f"Most lines of {side.name} carry {extra.description}, unlike those of {other.name}. "
         f"That would be scored as a part of the translation. One of them is:\n"
-        f"  {side.lines[row][:SHOWN_CHARACTERS]!r}\n{remedy}"
+        f"  {example[:SHOWN_CHARACTERS]!r}\n{remedy}"
     )

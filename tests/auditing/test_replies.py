@@ -9,7 +9,6 @@ from PIL import Image
 
 from mmt.auditing.replies import Failure, Fault, read_reply
 from mmt.data.text import read_lines
-from mmt.plugins.code import _run_file
 from mmt.scoring.doubts import Doubt, find_doubts
 from mmt.scoring.extracting import REPLY_FIELDS, Extraction
 from tests.toys import write_lines
@@ -214,7 +213,6 @@ def test_a_change_to_a_file_that_the_program_loads_is_noticed(audit, tmp_path):
     pairs = json.loads((tmp_path / "pairs.json").read_text())
     pairs[SOURCES[7]][1] = REFERENCES[7].replace("heute", "gestern")
     (tmp_path / "pairs.json").write_text(json.dumps(pairs))
-    _run_file.cache_clear()  # as in a new process
     assert audit("german")["scores"]["val"]["bleu"] < 99
 
 
