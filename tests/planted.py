@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from unittest import mock
 
 import numpy as np
@@ -10,8 +11,11 @@ from grid.analysis.findings import find
 from grid.summary import write_report
 from grid.sweep import record_with_data
 from mmt.scoring.metrics import bleu_of, mean_of
+from mmt.store.code import Makers, write_makers
 from mmt.store.records import Epoch, Result, SentenceFigures
+from mmt.store.source_files import code_behind
 from mmt.support.randomness import stream
+from mmt.trial.parts import TRAINING_MODULE
 
 SENTENCES, WORDS, EPOCHS = 1000, 12, 40
 UPDATES = 250  # of an epoch, so that a run reaches the usual limit
@@ -37,7 +41,13 @@ def cheaply(sentences=100):
         yield
 
 
+@cache
+def _todays_code():
+    return Makers.of(code_behind([TRAINING_MODULE]))
+
+
 def diverge(cell):
+    write_makers(cell.folder.path, [_todays_code()])
     cell.folder.write("result", {"status": "diverged", "scores": {}, "parameters": 1})
 
 
@@ -70,6 +80,7 @@ def plant(cell, gain, wrong_cost=0, validation_gain=None, nll_gain=None, **tests
         signatures={"bleu": "planted"},
         without_features=[],
     )
+    write_makers(folder.path, [_todays_code()])
     folder.write("result", result)
 
 
