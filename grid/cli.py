@@ -34,6 +34,10 @@ def grid(
     rerun: Annotated[bool, Option("--rerun", help="Set stored results aside first.")] = False,
     rerun_changed: command_line.RerunChanged = False,
     reuse: command_line.Reuse = False,
+    without_images: Annotated[
+        bool,
+        Option("--without-images", help="Run the other trials, though some lack their images."),
+    ] = False,
     address: Annotated[
         str | None,
         Option(envvar="RAY_ADDRESS", help="A Ray cluster, or slurm. Default: start a local one."),
@@ -70,7 +74,8 @@ def grid(
     ] = None,
     status: Annotated[bool, Option("--status", help="Say how far it is, and stop.")] = False,
     estimate: Annotated[
-        bool, Option("--estimate", help="Time a few updates, say hours and disk, and stop.")
+        bool,
+        Option("--estimate", help="Time a few updates on a worker, say hours and disk, and stop."),
     ] = False,
     ui: Annotated[bool, Option("--ui", help="Open MLflow on the results folder.")] = False,
     port: Annotated[int | None, Option(min=1, max=65535, help="For --ui. Default: 5000.")] = None,
@@ -133,12 +138,14 @@ def grid(
         return summarize(results, Mirror(store, tracking_uri, share_text))
 
     plan = make_plan(overrides, data)
-    from grid import sweep
+    from grid import missing_images, sweep
     from grid.launch.resources import Request
 
     request = Request(device, precision, cpus_per_trial, gpus_per_trial)
     address = None if address == "local" else address
     if not (dry_run or estimate):
+        if not without_images:
+            missing_images.offer_photos(plan)
         sweep.check_scoring(plan)
     sweep.warn(plan)
     if dry_run:
@@ -150,14 +157,18 @@ def grid(
     from grid.summary import summarize
     from grid.tracking import Mirror
 
+    def get_ready() -> None:
+        missing_images.check_images(plan, must_stop=address is not None and not without_images)
+        sweep.get_ready(plan, request, rehearse, rerun)
+
     def get_ready_again() -> None:
         sweep.check_scoring(plan)
-        sweep.get_ready(plan, request, rehearse, rerun)
+        get_ready()
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     mirror = Mirror(store, tracking_uri, share_text)
     try:
-        sweep.get_ready(plan, request, rehearse, rerun)
+        get_ready()
         sweep.run_pending(plan, mirror, request, address, get_ready_again, if_changed)
         summarize(sweep.record_with_data(plan), mirror)
     except KeyboardInterrupt:

@@ -62,7 +62,7 @@ def test_damage_costs_only_the_damaged_file(sweep, mmt, mmt_grid, share):
         assert [row["id"] for row in sweep.rows()] == [victim.id, neighbour.id], path
         assert sweep.rows()[1].items() <= before[1].items(), path
         assert sweep.rows()[1]["test_chrf"] and "MLflow is behind" not in report.stdout, path
-        if path.name not in ("checked.json", "grid.json") and NAMED.match(
+        if path.name not in ("made-by.json", "grid.json") and NAMED.match(
             path.relative_to(sweep.folder).as_posix().partition("/")[2]
         ):
             for told in (shown.stdout, report.stderr, sweep.page()):

@@ -89,9 +89,11 @@ def test_changed_data_or_code_is_never_passed_off(stored, mmt_grid):
     assert "different code" not in mmt_grid(*stored.arguments).stdout
     path = stored.out / "trials" / stored.rows()[0]["id"] / "provenance.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"source": "older"}))
-    path.with_name("checked.json").unlink()
+    path.with_name("made-by.json").unlink()
     assert "seeds ran on different code" in mmt_grid(*stored.arguments, "--report-only").stdout
-    assert "different code" not in mmt_grid(*stored.arguments).stdout  # which checks that trial
+    assert mmt_grid(*stored.arguments).returncode == 2
+    reused = mmt_grid(*stored.arguments, "--reuse")
+    assert reused.returncode == 0 and "different code" not in reused.stdout
 
     path.write_text(json.dumps(json.loads(path.read_text()) | {"precision": "bf16"}))
     assert "mixes precisions: bf16, float32" in mmt_grid(*stored.arguments).stdout
