@@ -20,6 +20,8 @@ def test_it_leads_to_a_verdict_and_a_table(world, tmp_path):
     programs = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     environment = os.environ | {"MMT_DATA": str(world), "PATH": programs}
     for command in re.findall(r"```sh\n(.*?)\n```", page, re.DOTALL):
+        if command.startswith("mmt fetch"):
+            continue  # tests/cli/test_fetch.py runs it against mocks
         line = " ".join([command, *SMALL]) if command.startswith("mmt-grid") else command
         done = subprocess.run(
             line, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True

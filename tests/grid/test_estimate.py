@@ -58,7 +58,8 @@ def test_a_clusters_slots_are_its_workers_cards_or_cpus(monkeypatch):
     assert timing.slots(Cluster(Request(device="cpu", cpus=3), "auto"), is_on_card=False) == 8
 
 
-def test_a_card_gives_gpu_hours(world, tmp_path, timed, on_card):
+def test_a_card_gives_gpu_hours(world, tmp_path, timed, on_card, monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
     sweep = Sweep(tmp_path, world, seeds=[1, 2, 3])
     with on_card():
         told = "\n".join(estimate_lines(sweep.plan(), Request(device="cuda"), None))
