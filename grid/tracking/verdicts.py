@@ -28,14 +28,16 @@ def description_lines(verdicts: list[StoredVerdict], space: Space) -> list[str]:
         return in_full
 
     start.append("Each model's runs have its whole verdict, in the tag verdict.sentence.")
-    left_out = dict.fromkeys(name for each in verdicts for name in each.get("left_out", []))
-    if left_out:
-        start.append(f"Left out, since some system has no scores there: {listed([*left_out])}.")
-    short = [
-        f"{space.display(each['system'])}: {SHORT[Gain(each['gain'])]} ({each['dependence']})."
-        for each in verdicts
-    ]
+    short = [_in_short(verdict, space) for verdict in verdicts]
     return list(map(notes.text, start + short + answers))
+
+
+def _in_short(verdict: StoredVerdict, space: Space) -> str:
+    answer = SHORT[Gain(verdict["gain"])]
+    line = f"{space.display(verdict['system'])}: {answer} ({verdict['dependence']})."
+    if verdict.get("left_out"):
+        line += f" Left out: {listed(verdict['left_out'])}."
+    return line
 
 
 def _regularization_answers(verdicts: list[StoredVerdict], space: Space) -> list[str]:
