@@ -1,8 +1,6 @@
 """A launch's record: writing it without losing an earlier report, and reading results from it."""
 
-import csv
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -90,10 +88,7 @@ def recorded_results(launch: Launch, store: Store, metrics: Sequence[str] = ()) 
 
 def finished_in_report(folder: Path) -> set[str]:
     """Return the trials whose scores a space's last report shows, stored or not."""
-    with suppress(OSError, ValueError, KeyError, csv.Error):
-        rows = csv.DictReader((folder / "results.csv").read_text(encoding="utf-8").splitlines())
-        return {row["id"] for row in rows if row["status"] == Status.DONE}
-    return set()
+    return set(reported_ids(folder, Status.DONE))
 
 
 def _describe(results: Results) -> Launch:

@@ -40,7 +40,7 @@ class Unlucky(Fusion):
         self.log = Path(__file__).with_name(f"{self.mishap}.steps")
 
     def before(self, words, inputs):
-        if self.training and len(words.mask) > 5:  # not in the probe
+        if self.training and len(words.mask) > 5:  # not in the rehearsal
             with self.log.open("a") as log:
                 log.write(".")
             now = len(self.log.read_text()) == 5

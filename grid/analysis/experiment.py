@@ -15,7 +15,7 @@ from mmt.scoring.bootstrap import Runs
 from mmt.scoring.split_scores import RIGHT
 from mmt.store.code import code_of
 from mmt.store.folders import Store, TrialFolder
-from mmt.store.records import Epoch, Result, Status, curve
+from mmt.store.records import Epoch, Judged, Result, Status, curve
 from mmt.store.sentence_counts import Measure, SentenceCounts, Splits
 from mmt.support.console import listed
 from mmt.support.files import digest
@@ -100,6 +100,11 @@ class SeedGroup:
     @property
     def settings(self) -> dict[str, Any]:
         return self.system.settings
+
+    @property
+    def is_its_own_rival(self) -> bool:
+        """Whether its verdict compares it with itself, given other images."""
+        return self.system.traits.judged == Judged.AGAINST_ITSELF
 
     @property
     def planned(self) -> int:

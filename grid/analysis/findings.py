@@ -18,7 +18,6 @@ from mmt.scoring.looks import FEWEST_PLANNED, Look, level_at, with_look
 from mmt.scoring.significance import ALPHA, Levels
 from mmt.scoring.verdict import TEXT_ONLY, TUNED, Gap, Verdict
 from mmt.store.audit_verdict import audit_of
-from mmt.store.records import Judged
 
 FORMAT = 1  # of verdicts.json
 ADAPTING = "Adapted, with no image, against the model as it comes"
@@ -98,7 +97,7 @@ def find(results: Results) -> Findings:
     """Two systems are compared once, so they have one interval wherever it is shown."""
     verdicts = [_against_rivals(candidate, results) for candidate in results.candidates]
     for system in results.by_arm.values():
-        if system.system.traits.judged == Judged.AGAINST_ITSELF:
+        if system.is_its_own_rival:
             verdicts.append(_against_itself(system))
     known = [matchup for finding in verdicts for matchup in finding.matchups.values()]
     pairs = _Pairs(results, known)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from grid.analysis.experiment import SeedGroup
-from mmt.store.records import Judged, judged_splits
+from mmt.store.records import judged_splits
 from mmt.store.sentence_counts import Splits
 from mmt.support.console import listed
 
@@ -63,10 +63,11 @@ def judged_sets(systems: Iterable[SeedGroup]) -> JudgedSets:
         else:
             left_out.append(name)
 
-    are_audits = all(is_audit(system) for system in finished)
-    wants_validation = finished[0].experiment.space.pool_validation or are_audits
+    # A system that was not trained here chose nothing on our validation set.
+    are_fixed = all(system.is_its_own_rival for system in finished)
+    wants_validation = finished[0].experiment.space.pool_validation or are_fixed
     choice = ""
-    if "val" in judged_splits(shared, wants_validation) and not are_audits:
+    if "val" in judged_splits(shared, wants_validation) and not are_fixed:
         choice = _validation_choice(finished)
     splits = judged_splits(shared, wants_validation and not choice)
     unseen = np.ones(0, bool)
@@ -81,10 +82,6 @@ def judged_sets(systems: Iterable[SeedGroup]) -> JudgedSets:
         sentences=len(unseen),
         seen=int((~unseen).sum()),
     )
-
-
-def is_audit(system: SeedGroup) -> bool:
-    return system.system.traits.judged == Judged.AGAINST_ITSELF
 
 
 def _validation_choice(systems: list[SeedGroup]) -> str:

@@ -9,7 +9,6 @@ from functools import cached_property
 from grid.analysis.candidates import Candidate, Entry, best_of, count_awaited, edge_warnings
 from grid.analysis.evidence import wants_more_seeds
 from grid.analysis.experiment import Experiment, SeedGroup
-from grid.analysis.judged_sets import is_audit
 from grid.analysis.looks import claim_key, read_looks
 from grid.design import REGULARISERS, Arm, Cell, Cells, System
 from mmt.scoring.verdict import TEXT_ONLY
@@ -69,7 +68,7 @@ class Results:
             other
             for other in self.systems
             if other.settings["pair"] == system.settings["pair"]
-            and is_audit(other) == is_audit(system)
+            and other.is_its_own_rival == system.is_its_own_rival
         ]
 
     def trial_bounds(self) -> tuple[int, int]:

@@ -206,11 +206,11 @@ def _is_running(store: Store, folder: TrialFolder) -> bool:
     return has_begun and any(folder.id in sweep.trials for sweep in running_sweeps(store))
 
 
-def reported_ids(folder: Path) -> list[str]:
-    """The trials in a space's `results.csv`."""
+def reported_ids(folder: Path, status: Status | None = None) -> list[str]:
+    """List the trials in a space's `results.csv`, or only those that it shows with this status."""
     with suppress(OSError, ValueError, csv.Error):
         rows = csv.DictReader((folder / "results.csv").read_text(encoding="utf-8").splitlines())
-        return [row["id"] for row in rows if row.get("id")]
+        return [row["id"] for row in rows if row.get("id") and status in (None, row.get("status"))]
     return []
 
 
