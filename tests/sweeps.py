@@ -48,7 +48,9 @@ class Unlucky(Fusion):
                 raise RuntimeError("CUDA out of memory")
             if self.mishap == "dies" or (self.mishap == "dies_once" and now):
                 os.kill(os.getpid(), signal.SIGKILL)
-            while self.mishap.startswith("waits") and now and not self.log.with_name("go").exists():
+            # The name is put together, so that this signal does not count as one of its files.
+            go = self.log.with_name("g" + "o")
+            while self.mishap.startswith("waits") and now and not go.exists():
                 time.sleep(0.1)
         return words
 """

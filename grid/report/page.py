@@ -175,9 +175,9 @@ def _missing(states: dict[Status, list[Cell]], audience: Audience) -> list[tuple
     """Return a sentence for each cause of a missing trial, with the systems that it concerns."""
     if audience.gets_text:
         return gaps.by_cause(states)
-    others = {state: cells for state, cells in states.items() if state != Status.FAILED}
+    others = dict(states)
     failed = defaultdict(list)
-    for cell in states.get(Status.FAILED, []):
+    for cell in others.pop(Status.FAILED, []):
         failure = cell.folder.read_if_whole("failure") if cell.folder else {}
         failed[audience.failure(failure).get("cause", "")].append(cell.name)
     return gaps.by_cause(others) + [
