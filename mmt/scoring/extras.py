@@ -206,11 +206,14 @@ def _first_of_most(
 
 
 def _are_related(lines: list[Line], counterparts: list[Line]) -> bool:
-    """Whether one side holds some of the other. An untrained model's babble has no translation in
-    it that an extra could spoil, so it gets its low score."""
-    first, second = ([line.letters for line in side] for side in (lines, counterparts))
-    either_way = chrf_counts(first, second), chrf_counts(second, first)
-    return any(chrf_of(counts.sum(0)) >= UNRELATED for counts in either_way)
+    """Whether the lines hold some of their counterparts' text.
+
+    An untrained model's babble has no translation in it that an extra could spoil, so it gets its
+    low score.
+    """
+    written = [line.letters for line in lines]
+    wanted = [line.letters for line in counterparts]
+    return bool(chrf_of(chrf_counts(written, wanted).sum(0)) >= UNRELATED)
 
 
 def _refusal(side: Side, other: Side, extra: Extra, remedy: str) -> InputError:
