@@ -11,7 +11,7 @@ own="$HOME/.mmt-grid"
 # `ray stop` ends every Ray that this login may end, whoever started it.
 refuse_other_ray() {
   local pid
-  for pid in $(pgrep -x 'raylet|gcs_server'); do
+  for pid in $(pgrep -x raylet || true; pgrep -x gcs_server); do
     if kill -0 "$pid" 2> /dev/null && [[ -e /proc/$pid/exe ]] &&
       ! grep -qzxF "MMT_RAY_OF=$own" "/proc/$pid/environ" &&
       [[ $(readlink "/proc/$pid/exe") != "$(readlink -f "$own")"/* ]]; then
@@ -25,7 +25,8 @@ refuse_other_ray() {
 install() {
   local role=$1 shared=$2 device=$3
   refuse_other_ray
-  "${PYTHON:-python3}" "$checkout/install.py" "$own/venv" --extra cluster
+  # A worker's output goes into a log on the head, which progress bars would flood.
+  UV_NO_PROGRESS=1 "${PYTHON:-python3}" "$checkout/install.py" "$own/venv" --extra cluster
   local python
   python="$("$own/venv/bin/python" -V)"
   if [[ $role == head ]]; then

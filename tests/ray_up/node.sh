@@ -13,8 +13,13 @@ mount --bind "$home/hosts" /etc/hosts
 python -m venv --without-pip "$venv"
 packages='import sysconfig; print(sysconfig.get_path("purelib"))'
 theirs="$(python -c "$packages")" ours="$("$venv/bin/python" -c "$packages")"
-find "$theirs" -mindepth 1 -maxdepth 1 ! -name '*mmt_grid*' ! -name __pycache__ \
-  -exec ln -s -t "$ours" {} +
+for entry in "$theirs"/*; do
+  case ${entry##*/} in
+    *mmt_grid* | __pycache__) ;;
+    *.dist-info) cp -r "$entry" "$ours" ;;  # uv does not see one that is a link
+    *) ln -s "$entry" "$ours" ;;
+  esac
+done
 ln -s "$(command -v uv)" "$venv/bin/uv"
 for tool in pip ray mlflow; do
   sed "1s|.*|#!$venv/bin/python|" "$(command -v $tool)" > "$venv/bin/$tool"
