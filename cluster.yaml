@@ -61,10 +61,10 @@ worker_setup_commands:
   - bash ~/mmt-grid/grid/cluster/node.sh install worker /shared cuda
 head_start_ray_commands:
   - bash ~/mmt-grid/grid/cluster/aws.sh pin-image
-  - bash ~/mmt-grid/grid/cluster/node.sh serve_mlflow /shared/mlflow
   - >-
     bash ~/mmt-grid/grid/cluster/node.sh afresh ray start --head --port=6379 --num-cpus=0
     --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
   - bash ~/mmt-grid/grid/cluster/node.sh guard_launches
+  - bash ~/mmt-grid/grid/cluster/node.sh serve_mlflow /shared/mlflow
 worker_start_ray_commands:
   - bash ~/mmt-grid/grid/cluster/node.sh afresh ray start --address=$RAY_HEAD_IP:6379

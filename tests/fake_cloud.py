@@ -165,7 +165,8 @@ class FakeCloud:
         start = [sys.executable, "-c", START_HEAD, "start", "--head", f"--port={self.port}"]
         start += ["--num-cpus=0", "--num-gpus=0", f"--object-store-memory={2**27}"]
         start += ["--include-dashboard=false", "--autoscaling-config=~/ray_bootstrap_config.yaml"]
-        guard = self.config["head_start_ray_commands"][-1].replace("~/mmt-grid", '"$PYTHONPATH"')
+        (guard,) = (each for each in self.config["head_start_ray_commands"] if "guard" in each)
+        guard = guard.replace("~/mmt-grid", '"$PYTHONPATH"')
         from_ray_up = {
             "RAY_enable_autoscaler_v2": "1",
             "RAY_CLOUD_INSTANCE_ID": "i-head",

@@ -30,9 +30,9 @@ head_setup_commands:  # the last word is the device that trials wait for: cuda o
 worker_setup_commands:
   - bash ~/mmt-grid/grid/cluster/node.sh install worker /shared cuda
 head_start_ray_commands:
-  - bash ~/mmt-grid/grid/cluster/node.sh serve_mlflow
   - >-
     bash ~/mmt-grid/grid/cluster/node.sh afresh ray start --head --port=6379
     --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
+  - bash ~/mmt-grid/grid/cluster/node.sh serve_mlflow
 worker_start_ray_commands:
   - bash ~/mmt-grid/grid/cluster/node.sh afresh ray start --address=$RAY_HEAD_IP:6379

@@ -56,10 +56,21 @@ serve_mlflow() {
   local store="${1:-/var/tmp/mmt-grid-$USER}"  # SQLite needs a local disk, and a home may not be one
   mkdir -p "$store"
   # The lock is held for as long as a server runs, so a second `ray up` starts no second one.
-  setsid nohup flock --nonblock "$store/lock" mlflow server --host 127.0.0.1 --port 5000 \
-    --workers 1 --backend-store-uri "sqlite:///$store/mlflow.db" \
-    --artifacts-destination "$store/artifacts" >> "$store/log" 2>&1 < /dev/null &
-  sleep 1  # to let it leave this terminal, which is about to close
+  if flock --nonblock "$store/lock" true; then
+    # MLflow refuses a database that another of its versions wrote.
+    flock "$store/lock" python -m grid.tracking "$store/mlflow.db"
+    setsid nohup flock --wait 5 "$store/lock" mlflow server --host 127.0.0.1 --port 5000 \
+      --workers 1 --backend-store-uri "sqlite:///$store/mlflow.db" \
+      --artifacts-destination "$store/artifacts" >> "$store/log" 2>&1 < /dev/null &
+  fi
+  for _ in {1..90}; do
+    sleep 2
+    if flock --nonblock "$store/lock" true; then break; fi  # the server has ended
+    if (: < /dev/tcp/127.0.0.1/5000) 2> /dev/null; then return; fi
+  done
+  echo "MLflow's server did not start. $store/log ends with:" >&2
+  tail -n 20 "$store/log" >&2
+  exit 1
 }
 
 afresh() {
