@@ -174,8 +174,13 @@ class FakeCloud:
         }
         # None of this user's variables is passed on, so that no real account can be reached.
         environment = self.environment | from_ray_up
-        for command in (start, ["bash", "-c", guard]):
-            subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
+        for _ in range(4):  # Ray gives a node 30 s to start, which a busy machine may exceed
+            started = subprocess.run(start, env=environment, stdout=subprocess.DEVNULL)
+            if started.returncode == 0:
+                break
+            self.end_processes()
+        started.check_returncode()
+        subprocess.run(["bash", "-c", guard], env=environment, check=True)
 
     def end_processes(self):
         """End what was started in this cloud, which is known by its home."""

@@ -70,3 +70,16 @@ def test_a_workers_unusable_card_is_named_before_any_trial(cluster, world, tmp_p
         driver.kill()
     again = sweep.run("--address", cluster.address)
     assert "On the worker" in again.stderr and not list(sweep.out.glob("trials/*"))
+
+
+def test_an_estimate_is_timed_on_a_worker_and_counts_its_slots(cluster, world, tmp_path):
+    sweep = Sweep(tmp_path, world, seeds=[1, 2, 3])
+    driver = sweep.start("--estimate", "--address", cluster.address, "--device=cpu")
+    try:
+        assert says(driver, "with 1 CPU")  # the head has none, so nothing can be timed yet
+        cluster.add_node(**SMALL | {"num_cpus": 3})
+        done = finished(driver)
+    finally:
+        driver.kill()
+    assert done.returncode == 0 and done.stdout.startswith("3 trials to run")
+    assert "3 at a time on the workers' CPU" in done.stdout
