@@ -52,7 +52,7 @@ def uv_flags(settings: dict[str, str]) -> list[str]:
 
 def install(folder: Path, extra: str) -> None:
     """Make the environment, unless it is there, and bring its packages to the locked versions."""
-    python = folder / "bin" / "python"
+    python = str(folder / "bin" / "python")
     if not (folder / "bin" / "pip").exists():
         version = f"{sys.version_info.major}.{sys.version_info.minor}"
         if version not in PYTHONS:
