@@ -100,11 +100,12 @@ class Cost:
         """Return a sentence on the time and the disk of this many trials."""
         scale = trials / len(self.seconds)
         wall = STARTING_SECONDS + scale * _side_by_side(self.seconds, self.slots)
+        minutes = f" ({duration(wall)})" if wall < 3600 else ""
         machine_hours = scale * sum(self.seconds) / 3600
         unit = "GPU hours" if self.measured.is_on_card else "hours of one trial's CPUs"
         return (
-            f"{counted(trials, 'trial')} to run: about {_hours(wall / 3600)} hours "
-            f"({duration(wall)}) and {disk_size(scale * self.stored_bytes)} of disk. "
+            f"{counted(trials, 'trial')} to run: about {_hours(wall / 3600)} hours{minutes} "
+            f"and {disk_size(scale * self.stored_bytes)} of disk. "
             f"Together they take {_hours(machine_hours)} {unit}."
         )
 

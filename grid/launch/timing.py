@@ -25,7 +25,7 @@ from mmt.trial.data_folder import DataFolder
 from mmt.trial.kinds import restore_trial, trial_of
 from mmt.trial.timing import Timing
 
-BUDGET_SECONDS = 35  # after these, only the trials that are needed are begun
+BUDGET_SECONDS = 45  # after these, only the trials that are needed are begun
 MEASURED = "measured.json"  # in the marker's folder
 
 
