@@ -112,7 +112,7 @@ def _launch_or_plan(
     launch = _launch_with(overrides, launches)
     if launch is None:
         try:
-            return make_plan(overrides, data or (Path(launches[0].data) if launches else None))
+            return make_plan(overrides, data or (launches[0].data if launches else None))
         except (InputError, OSError):
             read_launch(store.space(name))  # if that is damaged, it is the thing to say
             raise
@@ -123,7 +123,7 @@ def _launch_or_plan(
     try:
         if not _asks_for_plan(launch, space, data):
             return launch
-        plan = make_plan(launch.overrides, data or Path(launch.data))
+        plan = make_plan(launch.overrides, data or launch.data)
     except (InputError, OSError) as error:
         cause = describe(error).splitlines()[0]
         say(f"{cause}\nSo the space is read as it was recorded on {launch.date[:10]}.")
@@ -142,7 +142,7 @@ def _launch_with(overrides: Overrides, launches: list[Launch]) -> Launch | None:
 
 def _names_code(overrides: Overrides) -> bool:
     values = [value for given in overrides.values() for value in given]
-    return "audit" in overrides or any(map(names_plug_in, values))
+    return "audit" in overrides or "trainer" in overrides or any(map(names_plug_in, values))
 
 
 def _asks_for_plan(launch: Launch, space: str, data: Path | None) -> bool:

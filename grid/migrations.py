@@ -25,7 +25,8 @@ from mmt.plugins.lookup import ONLY_STAND_INS, Sources
 from mmt.scoring.rewards import SentenceReward
 from mmt.scoring.sentence_metrics import find_metric
 from mmt.scoring.significance import Scale
-from mmt.store.launches import HELD_OUT, Launch, read_held_out
+from mmt.store.launches import HELD_OUT, RECORD, Launch, read_held_out
+from mmt.store.on_disk import to_stored
 from mmt.store.records import Status
 from mmt.store.sentence_counts import Measure
 from mmt.support.console import counted
@@ -60,10 +61,11 @@ def with_design(launch: Launch) -> Launch:
             spellings = [given | {"seed": str(seed)} for given in designer.spellings[system]]
             for given in [designer.given(system, seed), *spellings]:
                 places[digest(sorted(given.items()))] = system, seed, seed not in arm.seeds
+    stored_cells = read_json(launch.folder / RECORD)["cells"]
     cells = [
-        replace(cell, given="", system=place[0], seed=place[1], tuning=place[2])
-        for cell in launch.cells
-        if (place := places.get(cell.given))
+        replace(cell, system=place[0], seed=place[1], tuning=place[2])
+        for cell, stored in zip(launch.cells, stored_cells, strict=True)
+        if (place := places.get(stored["given"]))
     ]
     sizes = {
         pair: {n: len(s) for n, s in splits.items()}
@@ -71,7 +73,7 @@ def with_design(launch: Launch) -> Launch:
     }
     for pair, training in read_json(launch.folder / HELD_OUT).get("training", {}).items():
         sizes[pair] = {"train": training} | sizes[pair] if training else sizes[pair]
-    return replace(launch, cells=cells, sizes=sizes, design=design.to_json())
+    return replace(launch, cells=cells, sizes=sizes, design=to_stored(design))
 
 
 def _measure(described: list[dict[str, Any]], name: str) -> Measure:

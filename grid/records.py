@@ -11,18 +11,18 @@ from grid.analysis.results import Results
 from grid.design import Cell, Cells, Design, System
 from grid.papers.recipes import with_current_departures
 from grid.space import Space, write_space
-from mmt.errors import Damaged
 from mmt.scoring.sentence_metrics import find_metric
-from mmt.store.catalog import reported_ids
 from mmt.store.folders import Store
 from mmt.store.launches import (
     Launch,
     RecordedCell,
     read_held_out,
-    read_launch,
+    read_launch_if_whole,
     recorded_launches,
+    reported_ids,
     write_held_out,
 )
+from mmt.store.on_disk import from_stored, to_stored
 from mmt.store.records import Status
 from mmt.store.sentence_counts import Measure
 from mmt.support.console import say
@@ -54,7 +54,7 @@ def recorded_results(launch: Launch, store: Store, metrics: Sequence[str] = ()) 
 
         launch = with_design(launch)
     assert launch.design is not None
-    design = with_current_departures(Design.from_json(launch.design))
+    design = with_current_departures(from_stored(Design, launch.design))
     measures = {metric.name: from_record(metric) for metric in design.metrics}
     for metric in map(find_metric, metrics):
         known = measures.get(metric.name)
@@ -64,21 +64,16 @@ def recorded_results(launch: Launch, store: Store, metrics: Sequence[str] = ()) 
         store=store,
         space=Space(**launch.space),
         design=replace(design, metrics=list(map(as_recorded, measures.values()))),
-        overrides=launch.overrides,
-        flags=launch.flags,
-        data=Path(launch.data),
         texts=read_held_out(launch),
-        digests=launch.texts,
-        sizes=launch.sizes,
         measures=measures,
-        plug_ins=launch.plug_ins,
+        **launch.inputs(),
     )
     known_cells = {(cell.system, cell.seed): cell for cell in launch.cells}
 
     def make_cell(system: System, seed: int, tuning: bool) -> Cell:
         cell = known_cells.get((system.id, seed), RecordedCell("", None, [], NOT_RECORDED))
         folder = store.trial(cell.id) if cell.id else None
-        return Cell(system, seed, tuning, cell.key, folder, cell.stages, cell.lack)
+        return Cell(system, seed, tuning, cell.key, folder, cell.stages, cell.missing_features)
 
     cells = Cells(make_cell)
     for cell in launch.cells:
@@ -104,26 +99,19 @@ def _describe(results: Results) -> Launch:
         overrides=experiment.overrides,
         flags=experiment.flags,
         date=datetime.now(UTC).isoformat(),
-        data=str(experiment.data),
-        texts=experiment.digests,
+        data=experiment.data,
+        digests=experiment.digests,
         plug_ins=experiment.plug_ins,
         cells=cells,
         folder=experiment.folder,
         sizes=experiment.sizes,
-        design=experiment.design.to_json(),
+        design=to_stored(experiment.design),
     )
-
-
-def _read_if_whole(folder: Path) -> Launch | None:
-    try:
-        return read_launch(folder)
-    except Damaged:
-        return None
 
 
 def _is_superseded(folder: Path, new: Launch, store: Store) -> bool:
     """Whether it is of the same space, and has or shows no trial that the new one lacks."""
-    old = _read_if_whole(folder)
+    old = read_launch_if_whole(folder)
     stored = store.stored(old.ids if old else reported_ids(folder))
     if not stored | finished_in_report(folder) <= set(new.ids):
         return False
@@ -134,7 +122,7 @@ def _is_superseded(folder: Path, new: Launch, store: Store) -> bool:
 
 
 def _set_beside(folder: Path) -> Path:
-    old = _read_if_whole(folder)
+    old = read_launch_if_whole(folder)
     told = [old.space, old.overrides, old.ids] if old else reported_ids(folder)
     while (kept := folder.with_name(f"{folder.name}@{digest(told)[:6]}")).exists():
         told = [*told, "again"]

@@ -12,7 +12,19 @@ from mmt.support.console import counted
 from mmt.trial.base import Trial
 from mmt.trial.kinds import kind_of, unused_keys
 
-INPUT_KEYS = ("pair", "backbone", "fusion", "features", "objects", "mask", "audit", "audit_photos")
+INPUT_KEYS = (
+    "pair",
+    "backbone",
+    "fusion",
+    "features",
+    "objects",
+    "mask",
+    "audit",
+    "audit_photos",
+    "trainer",
+    "trainer_raw",
+    "trainer_regions",
+)
 
 
 def plan_warnings(plan: Plan) -> list[str]:

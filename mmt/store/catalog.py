@@ -1,106 +1,18 @@
 """Every stored trial, whichever space or command made it. It needs neither torch nor the data."""
 
-import csv
-import shlex
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from mmt.errors import InputError, unknown
-from mmt.plugins.lookup import names_plug_in
-from mmt.store.folders import Store, TrialFolder
-from mmt.store.launches import recorded_launches, running_sweeps
-from mmt.store.migrations import first_release_facts
-from mmt.store.names import name_systems, without_paths
+from mmt.store.folders import Store
+from mmt.store.launches import recorded_launches, reported_ids
+from mmt.store.names import name_systems
 from mmt.store.records import Status
-from mmt.support.files import digest
-
-
-@dataclass(eq=False)
-class StoredTrial:
-    folder: TrialFolder
-    status: Status
-    described: dict[str, Any]  # these three are empty where their file is absent or damaged
-    provenance: dict[str, Any]
-    result: dict[str, Any]
-
-    @classmethod
-    def read(cls, store: Store, trial_id: str) -> "StoredTrial":
-        folder = store.trial(trial_id)
-        try:
-            described, provenance = map(folder.read_if_whole, ("config", "provenance"))
-            result = folder.result_if_whole()
-            status = Status(result["status"]) if result else folder.status()
-        except InputError:  # a newer release wrote it, as `damage` will say
-            return cls(folder, Status.DAMAGED, {}, {}, {})
-        if status == Status.PENDING:
-            status = Status.RUNNING if _is_running(store, folder) else Status.STOPPED
-        return cls(folder, status, described, provenance, result)
-
-    @property
-    def id(self) -> str:
-        return self.folder.id
-
-    @property
-    def config(self) -> dict[str, Any]:
-        return self.described.get("config") or self.result.get("config", {})
-
-    @property
-    def scores(self) -> dict[str, dict[str, float]]:
-        return self.result.get("scores", {})
-
-    @cached_property
-    def facts(self) -> dict[str, Any]:
-        """What the seeds of its system share: keys, code and data, and no path."""
-        facts = self.described.get("system") or first_release_facts(self.config, self.folder.model)
-        facts = without_paths(facts)
-        facts.pop("seed", None)
-        return facts | {"data": digest(self.provenance.get("data"))}
-
-    @cached_property
-    def system_id(self) -> str:
-        return digest(self.facts)
-
-    @property
-    def seconds(self) -> float:
-        """The time spent on it. A result counts only the command that finished it."""
-        trained = sum(row.get("seconds") or 0 for row in self.folder.history_if_whole())
-        return max(trained, self.result.get("seconds", 0))
-
-    @property
-    def failure(self) -> dict[str, str]:
-        if self.status == Status.DIVERGED:
-            return {"cause": "The loss is not finite."}
-        if self.status == Status.DAMAGED:
-            return {"cause": " ".join(self.folder.damage()[:1])}
-        stored = self.folder.read_if_whole("failure") if self.status == Status.FAILED else {}
-        return {key: stored[key] for key in ("cause", "traceback") if key in stored}
-
-    @property
-    def has_model(self) -> bool:
-        return self.status == Status.DONE and self.folder.model.is_dir()
-
-    @property
-    def translate_command(self) -> str:
-        words = ["mmt", "translate", str(self.folder.model), "--input", "SOURCE.txt"]
-        reads_features = "features" in self.provenance.get("data", {}).get("val", {})
-        if reads_features and self.config.get("features") != "noise":
-            words += ["--features", "FEATURES.npy"]
-        if any(names_plug_in(self.config.get(key, "")) for key in ("backbone", "fusion")):
-            words.append("--trust-code")
-        return shlex.join(words)
-
-    @cached_property
-    def figures(self) -> dict[str, Any]:
-        """Under the names of the columns of `results.csv`."""
-        scores = {f"{s}_{k}": v for s, figures in self.scores.items() for k, v in figures.items()}
-        sizes = {key: self.result[key] for key in ("parameters", "seconds") if key in self.result}
-        origin = {k: self.provenance.get(k) for k in ("started", "device", "precision", "commit")}
-        return origin | self.config | sizes | scores | {"id": self.id, "status": self.status}
+from mmt.store.stored_trial import StoredTrial
 
 
 class Catalog:
@@ -183,35 +95,19 @@ class Catalog:
         }
 
     def details(self, trial: StoredTrial) -> dict[str, Any]:
-        is_readable = trial.status != Status.DAMAGED or bool(trial.described)
+        is_readable = trial.status != Status.DAMAGED or bool(trial.config)
         history = trial.folder.history_if_whole() if is_readable else []
         return self.summary(trial) | {
             "translate": trial.translate_command if trial.has_model else None,
-            "parameters": trial.result.get("parameters"),
+            "parameters": trial.parameters,
             "seconds": trial.seconds if is_readable else None,
             "last_epoch": history[-1] if history else None,
-            "stage_starts": trial.result.get("stage_starts", {}),
-            "warnings": trial.result.get("warnings", []),
-            "provenance": trial.provenance,
+            "stage_starts": trial.stage_starts,
+            "warnings": trial.warnings,
+            "provenance": trial.folder.read_if_whole("provenance") if is_readable else {},
             "failure": trial.failure or None,
             "damage": trial.folder.damage(),
         }
-
-
-def _is_running(store: Store, folder: TrialFolder) -> bool:
-    """The server of a shared folder may not see its clients' locks, but does see the driver's."""
-    if store.is_locked(folder.path):
-        return True
-    has_begun = (folder.path / "progress.json").exists()
-    return has_begun and any(folder.id in sweep.trials for sweep in running_sweeps(store))
-
-
-def reported_ids(folder: Path, status: Status | None = None) -> list[str]:
-    """List the trials in a space's `results.csv`, or only those that it shows with this status."""
-    with suppress(OSError, ValueError, csv.Error):
-        rows = csv.DictReader((folder / "results.csv").read_text(encoding="utf-8").splitlines())
-        return [row["id"] for row in rows if row.get("id") and status in (None, row.get("status"))]
-    return []
 
 
 def _names_of(folder: str) -> set[str]:

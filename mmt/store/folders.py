@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from mmt.errors import Damaged, InputError, damaged
-from mmt.store.migrations import current_result
-from mmt.store.records import Epoch, Result, SentenceFigures, Status
+from mmt.store.migrations import current_description, current_result
+from mmt.store.on_disk import from_stored
+from mmt.store.records import Description, Epoch, Origin, Result, SentenceFigures, Status
 from mmt.support.console import say
 from mmt.support.files import (
     check_format,
@@ -56,6 +57,23 @@ class TrialFolder:
             return self.read(name) or {}
         except Damaged:
             return {}
+
+    def description(self) -> Description:
+        """Return the trial's keys and stages. It is empty if no file that holds them is whole."""
+        stored = self.read_if_whole("config")
+        if not stored.get("config"):  # The result holds the keys too.
+            stored["config"] = self.read_if_whole("result").get("config", {})
+        try:
+            return from_stored(Description, current_description(stored, self.model))
+        except ValueError:
+            return Description()
+
+    def origin(self) -> Origin:
+        """Return what produced the trial. It is empty if that record is absent or damaged."""
+        try:
+            return from_stored(Origin, self.read_if_whole("provenance"))
+        except ValueError:
+            return Origin()
 
     @property
     def remedy(self) -> str:

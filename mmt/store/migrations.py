@@ -73,7 +73,14 @@ def current_result(stored: dict[str, Any]) -> dict[str, Any]:
     return stored
 
 
-def first_release_facts(config: dict[str, Any], model: Path) -> dict[str, Any]:
+def current_description(stored: dict[str, Any], model: Path) -> dict[str, Any]:
+    """Return a trial's `config.json`, with the facts that the first release lacks."""
+    if stored.get("system"):
+        return stored
+    return stored | {"system": _first_release_facts(stored["config"], model)}
+
+
+def _first_release_facts(config: dict[str, Any], model: Path) -> dict[str, Any]:
     """What a system's seeds share. The first release kept a fusion's code only in the model."""
     if ".py" in config.get("fusion", ""):
         with suppress(OSError, ValueError):

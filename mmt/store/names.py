@@ -11,7 +11,7 @@ from mmt.support.files import digest
 
 BARE = ("pair", "backbone", "size", "fusion", "features", "objective")  # values that need no key
 USUAL = ("mask", "weight_decay", "dropout", "learning_rate")  # tried first, as most often swept
-CODE_KEYS = ("backbone", "fusion", "objective", "reward")
+CODE_KEYS = ("backbone", "fusion", "objective", "reward", "trainer")
 Facts = Mapping[str, Any]  # what the seeds of one system share
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmt.errors import InputError
-from mmt.store.catalog import Catalog, StoredTrial
+from mmt.store.catalog import Catalog
 from mmt.store.folders import ANSWERS
 from mmt.store.launches import Running, read_launch, recorded_launches, running_sweeps
 from mmt.store.records import Status
+from mmt.store.stored_trial import StoredTrial
 from mmt.support.console import say
 from mmt.support.files import digest, size_of
 
@@ -109,7 +110,7 @@ def _without_answers(asides: list[Path]) -> list[Path]:
 
 
 def _stages(trials: list[StoredTrial]) -> set[str]:
-    return {stage for trial in trials for stage in trial.described.get("stages", [])}
+    return {stage for trial in trials for stage in trial.stages}
 
 
 def remove(catalog: Catalog, removals: list[Removal]) -> list[Removal]:

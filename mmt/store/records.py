@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from itertools import pairwise
-from typing import Any, Literal, NotRequired, Self, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, Self, TypedDict
 
 import numpy as np
+
+from mmt.store.on_disk import stored_as
 
 HELD_OUT_SET = "held_out"  # the test set that `min_test_sentences` takes from training
 EXTRA_LOSS = "train_loss_"  # starts the name of a fusion's own loss in the history
@@ -61,6 +63,41 @@ class Result(TypedDict):
     weights: NotRequired[dict[str, str]]  # by stage: those of its last epoch, or a mean
     failures: NotRequired[dict[str, dict[str, list[int]]]]  # an audit's rows, by split and images
     doubts: NotRequired[dict[str, dict[str, list[int]]]]  # the same, of replies that are scored
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a trial is, from its `config.json`. The defaults stand for an absent or damaged file."""
+
+    config: dict[str, Any] = field(default_factory=dict)  # the value of every key
+    stages: list[str] = field(default_factory=list)  # the ids of its stages, in order
+    # The keys that decide its result, and the hash of any plug-in's code.
+    facts: Annotated[dict[str, Any], stored_as("system")] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What produced a trial, from its `provenance.json`. A fact that was not recorded is None.
+
+    Where several processes had a part in the training, `device`, `precision`, `commit` and `source`
+    hold each value once, joined by ` + `.
+    """
+
+    started: str | None = None  # in ISO 8601
+    device: str | None = None
+    precision: str | None = None
+    commit: str | None = None
+    source: str | None = None  # a hash of the package's code
+    corpus: str | None = None  # where the data folder was
+    threads: int | None = None
+    versions: dict[str, str] = field(default_factory=dict)  # of Python and of each library
+    pretrained: dict[str, Any] = field(default_factory=dict)  # the commit of each hub model
+    # By split, the hashes of what it read: its `text`, and any `features` or `images`.
+    data: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def text_digest(self, split: str) -> str | None:
+        """Return the hash of a split's text, which tells whether two trials read the same."""
+        return self.data.get(split, {}).get("text")
 
 
 class Judged(StrEnum):

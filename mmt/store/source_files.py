@@ -31,6 +31,8 @@ BYSTANDERS = (
     "mmt/trial/contrastive_set.py",
     "mmt/trial/inputs.py",
     "mmt/trial/outdated.py",
+    "mmt/trial/own_trainer/files.py",
+    "mmt/trial/own_trainer/options.py",
     "mmt/trial/parts.py",
     "mmt/trial/plugin_check.py",
     "mmt/trial/progress.py",

@@ -155,7 +155,7 @@ def test_what_runs_is_never_pruned(store, stored):
 
 def test_released_trials_are_listed_and_shown(tmp_path, mmt):
     for folder in {path.parents[2] for path in ROOT.glob("tests/stored/**/trials/*/result.json")}:
-        out = shutil.copytree(folder, tmp_path / folder.parent.name / folder.name)
+        out = shutil.copytree(folder, tmp_path / folder.relative_to(ROOT))
         listed = json.loads(mmt("trials", "--out", out, "--json").stdout)
         assert sorted(ids(listed)) == sorted(path.name for path in out.glob("trials/*"))
         for trial in listed:
