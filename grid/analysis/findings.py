@@ -13,10 +13,9 @@ from grid.analysis.judged_sets import JudgedSets, judged_sets
 from grid.analysis.matchups import Matchup, correct_together, match
 from grid.analysis.results import Results
 from mmt.config import Decoding
-from mmt.scoring.audit import PROVES
 from mmt.scoring.looks import FEWEST_PLANNED, Look, level_at, with_look
 from mmt.scoring.significance import ALPHA, Levels
-from mmt.scoring.verdict import TEXT_ONLY, TUNED, Gap, Verdict
+from mmt.scoring.verdict import FIXED_SYSTEM_LIMITS, TEXT_ONLY, TUNED, Gap, Verdict
 from mmt.store.audit_verdict import audit_of
 
 FORMAT = 1  # of verdicts.json
@@ -247,7 +246,7 @@ def _against_itself(system: SeedGroup) -> Finding:
     experiment, warnings = system.experiment, trial_warnings([system])
     if not system.done:
         verdict = Verdict(gaps=[Gap("the audit has not ended", "Run the space again")])
-        return Finding(system.name, system, verdict, warnings=warnings, limits=PROVES)
+        return Finding(system.name, system, verdict, warnings=warnings, limits=FIXED_SYSTEM_LIMITS)
     measures = list(dict.fromkeys([experiment.primary, *experiment.measures.values()]))
     audit = audit_of(system.folders[0].id, experiment.counts, measures)
     names = {measure.scale: measure.name for measure in measures}
@@ -256,4 +255,4 @@ def _against_itself(system: SeedGroup) -> Finding:
         rival: Matchup(rival, system, [], {(names[row.scale], sets.splits): row for row in rows})
         for rival, rows in audit.comparisons.items()
     }
-    return Finding(system.name, system, audit.verdict, matchups, warnings, PROVES, sets)
+    return Finding(system.name, system, audit.verdict, matchups, warnings, FIXED_SYSTEM_LIMITS, sets)

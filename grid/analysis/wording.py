@@ -11,6 +11,7 @@ from mmt.scoring.verdict import (
     Gain,
     Rows,
     Verdict,
+    dependence_of,
 )
 from mmt.support.console import listed
 
@@ -21,10 +22,19 @@ def dependence(evidence: Evidence) -> Dependence:
     if not evidence.has_learned:
         return Dependence.UNLEARNED
     audit = evidence.matchups.get(WRONG)
-    if not (audit and (headline := audit.headline("nll"))):
+    if audit is None:
         return Dependence.NOT_AUDITED
-    found = {"better": Dependence.DEPENDS, "equivalent": Dependence.IGNORES}
-    return found.get(headline[1].verdict, Dependence.UNCLEAR)
+    if headline := audit.headline("nll"):
+        return dependence_of(headline[1])
+    # A trainer of the user's own may give translations, and no probabilities.
+    if not (headline := audit.headline("bleu")):
+        return Dependence.NOT_AUDITED
+    splits, cost = headline
+    model = evidence.candidate.system
+    bleu = model.experiment.measures["bleu"]
+    right, wrong = model.runs(bleu, splits), model.runs(bleu, splits, "wrong")
+    assert right is not None and wrong is not None
+    return dependence_of(cost, is_unchanged=bool((right.counts == wrong.counts).all()))
 
 
 def matched_by(verdict: Verdict) -> dict[str, bool]:

@@ -13,7 +13,7 @@ from mmt.config import Component
 from mmt.data.references import References
 from mmt.errors import InputError
 from mmt.plugins.blame import blamed, fault
-from mmt.plugins.lookup import Lookup, Sources
+from mmt.plugins.lookup import Sources
 from mmt.scoring import metrics
 from mmt.scoring.significance import MARGINS, Scale
 
@@ -151,12 +151,9 @@ Metric = Component[SentenceMetric]
 
 
 def find_metric(value: str, sources: Sources | None = None) -> Metric:
-    from mmt.scoring.command_metrics import comet_metric  # these extend this module's classes
-    from mmt.scoring.word_accuracy import Colors, ambiguous_metric
+    from mmt.scoring import metric_lookup  # until every user imports it from there
 
-    shipped = SENTENCE_METRICS | {"colors": Colors}
-    made = {"ambiguous": ambiguous_metric, "comet": comet_metric}
-    return Lookup[SentenceMetric]("metric", SentenceMetric, shipped, made=made).find(value, sources)
+    return metric_lookup.find_metric(value, sources)
 
 
 def applies(metric: Metric, counts: np.ndarray) -> bool:
@@ -171,7 +168,8 @@ def label_of(metric: Metric) -> str:
 def scale_of(metric: Metric, margin: float | None = None) -> Scale:
     kind = metric.kind
     margin = kind.margin if margin is None else margin
-    return Scale(label_of(metric), margin, kind.higher_is_better, kind.digits)
+    is_per_token = issubclass(kind, Nll)
+    return Scale(label_of(metric), margin, kind.higher_is_better, kind.digits, is_per_token)
 
 
 @cache

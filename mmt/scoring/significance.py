@@ -31,11 +31,7 @@ class Scale:
     margin: float  # the smallest gain that matters
     higher_is_better: bool = True
     digits: int = 2
-
-    @property
-    def is_per_token(self) -> bool:
-        """If so, it means the same for two systems only where their tokens are the same."""
-        return self.label == "NLL"
+    is_per_token: bool = False  # if so, two systems compare only where their tokens are the same
 
     def signed(self, figure: float) -> str:
         return f"{figure:+z.{self.digits}f}"
@@ -143,12 +139,27 @@ class Comparison:
         return self.gains[2] < self.scale.margin
 
     @property
+    def is_within_margin(self) -> bool:
+        """Whether any gain, and any loss, is too small to matter."""
+        return self.bounds_gain and self.gains[1] > -self.scale.margin
+
+    @property
     def verdict(self) -> str:
         side = "better" if self.shows_gain else "worse" if self.shows_loss else None
-        is_small = self.bounds_gain and self.gains[1] > -self.scale.margin
-        if is_small and not (self.in_verdict and side):
+        if self.is_within_margin and not (self.in_verdict and side):
             return "equivalent"
+        if not side and self.in_verdict and self.bounds_gain:
+            return "no_gain"
         return side or "inconclusive"
+
+    @property
+    def reading(self) -> str:
+        """Return `verdict` in words for a person. They agree with any mark of significance."""
+        if self.is_within_margin and self.shows_gain:
+            return "better, by less than the margin"
+        if self.is_within_margin and self.shows_loss:
+            return "worse, by less than the margin"
+        return "no gain that matters" if self.verdict == "no_gain" else self.verdict
 
     @property
     def too_few(self) -> str:

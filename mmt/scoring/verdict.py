@@ -16,12 +16,22 @@ POOLED_SHARE = 0.8
 TEXT_ONLY, TUNED = "text-only", "tuned text-only"
 WRONG, NONE, BLANK, NOISE = "wrong images", "no image", "a blank image", "a noise image"
 TOGETHER = "its rivals on average"
-BASELINES = (TEXT_ONLY, TUNED, NONE, BLANK)
+CHANCE = "chance"  # on a contrastive set, which is what any system scores without the image
+BASELINES = (TEXT_ONLY, TUNED, NONE, BLANK, CHANCE)
+RETRAINED_BASELINES = (TEXT_ONLY, TUNED)
+RETRAINED_CONTROLS = ("noise", "matched_noise", "shuffled")
+FIXED_SYSTEM_LIMITS = (
+    "This is about what the system does with an image as it translates. It does not show whether "
+    "training with images made it better than a tuned text-only model, or one trained on noise, "
+    "would be. A wrong or missing image may also harm a model just by being unexpected, and the "
+    "test sentences may have been among its training data."
+)
 Rows = Mapping[str, Comparison]  # by rival
 
 
 class Gain(StrEnum):
     GAINS = "gains"
+    BETTER_WITH_IMAGE = "better_with_image"  # it beats every rival, but they do not show why
     NO_GAIN = "no_gain"
     LOSES = "loses"
     INCONCLUSIVE = "inconclusive"
@@ -53,13 +63,32 @@ def levels_against(rival: str, rivals: int, level: float, is_pooled: bool = Fals
 
 def gain_of(rows: Rows) -> Gain:
     """Return LOSES if a baseline is better, GAINS if the model beats every rival, NO_GAIN if any
-    upper bound is under the margin, and otherwise INCONCLUSIVE."""
+    upper bound is under the margin, and otherwise INCONCLUSIVE.
+
+    GAINS needs a text-only model and a control that were trained for the comparison. Without
+    them, regularisation may explain the lead, and the answer is BETTER_WITH_IMAGE.
+    """
     if any(row.shows_loss for rival, row in rows.items() if rival in BASELINES):
         return Gain.LOSES
     if all(row.shows_gain for rival, row in rows.items() if rival != TOGETHER):
-        return Gain.GAINS
+        is_controlled = _among(rows, RETRAINED_BASELINES) and _among(rows, RETRAINED_CONTROLS)
+        return Gain.GAINS if is_controlled else Gain.BETTER_WITH_IMAGE
     # The least gain is at most the mean gain, so a bound on the mean serves too.
     return Gain.NO_GAIN if any(row.bounds_gain for row in rows.values()) else Gain.INCONCLUSIVE
+
+
+def dependence_of(cost: Comparison | None, is_unchanged: bool = False) -> Dependence:
+    """Return whether a system depends on its image, from what wrong images cost it.
+
+    `cost` compares the right images with wrong ones. `is_unchanged` says that wrong images changed
+    no sentence's counts.
+    """
+    if cost is None:
+        return Dependence.NOT_AUDITED
+    # Translations may change a great deal and score the same, but probabilities cannot.
+    if is_unchanged or (cost.scale.is_per_token and cost.is_within_margin):
+        return Dependence.IGNORES
+    return Dependence.DEPENDS if cost.shows_gain else Dependence.UNCLEAR
 
 
 @dataclass
@@ -83,14 +112,22 @@ class Verdict:
         return Gain.INCONCLUSIVE if self.has_one_seed else gain_of(self.rows)
 
     @property
+    def beats_every_rival(self) -> bool:
+        return self.gain in (Gain.GAINS, Gain.BETTER_WITH_IMAGE)
+
+    @property
     def deciding_rival(self) -> str:
-        """The one whose comparison comes nearest to giving another verdict."""
+        """Return the rival that the sentence names: the one with the smallest gain if all are
+        beaten, and otherwise the one whose interval comes nearest to settling the verdict."""
         rows, gain = self.rows, self.gain
         if gain == Gain.NO_GAIN:
             return min(rows, key=lambda rival: rows[rival].gains[2])
         if gain == Gain.LOSES:
             return min(_among(rows, BASELINES), key=lambda rival: rows[rival].gains[2])
-        return min(_among(rows, rows.keys() - {TOGETHER}), key=lambda rival: rows[rival].gains[1])
+        single = _among(rows, rows.keys() - {TOGETHER})
+        if self.beats_every_rival:
+            return min(single, key=lambda rival: rows[rival].gains[0])
+        return min(single, key=lambda rival: rows[rival].gains[1])
 
     @property
     def sentence(self) -> str:
@@ -109,6 +146,14 @@ class Verdict:
         row = self.rows[rival]
         if self.gain == Gain.GAINS:
             return f"gains from it: {row.gain_text} over its closest rival, {rival}"
+        if self.gain == Gain.BETTER_WITH_IMAGE:
+            lacking = "No control was retrained on noise or shuffled images"
+            if _among(self.rows, RETRAINED_CONTROLS):
+                lacking = "No text-only model was trained"
+            return (
+                f"does better with the right image: {row.gain_text} over its closest rival, "
+                f"{rival}. {lacking}, so this does not show that training with images helps"
+            )
         if self.gain == Gain.LOSES:
             return f"loses to {rival}: {row.gain_text}"
         if self.gain == Gain.NO_GAIN:
