@@ -147,6 +147,11 @@ class Cells:
     def __iter__(self) -> Iterator[Cell]:
         return iter(list(self._distinct.values()))
 
+    def include(self, asked_for: dict[tuple[str, int], Cell]) -> None:
+        """Take in cells that were made elsewhere, by system and seed."""
+        for place, cell in asked_for.items():
+            self.asked_for.setdefault(place, self._distinct.setdefault(cell.id or cell, cell))
+
     def of(self, system: System, seeds: Iterable[int], tuning: bool = False) -> list[Cell]:
         for seed in (seeds := list(seeds)):
             if (system.id, seed) not in self.asked_for:

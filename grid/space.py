@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
@@ -18,6 +18,7 @@ from mmt.data.manifest import as_list
 from mmt.data.plain_yaml import read_yaml
 from mmt.errors import InputError, unknown
 from mmt.plugins.lookup import PLUG_IN_KEYS, names_file
+from mmt.scoring.contrastive import CONTRASTIVE
 from mmt.support.files import write_text
 from mmt.support.paths import split_paths
 
@@ -38,6 +39,11 @@ def _as_contrastive(value: Any) -> Any:
 
 def _as_titles(value: Any) -> Any:
     return value if isinstance(value, dict) else dict.fromkeys(as_list(value), "")
+
+
+def names_contrastive(metric: str) -> bool:
+    """Return whether a typed metric is `contrastive`, or `contrastive:FOLDER`."""
+    return metric.partition(":")[0].strip().lower() == CONTRASTIVE
 
 
 class Named(BaseModel):
@@ -106,6 +112,29 @@ class Space(BaseModel):
 
         return self.names.get(name) or " ".join(filter(None, map(word, name.split(" ")))) or name
 
+    def unused_names(self, shown: Iterable[str]) -> list[str]:
+        """Return the entries of `names` that change none of these names, as a mistyped one."""
+        matched = set()
+        for name in shown:
+            matched.add(name)
+            for word in name.split(" "):
+                matched |= {word, word.partition("=")[0]}
+        return [entry for entry in self.names if entry not in matched]
+
+    def contrastive_set_for(self, metrics: Iterable[str]) -> Contrastive | None:
+        """Return the set that one of these metrics names after a colon, or else the space's."""
+        typed = [
+            metric.partition(":")[2].strip() for metric in metrics if names_contrastive(metric)
+        ]
+        folders = {str(Path(folder).expanduser().resolve()) for folder in typed if folder}
+        if len(folders) > 1:
+            raise InputError("A space can be scored on one contrastive set, and two are named.")
+        own = self.contrastive
+        if not folders or (own and str(Path(own.data).resolve()) in folders):
+            return own
+        # The weights describe the model's features, so they hold for any set.
+        return Contrastive(data=folders.pop(), weights=own.weights if own else None)
+
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
         try:
@@ -159,10 +188,34 @@ class Shown(NamedTuple):
     names: dict[str, str]
     columns: dict[str, str]
     metrics: list[str]
+    metric: str | None = None  # that verdicts are drawn on, in place of the space's
+
+    @property
+    def typed_metrics(self) -> list[str]:
+        return [*self.metrics, self.metric] if self.metric else self.metrics
 
     def applied_to(self, space: Space) -> Space:
-        chosen = {"names": space.names | self.names, "columns": self.columns or space.columns}
+        chosen: dict[str, Any] = {
+            "names": space.names | self.names,
+            "columns": self.columns or space.columns,
+            "contrastive": space.contrastive_set_for(self.typed_metrics),
+        }
+        if self.metric:
+            chosen["metric"] = self.metric
+            if not _is_same_metric(self.metric, space.metric):
+                # The space's margin is in its own metric, which stays in the tables.
+                chosen["margin"] = None
+                if space.metric not in ("bleu", *space.metrics):
+                    chosen["metrics"] = [*space.metrics, space.metric]
         return space.model_copy(update=chosen)
+
+
+def _is_same_metric(typed: str, own: str) -> bool:
+    if names_contrastive(typed):
+        return names_contrastive(own)
+    if names_file(typed):
+        return Path(typed).expanduser().resolve() == Path(own).resolve()
+    return typed.strip().lower() == own.strip().lower()
 
 
 def read_space(name: str) -> Space:
@@ -199,6 +252,7 @@ def read_space(name: str) -> Space:
             contrastive.images = str(path.parent / Path(contrastive.images).expanduser())
         if contrastive.weights and (path.parent / contrastive.weights).exists():
             contrastive.weights = str(path.parent / contrastive.weights)
+    space.contrastive = space.contrastive_set_for([space.metric, *space.metrics])
     for named in space.comparisons.values():
         named.a, named.b = anchored(named.a), anchored(named.b)
     return space
@@ -245,7 +299,9 @@ def _beside(space: Path, key: str, value: Any) -> Any:
         return [_beside(space, key, item) for item in value]
     if key in (*PLUG_IN_KEYS, "metric") and names_file(value):
         return str(space.parent / Path(value).expanduser())
-    if key in ("audit", "audit_photos") or (key == "backbone" and value.startswith("hf:")):
+    if key in ("audit", "audit_photos", "trainer") or (
+        key == "backbone" and value.startswith("hf:")
+    ):
         kind = "hf:" if value.startswith("hf:") else ""
         path = space.parent / Path(value.removeprefix(kind)).expanduser()
         return f"{kind}{path}" if value and os.path.exists(path) else value  # noqa: PTH110  (any text)
@@ -253,6 +309,7 @@ def _beside(space: Path, key: str, value: Any) -> Any:
     if (key, kind.lower()) in WITH_FILES and files:
         paths = split_paths(files, space.parent)
         return f"{kind}:{'+'.join(map(str, paths))}"
-    if (key, kind.lower()) == ("metric", "comet") and files.endswith(".ckpt"):
+    is_checkpoint = kind.lower() == "comet" and files.endswith(".ckpt")
+    if key == "metric" and files and (is_checkpoint or names_contrastive(value)):
         return f"{kind}:{space.parent / Path(files).expanduser()}"
     return value

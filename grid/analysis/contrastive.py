@@ -1,45 +1,126 @@
-"""`contrastive.json`: every trial's hits on the contrastive set that its space names."""
+"""Every trial's hits on the contrastive set that a space names.
 
-from dataclasses import asdict, dataclass
+A contrastive set, such as CoMMuTE, gives each ambiguous sentence two images, each with its own
+translation. A trial *hits* a line if it prefers the translation that fits the image. Scoring needs
+the data and the models, so the sweep does it, and keeps the hits in the space's folder. From there
+the analysis reads them as the counts of one more metric.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from grid.analysis.experiment import SeedGroup
 from grid.design import Cell
-from mmt.errors import Damaged, describe
-from mmt.scoring.contrastive import accuracy_interval
+from grid.space import Contrastive
+from mmt.errors import Damaged
+from mmt.scoring.bootstrap import Runs
+from mmt.scoring.contrastive import CONTRASTIVE, MARGIN, accuracy_interval, hit_counts
+from mmt.scoring.metrics import mean_of
+from mmt.scoring.significance import Scale
 from mmt.store.launches import REMEDY
-from mmt.support.console import say
+from mmt.store.sentence_counts import Measure
 from mmt.support.files import read_versioned, write_json
+
+if TYPE_CHECKING:
+    from grid.analysis.experiment import SeedGroup
 
 FORMAT = 1
 RECORD = "contrastive.json"  # in the space's folder
+CONTRASTIVE_SET = "contrastive set"  # stands for it wherever a split would be named
 
 
-@dataclass(frozen=True)
+def contrastive_measure(named_set: Contrastive) -> Measure:
+    """Return accuracy on this contrastive set as a metric."""
+    scale = Scale("contrastive accuracy", MARGIN)
+    return Measure(CONTRASTIVE, scale, version=[named_set.model_dump()], own_set=CONTRASTIVE_SET)
+
+
+@dataclass
 class ContrastiveScores:
-    sources: dict[str, list[str]]  # by pair
-    hits: dict[str, list[float]]  # by trial, for each of those
-    warnings: list[str]
+    """The hits that are known so far. A sweep adds to them as its trials finish."""
+
+    named_set: dict[str, Any] | None = None  # the space's `contrastive` section
+    sources: dict[str, list[str]] = field(default_factory=dict)  # the set's lines, by language pair
+    hits: dict[str, list[float]] = field(default_factory=dict)  # of each line, by trial
+    warnings: list[str] = field(default_factory=list)
+    _scored_now: set[str] = field(default_factory=set)  # the trials that this command has scored
 
     @classmethod
-    def read(cls, folder: Path) -> "ContrastiveScores | None":
-        try:
+    def read(cls, folder: Path, named_set: Contrastive | None = None) -> "ContrastiveScores":
+        """Read the hits in a space's folder. There are none if they are of another set."""
+        section = named_set.model_dump() if named_set else None
+        with suppress(FileNotFoundError, Damaged):
             stored = read_versioned(folder / RECORD, FORMAT, REMEDY)
-        except (FileNotFoundError, Damaged) as error:
-            say(f"The contrastive set is left out: {describe(error)}")
-            return None
-        return cls(stored["sources"], stored["hits"], stored.get("warnings", []))
+            # The first releases did not record the set.
+            if section is None or stored.get("set", section) == section:
+                return cls(section, stored["sources"], stored["hits"], stored.get("warnings", []))
+        return cls(section)
 
     def write(self, folder: Path) -> None:
-        write_json(folder / RECORD, {"format": FORMAT} | asdict(self))
+        content = {
+            "format": FORMAT,
+            "set": self.named_set,
+            "sources": self.sources,
+            "hits": self.hits,
+            "warnings": self.warnings,
+        }
+        write_json(folder / RECORD, content)
+
+    def still_to_score(self, systems: Iterable["SeedGroup"]) -> list[Cell]:
+        """Return the finished cells that this command has not scored yet.
+
+        Hits that were read from the folder do not count, since a model or the set's files may have
+        changed since they were written.
+        """
+        finished = [cell for system in systems for cell in system.done]
+        return [cell for cell in finished if cell.id not in self._scored_now]
+
+    def add(self, cell: Cell, sources: list[str], hits: np.ndarray, warnings: list[str]) -> None:
+        """Keep a cell's hits on the lines `sources`, with any warnings about them."""
+        trial = self._note_scored(cell)
+        self.sources[cell.settings["pair"]] = sources
+        self.hits[trial] = hits.tolist()
+        self.warnings += [warning for warning in warnings if warning not in self.warnings]
+
+    def leave_out(self, cell: Cell, cause: str) -> None:
+        """Note that a cell cannot be scored, as when its model is damaged."""
+        self._note_scored(cell)
+        self.warnings.append(f"{cell.name} is left out of the contrastive set: {cause}")
+
+    def _note_scored(self, cell: Cell) -> str:
+        """Count a cell as scored, and return its trial's id. The first replaces what was read."""
+        assert cell.id is not None
+        if not self._scored_now:
+            self.hits.clear()
+            self.warnings.clear()
+        self._scored_now.add(cell.id)
+        return cell.id
+
+    def runs(self, trials: Sequence[str], pair: str) -> Runs | None:
+        """Return these trials' hits as counts to compare, or None unless every one has hits."""
+        if not trials or any(trial not in self.hits for trial in trials):
+            return None
+        hits = np.array([[self.hits[trial]] for trial in trials])  # (runs, 1, lines)
+        # The two lines of a pair share their source, and so are resampled together.
+        return Runs(hit_counts(hits), mean_of, groups=self.sources[pair])
+
+    def chance(self, pair: str) -> Runs:
+        """Return the counts of a system that cannot see the image: it hits half of each pair."""
+        ties = np.full((1, 1, len(self.sources[pair])), 0.5)
+        return Runs(hit_counts(ties), mean_of, groups=self.sources[pair])
 
     def accuracy(self, cell: Cell) -> float | None:
+        """Return a cell's percentage of hits, if it has been scored."""
         hits = self.hits.get(cell.id or "")
         return 100 * float(np.mean(hits)) if hits else None
 
-    def interval(self, system: SeedGroup) -> tuple[float, float, float] | None:
+    def interval(self, system: "SeedGroup") -> tuple[float, float, float] | None:
+        """Return a system's accuracy over its scored seeds, and the ends of its 95% interval."""
         hits = [self.hits[folder.id] for folder in system.folders if folder.id in self.hits]
-        source = self.sources[system.settings["pair"]]
-        return accuracy_interval(np.array(hits), source) if hits else None
+        if not hits:
+            return None
+        return accuracy_interval(np.array(hits), self.sources[system.settings["pair"]])

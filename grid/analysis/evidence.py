@@ -35,6 +35,10 @@ ADD_TEST_SET = (
     "Add a test set with images to the data. If it has no test set at all, "
     "`--set min_test_sentences=2000` takes one from training"
 )
+NOT_SCORED = Gap(
+    "some trials have no scores on the contrastive set",
+    "Run the space again. A warning names any trial that cannot be scored",
+)
 
 
 @dataclass
@@ -103,6 +107,7 @@ def weigh(candidate: Candidate, primary_only: bool = False) -> Evidence:
     system = candidate.system
     own_systems = [own for own, _ in candidate.matches.values()]
     sets = JudgedSets() if candidate.obstacle else judged_sets([*candidate.sides, *own_systems])
+    sets = sets.in_metric(system.experiment.primary)
     verdict = Verdict(gaps=list(candidate.gaps), caveats=candidate.caveats + sets.caveats)
     evidence = Evidence(candidate, verdict, sets)
     if candidate.obstacle or not system.done:
@@ -117,7 +122,7 @@ def weigh(candidate: Candidate, primary_only: bool = False) -> Evidence:
         remedy = "Take the test sentences out of the training set, and run the space again"
         verdict.gaps.append(Gap("too few test sentences are absent from training", remedy))
     elif sets.has_only_validation:
-        cause = f"only validation is there to judge on, and that chose {sets.validation_choice}"
+        cause = f"only validation is there to judge on, and that {sets.validation_choice}"
         verdict.gaps.append(Gap(cause, ADD_TEST_SET))
     else:
         _compare(evidence, _rivals_that_count(evidence), primary_only)
@@ -185,8 +190,10 @@ def _lacks(evidence: Evidence) -> list[Gap]:
         elif not labels & evidence.matchups.keys():
             gaps.append(Gap(f"no {kind} has learned", TRAIN_LONGER))
     for label in sorted((planned & evidence.matchups.keys()) - evidence.verdict.rows.keys()):
+        if evidence.candidate.system.experiment.primary.own_set:
+            return [*gaps, NOT_SCORED]
         gaps.append(
-            Gap(f"the primary metric cannot be compared with {label}", "Choose another `metric`")
+            Gap(f"the primary metric cannot be compared with {label}", "Choose another `--metric`")
         )
     return gaps
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+from grid.analysis.contrastive import ContrastiveScores
 from grid.design import Cell, Design, System
 from grid.space import Space, is_outdated
 from mmt.data.corpus import Split
@@ -38,10 +39,17 @@ class Experiment:
     sizes: dict[str, dict[str, int]]  # of every split
     measures: dict[str, Measure]
     plug_ins: list[dict[str, Any]]
+    corpus_name: str = ""  # as corpus.yaml gives it, for the methods
 
     @cached_property
     def counts(self) -> SentenceCounts:
         return SentenceCounts(self.store, self.texts)
+
+    @cached_property
+    def contrastive(self) -> ContrastiveScores | None:
+        """The trials' hits on the contrastive set, if the space names one."""
+        named_set = self.space.contrastive
+        return ContrastiveScores.read(self.folder, named_set) if named_set else None
 
     @property
     def primary(self) -> Measure:
@@ -138,6 +146,9 @@ class SeedGroup:
     def values(self, split: str, figure: str) -> list[float]:
         """Of each finished seed. `figure` is a metric of the space, or any that trials record."""
         counts, measure = self.experiment.counts, self.experiment.measures.get(figure)
+        if measure and measure.own_set:
+            runs = self.runs(measure, (split,))
+            return runs.scores.tolist() if runs else []
         if measure:
             found = [counts.score(folder.id, measure, split) for folder in self.folders]
         else:
@@ -146,18 +157,28 @@ class SeedGroup:
 
     def runs(self, measure: Measure, splits: Splits, images: str = RIGHT) -> Runs | None:
         trials = tuple(folder.id for folder in self.folders)
+        if measure.own_set:
+            scores = self.experiment.contrastive
+            is_known = splits == (measure.own_set,) and images == RIGHT
+            return scores.runs(trials, self.settings["pair"]) if scores and is_known else None
         return self.experiment.counts.runs(trials, measure, splits, images)
 
     def unseen_runs(self, measure: Measure, splits: Splits, images: str = RIGHT) -> Runs | None:
         """Return its runs on the sentences that were not trained on, which comparisons use."""
+        if measure.own_set:
+            return self.runs(measure, splits, images)
         trials = tuple(folder.id for folder in self.folders)
         return self.experiment.counts.unseen_runs(trials, measure, splits, images)
 
+    @property
+    def tuning_measure(self) -> Measure:
+        """The metric that chooses its settings: the primary one if validation has it, or BLEU."""
+        primary = self.experiment.primary
+        return primary if self.values("val", primary.name) else self.experiment.measures["bleu"]
+
     def merit(self) -> tuple[float, float]:
         """For choosing among settings: the share of seeds that finish, then validation."""
-        measure = self.experiment.primary
-        if not self.values("val", measure.name):  # it may skip every sentence there
-            measure = self.experiment.measures["bleu"]
+        measure = self.tuning_measure
         if not (values := self.values("val", measure.name)):
             return 0, 0
         sign = 1 if measure.scale.higher_is_better else -1

@@ -7,15 +7,18 @@ from typing import Any
 from grid.analysis import wording
 from grid.analysis.candidates import Candidate
 from grid.analysis.commands import launch_command
-from grid.analysis.evidence import Evidence, weigh
+from grid.analysis.contrastive import CONTRASTIVE_SET
+from grid.analysis.evidence import NOT_SCORED, Evidence, weigh
 from grid.analysis.experiment import SeedGroup, trial_warnings
 from grid.analysis.judged_sets import JudgedSets, judged_sets
+from grid.analysis.looks import other_metric_warnings
 from grid.analysis.matchups import Matchup, correct_together, match
 from grid.analysis.results import Results
 from mmt.config import Decoding
+from mmt.scoring.contrastive import CONTRASTIVE
 from mmt.scoring.looks import FEWEST_PLANNED, Look, level_at, with_look
-from mmt.scoring.significance import ALPHA, Levels
-from mmt.scoring.verdict import FIXED_SYSTEM_LIMITS, TEXT_ONLY, TUNED, Gap, Verdict
+from mmt.scoring.significance import ALPHA, Levels, compare_runs
+from mmt.scoring.verdict import CHANCE, FIXED_SYSTEM_LIMITS, TEXT_ONLY, TUNED, Gap, Verdict
 from mmt.store.audit_verdict import audit_of
 
 FORMAT = 1  # of verdicts.json
@@ -181,7 +184,7 @@ def _against_rivals(candidate: Candidate, results: Results) -> Finding:
         warnings.append(
             f"It was not compared with {rivals}, as `controls: [{', '.join(lacking)}]` would."
         )
-    warnings += trial_warnings(candidate.sides)
+    warnings += other_metric_warnings(candidate) + trial_warnings(candidate.sides)
     finding = Finding(candidate.name, candidate.system, verdict, evidence.matchups, warnings)
     finding.candidate, finding.regularization = candidate, wording.regularization_answer(evidence)
     finding.sets = evidence.sets
@@ -248,6 +251,7 @@ def _against_itself(system: SeedGroup) -> Finding:
         verdict = Verdict(gaps=[Gap("the audit has not ended", "Run the space again")])
         return Finding(system.name, system, verdict, warnings=warnings, limits=FIXED_SYSTEM_LIMITS)
     measures = list(dict.fromkeys([experiment.primary, *experiment.measures.values()]))
+    measures = [measure for measure in measures if not measure.own_set]
     audit = audit_of(system.folders[0].id, experiment.counts, measures)
     names = {measure.scale: measure.name for measure in measures}
     sets = judged_sets([system])
@@ -255,4 +259,34 @@ def _against_itself(system: SeedGroup) -> Finding:
         rival: Matchup(rival, system, [], {(names[row.scale], sets.splits): row for row in rows})
         for rival, rows in audit.comparisons.items()
     }
-    return Finding(system.name, system, audit.verdict, matchups, warnings, FIXED_SYSTEM_LIMITS, sets)
+    finding = Finding(
+        system.name, system, audit.verdict, matchups, warnings, FIXED_SYSTEM_LIMITS, sets
+    )
+    _add_chance(finding)
+    return finding
+
+
+def _add_chance(finding: Finding) -> None:
+    """Compare a fixed system with chance on the contrastive set, and judge it so if asked to."""
+    system = finding.system
+    experiment = system.experiment
+    if experiment.contrastive is None:
+        return
+    measure = experiment.measures[CONTRASTIVE]
+    splits = (CONTRASTIVE_SET,)
+    row = None
+    if runs := system.runs(measure, splits):
+        chance = experiment.contrastive.chance(system.settings["pair"])
+        row = compare_runs(runs, [chance], measure.scale)
+    if row:
+        row = replace(row, in_verdict=True)
+        finding.matchups[CHANCE] = Matchup(CHANCE, system, [], {(CONTRASTIVE, splits): row})
+    if measure is experiment.primary:
+        finding.sets = finding.sets.in_metric(measure)
+        finding.verdict = Verdict(
+            rows={CHANCE: row} if row else {},
+            dependence=finding.verdict.dependence,
+            cost=finding.verdict.cost,
+            gaps=[] if row else [NOT_SCORED],
+            next_step="A larger contrastive set would narrow this",
+        )

@@ -7,7 +7,7 @@ import numpy as np
 
 from grid.analysis.experiment import SeedGroup
 from mmt.store.records import judged_splits
-from mmt.store.sentence_counts import Splits
+from mmt.store.sentence_counts import Measure, Splits
 from mmt.support.console import listed
 
 
@@ -17,9 +17,15 @@ class JudgedSets:
     splits: Splits = ()  # those of them that are judged together
     left_out: Splits = ()  # those that not every system was scored on
     lack_features: bool = False  # whether that is why they were not
-    validation_choice: str = ""  # what was chosen on validation, where that set would be judged
+    validation_choice: str = ""  # as "chose the settings", if validation would else be judged
     sentences: int = 0  # in `splits`
     seen: int = 0  # those of them that are also in training, and so are not compared on
+
+    def in_metric(self, measure: Measure) -> "JudgedSets":
+        """Return the sets that a verdict in this metric rests on. A metric may have its own."""
+        if measure.own_set and self.shared:
+            return JudgedSets(self.shared, splits=(measure.own_set,))
+        return self
 
     @property
     def has_only_validation(self) -> bool:
@@ -37,7 +43,7 @@ class JudgedSets:
                 cause = "since not every system was scored there"
             clauses.append(f"{listed(self.left_out)} {are} left out, {cause}")
         if self.validation_choice and not self.has_only_validation:
-            clauses.append(f"validation is left out, since it chose {self.validation_choice}")
+            clauses.append(f"validation is left out, since it {self.validation_choice}")
         if self.seen:
             share = f"{self.seen:,} of {self.sentences:,} sentences"
             are = "are" if self.seen > 1 else "is"
@@ -85,12 +91,16 @@ def judged_sets(systems: Iterable[SeedGroup]) -> JudgedSets:
 
 
 def _validation_choice(systems: list[SeedGroup]) -> str:
-    """Name something that was chosen on validation for any of these systems, or return ""."""
+    """Say what validation chose for any of these systems, or return "" if it chose nothing."""
     if systems[0].experiment.design.chooses_settings:
-        return "the settings"
+        return "chose the settings"
     for system in systems:
-        if system.system.traits.trains and (choice := _choice_in_training(system)):
-            return choice
+        if not system.system.traits.trains:
+            continue
+        if not all(system.histories):  # A trainer of the user's own does not say what it did.
+            return "may have chosen a checkpoint"
+        if choice := _choice_in_training(system):
+            return f"chose {choice}"
     return ""
 
 

@@ -7,13 +7,15 @@ from grid.analysis.experiment import Experiment
 from grid.design import REGULARISERS, System
 from mmt.scoring.looks import Look
 from mmt.store.folders import Store
+from mmt.store.sentence_counts import Measure
+from mmt.support.console import listed
 from mmt.support.files import digest, read_versioned, write_json
 
 FORMAT = 1
 REMEDY = "Delete it, and the next verdict counts as the first."
 
 
-def claim_key(experiment: Experiment, system: System) -> str:
+def claim_key(experiment: Experiment, system: System, measure: Measure) -> str:
     """The same for a model in any space, with any seeds and wherever its files lie."""
     chosen = {*REGULARISERS, *experiment.design.tuned}
     settings = {key: value for key, value in system.settings.items() if key not in chosen}
@@ -22,7 +24,7 @@ def claim_key(experiment: Experiment, system: System) -> str:
         for key, value in settings.items()
     }
     text = experiment.digests[system.settings["pair"]]
-    return digest([keys, system.code, text, experiment.primary.column])
+    return digest([keys, system.code, text, measure.column])
 
 
 def read_looks(store: Store, key: str) -> list[Look]:
@@ -31,6 +33,22 @@ def read_looks(store: Store, key: str) -> list[Look]:
     except FileNotFoundError:
         return []
     return [Look(frozenset(look["seeds"]), look["spent"], look["level"]) for look in stored]
+
+
+def other_metric_warnings(candidate: Candidate) -> list[str]:
+    """Warn if verdicts on this model were drawn in other metrics, which no interval allows for."""
+    experiment = candidate.system.experiment
+    labels = []
+    for measure in experiment.measures.values():
+        key = claim_key(experiment, candidate.system.system, measure)
+        if measure is not experiment.primary and read_looks(experiment.store, key):
+            labels.append(measure.scale.label)
+    if not labels:
+        return []
+    return [
+        f"A verdict on this model was also drawn on {listed(labels)}. Each further metric is "
+        "another chance of a lucky gain, so report them all."
+    ]
 
 
 def remember_looks(store: Store, candidate: Candidate) -> None:

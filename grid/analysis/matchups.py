@@ -68,7 +68,8 @@ def match(
     single = [(split,) for split in a.splits if split != "val" and (split,) != judged]
     sets = [*single, judged] if judged else single
     for measure in [experiment.primary] if primary_only else measures:
-        for splits in sets[-1:] if primary_only else sets:
+        its_sets = [(measure.own_set,)] if measure.own_set else sets
+        for splits in its_sets[-1:] if primary_only else its_sets:
             runs = [
                 side.unseen_runs(measure, splits, given)
                 for side, given in zip(sides, images, strict=True)

@@ -8,10 +8,11 @@ from functools import cached_property
 
 from grid.analysis.candidates import Candidate, Entry, best_of, count_awaited, edge_warnings
 from grid.analysis.evidence import wants_more_seeds
-from grid.analysis.experiment import Experiment, SeedGroup
+from grid.analysis.experiment import Experiment, SeedGroup, trial_warnings
 from grid.analysis.looks import claim_key, read_looks
 from grid.design import REGULARISERS, Arm, Cell, Cells, System
-from mmt.scoring.verdict import TEXT_ONLY
+from mmt.errors import unknown
+from mmt.scoring.verdict import RETRAINED_CONTROLS, TEXT_ONLY, TOGETHER, TUNED, WRONG
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,23 @@ class Results:
         arms = self.experiment.design.arms
         chosen = {name: self._procedure.chosen(arm) for name, arm in arms.items()}
         return {name: groups[system] for name, system in chosen.items() if system in groups}
+
+    @property
+    def warnings(self) -> list[str]:
+        """The warnings of the trials and the contrastive set, and of names that match nothing."""
+        contrastive = self.experiment.contrastive
+        of_contrastive_set = contrastive.warnings if contrastive else []
+        return trial_warnings(self.systems) + of_contrastive_set + self._name_warnings()
+
+    def _name_warnings(self) -> list[str]:
+        """Return a warning for each `--name`, or entry of `names`, that renames nothing."""
+        shown = [system.name for system in self.experiment.design.systems.values()]
+        shown += [cell.name for cell in self.cells]
+        shown += [candidate.name for candidate in self.candidates]
+        words = {word for name in shown for word in name.split(" ")}
+        shown += [TEXT_ONLY, TUNED, TOGETHER, WRONG, *RETRAINED_CONTROLS]
+        unused = self.experiment.space.unused_names(shown)
+        return [f"{unknown('name', entry, words)} It renames nothing." for entry in unused]
 
     def peers(self, system: SeedGroup) -> list[SeedGroup]:
         """Return the systems whose scores stand beside its own: those of its pair and its kind."""
@@ -148,7 +166,9 @@ class Procedure:
         """A look counts only once all its trials have ended. Until then the one before stands."""
         arms = self.design.families[family]
         counts = self.design.looks or [max(len(arm.seeds) for arm in arms)]
-        key = claim_key(self.experiment, self.design.systems[arms[0].system])
+        key = claim_key(
+            self.experiment, self.design.systems[arms[0].system], self.experiment.primary
+        )
         standing, earlier = None, read_looks(self.experiment.store, key)
         for seeds in counts:
             candidate = self._candidate(family, key, seeds if self.design.looks else None)

@@ -1,5 +1,6 @@
 """What a verdict's sentence says besides its gain. Each clause is read off its comparisons."""
 
+from grid.analysis.contrastive import CONTRASTIVE_SET
 from grid.analysis.evidence import QUESTIONS, Evidence
 from mmt.scoring.verdict import (
     BASELINES,
@@ -76,9 +77,12 @@ def other_views(evidence: Evidence) -> list[str]:
     keys = list(next(iter(matchups.values())).outcomes)
     primary = experiment.design.primary
     judged = [splits for metric, splits in keys if metric == primary][-1]
+    judged_in_bleu = [splits for metric, splits in keys if metric == "bleu"][-1:]
+    whole_sets = [judged, *judged_in_bleu, (CONTRASTIVE_SET,)]
+    chosen_on = evidence.candidate.system.tuning_measure.scale.label
     lines = []
     for metric, splits in keys:
-        is_other_metric = metric != primary and splits == judged
+        is_other_metric = metric != primary and splits in whole_sets
         is_other_split = metric == primary and splits != judged
         if not (is_other_metric or is_other_split):
             continue
@@ -88,7 +92,7 @@ def other_views(evidence: Evidence) -> list[str]:
             for rival, matchup in matchups.items()
             if key in matchup.outcomes
         }
-        if story := _other_story(verdict, rows, is_whole=len(rows) == len(matchups)):
+        if story := _other_story(verdict, rows, chosen_on, is_whole=len(rows) == len(matchups)):
             label = experiment.measures[metric].scale.label
             lines.append(
                 f"{f'On {splits[0]} alone' if metric == primary else f'In {label}'} it {story}"
@@ -96,11 +100,10 @@ def other_views(evidence: Evidence) -> list[str]:
     return lines
 
 
-def _other_story(verdict: Verdict, rows: Rows, is_whole: bool) -> str:
+def _other_story(verdict: Verdict, rows: Rows, chosen_on: str, is_whole: bool) -> str:
     main, stories = verdict.rows, []
     better = [rival for rival, row in rows.items() if row.shows_gain and not main[rival].shows_gain]
     if better and is_whole and all(row.shows_gain for row in rows.values()):
-        chosen_on = next(iter(main.values())).scale.label
         tuned = f", at the settings chosen on {chosen_on}" if TUNED in rows else ""
         stories.append(f"is better than every rival{tuned}")
     elif baselines := [rival for rival in better if rival in BASELINES]:

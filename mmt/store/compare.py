@@ -9,8 +9,8 @@ import numpy as np
 
 from mmt.data.corpus import Split
 from mmt.errors import Damaged, InputError
+from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.pairing import pair_runs
-from mmt.scoring.sentence_metrics import find_metric
 from mmt.scoring.significance import Comparison, compare_runs
 from mmt.store.catalog import Catalog, StoredTrial
 from mmt.store.launches import Launch, read_held_out, recorded_launches

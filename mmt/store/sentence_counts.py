@@ -38,6 +38,7 @@ class Measure:
     scale: Scale
     version: list[Any]  # whatever, besides the text, decides its counts
     code: Metric | None = field(default=None, repr=False)
+    own_set: str | None = None  # the set that it is scored on, if that is no split of the corpus
 
     @classmethod
     def of(cls, metric: Metric, margin: float | None = None) -> "Measure":
@@ -137,7 +138,7 @@ class SentenceCounts:
 
     def _counts(self, trial: str, measure: Measure, split: str, kind: str) -> np.ndarray | None:
         """(shuffles, sentences, C)."""
-        if (figures := self.figures(trial).get(split)) is None:
+        if measure.own_set or (figures := self.figures(trial).get(split)) is None:
             return None
         if measure.name in RECORDED:
             counts = getattr(figures, measure.name if kind == RIGHT else f"{kind}_{measure.name}")
