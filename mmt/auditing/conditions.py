@@ -33,6 +33,7 @@ class ImageConditions:
     names: list[str]  # lines with the same one share an image
     blank: Picture
     noise: Picture
+    given: str  # "photos" or "features"
 
     def wrong_rows(self, seed: int, shuffle: int) -> np.ndarray:
         """Whose image each line is given, as in the audit of a trained trial with that seed."""
@@ -52,7 +53,7 @@ def photo_conditions(photo_source: PhotoSource, lines: list[str], seed: int) -> 
     blank = Picture("blank", lambda: _named(Image.new("RGB", (SIDE, SIDE), GREY), "blank"))
     pixels = Picture(f"noise {seed}", partial(_pixel_noise, seed))
     names = names_by_content([photo.name for photo in photos], hashes)
-    return ImageConditions(own, names, blank, pixels)
+    return ImageConditions(own, names, blank, pixels, "photos")
 
 
 def _photo(photo: Photo) -> Image.Image:
@@ -78,4 +79,4 @@ def feature_conditions(bank: Bank, names: list[str], content: Any, seed: int) ->
     own = [picture(row, partial(bank.__getitem__, np.array([row]))) for row in range(len(bank))]
     blank = picture("mean", lambda: bank.averaged()[np.array([0])])
     drawn = picture([seed], lambda: noise([""], bank.shape[1:], seed, *bank.moments()).whole())
-    return ImageConditions(own, names, blank, drawn)
+    return ImageConditions(own, names, blank, drawn, "features")

@@ -183,11 +183,16 @@ def _references(path: Path, extraction: Extraction) -> list[Output]:
 
 def _translations(path: Path, extraction: Extraction) -> Output:
     if not is_wmt(path):
-        return _extracted(path, _sentences(path, "HD"), extraction)
+        return _extracted(path, translations_in(path), extraction)
     first, *others = segments(path, "hyp")
     if others:
         raise InputError(f"{path} holds {1 + len(others)} systems. Give each a file of its own.")
     return _extracted(path, first, extraction)
+
+
+def translations_in(path: Path) -> list[str]:
+    """Return a file's lines, or the translations in it if `fairseq-generate` printed it."""
+    return _sentences(path, "HD")
 
 
 def _sentences(path: Path, letters: str) -> list[str]:

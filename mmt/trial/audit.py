@@ -300,7 +300,8 @@ class AuditTrial(Trial[AuditConfig]):
     def run(
         self, store: Store, folder: TrialFolder, hardware: Hardware, origin: Provenance
     ) -> Result:
-        origin.add(pretrained=self.system.revisions)
+        given = self.conditions[self.splits[0].name].given
+        origin.add(pretrained=self.system.revisions, given=given)
         asked, source = self.questions(hardware), self._photo_source
         named = [split.images for split in self.splits if split.images and source]
         warnings = check_boxes([photo for names in named for photo in source.photos(names)])
