@@ -33,7 +33,7 @@ class ImageConditions:
     names: list[str]  # lines with the same one share an image
     blank: Picture
     noise: Picture
-    given: str  # "photos" or "features"
+    given: str  # "photos", "features", or "none" for a model that reads no image
 
     def wrong_rows(self, seed: int, shuffle: int) -> np.ndarray:
         """Whose image each line is given, as in the audit of a trained trial with that seed."""

@@ -91,7 +91,7 @@ class SavedModel(AuditedSystem):
         self, split: Split, photo_source: PhotoSource, features: FeatureSource | None
     ) -> ImageConditions:
         if not self.translator.needs_images:
-            return ImageConditions([UNSEEN] * len(split), split.image_names, UNSEEN, UNSEEN)
+            return ImageConditions([UNSEEN] * len(split), split.image_names, UNSEEN, UNSEEN, "none")
         if features and features.covers(split.name):
             bank = features.banks([split.name])[split.name]
             self.translator.checked_images(bank, len(split))
@@ -107,7 +107,7 @@ class SavedModel(AuditedSystem):
             )
         photos = super().conditions(split, photo_source, None)
         blank, noise, *own = map(self._extracted, [photos.blank, photos.noise, *photos.own])
-        return ImageConditions(own, photos.names, blank, noise)
+        return ImageConditions(own, photos.names, blank, noise, "photos")
 
     @cached_property
     def _extractor(self) -> PhotoFeatures:

@@ -13,8 +13,8 @@ from mmt.auditing.server import only_model
 from mmt.cli.audit_report import Shown, contrastive_text, verdict_text
 from mmt.data.readers.download import data_root
 from mmt.resolve import KEYS, spelled_as
+from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.scored_files import metric_named
-from mmt.scoring.sentence_metrics import find_metric
 from mmt.speed.hardware import prepare
 from mmt.store.audit_verdict import audit_of
 from mmt.store.folders import Store

@@ -13,12 +13,12 @@ from mmt.data.references import References
 from mmt.data.text import read_aligned
 from mmt.errors import InputError
 from mmt.scoring.bootstrap import Statistic
+from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.metrics import METRICS, Score, mean_of, with_steps
 from mmt.scoring.output_files import FileOptions, Output, language_of, read_outputs, read_scores
 from mmt.scoring.sentence_metrics import (
     Metric,
     applies,
-    find_metric,
     label_of,
     prepare_scores,
     scale_of,

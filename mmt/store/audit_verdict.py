@@ -7,7 +7,7 @@ import numpy as np
 from mmt.errors import InputError
 from mmt.scoring.audit import Audit, Measured
 from mmt.scoring.false_gains import judge_translations
-from mmt.scoring.sentence_metrics import find_metric
+from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.split_scores import RIGHT, images_of_kind
 from mmt.scoring.verdict import BLANK, LEAST_BLEU, NOISE, NONE, WRONG, Gap
 from mmt.store.sentence_counts import Measure, SentenceCounts
