@@ -28,8 +28,8 @@ from grid.design import Cell, Cells, Design, System
 from grid.plan.designer import Designer
 from grid.space import Space, read_space
 from mmt.scoring.bootstrap import Resampled, Runs, resample
+from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.metrics import mean_of
-from mmt.scoring.sentence_metrics import find_metric
 from mmt.scoring.significance import MARGINS, Comparison, Scale, compare
 from mmt.scoring.verdict import Gain
 from mmt.store.folders import Store, TrialFolder
@@ -53,7 +53,8 @@ MEASURED = World(run=0.12, sentence=0.22, system=0.03, seed=0.2)  # by real_seed
 NOISIER = World(run=0.24, sentence=0.22, system=0.06, seed=0.2)
 SETTINGS = (0, -0.1, -0.1, -0.2, -0.3, -0.3, -0.5, -0.6, -0.9)  # their effects, in any order
 SENTENCES, SHUFFLES = 100, 3  # each sentence is as much noisier as there are fewer
-BLEU, NLL = Scale("BLEU", MARGINS["bleu"]), Scale("NLL", MARGINS["nll"], higher_is_better=False)
+BLEU = Scale("BLEU", MARGINS["bleu"])
+NLL = Scale("NLL", MARGINS["nll"], higher_is_better=False, is_per_token=True)
 
 
 class Sentences:
@@ -157,7 +158,16 @@ def launch(trials: DrawnTrials, store: Store, seeds: int) -> Results:
             effects = trials.random.permutation(SETTINGS)
             trials.setting_effects |= dict(zip(arm.choices, effects, strict=True))
     experiment = Experiment(
-        store, space, design, {}, [], Path(), {}, {"en-de": {}}, {}, measures, []
+        store=store,
+        space=space,
+        design=design,
+        texts={},
+        measures=measures,
+        overrides={},
+        flags=[],
+        data=Path(),
+        digests={"en-de": {}},
+        plug_ins=[],
     )
     vars(experiment)["counts"] = trials
     cells = Cells(trials.make_cell)
@@ -184,7 +194,8 @@ def verdict_shares(case: Case, repeats: int) -> dict[str, float]:
     random = stream(0, "verdicts", repr(case))
     runs = [whole_space(case, random) for _ in track(range(repeats), "Simulating")]
     verdicts, trials = zip(*runs, strict=True)
-    shares = {str(gain): verdicts.count(gain) / repeats for gain in Gain if gain != Gain.INCOMPLETE}
+    possible = (Gain.GAINS, Gain.NO_GAIN, Gain.LOSES, Gain.INCONCLUSIVE)
+    shares = {str(gain): verdicts.count(gain) / repeats for gain in possible}
     return shares | {"trials": mean(trials)}
 
 

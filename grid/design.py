@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from mmt.scoring.significance import Scale
 from mmt.store.folders import TrialFolder
 from mmt.store.names import name_from
@@ -90,13 +88,6 @@ class Design:
 
     def name_without(self, system: System, keys: Container[str]) -> str:
         return name_from(system.words, self.varying, keys)
-
-    def to_json(self) -> dict[str, Any]:
-        return TypeAdapter(Design).dump_python(self, mode="json")
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Design":
-        return TypeAdapter(cls).validate_python(stored)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,8 @@ from mmt.scoring.bootstrap import Runs
 from mmt.scoring.split_scores import RIGHT
 from mmt.store.code import code_of
 from mmt.store.folders import Store, TrialFolder
-from mmt.store.records import Epoch, Judged, Result, Status, curve
+from mmt.store.launches import LaunchInputs
+from mmt.store.records import Epoch, Judged, Origin, Result, Status, curve
 from mmt.store.sentence_counts import Measure, SentenceCounts, Splits
 from mmt.support.console import listed
 from mmt.support.files import digest
@@ -24,22 +25,15 @@ from mmt.support.files import digest
 MOST_NAMED = 3  # systems, in a warning that is not about all of them
 
 
-@dataclass(frozen=True, eq=False)
-class Experiment:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Experiment(LaunchInputs):
     """All that is fixed when a space is launched. It is the same live and from a record."""
 
     store: Store
     space: Space
     design: Design
-    overrides: dict[str, list[str]]
-    flags: list[str]  # of the command, besides its space, folders and overrides
-    data: Path
     texts: dict[str, dict[str, Split]]  # by pair and name, all but the training split
-    digests: dict[str, dict[str, str]]  # of every split's text
-    sizes: dict[str, dict[str, int]]  # of every split
     measures: dict[str, Measure]
-    plug_ins: list[dict[str, Any]]
-    corpus_name: str = ""  # as corpus.yaml gives it, for the methods
 
     @cached_property
     def counts(self) -> SentenceCounts:
@@ -201,6 +195,10 @@ class SeedGroup:
     @cached_property
     def provenances(self) -> list[dict[str, Any]]:
         return [folder.read_if_whole("provenance") for folder in self.folders]
+
+    @cached_property
+    def origins(self) -> list[Origin]:
+        return [folder.origin() for folder in self.folders]
 
     def trained_with(self, fact: str) -> list[str]:
         """Each precision, device or commit that had a part in its seeds' training."""

@@ -21,7 +21,7 @@ from mmt.scoring.sentence_metrics import (
     version_of,
 )
 from mmt.scoring.significance import Scale
-from mmt.scoring.split_scores import RIGHT, wrong_images
+from mmt.scoring.split_scores import OTHER_IMAGES, RIGHT, wrong_images
 from mmt.store.folders import Store
 from mmt.store.records import Result, SentenceFigures
 from mmt.support.console import say, track
@@ -173,15 +173,20 @@ class SentenceCounts:
         counts[self.result(trial).get("failures", {}).get(split, {}).get(images, [])] = 0
         return counts
 
-    def score_ahead(self, trials: Sequence[str], measures: Iterable[Measure]) -> None:
-        """Score the translations now, so that slow metrics show their progress."""
+    def score_ahead(
+        self, trials: Sequence[str], measures: Iterable[Measure], quiet: bool = False
+    ) -> None:
+        """Compute and store all that a report will need of these trials in further metrics."""
         further = [measure for measure in measures if measure.name not in RECORDED]
         for measure in further:
             if measure.code and measure.code.kind.is_slow_to_start:
                 self._start_once(trials, measure.code, measure.version)
-        for trial in track(trials, "Scoring translations"):
-            for split, measure in product(self.result(trial)["scores"], further):
-                self.counts(trial, measure, split, RIGHT)
+        for trial in trials if quiet else track(trials, "Scoring translations"):
+            result = self.result(trial)
+            # Only an audit, which records its failures, is scored on other images too.
+            kinds = [RIGHT, *OTHER_IMAGES] if "failures" in result else [RIGHT]
+            for split, measure, kind in product(result["scores"], further, kinds):
+                self.counts(trial, measure, split, kind)
 
     def _start_once(self, trials: Sequence[str], metric: Metric, version: list[Any]) -> None:
         """Give a metric all the translations whose scores are not stored, in one call a pair."""
