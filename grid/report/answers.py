@@ -23,6 +23,7 @@ from mmt.support.console import counted, listed
 
 SHORT = {
     Gain.GAINS: "Yes",
+    Gain.BETTER_WITH_IMAGE: "Better with the right image",
     Gain.NO_GAIN: "No",
     Gain.LOSES: "No, it is worse",
     Gain.INCONCLUSIVE: "Not settled",
@@ -30,6 +31,7 @@ SHORT = {
 }
 IN_A_COUNT = {
     Gain.GAINS: "yes",
+    Gain.BETTER_WITH_IMAGE: "better with the right image",
     Gain.NO_GAIN: "no",
     Gain.LOSES: "no, and worse than with no image,",
     Gain.INCONCLUSIVE: "not settled",
@@ -37,6 +39,8 @@ IN_A_COUNT = {
 }
 ANSWERS = {
     Gain.GAINS: "It translates better with the real images than any rival does without them.",
+    Gain.BETTER_WITH_IMAGE: "It does better with the right image than with a wrong one or none. "
+    "That does not show that training with images helped.",
     Gain.NO_GAIN: "The real images do not make it translate better by an amount that matters.",
     Gain.LOSES: "It translates worse than it would with no image.",
     Gain.INCONCLUSIVE: "These runs can neither show a gain from the images nor rule one out.",
@@ -44,6 +48,8 @@ ANSWERS = {
 }
 NEXT_STEPS = {
     Gain.GAINS: "Report the gain over its closest rival, which is the smallest of its gains",
+    Gain.BETTER_WITH_IMAGE: "To learn whether it gains from the image, retrain it on shuffled "
+    "images and on noise, with several seeds",
     Gain.NO_GAIN: "Do not credit the image with its score. To see whether it can use an image at "
     "all, hide most of the source with `--set mask=keep:2`",
     Gain.LOSES: "Do without the image, or tune this system for itself before judging it",
@@ -109,6 +115,7 @@ def _certainty(finding: Finding) -> str:
     margin = f"{row.scale.margin:g} {row.scale.label}"
     reading = {
         Gain.GAINS: "All of that range is above zero, as it is for every other rival.",
+        Gain.BETTER_WITH_IMAGE: "All of that range is above zero, as it is for every other rival.",
         Gain.NO_GAIN: f"All of that range is below {margin}, the least gain taken to matter.",
         Gain.LOSES: "All of that range is below zero.",
         Gain.INCONCLUSIVE: f"That range holds both no gain and a gain that matters ({margin}).",

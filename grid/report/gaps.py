@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from grid.analysis.results import Results
 from grid.design import Cell
-from mmt.store.catalog import StoredTrial
 from mmt.store.records import Status
+from mmt.store.stored_trial import StoredTrial
 from mmt.support.console import counted
 
 RESUMABLE = {Status.PENDING, Status.STOPPED, Status.FAILED, Status.WAITING}
