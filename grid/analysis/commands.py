@@ -25,6 +25,8 @@ def _short(path: Path) -> str:
 
 def launch_command(experiment: Experiment, **overrides: list[str]) -> str:
     """The command that launched it, which also resumes it, with any further keys set."""
+    if experiment.is_of_files:
+        return shlex.join(["mmt", "audit", *experiment.flags])
     space = experiment.space
     words = ["mmt-grid", "--space", str(experiment.former_space or space.file or space.name)]
     if not (space.data and experiment.data.name.startswith(DEMO_WORLD)):

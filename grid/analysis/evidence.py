@@ -6,6 +6,7 @@ from statistics import fmean
 
 from scipy.special import ndtri, stdtrit
 
+from grid.analysis.advice import advice_for
 from grid.analysis.candidates import Candidate
 from grid.analysis.experiment import SeedGroup
 from grid.analysis.judged_sets import JudgedSets, judged_sets
@@ -29,12 +30,7 @@ from mmt.store.sentence_counts import Splits
 
 LEAST_SHARE = 0.2  # below this share of a blind rival's BLEU, a run never learned
 QUESTIONS = {"noise": "noise", "regularised text-only": TUNED}  # each with the rival that answers
-ADD_CONTROLS = "Add `controls: [text_only, noise, shuffled]` to the space, and run it again"
 TRAIN_LONGER = "Train for longer, or at another learning rate, before judging it"
-ADD_TEST_SET = (
-    "Add a test set with images to the data. If it has no test set at all, "
-    "`--set min_test_sentences=2000` takes one from training"
-)
 NOT_SCORED = Gap(
     "some trials have no scores on the contrastive set",
     "Run the space again. A warning names any trial that cannot be scored",
@@ -110,20 +106,19 @@ def weigh(candidate: Candidate, primary_only: bool = False) -> Evidence:
     sets = sets.in_metric(system.experiment.primary)
     verdict = Verdict(gaps=list(candidate.gaps), caveats=candidate.caveats + sets.caveats)
     evidence = Evidence(candidate, verdict, sets)
+    advice = advice_for(system.experiment)
     if candidate.obstacle or not system.done:
         verdict.gaps.append(Gap(candidate.obstacle or f"the model {_why_none(system)}"))
     elif obstacles := dict.fromkeys(cause for side in candidate.sides for cause in side.obstacles):
-        verdict.gaps += [
-            Gap(cause, "Remove that cause, and run the space again") for cause in obstacles
-        ]
+        verdict.gaps += [Gap(cause, advice.remove_obstacle) for cause in obstacles]
     elif not sets.splits:
-        verdict.gaps.append(Gap("it shares no scored set with its rivals", ADD_TEST_SET))
+        verdict.gaps.append(Gap("it shares no scored set with its rivals", advice.add_test_set))
     elif sets.seen and sets.sentences - sets.seen < 2:
-        remedy = "Take the test sentences out of the training set, and run the space again"
+        remedy = advice.remove_seen_sentences
         verdict.gaps.append(Gap("too few test sentences are absent from training", remedy))
     elif sets.has_only_validation:
         cause = f"only validation is there to judge on, and that {sets.validation_choice}"
-        verdict.gaps.append(Gap(cause, ADD_TEST_SET))
+        verdict.gaps.append(Gap(cause, advice.add_test_set))
     else:
         _compare(evidence, _rivals_that_count(evidence), primary_only)
         verdict.gaps = verdict.gaps or _lacks(evidence)
@@ -186,7 +181,12 @@ def _lacks(evidence: Evidence) -> list[Gap]:
     kinds = {"text-only baseline": planned & BASELINES, "control": planned - set(BASELINES)}
     for kind, labels in kinds.items():
         if not labels:
-            gaps.append(Gap(f"the space has no {kind} for it", ADD_CONTROLS))
+            gaps.append(
+                Gap(
+                    f"the space has no {kind} for it",
+                    advice_for(evidence.candidate.system.experiment).add_controls,
+                )
+            )
         elif not labels & evidence.matchups.keys():
             gaps.append(Gap(f"no {kind} has learned", TRAIN_LONGER))
     for label in sorted((planned & evidence.matchups.keys()) - evidence.verdict.rows.keys()):
@@ -199,8 +199,14 @@ def _lacks(evidence: Evidence) -> list[Gap]:
 
 
 def _bleu_of_runs(system: SeedGroup, splits: Splits) -> list[float]:
-    """Return each finished run's mean BLEU over these splits."""
-    return [fmean(result["scores"][name]["bleu"] for name in splits) for result in system.results]
+    """Return each finished run's mean BLEU over these splits.
+
+    A run that came as scores alone has no BLEU to doubt it by, and counts as perfect.
+    """
+    return [
+        fmean(result["scores"][name].get("bleu", 100) for name in splits)
+        for result in system.results
+    ]
 
 
 def _why_none(system: SeedGroup) -> str:

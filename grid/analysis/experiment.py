@@ -50,6 +50,11 @@ class Experiment(LaunchInputs):
         return self.measures[self.design.primary]
 
     @property
+    def is_of_files(self) -> bool:
+        """Whether its systems are output files given to `mmt audit`, so that none can be run."""
+        return any("outputs" in system.settings for system in self.design.systems.values())
+
+    @property
     def folder(self) -> Path:
         return self.store.space(self.space.name)
 

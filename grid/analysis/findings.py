@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from grid.analysis import wording
+from grid.analysis.advice import advice_for, how_to_add
 from grid.analysis.candidates import Candidate
 from grid.analysis.commands import launch_command
 from grid.analysis.contrastive import CONTRASTIVE_SET
@@ -176,21 +177,24 @@ def _planned_level(system: SeedGroup) -> float:
 def _against_rivals(candidate: Candidate, results: Results) -> Finding:
     evidence = weigh(candidate)
     verdict, warnings = evidence.verdict, list(candidate.warnings)
-    verdict.dependence = wording.dependence(evidence)
+    experiment = results.experiment
+    verdict.dependence, verdict.cost = wording.dependence(evidence)
     verdict.remarks = wording.remarks(evidence)
     had = {"text_only" if label in (TEXT_ONLY, TUNED) else label for label in candidate.matches}
     if not candidate.obstacle and (lacking := [name for name in USUAL_CONTROLS if name not in had]):
         rivals = " or ".join(USUAL_CONTROLS[name] for name in lacking)
         warnings.append(
-            f"It was not compared with {rivals}, as `controls: [{', '.join(lacking)}]` would."
+            f"It was not compared with {rivals}, as {how_to_add(lacking, experiment)} would."
         )
     warnings += other_metric_warnings(candidate) + trial_warnings(candidate.sides)
     finding = Finding(candidate.name, candidate.system, verdict, evidence.matchups, warnings)
     finding.candidate, finding.regularization = candidate, wording.regularization_answer(evidence)
     finding.sets = evidence.sets
     if verdict.has_one_seed and not verdict.gaps:
-        verdict.next_step = "Run it on more seeds"
-        if candidate.has_ended and not candidate.has_next_look:
+        verdict.next_step = advice_for(experiment).add_seeds
+        if experiment.is_of_files:
+            pass
+        elif candidate.has_ended and not candidate.has_next_look:
             seeds = max(FEWEST_PLANNED, 2 * candidate.system.planned)
             _continue_with(finding, evidence.seeds_with(seeds))
         else:
@@ -203,11 +207,16 @@ def _against_rivals(candidate: Candidate, results: Results) -> Finding:
 
 def _advise(finding: Finding, evidence: Evidence) -> None:
     verdict, candidate = finding.verdict, evidence.candidate
+    advice = advice_for(finding.system.experiment)
     if evidence.is_hopeless:
         verdict.next_step = (
-            "The test set is too small for any number of seeds to settle this. The key "
-            "min_test_sentences adds to it from the training set"
+            "The test set is too small for any number of seeds to settle this. "
+            + advice.enlarge_test_set
         )
+    elif finding.system.experiment.is_of_files:
+        verdict.next_step = advice.add_seeds
+        if count := evidence.likely_seeds():
+            verdict.next_step += f". About {count} seeds in all would probably settle this"
     elif candidate.has_next_look or not candidate.has_ended:
         verdict.next_step = "Run the same command again to add the seeds that are still to come"
         finding.continuation = launch_command(finding.system.experiment)

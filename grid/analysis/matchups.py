@@ -63,7 +63,10 @@ def match(
     images, measures = [RIGHT] * len(sides), list(experiment.measures.values())
     if not rivals:
         sides, paired, images = [a, a], True, [RIGHT, "wrong"]
-        measures = [measure for measure in measures if measure.name in RECORDED]
+        names = set(RECORDED)
+        if not any(a.runs(experiment.measures["nll"], (split,), "wrong") for split in a.splits):
+            names.add(experiment.design.primary)
+        measures = [measure for measure in measures if measure.name in names]
     judged = judged_sets([a, *rivals, *arms, *peers]).splits
     single = [(split,) for split in a.splits if split != "val" and (split,) != judged]
     sets = [*single, judged] if judged else single

@@ -39,7 +39,7 @@ def measures_of(
     others = [measure_named(name) for name in other_names]
 
     margins = {"bleu": space.bleu_margin, "nll": space.nll_margin}
-    if space.margin:
+    if space.margin is not None:
         margins[primary.name] = space.margin
     measures = {}
     for measure in [*others, primary]:

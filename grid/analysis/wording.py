@@ -2,6 +2,7 @@
 
 from grid.analysis.contrastive import CONTRASTIVE_SET
 from grid.analysis.evidence import QUESTIONS, Evidence
+from mmt.scoring.significance import Comparison
 from mmt.scoring.verdict import (
     BASELINES,
     TEXT_ONLY,
@@ -17,25 +18,29 @@ from mmt.scoring.verdict import (
 from mmt.support.console import listed
 
 
-def dependence(evidence: Evidence) -> Dependence:
-    if evidence.candidate.system.system.traits.own_image == "training":
-        return Dependence.ONLY_IN_TRAINING
-    if not evidence.has_learned:
-        return Dependence.UNLEARNED
-    audit = evidence.matchups.get(WRONG)
-    if audit is None:
-        return Dependence.NOT_AUDITED
-    if headline := audit.headline("nll"):
-        return dependence_of(headline[1])
-    # A trainer of the user's own may give translations, and no probabilities.
-    if not (headline := audit.headline("bleu")):
-        return Dependence.NOT_AUDITED
-    splits, cost = headline
+def dependence(evidence: Evidence) -> tuple[Dependence, Comparison | None]:
+    """Return whether the model depends on its image, and any cost of wrong images to state."""
     model = evidence.candidate.system
-    bleu = model.experiment.measures["bleu"]
-    right, wrong = model.runs(bleu, splits), model.runs(bleu, splits, "wrong")
-    assert right is not None and wrong is not None
-    return dependence_of(cost, is_unchanged=bool((right.counts == wrong.counts).all()))
+    if model.system.traits.own_image == "training":
+        return Dependence.ONLY_IN_TRAINING, None
+    if not evidence.has_learned:
+        return Dependence.UNLEARNED, None
+    with_wrong_images = evidence.matchups.get(WRONG)
+    if with_wrong_images is None:
+        return Dependence.NOT_AUDITED, None
+    if headline := with_wrong_images.headline("nll"):
+        return dependence_of(headline[1]), None
+
+    # A model that was trained elsewhere may come with translations and no probabilities.
+    for measure in (model.experiment.primary, model.experiment.measures["bleu"]):
+        if headline := with_wrong_images.headline(measure.name):
+            splits, cost = headline
+            right = model.runs(measure, splits)
+            wrong = model.runs(measure, splits, "wrong")
+            assert right is not None and wrong is not None
+            is_unchanged = bool((right.counts == wrong.counts).all())
+            return dependence_of(cost, is_unchanged), cost
+    return Dependence.NOT_AUDITED, None
 
 
 def matched_by(verdict: Verdict) -> dict[str, bool]:

@@ -27,6 +27,7 @@ from mmt.store.records import Result, SentenceFigures
 from mmt.support.console import say, track
 
 RECORDED = ("bleu", "nll")  # by each trial itself
+GIVEN_SCORES = "score"  # the metric of a user who brings each sentence's score, and no text
 Splits = tuple[str, ...]
 
 
@@ -140,8 +141,10 @@ class SentenceCounts:
         """(shuffles, sentences, C)."""
         if measure.own_set or (figures := self.figures(trial).get(split)) is None:
             return None
-        if measure.name in RECORDED:
-            counts = getattr(figures, measure.name if kind == RIGHT else f"{kind}_{measure.name}")
+        if measure.name in (*RECORDED, GIVEN_SCORES):
+            counts = getattr(
+                figures, measure.name if kind == RIGHT else f"{kind}_{measure.name}", None
+            )
             return counts[None] if kind == RIGHT and counts is not None else counts
         found: Any = [self._scored(trial, measure, split, n) for n in image_names_of(figures, kind)]
         return np.array(found) if found and not any(counts is None for counts in found) else None
@@ -173,11 +176,21 @@ class SentenceCounts:
         counts[self.result(trial).get("failures", {}).get(split, {}).get(images, [])] = 0
         return counts
 
+    def cache_keys(self, trial: str, version: list[Any]) -> list[list[Any]]:
+        """Return the keys under which a metric's counts for this trial are cached, if they are."""
+        keys = []
+        for split, figures in self.figures(trial).items():
+            for kind in (RIGHT, *OTHER_IMAGES):
+                for images in image_names_of(figures, kind):
+                    if translated := self._translated(trial, split, images):
+                        keys.append([version, *translated.key])
+        return keys
+
     def score_ahead(
         self, trials: Sequence[str], measures: Iterable[Measure], quiet: bool = False
     ) -> None:
         """Compute and store all that a report will need of these trials in further metrics."""
-        further = [measure for measure in measures if measure.name not in RECORDED]
+        further = [measure for measure in measures if measure.name not in (*RECORDED, GIVEN_SCORES)]
         for measure in further:
             if measure.code and measure.code.kind.is_slow_to_start:
                 self._start_once(trials, measure.code, measure.version)

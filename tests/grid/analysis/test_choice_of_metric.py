@@ -182,3 +182,18 @@ def test_a_rows_words_agree_with_its_part_in_the_verdict_and_with_its_mark():
     assert replace(settling, in_verdict=False).reading == "inconclusive"
     small = row_of(0.2, 0.05, in_verdict=False)
     assert small.shows_gain and small.reading == "better, by less than the margin"
+
+
+@pytest.mark.parametrize(("wrong_cost", "dependence"), [(1, "depends on"), (0, "ignores")])
+def test_dependence_is_judged_on_translations_where_there_are_no_probabilities(
+    world, tmp_path, wrong_cost, dependence
+):
+    def train(cell):
+        plant(cell, 0, wrong_cost)
+        figures = cell.folder.figures().items()
+        cell.folder.write_figures({s: replace(f, nll=None, wrong_nll=None) for s, f in figures})
+
+    plan = Plan(Space(name="s", metrics=[], **FIXED), {}, DataFolder(world), Store(tmp_path))
+    found = verdict_of(plant_all(plan, train))
+    assert found["dependence"] == f"{dependence} the image"
+    assert "BLEU" in found["sentence"].partition("over wrong ones")[0]
