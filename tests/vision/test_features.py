@@ -148,7 +148,7 @@ def test_pooled_features_never_stand_in_for_regions(own_world, tmp_path, mmt):
     assert "has shape (96, 64); regions features need (N, R, F)" in mmt(*arguments).stderr
     shutil.rmtree(own_world / "features_resnet50")
     done = mmt(*arguments)
-    wanted = ("train-resnet50-res5crelu.npy", "(96, 49, 2048)", "multi30k/dataset", "mmt features")
+    wanted = ("train-resnet50-res5crelu.npy", "(96, 49, 2048)", "mmt fetch", "mmt features")
     assert done.returncode == 2 and all(part in done.stderr for part in wanted)
     assert json.loads(mmt(*arguments, "--dry-run").stdout)["id"] is None
 
