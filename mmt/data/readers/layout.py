@@ -71,8 +71,11 @@ def find_layout(root: Path, languages: list[str], manifest: Manifest) -> Layout:
 
 def commute_folder(root: Path, languages: list[str]) -> Path | None:
     """The pair's folder, if `root` is one of CoMMuTE's or holds them."""
-    folders = (root, root / "-".join(languages))
-    return next((folder for folder in folders if (folder / COMMUTE_IMAGES).is_file()), None)
+    for folder in (root, root / "-".join(languages)):
+        texts = [folder / f"src.{languages[0]}", folder / f"incorrect.{languages[-1]}"]
+        if (folder / COMMUTE_IMAGES).is_file() or all(path.is_file() for path in texts):
+            return folder
+    return None
 
 
 def _commute_layout(folder: Path, languages: list[str]) -> Layout:
@@ -81,10 +84,11 @@ def _commute_layout(folder: Path, languages: list[str]) -> Layout:
     for path in (path for path in texts.values() if not path.is_file()):
         found = (path.suffix[1:] for name in ("src.*", "correct.*") for path in folder.glob(name))
         raise MissingLanguage(f"The pair {source}-{target} needs {path}.", found)
+    image_list = folder / COMMUTE_IMAGES  # a set that comes with features needs none
     return Layout(
         folder,
         texts={"test": texts},
-        images={"test": folder / COMMUTE_IMAGES},
+        images={"test": image_list} if image_list.is_file() else {},
         incorrect={"test": folder / f"incorrect.{target}"},
         untrainable=MissingLanguage(ONLY_AUDITED),
     )
