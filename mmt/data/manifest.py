@@ -33,6 +33,7 @@ def _language_codes(languages: list[str]) -> list[str]:
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
+    name: str = ""  # what a report calls the corpus, such as "3AM (Ma et al., 2024)"
     splits: dict[str, str] = {}  # file names, with {lang} for the language; or a table's
     references: dict[str, Names] = {}  # each split's further references
     columns: dict[str, Names] = {}  # of a table, by language or role: a name, or a number from 1

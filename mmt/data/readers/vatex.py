@@ -13,7 +13,7 @@ from mmt.errors import InputError
 
 CAPTIONS = {"en": "enCap", "zh": "chCap"}
 PARALLEL = 5  # the last captions of each video
-MANIFEST = Manifest(raw=True, characters=["zh"])
+MANIFEST = Manifest(name="VaTeX (Wang et al., 2019)", raw=True, characters=["zh"])
 OF_OTHER_LAYOUTS = ("splits", "references", "columns", "images", "segmented")
 
 
