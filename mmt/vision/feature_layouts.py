@@ -199,6 +199,20 @@ def _file_each(wanted: FeatureQuery, split: str) -> FeatureFile | None:
     return from_image_files(folder, wanted.splits[split], wanted.kind)
 
 
+def _plain(wanted: FeatureQuery, split: str) -> FeatureFile | None:
+    """Find `features/<split>.npy`, the plainest layout of the default set."""
+    path = wanted.find_in([wanted.root / "features"], "{split}.npy", split)
+    if not path or wanted.name != "resnet":
+        return None
+    file = from_npy(path).pooled()
+    has_regions = len(file.shape) == 3
+    if wanted.kind == "regions":
+        return replace(file, part="regions") if has_regions else None
+    if not has_regions:
+        return file
+    return replace(file, shape=file.shape[::2], read=lambda rows: file.bank()[rows].mean(1))
+
+
 def _objects(wanted: FeatureQuery, split: str) -> FeatureFile | None:
     folder, images = feature_folder(wanted.root, wanted.name), wanted.splits[split].images
     path = wanted.find("{split}-{network}-objects.npy", split)
@@ -217,7 +231,7 @@ def find_features(wanted: FeatureQuery) -> tuple[dict[str, FeatureFile], list[st
     layouts: list[Callable[[FeatureQuery, str], Any]] = [
         partial(_multi30k, layer) for layer in LAYERS[wanted.kind]
     ]
-    layouts += [_one_file, _fairseq_mmt, _hdf5, _file_each]
+    layouts += [_one_file, _fairseq_mmt, _hdf5, _file_each, _plain]
     for layout in [_objects] if wanted.kind == "objects" else layouts:
         files: dict[str, FeatureFile] = {}
         faults = []

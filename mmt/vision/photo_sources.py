@@ -15,7 +15,7 @@ from mmt.data.names import Box, box_of, image_name, with_box
 from mmt.data.readers.embedded import content_hash
 from mmt.errors import InputError
 from mmt.support.console import track
-from mmt.vision.archives import Archive, Member, archive_at
+from mmt.vision.archives import Archive, Folder, Member, archive_at
 from mmt.vision.deep_grey import was_misread
 
 HASH_REVISION = 2  # of `_photo_hash`, whose results are cached
@@ -59,6 +59,14 @@ class PhotoSource:
             )
         return data
 
+    def file(self, name: str) -> Path | None:
+        """Return the photo's own file, or None if it is packed in an archive or a table."""
+        matches = self.find(name)
+        if len(matches) != 1:
+            self.read(name)  # refuses a name that fits no photo, or several that differ
+        archive, member = matches[0]
+        return archive.path / member.name if isinstance(archive, Folder) else None
+
     def hashes(self, names: list[str]) -> list[str]:
         """Of each photo's content; empty if it cannot be read."""
         key = [HASH_REVISION, names, [archive.version(names) for archive in self.archives]]
@@ -75,6 +83,11 @@ class Photo:
 
     def __str__(self) -> str:
         return str(self.photo_source.archives[0].path / self.name)
+
+    @property
+    def file(self) -> Path | None:
+        """Return the file of the whole photo, without any box, or None if it is packed."""
+        return self.photo_source.file(self.name)
 
     def read_bytes(self) -> bytes:
         return self.photo_source.read(self.name)

@@ -141,29 +141,38 @@ class FeatureSource:
         real, training = self.files[split].bank(), self.files["train"].bank()
         return as_noise(real, drawn, training, images, self.seed)
 
-    def _shuffled(self, wanted: str) -> Bank:
-        """Give each image another in its place, and the same one in every split that has it.
+    def _shuffled(self, split: str) -> Bank:
+        """Return a split's features with another image's in each row."""
+        names = list(self.files)
+        names = names[: names.index(split) + 1]  # a split never takes an image from a later one
+        image_ids = {name: self.corpus[name].image_ids for name in names}
+        rows = shuffled_rows(image_ids, self.seed)[split]
+        banks = [self.files[name].bank() for name in names]
+        return replace(Bank.end_to_end(banks).taken(rows), own=banks[-1].own)
 
-        A model can know a test image from training. The control must allow that too, or the real
-        images would seem to gain from it.
-        """
-        stand_in: dict[str, int] = {}  # by image, a row of the splits laid end to end
-        banks: list[Bank] = []
-        for name, file in self.files.items():
-            images, start = self.corpus[name].image_ids, sum(map(len, banks))
-            rows = [row for row, image in enumerate(images) if image not in stand_in]
-            if len({images[row] for row in rows}) == 1:  # one new image has no other to swap with
-                rows = list(range(len(images)))
-            if rows:
-                random = stream(self.seed, "shuffled", name)
-                order = derangement([images[row] for row in rows], random)
-                for row, other in zip(rows, order, strict=True):
-                    stand_in.setdefault(images[row], start + rows[other])
-            banks.append(file.bank())
-            if name == wanted:
-                break
-        index = np.array([stand_in[image] for image in self.corpus[wanted].image_ids])
-        return replace(Bank.end_to_end(banks).taken(index), own=banks[-1].own)
+
+def shuffled_rows(image_ids: dict[str, list[str]], seed: int) -> dict[str, np.ndarray]:
+    """Return, for each line of each split, the row whose image the shuffled control gives it.
+
+    The rows are those of the splits laid end to end. An image gets the same stand-in in every split
+    that has it. A model can know a test image from training, and the control must allow that too,
+    or the real images would seem to gain from it.
+    """
+    stand_in: dict[str, int] = {}  # by image
+    rows_by_split = {}
+    split_start = 0
+    for name, images in image_ids.items():
+        new_rows = [row for row, image in enumerate(images) if image not in stand_in]
+        if len({images[row] for row in new_rows}) == 1:  # one new image has no other to swap with
+            new_rows = list(range(len(images)))
+        if new_rows:
+            random = stream(seed, "shuffled", name)
+            order = derangement([images[row] for row in new_rows], random)
+            for row, other in zip(new_rows, order, strict=True):
+                stand_in.setdefault(images[row], split_start + new_rows[other])
+        rows_by_split[name] = np.array([stand_in[image] for image in images])
+        split_start += len(images)
+    return rows_by_split
 
 
 def image_names(split: Split) -> list[str]:
