@@ -60,6 +60,14 @@ def grid(
         float | None, Option(min=0, max=1, help="The share of a card. Default: by its need.")
     ] = None,
     rehearse: command_line.Rehearse = True,
+    metric: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="Draw verdicts on this metric, such as chrf or contrastive:FOLDER. The default is "
+            "the space's, which is usually bleu.",
+        ),
+    ] = None,
     metrics: Annotated[
         str | None,
         Option(metavar="NAME[,NAME...]", help="Also score in any metric of `mmt score`."),
@@ -108,9 +116,11 @@ def grid(
     device, precision = check_names(device, precision)
     more_metrics = metrics.split(",") if metrics else []
     flags = ["--metrics", metrics] if metrics else []
+    if metric:
+        flags += ["--metric", metric]
     if precision != "auto":
         flags += ["--precision", precision]
-    shown = Shown(_titled(names, last=True), _titled(columns), more_metrics)
+    shown = Shown(_titled(names, last=True), _titled(columns), more_metrics, metric)
 
     def make_plan(overrides: dict[str, list[str]], data: Path | None) -> "Plan":
         found = shown.applied_to(read_space(space))  # a mistake in it shows before the slow imports

@@ -7,6 +7,7 @@ keys, or a space's file that has changed.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,7 +42,9 @@ def look_back(
     found = _launch_or_plan(space, overrides, data, store, make_plan)
     if isinstance(found, Launch):
         recorded = shown.applied_to(Space(**found.space)).model_dump(mode="json")
-        results = recorded_results(replace(found, space=recorded), store, shown.metrics)
+        flags = _with_metric(found.flags, shown.metric)
+        launch = replace(found, space=recorded, flags=flags)
+        results = recorded_results(launch, store, shown.typed_metrics)
     else:
         results = found.results()
     if not to_report:
@@ -56,6 +59,15 @@ def look_back(
 
     sweep.warn(found)
     return sweep.record_with_data(found)
+
+
+def _with_metric(flags: list[str], metric: str | None) -> list[str]:
+    """Return a launch's flags with this `--metric`, if one is given, in place of its own."""
+    if metric is None:
+        return flags
+    values = dict(zip(flags[::2], flags[1::2], strict=True))
+    values["--metric"] = metric
+    return list(chain.from_iterable(values.items()))
 
 
 def _refuse_to_report_nothing(results: Results) -> None:

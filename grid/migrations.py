@@ -22,8 +22,8 @@ from mmt.config import Component, Options
 from mmt.fusions.base import Fusion
 from mmt.objectives.base import Objective
 from mmt.plugins.lookup import ONLY_STAND_INS, Sources
+from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.rewards import SentenceReward
-from mmt.scoring.sentence_metrics import find_metric
 from mmt.scoring.significance import Scale
 from mmt.store.launches import HELD_OUT, RECORD, Launch, read_held_out
 from mmt.store.on_disk import to_stored

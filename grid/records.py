@@ -1,17 +1,15 @@
 """A launch's record: writing it without losing an earlier report, and reading results from it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from grid.analysis.experiment import Experiment
-from grid.analysis.measures import as_recorded, check_columns, from_record
+from grid.analysis.measures import recorded_measures
 from grid.analysis.results import Results
 from grid.design import Cell, Cells, Design, System
 from grid.papers.recipes import with_current_departures
 from grid.space import Space, write_space
-from mmt.scoring.sentence_metrics import find_metric
 from mmt.store.folders import Store
 from mmt.store.launches import (
     Launch,
@@ -24,7 +22,6 @@ from mmt.store.launches import (
 )
 from mmt.store.on_disk import from_stored, to_stored
 from mmt.store.records import Status
-from mmt.store.sentence_counts import Measure
 from mmt.support.console import say
 from mmt.support.files import digest
 
@@ -34,6 +31,7 @@ NOT_RECORDED = "They had not been launched. The space's own command, with its da
 def record(results: Results) -> None:
     """Take `spaces/<name>` for these results. Call it with that folder locked."""
     store, launch = results.experiment.store, _describe(results)
+    contrastive = results.experiment.contrastive  # It is read before its folder can be moved.
     folder = launch.folder
     if folder.exists() and not _is_superseded(folder, launch, store):
         kept = _set_beside(folder)
@@ -44,6 +42,8 @@ def record(results: Results) -> None:
     write_held_out(folder, results.experiment.texts)
     if former := results.experiment.former_space:
         write_space(former, results.experiment.space)
+    if contrastive:
+        contrastive.write(folder)
     launch.write()
 
 
@@ -55,15 +55,12 @@ def recorded_results(launch: Launch, store: Store, metrics: Sequence[str] = ()) 
         launch = with_design(launch)
     assert launch.design is not None
     design = with_current_departures(from_stored(Design, launch.design))
-    measures = {metric.name: from_record(metric) for metric in design.metrics}
-    for metric in map(find_metric, metrics):
-        known = measures.get(metric.name)
-        measures[metric.name] = Measure.of(metric, known.scale.margin if known else None)
-    check_columns(measures)
+    space = Space(**launch.space)
+    design, measures = recorded_measures(design, space, metrics)
     experiment = Experiment(
         store=store,
-        space=Space(**launch.space),
-        design=replace(design, metrics=list(map(as_recorded, measures.values()))),
+        space=space,
+        design=design,
         texts=read_held_out(launch),
         measures=measures,
         **launch.inputs(),
@@ -96,15 +93,11 @@ def _describe(results: Results) -> Launch:
     ]
     return Launch(
         space=experiment.space.model_dump(mode="json"),
-        overrides=experiment.overrides,
-        flags=experiment.flags,
         date=datetime.now(UTC).isoformat(),
-        data=experiment.data,
-        digests=experiment.digests,
-        plug_ins=experiment.plug_ins,
         cells=cells,
         folder=experiment.folder,
-        sizes=experiment.sizes,
+        look_keys=[candidate.key for candidate in results.candidates],
+        **experiment.inputs(),
         design=to_stored(experiment.design),
     )
 

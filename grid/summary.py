@@ -62,7 +62,7 @@ def summary(report: Report) -> str:
     paragraphs = [
         experiment.space.description.strip(),
         *(
-            report.tables[name].text()
+            report.tables[name].with_names(experiment.space.display).text()
             for name in ("scores", "contrastive")
             if name in report.tables
         ),

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from grid.analysis.contrastive import ContrastiveScores
 from grid.analysis.looks import remember_looks
+from grid.analysis.measures import check_primary
 from grid.analysis.results import Results
 from grid.design import Cell
 from grid.launch.cluster import Cluster
@@ -62,6 +62,7 @@ def list_cells(results: Results) -> None:
 
 def check_scoring(plan: Plan) -> None:
     """Try what the summary will need, before the hours of training."""
+    check_primary(plan.experiment)
     for pair, splits in plan.experiment.texts.items():
         text = next(split for split in splits.values() if split.target).first(2)
         for measure in plan.measures.values():
@@ -127,6 +128,8 @@ def run_pending(
             if _check_new_cells(plan, checked, if_changed):
                 plan.start_again()  # since outdated results may have chosen some cells
                 continue
+            if plan.experiment.primary.own_set and _score_contrastive_set(plan, results):
+                continue  # The new scores may call for more seeds.
             cells = [
                 cell for cell in results.cells if cell.id not in tried and cell.status().can_run
             ]
@@ -197,32 +200,29 @@ def _run_round(
 def record_with_data(plan: Plan) -> Results:
     """Record the launch, with what its report can have only from the data: the hits on a
     contrastive set, and small copies of the photos."""
+    _score_contrastive_set(plan, plan.results())
     results = plan.results()
-    contrastive = _contrastive_set(plan)
-    scores = contrastive and _contrastive_scores(plan, results, contrastive)
     with plan.store.locked(results.experiment.folder):
         record(results)
-        if scores:
-            scores.write(results.experiment.folder)
         keep_photos(results, lambda pair, split: plan.folders[pair].thumbnails(pair, split))
     return results
 
 
-def _contrastive_scores(
-    plan: Plan, results: Results, contrastive: ContrastiveSet
-) -> ContrastiveScores:
-    sources = {pair: contrastive.sentences(pair).source for pair in results.experiment.texts}
-    scores = ContrastiveScores(sources, {}, [])
-    finished = [cell for system in results.systems for cell in system.done]
-    for cell in track(finished, "Scoring the contrastive set"):
+def _score_contrastive_set(plan: Plan, results: Results) -> bool:
+    """Score the finished trials on the space's contrastive set. Return whether any was new."""
+    scores = results.experiment.contrastive
+    contrastive = _contrastive_set(plan)
+    if scores is None or contrastive is None:
+        return False
+    cells = scores.still_to_score(results.systems)
+    for cell in track(cells, "Scoring the contrastive set"):
         assert cell.folder is not None
+        sources = contrastive.sentences(cell.settings["pair"]).source
+        trial = plan.trials[cell]
         try:
-            hits, warnings = plan.trials[cell].contrastive_hits(
-                contrastive, plan.store, cell.folder
-            )
+            hits, warnings = trial.contrastive_hits(contrastive, plan.store, cell.folder)
         except Damaged as error:
-            scores.warnings.append(f"{cell.name} is left out of the contrastive set: {error}")
+            scores.leave_out(cell, str(error))
         else:
-            scores.hits[cell.folder.id] = hits.tolist()
-            scores.warnings.extend(warnings)
-    return scores
+            scores.add(cell, sources, hits, warnings)
+    return bool(cells)

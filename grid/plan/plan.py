@@ -12,7 +12,7 @@ from grid.plan.designer import Designer
 from grid.space import Space
 from mmt.data.corpus import Split
 from mmt.plugins.lookup import Sources
-from mmt.scoring.sentence_metrics import find_metric
+from mmt.scoring.metric_lookup import find_metric
 from mmt.store.folders import Store
 from mmt.store.launches import recorded_launches
 from mmt.store.names import without_paths
@@ -75,7 +75,9 @@ class Plan:
 
     def results(self) -> Results:
         """The stored trials as they stand. The cells that they call for join the plan."""
-        return Results.of(self.experiment, self._cells)
+        results = Results.of(self.experiment, self._cells)
+        self._cells.include(results.asked_for)
+        return results
 
     @cached_property
     def folders(self) -> dict[str, DataFolder]:

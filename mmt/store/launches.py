@@ -51,6 +51,7 @@ class LaunchInputs:
     digests: Annotated[dict[str, dict[str, str]], stored_as("texts")]  # the hash of the text
     sizes: dict[str, dict[str, int]] = field(default_factory=dict)  # the number of sentences
     plug_ins: list[dict[str, Any]]  # the `name` and `identity` of each
+    corpus_name: str = ""  # as its manifest gives it, if it does
 
     def inputs(self) -> dict[str, Any]:
         """Return these fields by name, to build another kind of `LaunchInputs` from."""
@@ -67,6 +68,7 @@ class Launch(LaunchInputs):
     # The grid defines the types of the next two, and this package may not import it.
     space: dict[str, Any]
     design: dict[str, Any] | None = None  # its systems, and how they are compared
+    look_keys: list[str] | None = None  # of its files in `looks/`. Earlier releases did not say.
 
     @property
     def ids(self) -> list[str]:

@@ -10,6 +10,7 @@ from mmt.data.masking import mask_files
 from mmt.support.files import digest
 
 BARE = ("pair", "backbone", "size", "fusion", "features", "objective")  # values that need no key
+ALWAYS_NAMED = ("audit", "outputs")  # a system that was trained elsewhere goes by this value
 USUAL = ("mask", "weight_decay", "dropout", "learning_rate")  # tried first, as most often swept
 CODE_KEYS = ("backbone", "fusion", "objective", "reward", "trainer")
 Facts = Mapping[str, Any]  # what the seeds of one system share
@@ -46,7 +47,9 @@ def name_systems(systems: Mapping[str, Facts]) -> dict[str, str]:
             else:
                 names.update(dict.fromkeys(group, " ".join(filter(None, words))))
 
-    name(list(systems), [key for key in BARE if key in varying or key == "fusion"] + ["audit"])
+    name(
+        list(systems), [key for key in BARE if key in varying or key == "fusion"] + [*ALWAYS_NAMED]
+    )
     return names
 
 
@@ -56,7 +59,7 @@ def worded(key: str, value: Any) -> str:
     if key == "data" or key.endswith(" code"):  # hashes
         return f"{key.split()[-1]}={str(value)[:6]}"
     text = f"{value:.12g}" if type(value) is float else str(value)
-    return text if key in (*BARE, "audit") else f"{key}={shortened(key, text)}"
+    return text if key in (*BARE, *ALWAYS_NAMED) else f"{key}={shortened(key, text)}"
 
 
 def shortened(key: str, text: str) -> str:
@@ -87,7 +90,7 @@ def words_of_systems(
             **flat,
             **{k: label and alike.get(flat.get(k, ""), label) for k, label in labels.items()},
         }
-        shown = [key for key in dict.fromkeys(["audit", *varying, "fusion"]) if key in flat]
+        shown = [key for key in dict.fromkeys([*ALWAYS_NAMED, *varying, "fusion"]) if key in flat]
         found.append({key: worded(key, values[key]) for key in shown if labels.get(key) != ""})
     return found, varying
 
@@ -97,7 +100,9 @@ def name_from(
 ) -> str:
     """A system's name, from its `words_of_systems`. The fusion stands where nothing else would."""
     kept = [
-        w for key, w in words.items() if key not in without and (key in varying or key == "audit")
+        w
+        for key, w in words.items()
+        if key not in without and (key in varying or key in ALWAYS_NAMED)
     ]
     return " ".join(kept) or words["fusion"]
 

@@ -169,7 +169,7 @@ def curve(history: list[dict[str, Any]], result: Mapping[str, Any] | None) -> li
 class SentenceFigures:
     """One split's N sentences, for comparisons to resample. W counts the audit's shuffles."""
 
-    bleu: np.ndarray  # (N, 10), as `metrics.bleu_counts` gives them
+    bleu: np.ndarray | None = None  # (N, 10), as `metrics.bleu_counts` gives them
     nll: np.ndarray | None = None  # (N, 2): summed nats, and tokens
     wrong_bleu: np.ndarray | None = None  # (W, N, 10), with wrong images
     wrong_nll: np.ndarray | None = None  # (W, N, 2)
@@ -185,6 +185,14 @@ class SentenceFigures:
     none_nll: np.ndarray | None = None
     groups: np.ndarray | None = None  # (N,): the same for sentences that share an image
     seen_rows: np.ndarray | None = None  # of the sentences that were met in training
+    # In place of all the counts above, where the user gave scores and no translations.
+    score: np.ndarray | None = None  # (N, 2): the user's score, and 1
+    wrong_score: np.ndarray | None = None  # (W, N, 2)
+
+    def __len__(self) -> int:
+        """Return the number of sentences."""
+        counts = self.score if self.bleu is None else self.bleu
+        return 0 if counts is None else len(counts)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: values for name, values in vars(self).items() if values is not None}
