@@ -102,6 +102,7 @@ class Plan:
             overrides=self.overrides,
             flags=self.flags,
             data=self.data.root,
+            corpus_name=self.data.manifest.name,
             texts={
                 p: {n: s for n, s in pair_splits.items() if n != "train"}
                 for p, pair_splits in splits.items()

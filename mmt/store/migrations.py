@@ -88,3 +88,27 @@ def _first_release_facts(config: dict[str, Any], model: Path) -> dict[str, Any]:
             source = (model / file).read_text(encoding="utf-8")
             return config | {"fusion code": digest([source, member])}
     return config
+
+
+def current_order_note(stored: dict[str, Any] | list[str]) -> dict[str, Any]:
+    """Return a note of the order that a file of features was used in, in today's form.
+
+    Earlier releases wrote the order's hash alone, in a list.
+    """
+    if isinstance(stored, dict):
+        return stored
+    return {"order": stored[0]}
+
+
+def first_release_features_are_stale(
+    entry: Mapping[str, Any] | None, names_digest: str, line_count: int
+) -> bool:
+    """Say whether an image list has changed since the first release extracted its features.
+
+    `entry` is what `extraction.json` holds for the file of features. The first release recorded
+    only a hash of the list there, so it can tell that the list has changed, but not how. Later
+    releases record each row's image in a file of its own, and mark the entry `by_name`.
+    """
+    if not entry or entry.get("by_name"):
+        return False
+    return (entry["images"], entry["rows"]) != (names_digest, line_count)
