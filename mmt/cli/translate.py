@@ -19,6 +19,7 @@ from mmt.support.console import say
 
 if TYPE_CHECKING:
     from mmt.translation.translator import Translator
+    from mmt.vision.banks import Bank
 
 BLOCK_LINES = 1000
 
@@ -126,7 +127,7 @@ def _tell_of_marks(lines: list[str], name: str, translator: "Translator") -> boo
 
 def contrast(
     model: Annotated[Path, Argument(help="A model's folder, or a trial's.")],
-    data: Annotated[Path, Option(help="A pair's folder of CoMMuTE, such as CoMMuTE/en-de.")],
+    data: Annotated[Path, Option(help="The set's folder, such as CoMMuTE/en-de or DejaVu's.")],
     features: Features = None,
     photos: Photos = None,
     weights: Weights = None,
@@ -135,19 +136,29 @@ def contrast(
     objects: Objects = None,
     any_features: AnyFeatures = False,
 ) -> None:
-    """A model's accuracy on a contrastive set. One that ignores the image scores 50."""
+    """Give a model's accuracy on a contrastive set. A model that ignores the image scores 50."""
     from mmt import api
     from mmt.scoring.contrastive import accuracy_interval
     from mmt.speed.hardware import prepare
-    from mmt.translation.contrastive import read_contrasts
     from mmt.translation.images import check_features, open_images
+    from mmt.trial.contrastive_set import ContrastiveSet
 
+    if features and photos:
+        raise InputError("Give --features or --images, not both.")
     prepare(device, "float32")
     translator = api.load(model, device, trust_code).translator
-    contrasts = read_contrasts(data, translator.config.system.pair)
-    images = open_images(translator, features, photos, data / "img.order", weights, objects)
+    pair = translator.config.system.pair
+    contrastive = ContrastiveSet(str(data), str(photos) if photos else None, weights)
+    sentences = contrastive.sentences(pair)
+
+    image_list = contrastive.image_list(pair)
+    if translator.needs_images and not (features or objects):
+        images: Bank | None = contrastive.features_of_photos(translator)
+    else:
+        images = open_images(translator, features, photos, image_list, weights, objects)
     if features and images and not any_features:
-        check_features(translator, model.expanduser(), features, images, data / "img.order")
-    hits = contrasts.hits(translator, images)
-    accuracy, low, high = accuracy_interval(hits[None], contrasts.source)
+        check_features(translator, model.expanduser(), features, images, image_list)
+
+    hits = sentences.hits(translator, images)
+    accuracy, low, high = accuracy_interval(hits[None], sentences.source)
     print(json.dumps({"accuracy": accuracy, "sentences": len(hits), "low": low, "high": high}))

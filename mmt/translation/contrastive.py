@@ -1,39 +1,72 @@
-"""CoMMuTE's test (Futeral et al. 2023): given the image, is the right translation the likelier?"""
+"""The contrastive test of CoMMuTE (Futeral et al. 2023), for a model that was trained here.
 
-from pathlib import Path
+Each line of a contrastive set has an ambiguous source sentence, an image, a translation that fits
+the image and one that does not. The model has a *hit* where it finds the fitting one likelier.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
-from mmt.data.text import read_aligned
+from mmt.data.corpus import Split
 from mmt.data.tokenizing import looks_tokenized
 from mmt.scoring.contrastive import hits_of
 from mmt.translation.likelihood import likelihoods
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank
 
+SOURCE_SIDE = 0
+TARGET_SIDE = 1
+
 
 class Contrasts(NamedTuple):
+    """The text of a contrastive set, as its files have it. It may be raw or tokenised."""
+
     source: list[str]
     correct: list[str]
     incorrect: list[str]
 
     def hits(self, translator: Translator, images: Bank | None) -> np.ndarray:
-        """The text may be raw, as CoMMuTE's is."""
-        raw = not looks_tokenized(self.source)
-        source, correct, incorrect = (
-            [translator.prepared(line, side, raw) for line in lines]
-            for side, lines in zip((0, 1, 1), self, strict=True)
-        )
-        for side, lines in zip((0, 1, 1), (source, correct, incorrect), strict=True):
-            translator.check_subwords(lines, side)
+        """Return 1 for each line whose correct translation has the lower perplexity, 0.5 for a tie
+        and 0 for the rest."""
+        is_raw = not looks_tokenized(self.source)
+        source = _prepared(translator, self.source, SOURCE_SIDE, is_raw)
+        correct = _prepared(translator, self.correct, TARGET_SIDE, is_raw)
+        incorrect = _prepared(translator, self.incorrect, TARGET_SIDE, is_raw)
         images = translator.checked_images(images, len(source))
+
         right = likelihoods(translator, source, correct, images)
         wrong = likelihoods(translator, source, incorrect, images)
         return hits_of(wrong.nll / wrong.tokens - right.nll / right.tokens)
 
 
-def read_contrasts(folder: Path, pair: str) -> Contrasts:
-    first, second = pair.split("-")
-    names = [f"src.{first}", f"correct.{second}", f"incorrect.{second}"]
-    return Contrasts(*read_aligned([folder / name for name in names]))
+def _prepared(translator: Translator, lines: list[str], side: int, is_raw: bool) -> list[str]:
+    """Bring lines into the form that the model was trained on, and refuse any that is too long."""
+    prepared = [translator.prepared(line, side, is_raw) for line in lines]
+    translator.check_subwords(prepared, side)
+    return prepared
+
+
+def is_contrastive(split: Split) -> bool:
+    """Say whether a test set gives each line an incorrect translation as well as a correct one."""
+    return bool(split.target) and (bool(split.incorrect) or split.is_in_pairs)
+
+
+def incorrect_translations(split: Split, correct: list[str]) -> list[str]:
+    """Return, for each line of a contrastive set, the translation that does not fit its image.
+
+    CoMMuTE has a file of those. DejaVu has each source twice running, with two images, so that a
+    line's incorrect translation is the correct one of its partner.
+    """
+    if split.incorrect:
+        return split.incorrect
+    of_partners = list(correct)
+    of_partners[::2] = correct[1::2]
+    of_partners[1::2] = correct[::2]
+    return of_partners
+
+
+def contrasts_of(split: Split) -> Contrasts:
+    """Return the text of a contrastive split as it was written, before any tokenising of ours."""
+    source, correct = split.written or (split.source, split.target or [])
+    return Contrasts(source, correct, incorrect_translations(split, correct))

@@ -29,6 +29,7 @@ from mmt.speed.hardware import Hardware, choose
 from mmt.store.folders import Store, TrialFolder
 from mmt.store.records import Judged, Result, Status, Traits
 from mmt.support.files import digest
+from mmt.translation.contrastive import incorrect_translations, is_contrastive
 from mmt.trial import inputs
 from mmt.trial.base import Identity, Trial, add_scores, mask_facts, write_outputs
 from mmt.trial.contrastive_set import ContrastiveSet
@@ -204,10 +205,9 @@ class AuditTrial(Trial[AuditConfig]):
 
     def _incorrect(self, split: Split) -> list[str]:
         """Of a contrastive set: each line's translation that fits its partner's image."""
-        if split.incorrect or not self._whole_splits[split.name].is_in_pairs:
-            return split.incorrect
-        references = self._raw(split)[1]
-        return [references[row ^ 1] for row in range(len(split))]
+        if not is_contrastive(self._whole_splits[split.name]):
+            return []
+        return incorrect_translations(split, self._raw(split)[1])
 
     def _hits(self, split: Split, answers: Answers, readings: Readings) -> np.ndarray:
         """Whether each line's right translation is the likelier, or else the nearer to the reply.
@@ -227,7 +227,7 @@ class AuditTrial(Trial[AuditConfig]):
         keys = {
             "audit_photos": contrastive.images or "",
             "audit_limit": None,
-            "audit_splits": "all",
+            "audit_splits": contrastive.split(self.config.system.pair).name,
         }
         config = replace(self.config, audit=self.config.audit.model_copy(update=keys))
         return AuditTrial(config, DataFolder(contrastive.folder(config.system.pair)))
