@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, Protocol, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -207,6 +207,51 @@ class Component(Generic[Kind]):
     @property
     def is_plug_in(self) -> bool:
         return self.member is not None
+
+
+class SystemKeys(Protocol):
+    """The keys that every kind of trial has."""
+
+    @property
+    def pair(self) -> str: ...
+
+    @property
+    def seed(self) -> int: ...
+
+    @property
+    def mask(self) -> str: ...
+
+
+class ImageKeys(Protocol):
+    """The key that says which images a trial trains on: real ones, or a control."""
+
+    @property
+    def features(self) -> str: ...
+
+
+class TrialConfig(Protocol):
+    """The resolved keys of any kind of trial. `mmt.trial.kinds` lists the kinds."""
+
+    @property
+    def system(self) -> SystemKeys: ...
+
+    @property
+    def images(self) -> ImageKeys | None:
+        """None unless it trains on images, and so can have controls."""
+
+    @property
+    def plug_ins(self) -> Mapping[str, Component[Any]]:
+        """The components that a user wrote, by the key that names each."""
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """By key, what a system's name shows in place of a value that is a path."""
+
+    def sections(self) -> list[Options]:
+        """List its groups of keys."""
+
+    def flat(self) -> dict[str, Any]:
+        """Return every key with its value, as a trial stores them."""
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,9 @@ def train(
     trial = trial_to_train(given, lambda: data_root(data))
     if dry_run:
         result = trial.outline()
-        for obstacle in filter(None, [trial.missing_features, too_large(result["parameters"])]):
+        for obstacle in filter(
+            None, [trial.missing_features, too_large(result.get("parameters", 0))]
+        ):
             say(str(obstacle))
     else:
         hardware = prepare(device, precision, threads)

@@ -8,15 +8,12 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from mmt.auditing.options import TrialConfig
-from mmt.data.corpus import Split
+from mmt.config import TrialConfig
 from mmt.data.masking import POSITIONS, mask_files, read_mask
-from mmt.data.names import first_rows
 from mmt.errors import InputError, MissingFeatures
-from mmt.scoring.split_scores import SplitScores
 from mmt.speed.hardware import Hardware
 from mmt.store.folders import Store, TrialFolder
-from mmt.store.records import Result, SentenceFigures, Traits, joined_signatures
+from mmt.store.records import Result, Traits
 from mmt.support.files import digest, file_digest
 from mmt.trial import inputs
 from mmt.trial.contrastive_set import ContrastiveSet
@@ -25,6 +22,8 @@ from mmt.trial.extraction import FeatureSet
 from mmt.trial.inputs import Files, HiddenWords
 from mmt.trial.parts import Part
 from mmt.trial.provenance import Provenance
+from mmt.trial.stored_outputs import add_scores as add_scores
+from mmt.trial.stored_outputs import write_outputs as write_outputs
 from mmt.trial.timing import Timing
 
 OwnConfig = TypeVar("OwnConfig", bound=TrialConfig)
@@ -93,6 +92,10 @@ class Trial(ABC, Generic[OwnConfig]):
         """The next set to extract from photos for it, and why it cannot run. Either may be None."""
         return None, None
 
+    def outline(self) -> dict[str, Any]:
+        """Return what is known of it before it runs, for `mmt train --dry-run`."""
+        return {"id": self.identity and self.identity.trial, "config": self.config.flat()}
+
     # Its inputs
 
     @abstractmethod
@@ -105,7 +108,7 @@ class Trial(ABC, Generic[OwnConfig]):
     def feature_sets(self) -> list[tuple[DataFolder, str, Files]]:
         """Each set that it reads, whole, with the folder and the pair that it belongs to."""
 
-    def check_inputs(self, store: Store) -> None:
+    def check_inputs(self, store: Store | None) -> None:
         """Refuse a trial whose result would be wrong, whether or not one is stored."""
         faults = self.text_faults()
         for folder, pair, files in self.feature_sets():
@@ -202,33 +205,3 @@ def mask_facts(mask: str) -> dict[str, str]:
     if mask.startswith(POSITIONS):
         return {"mask code": digest(list(map(file_digest, mask_files(mask))))}
     return {"mask code": digest(read_mask(mask).to_json())} if mask_files(mask) else {}
-
-
-def add_scores(result: Result, scored: dict[str, SplitScores]) -> None:
-    result["scores"] = {
-        split: split_scores.scores for split, split_scores in scored.items() if split_scores.scores
-    }
-    result["signatures"] = joined_signatures(
-        {s: split_scores.signatures for s, split_scores in scored.items()}
-    )
-
-
-def write_outputs(folder: TrialFolder, scored: dict[str, SplitScores], splits: list[Split]) -> None:
-    """Store each split's translations, and the figures of its sentences."""
-    figures = {}
-    for split in (split for split in splits if split.name in scored):
-        outputs, counts = scored[split.name].outputs, scored[split.name].counts
-        for images, lines in outputs.translations.items():
-            folder.write_hypotheses(split.name, lines, images)
-        if len(outputs.translations) > 1:
-            folder.write_sources(split.name, outputs.sources)
-        if outputs.as_written:
-            folder.write_hypotheses(f"raw/{split.name}", outputs.as_written)
-        if counts:
-            figures[split.name] = SentenceFigures(
-                groups=np.array(first_rows(split.groups)),
-                wrong_rows=np.array(outputs.wrong_rows) if outputs.wrong_rows else None,
-                seen_rows=np.array(split.seen_rows) if split.seen_rows else None,
-                **counts,
-            )
-    folder.write_figures(figures)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from mmt.auditing.options import AUDIT_KEYS
 from mmt.config import Config
 from mmt.data.corpus import Split
 from mmt.data.manifest import manifest_file
@@ -24,7 +23,7 @@ from mmt.support.files import cache_folder
 from mmt.trial import inputs
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.inventory import inventory
-from mmt.trial.kinds import config_to_train
+from mmt.trial.kinds import config_to_train, keys_of_our_model, trials_to_try
 from mmt.trial.plugin_check import check_plugin
 from mmt.vision.feature_layouts import FeatureQuery, find_features
 from mmt.vision.image_records import EXTRACTION, record_path
@@ -46,10 +45,10 @@ def check(folder: DataFolder, settings: dict[str, Any]) -> Survey:
     checked, config = Survey(), config_to_train(settings)
     usual = config.system.pair
     pair = usual if "pair" in map(str.lower, settings) else folder.own_pair(usual)
-    settings = {key: value for key, value in settings.items() if key not in AUDIT_KEYS}
     if pair != usual:
         settings = settings | {"pair": pair}
         checked.warnings.append(f"There is no {usual}, so {pair} was checked: --set pair={pair}.")
+    given, settings = settings, keys_of_our_model(settings)
     splits, checked.faults = folder.survey(pair)
     checked.found += map(_describe, splits.values())
     checked.warnings += inputs.text_warnings(folder, pair)
@@ -66,6 +65,8 @@ def check(folder: DataFolder, settings: dict[str, Any]) -> Survey:
         checked.found.append(ONLY_AUDITED)
     if config.system.mask != "none" and not checked.faults:
         checked.found.append(str(inputs.hidden_words(resolve(settings), folder)))
+    if not checked.faults:
+        _try_trainer(folder, given, checked)
     at_fault = (
         path for path in folder.root.glob("features_*/*") if str(path) in str(checked.faults)
     )
@@ -156,6 +157,18 @@ def _try_plug_ins(config: Config, folder: DataFolder, checked: Survey) -> None:
         return
     names = ", ".join(plug_in.name for plug_in in config.plug_ins.values())
     checked.found.append(f"{names}: trained one step, translated, saved and loaded")
+
+
+def _try_trainer(folder: DataFolder, given: dict[str, Any], checked: Survey) -> None:
+    """Run the user's own trainer on a few sentences, if the keys name one."""
+    try:
+        for trial in trials_to_try(given, folder):
+            if lack := trial.missing_features:
+                checked.warnings.append(f"The trainer is not tried with images. {lack}")
+            else:
+                checked.found.append(trial.try_out(choose()))
+    except InputError as error:
+        checked.faults.append(str(error))
 
 
 def _add_uses(wanted: FeatureQuery, files: dict[str, FeatureFile], uses: dict[Path, str]) -> None:

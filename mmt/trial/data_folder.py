@@ -8,9 +8,8 @@ from functools import cache
 from itertools import permutations, product
 from pathlib import Path
 
-from mmt.auditing.options import TrialConfig
 from mmt.backbones import backbone_of
-from mmt.config import Config
+from mmt.config import Config, TrialConfig
 from mmt.data.corpus import Corpus, Split
 from mmt.data.manifest import Manifest, read_manifest
 from mmt.data.masking import POSITIONS, Mask, read_mask, read_positions

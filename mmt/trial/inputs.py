@@ -4,9 +4,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from mmt.auditing.options import TrialConfig
 from mmt.backbones import backbone_of
-from mmt.config import Config
+from mmt.config import Config, TrialConfig
 from mmt.data.corpus import Split
 from mmt.data.manifest import MANIFEST, manifest_file
 from mmt.data.masking import MASK

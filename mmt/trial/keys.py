@@ -17,6 +17,7 @@ from mmt.objectives import OBJECTIVES
 from mmt.resolve import resolve
 from mmt.scoring.rewards import REWARDS
 from mmt.trial.kinds import config_to_train
+from mmt.trial.own_trainer.options import TrainerProgram, TrainerRegions
 
 SHIPPED: dict[str, Mapping[str, Any]] = {
     "backbone": BACKBONES,
@@ -46,6 +47,7 @@ def describe_keys(given: Mapping[str, Any]) -> list[Key]:
     owners += [(f"{k}={n}", c.options) for k, kinds in SHIPPED.items() for n, c in kinds.items()]
     owners += [(f"backbone={HUB_MODEL}", PretrainedOptions)]
     owners += [(f"audit={name}", options) for name, options in KINDS.items()]
+    owners += [("trainer=FILE", TrainerProgram), ("trainer=FILE", TrainerRegions)]
     config = config_to_train(given)
     owners += [
         (f"{k}={plug_in.name}", plug_in.kind.options) for k, plug_in in config.plug_ins.items()

@@ -1,78 +1,181 @@
-"""The one place that chooses between the two kinds of trial: training a model, or auditing one."""
+"""The one place that chooses between the kinds of trial. No other code asks which kind it has.
 
+| The keys have   | Config          | Trial             | It                                  |
+|-----------------|-----------------|-------------------|-------------------------------------|
+| `audit=SYSTEM`  | `AuditConfig`   | `AuditTrial`      | questions a system as it comes      |
+| `trainer=FILE`  | `TrainerConfig` | `OwnTrainerTrial` | runs a user's own training program  |
+| neither         | `Config`        | `TrainingTrial`   | trains one of our models            |
+"""
+
+import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from mmt.auditing.options import AUDIT_KEYS, AuditConfig, TrialConfig
-from mmt.config import Config
+from mmt.auditing.options import AUDIT_KEYS, AuditConfig
+from mmt.config import Config, TrialConfig
 from mmt.errors import InputError
 from mmt.plugins.lookup import PLUG_IN_KEYS, Sources
 from mmt.resolve import KEYS, option_keys, resolve, restore, spelled_as
 from mmt.support.console import say
+from mmt.support.files import file_digest
 from mmt.trial.audit import AuditTrial
 from mmt.trial.base import Trial
 from mmt.trial.data_folder import DataFolder
+from mmt.trial.own_trainer.options import TRAINER_KEYS, TrainerConfig, is_passed_on
+from mmt.trial.own_trainer.trial import OwnTrainerTrial
 from mmt.trial.training import TrainingTrial
+
+KINDS: dict[type[Any], type[Trial[Any]]] = {
+    Config: TrainingTrial,
+    AuditConfig: AuditTrial,
+    TrainerConfig: OwnTrainerTrial,
+}
 
 
 def resolve_trial(
     given: Mapping[str, Any], also_known: Iterable[str] = (), sources: Sources | None = None
 ) -> TrialConfig:
-    """From a user's keys. `also_known` are those of other trials' plug-ins."""
-    sources = {} if sources is None else sources
-    theirs = set(also_known).union(
-        *(option_keys(key, str(given[key]), sources) for key in PLUG_IN_KEYS if key in given)
-    )
-    # A plug-in may have had an option of this name before the key was added.
-    if str(given.get("audit", "none")).strip().lower() != "none" and "audit" not in theirs:
-        return AuditConfig.of(spelled_as(given, KEYS | AUDIT_KEYS | theirs))
-    return resolve(given, AUDIT_KEYS | theirs, sources)
+    """Turn a user's keys into the config of the kind of trial that they ask for.
+
+    `also_known` are the keys of other trials' plug-ins, which are dropped and not refused.
+    """
+    if sources is None:
+        sources = {}
+    plug_in_keys = set(also_known)
+    for key in PLUG_IN_KEYS:
+        if key in given:
+            plug_in_keys |= option_keys(key, str(given[key]), sources)
+    other_keys = AUDIT_KEYS | TRAINER_KEYS | plug_in_keys | set(filter(is_passed_on, given))
+
+    # A plug-in may have had an option of either name before we added the key.
+    is_audit = _is_set("audit", given) and "audit" not in plug_in_keys
+    has_trainer = _is_set("trainer", given) and "trainer" not in plug_in_keys
+    if is_audit and has_trainer:
+        raise InputError("Set `audit` or `trainer`, but not both: an audit trains nothing.")
+    if is_audit:
+        return AuditConfig.of(spelled_as(given, KEYS | other_keys))
+    if has_trainer:
+        return _trainer_config(spelled_as(given, KEYS | other_keys), sources)
+    if str(given.get("fusion")).strip().lower() == "trainer":
+        raise InputError("Name your own training program, as in --set trainer=train.sh.")
+    return resolve(given, other_keys, sources)
+
+
+def _is_set(key: str, given: Mapping[str, Any]) -> bool:
+    return str(given.get(key, "none")).strip().lower() != "none"
+
+
+def _trainer_config(given: Mapping[str, Any], sources: Sources) -> TrainerConfig:
+    """Resolve the keys of a user's trainer. `sources` keeps the first hash of its script."""
+    script = Path(str(given["trainer"]).strip()).expanduser().resolve()
+    source_key = f"trainer {script}"
+    if source_key not in sources:
+        if not os.path.isfile(script):  # noqa: PTH113  (Path's test raises for a very long name)
+            raise InputError(
+                f"The trainer {script} is no file. Name one executable file, with no arguments."
+            )
+        if not os.access(script, os.R_OK | os.X_OK):
+            raise InputError(f"The trainer {script} cannot be run. Allow that with `chmod +rx`.")
+        sources[source_key] = file_digest(script)
+    return TrainerConfig.of({**given, "trainer": str(script)}, sources[source_key])
+
+
+def trainer_config_of(given: Mapping[str, Any]) -> TrainerConfig:
+    """Resolve the keys of jobs that users run themselves, and which so need name no trainer."""
+    known = KEYS | AUDIT_KEYS | TRAINER_KEYS | set(filter(is_passed_on, given))
+    return TrainerConfig.of(spelled_as(given, known))
+
+
+def contrastive_keys(data: str, images: str | None, weights: str | None) -> dict[str, str]:
+    """Return the keys that tell a trial of a space's contrastive set before it runs.
+
+    A user's trainer must score the set during its run. The other kinds drop these keys.
+    """
+    keys = {"trainer_contrastive": str(Path(data).resolve())}
+    if images:
+        keys["trainer_contrastive_images"] = str(Path(images).resolve())
+    if weights:
+        keys["trainer_contrastive_weights"] = weights
+    return keys
 
 
 def restore_trial(flat: Mapping[str, Any], sources: Sources | None = None) -> TrialConfig:
-    """From the keys that a trial stores."""
-    return restore(flat, sources) if "fusion" in flat else AuditConfig.of(flat)
+    """Rebuild a config from the keys that a trial stores."""
+    if "fusion" not in flat:
+        return AuditConfig.of(flat)
+    if "trainer" in flat and "backbone" not in flat:  # a plug-in may have an option of that name
+        return _trainer_config(flat, {} if sources is None else sources)
+    return restore(flat, sources)
 
 
 def kind_of(config: TrialConfig) -> type[Trial[Any]]:
-    return TrainingTrial if isinstance(config, Config) else AuditTrial
+    return KINDS[type(config)]
 
 
 def trial_of(config: TrialConfig, data: DataFolder) -> Trial[Any]:
     return kind_of(config)(config, data)
 
 
-def trial_to_train(given: Mapping[str, Any], root: Callable[[], Path]) -> TrainingTrial:
-    """For a user who asks to train. It says what they should know of their keys and data."""
+def trial_to_train(given: Mapping[str, Any], root: Callable[[], Path]) -> Trial[Any]:
+    """Make the trial of `mmt train`, and say what the user should know of its keys and data.
+
+    `root` gives the data folder. It may download one, so it is called once the keys are sound.
+    """
     config = resolve_trial(given)
-    if not isinstance(config, Config):
+    if isinstance(config, AuditConfig):
         raise InputError("An audit trains nothing. Run it as `mmt audit SYSTEM`.")
     for line in key_warnings(given, config):
         say(line)
-    trial = TrainingTrial(config, DataFolder(root()))
+    trial = trial_of(config, DataFolder(root()))
     for line in trial.describe_inputs():
         say(line)
     return trial
 
 
-def config_to_train(given: Mapping[str, Any]) -> Config:
-    """The keys' config. Of an audit's keys, only those that choose the text count."""
+def keys_of_our_model(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return keys for a model of ours that reads the same data as the trial that `given` asks for.
+
+    `mmt check` and `mmt keys` describe our models, whichever kind of trial the user names.
+    """
     config = resolve_trial(given)
     if isinstance(config, Config):
-        return config
-    return resolve({"pair": config.system.pair, "mask": config.system.mask})
+        foreign = (AUDIT_KEYS | TRAINER_KEYS) - config.flat().keys()
+        kept = [key for key in given if key not in foreign and not is_passed_on(key)]
+        return {key: given[key] for key in kept}
+    keys = {"pair": config.system.pair, "mask": config.system.mask}
+    if isinstance(config, TrainerConfig) and config.images and not config.images.are_photos:
+        keys["features"] = config.images.features
+    return keys
+
+
+def config_to_train(given: Mapping[str, Any]) -> Config:
+    """Resolve `keys_of_our_model`."""
+    return resolve(keys_of_our_model(given))
+
+
+def trials_to_try(given: Mapping[str, Any], data: DataFolder) -> list[OwnTrainerTrial]:
+    """List the trials with which `mmt check` tries a user's trainer: with images, and text-only."""
+    configs = [resolve_trial(given)]
+    if not isinstance(configs[0], TrainerConfig):
+        return []
+    if configs[0].images:
+        configs.append(resolve_trial({**given, "fusion": "none"}))
+    return [OwnTrainerTrial(one, data) for one in configs if isinstance(one, TrainerConfig)]
 
 
 def unused_keys(given: Mapping[str, Any], config: TrialConfig) -> set[str]:
-    """Those that do not apply to the trial, or that change nothing beside its other keys."""
-    idle = {key for options in config.sections() for key in options.without_effect(given)}
-    used = {key.lower() for key in config.flat().keys() - idle - kind_of(config).idle_keys(config)}
+    """Return the given keys that do not apply to the trial, or change nothing beside its others."""
+    idle = set(kind_of(config).idle_keys(config))
+    for options in config.sections():
+        idle |= options.without_effect(given)
+    used = {key.lower() for key in config.flat() if key not in idle}
     return {key for key in given if key.lower() not in used}
 
 
 def key_warnings(given: Mapping[str, Any], config: TrialConfig) -> list[str]:
-    """A line for whatever the user has set that the trial will not do."""
-    unused = ", ".join(sorted(unused_keys(given, config)))
-    lines = [f"These keys do not apply to this trial: {unused}."] if unused else []
+    """Return a line for whatever the user has set that the trial will not do."""
+    lines = []
+    if unused := unused_keys(given, config):
+        lines.append(f"These keys do not apply to this trial: {', '.join(sorted(unused))}.")
     return lines + kind_of(config).overruled(given, config)

@@ -4,11 +4,11 @@ A trial's id covers its keys and its data. It cannot cover our own code, or ever
 train everything again, nor the files that a plug-in reads. So each part keeps their hashes.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from mmt.backbones import BACKBONES
 from mmt.config import Config
@@ -28,6 +28,23 @@ TRAINING_MODULE = "mmt.trial.training"
 SCORING_MODULES = ("mmt.translation.evaluate", "mmt.scoring.split_scores")  # no stage needs them
 
 
+SHIPPED = [*BACKBONES.values(), *FUSIONS.values(), *OBJECTIVES.values()]
+SHIPPED_MODULES = tuple(kind.__module__ for kind in SHIPPED)
+
+
+class UsersFiles(Protocol):
+    """The files of a user's own that a result depends on, such as those that a plug-in reads."""
+
+    def as_read(self) -> dict[str, str]:
+        """Return the hash that each file had when it was read, by the name that is recorded."""
+
+    def as_now(self, recorded: Mapping[str, str]) -> dict[str, str]:
+        """Return today's hash of each recorded file, and of any other that is known to count."""
+
+    def path(self, name: str) -> Path:
+        """Return where a recorded file lies today."""
+
+
 @dataclass
 class Part:
     """A retriever, a stage, or a trial's own folder."""
@@ -35,7 +52,8 @@ class Part:
     folder: Path
     signs_of_work: list[Path]  # it holds work if any of these exists
     modules: list[str]  # ours that make it, with all that they import
-    files: PlugInFiles
+    files: UsersFiles | None
+    unused: tuple[str, ...] = ()  # components that count only where more than a table imports them
     without: tuple[str, ...] = ()  # modules that those import for another part
 
     @property
@@ -45,14 +63,7 @@ class Part:
     @cached_property
     def code(self) -> dict[str, str]:
         """Today's hash of each of our files that makes it."""
-        modules = list(self.modules)
-        if self.files.plug_ins:  # a plug-in may build on any of our components
-            for trees in self.files.trees.values():
-                modules += [name for tree in trees for name in imported_names(tree)]
-            return code_behind(modules, without=self.without)
-        shipped = [*BACKBONES.values(), *FUSIONS.values(), *OBJECTIVES.values()]
-        unused = [kind.__module__ for kind in shipped]
-        return code_behind(modules, unused, self.without)
+        return code_behind(self.modules, self.unused, self.without)
 
     def begin_record(self, earlier: "Part | None") -> None:
         """Record that today's files make it, with all that plug-ins read for the part before."""
@@ -63,7 +74,7 @@ class Part:
 
     def add_opened_files(self) -> None:
         """Add to its record the files that its plug-ins have read by now."""
-        if not self.files.plug_ins or not (recorded := read_makers(self.folder)):
+        if self.files is None or not (recorded := read_makers(self.folder)):
             return
         opened = dict(recorded[-1].opened)
         for name, file_hash in self.files.as_read().items():
@@ -127,8 +138,13 @@ class Parts:
         sections = filter(None, (getattr(config, key) for key in plug_ins))
         options = [value for section in sections for value in vars(section).values()]
         files = PlugInFiles(plug_ins, options, self._data.root, self._store.root)
-        components = _modules_of(config.components[key].kind for key in keys)
-        return Part(folder, signs, [*modules, *components], files)
+        modules = [*modules, *_modules_of(config.components[key].kind for key in keys)]
+        if not files.plug_ins:
+            return Part(folder, signs, modules, None, unused=SHIPPED_MODULES)
+        for trees in files.trees.values():  # a plug-in may build on any of our components
+            for tree in trees:
+                modules += imported_names(tree)
+        return Part(folder, signs, modules, files)
 
 
 def _modules_of(kinds: Iterable[type[Any]]) -> list[str]:

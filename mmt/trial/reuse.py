@@ -83,7 +83,7 @@ class StoredWork:
         is_release = is_from_an_early_release(part.folder)
         changed = _code_paths(edited_files(part.code)) if is_release else [NO_RECORD]
         opened: dict[str, str] = {}
-        if part.files.plug_ins:
+        if part.files:
             changed += self._plug_ins_that_fail
             opened = part.files.as_now(part.files.as_read())
             read = [name for name, file_hash in opened.items() if file_hash != WRITTEN]
@@ -104,12 +104,16 @@ class StoredWork:
 
 def _compare_with(part: Part, recorded: list[Makers], earlier: Makers) -> Comparison:
     """Compare today's files with one of the recorded versions."""
-    opened = part.files.as_now(earlier.opened)
     code = [name for name, file_hash in part.code.items() if earlier.code.get(name) != file_hash]
     if code and earlier.is_release:
         code = edited_files(part.code)  # what differs between two releases is vouched for
-    files = [name for name, file_hash in opened.items() if earlier.opened.get(name) != file_hash]
-    changed = _code_paths(code) + [str(part.files.path(name).absolute()) for name in files]
+    changed = _code_paths(code)
+    opened: dict[str, str] = {}
+    if part.files:
+        opened = part.files.as_now(earlier.opened)
+        for name, file_hash in opened.items():
+            if earlier.opened.get(name) != file_hash:
+                changed.append(str(part.files.path(name).absolute()))
     return Comparison(part, recorded, Makers.of(part.code, opened), changed)
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from traceback import format_exc
 from typing import Any
 
-from mmt.auditing.options import TrialConfig
+from mmt.config import TrialConfig
 from mmt.errors import describe
 from mmt.speed.hardware import Hardware, release_memory
 from mmt.store.folders import Store

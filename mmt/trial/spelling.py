@@ -6,6 +6,7 @@ from mmt.auditing.options import AUDIT_KEYS
 from mmt.config import SHARED
 from mmt.errors import unknown
 from mmt.plugins.lookup import PLUG_IN_KEYS, names_plug_in
+from mmt.trial.own_trainer.options import TRAINER_KEYS, is_passed_on
 
 # Listed here, since the classes that define them need torch. A test holds the two equal.
 COMPONENT_KEYS = """
@@ -15,7 +16,8 @@ COMPONENT_KEYS = """
     objects retrieved retriever_batch retriever_epochs retriever_rate retriever_width reward
     rollout_sentences rollout_tokens routing_rounds shaping size task_prefix topic_terms width
 """
-SHIPPED_KEYS = AUDIT_KEYS.union(COMPONENT_KEYS.split(), *(group.model_fields for group in SHARED))
+SHARED_KEYS = {key for group in SHARED for key in group.model_fields}
+SHIPPED_KEYS = SHARED_KEYS | set(COMPONENT_KEYS.split()) | AUDIT_KEYS | TRAINER_KEYS
 
 
 def check_spelling(settings: Iterable[tuple[str, str]]) -> None:
@@ -23,5 +25,5 @@ def check_spelling(settings: Iterable[tuple[str, str]]) -> None:
     settings = list(settings)
     if not any(key in PLUG_IN_KEYS and names_plug_in(value) for key, value in settings):
         for key, _ in settings:
-            if key not in SHIPPED_KEYS:
+            if key not in SHIPPED_KEYS and not is_passed_on(key):
                 raise unknown("key", key, SHIPPED_KEYS)

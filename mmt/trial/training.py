@@ -28,7 +28,7 @@ from mmt.translation.evaluate import evaluate
 from mmt.translation.seen_features import SeenFeatures
 from mmt.translation.translator import Translator
 from mmt.trial import build, inputs
-from mmt.trial.base import Identity, Trial, add_scores, mask_facts, write_outputs
+from mmt.trial.base import Identity, Trial, mask_facts
 from mmt.trial.card_memory import need_of
 from mmt.trial.contrastive_set import ContrastiveSet
 from mmt.trial.data_folder import DataFolder
@@ -41,6 +41,7 @@ from mmt.trial.parts import Part, Parts, RecordingWatcher
 from mmt.trial.plugin_check import check_plugin, warnings_to_store
 from mmt.trial.progress import ProgressLog
 from mmt.trial.provenance import Provenance, hub_revisions
+from mmt.trial.stored_outputs import add_scores, write_outputs
 from mmt.trial.timing import Timing, time_trial
 from mmt.vision.banks import Bank
 from mmt.vision.sources import parse_features

@@ -4,13 +4,15 @@ import json
 
 from mmt.auditing.options import AUDIT_KEYS
 from mmt.resolve import KEYS
+from mmt.trial.own_trainer.options import TRAINER_KEYS
 from mmt.trial.spelling import SHIPPED_KEYS
 
 
 def test_every_key_has_one_meaning_and_its_defaults(mmt):
     listed = json.loads(mmt("keys", "--json").stdout)
     keys = {each["key"]: each for each in listed}
-    assert len(listed) == len(keys) and keys.keys() == KEYS | AUDIT_KEYS == SHIPPED_KEYS
+    assert len(listed) == len(keys)
+    assert keys.keys() == KEYS | AUDIT_KEYS | TRAINER_KEYS == SHIPPED_KEYS
     assert not [key for key, each in keys.items() if "no meaning" in each["meaning"]]
     assert keys["max_updates"]["default"] == 8000 and keys["layers"]["default"] == 4
     assert keys["max_updates"]["other_defaults"] == {

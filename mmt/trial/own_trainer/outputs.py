@@ -1,0 +1,89 @@
+"""Reading what a user's trainer has written into OUT, and refusing what is missing or wrong."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mmt.data.text import check_length, read_lines
+from mmt.errors import InputError
+from mmt.scoring.output_files import translations_in
+from mmt.trial.own_trainer.job import GivenSet
+from mmt.trial.own_trainer.process import RunFolder
+
+ROUNDING = 1e-3  # nats by which the NLL of a certain sentence may fall below zero
+
+
+@dataclass(frozen=True)
+class TrainerOutputs:
+    """What a trainer wrote, by the name of each set in its DATA folder."""
+
+    translations: dict[str, list[str]]
+    nll: dict[str, np.ndarray]  # (sentences, 2): nats, and tokens. Empty if it wrote none
+
+
+def read_outputs(script: Path, sets: list[GivenSet], folder: RunFolder) -> TrainerOutputs:
+    """Read the outputs that are due for these sets. A fault names its file and the log."""
+    to_translate = [given for given in sets if given.to_translate]
+    to_score = [given for given in sets if given.to_score]
+    if not any(_nll_file(folder, given).exists() for given in to_score):
+        to_score = []  # a trainer need not write any, but one that does must write all
+    try:
+        return TrainerOutputs(
+            translations={given.name: _translations(folder, given) for given in to_translate},
+            nll={given.name: _nll(folder, given) for given in to_score},
+        )
+    except InputError as error:
+        raise InputError(
+            f"{script.name} ended without an error, but its output is at fault: {error} "
+            f"See its log, {folder.log}"
+        ) from None
+
+
+def _translations(folder: RunFolder, given: GivenSet) -> list[str]:
+    path = folder.out / f"{given.name}.txt"
+    if not path.exists():
+        raise InputError(f"{path} is missing. Translate each set in DATA/to_translate.txt.")
+    lines = translations_in(path)
+    _check_count(path, len(lines), given)
+    for number, line in enumerate(lines, 1):
+        check_length(line, f"{path}, line {number}")
+    return lines
+
+
+def _nll_file(folder: RunFolder, given: GivenSet) -> Path:
+    return folder.out / f"{given.name}.nll"
+
+
+def _nll(folder: RunFolder, given: GivenSet) -> np.ndarray:
+    path = _nll_file(folder, given)
+    if not path.exists():
+        raise InputError(f"{path} is missing. Score each set in DATA/to_score.txt, or none.")
+    lines = read_lines(path)
+    _check_count(path, len(lines), given)
+    rows = []
+    for number, line in enumerate(lines, 1):
+        try:
+            rows.append(_nats_and_tokens(line))
+        except ValueError:
+            raise InputError(
+                f"{path}, line {number}: '{line[:40]}' is not a sentence's negative "
+                "log-likelihood, which is finite and not below 0, and then its number of tokens."
+            ) from None
+    return np.array(rows)
+
+
+def _nats_and_tokens(line: str) -> tuple[float, float]:
+    """Read one line of an NLL file. Raise ValueError unless it holds two numbers that can be."""
+    nats, tokens = map(float, line.split())
+    if not math.isfinite(nats) or nats < -ROUNDING or tokens < 1 or not tokens.is_integer():
+        raise ValueError(line)
+    return nats, tokens
+
+
+def _check_count(path: Path, count: int, given: GivenSet) -> None:
+    if count != len(given.source):
+        raise InputError(
+            f"{path} has {count:,} lines, but {given.name} has {len(given.source):,} sentences."
+        )

@@ -1,0 +1,297 @@
+"""A trial that a user's own program trains. We give it its data, and score what it writes."""
+
+import shutil
+import tempfile
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmt.data.corpus import Split
+from mmt.data.text_forms import Changed, as_plain_words, in_references_form, lowered
+from mmt.errors import InputError, MissingFeatures, damaged
+from mmt.scoring.contrastive import hits_by_outputs, hits_of
+from mmt.scoring.metrics import mean_of
+from mmt.scoring.split_scores import RIGHT, SplitOutputs, SplitScores, score_outputs, wrong_images
+from mmt.scoring.word_accuracy import color_accuracy
+from mmt.speed.hardware import Hardware
+from mmt.store.folders import FORMAT, Store, TrialFolder
+from mmt.store.records import HELD_OUT_SET, Judged, Result, Traits
+from mmt.support.console import say
+from mmt.support.files import digest, file_digest, write_json
+from mmt.trial import inputs
+from mmt.trial.base import Identity, Trial, mask_facts
+from mmt.trial.contrastive_set import ContrastiveSet
+from mmt.trial.data_folder import DataFolder
+from mmt.trial.extraction import FeatureSet, to_extract
+from mmt.trial.held_out import with_test_sentences
+from mmt.trial.own_trainer.contrastive import CONTRASTIVE, CORRECT, INCORRECT
+from mmt.trial.own_trainer.files import TrainerFiles
+from mmt.trial.own_trainer.job import Job
+from mmt.trial.own_trainer.options import TrainerConfig
+from mmt.trial.own_trainer.outputs import TrainerOutputs, read_outputs
+from mmt.trial.own_trainer.process import RunFolder, call_trainer
+from mmt.trial.parts import SHIPPED_MODULES, Part
+from mmt.trial.provenance import Provenance
+from mmt.trial.stored_outputs import add_scores, write_outputs
+from mmt.vision.extraction import recorded_origin
+from mmt.vision.sources import parse_features
+
+SCORING_REVISION = 1  # raise it when a trainer's outputs are scored differently
+STAGE = "trainer"  # the name of its one stage
+CHECKED_TRAINING_LINES = 32  # that `mmt check` gives a trainer
+CHECKED_OTHER_LINES = 4
+CONTROL_PHRASES = {
+    "noise": "noise in place of each image",
+    "matched_noise": "random numbers of the real features' scale in place of each image",
+    "shuffled": "another sentence's image, in training too",
+}
+
+
+class OwnTrainerTrial(Trial[TrainerConfig]):
+    """One run of a user's trainer, with one seed and one kind of image."""
+
+    def __init__(self, config: TrainerConfig, data: DataFolder) -> None:
+        super().__init__(config, with_test_sentences(data, config.system.min_test_sentences))
+        self.job = Job(config, self.data)
+
+    @classmethod
+    def traits(cls, config: TrainerConfig) -> Traits:
+        has_real_images = config.images is not None and config.images.control is None
+        return Traits(
+            phrase=f"the model that {config.script.name} trains, given {_images_phrase(config)}",
+            judged=Judged.AGAINST_RIVALS if has_real_images else Judged.NOT,
+            own_image="always",
+            trains=True,
+        )
+
+    @cached_property
+    def identity(self) -> Identity | None:
+        if self.missing_features:
+            return None
+        run_id = self.job.identity
+        return Identity(digest([run_id, SCORING_REVISION]), [run_id], self.job.hashes)
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        config = self.config
+        facts = {key: value for key, value in config.flat().items() if "_contrastive" not in key}
+        if HELD_OUT_SET not in self.job.splits:
+            del facts["min_test_sentences"]
+        return facts | {"trainer code": config.script_hash} | mask_facts(config.system.mask)
+
+    @property
+    def missing_features(self) -> MissingFeatures | None:
+        reader = self.job.feature_reader
+        return self.data.missing_features(reader) if reader else None
+
+    @property
+    def has_real_features(self) -> bool:
+        reader = self.job.feature_reader
+        real = reader and self.data.whole.features(reader, real=True)
+        return real is None or real.covers("train")
+
+    def to_extract(self) -> tuple[FeatureSet | None, str | None]:
+        reader = self.job.feature_reader
+        return to_extract(reader, self.data.whole) if reader else (None, None)
+
+    def text_faults(self) -> list[str]:
+        return inputs.overlap_faults(self.data, self.job.splits)
+
+    def text_warnings(self) -> list[str]:
+        lines = inputs.overlap_warnings(self.job.splits)
+        if self.config.images:
+            lines += inputs.repeated_image_warnings(self.data.identified(self.config.system.pair))
+        if self.config.program.trainer_raw:
+            lines += inputs.raw_form_warnings(self.data, self.config.system.pair)
+        return lines
+
+    def feature_sets(self) -> list[tuple[DataFolder, str, inputs.Files]]:
+        reader = self.job.feature_reader
+        return inputs.feature_sets(reader, self.data) if reader else []
+
+    def card_share(self, card_bytes: float) -> float:
+        return 1  # we cannot know what it needs, and --gpus-per-trial gives another share
+
+    # Its stored work
+
+    def _run_folder(self, store: Store) -> RunFolder:
+        return RunFolder(store.stage(self.job.identity))
+
+    def parts(self, store: Store) -> list[Part]:
+        assert self.identity is not None
+        files = TrainerFiles(self.config)
+        run = self._run_folder(store)
+        scored = store.trial(self.identity.trial).path
+        return [
+            Part(run.path, [run.out], [Job.__module__], files, unused=SHIPPED_MODULES),
+            Part(scored, [scored / "result.json"], [__name__], files, unused=SHIPPED_MODULES),
+        ]
+
+    def set_aside_outdated(self, store: Store, hardware: Hardware) -> bool:
+        return False
+
+    # Running it
+
+    def run(
+        self, store: Store, folder: TrialFolder, hardware: Hardware, origin: Provenance
+    ) -> Result:
+        training, scoring = self.parts(store)
+        run = self._run_folder(store)
+        origin.add(**self._origin())
+        with store.locked(run.path):
+            is_begun = training.holds_work
+            is_trained = is_begun and run.finished.exists()
+            origin.enter_stage(STAGE, run.path.name, is_trained, is_begun)
+            if not is_begun:
+                training.begin_record(None)
+            if not is_trained:
+                self._train(run, training, hardware)
+            outputs = read_outputs(self.config.script, self.job.sets, run)
+            write_json(run.finished, {"format": FORMAT})
+        scoring.begin_record(training)
+        return self._score(outputs, folder)
+
+    def _origin(self) -> dict[str, Any]:
+        """Describe the trainer and the source of its features, for the trial's provenance."""
+        config = self.config
+        origin: dict[str, Any] = {
+            "trainer": {"name": config.script.name, "hash": config.script_hash},
+            "given": self.job.variables["MMT_IMAGES"],
+        }
+        if config.images and not config.images.are_photos:
+            feature_set = parse_features(config.images.features)[1]
+            origin["features"] = recorded_origin(self.data.root, feature_set)
+        return origin
+
+    def _train(self, run: RunFolder, training: Part, hardware: Hardware) -> None:
+        """Write DATA, and call the trainer on it."""
+        script = self.config.script
+        if file_digest(script) != self.config.script_hash:
+            raise InputError(f"{script} was edited after the command began. Run it again.")
+        training.add_opened_files()  # as they are before the trainer can write to any
+        say(f"Running {script.name}. Its log is {run.log}")
+        try:
+            self.job.write(run.data)
+            call_trainer(self.job, run, hardware)
+        finally:
+            training.add_opened_files()
+            shutil.rmtree(run.data, ignore_errors=True)
+            with suppress(OSError):
+                run.out.rmdir()  # if it is empty, no work is stored that an edit could outdate
+
+    def try_out(self, hardware: Hardware) -> str:
+        """Run the trainer on a few sentences, and say what it did. A failure keeps its folder."""
+        sets = []
+        for given in self.job.sets:
+            count = CHECKED_TRAINING_LINES if given.name == "train" else CHECKED_OTHER_LINES
+            sets.append(given.first(count))
+        run = RunFolder(Path(tempfile.mkdtemp(prefix="mmt-check-")))
+        self.job.write(run.data, sets)
+        images = _images_phrase(self.config)
+        say(f"Trying {self.config.script.name} with {images}. Its log is {run.log}")
+        call_trainer(self.job, run, hardware, is_check=True)
+        outputs = read_outputs(self.config.script, sets, run)
+        shutil.rmtree(run.path, ignore_errors=True)
+
+        translated = ", ".join(outputs.translations)
+        scored = f"the NLL of {', '.join(outputs.nll)}" if outputs.nll else "no NLL"
+        return f"{self.config.script.name} with {images}: translated {translated}; wrote {scored}"
+
+    # Scoring it
+
+    def _score(self, outputs: TrainerOutputs, folder: TrialFolder) -> Result:
+        """Score each split, and store its translations and figures in the trial's folder."""
+        lacking = self.job.without_images
+        result = Result(
+            id=folder.id,
+            config=self.config.flat(),
+            vocabulary=0,
+            parameters=0,
+            status="done",
+            scores={},
+            stage_starts={},
+            seconds=0,
+            without_features=lacking,
+            warnings=[f"{name} has no images, so it is not translated." for name in lacking],
+        )
+        splits = [self._with_image_ids(name) for name in self.job.own_sets if name != "train"]
+        scored = {split.name: self._score_split(split, outputs) for split in splits}
+        add_scores(result, scored)
+        write_outputs(folder, scored, splits)
+        if CONTRASTIVE in outputs.translations and self.job.contrastive:
+            hits = self._contrastive_hits(outputs).tolist()
+            folder.write("contrastive", {"hits": hits, "by_nll": bool(outputs.nll)})
+        return result
+
+    def _with_image_ids(self, name: str) -> Split:
+        """Return a split that knows which lines share an image, to resample those as one."""
+        split, images = self.job.splits[name], self.job.images.get(name)
+        return split.with_image_ids(images.ids) if images else split
+
+    def _score_split(self, split: Split, written: TrainerOutputs) -> SplitScores:
+        given = self.job.own_sets[split.name]
+        translations = written.translations[given.name]
+        if split.target is None:
+            return SplitScores(SplitOutputs(given.source, {RIGHT: as_plain_words(translations)[0]}))
+
+        outputs = SplitOutputs(given.source)
+        outputs.translations[RIGHT], outputs.steps = self._as_scored(translations, split)
+        if given.name in written.nll:
+            outputs.nll[RIGHT] = written.nll[given.name]
+        for shuffle, copy in enumerate(self.job.wrong_sets.get(split.name, [])):
+            assert copy.image_rows is not None
+            lines, _ = self._as_scored(written.translations[copy.name], split)
+            outputs.translations[wrong_images(shuffle)] = lines
+            outputs.wrong_rows.append(copy.image_rows)
+
+        language = self.job.languages[1]
+        scores = score_outputs(outputs, split.references, language)
+        if self.config.system.mask != "none":
+            texts = [split.source, outputs.translations[RIGHT], split.references]
+            sources, hypotheses, references = map(lowered, texts)
+            mask = self.data.mask(self.config)
+            scores.scores |= color_accuracy(sources, hypotheses, references, mask, language)
+        return scores
+
+    def _as_scored(self, translations: list[str], split: Split) -> Changed:
+        """Join any subwords, and give the translations the references' case and tokenisation."""
+        words, joining = as_plain_words(translations)
+        lines, converting = in_references_form(words, split.references, self.job.languages[1])
+        return lines, joining + converting
+
+    def _contrastive_hits(self, outputs: TrainerOutputs) -> np.ndarray:
+        """Judge each sentence by which candidate is likelier, or else is nearer to its output."""
+        assert self.job.contrastive is not None
+        if outputs.nll:
+            return hits_of(mean_of(outputs.nll[INCORRECT]) - mean_of(outputs.nll[CORRECT]))
+        candidates = {given.name: given.target or [] for given in self.job.sets}
+        translations, _ = as_plain_words(outputs.translations[CONTRASTIVE])
+        return hits_by_outputs(translations, candidates[CORRECT], candidates[INCORRECT])
+
+    def contrastive_hits(
+        self, contrastive: ContrastiveSet, store: Store, folder: TrialFolder
+    ) -> tuple[np.ndarray, list[str]]:
+        stored = folder.read("contrastive")
+        if stored is None:
+            raise damaged(folder.path / "contrastive.json", folder.remedy)
+        warnings = []
+        if not stored["by_nll"]:
+            warnings.append(
+                f"{self.config.script.name} wrote no NLL, so a contrastive sentence counts as "
+                "right if its translation is nearer to the correct one than to the incorrect one."
+            )
+        return np.array(stored["hits"]), warnings
+
+
+def _images_phrase(config: TrainerConfig) -> str:
+    """Say which images a trial's trainer is given, to follow the word "given"."""
+    if config.images is None:
+        return "no images"
+    if config.images.control:
+        return CONTROL_PHRASES[config.images.control]
+    if config.images.are_photos:
+        return "the real photos"
+    return f"real images ({config.images.features} features)"
