@@ -1,0 +1,137 @@
+"""An experiment's methods: a paragraph for a paper, tables for its appendix, and the command.
+
+They say only what happened. Each kind of trial gives an account of its own finished runs
+(`account.py`), `statements.py` joins those accounts, and `procedure.py` adds how the systems were
+compared. The report's page takes its words for the corpus and for each system from here too.
+"""
+
+from collections import Counter
+from functools import cached_property
+
+from grid.analysis.commands import launch_command
+from grid.analysis.experiment import Experiment, SeedGroup
+from grid.analysis.findings import Findings, find
+from grid.analysis.results import Results
+from grid.report.methods import appendix, corpus, procedure, provenance
+from grid.report.methods.corpus import Subject
+from grid.report.methods.kinds import account_of
+from grid.report.methods.statements import Groups, Topic, joined
+from mmt.support.console import counted, listed
+from mmt.support.table import Table
+
+
+class Methods:
+    """The methods of an experiment as it stands. Systems without a finished run are left out."""
+
+    def __init__(self, results: Results, findings: Findings) -> None:
+        self._results = results
+        self._findings = findings
+        self._experiment = results.experiment
+        self._accounts = [account_of(system) for system in results.systems if system.done]
+        self._systems = [account.system for account in self._accounts]
+        self._groups = Groups({account.system: account.groups() for account in self._accounts})
+
+    @cached_property
+    def subject(self) -> Subject:
+        """The corpus, the languages and the mask."""
+        return Subject.of(self._experiment)
+
+    @property
+    def any_trained(self) -> bool:
+        """Whether any system is trained, so that seeds and validation may be spoken of."""
+        return any(system.system.traits.trains for system in self._results.systems)
+
+    def phrase(self, system: SeedGroup) -> str:
+        """Say what a system is, in a noun phrase. It need not have a finished run."""
+        return account_of(system).phrase
+
+    @property
+    def command(self) -> str:
+        """The command that runs this experiment."""
+        return launch_command(self._experiment)
+
+    @property
+    def origin(self) -> dict[str, str]:
+        """Where the results came from, as facts under their labels."""
+        return provenance.origin(self._experiment, self._accounts)
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        """The appendix's tables, by the names of their files. Empty until a run has finished."""
+        if not self._accounts:
+            return {}
+        return {
+            "settings": appendix.settings_table(self._accounts, self._groups),
+            "systems": appendix.systems_table(self._accounts, self._groups),
+        }
+
+    @property
+    def text(self) -> str:
+        """The content of `methods.txt`: the paragraph, and then the command."""
+        parts = [self.paragraph, f"This command runs the experiment:\n{self.command}\n"]
+        return "\n\n".join(filter(None, parts))
+
+    @cached_property
+    def paragraph(self) -> str:
+        """The paragraph for a paper, or "" until a run has finished."""
+        if not self._accounts:
+            return ""
+        results = self._results
+        statements = {account.system: account.statements() for account in self._accounts}
+        by_topic = joined(statements, self._groups)
+
+        sentences = procedure.unfinished_sentences(results)
+        sentences += corpus.data_sentences(self._experiment, self._systems)
+        sentences += by_topic.pop(Topic.MASK)
+        if len(results.systems) > 1:
+            sentences.append(self._overview())
+        for topic, said in by_topic.items():
+            sentences += said
+            if topic == Topic.SEEDS:
+                sentences += procedure.diverged_sentences(results)
+                sentences += procedure.tuning_sentences(results, self._findings)
+        sentences += procedure.contrastive_sentences(results)
+        sentences += procedure.verdict_sentences(self._findings)
+        sentences += procedure.interval_sentences(results, self._findings)
+        sentences.append(self._software())
+        return " ".join(sentences)
+
+    def _overview(self) -> str:
+        """Say how many systems have results, and how they came about."""
+        finished = len(self._accounts)
+        planned = len(self._results.systems)
+        systems = counted(finished, "system")
+        if finished < planned:
+            systems = f"{finished:,} of {planned:,} planned systems"
+
+        roles = Counter(account.role for account in self._accounts)
+        if len(roles) > 1:
+            counts = [f"{count:,} {role}" for role, count in roles.items()]
+            return f"We evaluated {systems}: {listed(counts)}."
+        (role,) = roles
+        return f"We evaluated {systems}, {'each ' if finished > 1 else ''}{role}."
+
+    def _software(self) -> str:
+        """Name this program's version and BLEU's signature. The appendix has the rest."""
+        versions = provenance.versions(self._systems).get("mmt-grid", [])
+        program = f"mmt-grid {listed(versions)}".strip()
+        signatures = provenance.signatures(self._experiment, self._systems).get("BLEU", [])
+        if len(signatures) != 1:
+            return f"The experiment was run with {program}."
+        return (
+            f"The experiment was run with {program}, and BLEU was computed with sacreBLEU "
+            f"({signatures[0]})."
+        )
+
+
+def methods(results: Results) -> str:
+    return Methods(results, find(results)).paragraph
+
+
+def held_out(experiment: Experiment) -> str:
+    return corpus.held_out_sentence(experiment)
+
+
+def origin(results: Results) -> dict[str, str]:
+    accounts = [account_of(system) for system in results.systems if system.done]
+    return provenance.origin(results.experiment, accounts)

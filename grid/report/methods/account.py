@@ -1,0 +1,75 @@
+"""What the methods ask of each kind of trial: an account of its own runs.
+
+An account reads only what trials store: their settings, results, histories and provenance. So it
+needs no torch, no data and no plug-in, and it serves the trials of earlier releases as it does
+today's. `kinds.py` lists the accounts, one for each kind of trial.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+from grid.analysis.experiment import SeedGroup
+from grid.report.methods.statements import TRAINED, Statement, Systems, Topic
+from grid.report.methods.words import span
+
+
+def _seeds_clause(systems: Systems) -> str:
+    counts = [len(system.ended_seeds) for system in systems]
+    if max(counts) == 1:
+        return "we ran training once, with a single random seed"
+    return f"we repeated training with {span(counts, 'random seed')}"
+
+
+SEEDS = Statement(Topic.SEEDS, _seeds_clause, about=TRAINED)  # for any kind whose seeds we chose
+
+
+class Account(ABC):
+    """What one system was, and what was done with it.
+
+    `phrase` is also asked of a system that has no finished run. Nothing else is.
+    """
+
+    def __init__(self, system: SeedGroup) -> None:
+        self.system = system
+        self.settings = system.settings
+
+    @classmethod
+    @abstractmethod
+    def is_for(cls, settings: Mapping[str, Any]) -> bool:
+        """Say whether a system with these settings is of this kind."""
+
+    @property
+    @abstractmethod
+    def phrase(self) -> str:
+        """A noun phrase that says what the system is, such as "an LSTM that is given no image"."""
+
+    @property
+    @abstractmethod
+    def role(self) -> str:
+        """How it came about, in words that follow "4 systems", such as "trained from scratch"."""
+
+    @abstractmethod
+    def groups(self) -> list[str]:
+        """List the groups that it belongs to, such as "the LSTM {systems}", best-known first."""
+
+    @abstractmethod
+    def statements(self) -> list[Statement]:
+        """List what the paragraph should say of it."""
+
+    @property
+    def seeds(self) -> str:
+        """The seeds of its finished runs, as a table lists them."""
+        return ", ".join(str(cell.seed) for cell in self.system.done)
+
+    def idle_keys(self) -> set[str]:
+        """Return the settings that had no effect on its runs. The appendix lists every other."""
+        return set()
+
+    def outcomes(self) -> dict[str, str]:
+        """Return what the appendix tells of its runs besides their settings, each under a label."""
+        return {}
+
+    def environment(self) -> dict[str, list[str]]:
+        """Return what its results were computed with, such as the hardware, each under a label."""
+        return {}

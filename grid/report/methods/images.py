@@ -1,0 +1,172 @@
+"""Say what a trained system was given for an image, and how it was tested with wrong ones.
+
+A system is trained on its sentences' own images, on none, or on a *control*: noise, or the images
+in shuffled order. That is not the *test with wrong images*, in which a model that has been trained
+is given other sentences' images. Our own trials and outside trainers share all of these.
+"""
+
+from grid.analysis.experiment import SeedGroup
+from grid.report.methods.corpus import corpus_of, sets_name
+from grid.report.methods.statements import Statement, Systems, Topic
+from grid.report.methods.words import literal, quoted, span, value_text
+from mmt.store.records import SentenceFigures
+from mmt.vision.sources import parse_features
+
+PHOTOS = "photos"  # the value of `features` with which an outside trainer gets the photos
+TEXT_ONLY = "the text-only {systems}"
+WITH_A_FUSION = "the multimodal {systems}"  # with their controls
+READERS = "the {systems} that read the corpus's images"  # in the right order or not
+TRANSLATOR = ("backbone", "trainer")  # the keys that say which translator a system has
+NETWORKS = {"resnet": "ResNet-50", "vit": "ViT", "clip": "CLIP", "siglip": "SigLIP", "detr": "DETR"}
+CONTROL_PHRASES = {
+    "noise": "fixed random numbers in place of each image",
+    "matched_noise": "random numbers of the features' own scale in place of each image",
+    "shuffled": "another sentence's image, in training too",
+}
+CONTROL_CLAUSES = {
+    "noise": "the noise control was the multimodal model retrained with Gaussian noise (mean 1, "
+    "standard deviation 1) in place of each image's features, drawn once for each image and seed",
+    "matched_noise": "the matched-noise control was the multimodal model retrained with Gaussian "
+    "noise of the features' own mean and standard deviation in place of each image's features, "
+    "drawn once for each image and seed",
+    "shuffled": "the shuffled control was the multimodal model retrained with each image swapped "
+    "for another of the corpus, a swap that was drawn once for each seed and kept at test time",
+}
+PIXEL_NOISE_CLAUSE = (
+    "the noise control was the multimodal model retrained with random pixels in place of each photo"
+)
+
+
+def given_phrase(system: SeedGroup) -> str:
+    """Return the words that end a system's phrase with what it is given, or "" if nothing."""
+    if "features" not in system.settings:
+        return ""
+    control, feature_set = parse_features(system.settings["features"])
+    if control == "noise" and feature_set == PHOTOS:
+        return ", given random pixels in place of each photo"
+    if control:
+        return f", given {CONTROL_PHRASES[control]}"
+    if feature_set == PHOTOS:
+        return ", given the corpus's photos"
+    if corpus_of(system.experiment).is_generated:
+        return ", given the corpus's generated image features"
+    return f", given the corpus's images as {feature_set} features"
+
+
+def image_groups(system: SeedGroup) -> list[str]:
+    """List the groups that a trained system belongs to for what it is given."""
+    if "features" not in system.settings:
+        return [TEXT_ONLY]
+    control, _ = parse_features(system.settings["features"])
+    groups = [WITH_A_FUSION]
+    if control:
+        groups.append(_control_group(control))
+    if control != "noise":
+        groups.append(READERS)
+    return groups
+
+
+def _control_group(control: str) -> str:
+    return f"the {control.replace('_', '-')} {{systems}}"
+
+
+def image_statements(system: SeedGroup) -> list[Statement]:
+    """Say where a trained system's images came from, and which control it is, if any."""
+    if "features" not in system.settings:
+        return [Statement(Topic.CONTROLS, _text_only_clause(system), about=TEXT_ONLY)]
+
+    control, feature_set = parse_features(system.settings["features"])
+    statements = []
+    if control != "noise":  # which reads no image
+        statements.append(Statement(Topic.IMAGES, _source_clause(system, feature_set), READERS))
+    if control:
+        is_pixel_noise = control == "noise" and feature_set == PHOTOS
+        clause = PIXEL_NOISE_CLAUSE if is_pixel_noise else CONTROL_CLAUSES[control]
+        statements.append(Statement(Topic.CONTROLS, clause, about=_control_group(control)))
+    return statements
+
+
+def _text_only_clause(system: SeedGroup) -> str:
+    """Call a text-only system a baseline only if the space gives the same translator images too."""
+    for other in system.experiment.design.systems.values():
+        is_alike = all(other.settings.get(key) == system.settings.get(key) for key in TRANSLATOR)
+        if is_alike and "features" in other.settings:
+            return "the text-only baseline was the same translator trained without images"
+    return "text-only training used no images"
+
+
+def _source_clause(system: SeedGroup, feature_set: str) -> str:
+    """Say what stood for an image, as far as the trial recorded it."""
+    if feature_set == PHOTOS:
+        return "images were given as photos"
+    if corpus_of(system.experiment).is_generated:
+        return "the corpus has no photos, so each image was a set of generated feature vectors"
+    origin = system.provenances[0].get("features")
+    if not origin:
+        return (
+            f"images were given as the corpus's precomputed {literal(quoted(feature_set))} features"
+        )
+    network = NETWORKS.get(origin["network"], origin["network"])
+    weights = value_text("weights", origin["weights"])
+    return literal(f"images were given as {network} features (weights {weights})")
+
+
+def figures_by_split(system: SeedGroup) -> dict[str, SentenceFigures]:
+    """Return the sentence-level figures of a system's first run, which show what it was given."""
+    return system.experiment.counts.figures(system.folders[0].id)
+
+
+def count_shuffles(system: SeedGroup) -> int:
+    """Count how often a system was scored with wrong images. 0 if it never was."""
+    for figures in figures_by_split(system).values():
+        for counts in (figures.wrong_bleu, figures.wrong_nll):
+            if counts is not None:
+                return len(counts)
+    return 0
+
+
+def wrong_image_statements(system: SeedGroup) -> list[Statement]:
+    """Describe the test with wrong images, if a trained system's runs hold its figures."""
+    if not count_shuffles(system):
+        return []
+    if system.system.traits.own_image == "never":
+        return [Statement(Topic.WRONG_IMAGES, _wrong_retrieved_clause, about=WITH_A_FUSION)]
+    return [Statement(Topic.WRONG_IMAGES, _wrong_images_clause, about=WITH_A_FUSION)]
+
+
+def _wrong_images_clause(systems: Systems) -> str:
+    return (
+        "to test whether a trained multimodal model depends on the image, we gave each sentence "
+        f"another sentence's image {_shuffles_and_measures(systems)}"
+    )
+
+
+def _wrong_retrieved_clause(systems: Systems) -> str:
+    return (
+        "to test whether a trained multimodal model depends on the image, we replaced each "
+        f"retrieved image with another training image {_shuffles_and_measures(systems)}"
+    )
+
+
+def _shuffles_and_measures(systems: Systems) -> str:
+    """Say how often the images were shuffled, and what all these systems were then scored on."""
+    experiment = systems[0].experiment
+    figures = [figures_by_split(system) for system in systems]
+    translated = []
+    measured = []
+    for split in figures[0]:
+        of_split = [by_split.get(split) for by_split in figures]
+        if all(own and own.wrong_bleu is not None for own in of_split):
+            translated.append(split)
+        if all(own and own.wrong_nll is not None for own in of_split):
+            measured.append(split)
+
+    clause = f"({span(map(count_shuffles, systems), 'random shuffle')})"
+    changes = []
+    if translated:
+        changes.append(f"the translations' scores on {literal(sets_name(experiment, translated))}")
+    if measured:
+        changes.append("the negative log-likelihood (NLL) of the references")
+    if changes:
+        clause += f" and measured the change in {' and in '.join(changes)}"
+    return clause
