@@ -151,7 +151,9 @@ def _parts_with_one_value(key: str, systems: Systems, groups: Groups) -> list[Sy
     Otherwise return None, and the table of systems gives each system's value.
     """
     parts = split_by_values([key], systems)
-    if len(parts) == 1 and groups.name(systems):
+    # Of a swept key, the name might be no more than "the systems with this value".
+    is_swept = key in systems[0].experiment.design.varying
+    if len(parts) == 1 and groups.name(systems) and not is_swept:
         return parts
     return parts if groups.are_natural(parts) else None
 

@@ -174,7 +174,7 @@ def mask_statements(mask: str, trains: bool) -> list[Statement]:
     hidden = hidden_words(mask)
     if not hidden:
         return []
-    clause = f"{literal(hidden)} were replaced by a mask token"
+    clause = f"{literal(hidden)} were hidden behind a mask token"
     if trains:
         clause += ", in training and at test time"
     return [Statement(Topic.MASK, clause)]

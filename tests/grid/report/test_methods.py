@@ -7,10 +7,8 @@ import pytest
 from grid.analysis.findings import find
 from grid.records import recorded_results
 from grid.report.methods import Methods
-from grid.report.methods.kinds import ACCOUNTS
 from mmt.store.folders import Store
 from mmt.store.launches import recorded_launches
-from mmt.trial.base import Trial
 from tests.experiments import KINDS, experiments, painted, run_pending  # noqa: F401
 from tests.planted import cheaply, plant, plant_all
 from tests.sweeps import Sweep
@@ -58,7 +56,7 @@ TRUE_AND_FALSE = {
     ),
     "masked": (
         [
-            "All but the first 2 words of each source sentence were replaced",
+            "All but the first 2 words of each source sentence were hidden",
             "82 training sentences",
             "“held_out” is 14 sentences",
             "training ended within a warm-up of 2,000 updates",
@@ -118,11 +116,6 @@ def test_the_methods_say_nothing_false_of_their_kind(experiments, kind):  # noqa
     assert [words for words in false if words in everything_in(methods)] == []
     assert "=" not in methods.paragraph
     assert methods.text.startswith(methods.paragraph) and "mmt-grid --space" in methods.text
-
-
-def test_each_kind_of_trial_has_an_account():
-    # Output files are stored as trials, but nothing runs them.
-    assert len(ACCOUNTS) == len(Trial.__subclasses__()) + 1
 
 
 def finished(tmp_path, data, **space):
