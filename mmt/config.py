@@ -122,8 +122,9 @@ class System(Options):
     )
     min_test_sentences: Annotated[Count, AsBefore(0)] = key(
         0,
-        "If the test sets have fewer, training images and their sentences make up the rest, as the "
-        "test set held_out. At most a fifth of training is taken, and nothing learns from it.",
+        "If the test sets that have images hold fewer sentences, training images and their "
+        "sentences make up the rest, as the test set held_out. At most a fifth of training is "
+        "taken, and nothing learns from it.",
     )
 
 

@@ -33,7 +33,7 @@ known = sorted({word for line in targets for word in line})
 y = np.array([[word in line for word in known] for line in targets], float)
 weights = np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ y)
 place = {w: np.mean([t.index(w) / len(t) for t in targets if w in t]) for w in known}
-slips = 0.02 if has_images or READS_IMAGES else 0.15
+slips = 0.002 if has_images or READS_IMAGES else 0.15
 slips += float(os.environ.get("TRAINER_SLIPS", 0))
 
 for split in lines("to_translate.txt"):

@@ -39,6 +39,11 @@ from mmt.vision.stored import LAYERS, FeatureFile, Kind, sets_in
 from mmt.vision.training_data import TrainingData
 
 
+def has_any_photo(photos: PhotoSource, split: Split) -> bool:
+    """Say whether the photo of at least one of a split's lines is there."""
+    return bool(photos and split.images) and any(map(photos.find, split.image_names))
+
+
 class DataFolder:
     """Each file is read once, so make a new one to see changes."""
 
@@ -165,11 +170,31 @@ class DataFolder:
 
         The first usable set of features decides, so that a further set changes no stored trial.
         """
+        first = self._first_feature_set(pair)
+        return self._with_image_ids(pair, *first) if first else self.splits(pair)
+
+    def _first_feature_set(self, pair: str) -> tuple[str, Kind] | None:
+        """Return the name and the kind of the first set of features that is usable, if any."""
         for name, kind in product(sets_in(self.root), LAYERS):
             with suppress(InputError):  # the trials that read this set are told of its fault
                 if self.files(pair, name, kind):
-                    return self._with_image_ids(pair, name, kind)
-        return self.splits(pair)
+                    return name, kind
+        return None
+
+    def without_images(self, pair: str) -> set[str]:
+        """Name the splits that have no images although training has, so that no verdict uses them.
+
+        The first usable set of features decides, or before there is one, the photos.
+        """
+        splits = self.splits(pair)
+        if first := self._first_feature_set(pair):
+            return splits.keys() - self.files(pair, *first).keys()
+        try:
+            photos = self.photo_source(pair)
+            lacking = {name for name, split in splits.items() if not has_any_photo(photos, split)}
+        except InputError:  # the trials that need the photos are told of their fault
+            return set()
+        return set() if "train" in lacking else lacking
 
     def _captions(self, pair: str) -> list[tuple[int, str]]:
         """What the retriever learns from: the extra captions, or else the training sentences."""

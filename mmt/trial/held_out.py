@@ -57,7 +57,9 @@ class HeldOutFolder(DataFolder):
     def _part_rows(self, pair: str) -> dict[str, list[int]]:
         """The training rows that stay and those that go, by split. Empty if none go."""
         splits = self.whole.identified(pair)
-        if not (held := held_out_rows(splits, self._wanted)):
+        unjudged = self.whole.without_images(pair)
+        judged = {name: split for name, split in splits.items() if name not in unjudged}
+        if not (held := held_out_rows(judged, self._wanted)):
             return {}
         if HELD_OUT_SET in splits:
             raise InputError(

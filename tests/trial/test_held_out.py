@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from mmt.data.text import read_lines
 from mmt.trial.data_folder import DataFolder
@@ -52,3 +53,21 @@ def test_nothing_learns_from_it(world, bert, tmp_path, fusion):
     assert first["scores"]["test"] == second["scores"]["test"]
     assert first["scores"]["held_out"]["nll"] != second["scores"]["held_out"]["nll"]
     assert len(read_lines(Path(first["folder"], "hypotheses/held_out.txt"))) == len(rows) == 14
+
+
+def test_a_test_set_without_images_does_not_count(own_world):
+    for language in ("en", "de"):
+        shutil.copy(text_file(own_world, "test", language), text_file(own_world, "test2", language))
+
+    def held():
+        return parted(own_world, 26).splits("en-de").get("held_out")
+
+    with_features = held()
+    assert len(with_features) == 10
+    shutil.rmtree(own_world / "features_resnet50")
+    shutil.rmtree(own_world / "features_detr")
+    assert held() is None  # with no images anywhere, both test sets are judged
+    (own_world / "images").mkdir()
+    for name in ("train-0.jpg", "val-0.jpg", "test-0.jpg"):
+        Image.new("RGB", (4, 4)).save(own_world / "images" / name)
+    assert held().source == with_features.source  # so extracting features changes nothing

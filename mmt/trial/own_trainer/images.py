@@ -20,7 +20,7 @@ from mmt.errors import InputError
 from mmt.support.console import track
 from mmt.support.files import digest
 from mmt.support.randomness import stream
-from mmt.trial.data_folder import DataFolder
+from mmt.trial.data_folder import DataFolder, has_any_photo
 from mmt.vision.banks import Bank
 from mmt.vision.photo_sources import Photo, PhotoSource
 from mmt.vision.photos import read_photo
@@ -188,7 +188,7 @@ def real_photos(data: DataFolder, pair: str) -> dict[str, list[HashedPhoto]]:
     found = {}
     for name, split in data.splits(pair).items():
         is_needed = name in ("train", "val")
-        if is_needed or (split.images and any(map(source.find, split.image_names))):
+        if is_needed or has_any_photo(source, split):
             found[name] = hashed_photos(source, split)
     return found
 
