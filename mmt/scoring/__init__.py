@@ -1,1 +1,1 @@
-"""Metrics, rewards and significance. Nothing here imports torch."""
+"""Metrics of translations, and the statistics that compare systems in them. None needs torch."""

@@ -1,4 +1,8 @@
-"""Metrics that are a command, so that they can have an environment of their own."""
+"""Metrics that are a command, so that they can have an environment of their own.
+
+COMET is the shipped one, since its libraries conflict with ours. A user's plug-in can extend
+`CommandMetric` to run any other.
+"""
 
 import os
 import shutil
@@ -16,20 +20,28 @@ from mmt.scoring.sentence_metrics import SentenceMetric
 from mmt.support.console import counted, say
 from mmt.support.files import file_digest, write_text
 
-FILES = ("{sources}", "{hypotheses}", "{references}")
+# In a command, each of these stands for the path of a temporary file.
+SOURCES = "{sources}"
+HYPOTHESES = "{hypotheses}"
+REFERENCES = "{references}"
 SCORES = "{scores}"
 USUAL_COMET = "Unbabel/wmt22-comet-da"
-Triple = tuple[str, ...]  # a source, its hypothesis and its reference
+SHOWN_ERROR_LINES = 3
+# These would make the command import our packages in place of its own.
+OUR_VARIABLES = ("PYTHONPATH", "PYTHONHOME")
+
+Triple = tuple[str, str, str]  # a source, its hypothesis and its reference
 
 
 class CommandMetric(SentenceMetric):
     """Runs `command`, whose words may hold {sources}, {hypotheses}, {references} and {scores}.
 
-    The first three are files of raw text, a sentence a line. It writes the last, or else prints.
+    The first three are files of raw text, with a sentence on each line. The command writes each
+    sentence's score to the last, or else prints them.
     """
 
     command: ClassVar[Sequence[str]]
-    scale: ClassVar[float] = 1  # of its scores
+    scale: ClassVar[float] = 1  # that its scores are multiplied by
     is_slow_to_start = True
 
     def __init__(self, languages: tuple[str, str]) -> None:
@@ -39,75 +51,100 @@ class CommandMetric(SentenceMetric):
     def scores(
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> list[float]:
-        triples: list[Triple] = list(zip(sources, hypotheses, references, strict=True))
-        if new := [triple for triple in dict.fromkeys(triples) if triple not in self._known]:
-            self._known.update(zip(new, self._run(new), strict=True))
+        """Return each sentence's score. The command is run only on those that it has not seen."""
+        triples = list(zip(sources, hypotheses, references, strict=True))
+        unseen = [triple for triple in dict.fromkeys(triples) if triple not in self._known]
+        if unseen:
+            self._known.update(zip(unseen, self._run(unseen), strict=True))
         return [self.scale * self._known[triple] for triple in triples]
 
     def words(self) -> list[str]:
+        """Return the command's words. A subclass may work them out only when they are needed."""
         return list(self.command)
 
     def _run(self, triples: list[Triple]) -> list[float]:
-        words, languages = self.words(), [self.languages[side] or "en" for side in (0, 1, 1)]
+        """Run the command once on these sentences, and return its score for each."""
+        words = self.words()
         say(f"Running {Path(words[0]).name} on {counted(len(triples), 'sentence')}")
         with tempfile.TemporaryDirectory() as scratch:
-            paths = {name: Path(scratch, name.strip("{}")) for name in (*FILES, SCORES)}
-            for name, lines, language in zip(
-                FILES, zip(*triples, strict=True), languages, strict=True
-            ):
-                raw = (detokenized_if_tokens(line, language) for line in lines)
-                write_text(paths[name], "".join(f"{line}\n" for line in raw))
-            for name, path in paths.items():
-                words = [word.replace(name, str(path)) for word in words]
+            paths = self._write_inputs(Path(scratch), triples)
+            paths[SCORES] = Path(scratch, "scores")
+            for placeholder, path in paths.items():
+                words = [word.replace(placeholder, str(path)) for word in words]
             printed = _output_of(words)
             if not paths[SCORES].exists():
                 write_text(paths[SCORES], printed)
-            scores = read_scores([paths[SCORES]], not self.higher_is_better)
+            scores = read_scores([paths[SCORES]], not self.higher_is_better)  # (systems, sentences)
         if scores.shape != (1, len(triples)):
             raise InputError(f"{words[0]} gave {scores.size} scores for {len(triples)} sentences.")
         return scores[0].tolist()
 
+    def _write_inputs(self, folder: Path, triples: list[Triple]) -> dict[str, Path]:
+        """Write the three files of detokenised text, and return their paths by placeholder."""
+        source_language, target_language = self.languages
+        sources, hypotheses, references = zip(*triples, strict=True)
+        files = [
+            (SOURCES, sources, source_language),
+            (HYPOTHESES, hypotheses, target_language),
+            (REFERENCES, references, target_language),
+        ]
+        paths = {}
+        for placeholder, lines, language in files:
+            raw_lines = [detokenized_if_tokens(line, language or "en") for line in lines]
+            paths[placeholder] = folder / placeholder.strip("{}")
+            write_text(paths[placeholder], "".join(f"{line}\n" for line in raw_lines))
+        return paths
+
 
 def _output_of(words: list[str]) -> str:
-    if not shutil.which(words[0]):
-        raise InputError(f"The metric's command, {words[0]}, is not found.")
-    # Our own settings would make it import our packages in place of its own.
-    variables = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
-    done = subprocess.run(
-        words, env=variables, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+    """Run a metric's command and return what it prints. Refuse one that is missing or fails."""
+    program = words[0]
+    if not shutil.which(program):
+        raise InputError(f"The metric's command, {program}, is not found.")
+    environment = {name: value for name, value in os.environ.items() if name not in OUR_VARIABLES}
+    process = subprocess.run(
+        words, env=environment, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
     )
-    if done.returncode:
-        last = "\n".join(done.stderr.strip().splitlines()[-3:])
-        raise InputError(f"{words[0]} failed with status {done.returncode}:\n{last}")
-    return done.stdout
+    if process.returncode:
+        last_lines = "\n".join(process.stderr.strip().splitlines()[-SHOWN_ERROR_LINES:])
+        raise InputError(f"{program} failed with status {process.returncode}:\n{last_lines}")
+    return process.stdout
 
 
 class Comet(CommandMetric):
-    label, margin, digits, scale = "COMET", 0.5, 2, 100
-    model: ClassVar[str]
-    identity: ClassVar[str]
+    """COMET (Rei et al. 2020), from 0 to 100. `comet_metric` makes a subclass for each model."""
+
+    label = "COMET"
+    margin = 0.5
+    digits = 2
+    scale = 100
+    model: ClassVar[str]  # a name on the hub, or the path of a checkpoint
+    identity: ClassVar[str]  # stands for the model in the key of its cached scores
 
     def words(self) -> list[str]:
+        """Return the call of `comet-score`, which is named by MMT_COMET or found on the PATH."""
         program = os.environ.get("MMT_COMET") or shutil.which("comet-score")
         if not program:
             raise InputError(
                 "COMET needs an environment of its own. Install unbabel-comet in one, and set "
                 "MMT_COMET to its bin/comet-score."
             )
-        files = ["-s", FILES[0], "-t", FILES[1], "-r", FILES[2], "--to_json", SCORES]
+        files = ["-s", SOURCES, "-t", HYPOTHESES, "-r", REFERENCES, "--to_json", SCORES]
         return [str(Path(program).expanduser()), "--model", self.model, "--quiet", *files]
 
 
 def comet_metric(model: str) -> type[Comet]:
-    """`model` is a name on the hub, a .ckpt file, or empty for the usual one."""
+    """Return the metric `comet:MODEL`, for a name on the hub, a .ckpt file, or "" for the usual."""
     if not model.endswith(".ckpt"):
-        return _comet(model or USUAL_COMET, model or USUAL_COMET)
+        name = model or USUAL_COMET
+        return _comet_class(name, identity=name)
     path = Path(model).expanduser().resolve()
     if not path.is_file():
         raise InputError(f"COMET's checkpoint {path} does not exist.")
-    return _comet(str(path), file_digest(path))
+    return _comet_class(str(path), identity=file_digest(path))
 
 
 @cache
-def _comet(model: str, identity: str) -> type[Comet]:
+def _comet_class(model: str, identity: str) -> type[Comet]:
+    """Return the one class for a model, so that all its users share the remembered scores."""
     return type("Comet", (Comet,), {"model": model, "identity": identity})

@@ -1,4 +1,10 @@
-"""Accuracy on a contrastive set such as CoMMuTE. A hit is 1, a miss 0 and a tie a half."""
+"""Accuracy on a contrastive set, such as CoMMuTE (Futeral et al. 2023).
+
+Such a set gives each ambiguous source twice, with two images, and each image has its own correct
+translation. A line is a *hit* (1) if the system prefers that translation to the other, a miss (0)
+if it prefers the other, and a tie (0.5) if it prefers neither. A system that ignores the image
+therefore scores 50%.
+"""
 
 from collections.abc import Sequence
 
@@ -10,26 +16,30 @@ from mmt.scoring.metrics import mean_of
 from mmt.scoring.sentence_metrics import SentenceMetric, sentence_chrf
 from mmt.scoring.significance import mean_interval
 
-TIE = 1e-5  # in nats a token, or in chrF; a smaller gap is rounding
 CONTRASTIVE = "contrastive"  # the metric's name
-MARGIN = 2.0  # in percentage points. A set of a few hundred sentences cannot resolve less
+MARGIN = 2.0  # in percentage points. A set of a few hundred sentences cannot resolve less.
+TIE = 1e-5  # in nats a token, or in chrF. A smaller lead is only rounding.
 
 
-def hits_of(gaps: np.ndarray) -> np.ndarray:
-    """From how much better the right translation did than the wrong one."""
-    return np.where(abs(gaps) < TIE, 0.5, gaps > 0)
+def hits_of(leads: np.ndarray) -> np.ndarray:
+    """Return each line's hit, from how much better its correct translation did than the other."""
+    return np.where(abs(leads) < TIE, 0.5, leads > 0)
 
 
 def hits_by_outputs(outputs: list[str], correct: list[str], incorrect: list[str]) -> np.ndarray:
-    """An output is right if it is nearer the right translation, in chrF and without case."""
-    right = sentence_chrf(lowered(outputs), lowered(correct))
-    return hits_of(right - sentence_chrf(lowered(outputs), lowered(incorrect)))
+    """Return the hits of a system that gives no probabilities, from its translations.
+
+    It prefers the translation that its own is nearer to, in chrF and without case.
+    """
+    to_correct = sentence_chrf(lowered(outputs), lowered(correct))
+    to_incorrect = sentence_chrf(lowered(outputs), lowered(incorrect))
+    return hits_of(to_correct - to_incorrect)
 
 
 class ContrastiveByOutputs(SentenceMetric):
     """Contrastive accuracy from translations alone, on a test set whose lines come in pairs.
 
-    The two lines of a pair share their source, and each one's wrong translation is the other's
+    The two lines of a pair share their source, and each one's incorrect translation is the other's
     reference. The sentences of any other set are skipped.
     """
 
@@ -42,10 +52,10 @@ class ContrastiveByOutputs(SentenceMetric):
     ) -> list[float] | list[None]:
         if not sources or sources[::2] != sources[1::2]:
             return [None] * len(hypotheses)
-        of_partners = list(references)
-        of_partners[::2] = references[1::2]
-        of_partners[1::2] = references[::2]
-        hits = hits_by_outputs(hypotheses, list(references), of_partners)
+        incorrect = list(references)
+        incorrect[::2] = references[1::2]
+        incorrect[1::2] = references[::2]
+        hits = hits_by_outputs(hypotheses, list(references), incorrect)
         return (100 * hits).tolist()
 
 
@@ -55,17 +65,25 @@ def hit_counts(hits: np.ndarray) -> np.ndarray:
 
 
 def accuracy_interval(hits: np.ndarray, source: Sequence[str]) -> tuple[float, float, float]:
-    """The percentage of (runs, sentences) hits, with its 95% interval.
+    """Return the percentage of (runs, sentences) hits, and the two ends of its 95% interval.
 
-    The rows of a pair share their source and are not independent, so they are drawn together.
+    The lines of a pair share their source and are not independent, so they are drawn together.
     """
-    accuracy, low, high = mean_interval(resample(hit_counts(hits), mean_of, source))
+    resampled = resample(hit_counts(hits), mean_of, groups=source)
+    accuracy, low, high = mean_interval(resampled)
     return accuracy, max(0.0, low), min(100.0, high)
 
 
 def contrastive_scores(hits: np.ndarray, pairs: Sequence[str]) -> dict[str, float]:
-    """For a trial's result. One pair is too few for an interval."""
+    """Return one run's accuracy and its interval, under the names that a trial's result has.
+
+    `pairs` names each line's pair. One pair is too few for an interval.
+    """
     if len(set(pairs)) < 2:
         return {"contrastive_accuracy": float(100 * hits.mean())}
-    names = (f"contrastive_{part}" for part in ("accuracy", "low", "high"))
-    return dict(zip(names, map(float, accuracy_interval(hits[None], pairs)), strict=True))
+    accuracy, low, high = accuracy_interval(hits[None], pairs)
+    return {
+        "contrastive_accuracy": float(accuracy),
+        "contrastive_low": float(low),
+        "contrastive_high": float(high),
+    }

@@ -1,8 +1,12 @@
-"""Looking at a result again and again as seeds are added, at the error rate of a single look.
+"""Testing a result again and again as seeds are added, at the error rate of a single test.
 
-Each look spends a part of the error (Lan and DeMets 1983). The planned seeds share four fifths of
-it, by the square of their number, so early looks are strict. The last fifth is kept for seeds that
-are added afterwards: each doubling spends half of what is left.
+Each test is called a *look*, and is another chance of a false gain. So each look may spend only a
+share of the allowed error (Lan and DeMets 1983). The planned seeds share four fifths of it, by the
+square of their number, so early looks are strict. The last fifth is kept for seeds that are added
+afterwards: each doubling spends half of what is left.
+
+A look's *level* is the one-sided p-value that it must beat. It is a little more than the look's
+share of the error, since the looks use the same first seeds and so tend to err together.
 """
 
 from collections.abc import Collection, Sequence
@@ -16,64 +20,108 @@ from scipy.special import ndtr, ndtri
 from mmt.scoring.significance import ALPHA
 
 PLANNED_SHARE = 0.8
-FEWEST_PLANNED = 5  # fewer seeds count as an early look at this many, which leaves room to grow
-POINTS, REACH = 400, 8  # of the grid over which the sum is followed, in deviations
+FEWEST_PLANNED = 5  # Fewer seeds count as an early look at this many, which leaves room to grow.
+ROUNDING = 1e-9  # of a sum of shares
+# The distribution of a sum of seeds is followed on a grid of this many points, which reaches this
+# many standard deviations below zero.
+GRID_POINTS = 400
+GRID_REACH = 8
 
 
 class Look(NamedTuple):
+    """One test of a result. `grid/analysis/looks.py` stores these between commands."""
+
     seeds: frozenset[int]
-    spent: float  # the share of the error, with that of the looks before it
-    level: float  # one-sided, to test at
+    spent: float  # the share of the error that this look and all before it have used
+    level: float
+
+
+class _EarlierTest(NamedTuple):
+    """A look at the first few of the present seeds."""
+
+    seed_count: int
+    level: float
 
 
 def with_look(earlier: Sequence[Look], seeds: Collection[int], planned: int) -> list[Look]:
-    """The looks after one more, at these seeds of a space that plans for `planned`.
+    """Return the earlier looks, and one more at these seeds of a space that plans for `planned`.
 
-    It is no new look if it has no new seed, or only one seed, which says nothing of other runs.
+    No look is added if there is no new seed, or only one seed, which gives no verdict.
     """
-    seen = frozenset().union(*(look.seeds for look in earlier))
+    seen: set[int] = set()
+    for look in earlier:
+        seen |= look.seeds
     if len(seeds) < 2 or seen.issuperset(seeds):
         return list(earlier)
-    before, now = len(seen), len(seen.union(seeds))
+
     spent = earlier[-1].spent if earlier else 0.0
-    if spent < PLANNED_SHARE - 1e-9:
-        last = max(planned, now, FEWEST_PLANNED)
-        share = (PLANNED_SHARE - spent) * (now**2 - before**2) / (last**2 - before**2)
-    else:
-        share = (1 - spent) * (1 - before / now)
-    nested, inside = list[tuple[int, float]](), frozenset(seeds)
-    for look in reversed(earlier):
-        if look.seeds < inside:
-            nested.insert(0, (len(look.seeds), look.level))
-            inside = look.seeds
-    level = _level(tuple(nested), len(seeds), share * ALPHA / 2)
+    share = _share_of_error(spent, len(seen), len(seen.union(seeds)), planned)
+    level = _level(_nested_tests(earlier, seeds), len(seeds), share * ALPHA / 2)
     return [*earlier, Look(frozenset(seeds), spent + share, level)]
 
 
 def level_at(earlier: Sequence[Look], seeds: Collection[int], planned: int) -> float:
-    """The one-sided level of a test on these seeds."""
+    """Return the one-sided level at which to test these seeds, given the earlier looks."""
     if len(seeds) < 2:
         return ALPHA / 2
     looks = with_look(earlier, seeds, planned)
     for look in looks:
         if look.seeds == frozenset(seeds):
             return look.level
-    # Some of the seeds that were seen already. Choosing among those must not ease the test.
-    return min(looks[-1].level, with_look([], seeds, planned)[0].level)
+    # These are some of the seeds that were seen already. Choosing them must not ease the test.
+    (as_first_look,) = with_look([], seeds, planned)
+    return min(looks[-1].level, as_first_look.level)
+
+
+def _share_of_error(spent: float, seeds_before: int, seeds_now: int, planned: int) -> float:
+    """Return the share of the error that a look may spend, for the seeds that it adds."""
+    if spent < PLANNED_SHARE - ROUNDING:
+        seeds_at_end = max(planned, seeds_now, FEWEST_PLANNED)
+        added = seeds_now**2 - seeds_before**2
+        still_planned = seeds_at_end**2 - seeds_before**2
+        return (PLANNED_SHARE - spent) * added / still_planned
+    return (1 - spent) * (1 - seeds_before / seeds_now)
+
+
+def _nested_tests(earlier: Sequence[Look], seeds: Collection[int]) -> tuple[_EarlierTest, ...]:
+    """Return the earlier looks whose seeds lie one within the next, and within `seeds`.
+
+    Only of those is it known how they err together with the present look. Leaving out the others
+    makes its level stricter.
+    """
+    tests: list[_EarlierTest] = []
+    enclosing = frozenset(seeds)
+    for look in reversed(earlier):
+        if look.seeds < enclosing:
+            tests.insert(0, _EarlierTest(len(look.seeds), look.level))
+            enclosing = look.seeds
+    return tuple(tests)
 
 
 @cache
-def _level(earlier: tuple[tuple[int, float], ...], seeds: int, error: float) -> float:
-    """The level at which a test of `seeds` is the first to pass with the chance `error`, after
-    earlier tests of the first few of them, each given as its seeds and its level."""
-    sums, chances = np.zeros(1), np.ones(1)  # where the running sum is, if it has not yet passed
-    before = 0
-    for count, level in earlier:
-        edges = np.linspace(-REACH, -ndtri(level), POINTS + 1) * count**0.5
-        chances = np.diff(ndtr((edges[:, None] - sums) / (count - before) ** 0.5) @ chances)
-        sums, before = (edges[1:] + edges[:-1]) / 2, count
+def _level(earlier: tuple[_EarlierTest, ...], seed_count: int, error: float) -> float:
+    """Return the level at which a test of `seed_count` seeds adds `error` to the false gains.
 
-    def excess(bar: float) -> float:
-        return float(ndtr((sums - bar * seeds**0.5) / (seeds - before) ** 0.5) @ chances - error)
+    With no true gain, each seed adds a standard normal step to a running sum. A test passes if the
+    sum is above its bar. This follows the sums that have passed no earlier test, and finds the bar
+    that they then pass with the chance `error`.
+    """
+    sums = np.zeros(1)  # the places where the running sum may be
+    chances = np.ones(1)  # of being at each, without having passed
+    seeds_so_far = 0
+    for test in earlier:
+        edges = np.linspace(-GRID_REACH, -ndtri(test.level), GRID_POINTS + 1) * test.seed_count**0.5
+        step_deviation = (test.seed_count - seeds_so_far) ** 0.5
+        below_each_edge = ndtr((edges[:, None] - sums) / step_deviation) @ chances
+        chances = np.diff(below_each_edge)
+        sums = (edges[1:] + edges[:-1]) / 2
+        seeds_so_far = test.seed_count
 
-    return float(ndtr(-brentq(excess, 0, REACH)))
+    last_deviation = (seed_count - seeds_so_far) ** 0.5
+
+    def excess_error(bar: float) -> float:
+        passing = ndtr((sums - bar * seed_count**0.5) / last_deviation) @ chances
+        return float(passing - error)
+
+    bar = brentq(excess_error, 0, GRID_REACH)  # in standard deviations
+    return float(ndtr(-bar))

@@ -1,4 +1,12 @@
-"""Scores of translations, each with a signature that says how it was computed."""
+"""BLEU, chrF, TER and METEOR, each with a signature that says how it was computed.
+
+A metric comes in up to three forms. `bleu` scores a whole corpus, as trials and `mmt score` report
+it. `bleu_counts` gives a few counts for each sentence, and `bleu_of` turns their sum into that same
+score. The last two let the bootstrap resample a test set without scoring its text again.
+
+A list of references may be a `References`, which also holds any further references, and says
+whether the text is raw or tokenised.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -15,205 +23,313 @@ from mmt.data.tokenizing import detokenize, looks_tokenized, split_characters
 from mmt.errors import InputError
 from mmt.scoring import ngrams
 
-UNSPACED = {"zh": "zh", "ja": "char"}  # sacreBLEU's tokeniser, where spaces do not split words
-NO_SYNONYMS = SimpleNamespace(synsets=lambda word: [])  # in WordNet's place, for characters
-BLEU_ORDERS, CHRF_ORDERS, CHRF_BETA = 4, 6, 2
+# sacreBLEU's tokeniser for each language in which spaces do not split words.
+UNSPACED = {"zh": "zh", "ja": "char"}
+NO_SYNONYMS = SimpleNamespace(synsets=lambda word: [])  # stands in for WordNet, for characters
+LARGEST_EXPONENT = 700  # A larger power of e overflows.
+
+BLEU_ORDERS = 4
 # The columns of BLEU's counts.
-MATCHES, TOTALS, OUTPUT_LENGTH, REFERENCE_LENGTH = slice(0, 4), slice(4, 8), 8, 9
+MATCHES = slice(0, 4)
+TOTALS = slice(4, 8)
+OUTPUT_LENGTH = 8
+REFERENCE_LENGTH = 9
+
+CHRF_ORDERS = 6
+CHRF_BETA = 2  # Recall counts this many times as much as precision.
 
 
 class Score(NamedTuple):
+    """A corpus score, with a signature in sacreBLEU's style that lets a reader repeat it."""
+
     value: float
     signature: str
 
 
+# Signatures
+
+
 def with_steps(signature: str, side: str, steps: Sequence[str]) -> str:
-    """Says what was done to the user's `hyp` or `ref` before anything that it says already."""
+    """Add to a signature what was done to the user's text, as in `|hyp:debpe.detok`.
+
+    `side` is `hyp` or `ref`. These steps came before any that the signature names already.
+    """
     if not steps:
         return signature
-    later = re.search(rf"\|{side}:([^|]*)", signature)
-    rest = signature.replace(later[0], "") if later else signature
-    return f"{rest}|{side}:{'.'.join([*steps, *(later.groups() if later else ())])}"
+    all_steps = list(steps)
+    if named_already := re.search(rf"\|{side}:([^|]*)", signature):
+        all_steps.append(named_already[1])
+        signature = signature.replace(named_already[0], "")
+    return f"{signature}|{side}:{'.'.join(all_steps)}"
 
 
-def _tokenizer(references: list[str], language: str, usual: str) -> str:
+def _signature(metric: BLEU | CHRF | TER, references: list[str]) -> str:
+    """Return the signature of one of sacreBLEU's metrics, with what was done to the references."""
     references = References.of(references)
-    usual = "char" if references.by_characters else "13a" if references.raw else usual
-    return UNSPACED.get(language, usual)
+    metric.num_refs = len(references.columns)  # It would know that only once it had scored.
+    return with_steps(str(metric.get_signature()), "ref", references.steps)
+
+
+def _score_with(metric: BLEU | TER, hypotheses: list[str], references: list[str]) -> Score:
+    """Score a corpus with one of sacreBLEU's metrics."""
+    value = metric.corpus_score(hypotheses, References.of(references).columns).score
+    return Score(value, _signature(metric, references))
 
 
 def _are_lower_case(hypotheses: list[str], references: list[str]) -> bool:
-    """Then the score holds against the cased references only if case is ignored."""
-    columns = [hypotheses, *References.of(references).columns]
-    return "".join(line for lines in columns for line in lines).islower()
+    """Return whether all the text is lower-cased.
+
+    The signature must then say that case is ignored, since the score would not hold against the
+    cased references otherwise.
+    """
+    lines = list(hypotheses)
+    for column in References.of(references).columns:
+        lines += column
+    return "".join(lines).islower()
+
+
+# BLEU
+
+
+def bleu(hypotheses: list[str], references: list[str], language: str) -> Score:
+    """Score a corpus in BLEU as the papers do: unsmoothed, and on the tokens as they are.
+
+    A cased corpus has no tokens of its own, and gets those of sacreBLEU's tokeniser `13a`.
+    """
+    sums = bleu_counts(hypotheses, references, language).sum(0).tolist()
+    computed = BLEU.compute_bleu(
+        sums[MATCHES],
+        sums[TOTALS],
+        sums[OUTPUT_LENGTH],
+        sums[REFERENCE_LENGTH],
+        smooth_method="none",
+    )
+    equivalent_metric = BLEU(
+        tokenize=_tokenizer_name(references, language, "none"),
+        smooth_method="none",
+        lowercase=_are_lower_case(hypotheses, references),
+    )
+    return Score(computed.score, _signature(equivalent_metric, references))
 
 
 def bleu_counts(hypotheses: list[str], references: list[str], language: str = "") -> np.ndarray:
-    """(sentences, 10): matches and totals of the four orders, then both lengths."""
-    return _ngram_counts(_tokenizer(references, language, "none"), hypotheses, references)
-
-
-@cache
-def _sacrebleus_tokenizer(name: str) -> Callable[[str], str]:
-    """Return the one instance of it, since each remembers the lines that it has split."""
-    return BLEU(tokenize=name).tokenizer
-
-
-def _ngram_counts(tokenizer: str, hypotheses: list[str], references: list[str]) -> np.ndarray:
-    tokenize = _sacrebleus_tokenizer(tokenizer)
-
-    def words(lines: list[str]) -> list[list[str]]:
-        return [tokenize(line.rstrip()).split() for line in lines]
-
-    written = words(hypotheses)
-    wanted = [words(column) for column in References.of(references).columns]
-    matches = ngrams.word_matches(written, wanted, BLEU_ORDERS)
-    totals = ngrams.totals(written, BLEU_ORDERS)
-
-    # Of several references, the one of the nearest length counts, and of two such the shorter.
-    length = totals[:, 0]
-    their_lengths = np.sort([ngrams.totals(column, 1)[:, 0] for column in wanted], axis=0)
-    nearest = abs(their_lengths - length).argmin(0)
-    return np.column_stack([matches, totals, length, their_lengths[nearest, range(len(length))]])
+    """Return (sentences, 10) counts: the matches and totals of four orders, then both lengths."""
+    return _ngram_counts(_tokenizer_name(references, language, "none"), hypotheses, references)
 
 
 def bleu_of(sums: np.ndarray) -> np.ndarray:
-    """Corpus BLEU from (..., 10) summed counts."""
+    """Return corpus BLEU from (..., 10) summed counts."""
     precisions = sums[..., MATCHES] / np.maximum(sums[..., TOTALS], 1)
     shortness = sums[..., REFERENCE_LENGTH] / np.maximum(sums[..., OUTPUT_LENGTH], 1)
-    brevity = np.exp(np.minimum(0, 1 - shortness))
-    return 100 * brevity * precisions.prod(-1) ** 0.25
+    brevity_penalty = np.exp(np.minimum(0, 1 - shortness))
+    return 100 * brevity_penalty * precisions.prod(-1) ** (1 / BLEU_ORDERS)
+
+
+def sacrebleu(hypotheses: list[str], references: list[str], language: str) -> Score:
+    """Score a corpus in standard sacreBLEU. Either side is first detokenised if it needs that."""
+    raw_hypotheses, raw_references = _detokenized(hypotheses, references, language)
+    metric = BLEU(
+        tokenize=_tokenizer_name(references, language, "13a"),
+        force=True,  # which silences its warning about text that looks tokenised
+        lowercase=_are_lower_case(raw_hypotheses, raw_references),
+    )
+    value, signature = _score_with(metric, raw_hypotheses, raw_references)
+    if raw_hypotheses != hypotheses:
+        signature = with_steps(signature, "hyp", ["detok"])
+    return Score(value, signature)
+
+
+def sacrebleu_counts(hypotheses: list[str], references: list[str], language: str) -> np.ndarray:
+    """Return counts like those of `bleu_counts`, but on sacreBLEU's standard tokens."""
+    raw_hypotheses, raw_references = _detokenized(hypotheses, references, language)
+    tokenizer_name = _tokenizer_name(references, language, "13a")
+    return _ngram_counts(tokenizer_name, raw_hypotheses, raw_references)
+
+
+def _detokenized(
+    hypotheses: list[str], references: list[str], language: str
+) -> tuple[list[str], References]:
+    """Return both sides as raw text, which is what sacreBLEU expects."""
+
+    def as_raw(lines: list[str]) -> list[str]:
+        if not looks_tokenized(lines):
+            return lines
+        return [detokenize(line, language or "en") for line in lines]
+
+    return as_raw(hypotheses), References.of(references).changed(as_raw, "detok")
+
+
+def _tokenizer_name(references: list[str], language: str, usual: str) -> str:
+    """Choose sacreBLEU's tokeniser. `usual` serves for tokenised text with spaces between words."""
+    references = References.of(references)
+    if language in UNSPACED:
+        return UNSPACED[language]
+    if references.by_characters:
+        return "char"
+    return "13a" if references.raw else usual
+
+
+@cache
+def _tokenizer(name: str) -> Callable[[str], str]:
+    """Return the one instance of a sacreBLEU tokeniser, since each remembers the lines it split."""
+    return BLEU(tokenize=name).tokenizer
+
+
+def _ngram_counts(tokenizer_name: str, hypotheses: list[str], references: list[str]) -> np.ndarray:
+    """Return BLEU's (sentences, 10) counts, after splitting both sides with this tokeniser."""
+    tokenize = _tokenizer(tokenizer_name)
+
+    def as_words(lines: list[str]) -> list[list[str]]:
+        return [tokenize(line.rstrip()).split() for line in lines]
+
+    output_words = as_words(hypotheses)
+    reference_words = [as_words(column) for column in References.of(references).columns]
+    matches = ngrams.word_matches(output_words, reference_words, BLEU_ORDERS)
+    totals = ngrams.totals(output_words, BLEU_ORDERS)
+    output_lengths = totals[:, 0]
+
+    # Of several references, the one of the nearest length counts, and of two such the shorter.
+    lengths_by_reference = [ngrams.totals(column, 1)[:, 0] for column in reference_words]
+    shortest_first = np.sort(lengths_by_reference, axis=0)  # (references, sentences)
+    nearest = abs(shortest_first - output_lengths).argmin(0)
+    reference_lengths = shortest_first[nearest, range(len(output_lengths))]
+    return np.column_stack([matches, totals, output_lengths, reference_lengths])
+
+
+# chrF
+
+
+def chrf(hypotheses: list[str], references: list[str], language: str) -> Score:
+    """Score a corpus in chrF, as sacreBLEU does. It is the same for every language."""
+    value = float(chrf_of(chrf_counts(hypotheses, references).sum(0)))
+    equivalent_metric = CHRF(lowercase=_are_lower_case(hypotheses, references))
+    return Score(value, _signature(equivalent_metric, references))
 
 
 def chrf_counts(hypotheses: list[str], references: list[str]) -> np.ndarray:
-    """(sentences, 18): for each order, the n-grams written, those wanted and those that match.
+    """Return (sentences, 18) counts: each order's n-grams in the output, the reference and both.
 
     Of several references, the one that gives the sentence its best score counts.
     """
-    written = _without_spaces(hypotheses)
+    outputs = _without_spaces(hypotheses)
     by_reference = []
     for column in References.of(references).columns:
-        wanted = _without_spaces(column)
-        wanted_totals = ngrams.totals(wanted, CHRF_ORDERS)
-        written_totals = ngrams.totals(written, CHRF_ORDERS) * (wanted_totals > 0)
-        matches = ngrams.character_matches(written, wanted, CHRF_ORDERS)
-        by_order = np.stack([written_totals, wanted_totals, matches], axis=-1)
-        by_reference.append(by_order.reshape(len(written), 3 * CHRF_ORDERS))
-    counts = np.array(by_reference)
-    return counts[chrf_of(counts).argmax(0), np.arange(len(written))]
+        reference = _without_spaces(column)
+        reference_totals = ngrams.totals(reference, CHRF_ORDERS)
+        # As in sacreBLEU, an order that the reference is too short for is not held against it.
+        output_totals = ngrams.totals(outputs, CHRF_ORDERS) * (reference_totals > 0)
+        matches = ngrams.character_matches(outputs, reference, CHRF_ORDERS)
+        by_order = np.stack([output_totals, reference_totals, matches], axis=-1)
+        by_reference.append(by_order.reshape(len(outputs), 3 * CHRF_ORDERS))
+    counts = np.array(by_reference)  # (references, sentences, 18)
+    best_reference = chrf_of(counts).argmax(0)
+    return counts[best_reference, np.arange(len(outputs))]
+
+
+def chrf_of(sums: np.ndarray) -> np.ndarray:
+    """Return chrF from (..., 18) summed counts. An order that either side lacks is skipped."""
+    output_totals = sums[..., 0::3]
+    reference_totals = sums[..., 1::3]
+    matches = sums[..., 2::3]
+    is_counted = (output_totals > 0) & (reference_totals > 0)
+    orders = np.maximum(is_counted.sum(-1), 1)
+    precision = (is_counted * matches / np.maximum(output_totals, 1)).sum(-1) / orders
+    recall = (is_counted * matches / np.maximum(reference_totals, 1)).sum(-1) / orders
+    denominator = np.maximum(CHRF_BETA**2 * precision + recall, 1e-300)  # never zero
+    return 100 * (1 + CHRF_BETA**2) * precision * recall / denominator
 
 
 def _without_spaces(lines: list[str]) -> list[str]:
     return ["".join(line.split()) for line in lines]
 
 
-def chrf_of(sums: np.ndarray) -> np.ndarray:
-    """chrF from (..., 18) summed counts. An order that either side is too short for is skipped."""
-    written, wanted, matches = (sums[..., part::3] for part in range(3))
-    counted = (written > 0) & (wanted > 0)
-    orders = np.maximum(counted.sum(-1), 1)
-    precision = (counted * matches / np.maximum(written, 1)).sum(-1) / orders
-    recall = (counted * matches / np.maximum(wanted, 1)).sum(-1) / orders
-    weighted = np.maximum(CHRF_BETA**2 * precision + recall, 1e-300)
-    return 100 * (1 + CHRF_BETA**2) * precision * recall / weighted
-
-
-def mean_of(sums: np.ndarray) -> np.ndarray:
-    """From (..., 2) summed values and summed weights, such as NLL and tokens."""
-    return sums[..., 0] / sums[..., 1]
-
-
-def perplexity(nll: float) -> float:
-    return float(np.exp(min(nll, 700)))  # a larger power overflows
-
-
-def _through(metric: Any, hypotheses: list[str], references: list[str]) -> Score:
-    value = metric.corpus_score(hypotheses, References.of(references).columns).score
-    return Score(value, _signature(metric, references))
-
-
-def _signature(metric: Any, references: list[str]) -> str:
-    references = References.of(references)
-    metric.num_refs = len(references.columns)  # which it knows only once it has scored
-    return with_steps(str(metric.get_signature()), "ref", references.steps)
-
-
-def bleu(hypotheses: list[str], references: list[str], language: str) -> Score:
-    """The papers': unsmoothed, on the tokens as they are. A cased corpus's are those of 13a."""
-    metric = BLEU(
-        tokenize=_tokenizer(references, language, "none"),
-        smooth_method="none",
-        lowercase=_are_lower_case(hypotheses, references),
-    )
-    sums = bleu_counts(hypotheses, references, language).sum(0).tolist()
-    lengths = sums[OUTPUT_LENGTH], sums[REFERENCE_LENGTH]
-    found = BLEU.compute_bleu(sums[MATCHES], sums[TOTALS], *lengths, smooth_method="none")
-    return Score(found.score, _signature(metric, references))
-
-
-def _detokenized(
-    hypotheses: list[str], references: list[str], language: str
-) -> tuple[list[str], References]:
-    def plain(lines: list[str]) -> list[str]:
-        is_tokenized = looks_tokenized(lines)
-        return [detokenize(line, language or "en") for line in lines] if is_tokenized else lines
-
-    return plain(hypotheses), References.of(references).changed(plain, "detok")
-
-
-def sacrebleu(hypotheses: list[str], references: list[str], language: str) -> Score:
-    """Standard sacreBLEU. Either side is first detokenised if it is tokenised."""
-    sides = _detokenized(hypotheses, references, language)
-    tokenizer = _tokenizer(references, language, "13a")
-    metric = BLEU(tokenize=tokenizer, force=True, lowercase=_are_lower_case(*sides))
-    value, signature = _through(metric, *sides)
-    return Score(value, with_steps(signature, "hyp", ["detok"] * (sides[0] != hypotheses)))
-
-
-def sacrebleu_counts(hypotheses: list[str], references: list[str], language: str) -> np.ndarray:
-    tokenizer = _tokenizer(references, language, "13a")
-    return _ngram_counts(tokenizer, *_detokenized(hypotheses, references, language))
-
-
-def chrf(hypotheses: list[str], references: list[str], language: str) -> Score:
-    metric = CHRF(lowercase=_are_lower_case(hypotheses, references))
-    value = float(chrf_of(chrf_counts(hypotheses, references).sum(0)))
-    return Score(value, _signature(metric, references))
-
-
-def _ter(language: str) -> TER:
-    return TER(normalized=language in UNSPACED, asian_support=language in UNSPACED)
-
-
-def _for_ter(
-    hypotheses: list[str], references: list[str], language: str
-) -> tuple[list[str], References]:
-    """TER itself splits only Chinese and Japanese."""
-
-    def split(lines: list[str]) -> list[str]:
-        return list(map(split_characters, lines))
-
-    references = References.of(references)
-    if references.by_characters and language not in UNSPACED:
-        return split(hypotheses), references.changed(split, "char")
-    return hypotheses, references
+# TER
 
 
 def ter(hypotheses: list[str], references: list[str], language: str) -> Score:
-    sides = _for_ter(hypotheses, references, language)
-    value, signature = _through(_ter(language), *sides)
-    return Score(value, with_steps(signature, "hyp", ["char"] * (sides[0] != hypotheses)))
+    """Score a corpus in sacreBLEU's translation edit rate. Lower is better."""
+    split_hypotheses, split_references = _split_for_ter(hypotheses, references, language)
+    value, signature = _score_with(_ter_metric(language), split_hypotheses, split_references)
+    if split_hypotheses != hypotheses:
+        signature = with_steps(signature, "hyp", ["char"])
+    return Score(value, signature)
 
 
 def ter_counts(hypotheses: list[str], references: list[str], language: str) -> np.ndarray:
-    """(sentences, 2): a hundred times the edits, and the references' mean length."""
-    hypotheses, references = _for_ter(hypotheses, references, language)
-    metric, pairs = _ter(language), zip(hypotheses, references.by_sentence, strict=True)
-    scores: Any = (metric.sentence_score(text, wanted) for text, wanted in pairs)
-    return np.array([[100 * score.num_edits, score.ref_length] for score in scores])
+    """Return (sentences, 2) counts: a hundred times the edits, and the references' mean length."""
+    hypotheses, references = _split_for_ter(hypotheses, references, language)
+    metric = _ter_metric(language)
+    counts = []
+    for hypothesis, its_references in zip(hypotheses, references.by_sentence, strict=True):
+        score: Any = metric.sentence_score(hypothesis, its_references)
+        counts.append([100 * score.num_edits, score.ref_length])
+    return np.array(counts)
+
+
+def _ter_metric(language: str) -> TER:
+    """Return sacreBLEU's TER, set to split Chinese and Japanese into characters."""
+    is_unspaced = language in UNSPACED
+    return TER(normalized=is_unspaced, asian_support=is_unspaced)
+
+
+def _split_for_ter(
+    hypotheses: list[str], references: list[str], language: str
+) -> tuple[list[str], References]:
+    """Split text that has no spaces into characters, unless TER does that for its language."""
+
+    def as_characters(lines: list[str]) -> list[str]:
+        return [split_characters(line) for line in lines]
+
+    references = References.of(references)
+    if references.by_characters and language not in UNSPACED:
+        return as_characters(hypotheses), references.changed(as_characters, "char")
+    return hypotheses, references
+
+
+# METEOR
+
+
+def meteor(hypotheses: list[str], references: list[str], language: str) -> Score:
+    """Score a corpus in the mean of NLTK's METEOR. That does not compare with Java Meteor."""
+    scores = meteor_scores(hypotheses, references, language)
+    references = References.of(references)
+    matching = "stem:porter-en|synonyms:wordnet-en"
+    if _is_unspaced(references, language):
+        matching = "tok:char"
+    version = metadata.version("nltk")
+    signature = f"nltk:{version}|mean of sentences|{matching}|nrefs:{len(references.columns)}"
+    return Score(float(np.mean(scores)), with_steps(signature, "ref", references.steps))
+
+
+def meteor_scores(hypotheses: list[str], references: list[str], language: str) -> list[float]:
+    """Return each sentence's METEOR, from 0 to 100. Text without spaces is matched by character."""
+    import nltk  # here, since it is slow to import
+    from nltk.translate.meteor_score import meteor_score
+
+    references = References.of(references)
+    split: Callable[[str], list[str]]
+    if _is_unspaced(references, language):
+        split = _characters
+        wordnet = NO_SYNONYMS
+    else:
+        split = str.split
+        wordnet = nltk.corpus.wordnet
+        try:
+            nltk.corpus.wordnet.ensure_loaded()
+        except LookupError:
+            raise InputError(
+                "METEOR needs WordNet: run `python -m nltk.downloader wordnet`."
+            ) from None
+
+    scores = []
+    for hypothesis, its_references in zip(hypotheses, references.by_sentence, strict=True):
+        reference_tokens = [split(reference) for reference in its_references]
+        scores.append(100 * meteor_score(reference_tokens, split(hypothesis), wordnet=wordnet))
+    return scores
 
 
 def _is_unspaced(references: References, language: str) -> bool:
+    """Return whether the text has no spaces between its words, as Japanese or Thai."""
     return language in UNSPACED or references.by_characters
 
 
@@ -221,33 +337,24 @@ def _characters(text: str) -> list[str]:
     return split_characters(text).split()
 
 
-def meteor_scores(hypotheses: list[str], references: list[str], language: str) -> list[float]:
-    import nltk
-    from nltk.translate.meteor_score import meteor_score
-
-    references = References.of(references)
-    if _is_unspaced(references, language):
-        return [
-            100 * meteor_score(map(_characters, wanted), _characters(text), wordnet=NO_SYNONYMS)
-            for text, wanted in zip(hypotheses, references.by_sentence, strict=True)
-        ]
-    try:
-        nltk.corpus.wordnet.ensure_loaded()
-    except LookupError:
-        raise InputError("METEOR needs WordNet: run `python -m nltk.downloader wordnet`.") from None
-    pairs = zip(hypotheses, references.by_sentence, strict=True)
-    return [100 * meteor_score(map(str.split, wanted), text.split()) for text, wanted in pairs]
+# Means, such as NLL
 
 
-def meteor(hypotheses: list[str], references: list[str], language: str) -> Score:
-    """NLTK's, as a mean of sentence scores. It does not compare with Java Meteor."""
-    scores, wanted = meteor_scores(hypotheses, references, language), References.of(references)
-    units = "tok:char" if _is_unspaced(wanted, language) else "stem:porter-en|synonyms:wordnet-en"
-    variant = f"mean of sentences|{units}|nrefs:{len(wanted.columns)}"
-    signature = with_steps(f"nltk:{metadata.version('nltk')}|{variant}", "ref", wanted.steps)
-    return Score(float(np.mean(scores)), signature)
+def mean_of(sums: np.ndarray) -> np.ndarray:
+    """Return a mean from (..., 2) summed values and summed weights, such as nats and tokens."""
+    return sums[..., 0] / sums[..., 1]
 
 
+def perplexity(nll: float) -> float:
+    """Return the perplexity for a mean NLL in nats. It stays finite, even for a diverged model."""
+    return float(np.exp(min(nll, LARGEST_EXPONENT)))
+
+
+# Each takes the hypotheses, the references and the target language.
 METRICS: dict[str, Callable[[list[str], list[str], str], Score]] = {
-    metric.__name__: metric for metric in (bleu, sacrebleu, chrf, ter, meteor)
+    "bleu": bleu,
+    "sacrebleu": sacrebleu,
+    "chrf": chrf,
+    "ter": ter,
+    "meteor": meteor,
 }

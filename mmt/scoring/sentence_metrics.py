@@ -1,4 +1,9 @@
-"""Metrics as figures for each sentence, whose sums give the corpus score and can be resampled."""
+"""Metrics as counts for each sentence, whose sums give the corpus score and can be resampled.
+
+`SentenceMetric` is the base class of the shipped metrics and of a user's plug-in. The usual metrics
+follow it here, and `metric_lookup.py` finds any metric by its name. In the shapes below, C is the
+number of counts that a metric has for one sentence.
+"""
 
 import math
 from collections.abc import Sequence
@@ -17,18 +22,27 @@ from mmt.plugins.lookup import Sources
 from mmt.scoring import metrics
 from mmt.scoring.significance import MARGINS, Scale
 
+REVISION = 2  # Raise it when a shipped metric gives other counts, since they are cached.
+SCORING_LIBRARIES = ("sacrebleu", "sacremoses", "nltk")  # whose versions may change the counts
+
+# A number, a numerator with its denominator, or None for a sentence that is skipped.
 SentenceScore = float | tuple[float, float] | None
 
 
 class SentenceMetric:
-    """A plug-in overrides `scores`. A system's score is their mean, or their ratio."""
+    """A metric that scores each sentence. A plug-in overrides `scores`.
 
-    label: ClassVar[str] = ""  # in tables and verdicts; by default the class's name
+    A system's score is the mean of its sentences' scores, or the ratio of their summed numerators
+    and denominators. A metric that needs another formula overrides `counts` and `of` instead.
+    """
+
+    label: ClassVar[str] = ""  # in tables and verdicts. The default is the class's name.
     higher_is_better: ClassVar[bool] = True
     margin: ClassVar[float] = 0  # the smallest gain that matters
-    digits: ClassVar[int] = 3
+    digits: ClassVar[int] = 3  # that are shown after the decimal point
     reads_sources: ClassVar[bool] = True
-    is_slow_to_start: ClassVar[bool] = False  # it remembers sentences, so give it many at once
+    # Such a metric remembers the sentences that it has scored, and is first given many at once.
+    is_slow_to_start: ClassVar[bool] = False
 
     def __init__(self, languages: tuple[str, str]) -> None:
         self.languages = languages  # source and target
@@ -36,9 +50,9 @@ class SentenceMetric:
     def scores(
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> Sequence[SentenceScore]:
-        """For each sentence: a number, a numerator with its denominator, or None to skip it.
+        """Score each sentence with a number, a numerator and a denominator, or None to skip it.
 
-        The sources are not masked. The text is tokenised, but for a cased corpus's translations
+        The sources are not masked. The text is tokenised, except for a cased corpus's translations
         and references. `references.others` holds any further references.
         """
         raise fault(self, "scores", "is missing")
@@ -46,10 +60,17 @@ class SentenceMetric:
     def counts(
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> np.ndarray:
-        """(sentences, C). Only a sentence that a system failed on may have a row of zeros."""
-        given: Any = self.scores(sources, hypotheses, references)
-        scores = given.tolist() if hasattr(given, "tolist") else given
-        ratios = list(map(_ratio, scores)) if isinstance(scores, list | tuple) else []
+        """Return (sentences, C) counts. By default they are a numerator, a denominator and a 1.
+
+        A row of zeros marks a sentence that a system failed on. The 1 keeps a skipped sentence from
+        looking like that.
+        """
+        scores: Any = self.scores(sources, hypotheses, references)
+        if hasattr(scores, "tolist"):  # A plug-in may return an array or a tensor.
+            scores = scores.tolist()
+        ratios = []
+        if isinstance(scores, list | tuple):
+            ratios = [_as_ratio(score) for score in scores]
         if len(ratios) != len(hypotheses) or None in ratios:
             expected = f"{len(hypotheses)} finite numbers, pairs of them or None, one a sentence"
             raise fault(self, "scores", f"must return {expected}")
@@ -57,24 +78,41 @@ class SentenceMetric:
 
     @staticmethod
     def of(sums: np.ndarray) -> np.ndarray:
-        """The score, from (..., C) counts summed over sentences. NaN if all were skipped."""
+        """Return the score from (..., C) counts summed over sentences, or NaN if none counts."""
         with np.errstate(invalid="ignore", divide="ignore"):
             return metrics.mean_of(sums)
 
 
-def _ratio(score: Any) -> tuple[float, float] | None:
-    """None for what is no score."""
-    is_pair = isinstance(score, list | tuple) and len(score) == 2
-    ratio = (0, 0) if score is None else score if is_pair else (score, 1)
-    is_sound = all(isinstance(part, Real) and math.isfinite(part) for part in ratio)
-    return (ratio[0], ratio[1]) if is_sound and ratio[1] >= 0 else None
+# A metric's class, with its name and any plug-in's code.
+Metric = Component[SentenceMetric]
+
+
+def _as_ratio(score: Any) -> tuple[float, float] | None:
+    """Return a sentence's score as a numerator and a denominator, or None if it is invalid."""
+    ratio: Sequence[Any]
+    if score is None:
+        ratio = (0, 0)
+    elif isinstance(score, list | tuple) and len(score) == 2:
+        ratio = score
+    else:
+        ratio = (score, 1)
+    if not all(isinstance(part, Real) and math.isfinite(part) for part in ratio):
+        return None
+    numerator, denominator = ratio
+    return (numerator, denominator) if denominator >= 0 else None
 
 
 class _InPoints(SentenceMetric):
-    margin, digits, reads_sources = MARGINS["bleu"], 2, False
+    """A metric on a scale of about 0 to 100, which reads only translations and references."""
+
+    margin = MARGINS["bleu"]
+    digits = 2
+    reads_sources = False
 
 
 class Bleu(_InPoints):
+    """BLEU as the papers give it: unsmoothed, and on the corpus's own tokens."""
+
     label = "BLEU"
     of = staticmethod(metrics.bleu_of)
 
@@ -85,12 +123,19 @@ class Bleu(_InPoints):
 
 
 class Nll(SentenceMetric):
-    """Only a trial itself can measure it."""
+    """The negative log-likelihood of the references, in nats a token.
 
-    label, higher_is_better, margin = "NLL", False, MARGINS["nll"]
+    It has no `scores`, since it needs the model. Each trial measures it, and stores the counts.
+    """
+
+    label = "NLL"
+    higher_is_better = False
+    margin = MARGINS["nll"]
 
 
 class SacreBleu(_InPoints):
+    """BLEU as sacreBLEU gives it: smoothed, and after its standard tokenisation."""
+
     label = "sacreBLEU"
 
     def counts(
@@ -100,13 +145,20 @@ class SacreBleu(_InPoints):
 
     @staticmethod
     def of(sums: np.ndarray) -> np.ndarray:
-        matches = sums[..., :4]
-        halved = 0.5 ** np.cumsum(matches == 0, axis=-1)  # for each order with no match
-        smoothed = np.where(matches > 0, matches, halved * (sums[..., 4:8] > 0))
-        return metrics.bleu_of(np.concatenate([smoothed, sums[..., 4:]], -1)) * matches.any(-1)
+        """Return BLEU with sacreBLEU's smoothing, which keeps one empty order from giving zero."""
+        matches = sums[..., metrics.MATCHES]
+        has_ngrams = sums[..., metrics.TOTALS] > 0
+        # The first order with no match counts half a match, the next a quarter, and so on.
+        stand_ins = 0.5 ** np.cumsum(matches == 0, axis=-1)
+        smoothed = np.where(matches > 0, matches, stand_ins * has_ngrams)
+        totals_and_lengths = sums[..., metrics.BLEU_ORDERS :]
+        score = metrics.bleu_of(np.concatenate([smoothed, totals_and_lengths], -1))
+        return score * matches.any(-1)  # With no match at all, the score is zero.
 
 
 class Chrf(_InPoints):
+    """chrF (Popović 2015), the F-score of character n-grams."""
+
     label = "chrF"
     of = staticmethod(metrics.chrf_of)
 
@@ -116,12 +168,11 @@ class Chrf(_InPoints):
         return metrics.chrf_counts(hypotheses, references)
 
 
-def sentence_chrf(hypotheses: list[str], references: list[str]) -> np.ndarray:
-    return metrics.chrf_of(metrics.chrf_counts(hypotheses, references))
-
-
 class Ter(_InPoints):
-    label, higher_is_better = "TER", False
+    """The translation edit rate: the edits that a translation needs, for 100 reference words."""
+
+    label = "TER"
+    higher_is_better = False
 
     def counts(
         self, sources: list[str], hypotheses: list[str], references: list[str]
@@ -130,6 +181,8 @@ class Ter(_InPoints):
 
 
 class Meteor(_InPoints):
+    """NLTK's METEOR, as the mean of the sentences' scores."""
+
     label = "METEOR"
 
     def scores(
@@ -146,8 +199,6 @@ SENTENCE_METRICS: dict[str, type[SentenceMetric]] = {
     "ter": Ter,
     "meteor": Meteor,
 }
-REVISION = 2  # of the counts of our own metrics, which are cached
-Metric = Component[SentenceMetric]
 
 
 def find_metric(value: str, sources: Sources | None = None) -> Metric:
@@ -156,52 +207,80 @@ def find_metric(value: str, sources: Sources | None = None) -> Metric:
     return metric_lookup.find_metric(value, sources)
 
 
+def sentence_chrf(hypotheses: list[str], references: list[str]) -> np.ndarray:
+    """Return each sentence's own chrF."""
+    return metrics.chrf_of(metrics.chrf_counts(hypotheses, references))
+
+
 def applies(metric: Metric, counts: np.ndarray) -> bool:
-    """Whether it scores any of these (..., sentences, C), and does not skip them all."""
-    return bool(np.isfinite(metric.kind.of(counts.sum(-2))).all())
+    """Return whether (..., sentences, C) counts give a score, and not every sentence is skipped."""
+    scores = metric.kind.of(counts.sum(-2))
+    return bool(np.isfinite(scores).all())
 
 
 def label_of(metric: Metric) -> str:
+    """Return what tables and verdicts call a metric."""
     return metric.kind.label or metric.kind.__name__
 
 
 def scale_of(metric: Metric, margin: float | None = None) -> Scale:
+    """Return how a metric's figures are read, with its own margin unless another is given."""
     kind = metric.kind
-    margin = kind.margin if margin is None else margin
-    is_per_token = issubclass(kind, Nll)
-    return Scale(label_of(metric), margin, kind.higher_is_better, kind.digits, is_per_token)
-
-
-@cache
-def _libraries() -> list[str]:
-    return [metadata.version(name) for name in ("sacrebleu", "sacremoses", "nltk")]
+    return Scale(
+        label=label_of(metric),
+        margin=kind.margin if margin is None else margin,
+        higher_is_better=kind.higher_is_better,
+        digits=kind.digits,
+        is_per_token=issubclass(kind, Nll),
+    )
 
 
 def version_of(metric: Metric) -> list[object]:
-    """Whatever, besides the text, decides its counts."""
-    return [metric.identity, REVISION, _libraries()]
+    """Return whatever decides a metric's counts besides the text, for the key that caches them."""
+    return [metric.identity, REVISION, _library_versions()]
 
 
-@lru_cache(maxsize=16)
-def _instance(metric: Metric, languages: tuple[str, str]) -> SentenceMetric:
-    return metric.kind(languages)  # once, since it may load a large model
+@cache
+def _library_versions() -> list[str]:
+    return [metadata.version(name) for name in SCORING_LIBRARIES]
 
 
-def prepare_scores(metric: Metric, pair: str, texts: Sequence[Sequence[list[str]]]) -> None:
-    """Start a slow metric once, for several systems' sources, hypotheses and references."""
-    if metric.kind.is_slow_to_start:
-        joined = ([line for lines in side for line in lines] for side in zip(*texts, strict=True))
-        sentence_counts(metric, pair, *joined)
+def sentence_counts(
+    metric: Metric, pair: str, sources: list[str], hypotheses: list[str], references: list[str]
+) -> np.ndarray:
+    """Return (sentences, C) counts of translations in a language pair such as `en-de`.
 
-
-def sentence_counts(metric: Metric, pair: str, *texts: list[str]) -> np.ndarray:
-    """From the sources, the hypotheses and the references."""
-    first, second = pair.split("-")
+    An error in a plug-in is reported as that plug-in's fault, with its file and line.
+    """
+    source_language, target_language = pair.split("-")
     try:
-        sources, hypotheses, references = texts
-        instance = _instance(metric, (first, second))
+        instance = _instance(metric, (source_language, target_language))
         return instance.counts(sources, hypotheses, References.of(references))
     except Exception as error:
         if isinstance(error, InputError) or not metric.is_plug_in:
             raise
         raise blamed(error, [metric]) from None
+
+
+def prepare_scores(metric: Metric, pair: str, texts: Sequence[Sequence[list[str]]]) -> None:
+    """Give a metric that is slow to start all its sentences at once, so that it starts only once.
+
+    `texts` has the sources, the hypotheses and the references of each system. The metric remembers
+    their scores, and later calls of `sentence_counts` find them.
+    """
+    if not metric.kind.is_slow_to_start:
+        return
+    all_sources: list[str] = []
+    all_hypotheses: list[str] = []
+    all_references: list[str] = []
+    for sources, hypotheses, references in texts:
+        all_sources += sources
+        all_hypotheses += hypotheses
+        all_references += references
+    sentence_counts(metric, pair, all_sources, all_hypotheses, all_references)
+
+
+@lru_cache(maxsize=16)
+def _instance(metric: Metric, languages: tuple[str, str]) -> SentenceMetric:
+    """Return the one instance of a metric for these languages, since it may load a large model."""
+    return metric.kind(languages)

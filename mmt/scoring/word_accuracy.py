@@ -1,4 +1,8 @@
-"""Accuracy on chosen words: ambiguous ones (Lala and Specia 2018), or colours."""
+"""Accuracy on chosen words: ambiguous ones (Lala and Specia 2018), or colours.
+
+An image can decide only a few words of a sentence, and BLEU hardly notices them. These metrics
+count just such words: the percentage of those in the reference that the translation has too.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,7 +18,8 @@ from mmt.scoring.sentence_metrics import SentenceMetric
 from mmt.support.files import digest
 from mmt.support.paths import split_paths
 
-# Stems, since colours inflect and, in German, join compounds. The lists are model-written.
+# The translations of each English colour, by language. They are stems, since colours inflect and,
+# in German, join compounds. The lists are model-written.
 STEMS = {
     "black": {"de": ["schwarz"], "fr": ["noir"], "cs": ["čern"]},
     "blue": {"de": ["blau"], "fr": ["bleu"], "cs": ["modr"]},
@@ -29,99 +34,140 @@ STEMS = {
     "yellow": {"de": ["gelb"], "fr": ["jaune"], "cs": ["žlut"]},
 }
 STEMS["grey"] = STEMS["gray"]
-SHADES = ("hell", "dunkel")
+SHADES = ("hell", "dunkel")  # German writes "light" and "dark" in one word with the colour.
+MLT_COLUMNS = 4  # that are read: the word, its translations, the source and the target
 
 
-class Wanted(NamedTuple):
+class ExpectedWord(NamedTuple):
     """A word that a translation should have, in any of these forms."""
 
     forms: tuple[str, ...]
-    are_stems: bool = False
+    are_stems: bool = False  # If so, any word that begins with a form counts.
 
     def is_in(self, sentence: str) -> bool:
-        """The sentence is tokenised and lower-cased."""
+        """Return whether a tokenised, lower-cased sentence has the word."""
         if self.are_stems:
-            return any(word.startswith(self.forms) for word in sentence.replace("-", " ").split())
+            words = sentence.replace("-", " ").split()
+            return any(word.startswith(self.forms) for word in words)
         return any(word in self.forms for word in sentence.split())
 
 
 class WordAccuracy(SentenceMetric):
-    """The percentage of the wanted words that are written. Sentences with none are skipped."""
+    """The percentage of the expected words that are written. Sentences with none are skipped."""
 
-    margin, digits = 1, 2
+    margin = 1
+    digits = 2
 
-    def wanted(self, source: str, reference: str) -> list[Wanted]:
+    def wanted(self, source: str, reference: str) -> list[ExpectedWord]:
+        """Return the words that a translation of this sentence should have."""
         raise NotImplementedError
 
     def scores(
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> list[tuple[float, float]]:
-        sides = self._tokens(hypotheses, references), self._tokens(references, references)
+        """Return for each sentence 100 times its right words, and the number of expected ones."""
+        are_raw = is_tokenized(references) is False
+        hypotheses = self._as_tokens(hypotheses, are_raw)
+        references = self._as_tokens(references, are_raw)
+        # A metric that reads no sources may be given none.
+        sources = sources or references
+
         scores: list[tuple[float, float]] = []
-        for source, hypothesis, reference in zip(sources or sides[1], *sides, strict=True):
-            wanted = self.wanted(source.lower(), reference)
-            scores.append((100 * sum(word.is_in(hypothesis) for word in wanted), len(wanted)))
+        for source, hypothesis, reference in zip(sources, hypotheses, references, strict=True):
+            expected = self.wanted(source.lower(), reference)
+            written = sum(word.is_in(hypothesis) for word in expected)
+            scores.append((100 * written, len(expected)))
         return scores
 
-    def _tokens(self, lines: list[str], references: list[str]) -> list[str]:
-        if is_tokenized(references) is False:
+    def _as_tokens(self, lines: list[str], are_raw: bool) -> list[str]:
+        """Return lines of the target language as lower-cased tokens."""
+        if are_raw:
             return [tokenizing.tokenize(line, self.languages[1] or "en") for line in lines]
         return [line.lower() for line in lines]
 
 
 class Ambiguous(WordAccuracy):
-    label, reads_sources = "ambiguous", False
-    identity: ClassVar[str]
-    words: ClassVar[dict[str, list[Wanted]]]  # by the letters of the reference
+    """Accuracy on the ambiguous words of some files. `ambiguous_metric` makes a subclass of it."""
 
-    def wanted(self, source: str, reference: str) -> list[Wanted]:
+    label = "ambiguous"
+    reads_sources = False
+    identity: ClassVar[str]  # stands for the files in the key of its cached counts
+    # By the letters of the reference, so that its tokenisation does not matter.
+    words: ClassVar[dict[str, list[ExpectedWord]]]
+
+    def wanted(self, source: str, reference: str) -> list[ExpectedWord]:
         return self.words.get(letters(reference), [])
 
 
 def ambiguous_metric(files: str) -> type[Ambiguous]:
-    """From MLT's files, joined by +. A row is `word | translations | source | target | image`."""
+    """Return the metric `ambiguous:FILES`, for files of the MLT dataset that are joined by `+`.
+
+    A row of such a file is `word | translations | source | target | image`.
+    """
     if not files:
         raise InputError("Name the file of ambiguous words, as ambiguous:FILE.")
-    words = defaultdict(list)
+    by_reference = defaultdict(list)
     for path in split_paths(files):
         for number, line in enumerate(read_lines(path), 1):
+            if not line:
+                continue
             cells = [cell.strip() for cell in composed(line).lower().split(" | ")]
-            if line and (len(cells) < 4 or not all(cells[:4])):
+            if len(cells) < MLT_COLUMNS or not all(cells[:MLT_COLUMNS]):
                 raise InputError(
                     f"{path}, line {number} is not `word | translation | source | target | image`."
                 )
-            if line:
-                words[letters(cells[3])].append(Wanted(tuple(cells[1].split())))
-    return _ambiguous(tuple((key, tuple(wanted)) for key, wanted in words.items()))
+            _, translations, _, reference = cells[:MLT_COLUMNS]
+            by_reference[letters(reference)].append(ExpectedWord(tuple(translations.split())))
+    hashable = tuple((reference, tuple(words)) for reference, words in by_reference.items())
+    return _ambiguous_class(hashable)
 
 
 @cache
-def _ambiguous(words: tuple[tuple[str, tuple[Wanted, ...]], ...]) -> type[Ambiguous]:
+def _ambiguous_class(words: tuple[tuple[str, tuple[ExpectedWord, ...]], ...]) -> type[Ambiguous]:
+    """Return the one class for these words, so that naming the files twice gives one metric."""
     return type("Ambiguous", (Ambiguous,), {"identity": digest(words), "words": dict(words)})
 
 
 class Colors(WordAccuracy):
-    """Of the source's colours that the reference names."""
+    """Accuracy on the colours of an English source that its reference also names."""
 
     label = "colors"
 
-    def wanted(self, source: str, reference: str) -> list[Wanted]:
-        return _colors(source.split(), reference, self.languages[1])
+    def wanted(self, source: str, reference: str) -> list[ExpectedWord]:
+        return _expected_colors(source.split(), reference, self.languages[1])
 
 
-def _colors(words: Iterable[str], reference: str, language: str) -> list[Wanted]:
-    stems = (STEMS[color].get(language, []) for color in set(words) & STEMS.keys())
-    shaded = (tuple(shade + stem for shade in ("", *SHADES) for stem in forms) for forms in stems)
-    return [word for forms in shaded if (word := Wanted(forms, are_stems=True)).is_in(reference)]
+def _expected_colors(words: Iterable[str], reference: str, language: str) -> list[ExpectedWord]:
+    """Return the translation of each colour among these English words, if the reference has it.
+
+    A translator may have left a colour out, and then no system should be marked down for it.
+    """
+    expected = []
+    for color in set(words) & STEMS.keys():
+        forms = []
+        for stem in STEMS[color].get(language, []):
+            forms += [stem, *(shade + stem for shade in SHADES)]
+        translation = ExpectedWord(tuple(forms), are_stems=True)
+        if translation.is_in(reference):
+            expected.append(translation)
+    return expected
 
 
 def color_accuracy(
     sources: list[str], hypotheses: list[str], references: list[str], mask: Mask, language: str
 ) -> dict[str, float]:
-    """As `Colors`, from 0 to 1, over the colours that the mask hides. Empty if there are none."""
+    """Return the share of the colours hidden by a mask that are translated, and their number.
+
+    A model can learn those only from the image. The names are those of a trial's result, and the
+    dict is empty if the mask hides no colour.
+    """
     hits = []
     for source, hypothesis, reference in zip(sources, hypotheses, references, strict=True):
-        pairs = zip(source.split(), mask.apply(source).split(), strict=True)
-        hidden = (word for word, shown in pairs if shown == MASK)
-        hits += [word.is_in(hypothesis) for word in _colors(hidden, reference, language)]
-    return {"color_accuracy": sum(hits) / len(hits), "color_words": len(hits)} if hits else {}
+        shown_words = mask.apply(source).split()
+        word_pairs = zip(source.split(), shown_words, strict=True)
+        hidden = [word for word, shown in word_pairs if shown == MASK]
+        for color in _expected_colors(hidden, reference, language):
+            hits.append(color.is_in(hypothesis))
+    if not hits:
+        return {}
+    return {"color_accuracy": sum(hits) / len(hits), "color_words": len(hits)}

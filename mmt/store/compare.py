@@ -1,4 +1,9 @@
-"""Any two stored systems against each other, from the results folder alone."""
+"""Any two stored systems against each other, from the results folder alone.
+
+This is what `mmt show A --against B` gives. A *system* is all the trials that differ only in their
+seed. If a report has compared just the same runs, its interval is given again, so that one pair of
+systems never has two. For that, each report leaves its comparisons in its space's folder.
+"""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -12,15 +17,16 @@ from mmt.errors import Damaged, InputError
 from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.pairing import pair_runs
 from mmt.scoring.significance import Comparison, compare_runs
-from mmt.store.catalog import Catalog, StoredTrial
+from mmt.store.catalog import Catalog
 from mmt.store.launches import Launch, read_held_out, recorded_launches
 from mmt.store.records import Status, judged_splits
 from mmt.store.sentence_counts import RECORDED, Measure, SentenceCounts, Splits
+from mmt.store.stored_trial import StoredTrial
 from mmt.support.files import digest, read_versioned, write_json
 
 FORMAT = 1
 REPORTED = "intervals.json"  # in a space's folder
-Results = Iterable[Mapping[str, Any]]  # of a system's finished trials
+SeedResults = Iterable[Mapping[str, Any]]  # the `result.json` of each finished trial of a system
 
 
 class Outcome(NamedTuple):
@@ -30,115 +36,170 @@ class Outcome(NamedTuple):
     rows: dict[str, Comparison]  # by metric
 
     def to_json(self) -> dict[str, Any]:
-        rows = {name: row.to_json() | {"text": row.in_full} for name, row in self.rows.items()}
-        return {"splits": list(self.splits), **rows}
+        """Return the splits, and under each metric's name its figures and their text."""
+        content: dict[str, Any] = {"splits": list(self.splits)}
+        for metric, row in self.rows.items():
+            content[metric] = row.to_json() | {"text": row.in_full}
+        return content
 
 
-class _Run(NamedTuple):
+class _RunToPair(NamedTuple):
+    """A trial, as `pair_runs` needs to know it."""
+
     id: str
     seed: int | None
     first_stage: str | None
+
+    @classmethod
+    def of(cls, trial: StoredTrial) -> "_RunToPair":
+        first_stage = trial.stages[0] if trial.stages else None
+        return cls(trial.id, trial.config.get("seed"), first_stage)
 
 
 def compare_systems(catalog: Catalog, a: StoredTrial, b: StoredTrial) -> dict[str, Any]:
     """Compare the systems of two trials, each with all its finished seeds.
 
-    A report that compared just these runs allowed for its other rivals and looks, so its interval
-    is the one to give.
+    Return their names, an `Outcome` as JSON, and the warnings of their trials.
     """
     for trial in (a, b):
         if trial.status != Status.DONE:
             raise InputError(f"{trial.id} is {trial.status}, so it has no scores to compare.")
     if a.system_id == b.system_id:
         raise InputError(f"{a.id} and {b.id} are seeds of one system.")
-    ours, theirs = catalog.seeds_of(a), catalog.seeds_of(b)
+
+    seeds_of_a = catalog.seeds_of(a)
+    seeds_of_b = catalog.seeds_of(b)
     launches = recorded_launches(catalog.store)
-    outcome = _reported(launches, ours, theirs) or _compared(catalog, launches, ours, theirs)
-    warnings = [line for trial in ours + theirs for line in trial.result.get("warnings", [])]
+    # A report allowed for its other rivals and its earlier looks, so its interval comes first.
+    outcome = _as_reported(launches, seeds_of_a, seeds_of_b)
+    if outcome is None:
+        outcome = _compare_afresh(catalog, launches, seeds_of_a, seeds_of_b).to_json()
+
+    warnings = []
+    for trial in seeds_of_a + seeds_of_b:
+        warnings += trial.warnings
     names = {"a": catalog.name(a), "b": catalog.name(b)}
     return names | outcome | {"warnings": list(dict.fromkeys(warnings))}
 
 
-def write_reported(folder: Path, outcomes: Iterable[tuple[Results, Results, Outcome]]) -> None:
-    """Store a report's comparisons, each given after the results of its two sides."""
-    stored = {_key(ours, theirs): outcome.to_json() for ours, theirs, outcome in outcomes}
-    write_json(folder / REPORTED, {"format": FORMAT, "outcomes": stored})
+def write_reported(
+    folder: Path, outcomes: Iterable[tuple[SeedResults, SeedResults, Outcome]]
+) -> None:
+    """Store a report's comparisons. Each comes after the results of its two sides."""
+    by_key = {}
+    for results_of_a, results_of_b, outcome in outcomes:
+        by_key[_outcome_key(results_of_a, results_of_b)] = outcome.to_json()
+    write_json(folder / REPORTED, {"format": FORMAT, "outcomes": by_key})
 
 
-def _key(ours: Results, theirs: Results) -> str:
-    """It holds the scores too, since a trial that is run again keeps its id."""
-    return digest([{str(run.get("id")): run["scores"] for run in side} for side in (ours, theirs)])
+def _outcome_key(results_of_a: SeedResults, results_of_b: SeedResults) -> str:
+    """Return the hash under which a comparison of just these runs is stored.
+
+    It covers their scores too, since a trial that is run again keeps its id.
+    """
+    sides = []
+    for results in (results_of_a, results_of_b):
+        sides.append({str(result.get("id")): result["scores"] for result in results})
+    return digest(sides)
 
 
-def _reported(
-    launches: list[Launch], ours: list[StoredTrial], theirs: list[StoredTrial]
+def _as_reported(
+    launches: list[Launch], seeds_of_a: list[StoredTrial], seeds_of_b: list[StoredTrial]
 ) -> dict[str, Any] | None:
-    key = _key([trial.result for trial in ours], [trial.result for trial in theirs])
+    """Return the newest report's comparison of just these runs, with a note that names it."""
+    results_of_a = [trial.finished for trial in seeds_of_a if trial.finished]
+    results_of_b = [trial.finished for trial in seeds_of_b if trial.finished]
+    key = _outcome_key(results_of_a, results_of_b)
     for launch in launches:
-        outcome = None
-        with suppress(FileNotFoundError, Damaged):
+        try:
             outcome = read_versioned(launch.folder / REPORTED, FORMAT)["outcomes"].get(key)
-        if outcome:
-            for row in filter(None, map(outcome.get, RECORDED)):
+        except (FileNotFoundError, Damaged):
+            continue
+        if not outcome:
+            continue
+        for metric in RECORDED:
+            if row := outcome.get(metric):
                 row["note"] = f"As in the report of {launch.folder.name}. {row['note']}".rstrip()
-            return dict(outcome)
+        return dict(outcome)
     return None
 
 
-def _compared(
-    catalog: Catalog, launches: list[Launch], ours: list[StoredTrial], theirs: list[StoredTrial]
-) -> dict[str, Any]:
-    a, b = ours[0], theirs[0]
-    shared = [name for name in a.scores if name in b.scores and _text(a, name) == _text(b, name)]
-    splits = judged_splits(shared)
-    if not splits:
-        raise InputError(f"{a.id} and {b.id} were not scored on the same sentences.")
-    ids = [{trial.id for trial in side} for side in (ours, theirs)]
-    with_either = [launch for launch in launches if any(side & {*launch.ids} for side in ids)]
-    with_both = [launch for launch in launches if all(side & {*launch.ids} for side in ids)]
-    by_seed = any(launch.space.get("pair_seeds") for launch in with_both)
-    sides, paired = pair_runs([list(map(_run, ours)), list(map(_run, theirs))], by_seed)
+def _compare_afresh(
+    catalog: Catalog,
+    launches: list[Launch],
+    seeds_of_a: list[StoredTrial],
+    seeds_of_b: list[StoredTrial],
+) -> Outcome:
+    """Compare two systems in BLEU and NLL, pairing and resampling them as a report would."""
+    a = seeds_of_a[0]
+    b = seeds_of_b[0]
+    splits = _shared_splits(a, b)
+    with_a = [launch for launch in launches if _has_any(launch, seeds_of_a)]
+    with_either = [launch for launch in launches if _has_any(launch, seeds_of_a + seeds_of_b)]
+    with_both = [launch for launch in with_a if _has_any(launch, seeds_of_b)]
 
-    counts = SentenceCounts(catalog.store, _held_out(with_either, a, splits))
-    for trial in ours + theirs:
-        if not counts.figures(trial.id):
-            raise InputError(" ".join(trial.folder.damage()))
-    # Each trial is asked, since one of an earlier release does not know what was trained on.
-    unseen = np.logical_and.reduce([counts.unseen(trial.id, splits) for trial in ours + theirs])
+    by_seed = any(launch.space.get("pair_seeds") for launch in with_both)
+    all_of_a = [_RunToPair.of(trial) for trial in seeds_of_a]
+    all_of_b = [_RunToPair.of(trial) for trial in seeds_of_b]
+    (kept_of_a, kept_of_b), paired = pair_runs([all_of_a, all_of_b], by_seed)
+
+    counts = SentenceCounts(catalog.store, _recorded_texts(with_either, a, splits))
+    unseen = _unseen_by_all(counts, seeds_of_a + seeds_of_b, splits)
     rows = {}
-    for name in RECORDED:
-        measure = Measure.of(find_metric(name))
-        first, second = [
-            counts.runs(tuple(run.id for run in side), measure, splits) for side in sides
-        ]
-        if not (first and second and unseen.any()):
+    for metric in RECORDED:
+        measure = Measure.of(find_metric(metric))
+        runs_of_a = counts.runs(tuple(run.id for run in kept_of_a), measure, splits)
+        runs_of_b = counts.runs(tuple(run.id for run in kept_of_b), measure, splits)
+        if not (runs_of_a and runs_of_b and unseen.any()):
             continue
-        if row := compare_runs(first.on(unseen), [second.on(unseen)], measure.scale, paired):
-            rows[name] = row
+        if row := compare_runs(runs_of_a.on(unseen), [runs_of_b.on(unseen)], measure.scale, paired):
+            rows[metric] = row
     if "bleu" not in rows:
         raise InputError(
             f"{a.id} and {b.id} have too few translated sentences in common, once those that are "
             "also in training are left out."
         )
-    return Outcome(splits, rows).to_json()
+    return Outcome(splits, rows)
 
 
-def _held_out(
+def _shared_splits(a: StoredTrial, b: StoredTrial) -> Splits:
+    """Return the test sets on whose very text both trials were scored. Refuse if there is none."""
+    shared = []
+    for split in a.scores:
+        if split in b.scores and a.origin.text_digest(split) == b.origin.text_digest(split):
+            shared.append(split)
+    if not shared:
+        raise InputError(f"{a.id} and {b.id} were not scored on the same sentences.")
+    return judged_splits(shared)
+
+
+def _has_any(launch: Launch, trials: list[StoredTrial]) -> bool:
+    """Return whether any of these trials belongs to a launch."""
+    return not {trial.id for trial in trials}.isdisjoint(launch.ids)
+
+
+def _recorded_texts(
     launches: list[Launch], trial: StoredTrial, splits: Splits
 ) -> dict[str, dict[str, Split]]:
-    """Return the text that a launch recorded for these splits of the trial, if one did."""
-    pair = trial.config["pair"]
+    """Return the text that a launch recorded for these splits of the trial, if one did.
+
+    The text says which sentences share an image, and which are also in training.
+    """
     for launch in launches:
-        if all(launch.texts.get(pair, {}).get(name) == _text(trial, name) for name in splits):
+        digests = launch.digests.get(trial.config["pair"], {})
+        if all(digests.get(split) == trial.origin.text_digest(split) for split in splits):
             with suppress(Damaged):
                 return read_held_out(launch)
     return {}
 
 
-def _text(trial: StoredTrial, split: str) -> str | None:
-    return trial.provenance.get("data", {}).get(split, {}).get("text")
+def _unseen_by_all(counts: SentenceCounts, trials: list[StoredTrial], splits: Splits) -> np.ndarray:
+    """Return whether each sentence is absent from every trial's training. Refuse damaged trials.
 
-
-def _run(trial: StoredTrial) -> _Run:
-    stages = trial.described.get("stages", [])
-    return _Run(trial.id, trial.config.get("seed"), stages[0] if stages else None)
+    Each trial is asked, since they may have been trained on different data, and one of an early
+    release does not know what it was trained on.
+    """
+    for trial in trials:
+        if not counts.figures(trial.id):
+            raise InputError(" ".join(trial.folder.damage()))
+    return np.logical_and.reduce([counts.unseen(trial.id, splits) for trial in trials])

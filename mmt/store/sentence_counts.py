@@ -1,4 +1,13 @@
-"""Stored trials' counts in any metric, sentence by sentence. Nothing here trains or translates."""
+"""Stored trials' counts in any metric, sentence by sentence. Nothing here trains or translates.
+
+A metric's *counts* are the few numbers for each sentence whose sum gives its score, and which
+comparisons resample. A trial stores its counts in BLEU and NLL. Those in any *further* metric are
+computed here from its stored translations, and cached in the results folder.
+
+A trial may have translated a split with several *kinds* of images: the right ones, wrong ones in a
+few shuffles, or a stand-in such as a blank. In the shapes below, C is the number of a metric's
+counts for one sentence.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -26,47 +35,69 @@ from mmt.store.folders import Store
 from mmt.store.records import Result, SentenceFigures
 from mmt.support.console import say, track
 
-RECORDED = ("bleu", "nll")  # by each trial itself
+RECORDED = ("bleu", "nll")  # the metrics whose counts each trial stores itself
 GIVEN_SCORES = "score"  # the metric of a user who brings each sentence's score, and no text
-Splits = tuple[str, ...]
+Splits = tuple[str, ...]  # the names of splits whose sentences are taken together
 
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """A metric as results are read in it. Without its `code`, only cached counts are known."""
+    """A metric as stored results are read in it, with the margin that it has there."""
 
-    name: str
+    name: str  # as a user would type it
     scale: Scale
-    version: list[Any]  # whatever, besides the text, decides its counts
-    code: Metric | None = field(default=None, repr=False)
+    version: list[Any]  # whatever decides its counts, besides the text
+    code: Metric | None = field(default=None, repr=False)  # Without it, only cached counts serve.
     own_set: str | None = None  # the set that it is scored on, if that is no split of the corpus
 
     @classmethod
     def of(cls, metric: Metric, margin: float | None = None) -> "Measure":
+        """Return a metric as a measure, with its own margin unless another is given."""
         return cls(metric.name, scale_of(metric, margin), version_of(metric), metric)
 
     @property
     def statistic(self) -> Statistic:
-        return (self.code.kind if self.code else SentenceMetric).of
+        """The function from summed counts to the score. Without code, it is the plain mean."""
+        return self.code.kind.of if self.code else SentenceMetric.of
 
     @property
     def column(self) -> str:
-        """Its name in files, which for a plug-in is not its path."""
+        """Its name in CSV and JSON files. For a plug-in, that is its label and not its path."""
         return self.scale.label.lower().replace(" ", "_")
 
+    @property
+    def is_stored_by_trials(self) -> bool:
+        return self.name in (*RECORDED, GIVEN_SCORES)
 
-class Translated(NamedTuple):
+
+class TranslatedSplit(NamedTuple):
+    """A trial's translations of one split, with all that a metric needs to score them."""
+
     pair: str
-    texts: tuple[list[str], list[str], list[str]]  # sources, translations and references
-    key: list[Any]  # all that decides their scores, but for the metric
+    split: Split
+    hypotheses: list[str]
+
+    @property
+    def texts(self) -> tuple[list[str], list[str], list[str]]:
+        """The sources, the hypotheses and the references, as a metric takes them."""
+        return self.split.source, self.hypotheses, self.split.references
+
+    def cache_key(self, version: list[Any]) -> list[Any]:
+        """Return all that decides their counts in a metric of this version."""
+        return [version, self.pair, self.split.text_digest, self.hypotheses]
 
 
 class SentenceCounts:
-    """It remembers what it has read, so ask only about trials that are done."""
+    """Reads trials' counts, by the trials' ids.
+
+    It remembers what it has read, so ask only about trials that are done.
+    """
 
     def __init__(self, store: Store, texts: Mapping[str, Mapping[str, Split]]) -> None:
-        """`texts` has the scored splits, by pair and name."""
-        self.store, self.texts = store, texts
+        """`texts` has the text of the scored splits, by language pair and then by name."""
+        self.store = store
+        self.texts = texts
+        # Each is the private method of the same name, with a cache that ends with this object.
         self.result: Callable[[str], Result] = cache(self._result)
         self.figures: Callable[[str], dict[str, SentenceFigures]] = cache(self._figures)
         self.counts: Callable[..., np.ndarray | None] = cache(self._counts)
@@ -78,13 +109,19 @@ class SentenceCounts:
         return self.store.trial(trial).result()
 
     def _figures(self, trial: str) -> dict[str, SentenceFigures]:
-        """Empty if their file is damaged."""
+        """Return the counts that a trial stored, by split. There are none if they are damaged."""
         try:
             return self.store.trial(trial).figures()
         except Damaged:
             return {}
 
+    def _pair(self, trial: str) -> str:
+        return self.result(trial)["config"]["pair"]
+
+    # Scores and runs
+
     def score(self, trial: str, measure: Measure, split: str) -> float | None:
+        """Return a trial's score on a whole split with the right images, if it can be had."""
         recorded = self.result(trial)["scores"].get(split)
         if recorded is None:
             return None
@@ -96,14 +133,24 @@ class SentenceCounts:
     def _runs(
         self, trials: tuple[str, ...], measure: Measure, splits: Splits, kind: str = RIGHT
     ) -> Runs | None:
-        """The splits end to end, with a kind of images. None if any part is unknown, or if the
-        metric skips every sentence."""
-        parts: Any = [[self.counts(trial, measure, s, kind) for s in splits] for trial in trials]
-        if not parts or any(part is None for by_split in parts for part in by_split):
+        """Return the trials' counts on the splits end to end, with one kind of images.
+
+        Return None if any part of that is unknown, or if the metric skips every sentence.
+        """
+        if not trials:
             return None
-        counts = np.stack([np.concatenate(by_split, axis=1) for by_split in parts])
-        sizes = dict(zip(splits, (part.shape[1] for part in parts[0]), strict=True))
-        runs = Runs(counts, measure.statistic, self._groups(trials[0], sizes))
+        by_trial = []
+        sizes = {}  # the number of sentences in each split
+        for trial in trials:
+            by_split = []
+            for split in splits:
+                counts = self.counts(trial, measure, split, kind)  # (shuffles, sentences, C)
+                if counts is None:
+                    return None
+                by_split.append(counts)
+                sizes[split] = counts.shape[1]
+            by_trial.append(np.concatenate(by_split, axis=1))
+        runs = Runs(np.stack(by_trial), measure.statistic, self._groups(trials[0], sizes))
         return runs if np.isfinite(runs.scores).all() else None
 
     def _unseen_runs(
@@ -118,63 +165,92 @@ class SentenceCounts:
 
     def unseen(self, trial: str, splits: Splits) -> np.ndarray:
         """For the splits end to end, return whether each sentence is absent from training."""
-        known = self.texts.get(self.result(trial)["config"]["pair"], {})
-        parts = []
+        texts = self.texts.get(self._pair(trial), {})
+        by_split = []
         for split in splits:
             figures = self.figures(trial)[split]
-            seen = known[split].seen_rows if split in known else figures.seen_rows
-            parts.append(~np.isin(np.arange(len(figures.bleu)), [] if seen is None else seen))
-        return np.concatenate(parts)
+            # The text knows best, since a trial of an early release did not record these rows.
+            seen_rows = texts[split].seen_rows if split in texts else figures.seen_rows
+            is_seen = np.isin(np.arange(len(figures)), [] if seen_rows is None else seen_rows)
+            by_split.append(~is_seen)
+        return np.concatenate(by_split)
 
     def _groups(self, trial: str, sizes: dict[str, int]) -> list[str] | None:
-        """Name each sentence's image, since the sentences of one image are drawn together."""
-        known = self.texts.get(self.result(trial)["config"]["pair"], {})
+        """Name each sentence's image, since the sentences of one image are resampled together.
+
+        `sizes` has the number of sentences in each split. Return None if any image is unknown.
+        """
+        texts = self.texts.get(self._pair(trial), {})
         names = []
         for split, size in sizes.items():
-            if split in known:
-                names += known[split].groups[:size]
-            elif (groups := self.figures(trial)[split].groups) is not None:
-                names += [f"{split}/{group}" for group in groups.tolist()]
+            if split in texts:
+                names += texts[split].groups[:size]
+                continue
+            stored_groups = self.figures(trial)[split].groups
+            if stored_groups is not None:
+                names += [f"{split}/{group}" for group in stored_groups.tolist()]
         return names if len(names) == sum(sizes.values()) else None
 
-    def _counts(self, trial: str, measure: Measure, split: str, kind: str) -> np.ndarray | None:
-        """(shuffles, sentences, C)."""
-        if measure.own_set or (figures := self.figures(trial).get(split)) is None:
-            return None
-        if measure.name in (*RECORDED, GIVEN_SCORES):
-            counts = getattr(
-                figures, measure.name if kind == RIGHT else f"{kind}_{measure.name}", None
-            )
-            return counts[None] if kind == RIGHT and counts is not None else counts
-        found: Any = [self._scored(trial, measure, split, n) for n in image_names_of(figures, kind)]
-        return np.array(found) if found and not any(counts is None for counts in found) else None
+    # The counts of one trial on one split
 
-    def _translated(self, trial: str, split: str, images: str) -> Translated | None:
-        pair, lines = self.result(trial)["config"]["pair"], self.store.trial(trial).translations
-        hypotheses, text = lines(split, images), self.texts[pair].get(split)
+    def _counts(self, trial: str, measure: Measure, split: str, kind: str) -> np.ndarray | None:
+        """Return (shuffles, sentences, C) counts with one kind of images, if they can be had."""
+        figures = self.figures(trial).get(split)
+        if figures is None or measure.own_set:
+            return None
+        if measure.is_stored_by_trials:
+            return _stored_counts(figures, measure.name, kind)
+
+        by_shuffle = []
+        for images in image_names_of(figures, kind):
+            counts = self._further_counts(trial, measure, split, images)
+            if counts is None:
+                return None
+            by_shuffle.append(counts)
+        return np.array(by_shuffle) if by_shuffle else None
+
+    def _further_counts(
+        self, trial: str, measure: Measure, split: str, images: str
+    ) -> np.ndarray | None:
+        """Return the (sentences, C) counts of stored translations, from the cache or afresh.
+
+        Where they cannot be had, say why and return None, so that the other metrics still serve.
+        """
+        label = measure.scale.label
+        translated = self._translated(trial, split, images)
+        if translated is None:
+            self._say_once(f"Some trials' translations are missing or cut, so they lack {label}.")
+            return None
+
+        key = translated.cache_key(measure.version)
+        counts: np.ndarray | None
+        if metric := measure.code:
+            counts = self.store.cached(
+                key, lambda: sentence_counts(metric, translated.pair, *translated.texts)
+            )
+        else:
+            counts = self.store.cached_if_any(key)
+        if counts is None:
+            self._say_once(f"Some trials lack {label}, whose plug-in is not here.")
+            return None
+
+        failures = self.result(trial).get("failures", {}).get(split, {})
+        counts[failures.get(images, [])] = 0  # which leaves those rows out of every comparison
+        return counts
+
+    def _translated(self, trial: str, split: str, images: str) -> TranslatedSplit | None:
+        """Return a trial's translations with their text, unless either is missing or cut."""
+        pair = self._pair(trial)
+        text = self.texts[pair].get(split)
         if text is None or text.target is None:
             return None
         text = text.first(self.result(trial)["config"].get("audit_limit"))
+        hypotheses = self.store.trial(trial).translations(split, images)
         if len(hypotheses) != len(text):
             return None
-        texts = text.source, hypotheses, text.references
-        return Translated(pair, texts, [pair, text.text_digest, hypotheses])
+        return TranslatedSplit(pair, text, hypotheses)
 
-    def _scored(self, trial: str, measure: Measure, split: str, images: str) -> np.ndarray | None:
-        code, label = measure.code, measure.scale.label
-        if (found := self._translated(trial, split, images)) is None:
-            self._say_once(f"Some trials' translations are missing or cut, so they lack {label}.")
-            return None
-        pair, texts, key = found.pair, found.texts, [measure.version, *found.key]
-        counts = self.store.cached_if_any(key)
-        if counts is None and code is None:
-            self._say_once(f"Some trials lack {label}, whose plug-in is not here.")
-            return None
-        if counts is None:
-            assert code is not None
-            counts = self.store.cached(key, lambda: sentence_counts(code, pair, *texts))
-        counts[self.result(trial).get("failures", {}).get(split, {}).get(images, [])] = 0
-        return counts
+    # The cache of further metrics
 
     def cache_keys(self, trial: str, version: list[Any]) -> list[list[Any]]:
         """Return the keys under which a metric's counts for this trial are cached, if they are."""
@@ -183,18 +259,23 @@ class SentenceCounts:
             for kind in (RIGHT, *OTHER_IMAGES):
                 for images in image_names_of(figures, kind):
                     if translated := self._translated(trial, split, images):
-                        keys.append([version, *translated.key])
+                        keys.append(translated.cache_key(version))
         return keys
 
     def score_ahead(
         self, trials: Sequence[str], measures: Iterable[Measure], quiet: bool = False
     ) -> None:
-        """Compute and store all that a report will need of these trials in further metrics."""
-        further = [measure for measure in measures if measure.name not in (*RECORDED, GIVEN_SCORES)]
+        """Compute and cache what a report will need of these trials in further metrics.
+
+        Doing that in one go lets a slow metric start only once, and show its progress.
+        """
+        further = [measure for measure in measures if not measure.is_stored_by_trials]
         for measure in further:
             if measure.code and measure.code.kind.is_slow_to_start:
                 self._start_once(trials, measure.code, measure.version)
-        for trial in trials if quiet else track(trials, "Scoring translations"):
+
+        shown_trials = trials if quiet else track(trials, "Scoring translations")
+        for trial in shown_trials:
             result = self.result(trial)
             # Only an audit, which records its failures, is scored on other images too.
             kinds = [RIGHT, *OTHER_IMAGES] if "failures" in result else [RIGHT]
@@ -202,22 +283,38 @@ class SentenceCounts:
                 self.counts(trial, measure, split, kind)
 
     def _start_once(self, trials: Sequence[str], metric: Metric, version: list[Any]) -> None:
-        """Give a metric all the translations whose scores are not stored, in one call a pair."""
+        """Give a metric all the translations whose counts are not cached, in one call a pair."""
         waiting = defaultdict(list)
         for trial in trials:
             result = self.result(trial)
             for split in result["scores"]:
+                # An audit lists its failures for every name of images that it translated with.
                 for images in result.get("failures", {}).get(split, [RIGHT]):
-                    found = self._translated(trial, split, images)
-                    if found and self.store.cached_if_any([version, *found.key]) is None:
-                        waiting[found.pair].append(found.texts)
+                    translated = self._translated(trial, split, images)
+                    if translated is None:
+                        continue
+                    if self.store.cached_if_any(translated.cache_key(version)) is None:
+                        waiting[translated.pair].append(translated.texts)
         for pair, texts in waiting.items():
             prepare_scores(metric, pair, texts)
 
 
+def _stored_counts(figures: SentenceFigures, metric: str, kind: str) -> np.ndarray | None:
+    """Return the (shuffles, sentences, C) counts that a trial stored, with one kind of images."""
+    if kind != RIGHT:
+        return getattr(figures, f"{kind}_{metric}", None)
+    counts = getattr(figures, metric)
+    return None if counts is None else counts[None]
+
+
 def image_names_of(figures: SentenceFigures, kind: str) -> list[str]:
-    """The names of the images of this kind that a split was translated with."""
-    counts = figures.bleu if kind == RIGHT else getattr(figures, f"{kind}_bleu")
+    """Return the names of the images of this kind that a split was translated with.
+
+    Wrong images have a name for each shuffle, such as `wrong-2`. Any other kind is its own name.
+    """
+    counts = _stored_counts(figures, "bleu", kind)
     if counts is None:
         return []
-    return list(map(wrong_images, range(len(counts)))) if kind == "wrong" else [kind]
+    if kind == "wrong":
+        return [wrong_images(shuffle) for shuffle in range(len(counts))]
+    return [kind]
