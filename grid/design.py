@@ -138,6 +138,12 @@ class Cells:
     def __iter__(self) -> Iterator[Cell]:
         return iter(list(self._distinct.values()))
 
+    def copy(self) -> "Cells":
+        """Return the same cells, in a collection that can grow without changing this one."""
+        copied = Cells(self._make)
+        copied.include(self.asked_for)
+        return copied
+
     def include(self, asked_for: dict[tuple[str, int], Cell]) -> None:
         """Take in cells that were made elsewhere, by system and seed."""
         for place, cell in asked_for.items():

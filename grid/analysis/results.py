@@ -32,6 +32,7 @@ class Results:
 
     @classmethod
     def of(cls, experiment: Experiment, cells: Cells) -> "Results":
+        cells = cells.copy()
         procedure = Procedure(experiment, cells)
         if experiment.design.looks:
             procedure.advance()
