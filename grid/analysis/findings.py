@@ -11,6 +11,7 @@ from grid.analysis.commands import launch_command
 from grid.analysis.contrastive import CONTRASTIVE_SET
 from grid.analysis.evidence import NOT_SCORED, Evidence, weigh
 from grid.analysis.experiment import SeedGroup, trial_warnings
+from grid.analysis.fixed_systems.stored import audit_of
 from grid.analysis.judged_sets import JudgedSets, judged_sets
 from grid.analysis.looks import other_metric_warnings
 from grid.analysis.matchups import Matchup, correct_together, match
@@ -20,7 +21,6 @@ from mmt.scoring.contrastive import CONTRASTIVE
 from mmt.scoring.looks import FEWEST_PLANNED, Look, level_at, with_look
 from mmt.scoring.significance import ALPHA, Levels, compare_runs
 from mmt.scoring.verdict import CHANCE, FIXED_SYSTEM_LIMITS, TEXT_ONLY, TUNED, Gap, Verdict
-from mmt.store.audit_verdict import audit_of
 
 FORMAT = 1  # of verdicts.json
 ADAPTING = "Adapted, with no image, against the model as it comes"
@@ -99,9 +99,10 @@ class Findings:
 def find(results: Results) -> Findings:
     """Two systems are compared once, so they have one interval wherever it is shown."""
     verdicts = [_against_rivals(candidate, results) for candidate in results.candidates]
-    for system in results.by_arm.values():
+    for arm, system in results.by_arm.items():
         if system.is_its_own_rival:
-            verdicts.append(_against_itself(system))
+            text_only = results.by_arm.get(results.experiment.design.arms[arm].text_only or "")
+            verdicts.append(_against_itself(system, text_only))
     known = [matchup for finding in verdicts for matchup in finding.matchups.values()]
     pairs = _Pairs(results, known)
     design, done = (
@@ -254,22 +255,20 @@ def _add_adaptation(finding: Finding, candidate: Candidate, results: Results) ->
             return
 
 
-def _against_itself(system: SeedGroup) -> Finding:
-    experiment, warnings = system.experiment, trial_warnings([system])
+def _against_itself(system: SeedGroup, text_only: SeedGroup | None) -> Finding:
+    warnings = trial_warnings([system])
     if not system.done:
         verdict = Verdict(gaps=[Gap("the audit has not ended", "Run the space again")])
         return Finding(system.name, system, verdict, warnings=warnings, limits=FIXED_SYSTEM_LIMITS)
-    measures = list(dict.fromkeys([experiment.primary, *experiment.measures.values()]))
-    measures = [measure for measure in measures if not measure.own_set]
-    audit = audit_of(system.folders[0].id, experiment.counts, measures)
-    names = {measure.scale: measure.name for measure in measures}
-    sets = judged_sets([system])
-    matchups = {
-        rival: Matchup(rival, system, [], {(names[row.scale], sets.splits): row for row in rows})
-        for rival, rows in audit.comparisons.items()
-    }
+    audit = audit_of(system, text_only)
     finding = Finding(
-        system.name, system, audit.verdict, matchups, warnings, FIXED_SYSTEM_LIMITS, sets
+        system.name,
+        system,
+        audit.verdict,
+        audit.matchups,
+        warnings,
+        FIXED_SYSTEM_LIMITS,
+        judged_sets([system]),
     )
     _add_chance(finding)
     return finding

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from grid.design import REGULARISERS, Arm, Design, NamedComparison, RecordedMetric, System
 from grid.papers.recipes import departures
 from grid.space import MAX_CELLS, Named, Space
-from mmt.auditing.options import TrialConfig
+from mmt.config import TrialConfig
 from mmt.errors import InputError
 from mmt.plugins.lookup import Sources
 from mmt.resolve import option_keys
@@ -18,7 +18,7 @@ from mmt.store.names import name_from, words_of_systems
 from mmt.store.records import Judged
 from mmt.support.files import digest
 from mmt.support.paths import ELIDED, absolute_path_of
-from mmt.trial.kinds import kind_of, resolve_trial
+from mmt.trial.kinds import contrastive_keys, kind_of, resolve_trial
 from mmt.vision.sources import CONTROLS, format_features, parse_features
 
 FIRST_TUNING_SEED = 1001
@@ -46,6 +46,8 @@ class Designer:
 
     def resolve(self, given: Given) -> TrialConfig:
         if (key := frozenset(given.items())) not in self._configs:
+            if named := self.space.contrastive:
+                given = contrastive_keys(named.data, named.images, named.weights) | given
             self._configs[key] = resolve_trial(given, self._known, self.sources)
         return self._configs[key]
 
