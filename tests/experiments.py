@@ -11,6 +11,7 @@ import pytest
 from grid.sweep import record_with_data
 from mmt.trial.run import run_trial
 from tests.auditing.conftest import painted  # noqa: F401  (a fixture that `experiments` uses)
+from tests.planted_trainer import needs_its_image
 from tests.sweeps import Sweep
 from tests.toys import CPU, TOY
 
@@ -30,12 +31,13 @@ KINDS = (
     "tuned",
     "masked",
     "audit",
+    "outside",
     "mixture",
     "part_finished",
 )
 
 
-def space_of(kind, tiny):
+def space_of(kind, folder, tiny):
     """Return the sections of the space of one kind of experiment."""
     if kind in ("trained", "part_finished"):
         return GATED | {"fixed": LEARNS}
@@ -61,6 +63,9 @@ def space_of(kind, tiny):
         return {"fixed": fixed, "products": products, "metrics": []}
     if kind == "audit":
         return {"fixed": {}, "products": {"audit": "seeing.py"}, "metrics": []}
+    if kind == "outside":
+        fixed = {"trainer": str(needs_its_image(folder)), "audit_shuffles": 1}
+        return GATED | {"fixed": fixed | {"trainer.rate": "0.5"}, "products": [{}]}
     assert kind == "mixture"
     products = [
         {"backbone": "transformer", "layers": 1, "feed_forward": 32, "heads": 2, "beam": 3},
@@ -97,7 +102,7 @@ def experiments(world, painted, tiny, tmp_path_factory):  # noqa: F811
         folder = tmp_path_factory.mktemp(kind)
         (folder / "seeing.py").write_text(PROGRAM)
         data = painted if kind in ("audit", "mixture") else world
-        plan = Sweep(folder, data, **space_of(kind, tiny)).plan()
+        plan = Sweep(folder, data, **space_of(kind, folder, tiny)).plan()
         run_pending(plan, is_in_first_half if kind == "part_finished" else lambda cell: True)
         return record_with_data(plan)
 

@@ -113,7 +113,7 @@ class Methods:
 
     def _software(self) -> str:
         """Name this program's version and BLEU's signature. The appendix has the rest."""
-        versions = provenance.versions(self._systems).get("mmt-grid", [])
+        versions = provenance.versions(self._accounts).get("mmt-grid", [])
         program = f"mmt-grid {listed(versions)}".strip()
         signatures = provenance.signatures(self._experiment, self._systems).get("BLEU", [])
         if len(signatures) != 1:

@@ -70,6 +70,11 @@ class Account(ABC):
         """Return what the appendix tells of its runs besides their settings, each under a label."""
         return {}
 
+    @property
+    def packages(self) -> tuple[str, ...]:
+        """The packages whose versions bear on its results. For any kind, those that score it."""
+        return ("mmt-grid", "python", "numpy", "sacrebleu")
+
     def environment(self) -> dict[str, list[str]]:
         """Return what its results were computed with, such as the hardware, each under a label."""
         return {}

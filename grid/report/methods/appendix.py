@@ -193,7 +193,7 @@ def _software_rows(accounts: Sequence[Account]) -> list[Row]:
     facts = provenance.environment(accounts)
     for metric, texts in provenance.signatures(systems[0].experiment, systems).items():
         facts[f"{metric} signature"] = texts
-    facts |= provenance.versions(systems)
+    facts |= provenance.versions(accounts)
     facts["Commit of mmt-grid"] = provenance.commits(systems)
 
     rows = []

@@ -114,7 +114,7 @@ class AuditAccount(Account):
         """Return "photos" or "features", or None if the trial did not record which it was given."""
         if self._kind is not OwnModel:  # only a model of ours can read features
             return "photos"
-        return self.system.provenances[0].get("given")
+        return self.system.origins[0].given
 
     def idle_keys(self) -> set[str]:
         idle = set(PLUMBING)
@@ -126,7 +126,14 @@ class AuditAccount(Account):
             idle.add("audit")  # its address, which a paper should not print. The model is named
         return idle
 
+    @property
+    def _runs_here(self) -> bool:
+        """Whether we ran the model. A program or a server computes wherever it likes."""
+        return self._kind in (OwnModel, HubModel)
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        return (*super().packages, "torch") if self._runs_here else super().packages
+
     def environment(self) -> dict[str, list[str]]:
-        # A program or a server computes wherever it likes, whatever device the trial was given.
-        runs_here = self._kind in (OwnModel, HubModel)
-        return {"Hardware": self.system.trained_with("device")} if runs_here else {}
+        return {"Hardware": self.system.trained_with("device")} if self._runs_here else {}

@@ -60,7 +60,8 @@ class TransformerAccount(BackboneAccount):
         layers = "{layers} encoder and {layers} decoder layers"
         if self.settings["layers"] == 1:
             layers = "one encoder and one decoder layer"
-        if self.settings.get("graph_layers", self.settings["layers"]) < self.settings["layers"]:
+        is_graph = self.settings["fusion"] == "gmnmt"
+        if is_graph and self.settings["graph_layers"] < self.settings["layers"]:
             layers = "{graph_layers} encoder and {layers} decoder layers"  # gmnmt drops the others
         clause = (
             f"the Transformer had {layers} of width {{width}}, with feed-forward width "

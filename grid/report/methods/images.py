@@ -15,6 +15,7 @@ from mmt.vision.sources import parse_features
 PHOTOS = "photos"  # the value of `features` with which an outside trainer gets the photos
 TEXT_ONLY = "the text-only {systems}"
 WITH_A_FUSION = "the multimodal {systems}"  # with their controls
+MODELS = "the {systems} given the right images"  # without their controls
 READERS = "the {systems} that read the corpus's images"  # in the right order or not
 TRANSLATOR = ("backbone", "trainer")  # the keys that say which translator a system has
 NETWORKS = {"resnet": "ResNet-50", "vit": "ViT", "clip": "CLIP", "siglip": "SigLIP", "detr": "DETR"}
@@ -33,7 +34,8 @@ CONTROL_CLAUSES = {
     "for another of the corpus, a swap that was drawn once for each seed and kept at test time",
 }
 PIXEL_NOISE_CLAUSE = (
-    "the noise control was the multimodal model retrained with random pixels in place of each photo"
+    "the noise control was the multimodal model retrained with random pixels in place of each "
+    "photo, drawn once for each image and seed"
 )
 
 
@@ -58,9 +60,7 @@ def image_groups(system: SeedGroup) -> list[str]:
     if "features" not in system.settings:
         return [TEXT_ONLY]
     control, _ = parse_features(system.settings["features"])
-    groups = [WITH_A_FUSION]
-    if control:
-        groups.append(_control_group(control))
+    groups = [WITH_A_FUSION, _control_group(control) if control else MODELS]
     if control != "noise":
         groups.append(READERS)
     return groups
@@ -101,7 +101,7 @@ def _source_clause(system: SeedGroup, feature_set: str) -> str:
         return "images were given as photos"
     if corpus_of(system.experiment).is_generated:
         return "the corpus has no photos, so each image was a set of generated feature vectors"
-    origin = system.provenances[0].get("features")
+    origin = system.origins[0].features
     if not origin:
         return (
             f"images were given as the corpus's precomputed {literal(quoted(feature_set))} features"
@@ -125,13 +125,16 @@ def count_shuffles(system: SeedGroup) -> int:
     return 0
 
 
-def wrong_image_statements(system: SeedGroup) -> list[Statement]:
-    """Describe the test with wrong images, if a trained system's runs hold its figures."""
+def wrong_image_statements(system: SeedGroup, tested: str) -> list[Statement]:
+    """Describe the test with wrong images, if a trained system's runs hold its figures.
+
+    `tested` is the group that this kind of trial gives the test to.
+    """
     if not count_shuffles(system):
         return []
     if system.system.traits.own_image == "never":
-        return [Statement(Topic.WRONG_IMAGES, _wrong_retrieved_clause, about=WITH_A_FUSION)]
-    return [Statement(Topic.WRONG_IMAGES, _wrong_images_clause, about=WITH_A_FUSION)]
+        return [Statement(Topic.WRONG_IMAGES, _wrong_retrieved_clause, about=tested)]
+    return [Statement(Topic.WRONG_IMAGES, _wrong_images_clause, about=tested)]
 
 
 def _wrong_images_clause(systems: Systems) -> str:

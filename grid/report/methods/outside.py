@@ -46,7 +46,7 @@ class OutsideTrainerAccount(Account):
             *mask_statements(self.settings["mask"], trains=True),
             Statement(Topic.MODEL, clause, about=self._group),
             *images.image_statements(self.system),
-            *images.wrong_image_statements(self.system),
+            *images.wrong_image_statements(self.system, images.MODELS),
             SEEDS,
         ]
 

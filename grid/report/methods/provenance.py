@@ -24,13 +24,14 @@ def signatures(experiment: Experiment, systems: Systems) -> dict[str, list[str]]
     return {label: list(texts) for label, texts in found.items()}
 
 
-def versions(systems: Systems) -> dict[str, list[str]]:
-    """Return the versions that the trials ran with, by the name of the package."""
+def versions(accounts: Sequence[Account]) -> dict[str, list[str]]:
+    """Return the versions of each package that had a part in the results, by its name."""
     found: dict[str, set[str]] = {}
-    for system in systems:
-        for made in system.origins:
-            for package, version in made.versions.items():
-                found.setdefault(package, set()).add(version)
+    for account in accounts:
+        for made in account.system.origins:
+            for package in account.packages:
+                if package in made.versions:
+                    found.setdefault(package, set()).add(made.versions[package])
     return {package: sorted(used) for package, used in found.items()}
 
 

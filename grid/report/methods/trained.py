@@ -66,7 +66,7 @@ class TrainedAccount(Account):
             statements += fusion_statements(self.settings)
             statements += images.image_statements(self.system)
             statements += stages.training_statements(self.system)
-            statements += images.wrong_image_statements(self.system)
+            statements += images.wrong_image_statements(self.system, images.WITH_A_FUSION)
             statements.append(SEEDS)
         if scaling := FEATURE_NORMS.get(self.settings.get("feature_norm", "none")):
             statements.append(Statement(Topic.IMAGES, scaling, about=images.WITH_A_FUSION))
@@ -105,6 +105,12 @@ class TrainedAccount(Account):
             "trained parameters": parameters,
             "training": stages.stage_lengths(self.system),
         }
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        learned_subwords = self.settings["merges"] and "merges" not in self.backbone.idle_keys()
+        own = ("torch", "subword-nmt") if learned_subwords else ("torch",)
+        return super().packages + own
 
     def environment(self) -> dict[str, list[str]]:
         return {

@@ -72,6 +72,15 @@ TRUE_AND_FALSE = {
         ],
         [*OF_OUR_TRAINING, "raining", "seeds", "alidation", "text-only", "Precision", "Hardware"],
     ),
+    "outside": (
+        [
+            "each trained by an external training program",
+            "The noise control was",
+            "2 random seeds",
+            WRONG_IMAGES,
+        ],
+        [*OF_OUR_TRAINING, "Transformer", "beam", "NLL", "Precision", "Hardware", "torch"],
+    ),
     "mixture": (
         [
             "For the Transformer system, translations came from beam search of width 3",
@@ -193,7 +202,7 @@ def test_a_mask_or_a_setting_of_some_systems_is_not_stated_for_all(world, tmp_pa
     assert "weight decay 0 or 0.1, depending on the system" in methods.paragraph
     assert "hidden from some of the systems" in methods.subject.title
     own_settings = [row.cells[2] for row in methods.tables["systems"].rows]
-    assert "mask=colors, weight_decay=0.1" in own_settings and "weight_decay=0" in own_settings
+    assert "weight_decay=0.1, mask=colors" in own_settings and "weight_decay=0" in own_settings
 
 
 def test_a_corpus_takes_the_name_that_its_manifest_gives(own_world, tmp_path):
