@@ -1,4 +1,7 @@
-"""The experiment that stands for a space. A user may rename it, so it is known by a tag."""
+"""Finds or makes the MLflow experiment that holds the runs of a search space.
+
+A user may rename an experiment in MLflow's UI, so it is known by a tag and not by its name.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,9 +12,10 @@ SPACE_TAG = "mlflow.space"  # the UI shows no tag that starts with `mlflow.`
 
 
 def find_experiment(client: Any, space: str, artifacts: str | None) -> Any:
-    """Return the space's experiment, deleted or not, or None.
+    """Return the space's experiment, even if it was deleted in the UI, or None if it has none.
 
-    One from before there were tags is known by its name, or by its place for `artifacts`.
+    Earlier releases set no tag. Their experiment is known by its name or, if it was renamed, by
+    `artifacts`, the place where its runs keep their files.
     """
     named = client.get_experiment_by_name(space)
     if named and named.tags.get(SPACE_TAG) == space:
@@ -23,7 +27,10 @@ def find_experiment(client: Any, space: str, artifacts: str | None) -> Any:
         is_alike = experiment.name == space or experiment.artifact_location == artifacts
         if is_alike and SPACE_TAG not in experiment.tags:
             untagged.append(experiment)
-    return min(untagged, key=lambda experiment: experiment.name != space, default=None)
+    for experiment in untagged:
+        if experiment.name == space:
+            return experiment
+    return untagged[0] if untagged else None
 
 
 def open_experiment(client: Any, space: str, artifacts: str | None, tags: dict[str, str]) -> str:
@@ -42,6 +49,7 @@ def open_experiment(client: Any, space: str, artifacts: str | None, tags: dict[s
 
 
 def _all_experiments(client: Any) -> Iterator[Any]:
+    """Yield every experiment, the deleted ones too. MLflow lists them a page at a time."""
     deleted_too = import_mlflow().entities.ViewType.ALL
     page = client.search_experiments(deleted_too)
     yield from page

@@ -1,17 +1,19 @@
-"""A trial's figures in MLflow: all under their own names, and the main ones again in groups.
+"""Turns a trial's figures into MLflow's metrics.
 
-MLflow gives each `group/` a section of charts. On a laptop it shows twelve letters of a chart's
-title, so the names in a group differ within those.
+Every figure is logged under its own name, such as `val_bleu`. The main ones are logged a second
+time in groups, such as `BLEU/val`, because MLflow gives each group a section of charts. On a laptop
+it shows only twelve letters of a chart's title, so the names in a group differ within those.
 """
 
 import math
 import re
 from datetime import datetime
+from typing import NamedTuple
 
 from mmt.store.catalog import StoredTrial
 from mmt.store.records import Epoch, curve
 
-Point = tuple[str, float, int, int]  # key, value, time and step
+# From a figure of each epoch to its name in the group `curve/`.
 CURVES = {
     "valid_nll": "NLL",
     "valid_bleu": "BLEU",
@@ -20,60 +22,116 @@ CURVES = {
     "train_loss": "train loss",
     "learning_rate": "rate",
 }
-FINALS = {"bleu": "BLEU", "chrf": "chrF", "nll": "NLL", "gate_mean": "gate"}
-STARTS = {"valid_bleu": "BLEU", "valid_reward": "reward", "valid_nll": "NLL"}
+# From a score of the final model to the group that has it for each split.
+FINAL_GROUPS = {"bleu": "BLEU", "chrf": "chrF", "nll": "NLL", "gate_mean": "gate"}
+# From a figure of each epoch to its name in the group `RL/`, for reinforcement learning.
+RL_FIGURES = {"valid_bleu": "BLEU", "valid_reward": "reward", "valid_nll": "NLL"}
+FORBIDDEN_IN_KEYS = re.compile(r"[^\w./ -]")
+
+
+class Point(NamedTuple):
+    """One value of one metric, with its fields in the order of MLflow's `Metric`."""
+
+    key: str
+    value: float
+    milliseconds: int  # since 1970
+    epoch: int
+
+
+class Change(NamedTuple):
+    """A figure on validation, before and after the stages that follow likelihood training."""
+
+    start: float
+    end: float
 
 
 def start_time(trial: StoredTrial) -> int:
+    """Return when a trial started, in milliseconds since 1970, or 0 if that is not recorded."""
     started = trial.provenance.get("started")
-    return int(1000 * datetime.fromisoformat(started).timestamp()) if started else 0
+    if not started:
+        return 0
+    return int(1000 * datetime.fromisoformat(started).timestamp())
 
 
 def points(trial: StoredTrial, epochs_logged: int) -> list[Point]:
-    """Times follow from the folder, so a replay stores nothing twice."""
-    history, time, found = trial.folder.history_if_whole(), start_time(trial), list[Point]()
+    """Return the metrics of the epochs that MLflow does not have yet, and the final scores.
+
+    The time of each point is worked out from the trial's folder, and not read from the clock.
+    MLflow ignores a point that it already has, so logging the same one again is harmless.
+    """
+    history = trial.folder.history_if_whole()
     epochs = curve(history, trial.result)
-    for row, epoch in zip(history, epochs, strict=True):
-        time += int(1000 * epoch.figures.get("seconds", 0))
-        figures = {"update": epoch.update, **epoch.figures}
-        if figures.get("gate_mean"):
-            figures["gate_mean_log10"] = math.log10(figures["gate_mean"])
-        if epoch.epoch < epochs_logged:  # only a later stage's start is new
-            figures = {key: figures[key] for key in epoch.figures.keys() - row.keys()}
+    milliseconds = start_time(trial)
+    new_points = []
+    for stored_row, epoch in zip(history, epochs, strict=True):
+        milliseconds += int(1000 * epoch.figures.get("seconds", 0))
+        figures = _figures_of_epoch(epoch)
+        if epoch.epoch < epochs_logged:
+            # `curve` adds to an old epoch the figures from which the next stage started.
+            added_keys = epoch.figures.keys() - stored_row.keys()
+            figures = {key: figures[key] for key in added_keys}
         for key, value in figures.items():
-            found.append((key, value, time, epoch.epoch))
+            new_points.append(_point(key, value, milliseconds, epoch.epoch))
             if key in CURVES:
-                found.append((f"curve/{CURVES[key]}", value, time, epoch.epoch))
-    finals = {"parameters": trial.result["parameters"]} if trial.result else {}
+                new_points.append(_point(f"curve/{CURVES[key]}", value, milliseconds, epoch.epoch))
+    for key, value in _final_figures(trial, epochs).items():
+        new_points.append(_point(key, value, milliseconds, epoch=0))
+    return new_points
+
+
+def _point(key: str, value: float, milliseconds: int, epoch: int) -> Point:
+    """Return a point whose key has `_` in place of each character that MLflow refuses."""
+    return Point(FORBIDDEN_IN_KEYS.sub("_", key), value, milliseconds, epoch)
+
+
+def _figures_of_epoch(epoch: Epoch) -> dict[str, float]:
+    """Return an epoch's figures, with the gate's logarithm, in which its closing can be seen."""
+    figures = {"update": epoch.update, **epoch.figures}
+    if figures.get("gate_mean"):
+        figures["gate_mean_log10"] = math.log10(figures["gate_mean"])
+    return figures
+
+
+def _final_figures(trial: StoredTrial, epochs: list[Epoch]) -> dict[str, float]:
+    """Return the figures that a trial has only once: its size, its scores, and what RL changed."""
+    figures: dict[str, float] = {}
+    if trial.result:
+        figures["parameters"] = trial.result["parameters"]
     for split, scores in trial.scores.items():
-        finals |= {f"{split}_{key}": value for key, value in scores.items()}
-        finals |= _in_groups(split, scores)
-    finals |= _since_start(trial, epochs)
-    found += [(key, value, time, 0) for key, value in finals.items()]
-    return [(re.sub(r"[^\w./ -]", "_", key), *rest) for key, *rest in found]  # type: ignore[misc]
+        for key, value in scores.items():
+            figures[f"{split}_{key}"] = value
+        figures |= _scores_in_groups(split, scores)
+    for name, change in changes_after_likelihood(trial, epochs).items():
+        figures[f"RL/{name} start"] = change.start
+        figures[f"RL/{name} end"] = change.end
+        figures[f"RL/{name} change"] = change.end - change.start
+    return figures
 
 
-def _in_groups(split: str, scores: dict[str, float]) -> dict[str, float]:
-    figures = {group: scores[key] for key, group in FINALS.items() if key in scores}
+def _scores_in_groups(split: str, scores: dict[str, float]) -> dict[str, float]:
+    """Return a split's main scores under names such as `BLEU/2016_flickr`."""
+    short_split = split.removeprefix("test_")
+    grouped = {}
+    for key, group in FINAL_GROUPS.items():
+        if key in scores:
+            grouped[f"{group}/{short_split}"] = scores[key]
     if "wrong_image_nll" in scores:
-        figures["cost"] = scores["wrong_image_nll"] - scores["nll"]
-    return {f"{group}/{split.removeprefix('test_')}": value for group, value in figures.items()}
+        grouped[f"cost/{short_split}"] = scores["wrong_image_nll"] - scores["nll"]
+    return grouped
 
 
-def stage_gains(trial: StoredTrial, epochs: list[Epoch]) -> dict[str, tuple[float, float]]:
-    """Validation where likelihood training left off and at the end, measured alike."""
-    start: dict[str, float] = next(iter(trial.result.get("stage_starts", {}).values()), {})
-    last = epochs[-1].figures if epochs else {}
-    return {
-        name: (start[key], last[key])
-        for key, name in STARTS.items()
-        if start.get(key) is not None and key in last
-    }
+def changes_after_likelihood(trial: StoredTrial, epochs: list[Epoch]) -> dict[str, Change]:
+    """Return validation's figures where likelihood training ended, and where the trial ended.
 
-
-def _since_start(trial: StoredTrial, epochs: list[Epoch]) -> dict[str, float]:
-    return {
-        f"RL/{name} {part}": value
-        for name, (start, end) in stage_gains(trial, epochs).items()
-        for part, value in {"start": start, "end": end, "change": end - start}.items()
-    }
+    They show what reinforcement learning changed. A trial with a single stage has none.
+    """
+    later_stages = list(trial.result.get("stage_starts", {}).values())
+    if not later_stages or not epochs:
+        return {}
+    at_start = later_stages[0]
+    at_end = epochs[-1].figures
+    changes = {}
+    for key, name in RL_FIGURES.items():
+        if at_start.get(key) is not None and key in at_end:
+            changes[name] = Change(at_start[key], at_end[key])
+    return changes

@@ -1,11 +1,16 @@
-"""The descriptions of runs and experiments. Our lines come first, and a user's own stay."""
+"""Writes the descriptions that MLflow shows for runs and experiments.
+
+A description is Markdown, kept in one tag, and users may add to it in MLflow's UI. Our lines come
+first, and a user's own lines must survive when we replace ours. To tell the two apart, a second,
+hidden tag holds a short hash of each line that we wrote.
+"""
 
 import re
 import shlex
 from itertools import groupby
 
 from grid.report.audience import Audience, failing_frame
-from grid.tracking.metrics import stage_gains
+from grid.tracking.metrics import changes_after_likelihood
 from mmt.store.catalog import StoredTrial
 from mmt.store.folders import Store
 from mmt.store.records import Epoch, Status, curve
@@ -14,7 +19,8 @@ from mmt.support.files import digest
 
 NOTE = "mlflow.note.content"
 OUR_LINES = "mlflow.note.generated"  # their hashes. The UI shows no tag that starts with `mlflow.`
-LONGEST = 5000
+LONGEST = 5000  # characters, which is MLflow's limit for a tag
+LONGEST_PART = 4000  # of one text inside a description, so that there is room for the rest
 RUNNING = (
     "**A sweep of this space is running, or was stopped.** Any verdict below is from before it."
 )
@@ -23,93 +29,125 @@ REMOVED = (
 )
 
 
-def merged(tags: dict[str, str], ours: list[str]) -> dict[str, str]:
-    """Return the two tags that put these lines of ours in place of the old ones."""
-    theirs = typed_by_user(tags)
-    ours = [line for line in ours if line]
-    while ours and len("\n\n".join([*ours, theirs])) > LONGEST:
-        ours.pop()
-    return {NOTE: "\n\n".join([*ours, theirs]).strip(), OUR_LINES: " ".join(map(_mark, ours))}
+def merged(tags: dict[str, str], our_lines: list[str]) -> dict[str, str]:
+    """Return the two tags that put `our_lines` in place of those that we wrote before.
+
+    If the description would be too long, our last lines are dropped, and never the user's.
+    """
+    users_text = typed_by_user(tags)
+    our_lines = [line for line in our_lines if line]
+    while our_lines and len("\n\n".join([*our_lines, users_text])) > LONGEST:
+        our_lines.pop()
+    description = "\n\n".join([*our_lines, users_text]).strip()
+    hashes = [_hash_of(line) for line in our_lines]
+    return {NOTE: description, OUR_LINES: " ".join(hashes)}
 
 
 def typed_by_user(tags: dict[str, str]) -> str:
-    """Return a description without the lines that we wrote."""
-    ours = tags.get(OUR_LINES, "").split()
-    lines = tags.get(NOTE, "").splitlines()
-    return "\n".join(line for line in lines if not line.strip() or _mark(line) not in ours).strip()
+    """Return the description in these tags without the lines that we wrote."""
+    our_hashes = tags.get(OUR_LINES, "").split()
+    users_lines = []
+    for line in tags.get(NOTE, "").splitlines():
+        if not line.strip() or _hash_of(line) not in our_hashes:
+            users_lines.append(line)
+    return "\n".join(users_lines).strip()
 
 
-def with_first_line(tags: dict[str, str], line: str) -> dict[str, str]:
-    """The two tags to write, with one more line of ours before those that are there."""
-    old = tags.get(OUR_LINES, "").split()
-    ours = [own for own in tags.get(NOTE, "").splitlines() if own != line and _mark(own) in old]
-    return merged(tags, [line, *ours])
+def with_first_line(tags: dict[str, str], first_line: str) -> dict[str, str]:
+    """Return the two tags that put one more line of ours at the top of a description."""
+    our_hashes = tags.get(OUR_LINES, "").split()
+    our_lines = [first_line]
+    for line in tags.get(NOTE, "").splitlines():
+        if line != first_line and _hash_of(line) in our_hashes:
+            our_lines.append(line)
+    return merged(tags, our_lines)
 
 
 def reporting_run(tags: dict[str, str]) -> str | None:
-    """The run that holds the report which an experiment's description starts with."""
-    found = re.search(r"\[The report\]\(#/experiments/\w+/runs/(\w+)/", tags.get(NOTE, ""))
-    return found[1] if found else None
+    """Return the id of the run that holds the report which an experiment's description links to.
+
+    It shows whose verdicts head the description, where several results folders share a server.
+    """
+    link = re.search(r"\[The report\]\(#/experiments/\w+/runs/(\w+)/", tags.get(NOTE, ""))
+    return link[1] if link else None
 
 
-def with_guest(tags: dict[str, str], guest: str, line: str) -> dict[str, str]:
-    """The description with one line at its end for another results folder, if there is room."""
-    its_line = re.compile(rf"\[The report of [^\]]*{re.escape(guest)}\]")
-    others = [part for part in tags.get(NOTE, "").split("\n\n") if not its_line.match(part)]
-    note = "\n\n".join([*others, line])
-    return {NOTE: note} if len(note) <= LONGEST else {}
+def with_guest(tags: dict[str, str], folder_id: str, line: str) -> dict[str, str]:
+    """Return the tag that ends an experiment's description with a line for one results folder.
+
+    This is for a folder that shares the experiment with another, whose verdicts head the
+    description. The line replaces any earlier one of that folder. If there is no room for it,
+    no tag is returned.
+    """
+    earlier_line = re.compile(rf"\[The report of [^\]]*{re.escape(folder_id)}\]")
+    paragraphs = tags.get(NOTE, "").split("\n\n")
+    kept = [paragraph for paragraph in paragraphs if not earlier_line.match(paragraph)]
+    description = "\n\n".join([*kept, line])
+    return {NOTE: description} if len(description) <= LONGEST else {}
 
 
-def _mark(line: str) -> str:
+def _hash_of(line: str) -> str:
+    """Return the short hash by which a line is later recognised as ours."""
     return digest(line.strip())[:6]
 
 
 def text(plain: str) -> str:
-    """As one line of Markdown that shows just this."""
-    escaped = re.sub(r"([\\`*_\[\]#|~])", r"\\\1", " ".join(plain.split()))
+    """Escape plain text, so that Markdown shows it on one line just as it is."""
+    one_line = " ".join(plain.split())
+    escaped = re.sub(r"([\\`*_\[\]#|~])", r"\\\1", one_line)
     return escaped.replace("&", "&amp;").replace("<", "&lt;")
 
 
 def code(plain: str) -> str:
-    return text(plain) if "`" in plain else f"`{' '.join(plain.splitlines())}`"
+    """Format a command or a name as Markdown's code, or as text if a backtick would end that."""
+    if "`" in plain:
+        return text(plain)
+    return f"`{' '.join(plain.splitlines())}`"
 
 
 def run_lines(trial: StoredTrial, store: Store, audience: Audience) -> list[str]:
-    """Return our lines of a run's description: why it failed, or how to use its model."""
-    out = ["--out", str(store.root)] if audience.gets_paths else []
-    show = code(shlex.join(["mmt", "show", trial.id, *out]))
+    """Return our lines of a run's description: why its trial failed, or how to use its model."""
     if trial.status == Status.STOPPED:
         return ["**Stopped** before its end. The sweep's own command resumes it."]
-    if failure := failure_of(trial, audience):
-        failed = f"**{trial.status.capitalize()}.** {text(failure.get('cause', '')[:4000])}"
-        return [failed, _failing_line(failure.get("traceback", "")), f"{show} tells more."]
+
+    show_words = ["mmt", "show", trial.id]
+    if audience.gets_paths:
+        show_words += ["--out", str(store.root)]
+    show_command = code(shlex.join(show_words))
+
+    failure = failure_of(trial, audience)
+    if failure:
+        cause = text(failure.get("cause", "")[:LONGEST_PART])
+        return [
+            f"**{trial.status.capitalize()}.** {cause}",
+            _place_of_failure(failure.get("traceback", "")),
+            f"{show_command} tells more.",
+        ]
     if trial.status != Status.DONE:
         return []
+
+    time_taken = f"It took {duration(trial.seconds)}"
     if not trial.has_model:
-        return [f"It took {duration(trial.seconds)}, and has no model here. {show} tells more."]
-    epochs = curve(trial.folder.history_if_whole(), trial.result)
-    use = f"{show} says how to translate with it."
+        return [f"{time_taken}, and has no model here. {show_command} tells more."]
     if audience.gets_paths:
-        use = f"Translate with {code(trial.translate_command)}"
-    lines = [f"It took {duration(trial.seconds)}. {use}"]
-    if len(stages := _stage_epochs(epochs)) > 1:
-        lines.append(f"Its stages, by epoch: {text('; '.join(stages))}.")
-    if gain := stage_gains(trial, epochs).get("BLEU"):
-        lines.append(
-            "Greedy BLEU on validation went from {:.2f} after likelihood training to {:.2f}. "
-            "The final scores use beam search, so compare them only with each other.".format(*gain)
-        )
-    return lines
+        how_to_translate = f"Translate with {code(trial.translate_command)}"
+    else:
+        how_to_translate = f"{show_command} says how to translate with it."
+    return [f"{time_taken}. {how_to_translate}", *_lines_on_stages(trial)]
 
 
 def failure_of(trial: StoredTrial, audience: Audience) -> dict[str, str]:
-    """Return why it has no scores. Only an error's own words can quote a sentence."""
+    """Return why a trial has no scores, with only as much detail as this audience may read.
+
+    The error of a failed trial may quote a sentence. The other causes are in our own words.
+    """
     if trial.status == Status.FAILED:
         return audience.failure(trial.failure)
     return dict(audience.record(trial.failure))
 
 
-def _failing_line(traceback: str) -> str:
+def _place_of_failure(traceback: str) -> str:
+    """Return a sentence with the function, file and line that raised, or "" if that is unknown."""
     frame = failing_frame(traceback)
     if frame is None:
         return ""
@@ -117,11 +155,31 @@ def _failing_line(traceback: str) -> str:
     return f"It failed in {code(frame.function)}, at {place}: {code(frame.statement)}"
 
 
-def _stage_epochs(epochs: list[Epoch]) -> list[str]:
+def _lines_on_stages(trial: StoredTrial) -> list[str]:
+    """Describe a trial of several stages, whose curves MLflow would show as a single one."""
+    epochs = curve(trial.folder.history_if_whole(), trial.result)
+    lines = []
+    spans = _spans_of_stages(epochs)
+    if len(spans) > 1:
+        lines.append(f"Its stages, by epoch: {text('; '.join(spans))}.")
+    bleu = changes_after_likelihood(trial, epochs).get("BLEU")
+    if bleu:
+        lines.append(
+            f"Greedy BLEU on validation went from {bleu.start:.2f} after likelihood training to "
+            f"{bleu.end:.2f}. The final scores use beam search, so compare them only with each "
+            "other."
+        )
+    return lines
+
+
+def _spans_of_stages(epochs: list[Epoch]) -> list[str]:
+    """Return each stage with its first and last epoch, such as `mle 1 to 20`."""
+    trained_epochs = [epoch for epoch in epochs if epoch.epoch > 0]
     spans = []
-    for stage, in_stage in groupby(
-        (epoch for epoch in epochs if epoch.epoch), lambda epoch: epoch.stage
-    ):
-        numbers = [str(epoch.epoch) for epoch in in_stage]
-        spans.append(f"{stage} {' to '.join(dict.fromkeys([numbers[0], numbers[-1]]))}")
+    for stage, stage_epochs in groupby(trained_epochs, key=lambda epoch: epoch.stage):
+        numbers = [epoch.epoch for epoch in stage_epochs]
+        if numbers[0] == numbers[-1]:
+            spans.append(f"{stage} {numbers[0]}")
+        else:
+            spans.append(f"{stage} {numbers[0]} to {numbers[-1]}")
     return spans

@@ -1,4 +1,8 @@
-"""Which runs of a shared store are this results folder's. The others are never touched."""
+"""Tells which runs in MLflow belong to this results folder.
+
+Several results folders may track on one server, and may even hold the same trials. So each folder
+has a random id, which its runs carry as a tag, and it never changes another folder's runs.
+"""
 
 import getpass
 import socket
@@ -13,47 +17,72 @@ from mmt.store.folders import Store
 from mmt.support.files import read_versioned, write_json
 
 FORMAT = 1
-RECORD = "mlflow-owner.json"
+RECORD = "mlflow-owner.json"  # in the results folder
 TAG = "results_id"
 
 
 @dataclass(frozen=True)
 class Owner:
+    """A results folder, as the owner of runs."""
+
     store: Store
     id: str
-    copied_from: list[str]
+    copied_from: list[str]  # the ids of the folders that this one is a copy of
 
     def claims(self, tags: dict[str, str], in_own_database: bool) -> bool:
-        """Runs from before there were ids are known by the moment when their trial started."""
-        named = _without_login(tags[TAG]) if TAG in tags else None
-        if named == self.id or (in_own_database and named in (None, *self.copied_from)):
+        """Say whether the run with these tags belongs to this folder.
+
+        `in_own_database` means that the database lies inside the folder, and so was copied with it.
+        """
+        tagged_id = _without_login(tags[TAG]) if TAG in tags else None
+        if tagged_id == self.id:
             return True
-        if named and not in_own_database:
+        if in_own_database:
+            if tagged_id is None or tagged_id in self.copied_from:
+                return True
+        elif tagged_id:
             return False
-        started = self.store.trial(tags["trial"]).read_if_whole("provenance").get("started")
+        # The tag does not settle it, so compare the moment at which the trial started.
+        provenance = self.store.trial(tags["trial"]).read_if_whole("provenance")
+        started = provenance.get("started")
         return bool(started) and started == tags.get("started")
 
 
 def owner_of(store: Store) -> Owner:
-    """Call it with MLflow's lock held. A moved folder keeps its id, and a copy gets its own."""
+    """Return a results folder's identity, and record a new one if it has none or is a copy.
+
+    A folder that was moved keeps its id. Call this with MLflow's lock held.
+    """
     here = {"login": _login(), "host": socket.gethostname(), "path": str(store.root)}
-    known = _read(store.root)
-    if not (known and known["path"] == here["path"]):  # nodes and people may share one folder
-        is_near = known and all(known[key] == here[key] for key in ("login", "host"))
-        if not is_near or _read(Path(known["path"])).get("id") == known["id"]:
-            earlier = [*known["copied_from"], known["id"]] if known else []
-            known = {"id": uuid.uuid4().hex[:8], "copied_from": earlier}
-        write_json(store.root / RECORD, known | here | {"format": FORMAT})
-    copied_from = list(map(_without_login, known["copied_from"]))
-    return Owner(store, _without_login(known["id"]), copied_from)
+    record = _read_record(store.root)
+    # Only the path is compared, because several nodes and people may share one folder.
+    if record.get("path") != here["path"]:
+        if not _was_moved(record, here):
+            copied_from = [*record["copied_from"], record["id"]] if record else []
+            record = {"id": uuid.uuid4().hex[:8], "copied_from": copied_from}
+        write_json(store.root / RECORD, record | here | {"format": FORMAT})
+    earlier_ids = [_without_login(folder_id) for folder_id in record["copied_from"]]
+    return Owner(store, _without_login(record["id"]), earlier_ids)
+
+
+def _was_moved(record: dict[str, Any], here: dict[str, str]) -> bool:
+    """Say whether a folder that was recorded at another path has been moved, and not copied.
+
+    That can be known only for the same user and machine, where the old path can be looked at.
+    """
+    if not record or record["login"] != here["login"] or record["host"] != here["host"]:
+        return False
+    at_old_path = _read_record(Path(record["path"]))
+    return at_old_path.get("id") != record["id"]
 
 
 def _without_login(folder_id: str) -> str:
-    """Earlier releases began an id with the login name, which no server is to get."""
+    """Remove the login name that earlier releases began an id with. No server is to get it."""
     return folder_id.rpartition("-")[2]
 
 
-def _read(root: Path) -> dict[str, Any]:
+def _read_record(root: Path) -> dict[str, Any]:
+    """Return the record of a results folder's id, or {} if it is absent or damaged."""
     with suppress(OSError, Damaged):
         return read_versioned(root / RECORD, FORMAT)
     return {}

@@ -1,4 +1,4 @@
-"""The files of a trial that its run shows."""
+"""Chooses the files of a trial that its MLflow run shows, as the run's artifacts."""
 
 import shutil
 from pathlib import Path
@@ -10,39 +10,55 @@ from mmt.store.records import Status
 from mmt.support.files import write_json
 
 RECORDS = ("config.json", "provenance.json", "result.json", "failure.json")
-FIGURES = "history.jsonl"
-TRANSLATIONS = "hypotheses/[!.]*"
+HISTORY = "history.jsonl"
+TRANSLATIONS = "hypotheses/[!.]*"  # a name that starts with a dot is still being written
 
 
 def copy_files(trial: StoredTrial, target: Path, audience: Audience) -> None:
-    """Fill `target` with the trial's files, as the audience may read them."""
-    as_they_are = [FIGURES, TRANSLATIONS] if audience.gets_text else [FIGURES]
+    """Fill the folder `target` with the trial's files, leaving out what the audience may not read.
+
+    A server gets no paths of this machine, and gets sentences only if the user has agreed.
+    """
+    patterns_to_copy = [HISTORY]
+    if audience.gets_text:
+        patterns_to_copy.append(TRANSLATIONS)
     if audience.gets_paths:
-        as_they_are += RECORDS
+        patterns_to_copy += RECORDS
     else:
-        # As a result is read, it has none of the sentences that an older file has.
-        records = {"config": trial.described, "provenance": trial.provenance}
-        records = audience.record(records | {"result": trial.result})
-        if trial.status == Status.FAILED:
-            records["failure"] = failure_of(trial, audience)
-        for name, record in records.items():
-            if record:
-                write_json(target / f"{name}.json", record)
-    for name in _names(trial, as_they_are):
+        _write_records_without_paths(trial, target, audience)
+    for name in _matching_files(trial, patterns_to_copy):
         (target / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(trial.folder.path / name, target / name)
 
 
+def _write_records_without_paths(trial: StoredTrial, target: Path, audience: Audience) -> None:
+    """Write the trial's JSON files afresh, with only what a server may read."""
+    # An old result.json holds sentences, but `trial.result` has lost them as it was read.
+    records = {"config": trial.described, "provenance": trial.provenance, "result": trial.result}
+    readable_records = audience.record(records)
+    if trial.status == Status.FAILED:
+        readable_records["failure"] = failure_of(trial, audience)
+    for name, record in readable_records.items():
+        if record:
+            write_json(target / f"{name}.json", record)
+
+
 def lacks_files(copies: Path, trial: StoredTrial) -> bool:
-    """Whether any of the trial's files is missing or cut short in a run's folder."""
-    for name in _names(trial, [*RECORDS, FIGURES, TRANSLATIONS]):
-        size = (trial.folder.path / name).stat().st_size
-        if not (copies / name).exists() or (copies / name).stat().st_size != size:
+    """Say whether any of the trial's files is missing or cut short in a run's folder of copies."""
+    for name in _matching_files(trial, [*RECORDS, HISTORY, TRANSLATIONS]):
+        original = trial.folder.path / name
+        copy = copies / name
+        if not copy.exists() or copy.stat().st_size != original.stat().st_size:
             return True
     return False
 
 
-def _names(trial: StoredTrial, patterns: list[str]) -> list[Path]:
+def _matching_files(trial: StoredTrial, patterns: list[str]) -> list[Path]:
+    """List the trial's files that match any of the patterns, relative to its folder."""
     folder = trial.folder.path
-    paths = [path for pattern in patterns for path in folder.glob(pattern) if path.is_file()]
-    return [path.relative_to(folder) for path in paths]
+    names = []
+    for pattern in patterns:
+        for path in folder.glob(pattern):
+            if path.is_file():
+                names.append(path.relative_to(folder))
+    return names

@@ -1,4 +1,8 @@
-"""Bringing an SQLite database to the schema of the installed MLflow, which refuses any other."""
+"""Converts an SQLite database to the tables that the installed version of MLflow expects.
+
+MLflow refuses a database that another version of it wrote. It names each layout of its tables
+by a *revision*, which the library Alembic keeps in the table `alembic_version`.
+"""
 
 import sqlite3
 import tempfile
@@ -39,6 +43,7 @@ def match_installed_mlflow(path: Path, copies: Path) -> None:
 
 
 def _convert(path: Path, revision: str, converted: Path) -> None:
+    """Write a new database at `converted`, with the contents of `path` in today's tables."""
     if revision in known_revisions():
         _copy(path, converted)
         _migrate(converted)
@@ -56,12 +61,15 @@ def known_revisions() -> list[str]:
 
 
 def _migrations() -> Any:
-    """MLflow's own command can only upgrade, and cannot say whether that is needed."""
+    """Return MLflow's private module that upgrades databases.
+
+    Its public command can only upgrade, and cannot say whether that is needed.
+    """
     return import_module(f"{import_mlflow().__name__}.store.db.utils")
 
 
 def _revision_of(path: Path) -> str | None:
-    """Return None for a database that is still to be made."""
+    """Return the revision of a database's tables, or None if it has no tables yet."""
     if not path.is_file():
         return None
     with closing(sqlite3.connect(path, timeout=20)) as database:
@@ -83,7 +91,7 @@ def _migrate(path: Path) -> None:
 
 
 def _copy(source: Path, target: Path) -> None:
-    """Copy in one transaction, which is safe while others have either file open."""
+    """Copy a database in one transaction, which is safe while others have either file open."""
     with (
         closing(sqlite3.connect(source, timeout=20)) as old,
         closing(sqlite3.connect(target, timeout=20)) as new,
@@ -92,6 +100,7 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def _copy_shared_columns(source: Path, target: Path) -> None:
+    """Copy every row of `source` into `target`, leaving out the columns that `target` lacks."""
     with closing(sqlite3.connect(target)) as database, database:
         database.execute("ATTACH ? AS old", (str(source),))
         tables = database.execute("SELECT name FROM main.sqlite_master WHERE type = 'table'")
@@ -105,5 +114,6 @@ def _copy_shared_columns(source: Path, target: Path) -> None:
 
 
 def _columns(database: sqlite3.Connection, schema: str, table: str) -> set[str]:
+    """Return the names of a table's columns, or an empty set if there is no such table."""
     rows = database.execute("SELECT name FROM pragma_table_info(?, ?)", (table, schema))
     return {name for (name,) in rows}

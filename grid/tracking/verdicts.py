@@ -1,4 +1,7 @@
-"""A space's verdicts, from `verdicts.json`, as its experiment's description and its runs' tags."""
+"""Words a space's verdicts for MLflow: as its experiment's description, and as its runs' tags.
+
+The verdicts are taken from the report's `verdicts.json`, so that the two cannot disagree.
+"""
 
 from typing import Any
 
@@ -17,22 +20,27 @@ def description_lines(verdicts: list[StoredVerdict], space: Space) -> list[str]:
     """Return each verdict's sentence, or only its answer if the sentences would not all fit."""
     if not verdicts:
         return []
-    start = []
+    opening = []
     if len(verdicts) > 1:
         gains = [Gain(verdict["gain"]) for verdict in verdicts]
-        start = [f"Does the image help? {overall(gains)}"]
-    sentences = [f"{space.display(each['system'])}: {each['sentence']}." for each in verdicts]
+        opening.append(f"Does the image help? {overall(gains)}")
+    sentences = [_in_full(verdict, space) for verdict in verdicts]
     answers = _regularization_answers(verdicts, space)
-    in_full = list(map(notes.text, start + sentences + answers))
+    in_full = [notes.text(line) for line in opening + sentences + answers]
     if len("\n\n".join(in_full)) <= ROOM:
         return in_full
 
-    start.append("Each model's runs have its whole verdict, in the tag verdict.sentence.")
+    opening.append("Each model's runs have its whole verdict, in the tag verdict.sentence.")
     short = [_in_short(verdict, space) for verdict in verdicts]
-    return list(map(notes.text, start + short + answers))
+    return [notes.text(line) for line in opening + short + answers]
+
+
+def _in_full(verdict: StoredVerdict, space: Space) -> str:
+    return f"{space.display(verdict['system'])}: {verdict['sentence']}."
 
 
 def _in_short(verdict: StoredVerdict, space: Space) -> str:
+    """Return a verdict's answer without its figures, but with any test sets that it left out."""
     answer = SHORT[Gain(verdict["gain"])]
     line = f"{space.display(verdict['system'])}: {answer} ({verdict['dependence']})."
     if verdict.get("left_out"):
@@ -41,16 +49,21 @@ def _in_short(verdict: StoredVerdict, space: Space) -> str:
 
 
 def _regularization_answers(verdicts: list[StoredVerdict], space: Space) -> list[str]:
-    answers = [
-        f"{space.display(verdict['system'])}: {verdict['regularization']}."
-        for verdict in verdicts
-        if space.answer_regularization and verdict.get("regularization")
-    ]
+    """Return the question whether regularisation explains the gain, and each model's answer.
+
+    The list is empty unless the space asks that question.
+    """
+    if not space.answer_regularization:
+        return []
+    answers = []
+    for verdict in verdicts:
+        if verdict.get("regularization"):
+            answers.append(f"{space.display(verdict['system'])}: {verdict['regularization']}.")
     return [QUESTION, *answers] if answers else []
 
 
 def tags_by_trial(verdicts: list[StoredVerdict], space: Space) -> dict[str, dict[str, str]]:
-    """Return the `TAGS` of each trial that a verdict is about."""
+    """Return the tags that show a verdict on each run of its model, by the id of the trial."""
     tags = {}
     for verdict in verdicts:
         answer = verdict.get("regularization", "") if space.answer_regularization else ""
