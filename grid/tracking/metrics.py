@@ -10,8 +10,8 @@ import re
 from datetime import datetime
 from typing import NamedTuple
 
-from mmt.store.catalog import StoredTrial
 from mmt.store.records import Epoch, curve
+from mmt.store.stored_trial import StoredTrial, flat_scores
 
 # From a figure of each epoch to its name in the group `curve/`.
 CURVES = {
@@ -47,10 +47,9 @@ class Change(NamedTuple):
 
 def start_time(trial: StoredTrial) -> int:
     """Return when a trial started, in milliseconds since 1970, or 0 if that is not recorded."""
-    started = trial.provenance.get("started")
-    if not started:
+    if not trial.origin.started:
         return 0
-    return int(1000 * datetime.fromisoformat(started).timestamp())
+    return int(1000 * datetime.fromisoformat(trial.origin.started).timestamp())
 
 
 def points(trial: StoredTrial, epochs_logged: int) -> list[Point]:
@@ -60,7 +59,7 @@ def points(trial: StoredTrial, epochs_logged: int) -> list[Point]:
     MLflow ignores a point that it already has, so logging the same one again is harmless.
     """
     history = trial.folder.history_if_whole()
-    epochs = curve(history, trial.result)
+    epochs = curve(history, trial.finished)
     milliseconds = start_time(trial)
     new_points = []
     for stored_row, epoch in zip(history, epochs, strict=True):
@@ -95,11 +94,10 @@ def _figures_of_epoch(epoch: Epoch) -> dict[str, float]:
 def _final_figures(trial: StoredTrial, epochs: list[Epoch]) -> dict[str, float]:
     """Return the figures that a trial has only once: its size, its scores, and what RL changed."""
     figures: dict[str, float] = {}
-    if trial.result:
-        figures["parameters"] = trial.result["parameters"]
+    if trial.parameters is not None:
+        figures["parameters"] = trial.parameters
+    figures |= flat_scores(trial.scores)
     for split, scores in trial.scores.items():
-        for key, value in scores.items():
-            figures[f"{split}_{key}"] = value
         figures |= _scores_in_groups(split, scores)
     for name, change in changes_after_likelihood(trial, epochs).items():
         figures[f"RL/{name} start"] = change.start
@@ -125,7 +123,7 @@ def changes_after_likelihood(trial: StoredTrial, epochs: list[Epoch]) -> dict[st
 
     They show what reinforcement learning changed. A trial with a single stage has none.
     """
-    later_stages = list(trial.result.get("stage_starts", {}).values())
+    later_stages = list(trial.stage_starts.values())
     if not later_stages or not epochs:
         return {}
     at_start = later_stages[0]

@@ -24,9 +24,9 @@ from grid.tracking.passwords import described, without_login, without_password
 from grid.tracking.run_names import naming_tags
 from grid.tracking.run_writer import REMOVED, RunWriter
 from grid.tracking.runs import ExperimentRuns, TrackedRun
-from mmt.store.catalog import StoredTrial
 from mmt.store.folders import Store
 from mmt.store.records import Status
+from mmt.store.stored_trial import StoredTrial
 from mmt.support.console import say, track
 from mmt.support.files import write_text
 

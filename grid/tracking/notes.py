@@ -11,9 +11,9 @@ from itertools import groupby
 
 from grid.report.audience import Audience, failing_frame
 from grid.tracking.metrics import changes_after_likelihood
-from mmt.store.catalog import StoredTrial
 from mmt.store.folders import Store
-from mmt.store.records import Epoch, Status, curve
+from mmt.store.records import Epoch, Status
+from mmt.store.stored_trial import StoredTrial
 from mmt.support.console import duration
 from mmt.support.files import digest
 
@@ -157,7 +157,7 @@ def _place_of_failure(traceback: str) -> str:
 
 def _lines_on_stages(trial: StoredTrial) -> list[str]:
     """Describe a trial of several stages, whose curves MLflow would show as a single one."""
-    epochs = curve(trial.folder.history_if_whole(), trial.result)
+    epochs = trial.epochs()
     lines = []
     spans = _spans_of_stages(epochs)
     if len(spans) > 1:

@@ -43,8 +43,7 @@ class Owner:
         elif tagged_id:
             return False
         # The tag does not settle it, so compare the moment at which the trial started.
-        provenance = self.store.trial(tags["trial"]).read_if_whole("provenance")
-        started = provenance.get("started")
+        started = self.store.trial(tags["trial"]).origin().started
         return bool(started) and started == tags.get("started")
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from grid.report.audience import Audience
 from grid.tracking.notes import failure_of
-from mmt.store.catalog import StoredTrial
 from mmt.store.records import Status
+from mmt.store.stored_trial import StoredTrial
 from mmt.support.files import write_json
 
 RECORDS = ("config.json", "provenance.json", "result.json", "failure.json")
@@ -33,9 +33,8 @@ def copy_files(trial: StoredTrial, target: Path, audience: Audience) -> None:
 
 def _write_records_without_paths(trial: StoredTrial, target: Path, audience: Audience) -> None:
     """Write the trial's JSON files afresh, with only what a server may read."""
-    # An old result.json holds sentences, but `trial.result` has lost them as it was read.
-    records = {"config": trial.described, "provenance": trial.provenance, "result": trial.result}
-    readable_records = audience.record(records)
+    # An old result.json holds sentences, but those are dropped when the trial is read.
+    readable_records = audience.record(trial.records())
     if trial.status == Status.FAILED:
         readable_records["failure"] = failure_of(trial, audience)
     for name, record in readable_records.items():

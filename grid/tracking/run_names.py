@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from grid.design import Cell
 from grid.report.audience import Audience
 from grid.tracking.runs import TrackedRun
-from mmt.store.catalog import StoredTrial
 from mmt.store.names import name_systems
+from mmt.store.stored_trial import StoredTrial
 from mmt.support.files import digest
 
 NAME_TAG = "mlflow.runName"

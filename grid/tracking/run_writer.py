@@ -13,14 +13,13 @@ from grid.tracking.metrics import points, start_time
 from grid.tracking.run_files import copy_files, lacks_files
 from grid.tracking.run_names import NAME_TAG, is_ours
 from grid.tracking.runs import ExperimentRuns, TrackedRun
-from mmt.store.catalog import StoredTrial
 from mmt.store.folders import Store
 from mmt.store.records import Status
+from mmt.store.stored_trial import StoredTrial
 
 MLFLOW_STATUS = {Status.DONE: "FINISHED", Status.STOPPED: "KILLED"}  # any other end is a failure
 NEW = "new"  # the tag `status` of a run that has not been filled yet
 REMOVED = "removed"  # the same of a run whose trial is gone
-PROVENANCE_TAGS = ("commit", "device", "precision")
 OUR_TAGS = {
     "trial",
     "started",
@@ -33,8 +32,10 @@ OUR_TAGS = {
     "system",
     "system_id",
     "tuning",
+    "commit",
+    "device",
+    "precision",
     owner.TAG,
-    *PROVENANCE_TAGS,
     *verdicts.TAGS,
 }
 
@@ -55,7 +56,7 @@ class RunWriter:
         run = self._run_of(trial, naming_tags)
         if not run.params:
             self._log_keys(run, trial, cell)
-        if "data" not in run.tags and trial.provenance.get("data"):
+        if "data" not in run.tags and trial.origin.data:
             self._log_data_set(run, trial)
 
         state_tags = self._state_tags(trial)
@@ -93,7 +94,7 @@ class RunWriter:
 
     def _run_of(self, trial: StoredTrial, naming_tags: dict[str, str]) -> TrackedRun:
         """Return the trial's run. It gets a new one if it has none, or was trained afresh."""
-        started = trial.provenance.get("started", "")
+        started = trial.origin.started or ""
         earlier = self.runs.by_trial.get(trial.id)
         if earlier and (not started or earlier.tags.get("started") == started):
             return earlier
@@ -130,10 +131,10 @@ class RunWriter:
 
     def _log_data_set(self, run: TrackedRun, trial: StoredTrial) -> None:
         """Log the corpus and the language pair, for the column Dataset of MLflow's list of runs."""
-        corpus_folder = trial.provenance.get("corpus") or self.data_folder
+        corpus_folder = trial.origin.corpus or self.data_folder
         location = self.audience.text(str(corpus_folder))
         name = f"{Path(location).name} {trial.config.get('pair', '')}".strip()
-        hashes_of_first_split = next(iter(trial.provenance["data"].values()))
+        hashes_of_first_split = next(iter(trial.origin.data.values()))
         text_hash = hashes_of_first_split["text"][:8]
 
         entities = import_mlflow().entities
@@ -145,13 +146,16 @@ class RunWriter:
         """Return the tags that say how far a trial is. While they hold, its run is up to date."""
         history = trial.folder.history_if_whole()
         cause = notes.failure_of(trial, self.audience).get("cause", "")
-        tags = {key: str(trial.provenance.get(key) or "") for key in PROVENANCE_TAGS}
-        tags["status"] = trial.status
-        tags["cause"] = cause[: notes.LONGEST_PART]
-        tags["epochs_logged"] = str(len(history))
-        tags["model"] = self._model_path(trial)
-        tags["stage"] = history[-1].get("stage", "") if history else ""
-        return tags
+        return {
+            "commit": trial.origin.commit or "",
+            "device": trial.origin.device or "",
+            "precision": trial.origin.precision or "",
+            "status": trial.status,
+            "cause": cause[: notes.LONGEST_PART],
+            "epochs_logged": str(len(history)),
+            "model": self._model_path(trial),
+            "stage": history[-1].get("stage", "") if history else "",
+        }
 
     def _model_path(self, trial: StoredTrial) -> str:
         """Return the folder of the trial's model, if any. A server gets only a relative path."""

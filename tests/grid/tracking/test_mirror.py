@@ -8,7 +8,7 @@ import socket
 import pytest
 import sqlalchemy
 
-from grid.tracking import Mirror, database, notes, owner
+from grid.tracking import Mirror, database, notes, owner, sqlite_file
 from grid.tracking.notes import NOTE
 from grid.tracking.passwords import described, without_password
 from grid.tracking.run_names import ROOM, run_names
@@ -27,7 +27,7 @@ def by_trial(sweep):
 def test_systems_of_separate_commands_get_names_of_their_own(
     world, tmp_path, mmt_grid, monkeypatch
 ):
-    monkeypatch.setattr("grid.tracking.mirror.PAGE", 1)
+    monkeypatch.setattr("grid.tracking.runs.RUNS_PER_PAGE", 1)
     sweep = Sweep(tmp_path, world, products={"fusion": "gated"})
     for features in ("resnet", "noise"):
         sweep.train_here(features=features, seed="1,2")
@@ -249,8 +249,8 @@ def test_only_the_first_filling_of_our_database_does_not_wait_for_the_disk(tmp_p
         with engine.connect() as connection:
             return connection.exec_driver_sql("PRAGMA synchronous").scalar() > 0
 
-    with database.flushed_once_if_new(store, uri):
+    with sqlite_file.flushed_once_if_new(store, uri):
         assert not waits()
     assert waits()
-    with database.flushed_once_if_new(store, uri):
+    with sqlite_file.flushed_once_if_new(store, uri):
         assert waits()
