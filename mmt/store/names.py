@@ -1,119 +1,177 @@
-"""Names for systems, made of the keys that tell them apart."""
+"""Names for systems, such as `gated noise weight_decay=0.1`.
+
+A *system* is what the trials that differ only in their seed have in common. Its name has one word
+for each key that is needed to tell it from the systems that it is shown with. All of them are named
+by the same keys, so a word that one name lacks never hides a value that the system has.
+
+Only the choice of keys differs between the two callers. A space names its systems by the keys that
+it sets (`words_of_systems`). `mmt trials` may list trials of no space, so it takes as few keys as
+will tell them apart (`name_systems`).
+"""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
-from itertools import count
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mmt.data.masking import mask_files
 from mmt.support.files import digest
 
-BARE = ("pair", "backbone", "size", "fusion", "features", "objective")  # values that need no key
-ALWAYS_NAMED = ("audit", "outputs")  # a system that was trained elsewhere goes by this value
-USUAL = ("mask", "weight_decay", "dropout", "learning_rate")  # tried first, as most often swept
+# The values of these keys say enough by themselves, so they are shown without `key=`.
+MAIN_KEYS = ("pair", "backbone", "size", "fusion", "features", "objective")
+# A system that was trained elsewhere always goes by the value of one of these keys.
+OUTSIDE_KEYS = ("audit", "outputs")
+# These are the most often swept, so they are preferred where several keys would do.
+USUAL_KEYS = ("mask", "weight_decay", "dropout", "learning_rate")
+# The value of each of these may be the path of a user's file.
 CODE_KEYS = ("backbone", "fusion", "objective", "reward", "trainer")
-Facts = Mapping[str, Any]  # what the seeds of one system share
+HASH_LENGTH = 6  # characters of a hash that a name shows
+
+Facts = Mapping[str, Any]  # what the seeds of one system share: its keys, and hashes of its code
+Labels = Mapping[str, str]  # by key, what to show for a value that is a path. "" hides the key.
 
 
 def without_paths(facts: Facts) -> dict[str, Any]:
-    """A file is known by its name and the hash beside it, wherever it lay."""
-    names = {key: Path(facts[key]).name for key in CODE_KEYS if key in facts}
+    """Return the facts with each path of a user's file cut down to the file's name.
+
+    The facts also hold the hash of that file, so a system stays the same if its files are moved.
+    """
+    shortened_facts = dict(facts)
+    for key in CODE_KEYS:
+        if key in facts:
+            shortened_facts[key] = Path(facts[key]).name
     if "mask code" in facts:
+        kind = facts["mask"].partition(":")[0]
         files = "+".join(path.name for path in mask_files(facts["mask"]))
-        names["mask"] = f"{facts['mask'].partition(':')[0]}:{files}"
-    return {**facts, **names}
-
-
-def name_systems(systems: Mapping[str, Facts]) -> dict[str, str]:
-    """The main axes that vary, and then no more keys than it takes."""
-    keys = list(
-        dict.fromkeys([*BARE, *USUAL, *(k for settings in systems.values() for k in settings)])
-    )
-    shown = {
-        name: {k: worded(k, v) for k, v in settings.items()} for name, settings in systems.items()
-    }
-    varying = [k for k in BARE if len({words[k] for words in shown.values() if k in words}) > 1]
-    names: dict[str, str] = {}
-
-    def name(members: list[str], using: list[str]) -> None:
-        groups = defaultdict(list)
-        for member in members:
-            groups[tuple(shown[member].get(key) for key in using)].append(member)
-        for words, group in groups.items():
-            kinds = {key: len({shown[member].get(key) for member in group}) for key in keys}
-            if kinds[key := max(kinds, key=kinds.__getitem__)] > 1:
-                name(group, [*using, key])
-            else:
-                names.update(dict.fromkeys(group, " ".join(filter(None, words))))
-
-    name(
-        list(systems), [key for key in BARE if key in varying or key == "fusion"] + [*ALWAYS_NAMED]
-    )
-    return names
+        shortened_facts["mask"] = f"{kind}:{files}"
+    return shortened_facts
 
 
 def worded(key: str, value: Any) -> str:
+    """Return the word that stands for one key's value in a name."""
     if key == "fusion" and value == "none":
         return "text-only"
-    if key == "data" or key.endswith(" code"):  # hashes
-        return f"{key.split()[-1]}={str(value)[:6]}"
+    if key == "data":
+        return f"data={str(value)[:HASH_LENGTH]}"
+    if key.endswith(" code"):
+        return f"code={str(value)[:HASH_LENGTH]}"
     text = f"{value:.12g}" if type(value) is float else str(value)
-    return text if key in (*BARE, *ALWAYS_NAMED) else f"{key}={shortened(key, text)}"
+    if key in MAIN_KEYS or key in OUTSIDE_KEYS:
+        return text
+    return f"{key}={shortened(key, text)}"
 
 
 def shortened(key: str, text: str) -> str:
-    """A prompt is known by its hash."""
-    return digest(text)[:6] if key == "audit_prompt" else text
+    """Return a value as names and tables show it. A prompt is too long, so its hash stands in."""
+    return digest(text)[:HASH_LENGTH] if key == "audit_prompt" else text
+
+
+def _words(values: Facts, keys: Iterable[str]) -> dict[str, str]:
+    """Return the word for each of these keys that the system has, in their order."""
+    return {key: worded(key, values[key]) for key in keys if key in values}
+
+
+def name_from(words: Mapping[str, str], keys: Container[str], without: Container[str] = ()) -> str:
+    """Join a system's words for `keys` into its name, and leave out those for `without`.
+
+    If no word remains, the system goes by its fusion.
+    """
+    kept = []
+    for key, word in words.items():
+        is_wanted = key in keys or key in OUTSIDE_KEYS
+        if is_wanted and key not in without:
+            kept.append(word)
+    return " ".join(kept) or words.get("fusion", "")
 
 
 def words_of_systems(
-    systems: Sequence[tuple[Mapping[str, Any], Mapping[str, str]]], set_keys: Iterable[str]
+    systems: Sequence[tuple[Facts, Labels]], set_keys: Iterable[str]
 ) -> tuple[list[dict[str, str]], list[str]]:
-    """The words in the name of each system of a space, by key, and the keys that vary.
+    """Return the words of each system of a space, and the keys that vary among those systems.
 
-    A system is its keys, and the labels of those that are paths. Every key that the space sets and
-    that varies is named, so a name does not change when another system is left out of a table.
+    `set_keys` are the keys that the space sets. Each of them that varies is named, even if the
+    others would do, so that a name does not change when a table leaves another system out.
     """
-    keys = [key for key in dict.fromkeys([*BARE, *set_keys]) if key != "seed"]
-    varying = [k for k in keys if len({str(flat[k]) for flat, _ in systems if k in flat}) > 1]
-    paths = defaultdict(set)
-    for flat, labels in systems:
-        for key in labels.keys() & flat.keys():
-            paths[labels[key]].add(flat[key])
-    alike = _with_folders(
-        [path for label, alike in paths.items() if label and len(alike) > 1 for path in alike]
-    )
-    found = []
-    for flat, labels in systems:
-        values = {
-            **flat,
-            **{k: label and alike.get(flat.get(k, ""), label) for k, label in labels.items()},
-        }
-        shown = [key for key in dict.fromkeys([*ALWAYS_NAMED, *varying, "fusion"]) if key in flat]
-        found.append({key: worded(key, values[key]) for key in shown if labels.get(key) != ""})
-    return found, varying
+    candidates = [key for key in dict.fromkeys([*MAIN_KEYS, *set_keys]) if key != "seed"]
+    varying = _varying([settings for settings, _ in systems], candidates)
+    longer_labels = _labels_that_clash(systems)
+
+    all_words = []
+    for settings, labels in systems:
+        values = dict(settings)
+        for key in labels.keys() & settings.keys():
+            if labels[key]:
+                values[key] = longer_labels.get(settings[key], labels[key])
+            else:
+                del values[key]
+        all_words.append(_words(values, [*OUTSIDE_KEYS, *varying, "fusion"]))
+    return all_words, varying
 
 
-def name_from(
-    words: Mapping[str, str], varying: Container[str], without: Container[str] = ()
-) -> str:
-    """A system's name, from its `words_of_systems`. The fusion stands where nothing else would."""
-    kept = [
-        w
-        for key, w in words.items()
-        if key not in without and (key in varying or key in ALWAYS_NAMED)
-    ]
-    return " ".join(kept) or words["fusion"]
+def name_systems(systems: Mapping[str, Facts]) -> dict[str, str]:
+    """Name any stored systems, which are given by their ids.
+
+    A name has the fusion, the main keys that vary, any mask, and as few further keys as it takes.
+    The mask is named even if all have the same one, since it changes what their scores mean.
+    """
+    further_keys = [key for facts in systems.values() for key in facts]
+    every_key = list(dict.fromkeys([*MAIN_KEYS, *OUTSIDE_KEYS, *USUAL_KEYS, *further_keys]))
+    words = {system: _words(facts, every_key) for system, facts in systems.items()}
+
+    keys = {*OUTSIDE_KEYS, "fusion", "mask", *_varying(systems.values(), MAIN_KEYS)}
+    keys = _enough_keys(words.values(), keys, every_key)
+
+    names = {}
+    for system, facts in systems.items():
+        is_unmasked = facts.get("mask") == "none"
+        names[system] = name_from(words[system], keys, without=["mask"] if is_unmasked else [])
+    return names
 
 
-def _with_folders(paths: list[str]) -> dict[str, str]:
-    """Each file's name, with as many of its folders as tell it from the others."""
-    parts = {path: Path(path).parts for path in paths}
+def _varying(systems: Collection[Facts], keys: Iterable[str]) -> list[str]:
+    """List the keys that take several values among the systems that have them."""
+    varying = []
+    for key in keys:
+        values = {str(facts[key]) for facts in systems if key in facts}
+        if len(values) > 1:
+            varying.append(key)
+    return varying
 
-    def label(own: tuple[str, ...]) -> str:
-        others = [other for other in parts.values() if other != own]
-        depth = next(n for n in count(1) if all(other[-n:] != own[-n:] for other in others))
-        return str(Path(*own[-depth:]))
 
-    return {path: label(its_parts) for path, its_parts in parts.items()}
+def _enough_keys(
+    all_words: Collection[Mapping[str, str]], keys: set[str], candidates: Sequence[str]
+) -> set[str]:
+    """Add candidates to `keys`, the most telling first, until no more names can be told apart."""
+
+    def count_names(using: set[str]) -> int:
+        return len({tuple(words.get(key) for key in using) for words in all_words})
+
+    most_names = count_names(set(candidates))
+    while count_names(keys) < most_names:
+        names_with = {key: count_names(keys | {key}) for key in candidates}
+        keys = keys | {max(candidates, key=names_with.__getitem__)}
+    return keys
+
+
+def _labels_that_clash(systems: Sequence[tuple[Facts, Labels]]) -> dict[str, str]:
+    """Return a longer label for each path that has the same label as another path."""
+    paths_by_label: dict[str, set[str]] = defaultdict(set)
+    for settings, labels in systems:
+        for key in labels.keys() & settings.keys():
+            paths_by_label[labels[key]].add(settings[key])
+
+    clashing: list[str] = []
+    for label, paths in paths_by_label.items():
+        if label and len(paths) > 1:
+            clashing += paths
+    return {path: _shortest_distinct_end(path, clashing) for path in clashing}
+
+
+def _shortest_distinct_end(path: str, all_paths: Iterable[str]) -> str:
+    """Return a file's name, with as many of its folders as tell it from the other files."""
+    parts = Path(path).parts
+    others = {Path(other).parts for other in all_paths} - {parts}
+    depth = 1
+    while any(other[-depth:] == parts[-depth:] for other in others):
+        depth += 1
+    return str(Path(*parts[-depth:]))
