@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from grid.analysis.looks import remember_looks
 from grid.analysis.measures import check_primary
 from grid.analysis.results import Results
@@ -20,6 +22,7 @@ from grid.plan.warnings import distinct_inputs, plan_warnings
 from grid.records import record
 from grid.report import gaps
 from grid.report.changes import keep_photos
+from grid.scoring_ahead import ScoringAhead
 from grid.tracking import Mirror
 from mmt.errors import Damaged, InputError
 from mmt.plugins.blame import PlugInError
@@ -189,7 +192,9 @@ def _run_round(
         folder.remove("progress")
     announce(running)
     progress = Progress(plan, cells, lambda left: announce(replace(running, seconds_left=left)))
+    scoring = ScoringAhead(results.experiment, results.cells)
     with (
+        repeating(scoring.score_finished, POLL_SECONDS),
         repeating(progress.show, POLL_SECONDS),
         repeating(partial(mirror.sync, results), POLL_SECONDS),
     ):
@@ -215,6 +220,7 @@ def _score_contrastive_set(plan: Plan, results: Results) -> bool:
     if scores is None or contrastive is None:
         return False
     cells = scores.still_to_score(results.systems)
+    earlier_hits = dict(scores.hits)
     for cell in track(cells, "Scoring the contrastive set"):
         assert cell.folder is not None
         sources = contrastive.sentences(cell.settings["pair"]).source
@@ -223,6 +229,14 @@ def _score_contrastive_set(plan: Plan, results: Results) -> bool:
             hits, warnings = trial.contrastive_hits(contrastive, plan.store, cell.folder)
         except Damaged as error:
             scores.leave_out(cell, str(error))
+        except FileNotFoundError:
+            if cell.folder.model.exists():
+                raise
+            # Its model was pruned or not exported, so the hits that it once had stand.
+            if cell.folder.id in earlier_hits:
+                scores.add(cell, sources, np.array(earlier_hits[cell.folder.id]), [])
+            else:
+                scores.leave_out(cell, "its model has been removed.")
         else:
             scores.add(cell, sources, hits, warnings)
     return bool(cells)
