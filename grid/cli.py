@@ -149,6 +149,7 @@ def grid(
 
     plan = make_plan(overrides, data)
     from grid import missing_images, sweep
+    from grid.afresh import afresh_warning
     from grid.launch.resources import Request
 
     request = Request(device, precision, cpus_per_trial, gpus_per_trial)
@@ -158,6 +159,8 @@ def grid(
             missing_images.offer_photos(plan)
         sweep.check_scoring(plan)
     sweep.warn(plan)
+    if not rerun and (warning := afresh_warning(plan.results(), names_data=data is not None)):
+        say(warning)
     if dry_run:
         return sweep.list_cells(plan.results())
     if estimate:

@@ -90,13 +90,14 @@ def _refuse_to_report_nothing(results: Results) -> None:
         if store.stored(launch.ids) or finished_in_report(launch.folder):
             raise InputError(
                 f"No trial of {name} has run with these settings, so there is nothing to report. "
-                f"Its latest launch had {_flags(launch) or 'no --set'}. Leave out --set to report "
-                "on that."
+                f"Its latest launch had {set_flags(launch.overrides) or 'no --set'}. Leave out "
+                "--set to report on that."
             )
 
 
-def _flags(launch: Launch) -> str:
-    return " ".join(f"--set {key}={','.join(values)}" for key, values in launch.overrides.items())
+def set_flags(overrides: Overrides) -> str:
+    """Return keys as the `--set` flags that give them."""
+    return " ".join(f"--set {key}={','.join(values)}" for key, values in overrides.items())
 
 
 def _for_report(make_plan: MakePlan, overrides: Overrides, data: Path | None) -> "Plan":
@@ -129,7 +130,7 @@ def _launch_or_plan(
             read_launch(store.space(name))  # if that is damaged, it is the thing to say
             raise
     if launch.overrides != overrides:
-        say(f"This is about the latest launch of {name}, which had {_flags(launch)}")
+        say(f"This is about the latest launch of {name}, which had {set_flags(launch.overrides)}")
         if _names_code(launch.overrides):  # only what the user types may run code
             return launch
     try:

@@ -6,13 +6,13 @@ Only training and loading import torch, so reading results starts at once.
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
-from mmt.store.queries import Place, history, prune, results, show, trials, verdicts
+from mmt.store.queries import Place, export, history, prune, results, show, trials, verdicts
 
 if TYPE_CHECKING:
     from mmt.support.command_line import IfChanged
     from mmt.translation.trained_model import TrainedModel
 
-__all__ = ["history", "load", "prune", "results", "show", "train", "trials", "verdicts"]
+__all__ = ["export", "history", "load", "prune", "results", "show", "train", "trials", "verdicts"]
 
 
 def load(

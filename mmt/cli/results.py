@@ -1,7 +1,8 @@
-"""`mmt trials`, `mmt show` and `mmt prune`."""
+"""`mmt trials`, `mmt show`, `mmt prune` and `mmt export`."""
 
 import json
 from collections import Counter
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -116,6 +117,18 @@ def prune(
         ),
     ] = None,
     out: command_line.Out = command_line.RESULTS,
+    spaces: Annotated[
+        list[str] | None,
+        Option(
+            "--space",
+            metavar="NAME",
+            help="Remove the trials that only this space uses, and keep its report. Repeatable.",
+        ),
+    ] = None,
+    models: Annotated[
+        bool,
+        Option("--models", help="Remove only the chosen trials' weights, and keep their scores."),
+    ] = False,
     unused: Annotated[
         bool,
         Option("--unused", help="Also the grid's trained trials that no space here uses any more."),
@@ -123,10 +136,13 @@ def prune(
     yes: Annotated[bool, Option("--yes", help="Remove it. Otherwise it is only listed.")] = False,
     as_json: command_line.Json = False,
 ) -> None:
-    """Free the disk of finished stages and set-aside results. Models and scores stay."""
+    """Free disk space.
+
+    By default it removes finished stages and set-aside results, and keeps all models and scores.
+    """
     from mmt.store import queries
 
-    found = queries.prune(out, ids or [], unused, yes)
+    found = queries.prune(out, ids or [], unused, yes, spaces or [], models)
     if as_json:
         print(json.dumps(found, indent=1))
     elif found:
@@ -143,3 +159,30 @@ def prune(
         say("There is nothing to remove.")
     else:
         say(f"Freed {total}." if yes else f"This would free {total}. Add --yes to remove it.")
+
+
+def export(
+    space: Annotated[str, Argument(metavar="SPACE", help="The name of a space that was run.")],
+    out: command_line.Out = command_line.RESULTS,
+    to: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="A new zip file or folder. The default is SPACE.zip."),
+    ] = None,
+) -> None:
+    """Pack what a co-author needs to repeat a space's verdicts.
+
+    That is its scores, its translations, and its validation and test text. It has no models.
+    """
+    from mmt.store import queries
+
+    written = queries.export(space, out, to)
+    print(written["path"])
+    ended = written["ended_trials"]
+    planned = written["planned_trials"]
+    size = disk_size(written["bytes"])
+    say(
+        f"Exported {counted(ended, 'trial')} of {written['space']} in {size}, with the validation "
+        "and test text. Its README.txt gives the command that repeats the verdicts."
+    )
+    if ended < planned:
+        say(f"Warning: only {ended:,} of its {planned:,} trials have ended.")

@@ -1,88 +1,104 @@
-"""Every stored trial, whichever space or command made it. It needs neither torch nor the data."""
+"""Finds, names, filters and sorts the trials of a results folder, whichever command made them.
+
+`mmt trials`, `mmt show` and `mmt prune` are built on it. It needs neither torch nor the data.
+"""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from mmt.errors import InputError, unknown
 from mmt.store.folders import Store
-from mmt.store.launches import recorded_launches, reported_ids
+from mmt.store.launches import folders_of_known_space, trial_ids_of
 from mmt.store.names import name_systems
 from mmt.store.records import Status
 from mmt.store.stored_trial import StoredTrial
 
+MOST_IDS_SHOWN = 5  # when the start of an id is ambiguous
+LOWER_IS_BETTER = ("nll", "perplexity", "_ter", "_p")  # the endings of such scores' names
+
 
 class Catalog:
-    def __init__(self, store: Store) -> None:
+    """The trials of a results folder, or only those of one space."""
+
+    def __init__(self, store: Store, space: str | None = None) -> None:
         if not store.root.is_dir():
             raise InputError(f"There is no results folder at {store.root}. Name one with --out.")
         self.store = store
         self.ids = [path.name for path in store.listed("trials") if path.is_dir()]
+        if space:
+            wanted: set[str] = set()
+            for folder in folders_of_known_space(store, space):
+                wanted.update(trial_ids_of(folder))
+            self.ids = [trial_id for trial_id in self.ids if trial_id in wanted]
 
     @cached_property
     def trials(self) -> list[StoredTrial]:
         return [StoredTrial.read(self.store, trial_id) for trial_id in self.ids]
 
     def find(self, start: str) -> StoredTrial:
-        """By any unique start of its id, or by its folder."""
+        """Return the one trial whose id starts with `start`, which may also be its folder."""
         typed = Path(start.strip()).name.lower()
         found = [trial_id for trial_id in self.ids if typed and trial_id.startswith(typed)]
         if not found:
             raise InputError(f"No trial in {self.store.root} has an id that starts with '{start}'.")
         if len(found) > 1:
-            some = ", ".join(found[:5])
+            some = ", ".join(found[:MOST_IDS_SHOWN])
             raise InputError(f"{len(found)} trials have an id that starts with '{start}': {some}.")
         return StoredTrial.read(self.store, found[0])
 
     @cached_property
     def spaces(self) -> dict[str, list[str]]:
-        """By trial. A report of the first release has no record, but lists its trials."""
-        ids = {launch.folder: launch.ids for launch in recorded_launches(self.store)}
-        found = defaultdict(list)
+        """For each trial that a space uses, the names of the folders in `spaces/` that list it."""
+        spaces = defaultdict(list)
         for folder in self.store.listed("spaces"):
-            for trial in ids[folder] if folder in ids else reported_ids(folder):
-                found[trial].append(folder.name)
-        return found
+            for trial_id in dict.fromkeys(trial_ids_of(folder)):
+                spaces[trial_id].append(folder.name)
+        return dict(spaces)
 
     @cached_property
     def _names(self) -> dict[str, str]:
-        return name_systems({trial.system_id: trial.facts for trial in self.trials if trial.config})
+        systems = {trial.system_id: trial.facts for trial in self.trials if trial.config}
+        return name_systems(systems)
 
     def name(self, trial: StoredTrial) -> str:
+        """Return the name that tells a trial's system from the others in this catalog."""
         return self._names.get(trial.system_id, "")
 
     def seeds_of(self, trial: StoredTrial) -> list[StoredTrial]:
-        """The finished trials of its system."""
-        return [
-            t for t in self.trials if t.system_id == trial.system_id and t.status == Status.DONE
-        ]
+        """List the finished trials of a trial's system."""
+        finished = [other for other in self.trials if other.status == Status.DONE]
+        return [other for other in finished if other.system_id == trial.system_id]
 
-    def select(
-        self, where: Mapping[str, Any], space: str | None = None, sort: str | None = None
-    ) -> list[StoredTrial]:
-        """A value of `where` may list several. `sort` puts the best first, or with `-` last."""
-        known = {key.lower(): key for trial in self.trials for key in trial.figures}
-        for key in {*where, *([sort.removeprefix("-")] if sort else [])}:
-            if known and key.lower() not in known:
-                raise unknown("key or score", key, known)
-        spaces = {name for folder in self.store.listed("spaces") for name in _names_of(folder.name)}
-        if space and space not in spaces:
-            raise unknown("space", space, spaces or ["none is recorded here"])
-        chosen = [
-            trial
-            for trial in self.trials
-            if all(_matches(trial.figures.get(known[k.lower()]), v) for k, v in where.items())
-            if not space or any(space in _names_of(name) for name in self.spaces.get(trial.id, []))
-        ]
-        chosen.sort(key=lambda each: (self.name(each), each.config.get("seed", 0)))
-        if not (sort and known):
+    def select(self, where: Mapping[str, Any], sort: str | None = None) -> list[StoredTrial]:
+        """List the trials that have these values, by system and seed or in the order of `sort`.
+
+        A value of `where` may be a list, of which any will do. `sort` names a key or a score. It
+        puts the best first, or last if it starts with `-`.
+        """
+        if not self.trials:
+            return []
+        chosen = list(self.trials)
+        for typed, wanted in where.items():
+            figure = self._figure_named(typed)
+            chosen = [trial for trial in chosen if _matches(trial.figures.get(figure), wanted)]
+        chosen.sort(key=lambda trial: (self.name(trial), trial.config.get("seed", 0)))
+        if not sort:
             return chosen
-        return _best_first(chosen, known[sort.removeprefix("-").lower()], sort.startswith("-"))
+        figure = self._figure_named(sort.removeprefix("-"))
+        return _sorted_by(chosen, figure, worst_first=sort.startswith("-"))
+
+    def _figure_named(self, typed: str) -> str:
+        """Return the key or score that the user typed in any case. Refuse one that none has."""
+        known = {name.lower(): name for trial in self.trials for name in trial.figures}
+        if typed.lower() not in known:
+            raise unknown("key or score", typed, known)
+        return known[typed.lower()]
 
     def summary(self, trial: StoredTrial) -> dict[str, Any]:
+        """Describe a trial as `mmt trials --json` does."""
         return {
             "id": trial.id,
             "status": trial.status,
@@ -95,6 +111,8 @@ class Catalog:
         }
 
     def details(self, trial: StoredTrial) -> dict[str, Any]:
+        """Describe a trial as `mmt show --json` does."""
+        # Reading the history of a trial that a newer release wrote would raise an error.
         is_readable = trial.status != Status.DAMAGED or bool(trial.config)
         history = trial.folder.history_if_whole() if is_readable else []
         return self.summary(trial) | {
@@ -104,35 +122,55 @@ class Catalog:
             "last_epoch": history[-1] if history else None,
             "stage_starts": trial.stage_starts,
             "warnings": trial.warnings,
-            "provenance": trial.folder.read_if_whole("provenance") if is_readable else {},
+            "provenance": trial.records()["provenance"],
             "failure": trial.failure or None,
             "damage": trial.folder.damage(),
         }
 
 
-def _names_of(folder: str) -> set[str]:
-    return {folder, folder.rpartition("@")[0] or folder}
-
-
 def _matches(value: Any, wanted: Any) -> bool:
+    """Say whether a trial's value is the one that the user asked for, or one of several.
+
+    Numbers are compared as numbers, text in any case, and a path also by its last part.
+    """
     if isinstance(wanted, list | tuple | set):
         return any(_matches(value, choice) for choice in wanted)
-    if type(value) in (int, float):
-        with suppress(ValueError, TypeError):
+    if _is_number(value):
+        try:
             return float(wanted) == value
-    typed, stored = str(wanted).strip().lower(), str(value).lower()
-    return typed in (stored, Path(stored).name) or (typed, stored) == ("text-only", "none")
+        except (ValueError, TypeError):
+            return False
+    typed = str(wanted).strip().lower()
+    stored = str(value).lower()
+    if typed == "text-only" and stored == "none":  # That is how names show `fusion=none`.
+        return True
+    return typed in (stored, Path(stored).name)
 
 
-def _best_first(trials: list[StoredTrial], key: str, turned: bool) -> list[StoredTrial]:
-    """Scores fall, but losses and all else rise. Trials without the figure come last."""
-    having = [trial for trial in trials if trial.figures.get(key) is not None]
-    is_score = any(key.startswith(f"{split}_") for trial in having for split in trial.scores)
-    falls = is_score and not key.endswith(("nll", "perplexity", "_ter", "_p"))
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float)  # `isinstance` would take True and False too.
 
-    def order(trial: StoredTrial) -> tuple[bool, Any]:
-        value = trial.figures[key]
-        return (False, value) if type(value) in (int, float) else (True, str(value))
 
-    having.sort(key=order, reverse=falls != turned)
-    return having + [trial for trial in trials if trial.figures.get(key) is None]
+def _sorted_by(trials: list[StoredTrial], figure: str, worst_first: bool) -> list[StoredTrial]:
+    """Sort trials by a score, the best first, or by any other figure, the least first.
+
+    Trials that lack the figure come last either way.
+    """
+    having = [trial for trial in trials if trial.figures.get(figure) is not None]
+    lacking = [trial for trial in trials if trial.figures.get(figure) is None]
+
+    def order(trial: StoredTrial) -> tuple[int, Any]:
+        # A key may hold numbers in some trials and text in others. The numbers come first.
+        value = trial.figures[figure]
+        return (0, value) if _is_number(value) else (1, str(value))
+
+    descending = _is_score(figure, having) and not figure.endswith(LOWER_IS_BETTER)
+    if worst_first:
+        descending = not descending
+    return sorted(having, key=order, reverse=descending) + lacking
+
+
+def _is_score(figure: str, trials: Iterable[StoredTrial]) -> bool:
+    """Say whether a figure is a score on a split, such as `val_bleu`."""
+    splits = {split for trial in trials for split in trial.scores}
+    return any(figure.startswith(f"{split}_") for split in splits)

@@ -242,18 +242,19 @@ class Store:
         """An array that is kept under a hash of all that decides it."""
         if (values := self.cached_if_any(key)) is None:
             values = compute()
-            with replacing(self._cache_file(key)) as temporary:
+            with replacing(self.cache_file(key)) as temporary:
                 np.savez_compressed(temporary, format=FORMAT, counts=values)
         return values
 
     def cached_if_any(self, key: list[Any]) -> np.ndarray | None:
         try:
-            with self._cache_file(key).open("rb") as file:
+            with self.cache_file(key).open("rb") as file:
                 return np.load(file)["counts"]
         except NPZ_FAULTS:
             return None
 
-    def _cache_file(self, key: list[Any]) -> Path:
+    def cache_file(self, key: list[Any]) -> Path:
+        """Return the file in which `cached` keeps the array of this key."""
         return self.root / "metrics" / f"{digest([FORMAT, key])}.npz"
 
     def locked(self, folder: Path, quiet: bool = False) -> AbstractContextManager[None]:

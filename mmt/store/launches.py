@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from mmt.data.corpus import Split
-from mmt.errors import Damaged, damaged
+from mmt.errors import Damaged, InputError, damaged, unknown
 from mmt.store.folders import Store
 from mmt.store.on_disk import from_stored, stored_as, to_stored
 from mmt.store.records import Status
@@ -114,6 +114,17 @@ def space_folders(store: Store, name: str) -> list[Path]:
         without_hash = folder.name.rpartition("@")[0]
         if name in (folder.name, without_hash):
             folders.append(folder)
+    return folders
+
+
+def folders_of_known_space(store: Store, name: str) -> list[Path]:
+    """List the folders of a space that the user names. Refuse a name that has none."""
+    folders = space_folders(store, name)
+    if not folders:
+        known = [folder.name for folder in store.listed("spaces")]
+        if not known:
+            raise InputError(f"No space has been run in {store.root}. Name a folder with --out.")
+        raise unknown("space", name, known)
     return folders
 
 

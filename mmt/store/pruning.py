@@ -1,128 +1,246 @@
-"""Freeing the disk. Only what is known to be ours and unwanted goes, unless it is named."""
+"""Frees the disk for `mmt prune`: `removable` lists what can go, and `remove` deletes it.
+
+A trial's folder holds its scores and its model. Its *stages* lie apart, since several trials may
+share one. A stage holds checkpoints and weights, or the answers of an audited system. `set-aside/`
+holds the results that a rerun replaced.
+
+Only what is known to be ours and unwanted goes, unless the user names it. An audit's answers may
+have been paid for, so they go only when their own trial or set-aside folder is named.
+"""
 
 import shutil
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Literal, get_args
 
 from mmt.errors import InputError
 from mmt.store.catalog import Catalog
-from mmt.store.folders import ANSWERS
-from mmt.store.launches import Running, read_launch, recorded_launches, running_sweeps
+from mmt.store.folders import ANSWERS, Store
+from mmt.store.launches import (
+    folders_of_known_space,
+    read_launch,
+    recorded_launches,
+    running_sweeps,
+)
 from mmt.store.records import Status
 from mmt.store.stored_trial import StoredTrial
-from mmt.support.console import say
+from mmt.support.console import counted, listed, say
 from mmt.support.files import digest, size_of
 
-SET_ASIDE = {"trials", "stages", "retrievers"}  # what a set-aside folder holds
-LEFT_BY_A_CUT_PRUNE = {"trial", "stage", "set-aside"}
+Kind = Literal["trial", "model", "stage", "set-aside"]
+FINAL_WEIGHTS = "final.safetensors"  # in a stage whose training has finished
+SET_ASIDE_FOLDERS = ("trials", "stages", "retrievers")  # what a folder in `set-aside/` holds
+NOT_THE_GRIDS_OWN = (
+    "of an audit, of `mmt train` or of an early release. Such a trial goes only if you give its id"
+)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What the user asks to remove. With nothing chosen, that is what no trial needs any more."""
+
+    names: Sequence[str] = ()  # the ids of trials, or the names of folders in `set-aside/`
+    spaces: Sequence[str] = ()
+    unused: bool = False  # whether the grid's trials that no space lists go too
+    models_only: bool = False  # whether the chosen trials keep all but their weights
 
 
 @dataclass(frozen=True)
 class Removal:
+    """A folder that can go."""
+
     path: Path
-    kind: str  # trial, stage or set-aside
+    kind: Kind
     bytes: int
 
 
-def removable(catalog: Catalog, named: Sequence[str] = (), unused: bool = False) -> list[Removal]:
-    """List what can go: the `named` trials and set-aside folders, if any.
+def removable(catalog: Catalog, selection: Selection) -> list[Removal]:
+    """List the folders that a selection removes. Refuse one that names something running."""
+    if selection.models_only and not (selection.names or selection.spaces or selection.unused):
+        raise InputError("Say whose models to remove: give --space, --unused or the ids of trials.")
 
-    Otherwise it is finished stages and set-aside results. An audit's answers may have been paid
-    for, so they go only when their trial or their set-aside folder is named.
-    """
-    store, sweeps = catalog.store, running_sweeps(catalog.store)
-    asides = {path.name: path for path in store.listed("set-aside") if _is_ours(path)}
-    named_asides = [path for name, path in asides.items() if name in _last_parts(named)]
-    named_trials = [name for name in named if Path(name).name not in asides]
-
-    going = _trials_to_remove(catalog, sweeps, named_trials, unused)
-    paths = {
-        "trial": [trial.folder.path for trial in going],
-        "stage": _stages_to_remove(catalog, sweeps, going, every_finished=not named),
-        "set-aside": named_asides if named else _without_answers(list(asides.values())),
-    }
-    return [Removal(path, kind, size_of(path)) for kind, places in paths.items() for path in places]
+    pruner = _Pruner(catalog, selection)
+    trials = pruner.chosen_trials()
+    if selection.models_only:
+        # A trial that has not ended needs its checkpoints to go on.
+        trials = [trial for trial in trials if trial.status.has_ended]
+        removals = _sized("model", [trial.folder.model for trial in trials if trial.has_model])
+    else:
+        removals = _sized("trial", [trial.folder.path for trial in trials])
+    removals += _sized("stage", pruner.stages_to_remove(trials))
+    removals += _sized("set-aside", pruner.set_aside_to_remove())
+    return removals
 
 
-def _last_parts(paths: Sequence[str]) -> set[str]:
-    return {Path(path).name for path in paths}
+def _sized(kind: Kind, paths: Iterable[Path]) -> list[Removal]:
+    return [Removal(path, kind, size_of(path)) for path in paths]
 
 
-def _trials_to_remove(
-    catalog: Catalog, sweeps: list[Running], named: list[str], unused: bool
-) -> list[StoredTrial]:
-    busy = {trial for sweep in sweeps for trial in sweep.trials}
-    busy |= {trial.id for trial in catalog.trials if trial.status == Status.RUNNING}
-    going = {trial.id: trial for trial in map(catalog.find, named)}
-    if running := sorted(going.keys() & busy):
-        raise InputError(
-            f"{running[0]} is running, or part of a sweep that is. Nothing was removed."
-        )
-    if unused:
-        for folder in catalog.store.listed("spaces"):
-            read_launch(folder)  # a damaged record must not make its trials look unused
-        kept = busy | catalog.spaces.keys()
-        disposable = (trial for trial in catalog.trials if trial.folder.is_the_grids_own)
-        going |= {trial.id: trial for trial in disposable if trial.id not in kept}
-    return list(going.values())
+class _Pruner:
+    """Works out what one selection removes from one results folder, and what must stay."""
+
+    def __init__(self, catalog: Catalog, selection: Selection) -> None:
+        self.catalog = catalog
+        self.store = catalog.store
+        self.selection = selection
+        self.sweeps = running_sweeps(self.store)
+        self.set_aside = {
+            folder.name: folder for folder in self.store.listed("set-aside") if _is_ours(folder)
+        }
+        self.space_folders: set[str] = set()  # the names of the chosen spaces' folders
+        for space in selection.spaces:
+            folders = folders_of_known_space(self.store, space)
+            self.space_folders.update(folder.name for folder in folders)
+
+    @property
+    def _is_general(self) -> bool:
+        """Whether the user wants the whole folder tidied, and not just something that is named."""
+        selection = self.selection
+        return not (selection.names or selection.spaces or selection.models_only)
+
+    @cached_property
+    def _busy_ids(self) -> set[str]:
+        """The trials that are running, or that belong to a running sweep."""
+        busy = {trial.id for trial in self.catalog.trials if trial.status == Status.RUNNING}
+        for sweep in self.sweeps:
+            busy.update(sweep.trials)
+        return busy
+
+    def chosen_trials(self) -> list[StoredTrial]:
+        """List the trials that are named, that only the chosen spaces use, or that none uses."""
+        trials = self._named_trials()
+        if self.selection.spaces or self.selection.unused:
+            # This refuses a damaged record, which would make the trials of its space look unused.
+            for folder in self.store.listed("spaces"):
+                read_launch(folder)
+        if self.selection.spaces:
+            trials += self._trials_of_spaces()
+        if self.selection.unused:
+            trials += self._unused_trials()
+        return list({trial.id: trial for trial in trials}.values())
+
+    def _named_trials(self) -> list[StoredTrial]:
+        names = [name for name in self.selection.names if Path(name).name not in self.set_aside]
+        trials = [self.catalog.find(name) for name in names]
+        self._refuse_busy(trials)
+        return trials
+
+    def _refuse_busy(self, trials: Iterable[StoredTrial]) -> None:
+        for trial in trials:
+            if trial.id in self._busy_ids:
+                raise InputError(
+                    f"{trial.id} is running, or part of a sweep that is. Nothing was removed."
+                )
+
+    def _trials_of_spaces(self) -> list[StoredTrial]:
+        """List the grid's own trials that only the chosen spaces use, and say which others stay."""
+        going = []
+        reasons_to_stay: Counter[str] = Counter()
+        for trial in self.catalog.trials:
+            users = set(self.catalog.spaces.get(trial.id, []))
+            if not users & self.space_folders:
+                continue
+            other_users = sorted(users - self.space_folders)
+            if other_users:
+                reasons_to_stay[f"also used by {listed(other_users)}"] += 1
+            elif not trial.folder.is_the_grids_own:
+                reasons_to_stay[NOT_THE_GRIDS_OWN] += 1
+            else:
+                going.append(trial)
+        self._refuse_busy(going)
+        for reason, count in reasons_to_stay.items():
+            say(f"Keeping {counted(count, 'trial')} {reason}.")
+        return going
+
+    def _unused_trials(self) -> list[StoredTrial]:
+        in_use = self._busy_ids | self.catalog.spaces.keys()
+        unused = [trial for trial in self.catalog.trials if trial.id not in in_use]
+        return [trial for trial in unused if trial.folder.is_the_grids_own]
+
+    def stages_to_remove(self, going: list[StoredTrial]) -> list[Path]:
+        """List the stages that only the going trials used. A general prune adds finished ones."""
+        going_ids = {trial.id for trial in going}
+        staying = [trial for trial in self.catalog.trials if trial.id not in going_ids]
+        orphaned = _stages_of(going) - _stages_of(staying)
+        needed = self._stages_still_needed(going_ids)
+
+        paths = []
+        for path in self.store.listed("stages"):
+            if path.name in needed or self.store.is_locked(path):
+                continue
+            if self.selection.models_only and (path / ANSWERS).exists():
+                continue
+            is_finished = (path / FINAL_WEIGHTS).exists()
+            if path.name in orphaned or (self._is_general and is_finished):
+                paths.append(path)
+        return paths
+
+    def _stages_still_needed(self, going_ids: set[str]) -> set[str]:
+        """Return the stages of running sweeps, and of all trials that are still to be finished."""
+        ended_ids = {trial.id for trial in self.catalog.trials if trial.status.has_ended}
+        settled_ids = ended_ids | going_ids
+        needed = _stages_of(trial for trial in self.catalog.trials if trial.id not in settled_ids)
+        for sweep in self.sweeps:
+            needed.update(sweep.stages)
+
+        # A trial that has not begun has no folder, but its launch lists the stages that it shares.
+        for launch in recorded_launches(self.store):
+            is_given_up = launch.folder.name in self.space_folders
+            if is_given_up and not self.selection.models_only:
+                continue
+            for cell in launch.cells:
+                if cell.id not in settled_ids:
+                    needed.update(cell.stages)
+        return needed
+
+    def set_aside_to_remove(self) -> list[Path]:
+        """List the set-aside folders that are named, or in a general prune all but any answers."""
+        if self._is_general:
+            folders = self.set_aside.values()
+            return [path for folder in folders for path in _all_but_answers(folder)]
+        typed = {Path(name).name for name in self.selection.names}
+        named = [folder for name, folder in self.set_aside.items() if name in typed]
+        if named and self.selection.models_only:
+            raise InputError(f"{named[0].name} can only be removed whole, without --models.")
+        return named
 
 
-def _stages_to_remove(
-    catalog: Catalog, sweeps: list[Running], going: list[StoredTrial], every_finished: bool
-) -> list[Path]:
-    """List the stages that only the going trials used, and perhaps every finished one."""
-    store = catalog.store
-    going_ids = {trial.id for trial in going}
-    staying = [trial for trial in catalog.trials if trial.id not in going_ids]
-    ended = {trial.id for trial in catalog.trials if trial.status.has_ended}
-    settled = ended | going_ids
-
-    cells = (cell for launch in recorded_launches(store) for cell in launch.cells)
-    needed = {stage for cell in cells if cell.id not in settled for stage in cell.stages}
-    needed |= _stages([trial for trial in staying if trial.id not in ended])
-    needed |= {stage for sweep in sweeps for stage in sweep.stages}
-    orphaned = _stages(going) - _stages(staying)
-    return [
-        path
-        for path in store.listed("stages")
-        if path.name in orphaned or (every_finished and (path / "final.safetensors").exists())
-        if path.name not in needed and not store.is_locked(path)
-    ]
-
-
-def _is_ours(aside: Path) -> bool:
-    ours = SET_ASIDE | LEFT_BY_A_CUT_PRUNE
-    return aside.is_dir() and {path.name for path in aside.iterdir()} <= ours
-
-
-def _without_answers(asides: list[Path]) -> list[Path]:
-    """List these set-aside folders. Of one that holds an audit's answers, list all else in it."""
-    paths = []
-    for aside in asides:
-        answers = [file.parent for file in aside.glob(f"stages/*/{ANSWERS}")]
-        if answers:
-            say(f"{aside} keeps an audit's answers, unless you name it: mmt prune {aside.name}")
-            paths += [path for path in sorted(aside.glob("*/*")) if path not in answers]
-        else:
-            paths.append(aside)
-    return paths
-
-
-def _stages(trials: list[StoredTrial]) -> set[str]:
+def _stages_of(trials: Iterable[StoredTrial]) -> set[str]:
     return {stage for trial in trials for stage in trial.stages}
 
 
-def remove(catalog: Catalog, removals: list[Removal]) -> list[Removal]:
-    """Returns those that went. Any that a process has taken up meanwhile is passed over."""
-    store, gone = catalog.store, []
+def _is_ours(aside: Path) -> bool:
+    """Say whether a folder in `set-aside/` holds only what a rerun or a stopped prune put there."""
+    if not aside.is_dir():
+        return False
+    ours = {*SET_ASIDE_FOLDERS, *get_args(Kind)}
+    return all(path.name in ours for path in aside.iterdir())
+
+
+def _all_but_answers(aside: Path) -> list[Path]:
+    """List a set-aside folder itself or, if it holds an audit's answers, everything else in it."""
+    with_answers = [file.parent for file in aside.glob(f"stages/*/{ANSWERS}")]
+    if not with_answers:
+        return [aside]
+    say(f"{aside} keeps an audit's answers, unless you name it: mmt prune {aside.name}")
+    return [path for path in sorted(aside.glob("*/*")) if path not in with_answers]
+
+
+def remove(store: Store, removals: list[Removal]) -> list[Removal]:
+    """Delete these folders, and return those that went. One that is in use by now is left."""
+    gone = []
     for removal in removals:
-        if store.is_locked(removal.path):
+        # A model has no lock of its own. It is written under the lock of its trial.
+        guarded = removal.path.parent if removal.kind == "model" else removal.path
+        if store.is_locked(guarded):
             continue
-        # Renamed first, so that a stop halfway leaves no half of a trial under its id.
-        leaving = store.root / "set-aside" / f"pruned-{digest(removal.path.name)}"
+        # It is moved away first, so that a stop halfway leaves no half of it under its own name.
+        leaving = store.root / "set-aside" / f"pruned-{digest(str(removal.path))}"
         leaving.mkdir(parents=True, exist_ok=True)
-        with store.locked(removal.path):
+        with store.locked(guarded):
             removal.path.rename(leaving / removal.kind)
         shutil.rmtree(leaving)
         gone.append(removal)

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,8 @@ def trials(
 
     `sort` names a key, or a score such as `val_bleu`, and puts the best first.
     """
-    catalog = Catalog(Store(Path(out)))
-    return list(map(catalog.summary, catalog.select(where or {}, space, sort)))
+    catalog = Catalog(Store(Path(out)), space)
+    return [catalog.summary(trial) for trial in catalog.select(where or {}, sort)]
 
 
 def show(trial: str, out: Place = "results", against: str | None = None) -> dict[str, Any]:
@@ -44,13 +45,42 @@ def show(trial: str, out: Place = "results", against: str | None = None) -> dict
 
 
 def prune(
-    out: Place = "results", ids: Sequence[str] = (), unused: bool = False, yes: bool = False
+    out: Place = "results",
+    ids: Sequence[str] = (),
+    unused: bool = False,
+    yes: bool = False,
+    space: Sequence[str] = (),
+    models: bool = False,
 ) -> list[dict[str, Any]]:
-    """What can go, each with its `path`, `kind` and `bytes`. It is removed only with `yes`."""
-    catalog = Catalog(Store(Path(out)))
-    removals = pruning.removable(catalog, [ids] if isinstance(ids, str) else ids, unused)
-    removals = pruning.remove(catalog, removals) if yes else removals
-    return [vars(removal) | {"path": str(removal.path), "removed": yes} for removal in removals]
+    """List what `mmt prune` would remove, each with its `path`, `kind` and `bytes`.
+
+    It is removed only with `yes`. `ids` and `space` each take one name or several.
+    """
+    store = Store(Path(out))
+    selection = pruning.Selection(_as_list(ids), _as_list(space), unused, models)
+    removals = pruning.removable(Catalog(store), selection)
+    if yes:
+        removals = pruning.remove(store, removals)
+    return [
+        {"path": str(removal.path), "kind": removal.kind, "bytes": removal.bytes, "removed": yes}
+        for removal in removals
+    ]
+
+
+def _as_list(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def export(space: str, out: Place = "results", to: Place | None = None) -> dict[str, Any]:
+    """Write the least from which somebody else can repeat a space's verdicts.
+
+    `to` is a zip file or a folder, and defaults to `SPACE.zip`. Returns its `path` and `bytes`, the
+    `space`, and the numbers of `ended_trials` and `planned_trials`.
+    """
+    from mmt.store.exporting import export_space
+
+    written = export_space(Store(Path(out)), space, Path(to) if to else None)
+    return asdict(written) | {"path": str(written.path)}
 
 
 def history(trial: str, out: Place = "results") -> list[dict[str, Any]]:
