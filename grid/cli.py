@@ -149,8 +149,8 @@ def grid(
 
     plan = make_plan(overrides, data)
     from grid import missing_images, sweep
-    from grid.afresh import afresh_warning
     from grid.launch.resources import Request
+    from grid.plan.afresh import afresh_warning
 
     request = Request(device, precision, cpus_per_trial, gpus_per_trial)
     address = None if address == "local" else address

@@ -17,7 +17,7 @@ from grid.space import Shown, Space, is_outdated, read_space
 from mmt.errors import InputError, describe
 from mmt.plugins.lookup import names_plug_in
 from mmt.store.folders import Store
-from mmt.store.launches import Launch, read_launch, recorded_launches
+from mmt.store.launches import Launch, read_launch, recorded_launches, set_flags
 from mmt.support.console import say
 
 if TYPE_CHECKING:
@@ -93,11 +93,6 @@ def _refuse_to_report_nothing(results: Results) -> None:
                 f"Its latest launch had {set_flags(launch.overrides) or 'no --set'}. Leave out "
                 "--set to report on that."
             )
-
-
-def set_flags(overrides: Overrides) -> str:
-    """Return keys as the `--set` flags that give them."""
-    return " ".join(f"--set {key}={','.join(values)}" for key, values in overrides.items())
 
 
 def _for_report(make_plan: MakePlan, overrides: Overrides, data: Path | None) -> "Plan":

@@ -16,13 +16,13 @@ from grid.launch.features import extract_next
 from grid.launch.progress import Progress, repeating
 from grid.launch.resources import Request
 from grid.launch.scheduler import run_trials
+from grid.launch.scoring_ahead import ScoringAhead
 from grid.migrations import former_trials
 from grid.plan.plan import Plan
 from grid.plan.warnings import distinct_inputs, plan_warnings
 from grid.records import record
 from grid.report import gaps
 from grid.report.changes import keep_photos
-from grid.scoring_ahead import ScoringAhead
 from grid.tracking import Mirror
 from mmt.errors import Damaged, InputError
 from mmt.plugins.blame import PlugInError

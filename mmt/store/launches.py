@@ -86,6 +86,11 @@ class Launch(LaunchInputs):
         write_json(self.folder / RECORD, {"format": FORMAT} | stored)
 
 
+def set_flags(overrides: Mapping[str, list[str]]) -> str:
+    """Return a launch's keys as the `--set` flags that give them, for a message."""
+    return " ".join(f"--set {key}={','.join(values)}" for key, values in overrides.items())
+
+
 def read_launch(folder: Path) -> Launch | None:
     """Return the launch that a space's folder records, or None if it has no record."""
     path = folder / RECORD

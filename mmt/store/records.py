@@ -92,6 +92,8 @@ class Origin:
     threads: int | None = None
     versions: dict[str, str] = field(default_factory=dict)  # of Python and of each library
     pretrained: dict[str, Any] = field(default_factory=dict)  # the commit of each hub model
+    features: dict[str, str] | None = None  # the network and weights that made them, if known
+    given: str | None = None  # "photos", "features" or "none", for a system trained elsewhere
     # By split, the hashes of what it read: its `text`, and any `features` or `images`.
     data: dict[str, dict[str, Any]] = field(default_factory=dict)
 

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from grid.scoring_ahead import ScoringAhead
+from grid.launch.scoring_ahead import ScoringAhead
 from mmt import api
 from mmt.errors import InputError
 from mmt.store.folders import ANSWERS, Store

@@ -9,8 +9,7 @@ from dataclasses import replace
 from grid.analysis.commands import launch_command
 from grid.analysis.experiment import Experiment
 from grid.analysis.results import Results
-from grid.looking_back import set_flags
-from mmt.store.launches import Launch, recorded_launches
+from mmt.store.launches import Launch, recorded_launches, set_flags
 from mmt.store.records import Status
 from mmt.support.console import counted
 
