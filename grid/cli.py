@@ -1,8 +1,12 @@
-"""The `mmt-grid` command."""
+"""The `mmt-grid` command: it checks its flags, and then runs, lists or reports on a space.
+
+Torch, Ray and MLflow each take seconds to import. So each step imports what it needs when it is
+reached, and `--help` or a mistyped flag is answered at once.
+"""
 
 import signal
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,37 +17,73 @@ from mmt.support import command_line
 from mmt.support.console import say
 
 if TYPE_CHECKING:
+    from grid.design import Cell
+    from grid.launch.resources import Request
+    from grid.plan.invocation import Invocation
     from grid.plan.plan import Plan
+    from grid.tracking import Mirror
+
+DEFAULT_UI_PORT = 5000
+INTERRUPTED = 130  # the exit status that shells give to a command stopped by Ctrl-C
+SOLITARY_MODES = ("--status", "--estimate", "--ui")  # go with no other mode, nor with --rerun
 
 app = command_line.new_app("Run a space of experiments.")
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """The flags that say where and how the trials run. They do not decide which trials do."""
+
+    request: "Request"  # what each trial asks of the hardware
+    address: str | None  # of a Ray cluster, or None to start one on this machine
+    if_changed: command_line.IfChanged
+    rerun: bool
+    rehearse: bool
+    without_images: bool
 
 
 @app.command()
 def grid(
     space: Annotated[
-        str | None, Option(metavar="NAME|FILE", help="A shipped space, or a YAML file.")
+        str | None,
+        Option(metavar="NAME|FILE", help="The experiment: a shipped space's name, or a YAML file."),
     ] = None,
     data: command_line.Data = None,
     out: command_line.Out = command_line.RESULTS,
     settings: Annotated[
         list[str] | None,
-        Option("--set", metavar="KEY=V[,V...]", help="Replace an axis or a fixed value."),
+        Option(
+            "--set",
+            metavar="KEY=V[,V...]",
+            help="Give a key these values, in place of the space's. May be repeated.",
+        ),
     ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="List the cells only.")] = False,
-    report_only: Annotated[bool, Option("--report-only", help="Train nothing.")] = False,
-    rerun: Annotated[bool, Option("--rerun", help="Set stored results aside first.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the trials, and run none.")] = False,
+    report_only: Annotated[
+        bool, Option("--report-only", help="Report on the stored trials, and train nothing.")
+    ] = False,
+    rerun: Annotated[
+        bool, Option("--rerun", help="Set the stored results aside, and run every trial again.")
+    ] = False,
     rerun_changed: command_line.RerunChanged = False,
     reuse: command_line.Reuse = False,
     without_images: Annotated[
         bool,
-        Option("--without-images", help="Run the other trials, though some lack their images."),
+        Option("--without-images", help="If some trials lack their images, run the others."),
     ] = False,
     address: Annotated[
         str | None,
-        Option(envvar="RAY_ADDRESS", help="A Ray cluster, or slurm. Default: start a local one."),
+        Option(
+            envvar="RAY_ADDRESS",
+            help="The address of a Ray cluster, or slurm. By default the trials run here.",
+        ),
     ] = None,
     tracking_uri: Annotated[
-        str | None, Option(envvar="MLFLOW_TRACKING_URI", help="Default: SQLite in --out.")
+        str | None,
+        Option(
+            envvar="MLFLOW_TRACKING_URI",
+            help="Where MLflow keeps the runs. The default is a SQLite file in --out.",
+        ),
     ] = None,
     share_text: Annotated[
         bool,
@@ -55,9 +95,14 @@ def grid(
     ] = False,
     device: command_line.Device = "auto",
     precision: command_line.Precision = "auto",
-    cpus_per_trial: Annotated[int, Option(min=1)] = 1,
+    cpus_per_trial: Annotated[int, Option(min=1, help="The cores that each trial gets.")] = 1,
     gpus_per_trial: Annotated[
-        float | None, Option(min=0, max=1, help="The share of a card. Default: by its need.")
+        float | None,
+        Option(
+            min=0,
+            max=1,
+            help="The share of a GPU that each trial gets. By default it follows the trial's size.",
+        ),
     ] = None,
     rehearse: command_line.Rehearse = True,
     metric: Annotated[
@@ -70,162 +115,245 @@ def grid(
     ] = None,
     metrics: Annotated[
         str | None,
-        Option(metavar="NAME[,NAME...]", help="Also score in any metric of `mmt score`."),
+        Option(metavar="NAME[,NAME...]", help="Also score in these metrics of `mmt score`."),
     ] = None,
     columns: Annotated[
         list[str] | None,
-        Option("--column", metavar="NAME[=TITLE]", help="One of the main table's. Repeatable."),
+        Option(
+            "--column",
+            metavar="NAME[=TITLE]",
+            help="Choose a column for the report's main table. May be repeated.",
+        ),
     ] = None,
     names: Annotated[
         list[str] | None,
-        Option("--name", metavar="WORD=TEXT", help="What the report calls a system. Repeatable."),
+        Option(
+            "--name",
+            metavar="WORD=TEXT",
+            help="Show TEXT in place of this word of a system's name. May be repeated.",
+        ),
     ] = None,
-    status: Annotated[bool, Option("--status", help="Say how far it is, and stop.")] = False,
+    status: Annotated[
+        bool, Option("--status", help="Say how many trials are done, and run none.")
+    ] = False,
     estimate: Annotated[
         bool,
-        Option("--estimate", help="Time a few updates on a worker, say hours and disk, and stop."),
+        Option("--estimate", help="Time a few updates, and say what hours and disk the run needs."),
     ] = False,
     ui: Annotated[bool, Option("--ui", help="Open MLflow on the results folder.")] = False,
-    port: Annotated[int | None, Option(min=1, max=65535, help="For --ui. Default: 5000.")] = None,
+    port: Annotated[
+        int | None,
+        Option(min=1, max=65535, help=f"The port for --ui. The default is {DEFAULT_UI_PORT}."),
+    ] = None,
     version: command_line.Version = False,
 ) -> None:
     """Run every trial of a space that is not done, and report. Run it again to resume."""
-    overrides = {
-        key: [value.strip() for value in values.split(",")]
-        for key, values in command_line.parse_settings(settings).items()
+    overrides = _overrides(settings)
+    given_modes = {
+        "--dry-run": dry_run,
+        "--report-only": report_only,
+        "--status": status,
+        "--estimate": estimate,
+        "--ui": ui,
     }
-    modes = {"--dry-run": dry_run, "--report-only": report_only, "--status": status}
-    modes |= {"--estimate": estimate, "--ui": ui}
-    _check_flags(modes, space, rerun, port)
+    modes = [flag for flag, is_given in given_modes.items() if is_given]
+    _check_modes(modes, space, rerun, port)
     if_changed = command_line.if_changed(rerun, reuse, rerun_changed)
-    if (reuse or rerun_changed) and any(modes.values()):
+    if modes and (reuse or rerun_changed):
         raise typer.BadParameter("--reuse and --rerun-changed are for a command that runs trials.")
 
-    from grid.space import Shown, read_space
-    from grid.tracking import database
-    from mmt.data.readers.download import data_root
+    from grid.plan.invocation import Invocation
+    from grid.space import Shown
+    from grid.tracking import Mirror, database
     from mmt.store.folders import Store
-    from mmt.trial.spelling import check_spelling
 
-    store, rerun = Store(out), rerun if dry_run else command_line.reruns_now(rerun, out)
+    store = Store(out)
+    if not dry_run:
+        rerun = command_line.reruns_now(rerun, out)
     database.check_uri(tracking_uri)
     if ui or space is None:
         from grid.tracking.ui import serve
 
-        return serve(store, tracking_uri, port or 5000, space)
+        serve(store, tracking_uri, port or DEFAULT_UI_PORT, space)
+        return
+
     device, precision = check_names(device, precision)
-    more_metrics = metrics.split(",") if metrics else []
-    flags = ["--metrics", metrics] if metrics else []
+    further_metrics = metrics.split(",") if metrics else []
+    shown = Shown(_display_names(names), _column_titles(columns), further_metrics, metric)
+    flags = _resuming_flags(metrics, metric, precision)
+    invocation = Invocation(space, overrides, data, store, shown, flags, rerun)
+    if status:
+        _print_status(invocation)
+        return
+    if report_only:
+        _report(invocation, Mirror(store, tracking_uri, share_text))
+        return
+
+    plan = invocation.make_plan()
+    from grid.launch.resources import Request
+
+    options = RunOptions(
+        request=Request(device, precision, cpus_per_trial, gpus_per_trial),
+        address=None if address == "local" else address,
+        if_changed=if_changed,
+        rerun=rerun,
+        rehearse=rehearse,
+        without_images=without_images,
+    )
+    if dry_run:
+        _print_cells(invocation, plan)
+    elif estimate:
+        _print_estimate(invocation, plan, options)
+    else:
+        _run(invocation, plan, options, Mirror(store, tracking_uri, share_text))
+
+
+def _overrides(settings: list[str] | None) -> dict[str, list[str]]:
+    """Turn each `--set KEY=A,B` into a key and its list of values."""
+    overrides = {}
+    for key, values in command_line.parse_settings(settings).items():
+        overrides[key] = [value.strip() for value in values.split(",")]
+    return overrides
+
+
+def _check_modes(modes: list[str], space: str | None, rerun: bool, port: int | None) -> None:
+    """Refuse flags that do not go together. A *mode* is a flag that replaces running the trials."""
+    if rerun and "--report-only" in modes:
+        raise typer.BadParameter("--rerun with --report-only would leave nothing to report.")
+    given = [*modes, "--rerun"] if rerun else modes
+    if len(given) > 1 and any(mode in SOLITARY_MODES for mode in modes):
+        raise typer.BadParameter(f"Give {given[0]} or {given[1]}, not both.")
+    if port and "--ui" not in modes:
+        raise typer.BadParameter("--port is for --ui.")
+    if space is None and "--ui" not in modes:
+        raise typer.BadParameter("Name a space with --space.")
+
+
+def _display_names(given: list[str] | None) -> dict[str, str]:
+    """Read each `--name WORD=TEXT`. The word may hold an equals sign, as `dropout=0.1` does."""
+    names = {}
+    for assignment in given or []:
+        word, _, text = assignment.rpartition("=")
+        names[word.strip()] = text.strip()
+    if "" in names:
+        raise typer.BadParameter("Write --name as WORD=TEXT.")
+    return names
+
+
+def _column_titles(given: list[str] | None) -> dict[str, str]:
+    """Read each `--column NAME=TITLE`. A column with no title gets an empty one."""
+    titles = {}
+    for assignment in given or []:
+        name, _, title = assignment.partition("=")
+        titles[name.strip()] = title.strip()
+    if "" in titles:
+        raise typer.BadParameter("Write --column as NAME or NAME=TITLE.")
+    return titles
+
+
+def _resuming_flags(metrics: str | None, metric: str | None, precision: str) -> list[str]:
+    """Return the flags that a later command must repeat, besides the space, its keys and data."""
+    flags = []
+    if metrics:
+        flags += ["--metrics", metrics]
     if metric:
         flags += ["--metric", metric]
     if precision != "auto":
         flags += ["--precision", precision]
-    shown = Shown(_titled(names, last=True), _titled(columns), more_metrics, metric)
+    return flags
 
-    def make_plan(overrides: dict[str, list[str]], data: Path | None) -> "Plan":
-        found = shown.applied_to(read_space(space))  # a mistake in it shows before the slow imports
-        with found.named_in_errors():
-            check_spelling(found.keys_and_values(overrides))
-        root = _demo_world() if found.data and not data else data_root(data)
-        from grid.plan.plan import Plan
-        from mmt.trial.data_folder import DataFolder
 
-        plan = Plan(found, overrides, DataFolder(root), store, not rerun, more_metrics, flags)
-        _ = plan.experiment  # which reads the data
-        return plan
+def _print_status(invocation: "Invocation") -> None:
+    from grid.looking_back import results_for_status
+    from grid.status import status_lines
 
-    if status or report_only:
-        from grid.looking_back import look_back
+    print("\n".join(status_lines(results_for_status(invocation))))
 
-        results = look_back(space, overrides, data, store, make_plan, shown, report_only)
-        if status:
-            from grid.status import status_lines
 
-            return print("\n".join(status_lines(results)))
-        from grid.summary import summarize
-        from grid.tracking import Mirror
+def _report(invocation: "Invocation", mirror: "Mirror") -> None:
+    from grid.looking_back import results_for_report
+    from grid.summary import summarize
 
-        return summarize(results, Mirror(store, tracking_uri, share_text))
+    summarize(results_for_report(invocation), mirror)
 
-    plan = make_plan(overrides, data)
-    from grid import missing_images, sweep
-    from grid.launch.resources import Request
+
+def _warn(invocation: "Invocation", plan: "Plan") -> None:
+    """Say all that the user should know before the plan runs."""
+    from grid import sweep
     from grid.plan.afresh import afresh_warning
 
-    request = Request(device, precision, cpus_per_trial, gpus_per_trial)
-    address = None if address == "local" else address
-    if not (dry_run or estimate):
-        if not without_images:
-            missing_images.offer_photos(plan)
-        sweep.check_scoring(plan)
     sweep.warn(plan)
-    if not rerun and (warning := afresh_warning(plan.results(), names_data=data is not None)):
+    if invocation.rerun:
+        return
+    warning = afresh_warning(plan, names_data=invocation.data is not None)
+    if warning:
         say(warning)
-    if dry_run:
-        return sweep.list_cells(plan.results())
-    if estimate:
-        from grid.estimate import estimate_lines
 
-        return print("\n".join(estimate_lines(plan, request, address)))
+
+def _print_cells(invocation: "Invocation", plan: "Plan") -> None:
+    from grid.status import list_cells
+
+    _warn(invocation, plan)
+    list_cells(plan.results())
+
+
+def _print_estimate(invocation: "Invocation", plan: "Plan", options: RunOptions) -> None:
+    from grid.estimate import estimate_lines
+
+    _warn(invocation, plan)
+    print("\n".join(estimate_lines(plan, options.request, options.address)))
+
+
+def _run(invocation: "Invocation", plan: "Plan", options: RunOptions, mirror: "Mirror") -> None:
+    """Check the plan, run its trials, and report. The exit status is 1 if any trial failed."""
+    from grid import missing_images, sweep
+    from grid.plan.checks import check_scoring
     from grid.summary import summarize
-    from grid.tracking import Mirror
 
-    def get_ready() -> None:
-        missing_images.check_images(plan, must_stop=address is not None and not without_images)
-        sweep.get_ready(plan, request, rehearse, rerun)
+    if not options.without_images:
+        missing_images.offer_photos(plan)
+    check_scoring(plan)
+    _warn(invocation, plan)
 
-    def get_ready_again() -> None:
-        sweep.check_scoring(plan)
-        get_ready()
+    def after_extraction() -> None:
+        check_scoring(plan)
+        _get_ready(plan, options)
 
+    # Slurm stops a job with SIGTERM, which should end the sweep as cleanly as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    mirror = Mirror(store, tracking_uri, share_text)
     try:
-        get_ready()
-        sweep.run_pending(plan, mirror, request, address, get_ready_again, if_changed)
+        _get_ready(plan, options)
+        sweep.run_pending(
+            plan, mirror, options.request, options.address, after_extraction, options.if_changed
+        )
         summarize(sweep.record_with_data(plan), mirror)
     except KeyboardInterrupt:
         say("Stopped. Run the same command again, without --rerun, to go on from its checkpoints.")
         with suppress(KeyboardInterrupt):
             mirror.sync(plan.results())
-        raise typer.Exit(130) from None
-    # That a setting diverges is one of the things that tuning finds out.
-    ends = {(cell.status(), cell.tuning) for cell in plan.cells} - {("diverged", True)}
-    if any(end != "done" for end, _ in ends):
+        raise typer.Exit(INTERRUPTED) from None
+    if not all(_ended_well(cell) for cell in plan.cells):
         raise typer.Exit(1)
 
 
-def _titled(given: list[str] | None, last: bool = False) -> dict[str, str]:
-    """From `NAME=TEXT`. With `last`, the name may hold equals signs itself."""
-    parts = (text.rpartition("=") if last else text.partition("=") for text in given or [])
-    titles = {name.strip(): title.strip() for name, _, title in parts}
-    if "" in titles:
-        raise typer.BadParameter("Write --name as WORD=TEXT, and --column as NAME or NAME=TITLE.")
-    return titles
+def _get_ready(plan: "Plan", options: RunOptions) -> None:
+    """Check the trials that are about to run, and only then set any stored results aside."""
+    from grid import missing_images, sweep
+    from grid.plan.checks import check_trials
+
+    is_on_cluster = options.address is not None
+    missing_images.check_images(plan, must_stop=is_on_cluster and not options.without_images)
+    check_trials(plan, options.rerun, options.rehearse, options.request.precision)
+    if options.rerun:
+        sweep.set_aside_stored(plan)
 
 
-def _check_flags(modes: dict[str, bool], space: str | None, rerun: bool, port: int | None) -> None:
-    chosen = [flag for flag, is_given in modes.items() if is_given]
-    if rerun and modes["--report-only"]:
-        raise typer.BadParameter("--rerun with --report-only would leave nothing to report.")
-    both = [*chosen, "--rerun"] if rerun else chosen
-    if len(both) > 1 and {"--status", "--estimate", "--ui"} & set(chosen):
-        raise typer.BadParameter(f"Give {both[0]} or {both[1]}, not both.")
-    if port and not modes["--ui"]:
-        raise typer.BadParameter("--port is for --ui.")
-    if space is None and not modes["--ui"]:
-        raise typer.BadParameter("Name a space with --space.")
+def _ended_well(cell: "Cell") -> bool:
+    """Say whether a cell is done. One of tuning may diverge, since tuning is there to find that."""
+    from mmt.store.records import Status
 
-
-def _demo_world() -> Path:
-    from grid.analysis.commands import DEMO_WORLD
-    from mmt.support.files import cache_folder, made_once
-    from mmt.support.locks import locked
-    from mmt.trial import demo
-
-    root = cache_folder() / f"{DEMO_WORLD}-{demo.REVISION}"
-    with locked(root.with_suffix(".lock")):
-        return made_once(root, demo.write_world)
+    status = cell.status()
+    return status == Status.DONE or (cell.tuning and status == Status.DIVERGED)
 
 
 def main() -> None:

@@ -1,82 +1,189 @@
-"""The results that `--report-only` and `--status` are about.
+"""Finds the results that `--report-only` and `--status` are about.
 
-They are those of a recorded launch. The space is planned afresh only if the user gives data, other
-keys, or a space's file that has changed.
+A *launch* is a space as it was run, and the results folder keeps a record of it. A *plan* is the
+space as the user's files give it today. One rule chooses between them:
+
+    The command means the latest recorded launch, unless the user gives something new: a data
+    folder, keys that no launch had, or a space's file that has changed.
+
+A record needs no data, plug-in or torch, so a co-author can report on a copy of the folder. It also
+serves where a plan is called for and cannot be made, as when the data has gone.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from grid.analysis.results import Results
+from grid.plan.invocation import Invocation
 from grid.records import finished_in_report, record, recorded_results
-from grid.space import Shown, Space, is_outdated, read_space
+from grid.space import Space, is_outdated, read_space
 from mmt.errors import InputError, describe
 from mmt.plugins.lookup import names_plug_in
-from mmt.store.folders import Store
 from mmt.store.launches import Launch, read_launch, recorded_launches, set_flags
 from mmt.support.console import say
 
 if TYPE_CHECKING:
     from grid.plan.plan import Plan
 
-Overrides = dict[str, list[str]]
-MakePlan = Callable[[Overrides, Path | None], "Plan"]  # from the files on this machine
+PROGRAM_KEYS = ("audit", "trainer")  # Any value of these may be run.
 
 
-def look_back(
-    space: str,
-    overrides: Overrides,
-    data: Path | None,
-    store: Store,
-    make_plan: MakePlan,
-    shown: Shown,
-    to_report: bool,
-) -> Results:
-    """Find the results that a command means. With `to_report`, they take the space's folder."""
-    if to_report:
-        make_plan = partial(_for_report, make_plan)
-    found = _launch_or_plan(space, overrides, data, store, make_plan)
+def results_for_status(invocation: Invocation) -> Results:
+    """Return the results that the command means, and write nothing."""
+    found = _launch_or_plan(invocation, for_report=False)
+    return _results_of_launch(found, invocation) if isinstance(found, Launch) else found.results()
+
+
+def results_for_report(invocation: Invocation) -> Results:
+    """Return the results that the command means, and record them as the space's latest launch."""
+    found = _launch_or_plan(invocation, for_report=True)
     if isinstance(found, Launch):
-        recorded = shown.applied_to(Space(**found.space)).model_dump(mode="json")
-        flags = _with_metric(found.flags, shown.metric)
-        launch = replace(found, space=recorded, flags=flags)
-        results = recorded_results(launch, store, shown.typed_metrics)
-    else:
-        results = found.results()
-    if not to_report:
-        return results
-
-    _refuse_to_report_nothing(results)
-    if isinstance(found, Launch):
-        with store.locked(results.experiment.folder):
+        results = _results_of_launch(found, invocation)
+        _refuse_to_report_nothing(results)
+        with invocation.store.locked(results.experiment.folder):
             record(results)
         return results
+
     from grid import sweep
 
+    _refuse_to_report_nothing(found.results())
     sweep.warn(found)
     return sweep.record_with_data(found)
+
+
+def _launch_or_plan(invocation: Invocation, for_report: bool) -> "Launch | Plan":
+    """Apply the rule at the top of this file."""
+    store = invocation.store
+    name = _name_of(invocation.space)
+    launches = recorded_launches(store, name) or recorded_launches(store, name.lower())
+
+    names_earlier_launch = "@" in name and not Path(invocation.space).is_file()
+    if names_earlier_launch and launches:
+        if invocation.overrides:
+            raise InputError(f"{name} is an earlier launch, so --set cannot change it.")
+        return launches[0]
+
+    launch = _launch_with(invocation.overrides, launches)
+    if launch is not None:
+        return _planned_again_if_new(launch, invocation, for_report)
+
+    if launches and invocation.data is None:
+        invocation = replace(invocation, data=launches[0].data)
+    try:
+        return _plan(invocation, for_report)
+    except (InputError, OSError):
+        # If the space's record is damaged, that is why a plan was needed, and is the thing to say.
+        read_launch(store.space(name))
+        raise
+
+
+def _name_of(space: str) -> str:
+    """Return the name of a space's folder, from the space's name or the path of its file."""
+    path = Path(space)
+    return path.stem if path.suffix in (".yaml", ".yml") else path.name
+
+
+def _launch_with(overrides: dict[str, list[str]], launches: list[Launch]) -> Launch | None:
+    """Return the latest launch that had just these keys. With none given, any launch will do."""
+    for launch in launches:
+        if launch.overrides == overrides:
+            return launch
+    return launches[0] if launches and not overrides else None
+
+
+def _planned_again_if_new(
+    launch: Launch, invocation: Invocation, for_report: bool
+) -> "Launch | Plan":
+    """Return the launch, or a plan with its keys if the user gives data or a changed file."""
+    if launch.overrides != invocation.overrides:
+        name = _name_of(invocation.space)
+        say(f"This is about the latest launch of {name}, which had {set_flags(launch.overrides)}")
+        # Planning would run that code, and only what the user types may do so, never a record.
+        if _names_code(launch.overrides):
+            return launch
+
+    as_launched = replace(
+        invocation,
+        overrides=launch.overrides,
+        data=invocation.data or launch.data,
+        flags=invocation.flags or launch.flags,
+    )
+    try:
+        if _gives_something_new(invocation, launch):
+            return _plan(as_launched, for_report)
+    except (InputError, OSError) as error:
+        cause = describe(error).splitlines()[0]
+        say(f"{cause}\nSo the space is read as it was recorded on {launch.date[:10]}.")
+    return launch
+
+
+def _names_code(overrides: dict[str, list[str]]) -> bool:
+    """Say whether these keys name a plug-in, or a program of the user's."""
+    if any(key in overrides for key in PROGRAM_KEYS):
+        return True
+    return any(names_plug_in(value) for value in chain.from_iterable(overrides.values()))
+
+
+def _gives_something_new(invocation: Invocation, launch: Launch) -> bool:
+    """Say whether the user gave data, or a space's file that differs from the launch's.
+
+    A shipped space that a later release has changed is refused, since the user changed nothing.
+    """
+    if invocation.data is None and not Path(invocation.space).is_file():
+        return False
+    recorded = Space(**launch.space)
+    today = read_space(invocation.space)
+    if not today.file and is_outdated(recorded):
+        raise InputError(f"The shipped space {today.name} has changed.")
+    return invocation.data is not None or today != recorded
+
+
+def _plan(invocation: Invocation, for_report: bool) -> "Plan":
+    """Plan the space. A report shows an earlier form of a fusion if only that form has been run."""
+    plan = invocation.make_plan()
+    if not for_report:
+        return plan
+
+    from grid.migrations import former_trials
+    from grid.plan.checks import check_scoring
+
+    former = former_trials(plan)
+    if former and not former.are_replaced:
+        say(f"This report has {former}. Running the space trains today's form.")
+        plan = replace(invocation, overrides=invocation.overrides | former.overrides).make_plan()
+    check_scoring(plan)
+    return plan
+
+
+def _results_of_launch(launch: Launch, invocation: Invocation) -> Results:
+    """Read a launch's results, with the names, columns and metrics that the command asks for."""
+    shown = invocation.shown
+    space = shown.applied_to(Space(**launch.space))
+    flags = _with_metric(launch.flags, shown.metric)
+    launch = replace(launch, space=space.model_dump(mode="json"), flags=flags)
+    return recorded_results(launch, invocation.store, shown.typed_metrics)
 
 
 def _with_metric(flags: list[str], metric: str | None) -> list[str]:
     """Return a launch's flags with this `--metric`, if one is given, in place of its own."""
     if metric is None:
         return flags
-    values = dict(zip(flags[::2], flags[1::2], strict=True))
+    values = dict(zip(flags[::2], flags[1::2], strict=True))  # Each flag is followed by its value.
     values["--metric"] = metric
     return list(chain.from_iterable(values.items()))
 
 
 def _refuse_to_report_nothing(results: Results) -> None:
-    """Never put an empty report in the place of one that has results."""
+    """Refuse to put an empty report in the place of one that has results."""
     experiment = results.experiment
-    store, name = experiment.store, experiment.space.name
+    store = experiment.store
+    name = experiment.space.name
     trials = {cell.id for cell in results.cells if cell.id}
     if store.stored(trials):
         return
+
     launches = recorded_launches(store, name)
     for launch in launches:
         if trials & finished_in_report(launch.folder):
@@ -85,79 +192,11 @@ def _refuse_to_report_nothing(results: Results) -> None:
                 f"be made. The last one is kept: {launch.folder / 'report.html'}"
             )
     if any(launch.overrides == experiment.overrides for launch in launches):
-        return  # it was launched, or its files were edited, and it is still to run
+        return  # It was launched, or its files were edited, and it is still to run.
     for launch in launches:
         if store.stored(launch.ids) or finished_in_report(launch.folder):
+            its_keys = set_flags(launch.overrides) or "no --set"
             raise InputError(
                 f"No trial of {name} has run with these settings, so there is nothing to report. "
-                f"Its latest launch had {set_flags(launch.overrides) or 'no --set'}. Leave out "
-                "--set to report on that."
+                f"Its latest launch had {its_keys}. Leave out --set to report on that."
             )
-
-
-def _for_report(make_plan: MakePlan, overrides: Overrides, data: Path | None) -> "Plan":
-    plan = make_plan(overrides, data)
-    from grid import sweep
-    from grid.migrations import former_trials
-
-    if (former := former_trials(plan)) and not former.are_replaced:
-        say(f"This report has {former}. Running the space trains today's form.")
-        plan = make_plan(overrides | former.overrides, data)
-    sweep.check_scoring(plan)
-    return plan
-
-
-def _launch_or_plan(
-    space: str, overrides: Overrides, data: Path | None, store: Store, make_plan: MakePlan
-) -> "Plan | Launch":
-    name = Path(space).stem if Path(space).suffix in (".yaml", ".yml") else Path(space).name
-    launches = recorded_launches(store, name) or recorded_launches(store, name.lower())
-    if "@" in name and launches and not Path(space).is_file():
-        if overrides:
-            raise InputError(f"{name} is an earlier launch, so --set cannot change it.")
-        return launches[0]
-
-    launch = _launch_with(overrides, launches)
-    if launch is None:
-        try:
-            return make_plan(overrides, data or (launches[0].data if launches else None))
-        except (InputError, OSError):
-            read_launch(store.space(name))  # if that is damaged, it is the thing to say
-            raise
-    if launch.overrides != overrides:
-        say(f"This is about the latest launch of {name}, which had {set_flags(launch.overrides)}")
-        if _names_code(launch.overrides):  # only what the user types may run code
-            return launch
-    try:
-        if not _asks_for_plan(launch, space, data):
-            return launch
-        plan = make_plan(launch.overrides, data or launch.data)
-    except (InputError, OSError) as error:
-        cause = describe(error).splitlines()[0]
-        say(f"{cause}\nSo the space is read as it was recorded on {launch.date[:10]}.")
-        return launch
-    plan.flags[:] = plan.flags or launch.flags
-    return plan
-
-
-def _launch_with(overrides: Overrides, launches: list[Launch]) -> Launch | None:
-    """Return the latest launch that had just these keys. With none given, any launch will do."""
-    for launch in launches:
-        if launch.overrides == overrides:
-            return launch
-    return launches[0] if launches and not overrides else None
-
-
-def _names_code(overrides: Overrides) -> bool:
-    values = [value for given in overrides.values() for value in given]
-    return "audit" in overrides or "trainer" in overrides or any(map(names_plug_in, values))
-
-
-def _asks_for_plan(launch: Launch, space: str, data: Path | None) -> bool:
-    """Whether the user gave data, or a space's file that differs from the launch's."""
-    if data is None and not Path(space).is_file():
-        return False
-    recorded, now = Space(**launch.space), read_space(space)
-    if not now.file and is_outdated(recorded):
-        raise InputError(f"The shipped space {now.name} has changed.")
-    return data is not None or now != recorded

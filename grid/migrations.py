@@ -1,7 +1,12 @@
-"""What launches of earlier releases need in order to be read as today's.
+"""Lets the launches and trials of earlier releases be reported as today's.
 
-A record of format 1 holds the space as it was typed, and no design. So its keys are resolved once
-more, with classes that stand in for its plug-ins. Reporting on it then records the design.
+There are two cases:
+
+- A launch's record of format 1 holds the space as it was typed, and no design. `with_design`
+  resolves its keys once more, with classes that stand in for its plug-ins. Reporting on it then
+  records the design, so this happens once.
+- A fusion that was mended has new trial ids. `former_trials` finds the trials of its earlier form,
+  and the keys that still name them.
 """
 
 from collections import defaultdict
@@ -13,34 +18,48 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BeforeValidator, create_model
 
 from grid.analysis.measures import as_recorded, measures_of
+from grid.design import Cell, Design
 from grid.plan.designer import Designer, Given
 from grid.plan.plan import Plan
 from grid.space import Space
-from mmt.auditing.options import TrialConfig
 from mmt.backbones.base import Backbone
-from mmt.config import Component, Options
+from mmt.config import Component, Options, TrialConfig
 from mmt.fusions.base import Fusion
 from mmt.objectives.base import Objective
 from mmt.plugins.lookup import ONLY_STAND_INS, Sources
 from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.rewards import SentenceReward
 from mmt.scoring.significance import Scale
-from mmt.store.launches import HELD_OUT, RECORD, Launch, read_held_out
+from mmt.store.launches import HELD_OUT, RECORD, Launch, RecordedCell, read_held_out, set_flags
 from mmt.store.on_disk import to_stored
 from mmt.store.records import Status
 from mmt.store.sentence_counts import Measure
 from mmt.support.console import counted
 from mmt.support.files import digest, read_json
 
-BASES = {"backbone": Backbone, "fusion": Fusion, "objective": Objective, "reward": SentenceReward}
-FORMAT_1_DEFAULTS = {  # by fusion, those that have changed since
+BASE_CLASSES = {
+    "backbone": Backbone,
+    "fusion": Fusion,
+    "objective": Objective,
+    "reward": SentenceReward,
+}
+# By fusion, the defaults of format 1 that have changed since.
+FORMAT_1_DEFAULTS = {
     "concat_mlp": {"mlp_form": "added"},
     "selective_attention": {"image_dropout": "0", "attention_dropout": "0"},
 }
 
+# Format 1 describes each plug-in by a JSON object with these keys:
+#   key, typed       the key that named it, such as `fusion`, and the value that was typed
+#   name, class      its name in configs, and the name of its class
+#   identity         the hash of its code. A metric has a `version` as well.
+#   declares         the attributes of its class
+#   options          each option's `default`, and under `read` the value that each typed text gave
+PlugInRecord = dict[str, Any]
+
 
 class _Format1Designer(Designer):
-    """With the defaults of that release."""
+    """Resolves keys with the defaults that they had when format 1 was written."""
 
     def resolve(self, given: Given) -> TrialConfig:
         config = super().resolve(given)
@@ -49,66 +68,91 @@ class _Format1Designer(Designer):
 
 
 def with_design(launch: Launch) -> Launch:
-    """A launch of format 1, as one of today's."""
+    """Return a launch of format 1 as one of today's."""
     space = Space(**launch.space)
     designer = _Format1Designer(space, launch.overrides, _stand_ins(launch.plug_ins))
     measures, primary = measures_of(space, [], partial(_measure, launch.plug_ins))
-    design = designer.design(list(map(as_recorded, measures.values())), primary)
+    metrics = [as_recorded(measure) for measure in measures.values()]
+    design = designer.design(metrics, primary)
+    return replace(
+        launch,
+        cells=_cells_in_design(launch, designer, design),
+        sizes=_split_sizes(launch),
+        design=to_stored(design),
+    )
 
-    places = {}  # by the hash of its keys as they were typed
+
+def _cells_in_design(launch: Launch, designer: Designer, design: Design) -> list[RecordedCell]:
+    """Give each of the launch's cells its system and seed in the design.
+
+    Format 1 knew a cell only by `given`, a hash of its keys as they were typed. So every way of
+    typing each of the design's cells is hashed, and looked up.
+    """
+    by_given: dict[str, dict[str, Any]] = {}
     for arm in design.arms.values():
-        for system, seed in product({arm.system, *arm.choices}, arm.seeds + design.tuning_seeds):
+        systems = {arm.system, *arm.choices}
+        for system, seed in product(systems, arm.seeds + design.tuning_seeds):
+            place = {"system": system, "seed": seed, "tuning": seed not in arm.seeds}
             spellings = [given | {"seed": str(seed)} for given in designer.spellings[system]]
             for given in [designer.given(system, seed), *spellings]:
-                places[digest(sorted(given.items()))] = system, seed, seed not in arm.seeds
+                by_given[digest(sorted(given.items()))] = place
+
+    cells = []
     stored_cells = read_json(launch.folder / RECORD)["cells"]
-    cells = [
-        replace(cell, system=place[0], seed=place[1], tuning=place[2])
-        for cell, stored in zip(launch.cells, stored_cells, strict=True)
-        if (place := places.get(stored["given"]))
-    ]
-    sizes = {
-        pair: {n: len(s) for n, s in splits.items()}
-        for pair, splits in read_held_out(launch).items()
-    }
-    for pair, training in read_json(launch.folder / HELD_OUT).get("training", {}).items():
-        sizes[pair] = {"train": training} | sizes[pair] if training else sizes[pair]
-    return replace(launch, cells=cells, sizes=sizes, design=to_stored(design))
+    for cell, stored in zip(launch.cells, stored_cells, strict=True):
+        if stored["given"] in by_given:
+            cells.append(replace(cell, **by_given[stored["given"]]))
+    return cells
 
 
-def _measure(described: list[dict[str, Any]], name: str) -> Measure:
-    for plug_in in described:
-        if (plug_in["key"], plug_in["typed"]) == ("metric", name):
-            facts = plug_in["declares"]
-            scale = Scale(**facts | {"label": facts["label"] or plug_in["class"]})
+def _split_sizes(launch: Launch) -> dict[str, dict[str, int]]:
+    """Count the sentences by pair and split. Format 1 kept the training split's with the text."""
+    training_sizes = read_json(launch.folder / HELD_OUT).get("training", {})
+    sizes = {}
+    for pair, splits in read_held_out(launch).items():
+        sizes[pair] = {"train": training_sizes[pair]} if training_sizes.get(pair) else {}
+        for name, split in splits.items():
+            sizes[pair][name] = len(split)
+    return sizes
+
+
+def _measure(plug_ins: list[PlugInRecord], name: str) -> Measure:
+    """Return a metric of the launch: a plug-in as its record describes it, or a shipped one."""
+    for plug_in in plug_ins:
+        if plug_in["key"] == "metric" and plug_in["typed"] == name:
+            declared = plug_in["declares"]
+            label = declared["label"] or plug_in["class"]
+            scale = Scale(**(declared | {"label": label}))
             return Measure(plug_in["name"], scale, plug_in["version"])
     return Measure.of(find_metric(name, {ONLY_STAND_INS: True}))
 
 
-def _stand_ins(described: list[dict[str, Any]]) -> Sources:
-    """They resolve cells as the real ones did, and can do nothing else."""
+def _stand_ins(plug_ins: list[PlugInRecord]) -> Sources:
+    """Return a stand-in for each plug-in, so that no file of code is needed or run."""
     sources: Sources = {ONLY_STAND_INS: True}
-    for plug_in in (plug_in for plug_in in described if plug_in["key"] in BASES):
-        fields: Any = {
-            name: (
-                Annotated[Any, BeforeValidator(partial(_read, option["read"]))],
-                option["default"],
-            )
-            for name, option in plug_in["options"].items()
-        }
-        body = plug_in["declares"] | {
-            "options": create_model("Options", __base__=Options, **fields)
-        }
-        kind = type(plug_in["class"], (BASES[plug_in["key"]],), body)
-        found: Component[Any] = Component(
-            plug_in["name"], kind, plug_in["identity"], member=plug_in["class"]
-        )
-        sources[f"{plug_in['key']}={plug_in['typed']}"] = found
+    for plug_in in plug_ins:
+        if plug_in["key"] in BASE_CLASSES:
+            sources[f"{plug_in['key']}={plug_in['typed']}"] = _stand_in(plug_in)
     return sources
 
 
-def _read(known: dict[str, Any], value: Any) -> Any:
-    return known.get(value, value) if isinstance(value, str) else value
+def _stand_in(plug_in: PlugInRecord) -> Component[Any]:
+    """Build a class that resolves keys as the real plug-in did, and can do nothing else."""
+    fields: dict[str, Any] = {}
+    for name, option in plug_in["options"].items():
+        as_it_was_read = BeforeValidator(partial(_value_as_read, option["read"]))
+        fields[name] = (Annotated[Any, as_it_was_read], option["default"])
+    options = create_model("Options", __base__=Options, **fields)
+
+    base = BASE_CLASSES[plug_in["key"]]
+    attributes = plug_in["declares"] | {"options": options}
+    stand_in_class = type(plug_in["class"], (base,), attributes)
+    return Component(plug_in["name"], stand_in_class, plug_in["identity"], member=plug_in["class"])
+
+
+def _value_as_read(values_by_text: dict[str, Any], value: Any) -> Any:
+    """Return the value that the real plug-in made of a typed text, such as 2 for "2"."""
+    return values_by_text.get(value, value) if isinstance(value, str) else value
 
 
 class FormerTrials(NamedTuple):
@@ -119,25 +163,36 @@ class FormerTrials(NamedTuple):
     are_replaced: bool  # whether any of those cells has been run as it is now
 
     def __str__(self) -> str:
-        flags = " ".join(f"--set {key}={value}" for key, (value,) in self.overrides.items())
-        return f"{counted(self.trials, 'stored trial')} of an earlier form of its fusion ({flags})"
+        trials = counted(self.trials, "stored trial")
+        return f"{trials} of an earlier form of its fusion ({set_flags(self.overrides)})"
 
 
 def former_trials(plan: Plan) -> FormerTrials | None:
-    """Of several earlier forms, the latest that has any."""
-    found = defaultdict(list)
-    overrides: dict[int, dict[str, list[str]]] = defaultdict(dict)
+    """Find the plan's cells that have ended in an earlier form of their fusion.
+
+    A fusion lists its earlier forms from the latest back. The latest that has any trial is chosen.
+    """
+    cells_by_age: dict[int, list[Cell]] = defaultdict(list)
+    overrides_by_age: dict[int, dict[str, list[str]]] = defaultdict(dict)
     for cell in plan.cells:
-        trial, given = plan.trials[cell], plan.designer.given(cell.system.id, cell.seed)
+        trial = plan.trials[cell]
         for age, keys in enumerate(trial.former_forms(trial.config)):
-            if keys.keys() & given.keys():
-                continue
-            former = plan.trial_with(cell, dict(keys)).identity
-            if former and plan.store.trial(former.trial).status().has_ended:
-                found[age].append(cell)
-                overrides[age] |= {key: [value] for key, value in keys.items()}
-    if not found:
+            if _has_ended_with(plan, cell, dict(keys)):
+                cells_by_age[age].append(cell)
+                overrides_by_age[age].update({key: [value] for key, value in keys.items()})
+    if not cells_by_age:
         return None
-    latest = min(found)
-    are_replaced = any(cell.status() == Status.DONE for cell in found[latest])
-    return FormerTrials(overrides[latest], len(found[latest]), are_replaced)
+
+    latest = min(cells_by_age)
+    cells = cells_by_age[latest]
+    are_replaced = any(cell.status() == Status.DONE for cell in cells)
+    return FormerTrials(overrides_by_age[latest], len(cells), are_replaced)
+
+
+def _has_ended_with(plan: Plan, cell: Cell, former_keys: dict[str, str]) -> bool:
+    """Say whether the cell's trial has ended in the earlier form that these keys choose."""
+    given = plan.designer.given(cell.system.id, cell.seed)
+    if former_keys.keys() & given.keys():
+        return False  # The user has chosen a form.
+    identity = plan.trial_with(cell, former_keys).identity
+    return identity is not None and plan.store.trial(identity.trial).status().has_ended

@@ -1,4 +1,4 @@
-"""The end of a command: the report, its summary on the terminal, and MLflow's view of it."""
+"""The end of a command: it writes the report, prints a summary, and brings MLflow up to date."""
 
 from collections.abc import Iterator
 
@@ -16,59 +16,76 @@ from mmt.store.records import Result, Status
 from mmt.store.sentence_counts import RECORDED
 from mmt.support.console import say
 
+PRINTED_TABLES = ("scores", "contrastive")
+
 
 def summarize(results: Results, mirror: Mirror) -> None:
-    experiment, report = results.experiment, write_report(results)
-    print(summary(report), flush=True)  # first, since filling a new MLflow store takes longer
+    """Write the report, print its verdicts, copy it into MLflow, and name the trials it lacks."""
+    experiment = results.experiment
+    report = write_report(results)
+    # The summary comes first, since filling a new MLflow store takes a while.
+    print(summary(report), flush=True)
     with experiment.store.locked(experiment.folder):
         mirror.sync(results)
         mirror.attach_report(experiment.folder, report.files)
     print(mirror.directions(), flush=True)
+
     cells = results.cells
     for line in gaps.failures(cells) + gaps.waiting(cells) + gaps.damage(cells):
         say(line)
 
 
 def write_report(results: Results) -> Report:
-    """Write the space's folder, and remember the verdicts that it shows."""
-    experiment, report = results.experiment, Report(results)
+    """Write the report into the space's folder, and remember the verdicts that it shows.
+
+    A later verdict on more seeds must allow for each one that the user has seen.
+    """
+    experiment = results.experiment
+    report = Report(results)
     for finding in report.findings.verdicts:
         if finding.candidate and not finding.verdict.gaps:
             remember_looks(experiment.store, finding.candidate)
+
     with experiment.store.locked(experiment.folder):
         finished = {cell.id for cell in results.cells if cell.status() == Status.DONE}
         # The last report may be all that is left of trials that were pruned since.
-        has_more = not finished_in_report(experiment.folder) <= finished
-        save_report(experiment.folder, report.files(), keeps_last=has_more)
+        only_in_last_report = finished_in_report(experiment.folder) - finished
+        save_report(experiment.folder, report.files(), keeps_last=bool(only_in_last_report))
         write_reported(experiment.folder, _outcomes(report.findings))
     return report
 
 
 def _outcomes(findings: Findings) -> Iterator[tuple[list[Result], list[Result], Outcome]]:
-    """Yield each pair of systems that was compared, either way round, for `mmt show --against`."""
+    """Yield the results of each two systems that were compared, and how the comparison came out.
+
+    `mmt show --against` reads these, and may be given the two either way round.
+    """
     for one_way in findings.every:
         headline = one_way.headline("bleu")
         if not (one_way.b and headline):
             continue
         splits = headline[0]
         for matchup in (one_way, one_way.reversed()):
-            rows = {name: matchup.outcomes.get((name, splits)) for name in RECORDED}
-            outcome = Outcome(splits, {name: row for name, row in rows.items() if row})
-            yield matchup.a.results, matchup.rivals[0].results, outcome
+            rows = {}
+            for metric in RECORDED:
+                row = matchup.outcomes.get((metric, splits))
+                if row:
+                    rows[metric] = row
+            yield matchup.a.results, matchup.rivals[0].results, Outcome(splits, rows)
 
 
 def summary(report: Report) -> str:
+    """Return what the terminal shows: the scores, any warnings, the verdicts, and the files."""
     experiment = report.experiment
-    paragraphs = [
-        experiment.space.description.strip(),
-        *(
-            report.tables[name].with_names(experiment.space.display).text()
-            for name in ("scores", "contrastive")
-            if name in report.tables
-        ),
+    paragraphs = [experiment.space.description.strip()]
+    for name in PRINTED_TABLES:
+        if name in report.tables:
+            table = report.tables[name].with_names(experiment.space.display)
+            paragraphs.append(table.text())
+    paragraphs += [
         held_out(experiment),
         "\n".join(f"Warning: {line}" for line in report.warnings),
         "\n".join(answers.verdict_lines(experiment, report.findings)),
         f"Report: {experiment.folder / 'report.html'}\nTrials: {experiment.folder / 'results.csv'}",
     ]
-    return "\n\n".join(filter(None, paragraphs))
+    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)

@@ -1,14 +1,19 @@
-"""One invocation of the grid: check what it can beforehand, then run what is not done."""
+"""Runs the trials of a plan that are not done, and records the launch.
 
-from collections.abc import Callable, Sequence
+A *cell* is one system with one seed. A sweep works in *rounds*: it runs every cell that is known so
+far, and then asks the stored results whether they call for more. They do when tuning has chosen a
+setting, or when a verdict needs more seeds. `grid/cli.py` calls the steps here in their order.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from grid.analysis.contrastive import ContrastiveScores
 from grid.analysis.looks import remember_looks
-from grid.analysis.measures import check_primary
 from grid.analysis.results import Results
 from grid.design import Cell
 from grid.launch.cluster import Cluster
@@ -19,93 +24,39 @@ from grid.launch.scheduler import run_trials
 from grid.launch.scoring_ahead import ScoringAhead
 from grid.migrations import former_trials
 from grid.plan.plan import Plan
-from grid.plan.warnings import distinct_inputs, plan_warnings
+from grid.plan.warnings import plan_warnings
 from grid.records import record
 from grid.report import gaps
 from grid.report.changes import keep_photos
 from grid.tracking import Mirror
-from mmt.errors import Damaged, InputError
-from mmt.plugins.blame import PlugInError
-from mmt.scoring.sentence_metrics import sentence_counts
+from mmt.errors import Damaged
 from mmt.speed.hardware import choose
 from mmt.store.launches import Running, announcing
-from mmt.store.records import Status
-from mmt.store.sentence_counts import RECORDED
 from mmt.support.command_line import IfChanged
 from mmt.support.console import say, track
-from mmt.support.table import Table
 from mmt.trial.base import Trial
 from mmt.trial.contrastive_set import ContrastiveSet
 from mmt.trial.reuse import check_stored, start_afresh
-from mmt.trial.run import check_plugins
 
-POLL_SECONDS = 2
+POLL_SECONDS = 2  # between two readings of the trials' folders, while they run
 
 
 def warn(plan: Plan) -> None:
+    """Tell the user what the plan reads, what it ignores, and which of its cells cannot run."""
     lines = plan_warnings(plan)
-    if former := former_trials(plan):
+    former = former_trials(plan)
+    if former:
         lines.append(f"Kept, and not counted here: {former}.")
-    for line in lines + gaps.waiting(plan.cells):
+    lines += gaps.waiting(plan.cells)
+    for line in lines:
         say(line)
 
 
-def list_cells(results: Results) -> None:
-    rows = [{"id": cell.id, "status": cell.status(), "cell": cell.name} for cell in results.cells]
-    print(Table.of(rows).text())
-    experiment = results.experiment
-    if fixed := experiment.space.fixed:
-        given = {key: experiment.overrides.get(key, values) for key, values in fixed.items()}
-        say("The space fixes " + " ".join(f"{key}={','.join(given[key])}" for key in given))
-    say(f"{len(rows):,} cells, {sum(row['status'] == Status.DONE for row in rows):,} done.")
-    if results.experiment.design.looks:
-        least, most = results.trial_bounds()
-        say(f"Results decide which cells follow: at least {least:,} trials, at most {most:,}.")
-
-
-def check_scoring(plan: Plan) -> None:
-    """Try what the summary will need, before the hours of training."""
-    check_primary(plan.experiment)
-    for pair, splits in plan.experiment.texts.items():
-        text = next(split for split in splits.values() if split.target).first(2)
-        for measure in plan.measures.values():
-            if measure.code is None or measure.name in RECORDED:
-                continue
-            try:
-                sentence_counts(
-                    measure.code, pair, text.source, list(text.references), text.references
-                )
-            except InputError as error:
-                raise InputError(f"{error}\nNothing was started.") from None
-    if contrastive := _contrastive_set(plan):
-        for cell in plan.cells:
-            contrastive.sentences(cell.settings["pair"])
-            plan.trials[cell].check_contrastive_set(contrastive)
-
-
-def _contrastive_set(plan: Plan) -> ContrastiveSet | None:
-    named = plan.space.contrastive
-    return ContrastiveSet(named.data, named.images, named.weights) if named else None
-
-
-def get_ready(plan: Plan, request: Request, rehearse: bool, rerun: bool) -> None:
-    """Fetch models once, so that no trial fails to, and refuse what would give wrong results."""
-    to_run = [plan.trials[cell] for cell in plan.cells if rerun or not cell.status().has_ended]
-    for trial in {trial.config.flat().get("backbone"): trial for trial in to_run}.values():
-        trial.fetch()
-    for trial in distinct_inputs(plan, [cell for cell in plan.cells if cell.folder]):
-        trial.check_inputs(plan.store)
-    if rehearse:
-        try:  # on this machine's CPU, since the driver should hold no card
-            runnable = (trial for trial in to_run if trial.identity)
-            check_plugins(runnable, plan.store, choose("cpu", request.precision))
-        except PlugInError as error:
-            raise InputError(
-                f"{error}\nNothing was started. --no-rehearse skips this check."
-            ) from None
-    if rerun:
-        start_afresh(_trials_of(plan, plan.results().cells), plan.store, choose("cpu"))
-        plan.start_again()
+def set_aside_stored(plan: Plan) -> None:
+    """Move all the stored work of the plan's trials out of the way, for `--rerun`."""
+    trials = _trials_of(plan, plan.results().cells)
+    start_afresh(trials, plan.store, choose("cpu"))
+    plan.start_again()
 
 
 def run_pending(
@@ -113,68 +64,100 @@ def run_pending(
     mirror: Mirror,
     request: Request,
     address: str | None,
-    with_features: Callable[[], None] = lambda: None,
-    if_changed: IfChanged = "stop",
+    after_extraction: Callable[[], None],
+    if_changed: IfChanged,
 ) -> None:
-    """Round after round, for as long as results call for more trials.
+    """Run round after round, for as long as the results call for more trials.
 
-    `with_features` is called when features have been extracted, before the cells that follow.
+    Ray is started only if there is work for it. `after_extraction` is called whenever features have
+    been extracted from photos, so that the cells which waited for them can be checked.
     """
-    tried: set[str | None] = set()
-    checked: set[str | None] = set()
+    tried_ids: set[str | None] = set()  # A trial that fails is not run again in a later round.
+    checked_ids: set[str | None] = set()
     with announcing(plan.store) as announce, Cluster(request, address) as cluster:
         while True:
+            # Each of the next three steps may change the cells, which are then worked out again.
             results = plan.results()
             if _extract_features(plan, cluster):
-                with_features()
+                after_extraction()
                 continue
-            if _check_new_cells(plan, checked, if_changed):
-                plan.start_again()  # since outdated results may have chosen some cells
+            if _set_aside_outdated(plan, checked_ids, if_changed):
+                plan.start_again()  # The outdated results may have chosen some of the cells.
                 continue
-            if plan.experiment.primary.own_set and _score_contrastive_set(plan, results):
-                continue  # The new scores may call for more seeds.
-            cells = [
-                cell for cell in results.cells if cell.id not in tried and cell.status().can_run
-            ]
-            if cells or not tried:
+            verdicts_need_hits = plan.experiment.primary.own_set is not None
+            if verdicts_need_hits and _score_contrastive_set(plan, results):
+                continue
+
+            untried = [cell for cell in results.cells if cell.id not in tried_ids]
+            cells = [cell for cell in untried if cell.status().can_run]
+            is_first_round = not tried_ids
+            if cells or is_first_round:
                 say(f"{plan.space.name}: {len(results.cells):,} cells, {len(cells):,} to run.")
             if not cells:
                 return
-            with plan.store.locked(results.experiment.folder):
-                record(results)
-            for candidate in results.candidates if plan.design.looks else []:
-                if candidate.has_ended:
-                    remember_looks(plan.store, candidate)
-            if not tried:
-                cluster.start(meanwhile=partial(mirror.open, results))
-                mirror.sync(results)
-                mirror.mark_running()
-                say(mirror.directions())
+
+            _record_so_far(plan, results)
+            if is_first_round:
+                _start_ray_and_mlflow(cluster, mirror, results)
             _run_round(plan, results, cells, mirror, cluster, announce)
-            tried.update(cell.id for cell in cells)
+            tried_ids.update(cell.id for cell in cells)
 
 
 def _extract_features(plan: Plan, cluster: Cluster) -> bool:
-    """Before any trial, since even a control's id follows the shape of the real features."""
-    before = len(plan.extracted)
-    while plan.cells and plan.to_extract:  # making the cells finds what they lack
+    """Extract the features that cells lack, and return whether there were any.
+
+    This comes before any trial, since even a control's id follows the shape of the real features.
+    """
+    extracted_before = len(plan.extracted)
+    # Reading `plan.cells` makes the cells again after an extraction, which finds what they lack.
+    while plan.cells and plan.to_extract:
         extract_next(plan, cluster)
-    return len(plan.extracted) > before
+    return len(plan.extracted) > extracted_before
 
 
-def _check_new_cells(plan: Plan, checked: set[str | None], if_changed: IfChanged) -> bool:
-    """Check the stored work of the cells that are not yet in `checked`. Return whether any went."""
-    new = [cell for cell in plan.cells if cell.id not in checked and cell.id not in plan.recalled]
-    checked.update(cell.id for cell in new)
-    return check_stored(_trials_of(plan, new), plan.store, choose("cpu"), if_changed)
+def _set_aside_outdated(plan: Plan, checked_ids: set[str | None], if_changed: IfChanged) -> bool:
+    """Check whether the stored work of unchecked cells may be reused, and add them to the set.
+
+    Returns whether any work was set aside.
+    """
+    # A recalled trial lacks its features here, so it could not be made again.
+    to_skip = checked_ids | plan.recalled
+    unchecked = [cell for cell in plan.cells if cell.id not in to_skip]
+    checked_ids.update(cell.id for cell in unchecked)
+    return check_stored(_trials_of(plan, unchecked), plan.store, choose("cpu"), if_changed)
 
 
 def _trials_of(plan: Plan, cells: Sequence[Cell]) -> list[Trial[Any]]:
     """List the cells' trials, each once, and what their audits ask on the contrastive set."""
-    trials = list({cell.id: plan.trials[cell] for cell in cells if cell.id}.values())
-    if contrastive := _contrastive_set(plan):
-        trials += filter(None, [trial.audit_on(contrastive) for trial in trials])
-    return trials
+    by_id = {cell.id: plan.trials[cell] for cell in cells if cell.id}
+    trials = list(by_id.values())
+    contrastive = plan.contrastive_set()
+    if contrastive is None:
+        return trials
+    audits = [trial.audit_on(contrastive) for trial in trials]
+    return trials + [audit for audit in audits if audit is not None]
+
+
+def _record_so_far(plan: Plan, results: Results) -> None:
+    """Record the launch before a round, so that it can be reported on if the sweep is stopped.
+
+    A verdict that led to more seeds is remembered too, since later intervals must allow for it.
+    """
+    with plan.store.locked(results.experiment.folder):
+        record(results)
+    if not plan.design.looks:
+        return
+    for candidate in results.candidates:
+        if candidate.has_ended:
+            remember_looks(plan.store, candidate)
+
+
+def _start_ray_and_mlflow(cluster: Cluster, mirror: Mirror, results: Results) -> None:
+    """Start Ray and open MLflow's store side by side, since each takes several seconds."""
+    cluster.start(meanwhile=partial(mirror.open, results))
+    mirror.sync(results)
+    mirror.mark_running()
+    say(mirror.directions())
 
 
 def _run_round(
@@ -185,13 +168,23 @@ def _run_round(
     cluster: Cluster,
     announce: Callable[[Running], None],
 ) -> None:
-    trials = [cell.id for cell in results.cells if cell.id]
-    running = Running(plan.space.name, trials, [s for cell in results.cells for s in cell.stages])
-    for folder in (cell.folder for cell in cells if cell.folder):
-        folder.remove("failure")
-        folder.remove("progress")
+    """Run these cells. Meanwhile show progress, update MLflow, and score the finished trials."""
+    for cell in cells:
+        if cell.folder:  # An earlier try's failure or progress would be shown as this one's.
+            cell.folder.remove("failure")
+            cell.folder.remove("progress")
+
+    running = Running(
+        space=plan.space.name,
+        trials=[cell.id for cell in results.cells if cell.id],
+        stages=[stage for cell in results.cells for stage in cell.stages],
+    )
     announce(running)
-    progress = Progress(plan, cells, lambda left: announce(replace(running, seconds_left=left)))
+
+    def announce_time_left(seconds: float) -> None:
+        announce(replace(running, seconds_left=seconds))
+
+    progress = Progress(plan, cells, announce_time_left)
     scoring = ScoringAhead(results.experiment, results.cells)
     with (
         repeating(scoring.score_finished, POLL_SECONDS),
@@ -203,40 +196,57 @@ def _run_round(
 
 
 def record_with_data(plan: Plan) -> Results:
-    """Record the launch, with what its report can have only from the data: the hits on a
-    contrastive set, and small copies of the photos."""
+    """Record the launch, with what its report can get only from the data, and return its results.
+
+    That is the trials' hits on a contrastive set, and small copies of the photos.
+    """
     _score_contrastive_set(plan, plan.results())
     results = plan.results()
+
+    def thumbnails(pair: str, split: str) -> list[bytes]:
+        return plan.folders[pair].thumbnails(pair, split)
+
     with plan.store.locked(results.experiment.folder):
         record(results)
-        keep_photos(results, lambda pair, split: plan.folders[pair].thumbnails(pair, split))
+        keep_photos(results, thumbnails)
     return results
 
 
 def _score_contrastive_set(plan: Plan, results: Results) -> bool:
     """Score the finished trials on the space's contrastive set. Return whether any was new."""
     scores = results.experiment.contrastive
-    contrastive = _contrastive_set(plan)
+    contrastive = plan.contrastive_set()
     if scores is None or contrastive is None:
         return False
     cells = scores.still_to_score(results.systems)
     earlier_hits = dict(scores.hits)
     for cell in track(cells, "Scoring the contrastive set"):
-        assert cell.folder is not None
-        sources = contrastive.sentences(cell.settings["pair"]).source
-        trial = plan.trials[cell]
-        try:
-            hits, warnings = trial.contrastive_hits(contrastive, plan.store, cell.folder)
-        except Damaged as error:
-            scores.leave_out(cell, str(error))
-        except FileNotFoundError:
-            if cell.folder.model.exists():
-                raise
-            # Its model was pruned or not exported, so the hits that it once had stand.
-            if cell.folder.id in earlier_hits:
-                scores.add(cell, sources, np.array(earlier_hits[cell.folder.id]), [])
-            else:
-                scores.leave_out(cell, "its model has been removed.")
-        else:
-            scores.add(cell, sources, hits, warnings)
+        _add_hits(plan, cell, contrastive, scores, earlier_hits)
     return bool(cells)
+
+
+def _add_hits(
+    plan: Plan,
+    cell: Cell,
+    contrastive: ContrastiveSet,
+    scores: ContrastiveScores,
+    earlier_hits: Mapping[str, list[float]],
+) -> None:
+    """Add one finished cell's hits on the contrastive set to `scores`, or say why it has none."""
+    folder = cell.folder
+    assert folder is not None
+    sources = contrastive.sentences(cell.settings["pair"]).source
+    try:
+        hits, warnings = plan.trials[cell].contrastive_hits(contrastive, plan.store, folder)
+    except Damaged as error:
+        scores.leave_out(cell, str(error))
+    except FileNotFoundError:
+        if folder.model.exists():
+            raise
+        # Its model was pruned or not exported, so the hits that it once had stand.
+        if folder.id in earlier_hits:
+            scores.add(cell, sources, np.array(earlier_hits[folder.id]), [])
+        else:
+            scores.leave_out(cell, "its model has been removed.")
+    else:
+        scores.add(cell, sources, hits, warnings)

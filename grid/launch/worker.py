@@ -1,4 +1,9 @@
-"""What runs in a Ray worker: one trial, from a job of plain values."""
+"""What runs in a Ray worker: one trial, from a job that holds only plain values.
+
+`grid/launch/scheduler.py` makes the jobs. Each names the launch's *marker*, a folder that the
+driver makes inside the results folder and keeps locked. A worker that cannot see the marker does
+not share the results folder, and one that finds it unlocked does not share its locks.
+"""
 
 import json
 import os
@@ -19,7 +24,9 @@ from mmt.trial.data_folder import DataFolder
 from mmt.trial.kinds import restore_trial, trial_of
 from mmt.trial.run import run_trial
 
-SOURCES, LOCK = "sources.json", "lock"  # in the marker's folder
+# These two files are in the marker.
+SOURCES = "sources.json"  # the plug-ins' code, as it was at the launch
+LOCK = "lock"
 LOCKS_APART = (
     "The worker does not see the driver's locks, so trials that share a stage could spoil it. "
     "Mount the results folder with locks that hold between nodes, and unset MMT_LOCKS."
@@ -27,48 +34,67 @@ LOCKS_APART = (
 
 
 def work(parameters: dict[str, str]) -> dict[str, Any]:
-    """A fault in the input is returned, since a retry cannot mend it. Any other is raised."""
-    job = json.loads(parameters["job"])
+    """Run one job's trial for Ray Tune, and return the `cause` of its failure, or an empty one.
+
+    A fault in the input is returned, since a retry cannot mend it. Any other is raised, so that the
+    scheduler tries the job again.
+    """
     try:
-        hardware = settle_in(job)
-        if not is_held(Path(job["marker"], LOCK)):
-            raise InputError(LOCKS_APART)
-        data, sources = _launched(job["data"], job["marker"])
-        config = restore_trial(job["config"], sources)
-        identity = trial_of(config, data).identity
-        if identity is None or identity.trial != job["id"]:
-            raise InputError("The data changed after the launch. Run again.")
-        run_trial(config, data, Store(Path(job["out"])), hardware, for_grid=True)
+        _run_job(json.loads(parameters["job"]))
     except InputError as error:
         return {"cause": str(error)}
     return {"cause": ""}
 
 
+def _run_job(job: dict[str, Any]) -> None:
+    """Run the job's trial, after checking that this worker finds the same id as the driver did."""
+    hardware = settle_in(job)
+    if not is_held(Path(job["marker"], LOCK)):
+        raise InputError(LOCKS_APART)
+    data, sources = _data_and_plug_ins(job["data"], job["marker"])
+    config = restore_trial(job["config"], sources)
+    identity = trial_of(config, data).identity
+    if identity is None or identity.trial != job["id"]:
+        raise InputError("The data changed after the launch. Run again.")
+    run_trial(config, data, Store(Path(job["out"])), hardware, for_grid=True)
+
+
 def settle_in(job: dict[str, Any]) -> Hardware:
-    """Check that this worker can do the job, and set it up for the resources that it was given."""
-    for path in (job["marker"], job["data"]):
-        if not Path(path).exists():
-            folder = job["out"] if path == job["marker"] else path
-            raise InputError(
-                f"The worker {socket.gethostname()} cannot see {folder}. Every node needs the "
-                "data and results folders shared, under the same path."
-            )
-    os.environ.pop("MMT_CARD_SHARE", None)
-    if share := job["resources"].get("GPU"):
-        os.environ["MMT_CARD_SHARE"] = str(share)
-    device = "cuda" if share else "cpu"  # it sees every card either way
+    """Check that this worker sees the job's folders, and set torch up for its share of hardware."""
+    if not Path(job["marker"]).exists():
+        raise _not_shared(job["out"])
+    if not Path(job["data"]).exists():
+        raise _not_shared(job["data"])
+
+    os.environ.pop("MMT_CARD_SHARE", None)  # Workers are reused, so an earlier job may have set it.
+    gpu_share = job["resources"].get("GPU")
+    if gpu_share:
+        os.environ["MMT_CARD_SHARE"] = str(gpu_share)
+    # A worker that was given no GPU can still see them all, so the job decides the device.
+    device = "cuda" if gpu_share else "cpu"
     return prepare(device, job["precision"], threads=job["resources"]["CPU"])
 
 
+def _not_shared(folder: str) -> InputError:
+    return InputError(
+        f"The worker {socket.gethostname()} cannot see {folder}. Every node needs the data and "
+        "results folders shared, under the same path."
+    )
+
+
 def look_at_card() -> tuple[str | None, int | None]:
-    """Why torch cannot use this machine's cards, or else the bytes of the smallest, if any."""
-    if (fault := unusable_card()) or not torch.cuda.is_available():
+    """Return why torch cannot use this machine's GPUs, and the memory of the smallest in bytes.
+
+    The reason is None if it can use them. The memory is None unless there is a usable one.
+    """
+    fault = unusable_card()
+    if fault or not torch.cuda.is_available():
         return fault, None
     cards = range(torch.cuda.device_count())
     return None, min(torch.cuda.get_device_properties(card).total_memory for card in cards)
 
 
 @lru_cache(maxsize=1)
-def _launched(root: str, marker: str) -> tuple[DataFolder, Sources]:
-    """A worker is reused, and reads the text and the plug-ins' code once a launch."""
+def _data_and_plug_ins(root: str, marker: str) -> tuple[DataFolder, Sources]:
+    """Open a launch's data and its plug-ins' code, once for all the trials that a worker runs."""
     return DataFolder(Path(root)), read_json(Path(marker, SOURCES))

@@ -8,35 +8,34 @@ from dataclasses import replace
 
 from grid.analysis.commands import launch_command
 from grid.analysis.experiment import Experiment
-from grid.analysis.results import Results
+from grid.plan.plan import Plan
 from mmt.store.launches import Launch, recorded_launches, set_flags
 from mmt.store.records import Status
 from mmt.support.console import counted
 
 
-def afresh_warning(results: Results, names_data: bool) -> str | None:
+def afresh_warning(plan: Plan, names_data: bool) -> str | None:
     """Return a warning if the command leaves out keys or data that the last launch's trials had.
 
     `names_data` says whether the user gave a data folder. Another folder, or another value for a
     key, is a choice that the user made, and is not warned of.
     """
-    experiment = results.experiment
-    launches = recorded_launches(experiment.store, experiment.space.name)
-    to_run = [cell for cell in results.cells if cell.status().can_run]
-    if not launches or not to_run:
+    experiment = plan.experiment
+    launches = recorded_launches(plan.store, plan.space.name)
+    if not launches or any(_resumes(experiment, launch) for launch in launches):
         return None
-    if any(_resumes(experiment, launch) for launch in launches):
-        return None
-
     last = launches[0]
     if names_data and _has_other_data(experiment, last):
         return None
-    finished = {
-        trial for trial in last.ids if experiment.store.trial(trial).status() == Status.DONE
-    }
-    left_behind = finished - {cell.id for cell in results.cells}
     left_out = _flags_left_out(experiment, last)
-    if not left_behind or not left_out:
+    if not left_out:
+        return None
+
+    cells = plan.results().cells
+    to_run = [cell for cell in cells if cell.status().can_run]
+    finished = {trial for trial in last.ids if plan.store.trial(trial).status() == Status.DONE}
+    left_behind = finished - {cell.id for cell in cells}
+    if not to_run or not left_behind:
         return None
 
     added_to_last = replace(

@@ -1,6 +1,10 @@
-"""A space on a data folder: each cell's trial with its id, or else the features that it lacks."""
+"""A space on a data folder: the trial of each cell, or else the features that the cell lacks.
 
-from collections.abc import Sequence
+A *cell* is one system with one seed. Its trial's id is a hash of its keys and of the data, so only
+a plan, which has read both, can tell which stored trial a cell is. A sweep runs a plan's cells.
+"""
+
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -19,13 +23,33 @@ from mmt.store.names import without_paths
 from mmt.store.sentence_counts import Measure
 from mmt.support.files import digest
 from mmt.trial.base import Identity, Trial
+from mmt.trial.contrastive_set import ContrastiveSet
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.extraction import FeatureSet
 from mmt.trial.kinds import trial_of
 
+# Two trials that agree in these keys read the same text and images.
+INPUT_KEYS = (
+    "pair",
+    "backbone",
+    "fusion",
+    "features",
+    "objects",
+    "mask",
+    "audit",
+    "audit_photos",
+    "trainer",
+    "trainer_raw",
+    "trainer_regions",
+)
+
 
 class Plan:
-    """With `tune` or `looks` it starts with the first cells, and `results` adds the rest."""
+    """The cells of a space that are known so far, each with its trial.
+
+    In a space with `tune` or `looks`, stored results decide which cells follow. The plan then
+    starts with the first cells, and each call of `results` adds those that are called for.
+    """
 
     def __init__(
         self,
@@ -37,30 +61,41 @@ class Plan:
         metrics: Sequence[str] = (),
         flags: Sequence[str] = (),
     ) -> None:
-        """With `recall`, a cell whose features are absent takes the trial that it once finished."""
-        self.space, self.overrides, self.store = space, overrides, store
-        self.recall, self.flags = recall, list(flags)
-        self.sources: Sources = {}
-        self.extracted: dict[FeatureSet, str] = {}  # by this command, each with its fault if any
+        """Resolve the space's keys. The data is read when the cells are first asked for.
+
+        With `recall`, a cell whose features are absent takes the trial that it once finished.
+        `metrics` are those of `--metrics`, and `flags` are the words that resume the command.
+        """
+        self.space = space
+        self.overrides = overrides
+        self.store = store
+        self.recall = recall
+        self.flags = list(flags)
+        self.sources: Sources = {}  # the code of each plug-in, which is read once
+        # Each set of features that this command has tried to extract, with the fault if it failed.
+        self.extracted: dict[FeatureSet, str] = {}
         with space.named_in_errors():
             self.measures, primary = measures_of(space, metrics, self._find_measure)
             self.designer = Designer(space, overrides, self.sources)
-            self.design = self.designer.design(
-                list(map(as_recorded, self.measures.values())), primary
-            )
+            recorded_metrics = [as_recorded(measure) for measure in self.measures.values()]
+            self.design = self.designer.design(recorded_metrics, primary)
         self.start_again(data)
 
     def _find_measure(self, name: str) -> Measure:
         return Measure.of(find_metric(name, self.sources))
 
     def start_again(self, data: DataFolder | None = None) -> None:
-        """Go back to the first cells and make them afresh, since their ids follow the data."""
+        """Forget the cells, so that they are made again from the data as it is now.
+
+        That is needed after features have been extracted, or stored results have been set aside.
+        """
         self.data: DataFolder = data or DataFolder(self.data.root)
-        self.recalled: set[str] = set()
-        self.to_extract: dict[FeatureSet, None] = {}  # what cells lack, and photos can give
         self.trials: dict[Cell, Trial[Any]] = {}
-        for name in ("_cells", "folders", "experiment"):
-            vars(self).pop(name, None)
+        self.recalled: set[str] = set()  # the trials that were found through an earlier launch
+        # The features that cells lack and that photos can give. It is a dict to keep their order.
+        self.to_extract: dict[FeatureSet, None] = {}
+        for cached_name in ("_cells", "folders", "experiment"):
+            vars(self).pop(cached_name, None)
 
     @cached_property
     def _cells(self) -> Cells:
@@ -74,27 +109,36 @@ class Plan:
         return list(self._cells)
 
     def results(self) -> Results:
-        """The stored trials as they stand. The cells that they call for join the plan."""
+        """Read the stored trials as they stand, and add the cells that they call for."""
         results = Results.of(self.experiment, self._cells)
         self._cells.include(results.asked_for)
         return results
 
     @cached_property
     def folders(self) -> dict[str, DataFolder]:
-        """By pair, the data as its trials see it, with any part of training held out."""
+        """For each language pair, the data as its trials see it.
+
+        A trial that takes a test set out of the training split has a view of its own, which is
+        preferred to the whole folder.
+        """
         folders: dict[str, DataFolder] = {}
         for cell in self.cells:
-            pair, data = cell.settings["pair"], self.trials[cell].data
-            if folders.get(pair, self.data) is self.data:
-                folders[pair] = data
+            pair = cell.settings["pair"]
+            if pair not in folders or folders[pair] is self.data:
+                folders[pair] = self.trials[cell].data
         return folders
 
     @cached_property
     def experiment(self) -> Experiment:
-        splits = {pair: folder.identified(pair) for pair, folder in self.folders.items()}
-        plug_ins = (
-            plug_in for trial in self.trials.values() for plug_in in trial.config.plug_ins.values()
-        )
+        """All that the analysis needs to know of this plan, and that a launch records."""
+        held_out = {}
+        digests = {}
+        sizes = {}
+        for pair, folder in self.folders.items():
+            splits = folder.identified(pair)
+            held_out[pair] = {name: split for name, split in splits.items() if name != "train"}
+            digests[pair] = _text_digests(splits)
+            sizes[pair] = {name: len(split) for name, split in splits.items()}
         return Experiment(
             store=self.store,
             space=self.space,
@@ -103,72 +147,98 @@ class Plan:
             flags=self.flags,
             data=self.data.root,
             corpus_name=self.data.manifest.name,
-            texts={
-                p: {n: s for n, s in pair_splits.items() if n != "train"}
-                for p, pair_splits in splits.items()
-            },
-            digests={pair: _digests(pair_splits) for pair, pair_splits in splits.items()},
-            sizes={
-                pair: {n: len(split) for n, split in pair_splits.items()}
-                for pair, pair_splits in splits.items()
-            },
+            texts=held_out,
+            digests=digests,
+            sizes=sizes,
             measures=self.measures,
-            plug_ins=[
-                {"name": n, "identity": i}
-                for n, i in {p.name: p.identity for p in plug_ins}.items()
-            ],
+            plug_ins=self._plug_ins(),
         )
 
+    def _plug_ins(self) -> list[dict[str, Any]]:
+        """List the name of each plug-in that the trials use, with the hash of its code."""
+        identities = {}
+        for trial in self.trials.values():
+            for plug_in in trial.config.plug_ins.values():
+                identities[plug_in.name] = plug_in.identity
+        return [{"name": name, "identity": identity} for name, identity in identities.items()]
+
+    def contrastive_set(self) -> ContrastiveSet | None:
+        """Open the contrastive set, such as CoMMuTE, if the space names one."""
+        named = self.space.contrastive
+        return ContrastiveSet(named.data, named.images, named.weights) if named else None
+
+    def distinct_inputs(self, cells: Iterable[Cell]) -> list[Trial[Any]]:
+        """Return one trial for each way that these cells read the data, to check each way once."""
+        by_inputs = {}
+        for cell in cells:
+            inputs = tuple(cell.system.settings.get(key) for key in INPUT_KEYS)
+            by_inputs[inputs] = self.trials[cell]
+        return list(by_inputs.values())
+
     def trial_with(self, cell: Cell, keys: dict[str, str]) -> Trial[Any]:
-        """The trial that a cell would be with these keys changed."""
+        """Return the trial that a cell would have with these keys changed."""
         given = self.designer.given(cell.system.id, cell.seed) | keys
         return trial_of(self.designer.resolve(given), self.data)
 
     def _make_cell(self, system: System, seed: int, tuning: bool) -> Cell:
-        trial = trial_of(self.designer.resolve(self.designer.given(system.id, seed)), self.data)
-        identity = trial.identity
-        key = digest(
-            [without_paths(trial.facts), _digests(trial.data.splits(system.settings["pair"]))]
-        )
-        missing = None
-        if earlier := self._recalled(trial, key):
+        """Make the cell of a system and a seed, and keep its trial in `trials`."""
+        config = self.designer.resolve(self.designer.given(system.id, seed))
+        trial = trial_of(config, self.data)
+        identity = trial.identity  # None while it lacks its features
+        splits = trial.data.splits(system.settings["pair"])
+        key = digest([without_paths(trial.facts), _text_digests(splits)])
+
+        missing_features = None
+        earlier = self._recalled(trial, key)
+        if earlier:
             self.recalled.add(earlier.trial)
             identity = earlier
         else:
-            missing = self._missing_features(trial)
+            missing_features = self._missing_features(trial)
+
         folder = self.store.trial(identity.trial) if identity else None
-        cell = Cell(system, seed, tuning, key, folder, identity.stages if identity else [], missing)
+        stages = identity.stages if identity else []
+        cell = Cell(system, seed, tuning, key, folder, stages, missing_features)
         self.trials[cell] = trial
         return cell
 
     def _recalled(self, trial: Trial[Any], key: str) -> Identity | None:
-        """Noise runs without the real features, but then has the usual shape, not theirs."""
-        identity = trial.identity
-        if not self.recall or (identity and trial.has_real_features):
-            return None
-        is_stored = identity and self.store.trial(identity.trial).path.exists()
-        return None if is_stored else self._finished.get(key)
+        """Return the trial that this cell once finished, if its features are absent now.
 
-    def _missing_features(self, trial: Trial[Any]) -> str | None:
-        wanted, missing = trial.to_extract()
-        if wanted and wanted not in self.extracted:
-            self.to_extract[wanted] = None
-        elif wanted and missing:
-            cause = self.extracted[wanted] or trial.missing_features
-            return f"Extracting the {wanted} failed: {cause}"
-        return missing
+        A trial's id covers its features, so it cannot be worked out without them. The cell's `key`
+        covers all else, and finds the trial in the record of an earlier launch.
+        """
+        if not self.recall:
+            return None
+        # Noise has an id without the real features. But it then has the usual shape and not theirs,
+        # so that id may not be the one that was run.
+        identity = trial.identity
+        if identity and (trial.has_real_features or self.store.trial(identity.trial).path.exists()):
+            return None
+        return self._finished_by_key.get(key)
 
     @cached_property
-    def _finished(self) -> dict[str, Identity]:
-        """Of every recorded launch, by the cells' keys. The newest counts."""
-        launches = reversed(recorded_launches(self.store))
-        return {
-            cell.key: Identity(cell.id, cell.stages, {})
-            for launch in launches
-            for cell in launch.cells
-            if cell.id and self.store.trial(cell.id).status().has_ended
-        }
+    def _finished_by_key(self) -> dict[str, Identity]:
+        """The ended trials of every recorded launch, by their cells' keys. The newest counts."""
+        finished = {}
+        for launch in reversed(recorded_launches(self.store)):
+            for cell in launch.cells:
+                if cell.id and self.store.trial(cell.id).status().has_ended:
+                    finished[cell.key] = Identity(cell.id, cell.stages, {})
+        return finished
+
+    def _missing_features(self, trial: Trial[Any]) -> str | None:
+        """Say what features a trial waits for, if any. Note those that photos can give."""
+        extractable, missing = trial.to_extract()
+        if not extractable:
+            return missing
+        if extractable not in self.extracted:
+            self.to_extract[extractable] = None
+        elif missing:
+            cause = self.extracted[extractable] or trial.missing_features
+            return f"Extracting the {extractable} failed: {cause}"
+        return missing
 
 
-def _digests(splits: dict[str, Split]) -> dict[str, str]:
+def _text_digests(splits: dict[str, Split]) -> dict[str, str]:
     return {name: split.text_digest for name, split in splits.items()}

@@ -1,107 +1,131 @@
-"""What a user should know of a plan before it runs."""
+"""What a user should know of a plan before it runs: what it reads, costs, and leaves unused.
 
+Nothing here stops a run. The faults that do are found by `grid/plan/checks.py`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
-from typing import Any
 
-from grid.design import Cell, Design
 from grid.plan.plan import Plan
 from mmt.store.launches import recorded_launches
 from mmt.store.records import Status
 from mmt.support.console import counted
-from mmt.trial.base import Trial
 from mmt.trial.kinds import kind_of, unused_keys
-
-INPUT_KEYS = (
-    "pair",
-    "backbone",
-    "fusion",
-    "features",
-    "objects",
-    "mask",
-    "audit",
-    "audit_photos",
-    "trainer",
-    "trainer_raw",
-    "trainer_regions",
-)
 
 
 def plan_warnings(plan: Plan) -> list[str]:
-    inputs = (
-        f"{trial.config.system.pair}: {line}"
-        for trial in distinct_inputs(plan, plan.cells)
-        for line in trial.describe_inputs()
-    )
-    lines = [*dict.fromkeys(inputs), *key_warnings(plan), *_older_results(plan)]
-    for cell in plan.cells:
-        if cell.status() != Status.DONE and (calls := plan.trials[cell].paid_calls(plan.store)):
-            lines.append(f"{cell.system.name} will make {counted(calls, 'call')} to its server.")
+    """Return every line that the user is told before the plan runs."""
+    lines = _input_descriptions(plan)
+    lines += key_warnings(plan)
+    lines += _edited_plug_ins(plan)
+    lines += _paid_calls(plan)
     if plan.recalled:
         cells = counted(len(plan.recalled), "cell")
         lines.append(f"{cells} lack their features here, so their stored results stand.")
     return lines
 
 
-def distinct_inputs(plan: Plan, cells: list[Cell]) -> list[Trial[Any]]:
-    """One trial for each way of reading the data."""
-    by_inputs = {tuple(map(cell.system.settings.get, INPUT_KEYS)): cell for cell in cells}
-    return [plan.trials[cell] for cell in by_inputs.values()]
+def _input_descriptions(plan: Plan) -> list[str]:
+    """Describe the text and the images that the trials read, each once."""
+    lines = []
+    for trial in plan.distinct_inputs(plan.cells):
+        pair = trial.config.system.pair
+        lines += [f"{pair}: {line}" for line in trial.describe_inputs()]
+    return list(dict.fromkeys(lines))
+
+
+def _paid_calls(plan: Plan) -> list[str]:
+    """Say how many calls each unfinished audit of a server will make, since they may cost money."""
+    lines = []
+    for cell in plan.cells:
+        if cell.status() == Status.DONE:
+            continue
+        calls = plan.trials[cell].paid_calls(plan.store)
+        if calls:
+            lines.append(f"{cell.system.name} will make {counted(calls, 'call')} to its server.")
+    return lines
+
+
+@dataclass
+class _KeyUse:
+    """What becomes of the keys that a space and `--set` give, over all of the space's settings."""
+
+    named: set[str] = field(default_factory=set)
+    used: set[str] = field(default_factory=set)  # those that some setting heeds
+    swept: set[str] = field(default_factory=set)  # those that take several values
+    swept_and_used: set[str] = field(default_factory=set)  # heeded where they take several values
+    overruled: list[str] = field(default_factory=list)  # a line for each value that gives way
 
 
 def key_warnings(plan: Plan) -> list[str]:
-    """Whatever the space or `--set` asks for that none of its trials will do."""
-    named, used, swept, changing = (set[str]() for _ in range(4))
-    tuned, lines = plan.space.tuned_settings(plan.overrides)[0], list[str]()
-    for axes in plan.space.axes(plan.overrides):
-        varied = tuned.keys() | {key for key, values in axes.items() if len(values) > 1}
-        named, swept = named | axes.keys(), swept | varied
-        for values in product(*(axes | {"seed": axes["seed"][:1]}).values()):
-            given = dict(zip(axes, values, strict=True)) | tuned
-            config = plan.designer.resolve(given)
-            heeded = given.keys() - unused_keys(given, config)
-            used, changing = used | heeded, changing | (heeded & varied)
-            lines += kind_of(config).overruled(given, config)
-    for key in sorted(swept - changing):
+    """Warn of whatever the space or `--set` asks for that none of the trials will do."""
+    use = _use_of_keys(plan)
+    lines = list(use.overruled)
+    for key in sorted(use.swept - use.swept_and_used):
         lines.append(
             f"{key} is swept, but changes no cell: other keys overrule it or leave it out."
         )
-    if unused := sorted(named - used - swept - {"seed"}):
+    unused = sorted(use.named - use.used - use.swept - {"seed"})
+    if unused:
         lines.append(f"These keys apply to no cell: {', '.join(unused)}.")
+
     for comparison in plan.design.comparisons:
         if not comparison.pairs:
             label = comparison.label
             lines.append(f"The comparison '{label}' matches no pair of cells, so it is not made.")
-    if idle := [name for name in plan.space.names if name not in _words_of_names(plan.design)]:
-        lines.append(f"No system's name has {', '.join(map(repr, idle))}, which `names` lists.")
+
+    system_names = [system.name for system in plan.design.systems.values()]
+    unused_names = [repr(name) for name in plan.space.unused_names(system_names)]
+    if unused_names:
+        lines.append(f"No system's name has {', '.join(unused_names)}, which `names` lists.")
     return [f"Warning: {line}" for line in dict.fromkeys(lines)]
 
 
-def _words_of_names(design: Design) -> set[str]:
-    names = {system.name for system in design.systems.values()}
-    words = {word for name in names for word in name.split()}
-    return {*names, *words, *(word.split("=")[0] for word in words)}
+def _use_of_keys(plan: Plan) -> _KeyUse:
+    """Resolve each setting of the space, and note which of its keys have an effect."""
+    use = _KeyUse()
+    tuned = plan.space.tuned_settings(plan.overrides)[0]  # Any one of them has all the tuned keys.
+    for axes in plan.space.axes(plan.overrides):
+        swept = tuned.keys() | {key for key, values in axes.items() if len(values) > 1}
+        use.named.update(axes)
+        use.swept.update(swept)
+        for setting in _settings_of_one_seed(axes):
+            given = setting | tuned
+            config = plan.designer.resolve(given)
+            heeded = given.keys() - unused_keys(given, config)
+            use.used.update(heeded)
+            use.swept_and_used.update(heeded & swept)
+            use.overruled += kind_of(config).overruled(given, config)
+    return use
 
 
-def _older_results(plan: Plan) -> list[str]:
-    """A line for each plug-in that has stored results from before it was edited."""
-    ours, lines = plan.experiment.plug_ins, []
-    files, identities = (
-        {Path(plug_in["name"]).name for plug_in in ours},
-        {plug_in["identity"] for plug_in in ours},
-    )
-    planned = {cell.id for cell in plan.cells}
-    for launch in recorded_launches(plan.store) if ours else []:
-        theirs = {
-            Path(plug_in["name"]).name
-            for plug_in in launch.plug_ins
-            if plug_in["identity"] not in identities
-        }
-        older = plan.store.stored(launch.ids) - planned
-        if older and (edited := theirs & files):
+def _settings_of_one_seed(axes: dict[str, list[str]]) -> Iterator[dict[str, str]]:
+    """Yield each combination of the keys' values, with the first seed only."""
+    with_one_seed = axes | {"seed": axes["seed"][:1]}
+    for values in product(*with_one_seed.values()):
+        yield dict(zip(with_one_seed, values, strict=True))
+
+
+def _edited_plug_ins(plan: Plan) -> list[str]:
+    """Say which stored trials do not count here, because their plug-in has been edited since."""
+    plug_ins = plan.experiment.plug_ins
+    if not plug_ins:
+        return []
+    todays_files = {Path(plug_in["name"]).name for plug_in in plug_ins}
+    todays_identities = {plug_in["identity"] for plug_in in plug_ins}
+    planned_ids = {cell.id for cell in plan.cells}
+
+    lines = []
+    for launch in recorded_launches(plan.store):
+        others = [other for other in launch.plug_ins if other["identity"] not in todays_identities]
+        edited_files = todays_files & {Path(other["name"]).name for other in others}
+        older_ids = plan.store.stored(launch.ids) - planned_ids
+        if edited_files and older_ids:
             lines.append(
-                f"{', '.join(sorted(edited))} had other code on {launch.date[:10]}. The "
-                f"{counted(len(older), 'trial')} of that launch of {launch.space['name']} are "
+                f"{', '.join(sorted(edited_files))} had other code on {launch.date[:10]}. The "
+                f"{counted(len(older_ids), 'trial')} of that launch of {launch.space['name']} are "
                 "kept, and `mmt trials` lists them, but they do not count here."
             )
     return list(dict.fromkeys(lines))
