@@ -18,7 +18,11 @@ __all__ = ["export", "history", "load", "prune", "results", "show", "train", "tr
 def load(
     model: Place, device: str = "auto", trust_code: bool = False, precision: str = "float32"
 ) -> "TrainedModel":
-    """`model` is a model's folder or a trial's. Code of its own runs only if trusted."""
+    """Load a trained model, to translate with it.
+
+    `model` is a model's folder, or a trial's. A model with code of its own, such as a user's
+    fusion, is refused unless `trust_code` is given.
+    """
     from mmt.translation.trained_model import TrainedModel
 
     return TrainedModel.load(Path(model), device, trust_code, precision)
@@ -31,9 +35,10 @@ def train(
     if_changed: "IfChanged" = "stop",
     **keys: Any,
 ) -> dict[str, Any]:
-    """Run or resume one trial. Returns what `mmt train` prints.
+    """Run or resume one trial with these keys, and return what `mmt train` prints.
 
-    `if_changed` is "stop", "reuse" or "rerun", for a stored result whose files have changed.
+    `if_changed` says what to do with a stored result whose files have changed since it was made:
+    "stop", "reuse" or "rerun".
     """
     import torch
 
@@ -47,9 +52,11 @@ def train(
 
     if if_changed not in get_args(IfChanged):
         raise unknown("value of if_changed:", str(if_changed), get_args(IfChanged))
-    hardware, trial = choose(device), trial_to_train(keys, lambda: located(data))
+    hardware = choose(device)
+    trial = trial_to_train(keys, lambda: located(data))
+    store = Store(Path(out))
+    # The caller's random state and torch settings are given back afterwards.
     with borrowing(hardware.device), torch.enable_grad():
-        store = Store(Path(out))
         return run_trial(
             trial.config, trial.data, store, hardware, rehearse=True, if_changed=if_changed
         )

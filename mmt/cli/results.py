@@ -1,4 +1,8 @@
-"""`mmt trials`, `mmt show`, `mmt prune` and `mmt export`."""
+"""The commands for stored results: `mmt trials`, `mmt show`, `mmt prune` and `mmt export`.
+
+Each calls the function of its name in `mmt/store/queries.py`, and prints what that returns. That
+module is imported only when a command runs, so that `mmt --help` stays quick.
+"""
 
 import json
 from collections import Counter
@@ -10,102 +14,168 @@ from typer import Argument, Option
 from mmt.support import command_line
 from mmt.support.console import columns, counted, disk_size, duration, say
 
-FIGURES = ("bleu", "chrf", "nll", "wrong_image_bleu", "wrong_image_nll", "gate_mean")
+# The scores that `mmt show` gives for each split, if the trial has them.
+SHOWN_FIGURES = ("bleu", "chrf", "nll", "wrong_image_bleu", "wrong_image_nll", "gate_mean")
+SHOWN_ORIGIN = ("corpus", "started", "device", "precision", "commit")
+DECIMALS = {"bleu": 2, "nll": 3}  # of each metric that `mmt show --against` compares in
 
 
 def trials(
     out: command_line.Out = command_line.RESULTS,
     where: Annotated[
         list[str] | None,
-        Option("--where", "--set", metavar="KEY=V[,V...]", help="A key, or status. Repeatable."),
+        Option(
+            "--where",
+            "--set",
+            metavar="KEY=V[,V...]",
+            help="List only the trials in which a key, or status, has one of these values. May be "
+            "repeated.",
+        ),
     ] = None,
-    space: Annotated[str | None, Option(metavar="NAME", help="Only that space's.")] = None,
+    space: Annotated[
+        str | None, Option(metavar="NAME", help="List only the trials of this space.")
+    ] = None,
     sort: Annotated[
-        str | None, Option(metavar="NAME", help="A key, or a score such as val_bleu. Best first.")
+        str | None,
+        Option(metavar="NAME", help="Sort by a key, or by a score such as val_bleu, best first."),
     ] = None,
-    limit: Annotated[int | None, Option(min=1, help="Only this many.")] = None,
+    limit: Annotated[int | None, Option(min=1, help="List only this many trials.")] = None,
     as_json: command_line.Json = False,
 ) -> None:
-    """List the stored trials, of every space."""
+    """List the stored trials, with their systems and scores."""
     from mmt.store import queries
 
     wanted = {key: value.split(",") for key, value in command_line.parse_settings(where).items()}
     found = queries.trials(out, wanted, space, sort)[:limit]
     if as_json:
-        return print(json.dumps(found))
-    splits = dict.fromkeys(split for trial in found for split in trial["scores"])
-    names = [f"{split}_bleu" for split in splits] + ["val_nll"] * bool(splits)
-    rows = [_row(trial) for trial in found]
-    extra = [sort.removeprefix("-").lower()] if sort else []
-    header = list(dict.fromkeys(["id", "status", "system", "seed", *names, *extra, "spaces"]))
-    header = [name for name in header if any(name in row for row in rows)]
-    if rows:
-        print(columns([header, *([_text(row.get(name)) for name in header] for row in rows)]))
+        print(json.dumps(found))
+        return
+    if found:
+        print(_table_of_trials(found, sort))
     statuses = Counter(trial["status"] for trial in found)
-    say(", ".join([counted(len(found), "trial"), *(f"{n:,} {s}" for s, n in statuses.items())]))
+    counts = [f"{count:,} {status}" for status, count in statuses.items()]
+    say(", ".join([counted(len(found), "trial"), *counts]))
 
 
-def _row(trial: dict[str, Any]) -> dict[str, Any]:
-    scores = {f"{s}_{k}": v for s, figures in trial["scores"].items() for k, v in figures.items()}
-    return trial["config"] | scores | trial | {"spaces": " ".join(trial["spaces"])}
+def _table_of_trials(found: list[dict[str, Any]], sort: str | None) -> str:
+    """Lay out trials with their BLEU on each split, and the column that they are sorted by."""
+    wanted = ["id", "status", "system", "seed"]
+    for trial in found:
+        wanted += [f"{split}_bleu" for split in trial["scores"]]
+    wanted.append("val_nll")
+    if sort:
+        wanted.append(sort.removeprefix("-").lower())
+    wanted.append("spaces")
+
+    rows = [_values_by_column(trial) for trial in found]
+    known = {name for row in rows for name in row}
+    header = [name for name in dict.fromkeys(wanted) if name in known]
+    lines = [header]
+    for row in rows:
+        lines.append([_cell(row.get(name)) for name in header])
+    return columns(lines)
 
 
-def _text(value: Any) -> str:
-    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+def _values_by_column(trial: dict[str, Any]) -> dict[str, Any]:
+    """Return all that a column could show of a trial: its keys, its scores and its summary."""
+    from mmt.store.stored_trial import flat_scores
+
+    values = trial["config"] | flat_scores(trial["scores"]) | trial
+    values["spaces"] = " ".join(trial["spaces"])
+    return values
+
+
+def _cell(value: Any) -> str:
+    """Return a value as a table shows it, with four significant digits for a float."""
+    if value is None:
+        return ""
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def show(
     trial: Annotated[str, Argument(metavar="ID", help="Any unique start of a trial's id.")],
     out: command_line.Out = command_line.RESULTS,
     against: Annotated[
-        str | None, Option(metavar="ID", help="Compare their systems, with all their seeds.")
+        str | None,
+        Option(metavar="ID", help="Compare its system with this trial's, over all their seeds."),
     ] = None,
     as_json: command_line.Json = False,
 ) -> None:
-    """One trial: its scores, model, origin and any failure."""
+    """Show one trial: its scores, its model, what produced it, and any failure."""
     from mmt.store import queries
 
     found = queries.show(trial, out, against)
     if as_json:
         print(json.dumps(found, indent=1))
+    elif against:
+        print(_comparison_text(found["comparison"]))
     else:
-        print(_comparison(found["comparison"]) if against else _details(found))
+        print(_details_text(found))
 
 
-def _details(trial: dict[str, Any]) -> str:
-    origin, last, failure = trial["provenance"], trial["last_epoch"], trial["failure"] or {}
-    facts = {name: trial[name] for name in ("id", "status", "system", "folder", "model")}
-    facts |= {"translate": trial["translate"], "spaces": " ".join(trial["spaces"])}
-    facts |= {name: origin.get(name) for name in ("corpus", "started", "device", "precision")}
-    facts |= {"commit": origin.get("commit"), **origin.get("pretrained", {})}
-    facts |= {"time": trial["seconds"] and duration(trial["seconds"])}
-    facts |= {"reached": last and f"epoch {last['epoch']} ({last.get('stage')})"}
-    shown = [
-        name for name in FIGURES if any(name in figures for figures in trial["scores"].values())
-    ]
-    scores = [
-        [s, *(_text(figures.get(n)) for n in shown)] for s, figures in trial["scores"].items()
-    ]
+def _details_text(trial: dict[str, Any]) -> str:
+    """Lay out what `queries.show` returns as paragraphs, and leave out those that are empty."""
+    failure = trial["failure"] or {}
+    cause = failure.get("cause")
+    # The first damaged file is also the cause of the failure, and is not named twice.
+    other_damage = [line for line in trial["damage"] if line != cause]
     paragraphs = [
-        columns([[name, str(value)] for name, value in facts.items() if value]),
-        columns([["split", *shown], *scores]) if scores else "",
+        _table_of_facts(trial),
+        _table_of_scores(trial["scores"]),
         " ".join(f"{key}={value}" for key, value in trial["config"].items()),
         "\n".join(f"Warning: {line}" for line in trial["warnings"]),
-        "\n".join(line for line in trial["damage"] if line != failure.get("cause")),
-        "\n\n".join(filter(None, [failure.get("cause"), failure.get("traceback", "").rstrip()])),
+        "\n".join(other_damage),
+        cause,
+        failure.get("traceback", "").rstrip(),
     ]
-    return "\n\n".join(filter(None, paragraphs))
+    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
 
 
-def _comparison(found: dict[str, Any]) -> str:
-    lines = [f"a: {found['a']}", f"b: {found['b']}", f"on {' + '.join(found['splits'])}"]
-    for metric, digits in {"bleu": 2, "nll": 3}.items():
-        if row := found.get(metric):
-            a = f"a {row['a']:.{digits}f} ({counted(row['runs'][0], 'seed')})"
-            b = f"b {row['b']:.{digits}f} ({row['runs'][1]})"
-            outcome = f"{row['verdict']}. {row['note']}".rstrip()
-            lines.append(f"{metric.upper()}: {a}, {b}; a - b = {row['text']}: {outcome}")
-    return "\n".join(lines + [f"Warning: {line}" for line in found["warnings"]])
+def _table_of_facts(trial: dict[str, Any]) -> str:
+    """Lay out what a trial is, where it lies, what produced it, and how far it has come."""
+    names = ("id", "status", "system", "folder", "model", "translate")
+    facts = {name: trial[name] for name in names}
+    facts["spaces"] = " ".join(trial["spaces"])
+
+    provenance = trial["provenance"]
+    for name in SHOWN_ORIGIN:
+        facts[name] = provenance.get(name)
+    facts.update(provenance.get("pretrained", {}))
+
+    if trial["seconds"]:
+        facts["time"] = duration(trial["seconds"])
+    last_epoch = trial["last_epoch"]
+    if last_epoch:
+        facts["reached"] = f"epoch {last_epoch['epoch']} ({last_epoch.get('stage')})"
+    return columns([[name, str(value)] for name, value in facts.items() if value])
+
+
+def _table_of_scores(scores: dict[str, dict[str, float]]) -> str:
+    """Lay out a trial's main scores, with a row for each split."""
+    if not scores:
+        return ""
+    known = {name for figures in scores.values() for name in figures}
+    names = [name for name in SHOWN_FIGURES if name in known]
+    lines = [["split", *names]]
+    for split, figures in scores.items():
+        lines.append([split] + [_cell(figures.get(name)) for name in names])
+    return columns(lines)
+
+
+def _comparison_text(comparison: dict[str, Any]) -> str:
+    """Lay out the comparison of system a with system b, with a line for each metric."""
+    splits = " + ".join(comparison["splits"])
+    lines = [f"a: {comparison['a']}", f"b: {comparison['b']}", f"on {splits}"]
+    for metric, decimals in DECIMALS.items():
+        row = comparison.get(metric)
+        if not row:
+            continue
+        score_a = f"a {row['a']:.{decimals}f} ({counted(row['runs'][0], 'seed')})"
+        score_b = f"b {row['b']:.{decimals}f} ({row['runs'][1]})"
+        outcome = f"{row['verdict']}. {row['note']}".rstrip()
+        lines.append(f"{metric.upper()}: {score_a}, {score_b}; a - b = {row['text']}: {outcome}")
+    lines += [f"Warning: {line}" for line in comparison["warnings"]]
+    return "\n".join(lines)
 
 
 def prune(
@@ -113,7 +183,7 @@ def prune(
         list[str] | None,
         Argument(
             metavar="[ID]...",
-            help="Only these trials, with their training, or these folders of set-aside/.",
+            help="Remove these trials with their training, or these folders of set-aside/.",
         ),
     ] = None,
     out: command_line.Out = command_line.RESULTS,
@@ -131,9 +201,11 @@ def prune(
     ] = False,
     unused: Annotated[
         bool,
-        Option("--unused", help="Also the grid's trained trials that no space here uses any more."),
+        Option("--unused", help="Also remove the grid's trials that no space uses any more."),
     ] = False,
-    yes: Annotated[bool, Option("--yes", help="Remove it. Otherwise it is only listed.")] = False,
+    yes: Annotated[
+        bool, Option("--yes", help="Really remove it. Without this, it is only listed.")
+    ] = False,
     as_json: command_line.Json = False,
 ) -> None:
     """Free disk space.
@@ -142,23 +214,20 @@ def prune(
     """
     from mmt.store import queries
 
-    found = queries.prune(out, ids or [], unused, yes, spaces or [], models)
+    removals = queries.prune(out, ids or [], unused, yes, spaces or [], models)
     if as_json:
-        print(json.dumps(found, indent=1))
-    elif found:
-        print(
-            columns(
-                [
-                    [removal["kind"], disk_size(removal["bytes"]), removal["path"]]
-                    for removal in found
-                ]
-            )
-        )
-    total = disk_size(sum(removal["bytes"] for removal in found))
-    if not found:
+        print(json.dumps(removals, indent=1))
+    elif removals:
+        lines = [[each["kind"], disk_size(each["bytes"]), each["path"]] for each in removals]
+        print(columns(lines))
+
+    total = disk_size(sum(removal["bytes"] for removal in removals))
+    if not removals:
         say("There is nothing to remove.")
+    elif yes:
+        say(f"Freed {total}.")
     else:
-        say(f"Freed {total}." if yes else f"This would free {total}. Add --yes to remove it.")
+        say(f"This would free {total}. Add --yes to remove it.")
 
 
 def export(

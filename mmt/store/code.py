@@ -1,49 +1,66 @@
-"""Which files a stored result was made by, and which others it is known to hold for."""
+"""Reads and writes `made-by.json`, which says what files a piece of stored work was made by.
+
+A trial's id covers its keys and data, but not our own code, nor the files that a plug-in opens. So
+each trial, stage and retriever keeps the hashes of those, and `mmt/trial/reuse.py` compares them
+with today's before it reuses the work. If the user says that a change does not matter, today's
+hashes are added, so the file may list several versions.
+"""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from mmt.errors import Damaged
 from mmt.store.folders import TrialFolder
-from mmt.store.migrations import EARLY_RELEASES, MADE_BY
+from mmt.store.migrations import MADE_BY, unrecorded_code
+from mmt.store.on_disk import from_stored, to_stored
 from mmt.store.release import edited_files
 from mmt.support.files import digest, read_versioned, write_json
 
 FORMAT = 1
+RELEASED = "released"  # names the code of any release, since each vouches for the earlier ones
 
 
 @dataclass(frozen=True)
 class Makers:
-    """One version of the files that make a stored result, with the hash of each."""
+    """One version of the files that make a piece of stored work, with the hash of each."""
 
-    code: dict[str, str]  # ours
+    code: dict[str, str]  # our own files
     is_release: bool  # whether all of those were as we released them
-    opened: dict[str, str]  # what its plug-ins read
+    opened: dict[str, str]  # the files that its plug-ins read
 
     @classmethod
     def of(cls, code: Mapping[str, str], opened: Mapping[str, str] | None = None) -> Self:
-        """Describe today's files."""
-        return cls(dict(code), not edited_files(code), dict(opened or {}))
+        """Describe today's files, from their hashes."""
+        return cls(code=dict(code), is_release=not edited_files(code), opened=dict(opened or {}))
 
 
 def read_makers(folder: Path) -> list[Makers]:
-    """List the versions that a folder's work holds for, the last used last. It may have none."""
+    """List the versions that a folder's work holds for, with the one that was used last at the end.
+
+    The list is empty if the record is absent or damaged.
+    """
     try:
         stored = read_versioned(folder / MADE_BY, FORMAT)
-        return [Makers(one["code"], one["is_release"], one["opened"]) for one in stored["makers"]]
-    except (FileNotFoundError, Damaged, KeyError):
+        return [from_stored(Makers, version) for version in stored["makers"]]
+    except (FileNotFoundError, Damaged, KeyError, ValueError):
         return []
 
 
 def write_makers(folder: Path, makers: list[Makers]) -> None:
-    write_json(folder / MADE_BY, {"format": FORMAT, "makers": list(map(asdict, makers))})
+    """Record the versions that a folder's work holds for, in place of any that it had."""
+    versions = [to_stored(version) for version in makers]
+    write_json(folder / MADE_BY, {"format": FORMAT, "makers": versions})
 
 
 def code_of(trial: TrialFolder) -> set[str]:
-    """Name the code that a trial's result was last known to hold for. All releases count as one."""
-    if recorded := read_makers(trial.path):
-        return {"released" if recorded[-1].is_release else digest(recorded[-1].code)}
-    own = str(trial.read_if_whole("provenance").get("source", "")).split(" + ")
-    return {"released" if code in EARLY_RELEASES else code for code in own if code}
+    """Name the code that a trial's result was last known to hold for.
+
+    A report compares these names, to mark a system whose seeds were made by different code.
+    """
+    recorded = read_makers(trial.path)
+    if not recorded:
+        return unrecorded_code(trial.origin().source, RELEASED)
+    latest = recorded[-1]
+    return {RELEASED if latest.is_release else digest(latest.code)}

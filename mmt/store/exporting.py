@@ -35,6 +35,7 @@ TRIAL_FILES = (
     "made-by.json",
     "result.json",
     "failure.json",
+    "contrastive.json",
     "history.jsonl",
     "sentences.npz",
     "hypotheses/*.txt",

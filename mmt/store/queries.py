@@ -1,8 +1,13 @@
-"""Reading and removing stored results, for Python and for the commands."""
+"""The functions that read, export and remove stored results.
+
+`mmt.api` offers them to Python, and the commands in `mmt/cli/results.py` print what they return. So
+they take plain paths and names, and return plain lists and dicts. None of them imports torch.
+"""
 
 import csv
 import io
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,6 +21,7 @@ from mmt.support.files import read_json
 
 Place = str | Path
 REPORT_AGAIN = "The grid writes it again, with --report-only too."
+CSV_CONSTANTS = {"": None, "True": True, "False": False}
 
 
 def trials(
@@ -24,8 +30,9 @@ def trials(
     space: str | None = None,
     sort: str | None = None,
 ) -> list[dict[str, Any]]:
-    """Each stored trial that has these values, such as `{"objective": "mle", "seed": [1, 2]}`.
+    """List the stored trials, of every space or of one.
 
+    `where` keeps those that have some values, such as `{"objective": "mle", "seed": [1, 2]}`.
     `sort` names a key, or a score such as `val_bleu`, and puts the best first.
     """
     catalog = Catalog(Store(Path(out)), space)
@@ -33,15 +40,24 @@ def trials(
 
 
 def show(trial: str, out: Place = "results", against: str | None = None) -> dict[str, Any]:
-    """One trial, by any unique start of its id. With `against`, its system beside another's."""
+    """Describe one trial, which is named by any unique start of its id.
+
+    With `against`, its `comparison` sets this trial's system against that other trial's.
+    """
     catalog = Catalog(Store(Path(out)))
     found = catalog.find(trial)
-    if against is None:
-        return catalog.details(found)
-    from mmt.store.compare import compare_systems
+    details = catalog.details(found)
+    if against is not None:
+        from mmt.store.compare import compare_systems  # The metrics are slow to import.
 
-    comparison = compare_systems(catalog, found, catalog.find(against))
-    return catalog.details(found) | {"comparison": comparison}
+        details["comparison"] = compare_systems(catalog, found, catalog.find(against))
+    return details
+
+
+def history(trial: str, out: Place = "results") -> list[dict[str, Any]]:
+    """Return a trial's figures after each epoch. Epoch 0 is the model before training."""
+    catalog = Catalog(Store(Path(out)))
+    return catalog.find(trial).folder.whole_history()
 
 
 def prune(
@@ -77,51 +93,61 @@ def export(space: str, out: Place = "results", to: Place | None = None) -> dict[
     `to` is a zip file or a folder, and defaults to `SPACE.zip`. Returns its `path` and `bytes`, the
     `space`, and the numbers of `ended_trials` and `planned_trials`.
     """
-    from mmt.store.exporting import export_space
+    from mmt.store.exporting import export_space  # The metrics are slow to import.
 
     written = export_space(Store(Path(out)), space, Path(to) if to else None)
     return asdict(written) | {"path": str(written.path)}
 
 
-def history(trial: str, out: Place = "results") -> list[dict[str, Any]]:
-    """A trial's figures after each epoch, by any unique start of its id. Epoch 0 is untrained."""
-    return Catalog(Store(Path(out))).find(trial).folder.whole_history()
-
-
 def verdicts(space: str, out: Place = "results") -> list[dict[str, Any]]:
-    """The content of a space's `verdicts.json`."""
-    path = _reported(space, out, "verdicts.json")
+    """Return the verdicts of a space's last report, as its `verdicts.json` holds them."""
+    path = _report_file(space, out, "verdicts.json")
     try:
         return read_json(path)
     except ValueError:
         raise damaged(path, REPORT_AGAIN) from None
 
 
-def _reported(space: str, out: Place, name: str) -> Path:
+def results(space: str, out: Place = "results") -> list[dict[str, Any]]:
+    """Return the rows of a space's `results.csv`, with numbers as numbers and None for gaps."""
+    rows = _read_whole_csv(_report_file(space, out, "results.csv"))
+    typed_rows = []
+    for row in rows:
+        typed = {column: _value_of(text) for column, text in row.items()}
+        typed["id"] = row["id"] or None  # An id stays text, even if it looks like a number.
+        typed_rows.append(typed)
+    return typed_rows
+
+
+def _report_file(space: str, out: Place, name: str) -> Path:
+    """Return the path of a file of a space's report. Refuse a space that has no such file yet."""
     path = Store(Path(out)).space(space) / name
     if not path.exists():
         raise InputError(f"{path} does not exist. Run the space first.")
     return path
 
 
-def results(space: str, out: Place = "results") -> list[dict[str, Any]]:
-    """The rows of a space's `results.csv`, with numbers as numbers and None for gaps."""
-    path = _reported(space, out, "results.csv")
+def _read_whole_csv(path: Path) -> list[dict[str, str]]:
+    """Read the rows of a `results.csv`. Refuse one that was cut short or overwritten."""
     text = read_text(path)
     try:
         rows = list(csv.DictReader(io.StringIO(text, newline=""), strict=True))
     except csv.Error:
         raise damaged(path, REPORT_AGAIN) from None
-    is_ragged = any(None in row or None in row.values() or "id" not in row for row in rows)
-    if not rows or is_ragged or not text.endswith("\n"):
+    if not rows or not text.endswith("\n"):
         raise damaged(path, REPORT_AGAIN)
-    return [{k: _typed(v) if k != "id" else v or None for k, v in row.items()} for row in rows]
+    for row in rows:
+        # The reader puts surplus cells under the key None, and gives missing ones the value None.
+        is_ragged = None in row or None in row.values()
+        if is_ragged or "id" not in row:
+            raise damaged(path, REPORT_AGAIN)
+    return rows
 
 
-def _typed(text: str) -> Any:
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            continue
-    return {"": None, "True": True, "False": False}.get(text, text)
+def _value_of(text: str) -> Any:
+    """Return the number, truth value or text that a cell of the CSV file holds."""
+    with suppress(ValueError):
+        return int(text)
+    with suppress(ValueError):
+        return float(text)
+    return CSV_CONSTANTS.get(text, text)

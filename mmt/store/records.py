@@ -1,7 +1,12 @@
-"""What a finished trial records. These types are the contract between `mmt` and the grid."""
+"""The types of what a trial records. `mmt` writes them, and the grid reads them.
 
+A *trial* is one system trained or audited with one seed. A *split* is a part of the corpus: `val`
+or a test set. `mmt/store/folders.py` reads and writes these types. Their keys on disk never change.
+"""
+
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import pairwise
 from typing import Annotated, Any, Literal, NotRequired, Self, TypedDict
@@ -15,54 +20,68 @@ EXTRA_LOSS = "train_loss_"  # starts the name of a fusion's own loss in the hist
 
 
 class Status(StrEnum):
-    WAITING = "waiting"  # for features, without which it has no id
-    PENDING = "pending"  # it has no result yet. One that has begun is running or stopped
+    """How far a trial is."""
+
+    WAITING = "waiting"  # It lacks its features, and so has no id yet.
+    PENDING = "pending"  # It has no result yet. `StoredTrial` tells the next two apart.
     RUNNING = "running"
-    STOPPED = "stopped"
-    FAILED = "failed"
-    DAMAGED = "damaged"
-    DIVERGED = "diverged"
+    STOPPED = "stopped"  # It has begun, and no process is working on it.
+    FAILED = "failed"  # Its last try raised an error.
+    DAMAGED = "damaged"  # Its result cannot be read.
+    DIVERGED = "diverged"  # Its loss stopped being finite, which counts as its result.
     DONE = "done"
 
     @property
     def has_ended(self) -> bool:
+        """Whether the trial has a result, so that running it again would change nothing."""
         return self in (Status.DONE, Status.DIVERGED)
 
     @property
     def can_run(self) -> bool:
+        """Whether a sweep should start the trial, or go on with it."""
         return self in (Status.PENDING, Status.FAILED)
 
 
 def first_test_set(splits: Sequence[str]) -> str:
-    """Of the splits that are scored, which start with validation. It may be the only one."""
+    """Return the first test set among the scored splits, or validation if there is no other.
+
+    Validation always comes first in `splits`.
+    """
     return splits[1] if len(splits) > 1 else splits[0]
 
 
 def judged_splits(splits: Sequence[str], with_validation: bool = False) -> tuple[str, ...]:
-    """The splits that are judged together. Validation serves where there is no other."""
-    tests = tuple(split for split in splits if split != "val")
-    return tuple(splits) if with_validation or not tests else tests
+    """Return the splits that a verdict is drawn on: the test sets, or validation if it is alone."""
+    test_sets = tuple(split for split in splits if split != "val")
+    if with_validation or not test_sets:
+        return tuple(splits)
+    return test_sets
+
+
+# The numbers of some sentences, from 0, by split and then by the images that were given.
+RowsBySplitAndImages = dict[str, dict[str, list[int]]]
 
 
 class Result(TypedDict):
-    """`result.json`."""
+    """The content of `result.json`, which is the last file that a trial writes."""
 
     id: str | None
     config: dict[str, Any]
-    vocabulary: int | dict[str, int]  # by language, unless it is joint
+    vocabulary: int | dict[str, int]  # its size, by language unless it is joint
     parameters: int
     status: Literal["done", "diverged"]
-    scores: dict[str, dict[str, float]]  # by split, then figure
-    stage_starts: dict[str, dict[str, Any]]  # validation before each stage but the first
+    scores: dict[str, dict[str, float]]  # by split, and then by figure, such as `bleu`
+    stage_starts: dict[str, dict[str, Any]]  # validation's figures before each stage but the first
     seconds: float
-    signatures: NotRequired[dict[str, str]]  # this and the rest are absent if it diverged
+    # The rest are absent if it diverged.
+    signatures: NotRequired[dict[str, str]]  # by metric, the settings that it was computed with
     without_features: NotRequired[list[str]]  # the splits that could not be translated
-    epochs: NotRequired[int]  # the last one of the history
-    warnings: NotRequired[list[str]]  # of the data, the training or the replies
-    obstacles: NotRequired[list[str]]  # why no verdict may rest on it
-    weights: NotRequired[dict[str, str]]  # by stage: those of its last epoch, or a mean
-    failures: NotRequired[dict[str, dict[str, list[int]]]]  # an audit's rows, by split and images
-    doubts: NotRequired[dict[str, dict[str, list[int]]]]  # the same, of replies that are scored
+    epochs: NotRequired[int]  # the number of the history's last epoch
+    warnings: NotRequired[list[str]]  # about the data, the training or an audit's replies
+    obstacles: NotRequired[list[str]]  # the reasons why no verdict may rest on it
+    weights: NotRequired[dict[str, str]]  # by stage, whether it kept its last epoch's or a mean
+    failures: NotRequired[RowsBySplitAndImages]  # where an audited system gave no translation
+    doubts: NotRequired[RowsBySplitAndImages]  # where its reply was doubtful, and is scored
 
 
 @dataclass(frozen=True)
@@ -106,8 +125,8 @@ class Judged(StrEnum):
     """What a system's verdict is drawn against."""
 
     AGAINST_RIVALS = "against rivals"  # other systems, trained without the real images
-    AGAINST_ITSELF = "against itself"  # given other images, and none
-    NOT = "not"  # it is itself such a rival
+    AGAINST_ITSELF = "against itself"  # the same system, given other images and none
+    NOT = "not"  # It gets no verdict, since it is itself such a rival.
 
 
 @dataclass(frozen=True)
@@ -122,16 +141,23 @@ class Traits:
 
 
 def joined_signatures(by_split: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
-    """One for each metric. Splits are named only where they differ, as in their references."""
+    """Join the splits' signatures into one for each metric.
+
+    A signature gives the settings that a metric was computed with. The splits are named only if
+    theirs differ, as they do when one has more references than another.
+    """
+    by_metric: dict[str, dict[str, str]] = defaultdict(dict)
+    for split, signatures in by_split.items():
+        for metric, signature in signatures.items():
+            by_metric[metric][split] = signature
+
     joined = {}
-    for metric in dict.fromkeys(name for signatures in by_split.values() for name in signatures):
-        own = {
-            split: signatures[metric]
-            for split, signatures in by_split.items()
-            if metric in signatures
-        }
-        named = "; ".join(f"{split}: {text}" for split, text in own.items())
-        joined[metric] = named if len(set(own.values())) > 1 else next(iter(own.values()))
+    for metric, of_splits in by_metric.items():
+        distinct = set(of_splits.values())
+        if len(distinct) == 1:
+            joined[metric] = distinct.pop()
+        else:
+            joined[metric] = "; ".join(f"{split}: {text}" for split, text in of_splits.items())
     return joined
 
 
@@ -142,41 +168,64 @@ class Epoch:
     stage: str
     epoch: int
     update: int
-    figures: dict[str, float] = field(default_factory=dict)  # those that are finite
+    figures: dict[str, float] = field(default_factory=dict)  # such as `valid_nll`, if finite
     diverged: bool = False
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Self:
-        own = {member.name for member in fields(cls)}
-        figures = {k: v for k, v in row.items() if k not in own and type(v) in (int, float)}
-        place = row.get("stage", ""), row["epoch"], row.get("update", 0)
-        return cls(*place, figures, bool(row.get("diverged")))
+        """Read a line of the history. Each number in it that is not its place is a figure."""
+        figures = {}
+        for key, value in row.items():
+            is_number = type(value) in (int, float)  # `isinstance` would take True and False too.
+            if is_number and key not in ("stage", "epoch", "update", "diverged"):
+                figures[key] = value
+        return cls(
+            stage=row.get("stage", ""),
+            epoch=row["epoch"],
+            update=row.get("update", 0),
+            figures=figures,
+            diverged=bool(row.get("diverged")),
+        )
 
     def to_row(self) -> dict[str, Any]:
-        row = {"stage": self.stage, "epoch": self.epoch, "update": self.update}
-        return row | self.figures | ({"diverged": True} if self.diverged else {})
+        """Return its line of the history."""
+        row: dict[str, Any] = {"stage": self.stage, "epoch": self.epoch, "update": self.update}
+        row.update(self.figures)
+        if self.diverged:
+            row["diverged"] = True
+        return row
 
 
 def curve(history: list[dict[str, Any]], result: Mapping[str, Any] | None) -> list[Epoch]:
-    """The epochs, with the score that each later stage began from at the epoch before it."""
-    epochs, starts = list(map(Epoch.from_row, history)), (result or {}).get("stage_starts", {})
-    for last, first in pairwise(epochs):
-        if first.stage != last.stage and first.stage in starts:
-            for key, value in Epoch.from_row(starts[first.stage]).figures.items():
-                last.figures.setdefault(key, value)
+    """Return a trial's epochs, ready to be drawn.
+
+    A later stage may measure a figure that the one before did not, such as A2C's reward. Its value
+    before that stage is added to the epoch before, so that the line starts from there.
+    """
+    epochs = [Epoch.from_row(row) for row in history]
+    stage_starts = result.get("stage_starts", {}) if result else {}
+    for before, epoch in pairwise(epochs):
+        if epoch.stage != before.stage and epoch.stage in stage_starts:
+            start = Epoch.from_row(stage_starts[epoch.stage])
+            for name, value in start.figures.items():
+                before.figures.setdefault(name, value)
     return epochs
 
 
 @dataclass(frozen=True)
 class SentenceFigures:
-    """One split's N sentences, for comparisons to resample. W counts the audit's shuffles."""
+    """The counts of each of a split's N sentences, which comparisons resample.
+
+    The test with wrong images shuffles the images W times. The names of the fields are those of the
+    arrays in `sentences.npz`, and so cannot change.
+    """
 
     bleu: np.ndarray | None = None  # (N, 10), as `metrics.bleu_counts` gives them
     nll: np.ndarray | None = None  # (N, 2): summed nats, and tokens
     wrong_bleu: np.ndarray | None = None  # (W, N, 10), with wrong images
     wrong_nll: np.ndarray | None = None  # (W, N, 2)
     wrong_rows: np.ndarray | None = None  # (W, N): the sentence whose image each was given
-    # With the other kinds of image, W = 1.
+    # The same with the mean image, a blank one, noise, and no image. For these, W is 1.
     mean_bleu: np.ndarray | None = None
     mean_nll: np.ndarray | None = None
     blank_bleu: np.ndarray | None = None
@@ -185,8 +234,8 @@ class SentenceFigures:
     noise_nll: np.ndarray | None = None
     none_bleu: np.ndarray | None = None
     none_nll: np.ndarray | None = None
-    groups: np.ndarray | None = None  # (N,): the same for sentences that share an image
-    seen_rows: np.ndarray | None = None  # of the sentences that were met in training
+    groups: np.ndarray | None = None  # (N,): the same number for sentences that share an image
+    seen_rows: np.ndarray | None = None  # the numbers of the sentences that were met in training
     # In place of all the counts above, where the user gave scores and no translations.
     score: np.ndarray | None = None  # (N, 2): the user's score, and 1
     wrong_score: np.ndarray | None = None  # (W, N, 2)
@@ -197,4 +246,5 @@ class SentenceFigures:
         return 0 if counts is None else len(counts)
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """Return the arrays that it has, by name."""
         return {name: values for name, values in vars(self).items() if values is not None}

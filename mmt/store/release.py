@@ -16,9 +16,13 @@ RECORD = PACKAGE.parent / RELEASE_RECORD
 @cache
 def released_hashes() -> dict[str, str]:
     """Return the hash that each file had in the release."""
-    lines = RECORD.read_text(encoding="utf-8").splitlines() if RECORD.exists() else []
-    pairs = (line.partition(" ") for line in lines)
-    return {name: file_hash for file_hash, _, name in pairs}
+    if not RECORD.exists():
+        return {}
+    hashes = {}
+    for line in RECORD.read_text(encoding="utf-8").splitlines():
+        file_hash, _, name = line.partition(" ")
+        hashes[name] = file_hash
+    return hashes
 
 
 def edited_files(code: Mapping[str, str]) -> list[str]:

@@ -1,4 +1,9 @@
-"""The package's own files: a hash of what each one does, and which of them a module depends on."""
+"""Hashes the package's own files, and finds those that a module depends on.
+
+Stored work is reused only while the files that made it are unchanged (see `mmt/trial/reuse.py`). So
+that an edit to one fusion, or to a comment, does not call every result into doubt, a file's hash
+covers only what it does, and a result depends only on the files that its own code imports.
+"""
 
 import ast
 import hashlib
@@ -14,6 +19,7 @@ from mmt.support.files import digest
 PACKAGE = Path(__file__).parents[1]
 RELEASE_RECORD = "mmt/release.txt"
 SUFFIXES = (".py", ".c", ".txt")
+# A string is matched too, and put back, so that a `//` inside one is not taken for a comment.
 C_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 # These check, store, time or show a result, and take no part in making it. Any other file counts
@@ -42,6 +48,8 @@ BYSTANDERS = (
 
 
 class SourceFile(TypedDict):
+    """One file of the package. It is a dict, so that the user's cache can keep it as JSON."""
+
     hash: str
     imports: list[str]  # dotted names, of modules and of what is taken from them
 
@@ -82,17 +90,18 @@ def describe_file(name: str, content: bytes) -> SourceFile:
     if name.endswith(".py"):
         try:
             tree = ast.parse(content)
-        except SyntaxError:  # it is half written, and a command that does not import it still runs
+        except SyntaxError:  # It is half written. A command that does not import it still runs.
             return SourceFile(hash=digest(text), imports=[])
         imports = imported_names(tree, _package_of(name))
         return SourceFile(hash=digest(_plain(tree)), imports=imports)
     if name.endswith(".c"):
         text = C_STRING_OR_COMMENT.sub(lambda match: match[1] or " ", text)
-    lines = [line.split() for line in text.splitlines() if line.strip()]
-    return SourceFile(hash=digest(lines), imports=[])
+    words_by_line = [line.split() for line in text.splitlines() if line.strip()]
+    return SourceFile(hash=digest(words_by_line), imports=[])
 
 
 def _package_of(name: str) -> str:
+    """Turn a file such as `mmt/model/search.py` into its package, `mmt.model`."""
     return ".".join(PurePosixPath(name).parent.parts)
 
 
@@ -126,15 +135,25 @@ def imported_names(tree: ast.AST, package: str = "") -> list[str]:
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            base = package.rsplit(".", node.level - 1)[0] if node.level else ""
-            module = ".".join(filter(None, [base, node.module]))
+            module = _absolute_module(node, package)
             names += [f"{module}.{alias.name}" for alias in node.names]
-    return sorted({name for name in names if name.partition(".")[0] == "mmt"})
+    ours = {name for name in names if name.partition(".")[0] == "mmt"}
+    return sorted(ours)
+
+
+def _absolute_module(statement: ast.ImportFrom, package: str) -> str:
+    """Return the full name of the module in a `from ... import`, which may be relative."""
+    if not statement.level:
+        return statement.module or ""
+    # One dot stands for the package itself, and each further dot for its parent.
+    base = package.rsplit(".", statement.level - 1)[0]
+    return ".".join(part for part in (base, statement.module) if part)
 
 
 def file_of(dotted_name: str) -> str | None:
     """Return the file of one of our modules, or of the module that a name is taken from."""
-    files, parts = source_files(), dotted_name.split(".")
+    files = source_files()
+    parts = dotted_name.split(".")
     while parts:
         stem = "/".join(parts)
         for name in (f"{stem}.py", f"{stem}/__init__.py"):
@@ -142,6 +161,12 @@ def file_of(dotted_name: str) -> str | None:
                 return name
         parts.pop()
     return None
+
+
+def _files_of(dotted_names: Iterable[str]) -> set[str]:
+    """Return the files of those of these names that are ours."""
+    files = {file_of(name) for name in dotted_names}
+    return {file for file in files if file is not None}
 
 
 def code_behind(
@@ -153,19 +178,27 @@ def code_behind(
     That alone does not bring in the `unused` modules. Nothing brings in those of `without`.
     """
     files = source_files()
-    unused_files = set(map(file_of, unused))
-    left_out = set(map(file_of, without))
-    waiting, found = set(map(file_of, modules)), set()
+    unused_files = _files_of(unused)
+    left_out = _files_of(without)
+    waiting = _files_of(modules)
+    found: set[str] = set()
     while waiting:
         name = waiting.pop()
-        if name is None or name in found or name.startswith(BYSTANDERS):
+        if name in found or name.startswith(BYSTANDERS):
             continue
         found.add(name)
-        waiting.add(file_of(_package_of(name)))  # Python runs its `__init__.py` first
-        imported = set(map(file_of, files[name]["imports"])) - left_out
-        waiting |= imported - unused_files if name.endswith("/__init__.py") else imported
+        waiting |= _files_of([_package_of(name)])  # Python runs its `__init__.py` first.
+        imported = _files_of(files[name]["imports"]) - left_out
+        if name.endswith("/__init__.py"):
+            imported -= unused_files
+        waiting |= imported
 
-    # C code and lists of words count for the modules of the folder that holds them.
-    folders = tuple({f"{PurePosixPath(name).parent}/" for name in found} - {"mmt/"})
-    found |= {name for name in files if name.startswith(folders) and not name.endswith(".py")}
+    found |= _data_files_beside(found)
     return {name: files[name]["hash"] for name in sorted(found)}
+
+
+def _data_files_beside(module_files: Iterable[str]) -> set[str]:
+    """Return the C code and lists of words in these modules' folders, which count for them."""
+    folders = {f"{PurePosixPath(name).parent}/" for name in module_files} - {"mmt/"}
+    data_files = [name for name in source_files() if not name.endswith(".py")]
+    return {name for name in data_files if name.startswith(tuple(folders))}
