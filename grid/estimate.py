@@ -1,13 +1,15 @@
-"""`--estimate`: the hours and the disk that a launch will take.
+"""`--estimate`: works out the hours and the disk that a launch will take, before it is run.
 
-Trials of one *kind* take the same time, so one of each is timed. If there are too many kinds for
-about a minute, the rest are scaled from a timed kind of their *family*, by `Trial.cost`.
+Timing every trial would take too long. Trials that differ only in keys such as the seed are of one
+*kind*, and take the same time, so one of each kind is timed. If there are too many kinds for about
+a minute, the rest are scaled by `Trial.cost` from a timed kind of their *family*, which has the
+same backbone, size and stages. A *cell* is one system with one seed, and has one trial.
 """
 
 import heapq
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from grid.design import Cell
 from grid.launch.cluster import Cluster
@@ -23,11 +25,20 @@ from mmt.vision.sources import format_features, parse_features
 
 STARTING_SECONDS = 25  # Ray, its workers and the report
 RECORD_BYTES = 600_000  # a trial's translations, figures and MLflow run
-SAME_SPEED = {"seed", "weight_decay", "label_smoothing", "dropout", "clip_norm", "warmup_updates"}
-SAME_SPEED |= {"feature_norm", "shaping", "pair"}
-FAMILY_KEYS = ("audit", "backbone", "size", "width", "layers", "objective", "critic_epochs")
+KEYS_OF_NO_COST = {
+    "seed",
+    "weight_decay",
+    "label_smoothing",
+    "dropout",
+    "clip_norm",
+    "warmup_updates",
+    "feature_norm",
+    "shaping",
+    "pair",
+}
+FAMILY_KEYS = ("audit", "trainer", "backbone", "size", "width", "layers", "objective")
 
-Keys = tuple[Any, ...]
+Keys = tuple[object, ...]
 
 
 @dataclass(frozen=True)
@@ -40,11 +51,40 @@ class Work:
     family: Keys
 
 
+class TimedWork(NamedTuple):
+    """A cell with the time and the disk that its trial takes, as measured or as scaled."""
+
+    work: Work
+    timing: Timing
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What the trials that are left take, and so what any number of trials like them would."""
+
+    seconds: list[float]  # of each trial
+    stored_bytes: int  # of all
+    slots: int  # how many trials run side by side
+    measured: Measured
+
+    def of(self, trials: int) -> str:
+        """Return a sentence on the time and the disk of this many trials."""
+        scale = trials / len(self.seconds)
+        wall_seconds = STARTING_SECONDS + scale * _side_by_side(self.seconds, self.slots)
+        in_minutes = f" ({duration(wall_seconds)})" if wall_seconds < 3600 else ""
+        machine_hours = scale * sum(self.seconds) / 3600
+        unit = "GPU hours" if self.measured.is_on_card else "hours of one trial's CPUs"
+        return (
+            f"{counted(trials, 'trial')} to run: about {_hours(wall_seconds / 3600)} hours"
+            f"{in_minutes} and {disk_size(scale * self.stored_bytes)} of disk. "
+            f"Together they take {_hours(machine_hours)} {unit}."
+        )
+
+
 def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[str]:
     """Time some of a plan's trials, and return what to tell the user about all that are left."""
-    results = plan.results()
-    left = [cell for cell in results.cells if cell.status().can_run or _waits(cell)]
-    works = [_work_of(plan, cell) for cell in left]
+    cells = [cell for cell in plan.results().cells if cell.status().can_run or _waits(cell)]
+    works = [_work_of(plan, cell) for cell in cells]
     nothing = [f"{plan.space.name} has no trial to time: that takes 0 hours and no more disk."]
     if not works:
         return nothing
@@ -53,72 +93,65 @@ def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[st
     say(f"Timing a few updates of up to {counted(len(samples), 'kind')} of trial")
     with Cluster(request, address) as cluster:
         measured = measure(plan, [sample.trial for sample in samples], needed, cluster)
-        side_by_side = slots(cluster, measured.is_on_card)
-        is_here = cluster.address is None
+        slot_count = slots(cluster, measured.is_on_card)
+        machine = "this machine's" if cluster.address is None else "the workers'"
 
-    timed = {}
+    measured_by_kind = {}
     for sample, timing in zip(samples, measured.timings, strict=True):
         if timing:
-            timed[sample.kind] = sample, timing
-    timings = [(work, timing) for work in works if (timing := _timing_of(work, timed))]
-    if untimed := len(works) - len(timings):
-        say(f"{counted(untimed, 'trial')} cannot be timed, as audits cannot, and are not counted.")
-    if not timings:
+            measured_by_kind[sample.kind] = TimedWork(sample, timing)
+    timed_works = _time_all(works, measured_by_kind)
+    if not timed_works:
         return nothing
 
-    seconds, stored_bytes = _totals(plan, timings)
-    cost = Cost(seconds, stored_bytes, side_by_side, measured)
-    least, most = results.trial_bounds() if plan.design.looks else (0, 0)
-    ended = len(plan.cells) - len(timings)
-    fewest = max(len(timings), least - ended)
+    seconds, stored_bytes = _totals(plan, timed_works)
+    cost = Cost(seconds, stored_bytes, slot_count, measured)
+    scaled_count = sum(work.kind not in measured_by_kind for work, _ in timed_works)
+    return [
+        *_cost_lines(plan, cost),
+        _machine_line(plan, cost, timed_works, machine),
+        *_reservations(plan, timed_works, scaled_count, measured),
+    ]
+
+
+def _cost_lines(plan: Plan, cost: Cost) -> list[str]:
+    """State the cost. A space that adds seeds as it goes gets a least and a greatest one."""
+    timed_count = len(cost.seconds)
+    if not plan.design.looks:
+        return [cost.of(timed_count)]
+    least_in_all, most_in_all = plan.results().trial_bounds()
+    ended_count = len(plan.cells) - timed_count
+    fewest = max(timed_count, least_in_all - ended_count)
+    most = most_in_all - ended_count
     lines = [cost.of(fewest)]
-    if most - ended > fewest:
-        lines.append(f"If the results call for every further seed, {cost.of(most - ended)}")
+    if most > fewest:
+        lines.append(f"If the results call for every further seed, {cost.of(most)}")
+    return lines
 
-    machine = "this machine's" if is_here else "the workers'"
-    largest_checkpoint = max(timing.checkpoint_bytes for _, timing in timings)
-    checkpoint_bytes = min(side_by_side, len(timings)) * largest_checkpoint
-    lines.append(
-        f"That is with {side_by_side} at a time on {machine} {measured.hardware}, in "
-        f"{measured.precision}. Checkpoints take {disk_size(checkpoint_bytes)} more while it runs, "
-        f"and {disk_size(free_bytes(plan.store.root))} are free."
+
+def _machine_line(plan: Plan, cost: Cost, timed_works: list[TimedWork], machine: str) -> str:
+    """Say which hardware the estimate holds for, and how much disk is needed only while it runs."""
+    largest_checkpoint = max(timing.checkpoint_bytes for _, timing in timed_works)
+    checkpoint_bytes = min(cost.slots, len(timed_works)) * largest_checkpoint
+    return (
+        f"That is with {cost.slots} at a time on {machine} {cost.measured.hardware}, in "
+        f"{cost.measured.precision}. Checkpoints take {disk_size(checkpoint_bytes)} more while it "
+        f"runs, and {disk_size(free_bytes(plan.store.root))} are free."
     )
-    scaled = sum(work.kind not in timed for work, _ in timings)
-    return lines + _reservations(plan, timings, scaled, measured)
-
-
-@dataclass(frozen=True)
-class Cost:
-    """What the trials that are left take, and so what any number like them would."""
-
-    seconds: list[float]  # of each trial
-    stored_bytes: int  # of all
-    slots: int
-    measured: Measured
-
-    def of(self, trials: int) -> str:
-        """Return a sentence on the time and the disk of this many trials."""
-        scale = trials / len(self.seconds)
-        wall = STARTING_SECONDS + scale * _side_by_side(self.seconds, self.slots)
-        minutes = f" ({duration(wall)})" if wall < 3600 else ""
-        machine_hours = scale * sum(self.seconds) / 3600
-        unit = "GPU hours" if self.measured.is_on_card else "hours of one trial's CPUs"
-        return (
-            f"{counted(trials, 'trial')} to run: about {_hours(wall / 3600)} hours{minutes} "
-            f"and {disk_size(scale * self.stored_bytes)} of disk. "
-            f"Together they take {_hours(machine_hours)} {unit}."
-        )
 
 
 def _hours(count: float) -> str:
+    """Format a number of hours with no more digits than an estimate deserves."""
     return f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
 
 
 def _waits(cell: Cell) -> bool:
+    """Say whether a cell cannot run yet, because its image features are not there."""
     return cell.status() == Status.WAITING
 
 
 def _work_of(plan: Plan, cell: Cell) -> Work:
+    """Find a cell's kind and family, and a trial that can be timed in its place."""
     settings = dict(cell.system.settings)
     trial = plan.trials[cell]
     if "features" in settings:
@@ -127,12 +160,15 @@ def _work_of(plan: Plan, cell: Cell) -> Work:
         if _waits(cell):
             trial = plan.trial_with(cell, {"features": format_features("noise", feature_set)})
 
+    # Two language pairs take the same time if they have as many sentences.
     sentences = plan.experiment.sizes[settings["pair"]].get("train")
-    kind = [sentences]
+    kind: list[object] = [sentences]
     for key, value in settings.items():
-        if key not in SAME_SPEED and not key.endswith("_rate"):
+        if key not in KEYS_OF_NO_COST and not key.endswith("_rate"):
             kind.append((key, str(value)))
-    family = [sentences, *(settings.get(key) for key in FAMILY_KEYS)]
+    stage_count = len(trial.identity.stages) if trial.identity else None
+    family = [sentences, stage_count]
+    family += [settings.get(key) for key in FAMILY_KEYS]
     return Work(cell, trial, tuple(kind), tuple(family))
 
 
@@ -141,52 +177,74 @@ def _samples(works: list[Work]) -> tuple[list[Work], int]:
 
     Those come first. Otherwise, the more a kind adds to the total, the sooner it is timed.
     """
-    shares: Counter[Keys] = Counter()
-    by_kind: dict[Keys, Work] = {}
+    cost_by_kind: Counter[Keys] = Counter()
+    sample_by_kind: dict[Keys, Work] = {}
     for work in sorted(works, key=lambda work: _waits(work.cell)):  # real inputs time best
         if work.trial.identity:
-            shares[work.kind] += round(work.trial.cost())
-            by_kind.setdefault(work.kind, work)
+            cost_by_kind[work.kind] += round(work.trial.cost())
+            sample_by_kind.setdefault(work.kind, work)
 
-    by_family: dict[Keys, Work] = {}
+    first_by_family: dict[Keys, Work] = {}
     others = []
-    for kind, _ in shares.most_common():
-        work = by_kind[kind]
-        if work.family in by_family:
+    for kind, _ in cost_by_kind.most_common():
+        work = sample_by_kind[kind]
+        if work.family in first_by_family:
             others.append(work)
         else:
-            by_family[work.family] = work
-    return [*by_family.values(), *others], len(by_family)
+            first_by_family[work.family] = work
+    return [*first_by_family.values(), *others], len(first_by_family)
 
 
-def _timing_of(work: Work, timed: dict[Keys, tuple[Work, Timing]]) -> Timing | None:
+def _time_all(works: list[Work], measured_by_kind: dict[Keys, TimedWork]) -> list[TimedWork]:
+    """Give each cell a timing, and tell the user how many have none and are left out."""
+    timed_works = []
+    for work in works:
+        timing = _timing_of(work, measured_by_kind)
+        if timing:
+            timed_works.append(TimedWork(work, timing))
+    if untimed_count := len(works) - len(timed_works):
+        say(
+            f"This leaves out {counted(untimed_count, 'trial')} that cannot be timed. Audits and "
+            "your own trainer cannot be."
+        )
+    return timed_works
+
+
+def _timing_of(work: Work, measured_by_kind: dict[Keys, TimedWork]) -> Timing | None:
     """Return the timing of a trial's kind, or else scale that of the most similar in its family."""
-    if work.kind in timed:
-        return timed[work.kind][1]
-    relatives = [(sample, time) for sample, time in timed.values() if sample.family == work.family]
+    if work.kind in measured_by_kind:
+        return measured_by_kind[work.kind].timing
+    relatives = [timed for timed in measured_by_kind.values() if timed.work.family == work.family]
     if not relatives:
         return None
-    sample, timing = max(relatives, key=lambda pair: len(set(pair[0].kind) & set(work.kind)))
-    ratio = work.trial.cost() / sample.trial.cost() if sample.trial.cost() else 1
+
+    def shared_keys(relative: TimedWork) -> int:
+        return len(set(relative.work.kind) & set(work.kind))
+
+    closest, timing = max(relatives, key=shared_keys)
+    ratio = work.trial.cost() / closest.trial.cost() if closest.trial.cost() else 1
     return replace(timing, stage_seconds=[ratio * seconds for seconds in timing.stage_seconds])
 
 
-def _totals(plan: Plan, timings: list[tuple[Work, Timing]]) -> tuple[list[float], int]:
-    """Return each trial's seconds, and the bytes of all. A stage counts once, or not if stored."""
-    seconds = []
+def _totals(plan: Plan, timed_works: list[TimedWork]) -> tuple[list[float], int]:
+    """Return each trial's seconds, and the bytes that all of them will store.
+
+    A stage of training that several trials share counts once, and one that is stored not at all.
+    """
+    seconds_by_trial = []
     stored_bytes = 0
-    seen = set()
-    for work, timing in timings:
-        seconds.append(timing.other_seconds)
+    counted_stages = set()
+    for work, timing in timed_works:
+        seconds = timing.other_seconds
         stored_bytes += timing.model_bytes + RECORD_BYTES
-        stages = _stage_names(work, len(timing.stage_seconds))
-        for stage, time, size in zip(stages, timing.stage_seconds, timing.stage_bytes, strict=True):
+        for number, stage in enumerate(_stage_names(work, len(timing.stage_seconds))):
             is_stored = (plan.store.stage(stage) / "final.safetensors").exists()
-            if stage not in seen and not is_stored:
-                seconds[-1] += time
-                stored_bytes += size
-            seen.add(stage)
-    return seconds, stored_bytes
+            if stage not in counted_stages and not is_stored:
+                seconds += timing.stage_seconds[number]
+                stored_bytes += timing.stage_bytes[number]
+            counted_stages.add(stage)
+        seconds_by_trial.append(seconds)
+    return seconds_by_trial, stored_bytes
 
 
 def _stage_names(work: Work, count: int) -> list[str]:
@@ -199,28 +257,31 @@ def _stage_names(work: Work, count: int) -> list[str]:
     return identity.stages
 
 
-def _side_by_side(seconds: list[float], slots: int) -> float:
+def _side_by_side(seconds: list[float], slot_count: int) -> float:
     """Return when the last trial ends, if each slot that is free takes the longest that is left."""
-    ends = [0.0] * slots
+    end_times = [0.0] * slot_count  # a heap, so the slot that is free first is at index 0
     for length in sorted(seconds, reverse=True):
-        heapq.heapreplace(ends, ends[0] + length)
-    return max(ends)
+        heapq.heapreplace(end_times, end_times[0] + length)
+    return max(end_times)
 
 
 def _reservations(
-    plan: Plan, timings: list[tuple[Work, Timing]], scaled: int, measured: Measured
+    plan: Plan, timed_works: list[TimedWork], scaled_count: int, measured: Measured
 ) -> list[str]:
     """Say in which ways the real run may differ from the estimate."""
     lines = []
-    if waiting := sum(_waits(work.cell) for work, _ in timings):
+    if waiting := sum(_waits(work.cell) for work, _ in timed_works):
         lines.append(f"This counts {counted(waiting, 'trial')} whose features are not there yet.")
     if plan.to_extract:
-        sets = listed([str(wanted) for wanted in plan.to_extract])
+        sets = listed([str(feature_set) for feature_set in plan.to_extract])
         lines.append(f"Extracting the {sets} comes first, and is not counted.")
-    if scaled:
-        lines.append(f"To be quick, it scaled the time of {counted(scaled, 'trial')} from others.")
-    if any(timing.may_end_early for _, timing in timings):
+    if scaled_count:
+        scaled = counted(scaled_count, "trial")
+        lines.append(f"To be quick, it scaled the time of {scaled} from others.")
+    if any(timing.may_end_early for _, timing in timed_works):
         lines.append("Trials that stop improving end sooner than this.")
     if measured.is_on_card:
-        lines.append("Each trial was timed alone on its GPU. Small ones share a GPU, and may gain.")
+        lines.append(
+            "Each trial was timed alone on its GPU. Small ones share a GPU, so all may end sooner."
+        )
     return lines

@@ -1,4 +1,8 @@
-"""What a launch does, before it trains, about trials whose images are not there."""
+"""Deals with trials whose images are not there, before anything is trained.
+
+Without those trials a launch cannot reach its verdict, and the user would pay for the others in
+vain. A *cell* is one system with one seed, and has one trial.
+"""
 
 from grid.design import Cell
 from grid.plan.plan import Plan
@@ -12,8 +16,9 @@ def cells_without_images(plan: Plan) -> list[Cell]:
     cells = []
     for cell in plan.cells:
         if cell.missing_features:
-            wanted, _ = plan.trials[cell].to_extract()
-            if wanted is None or wanted in plan.extracted:
+            feature_set, _ = plan.trials[cell].to_extract()
+            has_been_tried = feature_set in plan.extracted
+            if feature_set is None or has_been_tried:
                 cells.append(cell)
     return cells
 
@@ -50,6 +55,7 @@ def check_images(plan: Plan, must_stop: bool) -> None:
 
 
 def _shortfall(plan: Plan) -> str:
+    """Return the sentence that counts the trials which lack their images."""
     return (
         f"This run cannot reach every verdict: the images are missing for "
         f"{len(cells_without_images(plan)):,} of its {len(plan.cells):,} trials."

@@ -1,4 +1,4 @@
-"""The volume that holds /shared on AWS. It outlives every head, and the next one takes it over.
+"""Attaches the volume that holds /shared to an AWS cluster's head. It outlives every head.
 
     python3 volume.py REGION INSTANCE    prints the id of the volume to mount
 
@@ -15,47 +15,74 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 CLUSTER = "ray-cluster-name"  # Ray's tag of an instance
 HOLDS = "mmt-grid-results"  # our tag of a volume that is not blank. Its value is the cluster's name
-BLANK_DEVICE, KEPT_DEVICE = "/dev/sdf", "/dev/sdg"
+BLANK_DEVICE = "/dev/sdf"
+KEPT_DEVICE = "/dev/sdg"
 PATIENCE = {"Delay": 5, "MaxAttempts": 180}
 Volume = dict[str, Any]
 
 
 def say(message: str) -> None:
+    """Print to standard error, since the calling script reads the volume's id from the output."""
     print(message, file=sys.stderr, flush=True)
 
 
 def take_over(ec2: Any, instance_id: str) -> str:
+    """See that the cluster's volume of results is attached to this head, and return its id."""
     head = ec2.describe_instances(InstanceIds=[instance_id])["Reservations"][0]["Instances"][0]
-    cluster, zone = _tags(head)[CLUSTER], head["Placement"]["AvailabilityZone"]
+    cluster = _tags(head)[CLUSTER]
     attached = _volumes(ec2, "attachment.instance-id", instance_id)
-    new = (volume for volume in attached if volume["Attachments"][0]["Device"] == BLANK_DEVICE)
-    blank = next((volume for volume in new if HOLDS not in _tags(volume)), None)
-    kept = max(_volumes(ec2, f"tag:{HOLDS}", cluster), key=lambda v: v["CreateTime"], default=None)
-    if kept is None:
+    blank = _blank_volume(attached)
+    earlier_volumes = _volumes(ec2, f"tag:{HOLDS}", cluster)
+
+    if not earlier_volumes:  # this is the cluster's first head
         if blank is None:
             sys.exit(f"The head has no volume for results. cluster.yaml needs its {BLANK_DEVICE}.")
         ec2.create_tags(Resources=[blank["VolumeId"]], Tags=[{"Key": HOLDS, "Value": cluster}])
         return blank["VolumeId"]
+
+    kept = max(earlier_volumes, key=lambda volume: volume["CreateTime"])
     if kept["VolumeId"] not in [volume["VolumeId"] for volume in attached]:
-        say(f"Taking over the results on {kept['VolumeId']}, once the last head has let go of it.")
-        _wait(ec2, "volume_available", kept)
-        if kept["AvailabilityZone"] != zone:
-            kept = _copied(ec2, kept, zone)
-        ec2.attach_volume(VolumeId=kept["VolumeId"], InstanceId=instance_id, Device=KEPT_DEVICE)
-        _wait(ec2, "volume_in_use", kept)
+        kept = _attach(ec2, kept, head)
     if blank:
-        if blank["Size"] > kept["Size"]:
-            _grow(ec2, kept["VolumeId"], blank["Size"])
-        elif blank["Size"] < kept["Size"]:
-            say(f"A volume cannot shrink, so it keeps its {kept['Size']} GB.")
+        _match_size(ec2, kept, blank["Size"])
         ec2.detach_volume(VolumeId=blank["VolumeId"], InstanceId=instance_id, Device=BLANK_DEVICE)
         _wait(ec2, "volume_available", blank)
         ec2.delete_volume(VolumeId=blank["VolumeId"])
     return kept["VolumeId"]
 
 
+def _blank_volume(attached: list[Volume]) -> Volume | None:
+    """Return the volume that the head was launched with, unless it has come to hold results."""
+    for volume in attached:
+        if volume["Attachments"][0]["Device"] == BLANK_DEVICE and HOLDS not in _tags(volume):
+            return volume
+    return None
+
+
+def _attach(ec2: Any, volume: Volume, head: dict[str, Any]) -> Volume:
+    """Attach an earlier head's volume to this one. Return it, or the copy that replaced it."""
+    say(f"Taking over the results on {volume['VolumeId']}, once the last head has let go of it.")
+    _wait(ec2, "volume_available", volume)
+    zone = head["Placement"]["AvailabilityZone"]
+    if volume["AvailabilityZone"] != zone:
+        volume = _copied(ec2, volume, zone)
+    ec2.attach_volume(
+        VolumeId=volume["VolumeId"], InstanceId=head["InstanceId"], Device=KEPT_DEVICE
+    )
+    _wait(ec2, "volume_in_use", volume)
+    return volume
+
+
+def _match_size(ec2: Any, volume: Volume, gigabytes: int) -> None:
+    """Grow a volume to the size that cluster.yaml now asks for, or say that it cannot shrink."""
+    if gigabytes > volume["Size"]:
+        _grow(ec2, volume["VolumeId"], gigabytes)
+    elif gigabytes < volume["Size"]:
+        say(f"A volume cannot shrink, so it keeps its {volume['Size']} GB.")
+
+
 def _grow(ec2: Any, volume_id: str, size: int) -> None:
-    """It waits until the machine sees the new size, so that the file system can follow."""
+    """Enlarge a volume, and wait until the machine sees it, so that the file system can grow."""
     change = ec2.modify_volume(VolumeId=volume_id, Size=size)["VolumeModification"]
     while change["ModificationState"] == "modifying":
         time.sleep(PATIENCE["Delay"])
@@ -64,14 +91,17 @@ def _grow(ec2: Any, volume_id: str, size: int) -> None:
 
 
 def _copied(ec2: Any, volume: Volume, zone: str) -> Volume:
-    """A volume stays in its zone, and Ray launches a head wherever there is room."""
+    """Copy a volume into another availability zone, through a snapshot, and return the copy.
+
+    A volume can be attached only in its own zone, and Ray launches a head wherever there is room.
+    """
     say(f"It lies in {volume['AvailabilityZone']}. Copying it to {zone}, which may take an hour.")
     tags = volume["Tags"]
     snapshot = ec2.create_snapshot(
         VolumeId=volume["VolumeId"], TagSpecifications=[{"ResourceType": "snapshot", "Tags": tags}]
     )["SnapshotId"]
-    hours = {"Delay": 15, "MaxAttempts": 2400}
-    ec2.get_waiter("snapshot_completed").wait(SnapshotIds=[snapshot], WaiterConfig=hours)
+    ten_hours = {"Delay": 15, "MaxAttempts": 2400}
+    ec2.get_waiter("snapshot_completed").wait(SnapshotIds=[snapshot], WaiterConfig=ten_hours)
     copy = ec2.create_volume(
         SnapshotId=snapshot,
         AvailabilityZone=zone,
@@ -85,8 +115,9 @@ def _copied(ec2: Any, volume: Volume, zone: str) -> Volume:
 
 
 def _volumes(ec2: Any, key: str, value: str) -> list[Volume]:
-    found = ec2.describe_volumes(Filters=[{"Name": key, "Values": [value]}])["Volumes"]
-    return [volume for volume in found if volume["State"] not in ("deleting", "deleted", "error")]
+    """List the usable volumes that match one of EC2's filters."""
+    volumes = ec2.describe_volumes(Filters=[{"Name": key, "Values": [value]}])["Volumes"]
+    return [volume for volume in volumes if volume["State"] not in ("deleting", "deleted", "error")]
 
 
 def _tags(resource: dict[str, Any]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Reading the log of Ray's autoscaler, on a cluster's head.
+"""Reads the log of Ray's autoscaler, which starts and stops a cluster's machines from its head.
 
 Only the log says why the cloud refused a worker, or that a worker's set-up failed. The status
 that Ray reports has neither.
@@ -46,7 +46,7 @@ def set_up_output(folder: Path) -> list[str]:
 
 
 class AutoscalerLog:
-    """What the log in `folder` says, up to the last call of `read_on`."""
+    """What the log says of the cluster's machines, as far as the last call of `read_on`."""
 
     def __init__(self, folder: Path) -> None:
         self.refusal = ""  # the cloud's own words, the last time that it refused a worker
@@ -76,12 +76,14 @@ class AutoscalerLog:
                 self._take_in(line.decode(errors="replace"))
 
     def _take_in(self, line: str) -> None:
+        """Note a line that tells of a machine's new state or of a refusal, and ignore any other."""
         if change := CHANGE.search(line):
             self._follow(**change.groupdict())
         elif refusal := REFUSAL.search(line):
             self.refusal = refusal["cause"]
 
     def _follow(self, machine: str, kind: str, old: str, new: str) -> None:
+        """Record that a machine went from the state `old` to `new`, and count failed set-ups."""
         if new in WORKING:
             self._working[machine] = kind
         else:

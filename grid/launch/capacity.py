@@ -1,4 +1,8 @@
-"""Saying why work waits for a cluster, which Ray would do for ever and in silence."""
+"""Tells the user why work is waiting for a cluster. Ray would wait for ever, and in silence.
+
+The cause may be that a worker is still starting, that the cloud refuses to give one, that their
+set-up keeps failing, or that other work has filled the cluster.
+"""
 
 import _thread
 import signal
@@ -29,15 +33,16 @@ AFTER_A_REFUSAL = (
 
 
 class Capacity:
-    """Watches a standing cluster while work waits for `wanted`."""
+    """Watches a cluster, from a thread of its own, while work waits for resources."""
 
     def __init__(self, ray: Any, wanted: Resources, has_begun: Callable[[], bool]) -> None:
+        """Prepare to watch for `wanted`. `has_begun` says whether any of our work has started."""
         self._ray = ray
         self._wanted = wanted
         self._has_begun = has_begun
         self._log = AutoscalerLog(logs_folder())
-        self._asked = time.monotonic() - ASK_SECONDS
-        self._said: dict[str, float] = {}  # when each topic was last spoken of
+        self._last_asked = time.monotonic() - ASK_SECONDS
+        self._last_said: dict[str, float] = {}  # when each topic was last spoken of
         self._full_since: float | None = None
         self._why_hopeless: str | None = None
 
@@ -53,10 +58,11 @@ class Capacity:
             raise
 
     def _look(self, stop: threading.Event) -> None:
+        """Ask Ray how the cluster stands, and explain any wait. End the wait if it is hopeless."""
         now = time.monotonic()
-        if now - self._asked < ASK_SECONDS:
+        if now - self._last_asked < ASK_SECONDS:
             return
-        self._asked = now
+        self._last_asked = now
         try:
             nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
             why_stopped = why_launches_stopped()
@@ -83,7 +89,12 @@ class Capacity:
             self._say("none", f"{waiting} None is starting yet.")
         elif is_free or self._has_begun():
             self._full_since = None
-        elif self._full_since is None:
+        else:
+            self._say_if_full_for_long(now)
+
+    def _say_if_full_for_long(self, now: float) -> None:
+        """Blame other work for the wait, but only once our own workers have had time to start."""
+        if self._full_since is None:
             self._full_since = now
         elif now - self._full_since >= OWN_START_SECONDS:
             wanted = in_words(self._wanted)
@@ -99,7 +110,8 @@ class Capacity:
         return (self._log.refusal or recent[-1].details)[:LONGEST_CAUSE]
 
     def _say(self, topic: str, message: str) -> None:
+        """Print a message, unless one on the same topic was printed in the last few minutes."""
         now = time.monotonic()
-        if topic not in self._said or now - self._said[topic] >= REPEAT_SECONDS:
-            self._said[topic] = now
+        if topic not in self._last_said or now - self._last_said[topic] >= REPEAT_SECONDS:
+            self._last_said[topic] = now
             say(f"{message}\n{LOOK}")

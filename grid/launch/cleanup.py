@@ -1,8 +1,10 @@
 """Ends what is left of a Ray that we started, and removes its folder, however its driver ended.
 
-    python cleanup.py FOLDER    acts once standard input is closed
+    python cleanup.py FOLDER
 
-Ray's own agents outlive a killed driver by minutes, trying to report to a server that is gone.
+The driver starts this script with a pipe as its standard input. The pipe closes when the driver
+ends, even if it is killed, and the script then acts. It is needed because Ray's own agents outlive
+a killed driver by minutes, trying to report to a server that is gone.
 """
 
 import shutil
@@ -12,13 +14,20 @@ from pathlib import Path
 
 import psutil
 
+RAYS_PROCESS_NAMES = ("ray::", "raylet", "gcs_server")
+
 
 def end_processes(folder: Path) -> None:
-    """Ray's are known by their logs, which lie in its folder."""
+    """Kill the processes of the Ray that keeps its files in `folder`, and of no other Ray.
+
+    They are known by their open log files, which lie in that folder.
+    """
     for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            is_rays = process.name().startswith(("ray::", "raylet", "gcs_server"))
-            if is_rays and any(Path(f.path).is_relative_to(folder) for f in process.open_files()):
+        with suppress(psutil.Error):  # it has ended meanwhile, or is another user's
+            if not process.name().startswith(RAYS_PROCESS_NAMES):
+                continue
+            open_paths = [Path(file.path) for file in process.open_files()]
+            if any(path.is_relative_to(folder) for path in open_paths):
                 process.kill()
 
 

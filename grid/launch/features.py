@@ -1,4 +1,8 @@
-"""Extracting the features that cells lack: a job on a worker."""
+"""Extracts from the photos the image features that a launch's trials lack, as a job on a worker.
+
+`extract_next` runs in the driver, and `extract` in the worker. The worker's progress reaches the
+user through a log file in the *marker*, which is a temporary folder that both can see.
+"""
 
 import json
 from collections.abc import Callable
@@ -8,8 +12,8 @@ from pathlib import Path
 
 from grid.launch.cluster import Cluster
 from grid.launch.progress import repeating
-from grid.launch.retries import Job
-from grid.launch.scheduler import marked, run_jobs
+from grid.launch.scheduler import marked
+from grid.launch.single_job import run_single_job
 from grid.launch.worker import settle_in
 from grid.plan.plan import Plan
 from mmt.errors import InputError, describe
@@ -20,48 +24,53 @@ LOG = "features.log"  # in the marker's folder
 
 
 def extract_next(plan: Plan, cluster: Cluster) -> None:
-    """One set, after which the plan is asked again. Regions go first, since they bring the
-    pooled features with them."""
-    wanted = min(plan.to_extract, key=lambda each: each.kind == "pooled")
-    say(f"Extracting the {wanted} from the photos. The trials follow.")
-    nodes = cluster.nodes()
-    resources = cluster.request.for_photos(nodes)
+    """Extract one set of features that the plan lacks, and have the plan look at the data again.
+
+    A failure is printed and recorded in the plan, so that the trials which need no features run.
+    """
+    # Regions go first, since extracting them also gives the pooled features.
+    not_pooled = [feature_set for feature_set in plan.to_extract if feature_set.kind != "pooled"]
+    feature_set = not_pooled[0] if not_pooled else next(iter(plan.to_extract))
+    say(f"Extracting the {feature_set} from the photos. The trials follow.")
+    resources = cluster.request.for_photos(cluster.nodes())
     if "GPU" in resources:
-        _ = cluster.card_bytes  # which checks the cards
-    job = {"id": "features", "name": f"Extracting the {wanted}", "set": asdict(wanted)}
-    job |= {"resources": resources, "precision": "float32"}
-    causes: list[str] = []
-
-    def ending(_: Job, cause: str) -> None:
-        causes.append(cause)
-
+        cluster.check_cards()
+    job = {
+        "id": "features",
+        "name": f"Extracting the {feature_set}",
+        "set": asdict(feature_set),
+        "resources": resources,
+        "precision": "float32",
+    }
     with marked(plan.store) as marker:
-        with repeating(relay := _relay(marker / LOG), 1):
-            run_jobs(extract, [job], plan, cluster, marker, ending)
+        relay = _relay(marker / LOG)
+        with repeating(relay, 1):
+            cause = run_single_job(extract, job, plan, cluster, marker)
         relay()
-    plan.extracted[wanted] = cause = "".join(causes)
+    plan.extracted[feature_set] = cause
     if cause:
-        say(f"Not all of the {wanted} could be extracted: {cause}")
+        say(f"Not all of the {feature_set} could be extracted: {cause}")
         say("The grid runs `mmt features` with the `photos` and `weights` of corpus.yaml.")
     plan.start_again()
 
 
 def _relay(log: Path) -> Callable[..., None]:
-    """It says the lines that the worker has added."""
-    said = 0
+    """Return a function that prints the lines which `log` has gained since its last call."""
+    lines_said = 0
 
     def relay(*_: object) -> None:
-        nonlocal said
-        lines = log.read_text(errors="replace").split("\n")[:-1] if log.exists() else []
-        for line in lines[said:]:
+        nonlocal lines_said
+        text = log.read_text(errors="replace") if log.exists() else ""
+        whole_lines = text.split("\n")[:-1]  # the last piece is still being written
+        for line in whole_lines[lines_said:]:
             say(line)
-        said = len(lines)
+        lines_said = len(whole_lines)
 
     return relay
 
 
 def extract(parameters: dict[str, str]) -> dict[str, str]:
-    """In the worker."""
+    """Do an extraction job, in the worker. Return the cause of a fault that no retry would mend."""
     job = json.loads(parameters["job"])
     try:
         device = settle_in(job).device.type

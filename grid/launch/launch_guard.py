@@ -1,4 +1,4 @@
-"""Stopping the launch of workers whose set-up keeps failing. Ray would replace them for ever.
+"""Stops the launch of workers whose set-up keeps failing. Ray would replace them for ever.
 
     python -m grid.launch.launch_guard /tmp/ray/session_latest
 
@@ -27,16 +27,23 @@ CONFIG = Path("~/ray_bootstrap_config.yaml")
 STOP = "launches_stopped"  # under `provider`, the only place where Ray allows keys of our own
 
 
+def autoscaler_config() -> dict[str, Any]:
+    """Return the cluster's config as `ray up` left it on the head, or {} on any other machine."""
+    path = CONFIG.expanduser()
+    return yaml.safe_load(path.read_text()) if path.exists() else {}
+
+
 def why_launches_stopped() -> str | None:
     """Return the message for the user if the guard has stopped this cluster's launches."""
-    path = CONFIG.expanduser()
-    config = yaml.safe_load(path.read_text()) if path.exists() else {}
-    stop = config.get("provider", {}).get(STOP)
+    stop = autoscaler_config().get("provider", {}).get(STOP)
     return stop["reason"] if stop else None
 
 
 def guard(latest_session: Path) -> None:
-    """Watch the Ray that runs now, until another takes its place."""
+    """Follow the autoscaler's log, and stop its launches once several set-ups in a row fail.
+
+    `latest_session` is Ray's link to its current folder. The guard ends when that link moves on.
+    """
     session = latest_session.resolve(strict=True)
     logs = session / "logs"
     log = AutoscalerLog(logs)
@@ -50,17 +57,26 @@ def guard(latest_session: Path) -> None:
             stop = {"reason": _reason(logs), "node_types": before["available_node_types"]}
             config["provider"].setdefault(STOP, stop)
         if STOP in config["provider"]:
-            # The limits follow the workers down, so that one which goes is not replaced either.
-            for name, kind in config["available_node_types"].items():
-                kind["min_workers"] = 0
-                kind["max_workers"] = min(kind["max_workers"], log.working()[name])
+            _limit_to_working(config, log)
         if config != before:
             write_json(CONFIG.expanduser(), config)
         time.sleep(POLL_SECONDS)
 
 
+def _limit_to_working(config: dict[str, Any], log: AutoscalerLog) -> None:
+    """Lower each limit on workers to the number that work, so that Ray launches no other.
+
+    The limits follow the workers down, so that one which goes is not replaced either.
+    """
+    working = log.working()
+    for name, node_type in config["available_node_types"].items():
+        node_type["min_workers"] = 0
+        node_type["max_workers"] = min(node_type["max_workers"], working[name])
+
+
 def _read_config() -> dict[str, Any]:
-    return json.loads(CONFIG.expanduser().read_text())  # despite its name, `ray up` writes JSON
+    """Read the config so that it can be written back unchanged. `ray up` writes it as JSON."""
+    return json.loads(CONFIG.expanduser().read_text())
 
 
 def _allow_launches() -> None:
@@ -72,6 +88,7 @@ def _allow_launches() -> None:
 
 
 def _reason(logs: Path) -> str:
+    """Return the message that tells the user of the stop, with the end of the set-up's output."""
     printed = [f"    {line}" for line in set_up_output(logs)[-LINES_SHOWN:]]
     return "\n".join(
         [

@@ -1,4 +1,8 @@
-"""Ray and MLflow contact outside addresses by default. Import either only through this file."""
+"""Imports Ray and MLflow with their contacts to the outside switched off.
+
+By default both send usage reports, and Ray also probes a public DNS server and the clouds' metadata
+addresses. So nothing else may import either. Every use of Ray's private modules is here too.
+"""
 
 import os
 import sys
@@ -8,7 +12,11 @@ from typing import Any
 
 
 def import_ray(local: bool, starts_nodes: bool = False) -> Any:
-    """`local` keeps to this machine. `starts_nodes` is for those of a cluster of our own."""
+    """Return the module `ray`, set up to contact nothing outside the user's own machines.
+
+    Pass `local` for a Ray that is to run on this machine alone, and `starts_nodes` for one that we
+    start across several. Pass neither to join a cluster that already runs.
+    """
     os.environ |= {
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "off",
@@ -32,7 +40,10 @@ def import_ray(local: bool, starts_nodes: bool = False) -> Any:
 
 
 def known_address(address: str) -> str:
-    """Even when it is given this node's address, Ray probes towards public DNS to find it."""
+    """Make Ray take `address` for this node's IP address, and return it.
+
+    Otherwise Ray probes towards a public DNS server to find it, even when it has been given one.
+    """
     from ray._private import services
 
     assert hasattr(services, "node_ip_address_from_perspective"), "check this Ray's probe afresh"
@@ -41,15 +52,21 @@ def known_address(address: str) -> str:
 
 
 def end_failed_start(error: BaseException) -> None:
-    """Ray leaves the processes of a node that failed to start, and keeps no handle on them."""
+    """Kill the processes that a failed `ray.init` has left running.
+
+    Ray keeps no handle on them, so its half-made node is taken from the error's traceback.
+    """
     from ray._private.node import Node
 
     for frame, _ in walk_tb(error.__traceback__):
-        if isinstance(node := frame.f_locals.get("self"), Node) and hasattr(node, "all_processes"):
-            return node.kill_all_processes(check_alive=False, allow_graceful=False, wait=True)
+        node = frame.f_locals.get("self")
+        if isinstance(node, Node) and hasattr(node, "all_processes"):
+            node.kill_all_processes(check_alive=False, allow_graceful=False, wait=True)
+            return
 
 
 def run_ray_command(arguments: list[str]) -> None:
+    """Run the command `ray` in this process, so that our switches apply to it."""
     import_ray(local=False, starts_nodes=True)
     from ray.scripts.scripts import cli
 
@@ -57,7 +74,7 @@ def run_ray_command(arguments: list[str]) -> None:
 
 
 def autoscaler_status(ray: Any) -> Any:
-    """What `ray status` shows. Without Ray's second autoscaler, it lists no launches."""
+    """Return what `ray status` shows. It lists launches only under Ray's second autoscaler."""
     from ray.autoscaler.v2.sdk import get_cluster_status
 
     return get_cluster_status(ray.get_runtime_context().gcs_address, timeout=5)
@@ -71,7 +88,7 @@ def logs_folder() -> Path:
 
 
 def machine_cpus() -> int:
-    """As a local Ray counts them, a container's limit included."""
+    """Count this machine's CPUs as Ray does, which heeds a container's limit."""
     if "ray" not in sys.modules:
         import_ray(local=True)
     from ray._private.utils import get_num_cpus
@@ -86,6 +103,7 @@ LEAN_SERVER = QUIET_MLFLOW | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
 
 
 def import_mlflow() -> Any:
+    """Return the module `mlflow`, with its telemetry off, and set to give up on a dead server."""
     os.environ |= QUIET_MLFLOW
     # With its own retries, one call to a server that is down blocks for four minutes.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")

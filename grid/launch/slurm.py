@@ -1,4 +1,7 @@
-"""`--address slurm`: a Ray of the job's own, on its nodes and on ports that are free there."""
+"""`--address slurm`: starts a Ray of a Slurm job's own, across the nodes that the job was given.
+
+The node that runs the command becomes Ray's head. `srun` starts `slurm_node.py` on each other one.
+"""
 
 import os
 import re
@@ -17,22 +20,28 @@ from mmt.support.console import say
 ADDRESS = "slurm"
 JOIN_SECONDS = 600
 LEAVE_SECONDS = 30
+ANY_PORT = 9
 
 
 def node_count() -> int:
+    """Return how many nodes this Slurm job has, and refuse to run outside a job."""
     if "SLURM_JOB_ID" not in os.environ:
         raise InputError("--address slurm is for a Slurm job. Submit grid/cluster/slurm.sbatch.")
     return int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
 
 
 def address_towards(host: str) -> str:
-    """This node's, as that host reaches it. A node's own name often stands for its loopback."""
+    """Return the IP address at which another host can reach this node.
+
+    Looking up this node's own name would not do, since that often gives its loopback address.
+    """
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as route:
-        route.connect((host, 9))  # which sends nothing
+        route.connect((host, ANY_PORT))  # this only chooses a route, and sends nothing
         return route.getsockname()[0]
 
 
 def _scontrol(*arguments: str) -> str:
+    """Return what Slurm's command `scontrol show` prints for these arguments."""
     done = subprocess.run(["scontrol", "show", *arguments], capture_output=True, text=True)
     if done.returncode:
         raise InputError(f"`scontrol show {' '.join(arguments)}` failed: {done.stderr.strip()}")
@@ -40,47 +49,62 @@ def _scontrol(*arguments: str) -> str:
 
 
 def _other_nodes() -> list[str]:
+    """Return the names of the job's nodes, without this one."""
     nodes = _scontrol("hostnames", os.environ["SLURM_JOB_NODELIST"]).split()
-    if (own := os.environ.get("SLURMD_NODENAME")) not in nodes:
+    this_node = os.environ.get("SLURMD_NODENAME")
+    if this_node not in nodes:
         raise InputError("--address slurm must run on one of the job's nodes, as `sbatch` does it.")
-    return [node for node in nodes if node != own]
+    return [node for node in nodes if node != this_node]
 
 
 def prepare_head() -> str:
-    """Its address. Other users can reach its ports, so the job gets a token of its own."""
-    os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    other = _other_nodes()[0]
-    found = re.search(r"NodeAddr=(\S+)", _scontrol("node", other))
-    return address_towards(found[1] if found else other)
+    """Give the job's Ray a secret token, and return the IP address on which its head is to listen.
+
+    The token is needed because the cluster's other users can reach Ray's ports.
+    """
+    os.environ["RAY_AUTH_MODE"] = "token"
+    os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+    other_node = _other_nodes()[0]
+    listed_address = re.search(r"NodeAddr=(\S+)", _scontrol("node", other_node))
+    return address_towards(listed_address[1] if listed_address else other_node)
 
 
 @contextmanager
 def other_nodes_joined(ray: Any) -> Iterator[None]:
+    """Have the job's other nodes join this Ray, for the length of the block."""
     nodes = _other_nodes()
+    command = _srun_command(nodes, head=ray.get_runtime_context().gcs_address)
+    say(f"Starting Ray on {', '.join(nodes)}")
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as srun:
+        try:
+            _wait_until_joined(ray, len(nodes), srun)
+            yield
+        finally:
+            with suppress(subprocess.TimeoutExpired):
+                srun.communicate(timeout=LEAVE_SECONDS)  # the end of their input tells them to go
+            srun.kill()
+
+
+def _srun_command(nodes: list[str], head: str) -> list[str]:
+    """Return the command that runs `slurm_node.py` once on each of the nodes."""
     command = ["srun", f"--nodelist={','.join(nodes)}", f"--nodes={len(nodes)}", "--export=ALL"]
     command += [f"--ntasks={len(nodes)}", "--ntasks-per-node=1", "--overlap"]
     if cpus := os.environ.get("SLURM_CPUS_PER_TASK"):  # srun does not inherit it
         command.append(f"--cpus-per-task={cpus}")
-    command += [
-        sys.executable,
-        "-m",
-        "grid.launch.slurm_node",
-        ray.get_runtime_context().gcs_address,
-    ]
-    say(f"Starting Ray on {', '.join(nodes)}")
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as step:
-        try:
-            deadline = time.monotonic() + JOIN_SECONDS
-            while (joined := sum(node["Alive"] for node in ray.nodes()) - 1) < len(nodes):
-                if step.poll() is not None or time.monotonic() > deadline:
-                    raise InputError(
-                        f"Only {joined} of the job's {len(nodes)} other nodes joined Ray. They "
-                        "need this Python environment under the same path, and must be able to "
-                        "reach each other's ports."
-                    )
-                time.sleep(0.5)
-            yield
-        finally:
-            with suppress(subprocess.TimeoutExpired):
-                step.communicate(timeout=LEAVE_SECONDS)  # the end of their input tells them to go
-            step.kill()
+    return [*command, sys.executable, "-m", "grid.launch.slurm_node", head]
+
+
+def _wait_until_joined(ray: Any, expected: int, srun: subprocess.Popen[bytes]) -> None:
+    """Wait for the other nodes, and raise InputError if `srun` ends first or they take too long."""
+    deadline = time.monotonic() + JOIN_SECONDS
+    while True:
+        joined = sum(node["Alive"] for node in ray.nodes()) - 1  # the head does not count
+        if joined >= expected:
+            return
+        if srun.poll() is not None or time.monotonic() > deadline:
+            raise InputError(
+                f"Only {joined} of the job's {expected} other nodes joined Ray. They need this "
+                "Python environment under the same path, and must be able to reach each other's "
+                "ports."
+            )
+        time.sleep(0.5)

@@ -1,4 +1,8 @@
-"""Timing a few updates of some trials where they would train: here, or on a cluster's worker."""
+"""Times a few updates of some trials, for `--estimate`, on the machine that would train them.
+
+On a cluster that is a worker, which leaves its figures in the *marker*, a temporary folder that the
+driver can see too.
+"""
 
 import json
 import time
@@ -11,8 +15,8 @@ import torch
 from grid.launch.cluster import Cluster
 from grid.launch.connection import usable_cpus
 from grid.launch.resources import Resources, check_feasible, fits
-from grid.launch.retries import Job
-from grid.launch.scheduler import marked, run_jobs
+from grid.launch.scheduler import marked
+from grid.launch.single_job import run_single_job
 from grid.launch.worker import SOURCES, settle_in
 from grid.plan.plan import Plan
 from mmt.errors import InputError
@@ -75,6 +79,7 @@ def _resources(cluster: Cluster) -> Resources:
 
 
 def _measure(trials: list[Trial[Any]], needed: int, store: Store, hardware: Hardware) -> Measured:
+    """Time the trials in this process, and skip those after the first `needed` once time is up."""
     deadline = time.monotonic() + BUDGET_SECONDS
     timings = []
     for index, trial in enumerate(track(trials, "Timing")):
@@ -86,10 +91,11 @@ def _measure(trials: list[Trial[Any]], needed: int, store: Store, hardware: Hard
 def _measure_on_worker(
     plan: Plan, trials: list[Trial[Any]], needed: int, cluster: Cluster
 ) -> Measured:
+    """Have one of the cluster's workers time the trials, and read what it found."""
     resources = _resources(cluster)
     check_feasible(resources, cluster.nodes())
     if "GPU" in resources:
-        _ = cluster.card_bytes  # which checks the cards
+        cluster.check_cards()
     job = {
         "id": "timing",
         "name": "Timing",
@@ -98,16 +104,11 @@ def _measure_on_worker(
         "resources": resources,
         "precision": cluster.request.precision,
     }
-    causes: list[str] = []
-
-    def ending(_: Job, cause: str) -> None:
-        causes.append(cause)
-
     with marked(plan.store) as marker:
         write_json(marker / SOURCES, plan.sources)
-        run_jobs(time_job, [job], plan, cluster, marker, ending)
+        cause = run_single_job(time_job, job, plan, cluster, marker)
         if not (marker / MEASURED).exists():
-            raise InputError(f"The worker could not time the trials: {' '.join(causes)}")
+            raise InputError(f"The worker could not time the trials: {cause}")
         stored = read_json(marker / MEASURED)
     timings = [Timing(**timing) if timing else None for timing in stored.pop("timings")]
     return Measured(timings, **stored)
