@@ -10,6 +10,10 @@ from pathlib import Path
 from traceback import walk_tb
 from typing import Any
 
+QUIET_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+# Without the second setting the UI starts a pool of job runners, and takes five times the memory.
+LEAN_SERVER = QUIET_MLFLOW | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+
 
 def import_ray(local: bool, starts_nodes: bool = False) -> Any:
     """Return the module `ray`, set up to contact nothing outside the user's own machines.
@@ -17,6 +21,7 @@ def import_ray(local: bool, starts_nodes: bool = False) -> Any:
     Pass `local` for a Ray that is to run on this machine alone, and `starts_nodes` for one that we
     start across several. Pass neither to join a cluster that already runs.
     """
+    _set_up_mlflow()  # since Ray Tune imports MLflow by itself, perhaps before we do
     os.environ |= {
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "off",
@@ -96,20 +101,19 @@ def machine_cpus() -> int:
     return get_num_cpus(override_docker_cpu_warning=True)
 
 
-QUIET_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
-
-# Without these the UI starts a pool of job runners, and takes five times the memory.
-LEAN_SERVER = QUIET_MLFLOW | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-
-
 def import_mlflow() -> Any:
     """Return the module `mlflow`, with its telemetry off, and set to give up on a dead server."""
+    _set_up_mlflow()
+    import mlflow
+
+    return mlflow
+
+
+def _set_up_mlflow() -> None:
+    """Set MLflow's environment variables, some of which it reads only when it is first imported."""
     os.environ |= QUIET_MLFLOW
     # With its own retries, one call to a server that is down blocks for four minutes.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
-    import mlflow
-
-    return mlflow
