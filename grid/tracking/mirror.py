@@ -32,6 +32,8 @@ from mmt.support.files import write_text
 
 REPORT_FOLDER = "report"  # among a run's artifacts
 RUNS_PAGE = "#/experiments/{}/runs?workflowType=machine_learning"  # else it opens its GenAI view
+# Only our own link can choose the view. MLflow's list of experiments goes by the browser's memory.
+VIEW_HINT = 'If an experiment looks empty, click "Model training" at the top left.'
 LAST_WRITER = "locks/mlflow-writer"  # in the results folder
 
 
@@ -241,7 +243,7 @@ class Mirror:
         page = RUNS_PAGE.format(self._runs.experiment_id) if self._runs else ""
         uri = without_password(self.uri)
         if self.uri.startswith("http"):
-            return f"Compare the runs at {without_login(uri).rstrip('/')}/{page}"
+            return f"Compare the runs at {without_login(uri).rstrip('/')}/{page}\n{VIEW_HINT}"
         is_default = self.uri == database.own_uri(self.store)
         command = ui_command(self.store.root, None if is_default else uri)
         return (

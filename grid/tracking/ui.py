@@ -14,7 +14,7 @@ from grid.report.audience import Audience
 from grid.report.page import Report
 from grid.tracking import database, sqlite_file
 from grid.tracking.experiments import find_experiment
-from grid.tracking.mirror import RUNS_PAGE, Mirror
+from grid.tracking.mirror import RUNS_PAGE, VIEW_HINT, Mirror
 from grid.tracking.passwords import described, without_login, without_password
 from mmt.errors import InputError
 from mmt.store.folders import Store
@@ -41,7 +41,7 @@ def serve(store: Store, uri: str | None, port: int, space: str | None) -> None:
     uri = uri or database.own_uri(store)
     bring_up_to_date(store, uri)
     link = f"http://{LOOPBACK}:{port}/{_page_of_runs(store, uri, space)}"
-    print(f"MLflow is starting. Ctrl-C ends it.\n{link}", flush=True)
+    print(f"MLflow is starting. Ctrl-C ends it. {VIEW_HINT}\n{link}", flush=True)
     _become_server(store, uri, port)
 
 

@@ -39,10 +39,10 @@ def test_cut_caches_change_nothing(trial, world, bert, tmp_path, monkeypatch, sh
     monkeypatch.setenv("MMT_CACHE", str(root / "cache"))
     sentences = ["Hi."] * CACHED_FROM
     Manifest(raw=True).prepare_all(sentences, "en")
-    for path in (
-        path for path in root.rglob("*") if path.is_file() and "kernels" not in path.parts
-    ):
-        cut(path, share)
+    for path in root.rglob("*"):
+        is_cache = "kernels" not in path.parts and path.name != "made-by.json"
+        if path.is_file() and is_cache:
+            cut(path, share)
     again = toy_trial(world, root / "out", bert=bert, **SETTINGS)
     assert again["id"] == trial[1]["id"] and history_of(again) == history_of(trial[1])
     assert Manifest(raw=True).prepare_all(sentences, "en") == ["hi ."] * CACHED_FROM
