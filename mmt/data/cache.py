@@ -1,10 +1,15 @@
-"""Values kept in the user's cache. One that is absent or damaged is worked out again."""
+"""Keeps slow results, such as tokenised text, in the user's cache folder.
+
+A result is filed under its `kind`, which names a subfolder, and under the hash of a `key`, which
+must hold everything that decides the result. One that is absent or damaged is computed again. A
+lock makes trials that start together wait for one computation instead of each repeating it.
+"""
 
 import os
 from collections.abc import Callable
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,27 +25,33 @@ from mmt.support.files import (
 from mmt.support.locks import locked
 
 Value = TypeVar("Value")
-# NumPy reads a file's header as a Python literal, and lets that parser's errors through.
+# What NumPy may raise for a damaged .npy file. It reads the header as a Python literal, and lets
+# that parser's errors through.
 BAD_ARRAY = (ValueError, EOFError, SyntaxError, TokenError, TypeError, OverflowError)
 
 
-def cache_file(kind: str, key: Any, suffix: str = ".json") -> Path:
+def cache_file(kind: str, key: object, suffix: str = ".json") -> Path:
+    """Return where the result for this key is kept. The key is anything that JSON can hold."""
     return cache_folder() / kind / f"{digest(key)}{suffix}"
 
 
-def remembered(kind: str, key: Any, compute: Callable[[], Value]) -> Value:
-    """`key` is all that decides the value: a list or a dict, so that a cut file is no JSON."""
+def remembered(kind: str, key: object, compute: Callable[[], Value]) -> Value:
+    """Return the cached value for this key. If there is none, compute it and cache it as JSON.
+
+    The value must be a list or a dict, since a file of either that was cut short does not parse.
+    """
     path = cache_file(kind, key)
     with locked(path.with_suffix(".lock")):
         try:
             return read_json(path)
         except (FileNotFoundError, ValueError):
-            write_json(path, value := compute())
+            value = compute()
+            write_json(path, value)
             return value
 
 
-def remembered_array(kind: str, key: Any, write: Callable[[Path], object]) -> Path:
-    """The .npy file that `write` makes."""
+def remembered_array(kind: str, key: object, write: Callable[[Path], object]) -> Path:
+    """Return the path of the cached .npy file for this key. If there is none, `write` makes it."""
     path = cache_file(kind, key, ".npy")
     with locked(path.with_suffix(".lock")):
         if not is_whole_array(path):
@@ -50,13 +61,16 @@ def remembered_array(kind: str, key: Any, write: Callable[[Path], object]) -> Pa
 
 
 def new_array(path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> np.memmap:
-    """A .npy file to fill in. Its room is taken at once, since a full disk kills the process that
-    writes to a mapped file."""
+    """Create a .npy file, and return it mapped into memory for the caller to fill.
+
+    Its room on the disk is reserved at once. A full disk then raises an error here, whereas it
+    would kill the process during a later write to the mapped file.
+    """
     with naming_a_full_disk(path):
         array = np.lib.format.open_memmap(path, "w+", dtype, shape)
         try:
             with path.open("r+b") as file:
-                if hasattr(os, "posix_fallocate"):
+                if hasattr(os, "posix_fallocate"):  # macOS lacks it
                     os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
         except OSError:
             path.unlink()
@@ -65,6 +79,7 @@ def new_array(path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> np.memmap
 
 
 def is_whole_array(path: Path) -> bool:
+    """Say whether a .npy file exists and is as long as its header promises."""
     try:
         np.lib.format.open_memmap(path, mode="r")
     except (OSError, *BAD_ARRAY):
@@ -72,7 +87,10 @@ def is_whole_array(path: Path) -> bool:
     return True
 
 
-def stamp(path: Path) -> list[Any]:
-    """Changes whenever the file does, even if its time of modification is put back."""
+def stamp(path: Path) -> list[str | int]:
+    """Return a cache key that changes whenever the file does, without reading the file.
+
+    It includes the time of the last change of status, which no program can put back.
+    """
     status = path.stat()
     return [str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns]

@@ -1,18 +1,22 @@
-"""A parallel corpus, in files of a sentence a line or in tables."""
+"""Reads a parallel corpus into splits, from files with a sentence a line or from tables.
 
-import operator
-from collections.abc import Sequence
+A `Corpus` finds the files of one language pair in a data folder. Its `read` gives a `Split`, such
+as train, val or a test set, whose text is in the form that a model reads. A row is the number of
+a line in its split, counted from 0. The manifest is the folder's optional `corpus.yaml`.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 from mmt.data.forms import describe_form, in_corpus_form, settled_manifest
 from mmt.data.manifest import MANIFEST, Manifest
 from mmt.data.marks import Marks, joined, marks_in
 from mmt.data.names import canonical, first_rows, image_name, names_by_row, spellings
 from mmt.data.readers import layout
-from mmt.data.readers.table_corpus import Column, Tables
+from mmt.data.readers.table_corpus import Tables, TextColumn
 from mmt.data.references import References
 from mmt.data.text import check_length, composed, read_aligned, too_long
 from mmt.data.text_forms import Changed
@@ -20,49 +24,65 @@ from mmt.data.tokenizing import runs_together
 from mmt.errors import InputError
 from mmt.support.files import digest
 
-IMAGE_LISTS = Path("data/task1/image_splits")
+IMAGE_LISTS = Path("data/task1/image_splits")  # in Multi30k's repository
+MOST_ROW_DIGITS = 9
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
 class Split:
+    """The sentences of a training, validation or test set, with the image of each."""
+
     name: str
     source: list[str]
-    target: list[str] | None  # None for a test set without references
+    # The first reference of each line. It is None for a test set without references.
+    target: list[str] | None
+    # The lines of the split's image list, if it has one.
     images: list[str] | None
-    rows: list[int] | None = None  # of each line, from 0, in one file of features for all splits
-    others: list[list[str]] = field(default_factory=list)  # further references
-    originals: list[list[str]] = field(default_factory=list)  # of a cased corpus's references
-    steps: Sequence[str] = field(default=(), compare=False)  # from its files to its references
-    written: tuple[list[str], ...] = field(
-        default=(), compare=False
-    )  # both sides, if they were raw
-    scored_as: "Split | None" = field(default=None, compare=False)  # if this is its raw form
-    incorrect: list[str] = field(default_factory=list)  # of a contrastive set's file, as written
-    content_names: list[str] | None = None  # see `image_ids`; None until the images are compared
-    seen_rows: list[int] = field(default_factory=list)  # met in training, so left out of verdicts
+    # Each line's row, from 0, in a file of features that serves all splits.
+    rows: list[int] | None = None
+    # Further references, each with a sentence for every line.
+    others: list[list[str]] = field(default_factory=list)
+    # In a corpus that keeps its case, all the references as they were before tokenising.
+    originals: list[list[str]] = field(default_factory=list)
+    # What was done to the references after reading them, for the signature of a score.
+    steps: Sequence[str] = field(default=(), compare=False)
+    # The source and the target as their files have them, if they were tokenised here.
+    written: tuple[list[str], ...] = field(default=(), compare=False)
+    # If this is the raw form of a split, for a pretrained model: the split in its usual form.
+    scored_as: "Split | None" = field(default=None, compare=False)
+    # In a contrastive set, the wrong translation of each line, as its file has it.
+    incorrect: list[str] = field(default_factory=list)
+    # The `image_ids`, once the images have been compared by their content.
+    content_names: list[str] | None = None
+    # The lines that a model meets in training, which verdicts therefore leave out.
+    seen_rows: list[int] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.source)
 
     @property
     def references(self) -> References:
-        """What its translations are scored against."""
+        """Return what translations of this split are scored against."""
         if self.scored_as:
             return self.scored_as.references
-        first, *others = self.originals or [self.target or [], *self.others]
-        is_raw = bool(self.originals)
-        return References(first, others, is_raw, is_raw and runs_together(first), tuple(self.steps))
+        steps = tuple(self.steps)
+        if self.originals:
+            first, *others = self.originals
+            return References(first, others, True, runs_together(first), steps)
+        return References(self.target or [], self.others, steps=steps)
 
     @cached_property
     def image_names(self) -> list[str]:
-        """Each line's image, as the corpus names it. Without a list, it is named by its row."""
+        """Return the name of each line's image. Without an image list, its row names it."""
         if self.images is None:
-            return names_by_row(self.name, first_rows(self.rows or range(len(self))))
-        return list(map(image_name, self.images))
+            feature_rows = self.rows or range(len(self))
+            return names_by_row(self.name, first_rows(feature_rows))
+        return [image_name(line) for line in self.images]
 
     @property
     def image_ids(self) -> list[str]:
-        """For each line, a name that it shares with every line, in any split, of the same image."""
+        """Return for each line a name that all lines with the same image share, in any split."""
         return self.content_names or self.image_names
 
     def with_image_ids(self, ids: list[str]) -> "Split":
@@ -72,220 +92,325 @@ class Split:
 
     @property
     def local_image_ids(self) -> list[str]:
-        """As `image_ids`, but in this split's own names, so that no other split changes them."""
+        """Return `image_ids` in this split's own names, so that no other split changes them."""
         return [self.image_names[row] for row in first_rows(self.image_ids)]
 
     @cached_property
     def is_in_pairs(self) -> bool:
-        """As in a contrastive set: each source comes twice running, with two images."""
-        names = self.image_names
-        has_two_images = self.images is not None and all(map(operator.ne, names[::2], names[1::2]))
-        return self.source[::2] == self.source[1::2] and has_two_images
+        """Say whether each source comes twice running with two images, as in a contrastive set."""
+        if self.images is None or self.source[::2] != self.source[1::2]:
+            return False
+        pairs = zip(self.image_names[::2], self.image_names[1::2], strict=False)
+        return all(first != second for first, second in pairs)
 
     @property
     def groups(self) -> list[str]:
-        """For each line, a name that it shares with the lines that it is not independent of."""
+        """Return for each line the name of its group, which the bootstrap resamples as a whole.
+
+        Lines are not independent if they show one image, or are the two halves of a pair.
+        """
         if self.is_in_pairs:
-            return names_by_row(self.name, (row // 2 for row in range(len(self))))
+            pair_numbers = [row // 2 for row in range(len(self))]
+            return names_by_row(self.name, pair_numbers)
         return self.image_ids
 
     def first(self, count: int | None) -> "Split":
-        """Its first lines, without parting a pair."""
+        """Return the first `count` lines, and one more where that keeps a pair together."""
         if count is None or count >= len(self):
             return self
-        count += count % 2 * self.is_in_pairs
+        if self.is_in_pairs and count % 2 == 1:
+            count += 1
         return self.taken(range(count))
 
     def taken(self, rows: Sequence[int], name: str | None = None) -> "Split":
-        """Only these lines, perhaps under another name."""
+        """Return a split of only these rows, in this order, and perhaps under another name."""
 
-        def lines(column: Any) -> Any:
-            return column and [column[row] for row in rows]
+        def select(column: list[Item]) -> list[Item]:
+            return [column[row] for row in rows] if column else column
 
-        columns = ("source", "target", "images", "rows", "content_names")
-        changes = {key: lines(vars(self)[key]) for key in columns}
-        seen = set(self.seen_rows)
-        changes["seen_rows"] = [place for place, row in enumerate(rows) if row in seen]
-        for key in ("others", "originals", "written"):
-            changes[key] = list(map(lines, vars(self)[key]))
-        scored_as = self.scored_as and self.scored_as.taken(rows, name)
-        incorrect = lines(self.incorrect)
+        def select_if_any(column: list[Item] | None) -> list[Item] | None:
+            return None if column is None else select(column)
+
+        seen_rows = set(self.seen_rows)
         return replace(
-            self, name=name or self.name, scored_as=scored_as, incorrect=incorrect, **changes
+            self,
+            name=name or self.name,
+            source=select(self.source),
+            target=select_if_any(self.target),
+            images=select_if_any(self.images),
+            rows=select_if_any(self.rows),
+            others=[select(column) for column in self.others],
+            originals=[select(column) for column in self.originals],
+            written=tuple(select(side) for side in self.written),
+            scored_as=self.scored_as.taken(rows, name) if self.scored_as else self.scored_as,
+            incorrect=select(self.incorrect),
+            content_names=select_if_any(self.content_names),
+            seen_rows=[new_row for new_row, row in enumerate(rows) if row in seen_rows],
         )
 
     @cached_property
     def text_digest(self) -> str:
+        """Return the hash of the sources and all references, which enters a trial's id."""
         return digest([self.source, self.target, *self.others, *self.originals])
 
     @cached_property
     def images_digest(self) -> str:
-        """The first release cut every name at its first #. Where that was right, ids stay."""
-        cut = [line.partition("#")[0] for line in self.images or []]
-        as_before = self.image_names == (cut or names_by_row(self.name, range(len(self))))
-        return digest(self.images if as_before else [self.images, self.image_names])
+        """Return the hash of the image list, which enters a trial's id.
+
+        The first release cut every name at its first #. Where that gives today's names, the hash
+        is the one that it computed, so that its trials keep their ids.
+        """
+        if self.images:
+            former_names = [line.partition("#")[0] for line in self.images]
+        else:
+            former_names = names_by_row(self.name, range(len(self)))
+        if self.image_names == former_names:
+            return digest(self.images)
+        return digest([self.images, self.image_names])
+
+
+class _SplitFiles(NamedTuple):
+    """The files that belong to one split and have a line for each of its sentences."""
+
+    source: Path | None
+    references: list[Path]
+    image_list: Path | None
+    feature_rows: Path | None
+    incorrect: Path | None
+
+    def with_roles(self, source_language: str, target_language: str) -> Iterator[tuple[Path, str]]:
+        """Yield each file with what it holds, in the words that `mmt check` shows."""
+        if self.source:
+            yield self.source, source_language
+        for path in self.references:
+            yield path, target_language
+        if self.image_list:
+            yield self.image_list, "image names"
+        if self.feature_rows:
+            yield self.feature_rows, "rows of features"
+        if self.incorrect:
+            yield self.incorrect, "incorrect translations"
 
 
 class Corpus:
-    """The files of one pair. `names` is any train and val, then the test sets.
+    """The files of one language pair in a data folder.
 
-    Reading a split adds to `uses`, which says what each file was read as, and to `warnings`.
+    `names` lists the splits: train and val if they exist, and then the test sets. Read them in
+    that order, since the training text decides the form of the others. Reading a split adds to
+    `uses`, which says what each file was read as, and to `warnings`.
     """
 
     def __init__(self, root: Path, pair: str, manifest: Manifest) -> None:
-        self.root, self.manifest, self.languages = root, manifest, pair.split("-")
+        self.root = root
+        self.manifest = manifest
+        self.languages = pair.split("-")
         self.layout = layout.find_layout(root, self.languages, manifest)
-        self.files, self.untrainable = self.layout.texts, self.layout.untrainable
+        self.untrainable = self.layout.untrainable
         self.image_lists = self.layout.images | image_lists(root, manifest)
-        tests = {s for s in (*self.files, *self.layout.tables) if self.layout.has(s, self.source)}
-        first = [name for name in ("train", "val") if name in tests]
-        self.names = [*first, *sorted(tests - {*first})]
+        self.names = self._split_names()
         self.uses: dict[Path, str] = {}
-        self._warned: dict[str, dict[str, None]] = {}  # each warning with its files
-        self._marks: dict[str, Marks | None] = {}  # of the training text, by language
-        self._training: dict[str, list[str]] = {}  # that text, by language
+        self._files_by_warning: dict[str, list[str]] = {}
+        self._training_marks: dict[str, Marks | None] = {}  # by language
+        self._training_text: dict[str, list[str]] = {}  # by language
+
         self.tables = Tables(self.layout.tables, self.languages, manifest.columns, self._warn)
-        if self.untrainable and not (self.files or self.layout.references):
+        has_only_tables = not self.layout.texts and not self.layout.references
+        if self.untrainable and has_only_tables:
             self.tables.check_some_has_pair()
         if manifest.columns and not self.layout.tables:
             self._warn(MANIFEST, "`columns` has no effect, since no split is read from a table.")
 
+    def _split_names(self) -> list[str]:
+        """Return the splits that have source sentences: train, val, then the test sets by name."""
+        names = {name for name in self.layout.splits if self.layout.has(name, self.source)}
+        leading = [name for name in ("train", "val") if name in names]
+        return leading + sorted(names.difference(leading))
+
     @property
     def source(self) -> str:
+        """Return the source language."""
         return self.languages[0]
 
     @property
+    def target(self) -> str:
+        """Return the target language."""
+        return self.languages[1]
+
+    @property
     def warnings(self) -> list[str]:
-        warned = {warning: dict(files) for warning, files in self._warned.items()}
-        for path, (reason, surprising) in self.layout.passed.items():
-            if surprising and path not in self.uses:
-                warned.setdefault(f"passed over, since {reason}.", {})[path.name] = None
-        return [f"{', '.join(files)}: {warning}" for warning, files in warned.items()]
+        """Return each warning so far once, after the names of all the files that it is about."""
+        files_by_warning = {text: list(files) for text, files in self._files_by_warning.items()}
+        for path, passed in self.layout.passed.items():
+            if passed.surprising and path not in self.uses:
+                warning = f"passed over, since {passed.reason}."
+                files_by_warning.setdefault(warning, []).append(path.name)
+
+        warnings = []
+        for warning, files in files_by_warning.items():
+            distinct_files = dict.fromkeys(files)
+            warnings.append(f"{', '.join(distinct_files)}: {warning}")
+        return warnings
+
+    def _warn(self, file: str, warning: str) -> None:
+        self._files_by_warning.setdefault(warning, []).append(file)
 
     @property
     def passed(self) -> dict[Path, str]:
-        """Why each of these is not read, unless it is in `uses`."""
-        texts = [
-            *(list(paths.values()) for paths in self.files.values()),
-            *self.layout.references.values(),
-        ]
-        sourceless = [path for paths in texts for path in paths]
-        sourceless += [*self.image_lists.values(), *self.layout.rows.values()]
-        passed = dict.fromkeys(sourceless, f"no split of this name has '{self.source}' sentences")
-        return passed | {
-            path: passed_over.reason for path, passed_over in self.layout.passed.items()
-        }
+        """Return the reason why each file is not read. It holds only for those not in `uses`."""
+        files_of_splits: list[Path] = []
+        for by_language in self.layout.texts.values():
+            files_of_splits += by_language.values()
+        for references in self.layout.references.values():
+            files_of_splits += references
+        files_of_splits += self.image_lists.values()
+        files_of_splits += self.layout.rows.values()
 
-    def _warn(self, file: str, warning: str) -> None:
-        self._warned.setdefault(warning, {})[file] = None
+        # A file that belongs to a split is left unread only if that split has no source.
+        no_source = f"no split of this name has '{self.source}' sentences"
+        reasons = dict.fromkeys(files_of_splits, no_source)
+        for path, passed in self.layout.passed.items():
+            reasons[path] = passed.reason
+        return reasons
 
     def image_list(self, name: str) -> Path | None:
-        found = (self.image_lists.get(spelling) for spelling in spellings(name, self.names))
-        return next(filter(None, found), None)
+        """Return the file that names a split's images, under any spelling of the split's name."""
+        for spelling in spellings(name, self.names):
+            if spelling in self.image_lists:
+                return self.image_lists[spelling]
+        return None
 
     def read(self, name: str) -> Split:
-        target, is_test = self.languages[1], name not in ("train", "val")
-        roles = {
-            "source": [self.files.get(name, {}).get(self.source)],
-            "references": [
-                self.files.get(name, {}).get(target),
-                *self.layout.references.get(name, []),
-            ],
-            "image names": [self.image_list(name)],
-            "rows of features": [self.layout.rows.get(name)],
-            "incorrect translations": [self.layout.incorrect.get(name)],
-        }
-        paths = list(dict.fromkeys(path for files in roles.values() for path in files if path))
-        for role, files in roles.items():
-            role = {"source": self.source, "references": target}.get(role, role)
-            self.uses |= {path: f"{name}, {role}" for path in files if path}
-        lines = dict(zip(paths, read_aligned(paths), strict=True)) if paths else {}
-        sources, targets, lists, rows, incorrect = (
-            [_column(path, lines[path]) for path in files if path] for files in roles.values()
-        )
-        images = lists[0].lines if lists else None
+        """Read one split, check that its files agree, and bring its text into the corpus's form."""
+        files = self._files_of(name)
+        columns = self._read_files(name, files)
+        sources = [columns[files.source]] if files.source else []
+        targets = [columns[path] for path in files.references]
+        images = columns[files.image_list].lines if files.image_list else None
+
         if name in self.layout.tables:
             self.uses |= dict.fromkeys(self.layout.tables[name], name)
+            is_test_set = name not in ("train", "val")
             sources = self.tables.sentences(name, self.source)
-            targets[:0] = self.tables.sentences(name, target, optional=is_test)
-            images, count = images or self.tables.images(name), len(sources[0].lines)
+            targets = self.tables.sentences(name, self.target, optional=is_test_set) + targets
+            images = images or self.tables.images(name)
             self.uses |= self.tables.uses
-            for path in (path for path in paths if len(lines[path]) != count):
-                raise InputError(
-                    f"Line counts differ: {path} has {len(lines[path])}, and "
-                    f"{self.layout.tables[name][0]} has {count} rows."
-                )
-        for side in (sources, targets) if name == "train" else (sources,):
-            if len(side) > 1:
-                self._warn(side[0].label, "only the first of each sentence's versions is used.")
-                del side[1:]
-        split = self._split(name, sources[0], targets, images, _rows(rows[0]) if rows else None)
-        return replace(split, incorrect=incorrect[0].lines) if incorrect else split
+            _check_line_counts(columns, self.layout.tables[name][0], len(sources[0].lines))
 
-    def _split(
-        self,
-        name: str,
-        source: Column,
-        targets: list[Column],
-        images: list[str] | None,
-        rows: list[int] | None,
-    ) -> Split:
-        columns = [source, *targets]
-        languages = [self.source] + [self.languages[1]] * len(targets)
-        in_words = [
-            self._in_words(name, column, language)
-            for column, language in zip(columns, languages, strict=True)
-        ]
-        if not self._training:
-            self._settle_form(columns[:2], [lines for lines, _ in in_words[:2]])
+        sources = self._first_version(sources)
+        if name == "train":
+            targets = self._first_version(targets)
+        rows = _feature_rows(columns[files.feature_rows]) if files.feature_rows else None
+        incorrect = columns[files.incorrect].lines if files.incorrect else []
+        split = self._split_of_text(name, sources[0], targets)
+        return replace(split, images=images, rows=rows, incorrect=incorrect)
 
-        sides, steps = [], []
-        for column, language, (lines, joining) in zip(columns, languages, in_words, strict=True):
-            lines, converting = self._in_form(name, column._replace(lines=lines), language)
-            sides.append(lines)
-            steps.append((*joining, *converting))
-        split = prepared_split(name, sides[0], sides[1:], self.languages, self.manifest)
-        reference_steps = steps[1] if targets else ()
-        return replace(split, images=images, rows=rows, steps=(*reference_steps, *split.steps))
+    def _files_of(self, name: str) -> _SplitFiles:
+        by_language = self.layout.texts.get(name, {})
+        references = list(self.layout.references.get(name, []))
+        if self.target in by_language:
+            references.insert(0, by_language[self.target])
+        return _SplitFiles(
+            source=by_language.get(self.source),
+            references=references,
+            image_list=self.image_list(name),
+            feature_rows=self.layout.rows.get(name),
+            incorrect=self.layout.incorrect.get(name),
+        )
 
-    def _settle_form(self, columns: list[Column], sides: list[list[str]]) -> None:
-        """Decide from the first text that is read what `corpus.yaml` leaves open, and say so."""
-        texts = dict(zip(self.languages, sides, strict=False))
-        settled = settled_manifest(self.manifest, texts, is_trained_on=not self.untrainable)
-        if settled != self.manifest and not self.untrainable:
-            for column in columns:
-                self._warn(column.label, describe_form(settled))
-        self.manifest = settled
+    def _read_files(self, name: str, files: _SplitFiles) -> dict[Path, TextColumn]:
+        """Read a split's files together, so that their lines must agree, and note their uses."""
+        # One file may have two roles, as in the pair en-en. It is read once.
+        uses = {}
+        for path, role in files.with_roles(self.source, self.target):
+            uses[path] = f"{name}, {role}"
+        self.uses |= uses
+        if not uses:
+            return {}
+        paths = list(uses)
+        contents = zip(paths, read_aligned(paths), strict=True)
+        return {path: _column_of_file(path, lines) for path, lines in contents}
 
-    def _marks_of(self, lines: list[str], language: str) -> Marks | None:
-        said = self.manifest.segmented
-        marks = None if said is False else marks_in(lines, rare_too=bool(said))
-        return marks or self._marks.get(language)
+    def _first_version(self, versions: list[TextColumn]) -> list[TextColumn]:
+        """Keep only the first of several versions of a text, and warn that the rest are unused."""
+        if len(versions) > 1:
+            self._warn(versions[0].label, "only the first of each sentence's versions is used.")
+        return versions[:1]
 
-    def _in_words(self, split: str, column: Column, language: str) -> Changed:
-        """Join any subwords, since the model learns its own."""
-        lines, marks = column.lines, self._marks_of(column.lines, language)
+    def _split_of_text(self, name: str, source: TextColumn, targets: list[TextColumn]) -> Split:
+        """Make a split of a source and its references: join subwords, match forms and tokenise."""
+        source, _ = self._in_whole_words(name, source, self.source)
+        in_words = [self._in_whole_words(name, target, self.target) for target in targets]
+        if not self._training_text:
+            first_reference = [column for column, _ in in_words[:1]]
+            self._settle_form([source, *first_reference])
+
+        source_lines, _ = self._in_training_form(name, source, self.source)
+        references = []
+        steps_by_reference = []
+        for column, joining_steps in in_words:
+            lines, converting_steps = self._in_training_form(name, column, self.target)
+            references.append(lines)
+            steps_by_reference.append((*joining_steps, *converting_steps))
+
+        split = prepared_split(name, source_lines, references, self.languages, self.manifest)
+        earlier_steps = steps_by_reference[0] if references else ()
+        return replace(split, steps=(*earlier_steps, *split.steps))
+
+    def _in_whole_words(
+        self, split: str, column: TextColumn, language: str
+    ) -> tuple[TextColumn, tuple[str, ...]]:
+        """Join any subwords into words, since the model learns its own subwords.
+
+        Return the text with the steps that this took. Refuse a held-out sentence that is too long.
+        """
+        marks = self._subword_marks(column.lines, language)
         if split == "train":
-            self._marks[language] = marks
+            self._training_marks[language] = marks
+
+        steps: tuple[str, ...] = ()
         if marks:
-            lines = joined(lines, marks)
+            column = column._replace(lines=joined(column.lines, marks))
+            steps = (marks.step,)
             self._warn(
                 column.label,
                 f"already cut into subwords with {marks.sign}. They are joined into words, which "
                 f"the key `merges` cuts again. If the marks are text, write `segmented: false` in "
                 f"{MANIFEST}.",
             )
-        for row, line in enumerate(lines):
-            if split != "train" and too_long(line):  # long training pairs are left out instead
-                check_length(line, column.place(row))
-        return lines, (marks.step,) if marks else ()
 
-    def _in_form(self, split: str, column: Column, language: str) -> Changed:
-        """Bring whole words into the form of the training text."""
-        training = None if split == "train" else self._training.get(language)
+        if split != "train":  # long training pairs are left out later instead
+            for row, line in enumerate(column.lines):
+                if too_long(line):
+                    check_length(line, column.describe_row(row))
+        return column, steps
+
+    def _subword_marks(self, lines: list[str], language: str) -> Marks | None:
+        """Return the marks, such as @@, that cut these lines into subwords.
+
+        A small test set may have too few to tell, so it then takes those of the training text.
+        """
+        marks = None
+        if self.manifest.segmented is not False:
+            marks = marks_in(lines, rare_too=bool(self.manifest.segmented))
+        return marks or self._training_marks.get(language)
+
+    def _settle_form(self, sides: list[TextColumn]) -> None:
+        """Decide from the first text that is read what `corpus.yaml` leaves open, and say so."""
+        texts = {}
+        for language, column in zip(self.languages, sides, strict=False):
+            texts[language] = column.lines
+        settled = settled_manifest(self.manifest, texts, is_trained_on=not self.untrainable)
+        if settled != self.manifest and not self.untrainable:
+            for column in sides:
+                self._warn(column.label, describe_form(settled))
+        self.manifest = settled
+
+    def _in_training_form(self, split: str, column: TextColumn, language: str) -> Changed:
+        """Give a text of whole words the case and the tokenisation of the training text."""
+        training = None if split == "train" else self._training_text.get(language)
         lines, steps = in_corpus_form(column.lines, training, language, self.manifest, column.label)
         if split == "train":
-            self._training[language] = lines
+            self._training_text[language] = lines
         if steps:
             self._warn(column.label, f"brought into the corpus's form ({', '.join(steps)}).")
         return lines, steps
@@ -294,39 +419,84 @@ class Corpus:
 def prepared_split(
     name: str, source: list[str], targets: list[list[str]], languages: list[str], manifest: Manifest
 ) -> Split:
-    """From sentences as their files have them. There is a target for each reference."""
-    words = manifest.prepare_all(source, languages[0])
-    first, *others = [manifest.prepare_all(column, languages[1]) for column in targets] or [[]]
-    split = Split(name, words, first or None, None, others=others)
-    if manifest.raw or set(manifest.characters) & set(languages):
-        split = replace(split, written=(source, targets[0] if targets else []))
+    """Tokenise sentences as the manifest asks, and return them as a split without images.
+
+    `targets` has a list of sentences for each reference, and is empty if there is none.
+    """
+    source_language = languages[0]
+    target_language = languages[1]
+    prepared_source = manifest.prepare_all(source, source_language)
+    references = [manifest.prepare_all(column, target_language) for column in targets]
+    first_reference = references[0] if references else []
+    split = Split(name, prepared_source, first_reference or None, None, others=references[1:])
+
+    is_split_into_characters = any(language in manifest.characters for language in languages)
+    if manifest.raw or is_split_into_characters:
+        written_target = targets[0] if targets else []
+        split = replace(split, written=(source, written_target))
+
     if manifest.cased:
-        originals = [list(map(composed, column)) for column in targets] if name != "train" else []
+        # Scores are on the user's own references. The training text is never scored.
+        originals = []
+        if name != "train":
+            for column in targets:
+                originals.append([composed(sentence) for sentence in column])
         return replace(split, originals=originals)
-    if languages[1] in manifest.characters:
+    if target_language in manifest.characters:
         return replace(split, steps=("char",))
-    return replace(split, steps=("lc.norm.tok",) if manifest.raw else ())
+    if manifest.raw:
+        return replace(split, steps=("lc.norm.tok",))
+    return split
 
 
-def _column(path: Path, lines: list[str]) -> Column:
-    return Column(path.name, lines, lambda row: f"{path}, line {row + 1}")
+def _column_of_file(path: Path, lines: list[str]) -> TextColumn:
+    return TextColumn(path.name, lines, describe_row=lambda row: f"{path}, line {row + 1}")
 
 
-def _rows(column: Column) -> list[int]:
-    for row, line in enumerate(column.lines):
-        if not (line.isdecimal() and len(line) < 10 and int(line)):
+def _check_line_counts(columns: dict[Path, TextColumn], table: Path, row_count: int) -> None:
+    """Refuse a file beside a table, such as an image list, that lacks a line for each row."""
+    for path, column in columns.items():
+        if len(column.lines) != row_count:
             raise InputError(
-                f"{column.place(row)}: '{line[:40]}' is no row of the features. They count from 1."
+                f"Line counts differ: {path} has {len(column.lines)}, and "
+                f"{table} has {row_count} rows."
+            )
+
+
+def _feature_rows(column: TextColumn) -> list[int]:
+    """Return each line's row of features, counted from 0. The file counts from 1."""
+    for row, line in enumerate(column.lines):
+        is_number = line.isdecimal() and len(line) <= MOST_ROW_DIGITS
+        if not is_number or int(line) == 0:
+            raise InputError(
+                f"{column.describe_row(row)}: '{line[:40]}' is no row of the features. "
+                "They count from 1."
             )
     return [int(line) - 1 for line in column.lines]
 
 
 def image_lists(root: Path, manifest: Manifest) -> dict[str, Path]:
-    """By split, the file that names each line's image."""
-    as_3am = [path for folder in (root / "data", root) for path in folder.glob("images-*.txt")]
-    found = {canonical(path.stem.removeprefix("images-")): path for path in sorted(as_3am)}
-    outer = [root.parent / "image_splits"] if root.name == layout.TEXT_FOLDER.name else []
-    folders = [*outer, root / "task1/image_splits", root / "image_splits", root / IMAGE_LISTS]
-    named = {path.stem: path for folder in folders for path in sorted(folder.glob("*.txt"))}
-    named |= {split: root / name for split, name in manifest.images.items()}
-    return found | {canonical(s): path for s, path in named.items() if not s.startswith(".")}
+    """Return for each split the file that names the image of each of its lines.
+
+    Where a split has several, the manifest's wins, then one in `image_splits`, and then one that is
+    named as in the 3AM corpus.
+    """
+    lists = {}
+    named_as_in_3am = [*(root / "data").glob("images-*.txt"), *root.glob("images-*.txt")]
+    for path in sorted(named_as_in_3am):
+        lists[canonical(path.stem.removeprefix("images-"))] = path
+
+    folders = [root / "task1/image_splits", root / "image_splits", root / IMAGE_LISTS]
+    if root.name == layout.TEXT_FOLDER.name:  # the user passed Multi30k's `tok` folder itself
+        folders.insert(0, root.parent / "image_splits")
+    by_given_name = {}
+    for folder in folders:
+        for path in sorted(folder.glob("*.txt")):
+            by_given_name[path.stem] = path
+    for split, file_name in manifest.images.items():
+        by_given_name[split] = root / file_name
+
+    for split, path in by_given_name.items():
+        if not split.startswith("."):
+            lists[canonical(split)] = path
+    return lists

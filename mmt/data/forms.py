@@ -1,4 +1,9 @@
-"""Each file of a corpus, brought into the form of its training text or refused."""
+"""Decides the form of a corpus, and brings each of its files into that form or refuses it.
+
+A text's form is its case and its tokenisation. Raw text is as people write it. The training text
+decides the form, unless the manifest (`corpus.yaml`) does. A test set in another form would be
+full of words that the model has never seen, and its score would mean nothing.
+"""
 
 from dataclasses import replace
 
@@ -7,7 +12,7 @@ from mmt.data.text_forms import Changed, Form, has_lost_case, is_tokenized
 from mmt.data.tokenizing import detokenize, looks_raw, looks_tokenized, runs_together, sampled
 from mmt.errors import InputError
 
-LEAST_LINES = 10  # fewer may all be in lower case by chance
+LEAST_LINES = 10  # to judge a file's case by. Fewer may all be in lower case by chance
 
 
 def settled_manifest(
@@ -18,21 +23,25 @@ def settled_manifest(
     Raw text keeps its case, so that it is scored against the user's own references. Where `raw`
     asks for something else, a language that has no spaces between words is split into characters.
     """
-    samples = {
-        language: sampled(lines)
-        for language, lines in texts.items()
-        if language not in manifest.characters
-    }
-    unspaced = [language for language, sample in samples.items() if runs_together(sample)]
-    if manifest.raw is None:
-        is_raw = bool(unspaced) or any(map(looks_raw, samples.values()))
-        if not is_trained_on:  # a test set alone is published raw, unless it shows otherwise
-            source = next(iter(texts.values()))
-            is_raw = is_raw or not is_tokenized(source)
-        return manifest.model_copy(update={"raw": "cased"}) if is_raw else manifest
     if manifest.cased:
         return manifest
-    return manifest.model_copy(update={"characters": [*manifest.characters, *unspaced]})
+
+    samples = {}
+    for language, lines in texts.items():
+        if language not in manifest.characters:
+            samples[language] = sampled(lines)
+    unspaced = [language for language, sample in samples.items() if runs_together(sample)]
+    if manifest.raw is not None:
+        return manifest.model_copy(update={"characters": [*manifest.characters, *unspaced]})
+
+    is_raw = bool(unspaced) or any(looks_raw(sample) for sample in samples.values())
+    if not is_raw and not is_trained_on:
+        # A test set on its own is published raw, unless it shows otherwise.
+        source = next(iter(texts.values()))
+        is_raw = not is_tokenized(source)
+    if is_raw:
+        return manifest.model_copy(update={"raw": "cased"})
+    return manifest
 
 
 def describe_form(manifest: Manifest) -> str:
@@ -49,7 +58,10 @@ def describe_form(manifest: Manifest) -> str:
 def in_corpus_form(
     lines: list[str], training: list[str] | None, language: str, manifest: Manifest, file: str
 ) -> Changed:
-    """The lines as `Manifest.prepare` expects them. `training` is None for training text itself."""
+    """Return a file's lines as `Manifest.prepare` expects them, with the steps that this took.
+
+    `training` is the training text in the same language, or None if these lines are that text.
+    """
     if language in manifest.characters:
         return lines, ()
     sample = sampled(lines)
@@ -59,18 +71,28 @@ def in_corpus_form(
             f"in the same way, or write `characters: [{language}]` in {MANIFEST}."
         )
     keeps_case = manifest.cased or not manifest.raw
-    if training and keeps_case and len(lines) >= LEAST_LINES and has_lost_case(lines, training):
+    if training and keeps_case:
+        _check_case(lines, training, file)
+
+    if manifest.raw:
+        # The whole corpus is tokenised later, so a file that is tokenised already must be undone.
+        if looks_tokenized(sample) and not looks_raw(sample):
+            return [detokenize(line, language) for line in lines], ("detok",)
+        return lines, ()
+
+    if not training:
+        return lines, ()
+    form = Form.of(training)
+    if form.tokenized and not looks_raw(sample):
+        # The corpus's tokeniser need not have been ours, so ours is kept for plainly raw text.
+        form = replace(form, tokenized=None)
+    return form.convert(lines, language)
+
+
+def _check_case(lines: list[str], training: list[str], file: str) -> None:
+    """Refuse a lower-cased file beside cased training text, since capitals cannot be put back."""
+    if len(lines) >= LEAST_LINES and has_lost_case(lines, training):
         raise InputError(
             f"{file} is lower-cased, and the training text is not. Give it its capitals, or write "
             f"`raw: true` in {MANIFEST} to lower-case all the text."
         )
-    if manifest.raw:
-        if looks_tokenized(sample) and not looks_raw(sample):
-            return [detokenize(line, language) for line in lines], ("detok",)
-        return lines, ()
-    if training:
-        form = Form.of(training)
-        if form.tokenized and not looks_raw(sample):  # its tokeniser need not have been ours
-            form = replace(form, tokenized=None)
-        return form.convert(lines, language)
-    return lines, ()

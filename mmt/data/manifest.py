@@ -1,4 +1,7 @@
-"""`corpus.yaml`: the optional description of a corpus that is not Multi30k."""
+"""Reads `corpus.yaml`, the optional file in a data folder that says what file names cannot.
+
+The code calls that file the manifest. docs/data.md describes its keys for users.
+"""
 
 from importlib import metadata
 from pathlib import Path
@@ -16,10 +19,11 @@ from mmt.support.console import track
 from mmt.support.files import file_digest
 
 MANIFEST = "corpus.yaml"
-CACHED_FROM = 2000  # lines; fewer are soon tokenised
+CACHED_FROM = 2000  # lines. Fewer are tokenised so soon that they are not worth caching
 
 
 def as_list(value: Any) -> list[Any]:
+    """Wrap a single value in a list, so that a user may leave out the brackets in YAML."""
     return value if isinstance(value, list) else [value]
 
 
@@ -27,60 +31,94 @@ Names = Annotated[list[str], BeforeValidator(as_list)]
 
 
 def _language_codes(languages: list[str]) -> list[str]:
+    """Spell languages as the key `pair` does, in which `zh-CN` is `zh_cn`."""
     return [language.lower().replace("-", "_") for language in languages]
 
 
 class Manifest(BaseModel):
+    """The keys of `corpus.yaml`, and the tokenisation that they ask for."""
+
     model_config = ConfigDict(frozen=True)
 
-    name: str = ""  # what a report calls the corpus, such as "3AM (Ma et al., 2024)"
-    splits: dict[str, str] = {}  # file names, with {lang} for the language; or a table's
-    references: dict[str, Names] = {}  # each split's further references
-    columns: dict[str, Names] = {}  # of a table, by language or role: a name, or a number from 1
-    images: dict[str, str] = {}  # each split's list of image names
-    photos: Names = []  # folders or archives
-    weights: dict[str, str] = {}  # that each set of features came from
-    raw: Annotated[bool | Literal["cased"] | None, AnyCase] = None  # it still needs tokenising
-    segmented: bool | None = None  # whether marks such as @@ are of subwords; by default judged
-    characters: Annotated[Names, AfterValidator(_language_codes)] = []  # languages to split so
-    retrieve_from: str | None = None  # the corpus whose training images are searched
-    overlap: bool = False  # held-out sentences are meant to be in training too
+    # What a report calls the corpus, such as "3AM (Ma et al., 2024)".
+    name: str = ""
+    # Each split's file name, with {lang} for the language, or else the name of its table.
+    splits: dict[str, str] = {}
+    # Each split's further references.
+    references: dict[str, Names] = {}
+    # A table's columns for each language or role, by name or by a number from 1.
+    columns: dict[str, Names] = {}
+    # Each split's list of image names.
+    images: dict[str, str] = {}
+    # The folders or archives that hold the photos.
+    photos: Names = []
+    # The weights that each set of features came from.
+    weights: dict[str, str] = {}
+    # Whether the text still needs tokenising. True lower-cases it too. None lets the text decide.
+    raw: Annotated[bool | Literal["cased"] | None, AnyCase] = None
+    # Whether marks such as @@ join subwords. None lets the text decide.
+    segmented: bool | None = None
+    # The languages to split into characters.
+    characters: Annotated[Names, AfterValidator(_language_codes)] = []
+    # The data folder whose training images are searched by a fusion that retrieves.
+    retrieve_from: str | None = None
+    # Whether many held-out sentences are meant to be in training too.
+    overlap: bool = False
 
     @property
     def cased(self) -> bool:
+        """Say whether the text is raw and keeps its case."""
         return self.raw == "cased"
 
     def prepare(self, sentence: str, language: str) -> str:
+        """Turn a sentence, as this corpus's files have it, into the tokens that a model reads."""
         sentence = composed(sentence)
         if language in self.characters:
             return tokenizing.split_characters(sentence)
         if self.cased:
             return tokenizing.tokenize_cased(sentence, language)
-        return tokenizing.tokenize(sentence, language) if self.raw else sentence
+        if self.raw:
+            return tokenizing.tokenize(sentence, language)
+        return sentence
 
     def prepare_all(self, sentences: list[str], language: str) -> list[str]:
-        def prepared() -> list[str]:
+        """Prepare many sentences. Moses is slow, so a long text's tokens are cached."""
+
+        def prepare_each() -> list[str]:
             return [self.prepare(sentence, language) for sentence in track(sentences, "Tokenising")]
 
-        if not self.raw or language in self.characters or len(sentences) < CACHED_FROM:
-            return prepared()
-        tools = [file_digest(Path(tokenizing.__file__)), metadata.version("sacremoses")]
-        return remembered("tokenised", [tools, self.raw, language, sentences], prepared)
+        needs_moses = self.raw and language not in self.characters
+        if not needs_moses or len(sentences) < CACHED_FROM:
+            return prepare_each()
+        tool_versions = [file_digest(Path(tokenizing.__file__)), metadata.version("sacremoses")]
+        key = [tool_versions, self.raw, language, sentences]
+        return remembered("tokenised", key, prepare_each)
 
 
 def manifest_file(root: Path) -> Path:
-    path = root / MANIFEST
-    return next((file for file in (path, path.with_suffix(".yml")) if file.exists()), path)
+    """Return the path of a data folder's manifest, which may end in .yml, and need not exist."""
+    usual = root / MANIFEST
+    shorter = usual.with_suffix(".yml")
+    if not usual.exists() and shorter.exists():
+        return shorter
+    return usual
 
 
 def read_manifest(root: Path, defaults: Manifest | None = None) -> Manifest:
+    """Read and check a data folder's manifest. Keys that it lacks come from `defaults`."""
     path = manifest_file(root)
-    given = read_yaml(path) if path.exists() else {}
-    for key in given.keys() - Manifest.model_fields.keys():
-        raise InputError(f"{path}: {unknown('key', key, Manifest.model_fields)}")
+    written = read_yaml(path) if path.exists() else {}
+    for key in written:
+        if key not in Manifest.model_fields:
+            raise InputError(f"{path}: {unknown('key', key, Manifest.model_fields)}")
+
+    values = defaults.model_dump() if defaults else {}
+    values.update(written)
     try:
-        return Manifest(**(defaults.model_dump() if defaults else {}) | given)
+        return Manifest(**values)
     except ValidationError as error:
         fault = error.errors()[0]
-        cause = "write true, false or cased" if fault["loc"][0] == "raw" else fault["msg"]
-        raise InputError(f"{path}: bad value of '{fault['loc'][0]}': {cause}.") from None
+        faulty_key = fault["loc"][0]
+        # Pydantic would name only the first of the types that `raw` may have.
+        cause = "write true, false or cased" if faulty_key == "raw" else fault["msg"]
+        raise InputError(f"{path}: bad value of '{faulty_key}': {cause}.") from None

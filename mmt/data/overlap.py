@@ -1,20 +1,26 @@
-"""The sentences of a validation or test set that a model has met before it is scored on them."""
+"""Finds the sentences of a validation or test set that a model meets before it is scored on them.
+
+A model can recall such a sentence instead of translating it. Verdicts therefore leave it out, and
+a corpus that has too many is refused.
+"""
 
 from dataclasses import replace
 
 from mmt.data.corpus import Split
 
 MOST_OVERLAP = 0.25  # of a split's sentence pairs. Hindi Visual Genome's short captions have 13%
+FULL_STOPS = ".。।"  # Latin, Chinese and Indic
 
 
 def repeated_pairs(split: Split, other: Split) -> list[int]:
     """Return the rows of `split` that `other` has too, with the same translation."""
-    known = set(zip(other.source, other.target or [], strict=False))
+    other_pairs = set(zip(other.source, other.target or [], strict=False))
     pairs = zip(split.source, split.target or [], strict=False)
-    return [row for row, pair in enumerate(pairs) if pair in known]
+    return [row for row, pair in enumerate(pairs) if pair in other_pairs]
 
 
 def is_too_many(rows: list[int], split: Split) -> bool:
+    """Say whether these repeated rows are more of the split than short captions would explain."""
     return len(rows) > MOST_OVERLAP * len(split)
 
 
@@ -38,17 +44,21 @@ def with_seen_rows(splits: dict[str, Split]) -> dict[str, Split]:
     """
     if "train" not in splits:
         return splits
-    trained = set(map(_spelling, splits["train"].source))
-    marked = dict(splits)
+    training_sources = {_comparable(sentence) for sentence in splits["train"].source}
+
+    marked_splits = dict(splits)
     for name, split in splits.items():
         if name == "train":
             continue
-        seen = {row for row, line in enumerate(split.source) if _spelling(line) in trained}
-        seen.update(copied_from_validation(split, splits))
-        marked[name] = replace(split, seen_rows=sorted(seen))
-    return marked
+        seen_rows = set(copied_from_validation(split, splits))
+        for row, sentence in enumerate(split.source):
+            if _comparable(sentence) in training_sources:
+                seen_rows.add(row)
+        marked_splits[name] = replace(split, seen_rows=sorted(seen_rows))
+    return marked_splits
 
 
-def _spelling(sentence: str) -> str:
+def _comparable(sentence: str) -> str:
     """Return the sentence without its case, its spaces and its final stop."""
-    return "".join(sentence.lower().split()).rstrip(".。।")
+    without_spaces = "".join(sentence.lower().split())
+    return without_spaces.rstrip(FULL_STOPS)

@@ -1,4 +1,9 @@
-"""Where a split's features wait for their batch, so that a card never waits for the host."""
+"""Chooses where a split's image features are kept, so that the GPU never waits for them.
+
+Small features lie on the GPU as they are, and larger ones lie there in float16. Those that do not
+fit stay on the host, where threads gather each batch before its turn. `batching.Examples` is the
+only user.
+"""
 
 import hashlib
 import os
@@ -16,127 +21,170 @@ from torch import Tensor
 from mmt.data.staging import staged
 from mmt.support.console import say, track
 
-EXACT_BYTES = 2**30  # up to this, features lie on a card as they are; beyond it, in 16 bits
-FEATURES_SHARE = 1 / 3  # of a trial's share of the card
-BLOCK_VALUES = 2**23
-THREADS, BATCHES_AHEAD = 4, 8
-HALF_RANGE = 1e-3, 6e4  # of the largest value, for float16 to keep its digits
+EXACT_BYTES = 2**30  # up to this size, features lie on the GPU without rounding
+FEATURES_SHARE = 1 / 3  # of a trial's share of the GPU's memory
+BLOCK_VALUES = 2**23  # are converted to float16 at a time
+THREADS = 4
+BATCHES_AHEAD = 8
+FLOAT32_BYTES = 4
+FLOAT16_BYTES = 2
+# float16 keeps the digits of features only if their largest magnitude lies between these.
+FLOAT16_LOWER_LIMIT = 1e-3
+FLOAT16_UPPER_LIMIT = 6e4
 
 
 class Rows(Protocol):
-    """Anything with one row a sentence, such as an array or a feature bank."""
+    """Anything that has a row for each sentence, such as an array or a feature bank."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
     def __getitem__(self, rows: np.ndarray, /) -> np.ndarray: ...
 
 
+class _StartedBatch(NamedTuple):
+    """A batch that a thread has been asked to gather."""
+
+    rows: np.ndarray
+    values: Future[Tensor]
+
+
 class Prefetched:
-    """Rows on the host. Threads gather the batches that are expected, ahead of their turn."""
+    """Features that stay on the host. Threads gather the expected batches ahead of their turn."""
 
     def __init__(self, values: Rows, device: torch.device) -> None:
-        self._values, self._device = values, device
-        self._expected: deque[np.ndarray] = deque()
-        self._begun: deque[tuple[np.ndarray, Future[Tensor]]] = deque()
+        self._values = values
+        self._device = device
+        self._waiting: deque[np.ndarray] = deque()
+        self._started: deque[_StartedBatch] = deque()
 
     def expect(self, batches: Iterable[np.ndarray]) -> None:
-        self._expected, self._begun = deque(batches), deque()
-        self._begin()
+        """Start to gather these batches in order, and forget any that were expected before."""
+        self._waiting = deque(batches)
+        self._started = deque()
+        self._start_more()
 
     def take(self, rows: np.ndarray) -> Tensor:
-        if self._begun and np.array_equal(self._begun[0][0], rows):
-            values = self._begun.popleft()[1].result()
-            self._begin()
+        """Return these rows on the device. If they were not expected next, gather them now."""
+        if self._started and np.array_equal(self._started[0].rows, rows):
+            values = self._started.popleft().values.result()
+            self._start_more()
         else:
             values = self._gather(rows)
         return values.to(self._device, non_blocking=True)
 
-    def _begin(self) -> None:
-        while self._expected and len(self._begun) < BATCHES_AHEAD:
-            rows = self._expected.popleft()
-            self._begun.append((rows, _threads().submit(self._gather, rows)))
+    def _start_more(self) -> None:
+        """Hand waiting batches to the threads, until `BATCHES_AHEAD` are under way."""
+        while self._waiting and len(self._started) < BATCHES_AHEAD:
+            rows = self._waiting.popleft()
+            values = _threads().submit(self._gather, rows)
+            self._started.append(_StartedBatch(rows, values))
 
     def _gather(self, rows: np.ndarray) -> Tensor:
+        """Read these rows into pinned memory, from which the GPU copies while training goes on."""
         values = torch.from_numpy(self._values[rows])
         try:
-            return values.pin_memory()  # or sending it would hold the training thread up
+            return values.pin_memory()
         except RuntimeError:  # some containers allow no pinned memory
             return values
 
 
 @cache
 def _threads() -> ThreadPoolExecutor:
+    """Return the one pool of threads that reads features for this process."""
     return ThreadPoolExecutor(THREADS, "features")
 
 
-def place(values: Rows, device: torch.device) -> Rows | Tensor | Prefetched:
-    """On the card if they fit. Else in a file, ready to send. A CPU reads them where they are."""
+def place_for_batching(values: Rows, device: torch.device) -> Rows | Tensor | Prefetched:
+    """Put the values where batches are quickest to take: on the GPU, if there is room for them."""
     if device.type != "cuda":
-        return values
-    if 4 * prod(values.shape) <= EXACT_BYTES:
-        return torch.from_numpy(values[np.arange(values.shape[0])]).to(device)
-    if values[np.arange(1)].dtype.kind != "f":
+        return values  # a CPU reads them where they are
+
+    value_count = prod(values.shape)
+    if FLOAT32_BYTES * value_count <= EXACT_BYTES:
+        all_rows = values[np.arange(values.shape[0])]
+        return torch.from_numpy(all_rows).to(device)
+
+    first_row = values[np.arange(1)]
+    if first_row.dtype.kind != "f":  # labels and masks cannot be rounded
         return Prefetched(values, device)
-    if 2 * prod(values.shape) <= room_on_card():
-        resident = torch.empty(values.shape, dtype=torch.float16, device=device)
-        return resident if _halved(values, resident) else Prefetched(values, device)
+
+    if FLOAT16_BYTES * value_count <= room_on_card():
+        on_device = torch.empty(values.shape, dtype=torch.float16, device=device)
+        largest = _copy_as_float16(values, on_device)
+        if _suits_float16(largest):
+            return on_device
+        return Prefetched(values, device)
+
     say("The features do not fit this trial's share of the GPU, so they are sent batch by batch.")
     return Prefetched(_ready_to_send(values), device)
 
 
+def room_on_card() -> float:
+    """Return the bytes of GPU memory that one split's features may take.
+
+    Where several trials share a GPU, the grid gives each its share in `MMT_CARD_SHARE`.
+    """
+    try:
+        free_bytes, total_bytes = torch.cuda.mem_get_info()
+    except RuntimeError:  # a virtual GPU may not tell
+        return EXACT_BYTES
+    trial_share = float(os.environ.get("MMT_CARD_SHARE", 1))
+    return min(FEATURES_SHARE * total_bytes * trial_share, free_bytes / 2)
+
+
 def _ready_to_send(values: Rows) -> Rows:
-    """Return the values in 16 bits on this machine's disk, if their scale allows that."""
-    content = hashlib.sha256(repr(values.shape).encode())
+    """Return the values in float16 on this machine's disk, if their scale allows that.
+
+    A batch then needs no conversion, and is half as large to send.
+    """
+    content_hash = hashlib.sha256(repr(values.shape).encode())
     largest = 0.0
-    for block in _halved_blocks(values):
-        content.update(block.values.numpy().data)
+    for block in _float16_blocks(values):
+        content_hash.update(block.values.numpy().data)
         largest = max(largest, block.largest)
-    if not _keeps_its_digits(largest):
+    if not _suits_float16(largest):
         return values
 
     def fill(array: np.ndarray) -> None:
-        _halved(values, torch.from_numpy(array))
+        _copy_as_float16(values, torch.from_numpy(array))
 
-    return staged(content.hexdigest(), values.shape, fill)
-
-
-def room_on_card() -> float:
-    """The bytes that one split's features may take. The grid sets the share."""
-    try:
-        free, total = torch.cuda.mem_get_info()
-    except RuntimeError:  # a virtual card may not tell
-        return EXACT_BYTES
-    return min(FEATURES_SHARE * total * float(os.environ.get("MMT_CARD_SHARE", 1)), free / 2)
+    return staged(content_hash.hexdigest(), values.shape, fill)
 
 
-def _halved(values: Rows, room: Tensor) -> bool:
-    """Fill `room` with the values in 16 bits. Return False if their scale does not allow it."""
+def _copy_as_float16(values: Rows, destination: Tensor) -> float:
+    """Fill `destination` with the values in float16, and return their largest magnitude."""
     largest = 0.0
-    for block in _halved_blocks(values):
-        room[block.start : block.start + len(block.values)] = block.values
+    for block in _float16_blocks(values):
+        destination[block.start : block.start + len(block.values)] = block.values
         largest = max(largest, block.largest)
-    return _keeps_its_digits(largest)
+    return largest
 
 
-def _keeps_its_digits(largest: float) -> bool:
-    return HALF_RANGE[0] < largest < HALF_RANGE[1]
+def _suits_float16(largest: float) -> bool:
+    """Say whether features of this largest magnitude neither vanish nor overflow in float16."""
+    return FLOAT16_LOWER_LIMIT < largest < FLOAT16_UPPER_LIMIT
 
 
 class _Block(NamedTuple):
-    start: int  # its first row
-    values: Tensor  # in 16 bits
+    """Some consecutive rows of features."""
+
+    start: int  # the first row
+    values: Tensor  # in float16
     largest: float  # the greatest magnitude, before rounding
 
 
-def _halved_blocks(values: Rows) -> Iterator[_Block]:
+def _float16_blocks(values: Rows) -> Iterator[_Block]:
     """Yield all the rows in order, a few megabytes at a time. Several threads read them."""
-    count = values.shape[0]
-    step = max(1, BLOCK_VALUES // prod(values.shape[1:]))
+    row_count = values.shape[0]
+    block_rows = max(1, BLOCK_VALUES // prod(values.shape[1:]))
 
-    def read(start: int) -> _Block:
-        block = torch.from_numpy(values[np.arange(start, min(start + step, count))])
+    def read_block(start: int) -> _Block:
+        end = min(start + block_rows, row_count)
+        block = torch.from_numpy(values[np.arange(start, end)])
         return _Block(start, block.half().contiguous(), float(block.abs().max()))
 
-    for first in track(range(0, count, THREADS * step), "Preparing features"):
-        starts = range(first, min(first + THREADS * step, count), step)
-        yield from _threads().map(read, starts)
+    # Each round gives every thread one block, so that only a few are in memory at once.
+    round_rows = THREADS * block_rows
+    for round_start in track(range(0, row_count, round_rows), "Preparing features"):
+        round_end = min(round_start + round_rows, row_count)
+        yield from _threads().map(read_block, range(round_start, round_end, block_rows))

@@ -1,14 +1,18 @@
-"""What translations are scored against."""
+"""Holds the human translations that a system's output is scored against."""
 
 from collections.abc import Callable, Iterable
 
 
 class References(list[str]):
-    """Each sentence's first reference, so that it serves wherever one list is expected.
+    """The first reference of each sentence, with any further ones and what is known of their form.
 
-    `others` are further references, each as long. `raw` says that translations are detokenised to
-    meet them, so that BLEU must split the words itself; `by_characters` that no spaces part the
-    words. `steps` is what was done to the user's own text, for a signature.
+    It is a list of the first references, so that it serves wherever one list is expected.
+
+    Attributes:
+        others: Further references, each with a sentence for every line.
+        raw: Translations are detokenised to meet these, so BLEU must split the words itself.
+        by_characters: The language has no spaces between its words.
+        steps: What was done to the user's own text, for the signature of a score.
     """
 
     def __init__(
@@ -20,23 +24,30 @@ class References(list[str]):
         steps: tuple[str, ...] = (),
     ) -> None:
         super().__init__(first)
-        self.others, self.raw = list(others), raw
-        self.by_characters, self.steps = by_characters, steps
+        self.others = list(others)
+        self.raw = raw
+        self.by_characters = by_characters
+        self.steps = steps
 
     @classmethod
     def of(cls, given: list[str]) -> "References":
+        """Return a plain list of sentences as `References`, and `References` as they are."""
         return given if isinstance(given, References) else cls(given)
 
     @property
     def columns(self) -> list[list[str]]:
+        """Return a list of all the sentences for each reference, as sacreBLEU takes them."""
         return [list(self), *self.others]
 
     @property
     def by_sentence(self) -> list[list[str]]:
+        """Return a list of all the references for each sentence."""
         return [list(row) for row in zip(*self.columns, strict=True)]
 
     def changed(self, change: Callable[[list[str]], list[str]], step: str = "") -> "References":
-        """`step` is recorded only if it made a difference."""
-        first, *others = columns = list(map(change, self.columns))
-        steps = (*self.steps, step) if step and columns != self.columns else self.steps
-        return References(first, others, self.raw, self.by_characters, steps)
+        """Apply a change to every reference. If that makes a difference, record it as `step`."""
+        columns = [change(column) for column in self.columns]
+        steps = self.steps
+        if step and columns != self.columns:
+            steps = (*steps, step)
+        return References(columns[0], columns[1:], self.raw, self.by_characters, steps)

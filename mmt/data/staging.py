@@ -1,4 +1,8 @@
-"""Features in 16 bits on this machine's own disk, where all of its trials share one copy."""
+"""Keeps float16 copies of large features on this machine's own disk.
+
+`prefetch` stages features here when they do not fit on the GPU. All the trials on the machine then
+map one file, and so share one copy in memory.
+"""
 
 import os
 import tempfile
@@ -12,7 +16,8 @@ from mmt.errors import InputError
 from mmt.support.files import replacing
 from mmt.support.locks import locked
 
-KEPT_SETS = 2  # the real features and one seed's noise, at 6 GB each on Multi30k
+# Enough for the real features and one seed's noise, which take 6 GB each on Multi30k.
+KEPT_SETS = 2
 
 
 def staged(content: str, shape: tuple[int, ...], fill: Callable[[np.ndarray], None]) -> np.ndarray:
@@ -23,7 +28,8 @@ def staged(content: str, shape: tuple[int, ...], fill: Callable[[np.ndarray], No
         if not is_whole_array(path):
             _make_room(folder)
             with replacing(path) as temporary:
-                fill(new_array(temporary, np.float16, shape))
+                array = new_array(temporary, np.float16, shape)
+                fill(array)
         path.touch()  # so that the sets in use are the last to go
         return np.lib.format.open_memmap(path, mode="r")
 
@@ -38,7 +44,7 @@ def _own_folder() -> Path:
 
 
 def _make_room(folder: Path) -> None:
-    """Remove the oldest sets. A trial that has one open can still read it."""
+    """Remove the oldest sets, to make room for one more. A trial that has one open can go on."""
     for unfinished in folder.glob(".*.npy"):  # left by a trial that was killed
         unfinished.unlink()
     newest_first = sorted(folder.glob("*.npy"), key=os.path.getmtime, reverse=True)

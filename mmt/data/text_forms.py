@@ -1,4 +1,10 @@
-"""The form that a text is written in (case, tokens and escapes), and bringing text into one."""
+"""Recognises the form that a text is written in, and converts text from one form to another.
+
+A form is a text's case, whether it is tokenised, and which signs it escapes as the Moses tokeniser
+does (`&apos;`). BLEU compares strings, so a system's output must take its references' form before
+it is scored, and a test set must take that of the training text. Each conversion names its steps,
+such as `lc` for lower-casing, and a score's signature lists them.
+"""
 
 import re
 from collections import Counter
@@ -13,9 +19,12 @@ from mmt.data.references import References
 from mmt.data.text import composed
 from mmt.data.tokenizing import looks_raw, looks_tokenized, runs_together, sampled
 
-FEW_CAPITALS, MANY_CAPITALS = 0.05, 0.2  # shares of lines
-FEW_TOKENS = 0.02  # of a vocabulary
-ESCAPES = {  # Moses's
+FEW_CAPITALS = 0.05  # text is lower-cased if at most this share of its lines has a capital
+MANY_CAPITALS = 0.2  # and it is cased if at least this share has one
+FEW_TOKENS = 0.02  # of a vocabulary. So few tokens with a capital or a stop are exceptions
+NEGLIGIBLE_CHANCE = 1e-3
+
+ESCAPES = {  # how Moses writes each of its special signs
     "&": "&amp;",
     "'": "&apos;",
     '"': "&quot;",
@@ -27,7 +36,9 @@ ESCAPES = {  # Moses's
 }
 SIGNS = {escape: sign for sign, escape in ESCAPES.items()}
 SPECIAL_TOKEN = re.compile(r"(<unk>|<mask>)")
+# The special tokens come first, so that their brackets are not taken for signs.
 SIGN_OR_ESCAPE = re.compile("|".join(["<unk>", "<mask>", *SIGNS, *map(re.escape, ESCAPES)]))
+
 SPACED_DANDA = re.compile(" (?=[।॥])")  # the full stop of Indic scripts, which Moses leaves apart
 # Moses puts spaces around a virama, the sign that joins two consonants. From Devanagari to Oriya a
 # word seldom ends in one, so both spaces can go. From Tamil to Sinhala, many words do.
@@ -36,61 +47,110 @@ ENDING_VIRAMAS = "\u0bcd\u0c4d\u0ccd\u0d4d\u0dca"
 VIRAMA = re.compile(f"( ?)([{JOINING_VIRAMAS}{ENDING_VIRAMAS}]) ?")
 INDIC_LETTER = "[\u0900-\u0963\u0980-\u0b7f\u200c\u200d]"
 SPACED_VIRAMA = re.compile(f" ([{JOINING_VIRAMAS}])(?: (?={INDIC_LETTER}))?")
-Changed = tuple[list[str], tuple[str, ...]]  # lines, and the steps that made them
+
+Changed = tuple[list[str], tuple[str, ...]]  # lines, and the names of the steps that made them
 
 
 def lowered(lines: list[str]) -> list[str]:
     return [line.lower() for line in lines]
 
 
+def _share_with_capitals(lines: list[str]) -> float:
+    """Return the share of the lines that have a capital letter, or 0 if there are no lines."""
+    count = sum(line != line.lower() for line in lines)
+    return count / max(len(lines), 1)
+
+
 def is_lower_case(lines: list[str]) -> bool | None:
-    """None if the script has no case, or only some lines have capitals."""
-    cased = [line for line in lines if line.lower() != line.upper()]
-    share = sum(line != line.lower() for line in cased) / max(len(cased), 1)
-    if 2 * len(cased) <= len(lines) or FEW_CAPITALS < share < MANY_CAPITALS:
+    """Say whether a text was lower-cased.
+
+    Return None if its script has no case, or if it has too many capitals for one answer and too few
+    for the other.
+    """
+    lines_with_case = [line for line in lines if line.lower() != line.upper()]
+    if 2 * len(lines_with_case) <= len(lines):
+        return None
+    share = _share_with_capitals(lines_with_case)
+    if FEW_CAPITALS < share < MANY_CAPITALS:
         return None
     return share <= FEW_CAPITALS
 
 
+def has_lost_case(lines: list[str], like: list[str]) -> bool:
+    """Say whether the lines have far fewer capitals than chance allows, beside the text `like`."""
+    filled_lines = [line for line in lines if line]
+    share = _share_with_capitals(filled_lines)
+    usual_share = _share_with_capitals(like)
+    if usual_share < MANY_CAPITALS or share > usual_share / 10:
+        return False
+    chance_of_no_capital = (1 - usual_share) ** len(filled_lines)
+    return chance_of_no_capital < NEGLIGIBLE_CHANCE
+
+
 def is_tokenized(lines: list[str]) -> bool | None:
-    """As `looks_tokenized`, and by commas too where sentences have no final stops."""
-    form = looks_tokenized(lines)
-    if form is not None:
-        return form
-    return False if looks_raw(lines) else any(map(tokenizing.SPACED_STOP.search, lines)) or None
+    """Say whether a text is tokenised, or return None if it has no punctuation to tell by.
+
+    Final stops decide. Where most sentences have none, as with captions, commas count too.
+    """
+    by_final_stops = looks_tokenized(lines)
+    if by_final_stops is not None:
+        return by_final_stops
+    if looks_raw(lines):
+        return False
+    if any(tokenizing.SPACED_STOP.search(line) for line in lines):
+        return True
+    return None
 
 
 def has_spaced_viramas(lines: list[str]) -> bool | None:
-    """Whether most viramas stand apart from their words. None if the text has none."""
-    spaces = [space for space, _ in VIRAMA.findall("\n".join(lines))]
-    return 2 * spaces.count(" ") > len(spaces) if spaces else None
+    """Say whether most viramas stand apart from their words. Return None if the text has none."""
+    spaces_before = [space for space, _ in VIRAMA.findall("\n".join(lines))]
+    if not spaces_before:
+        return None
+    return 2 * spaces_before.count(" ") > len(spaces_before)
 
 
 def escaped_signs(lines: list[str]) -> dict[str, bool]:
-    """For each of Moses's special signs that the text has, whether it is mostly escaped."""
+    """Say, for each of Moses's special signs that the text has, whether it is mostly escaped."""
     counts = Counter(SIGN_OR_ESCAPE.findall(" ".join(lines)))
-    return {
-        sign: counts[escape] > counts[sign]
-        for sign, escape in ESCAPES.items()
-        if counts[escape] or counts[sign]
-    }
+    is_escaped = {}
+    for sign, escape in ESCAPES.items():
+        if counts[escape] or counts[sign]:
+            is_escaped[sign] = counts[escape] > counts[sign]
+    return is_escaped
 
 
 def with_escapes(line: str, escaped: dict[str, bool]) -> str:
-    """Write each sign that `escaped` names in that way, and leave the others."""
+    """Escape the signs that `escaped` marks True, and unescape those that it marks False."""
 
-    def written(match: re.Match[str]) -> str:
-        sign = SIGNS.get(match[0], match[0])
+    def rewrite(match: re.Match[str]) -> str:
+        as_written = match[0]
+        sign = SIGNS.get(as_written, as_written)
         if sign not in escaped:
-            return match[0]
+            return as_written
         return ESCAPES[sign] if escaped[sign] else sign
 
-    return SIGN_OR_ESCAPE.sub(written, line)
+    return SIGN_OR_ESCAPE.sub(rewrite, line)
+
+
+class _Conversion:
+    """A text on its way into another form, with the names of the steps that have changed it."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self.lines = lines
+        self.steps: list[str] = []
+
+    def apply(self, step: str, change: Callable[[str], str]) -> None:
+        """Change every line, and record the step if that makes any difference."""
+        changed_lines = [change(line) for line in self.lines]
+        if changed_lines != self.lines:
+            self.steps.append(step)
+        self.lines = changed_lines
 
 
 @dataclass(frozen=True)
 class Form:
-    """How a text is written. None stands where the text does not tell."""
+    """How a text is written. None stands where the text does not tell, and nothing is converted."""
 
     lower_case: bool | None
     has_capitals: bool  # lower-cased text may keep a few, as in placeholders
@@ -100,77 +160,117 @@ class Form:
 
     @classmethod
     def of(cls, lines: list[str]) -> Self:
-        sample, has_capitals = sampled(lines), lines != lowered(lines)
+        """Recognise the form of a text."""
+        sample = sampled(lines)
         return cls(
-            is_lower_case(sample),
-            has_capitals,
-            is_tokenized(sample),
-            escaped_signs(lines),
-            has_spaced_viramas(sample),
+            lower_case=is_lower_case(sample),
+            has_capitals=lines != lowered(lines),
+            tokenized=is_tokenized(sample),
+            escaped=escaped_signs(lines),
+            spaced_viramas=has_spaced_viramas(sample),
         )
 
     @classmethod
     def of_vocabulary(cls, tokens: list[str]) -> Self:
-        """That of the text which a model's words or subwords were counted in."""
+        """Recognise the form of a model's training text from its vocabulary alone.
+
+        A saved model has no corpus with it, and must still bring new input into that form.
+        """
         few = FEW_TOKENS * len(tokens)
-        capitals = sum(token != token.lower() for token in tokens)
-        stopped = sum(bool(re.search(r"\w\w[,.!?]$", token)) for token in tokens)
+        with_capitals = sum(token != token.lower() for token in tokens)
+        with_attached_stop = sum(1 for token in tokens if re.search(r"\w\w[,.!?]$", token))
         # Subwords cut escapes apart, so only a bare quote tells that the text had none.
-        has_quotes = any("'" in token or '"' in token for token in tokens)
-        escaped = dict.fromkeys("'\"", False) if has_quotes else dict.fromkeys(ESCAPES, True)
-        return cls(capitals <= few, capitals > 0, stopped <= few, escaped)
+        has_bare_quotes = any("'" in token or '"' in token for token in tokens)
+        escaped = {"'": False, '"': False} if has_bare_quotes else dict.fromkeys(ESCAPES, True)
+        return cls(
+            lower_case=with_capitals <= few,
+            has_capitals=with_capitals > 0,
+            tokenized=with_attached_stop <= few,
+            escaped=escaped,
+        )
 
     def convert(self, lines: list[str], language: str) -> Changed:
-        """Bring lines of any one form into this. Case that was lost cannot be put back."""
-        given, steps = Form.of(lines), list[str]()
+        """Bring lines of any one form into this form. Case that was lost cannot be put back."""
+        current = Form.of(lines)
+        text = _Conversion(lines)
 
-        def apply(step: str, change: Callable[[str], str]) -> None:
-            nonlocal lines
-            before, lines = lines, list(map(change, lines))
-            if lines != before:
-                steps.append(step)
+        if current.spaced_viramas and self.spaced_viramas is False:
+            text.apply("unvirama", _join_viramas)
 
-        if given.spaced_viramas and self.spaced_viramas is False:
-            apply("unvirama", lambda line: SPACED_VIRAMA.sub(r"\1", line))
-        if self.lower_case and not (self.has_capitals and given.lower_case):
-            apply("lc", lambda line: tokenizing.lower_case(line, language))
-        if self.tokenized and not given.tokenized:
-            apply("norm.tok", lambda line: self.tokenize(line, language))
-        if self.tokenized is False and given.tokenized:
-            apply("detok", lambda line: SPACED_DANDA.sub("", tokenizing.detokenize(line, language)))
-        if self.spaced_viramas and given.spaced_viramas is False:
-            apply("virama", lambda line: VIRAMA.sub(r" \2 ", line).strip())
-        now = escaped_signs(lines)
-        other = {sign: how for sign, how in self.escaped.items() if now.get(sign, how) != how}
-        if other:
-            apply("esc" if any(other.values()) else "unesc", lambda line: with_escapes(line, other))
-        return lines, tuple(steps)
+        # Where both texts are lower-cased but for placeholders, those capitals must stay.
+        keeps_its_few_capitals = self.has_capitals and current.lower_case
+        if self.lower_case and not keeps_its_few_capitals:
+            text.apply("lc", lambda line: tokenizing.lower_case(line, language))
+
+        if self.tokenized and not current.tokenized:
+            text.apply("norm.tok", lambda line: self.tokenize(line, language))
+        if self.tokenized is False and current.tokenized:
+            text.apply("detok", lambda line: _detokenize(line, language))
+
+        if self.spaced_viramas and current.spaced_viramas is False:
+            text.apply("virama", _space_viramas)
+
+        escapes = self._escapes_unlike(text.lines)
+        if escapes:
+            step = "esc" if any(escapes.values()) else "unesc"
+            text.apply(step, lambda line: with_escapes(line, escapes))
+        return text.lines, tuple(text.steps)
+
+    def _escapes_unlike(self, lines: list[str]) -> dict[str, bool]:
+        """Return the entries of `escaped` for the signs that these lines write in the other way."""
+        in_lines = escaped_signs(lines)
+        unlike = {}
+        for sign, is_escaped in self.escaped.items():
+            if sign in in_lines and in_lines[sign] != is_escaped:
+                unlike[sign] = is_escaped
+        return unlike
 
     def tokenize(self, line: str, language: str) -> str:
-        """Tokenise raw text, with this form's escapes. Its case stays."""
-        usual = dict.fromkeys(ESCAPES, any(self.escaped.values()))
-        return with_escapes(_moses_tokens(line, language), usual | self.escaped)
+        """Tokenise a raw line, with this form's escapes. Its case stays."""
+        # A sign that this form's text never had is escaped if any other sign is.
+        escapes_any = any(self.escaped.values())
+        escapes = dict.fromkeys(ESCAPES, escapes_any) | self.escaped
+        return with_escapes(_moses_tokens(line, language), escapes)
 
     def is_broken_by(self, line: str) -> bool:
-        """Whether one line, judged by itself, is plainly not in this tokenised form."""
-        has_other_case = not self.has_capitals and line != line.lower()
-        return has_other_case or looks_raw([line]) or with_escapes(line, self.escaped) != line
+        """Say whether one line, judged by itself, is plainly not in this tokenised form."""
+        if not self.has_capitals and line != line.lower():
+            return True
+        if looks_raw([line]):
+            return True
+        return with_escapes(line, self.escaped) != line
+
+
+def _join_viramas(line: str) -> str:
+    return SPACED_VIRAMA.sub(r"\1", line)
+
+
+def _space_viramas(line: str) -> str:
+    return VIRAMA.sub(r" \2 ", line).strip()
+
+
+def _detokenize(line: str, language: str) -> str:
+    """Detokenise a line as Moses does, and attach the Indic full stops that Moses leaves apart."""
+    return SPACED_DANDA.sub("", tokenizing.detokenize(line, language))
 
 
 @lru_cache(maxsize=2**15)  # an audit gets the same translation with many images
 def _moses_tokens(line: str, language: str) -> str:
     """Normalise and tokenise a line as Moses does, but keep `<unk>` and `<mask>` whole."""
-    parts = SPECIAL_TOKEN.split(tokenizing.unescaped(line))
-    parts[::2] = (
-        tokenizing.tokenize_cased(tokenizing.normalize(part, language), language)
-        for part in parts[::2]
-    )
-    return " ".join(filter(None, parts))
+    pieces = []
+    for piece in SPECIAL_TOKEN.split(tokenizing.unescaped(line)):
+        if not SPECIAL_TOKEN.fullmatch(piece):
+            normalized = tokenizing.normalize(piece, language)
+            piece = tokenizing.tokenize_cased(normalized, language)
+        if piece:
+            pieces.append(piece)
+    return " ".join(pieces)
 
 
 def as_plain_words(lines: list[str]) -> Changed:
     """Give a system's output single spaces and composed accents, and remove its toolkit's marks."""
-    return without_marks([composed(" ".join(line.split())) for line in lines])
+    tidy_lines = [composed(" ".join(line.split())) for line in lines]
+    return without_marks(tidy_lines)
 
 
 def in_references_form(lines: list[str], references: References, language: str) -> Changed:
@@ -179,7 +279,7 @@ def in_references_form(lines: list[str], references: References, language: str) 
     This serves files, audited systems and pretrained models alike, so that their scores compare.
     """
     if "char" in references.steps:
-        return list(map(tokenizing.split_characters, lines)), ("char",)
+        return [tokenizing.split_characters(line) for line in lines], ("char",)
     form = Form.of(references)
     # What is known of the references overrules what their text suggests.
     if "lc.norm.tok" in references.steps:
@@ -191,15 +291,10 @@ def in_references_form(lines: list[str], references: References, language: str) 
     return form.convert(lines, language)
 
 
-def has_lost_case(lines: list[str], like: list[str]) -> bool:
-    """Whether the lines have far fewer capitals than chance allows, beside a cased text."""
-    lines = [line for line in lines if line]
-    own, usual = (sum(x != x.lower() for x in text) / max(len(text), 1) for text in (lines, like))
-    return usual >= MANY_CAPITALS and own <= usual / 10 and (1 - usual) ** len(lines) < 1e-3
-
-
 def detokenized_if_tokens(line: str, language: str) -> str:
-    """One line, judged by itself."""
-    has_spaced_stops = (line.endswith(" .") or " , " in line) and not looks_raw([line])
-    is_tokens = has_spaced_stops or "&apos;" in line or "&quot;" in line
-    return tokenizing.detokenize(line, language) if is_tokens else line
+    """Detokenise one line if it shows signs of being tokenised, and leave a raw line as it is."""
+    has_spaced_stop = line.endswith(" .") or " , " in line
+    has_escape = "&apos;" in line or "&quot;" in line
+    if has_escape or (has_spaced_stop and not looks_raw([line])):
+        return tokenizing.detokenize(line, language)
+    return line

@@ -1,4 +1,9 @@
-"""Sentences to token ids and back."""
+"""Turns sentences into token ids and back, for a model that is trained from scratch.
+
+A `Segmenter` cuts words into subwords by byte-pair encoding (BPE), and a `Vocabulary` numbers
+them. A `Codec` joins the two, and is all that the rest of the code sees. A pretrained backbone
+brings its own subclass of `Codec`.
+"""
 
 import io
 from collections import Counter
@@ -17,63 +22,78 @@ from mmt.data.masking import MASK
 from mmt.support.console import say
 from mmt.support.files import file_digest
 
-CONTINUES = "@@"
+CONTINUES = "@@"  # ends each subword but the last of its word
+
+# The special tokens are in fairseq's order, so that weights can pass between it and this project.
+SPECIALS = ["<s>", "<pad>", "</s>", "<unk>"]
+UNUSED, PAD, END, UNKNOWN = range(len(SPECIALS))
+JOINT_SIZE_MULTIPLE = 8  # fairseq pads a vocabulary to this, so parameter counts match the papers'
 
 
 class Segmenter:
-    """Splits a sentence into subwords or, with no merges, into whole words."""
+    """Splits a sentence into subwords or, if it has no merges, into whole words."""
 
     def __init__(self, merges: str = "", known: dict[str, list[str]] | None = None) -> None:
-        self.merges = merges  # the text of subword-nmt's codes file
+        """Take the text of subword-nmt's codes file, and the subwords of any `known` words."""
+        self.merges = merges
         has_merges = merges.count("\n") > 1  # the first line is a version
         self._bpe = BPE(io.StringIO(merges), glossaries=[MASK]) if has_merges else None
         self._known = known or {}
 
     @classmethod
     def learn(cls, sentences: list[str], count: int) -> Self:
-        """The cache holds each word's pieces too, since finding them is slow at every start."""
+        """Learn `count` merges from the sentences, or take them from the cache.
 
-        def learned() -> dict[str, Any]:
+        The cache holds each word's subwords too, since finding those is slow at every start.
+        """
+
+        def learn_now() -> dict[str, Any]:
             say(f"Learning {count:,} subword merges (once for this text)")
-            words = {word for sentence in sentences for word in sentence.split()}
+            words: set[str] = set()
+            for sentence in sentences:
+                words.update(sentence.split())
             codes = io.StringIO()
             if any(len(word) > 1 for word in words):  # single characters have nothing to merge
-                with redirect_stderr(io.StringIO()):
+                with redirect_stderr(io.StringIO()):  # subword-nmt draws a progress bar there
                     learn_bpe(sentences, codes, count)
             segmenter = cls(codes.getvalue())
-            return {"merges": segmenter.merges, "known": {w: segmenter.split(w) for w in words}}
+            known = {word: segmenter.split(word) for word in words}
+            return {"merges": segmenter.merges, "known": known}
 
-        code = file_digest(Path(__file__))  # so that an edit here is not hidden by the cache
-        return cls(**remembered("subwords", [code, sentences, count], learned))
+        code_hash = file_digest(Path(__file__))  # so that an edit here is not hidden by the cache
+        learned = remembered("subwords", [code_hash, sentences, count], learn_now)
+        return cls(learned["merges"], learned["known"])
 
     def split(self, sentence: str) -> list[str]:
-        words, known = sentence.split(), self._known
+        """Return the tokens of a sentence."""
+        words = sentence.split()
         if self._bpe is None:
             return words
-        find = self._bpe.segment_tokens
-        return [piece for word in words for piece in known.get(word) or find([word])]
+        subwords: list[str] = []
+        for word in words:
+            subwords += self._known.get(word) or self._bpe.segment_tokens([word])
+        return subwords
 
     def join(self, tokens: list[str]) -> dict[int, str]:
-        """The words, each under the position of the token that completes it.
+        """Join tokens into words, and return each under the position of the token that ends it.
 
-        A word left unfinished comes one position past the last token.
+        A word that is left unfinished comes one position past the last token.
         """
-        words, word = {}, ""
+        words = {}
+        unfinished = ""
         for position, token in enumerate(tokens):
             if self._bpe and token.endswith(CONTINUES):
-                word += token.removesuffix(CONTINUES)
+                unfinished += token.removesuffix(CONTINUES)
             else:
-                words[position], word = word + token, ""
-        return words | {len(tokens): word} if word else words
-
-
-# fairseq's order, so that weights can pass between the two.
-SPECIALS = ["<s>", "<pad>", "</s>", "<unk>"]
-UNUSED, PAD, END, UNKNOWN = range(4)
+                words[position] = unfinished + token
+                unfinished = ""
+        if unfinished:
+            words[len(tokens)] = unfinished
+        return words
 
 
 class Specials(NamedTuple):
-    """A codec's ids that are not words."""
+    """The ids of a codec that are not words."""
 
     pad: int
     start: int  # the decoder's first input
@@ -86,36 +106,48 @@ FAIRSEQ = Specials(pad=PAD, start=END, end=END, unwritten=(UNUSED, PAD))
 
 
 class Vocabulary:
+    """Numbers the tokens of one language, or of two that share their embeddings."""
+
     def __init__(self, tokens: list[str]) -> None:
         self.tokens = tokens
-        # A literal "</s>" in a sentence is text, and must not end it.
-        self._ids = {token: i for i, token in enumerate(tokens) if i >= len(SPECIALS)}
+        # The special tokens are left out: a literal "</s>" is text, and must not end its sentence.
+        self._ids = {token: index for index, token in enumerate(tokens) if index >= len(SPECIALS)}
 
     @classmethod
     def count(cls, sentences: Iterable[list[str]], multiple: int = 1) -> Self:
+        """Build the vocabulary of these sentences, with the most frequent token first.
+
+        Unused tokens fill it up until its size is a multiple of `multiple`.
+        """
         counts = Counter(chain.from_iterable(sentences))
-        tokens = SPECIALS + sorted(counts, key=lambda token: (-counts[token], token))
-        return cls(tokens + [f"<filler{i}>" for i in range(-len(tokens) % multiple)])
+        by_frequency = sorted(counts, key=lambda token: (-counts[token], token))
+        tokens = SPECIALS + by_frequency
+        filler_count = -len(tokens) % multiple
+        fillers = [f"<filler{number}>" for number in range(filler_count)]
+        return cls(tokens + fillers)
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def encode(self, tokens: list[str]) -> list[int]:
-        return [self._ids.get(token, UNKNOWN) for token in tokens] + [END]
+        """Return the id of each token, and then the end-of-sentence id."""
+        ids = [self._ids.get(token, UNKNOWN) for token in tokens]
+        ids.append(END)
+        return ids
 
 
 @dataclass(frozen=True)
 class Codec:
-    """Sentences to ids and back. An encoded sentence is closed by the end's id."""
+    """Turns sentences into ids and back. An encoded sentence ends in the end-of-sentence id."""
 
     segmenter: Segmenter
     source: Vocabulary
     target: Vocabulary
-    is_raw: ClassVar[bool] = False  # it takes and gives text as people write it
+    is_raw: ClassVar[bool] = False  # whether it takes and gives text as people write it
 
     @property
     def most_tokens(self) -> int | None:
-        """Of a sentence, where the model has positions for no more."""
+        """Return the longest sentence that the model has positions for, or None if any will do."""
         return None
 
     @property
@@ -124,12 +156,18 @@ class Codec:
 
     @classmethod
     def learn(cls, source: list[str], target: list[str], merges: int, joint: bool) -> Self:
-        segmenter = Segmenter.learn(source + target, merges) if merges else Segmenter()
+        """Learn subwords from both sides of the training text, and count their vocabularies.
+
+        With no `merges`, the tokens are whole words. With `joint`, the sides share a vocabulary.
+        """
+        both_sides = source + target
+        segmenter = Segmenter.learn(both_sides, merges) if merges else Segmenter()
         if joint:
-            shared = Vocabulary.count(map(segmenter.split, source + target), multiple=8)
+            shared = Vocabulary.count(map(segmenter.split, both_sides), JOINT_SIZE_MULTIPLE)
             return cls(segmenter, shared, shared)
-        sides = (Vocabulary.count(map(segmenter.split, side)) for side in (source, target))
-        return cls(segmenter, *sides)
+        source_vocabulary = Vocabulary.count(map(segmenter.split, source))
+        target_vocabulary = Vocabulary.count(map(segmenter.split, target))
+        return cls(segmenter, source_vocabulary, target_vocabulary)
 
     def encode_source(self, sentence: str) -> list[int]:
         return self.source.encode(self.segmenter.split(sentence))
@@ -138,27 +176,42 @@ class Codec:
         return self.target.encode(self.segmenter.split(sentence))
 
     def has_unknown(self, sentence: str, side: int) -> bool:
-        """Whether a source (side 0) or target sentence has a part that no id stands for."""
-        return UNKNOWN in (self.encode_target if side else self.encode_source)(sentence)
+        """Say whether a source (side 0) or target (side 1) sentence has a token with no id."""
+        ids = self.encode_target(sentence) if side else self.encode_source(sentence)
+        return UNKNOWN in ids
 
     def word_of_token(self, sentence: str) -> list[int]:
-        """For each id of `encode_source`, the place of its word in the sentence; -1 for the end."""
-        words = enumerate(sentence.split())
-        return [place for place, word in words for _ in self.segmenter.split(word)] + [-1]
+        """Return, for each id that `encode_source` gives, the position of its word in the sentence.
+
+        The end-of-sentence id gets -1. A fusion uses this to link tokens to objects in the image.
+        """
+        positions = []
+        for position, word in enumerate(sentence.split()):
+            token_count = len(self.segmenter.split(word))
+            positions += [position] * token_count
+        positions.append(-1)
+        return positions
 
     def words(self, ids: list[int]) -> dict[int, str]:
-        """The target words, each under the position of its last token. The end is left out."""
+        """Return the words of a translation, each under the position of its last token."""
         end = self.specials.end
-        return self.segmenter.join([self.target.tokens[i] for i in ids if i != end])
+        tokens = [self.target.tokens[token_id] for token_id in ids if token_id != end]
+        return self.segmenter.join(tokens)
 
     def decode(self, ids: list[int]) -> str:
+        """Return the target sentence that these ids stand for."""
         return " ".join(self.words(ids).values())
 
     def to_json(self) -> dict[str, Any]:
-        merges = self.segmenter.merges
-        return {"merges": merges, "source": self.source.tokens, "target": self.target.tokens}
+        """Return the codec as a saved model stores it."""
+        return {
+            "merges": self.segmenter.merges,
+            "source": self.source.tokens,
+            "target": self.target.tokens,
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        sides = Vocabulary(stored["source"]), Vocabulary(stored["target"])
-        return cls(Segmenter(stored["merges"]), *sides)
+        source = Vocabulary(stored["source"])
+        target = Vocabulary(stored["target"])
+        return cls(Segmenter(stored["merges"]), source, target)

@@ -6,7 +6,7 @@ from pathlib import Path
 from mmt.data.cache import cache_file
 from mmt.data.corpus import Split, image_lists
 from mmt.data.manifest import read_manifest
-from mmt.data.names import shown
+from mmt.data.names import name_and_box
 from mmt.data.text import read_lines
 from mmt.errors import InputError, damaged
 from mmt.support.files import digest, file_digest, read_json, write_json
@@ -27,7 +27,7 @@ def by_name(file: FeatureFile, lines: list[str] | None) -> FeatureFile:
     """With a row for each line of an image list, if the file has a record of its images."""
     if lines is None:
         return file
-    names, record = list(map(shown, lines)), ImageRecord.beside(file.path)
+    names, record = list(map(name_and_box, lines)), ImageRecord.beside(file.path)
     if record is None:
         _check_first_release(file.path, names)
         return file
@@ -75,7 +75,7 @@ def left_behind(features: Path) -> Path | None:
         return None
     lists = image_lists(root, read_manifest(root))
     own = [path for split, path in lists.items() if features.name.startswith(f"{split}-")]
-    orders = (list(map(shown, filter(None, read_lines(path)))) for path in own)
+    orders = (list(map(name_and_box, filter(None, read_lines(path)))) for path in own)
     return own[-1] if own and record.images not in orders else None
 
 

@@ -1,1 +1,1 @@
-"""The formats and layouts that corpora come in."""
+"""Finds and reads the files of a corpus, in the formats and layouts that corpora come in."""

@@ -1,4 +1,8 @@
-"""Multi30k's further English captions (task 2), on which the retriever is pre-trained."""
+"""Reads Multi30k's further English captions, on which the image retriever is pre-trained.
+
+The corpus's task 2 gives five independent captions of each training image. One of them was
+translated, and is the source sentence that a model trains on. The other four are read here.
+"""
 
 import html
 import re
@@ -10,21 +14,41 @@ from mmt.data.text import read_aligned
 TASK_2 = Path("data/task2")
 
 
-def _words(sentence: str) -> set[str]:
-    return set(re.findall(r"\w+", html.unescape(sentence).lower()))
-
-
 def extra_captions(root: Path, train: Split) -> list[tuple[int, str]]:
-    """Each caption with its image's row. Of an image's captions, the translated one is left out."""
-    files = sorted((root / TASK_2 / "raw").glob("train.*.en*"))
-    if len(files) < 2 or train.images is None:
+    """Return each further caption, after the row of its image in the training split.
+
+    The list is empty for a corpus that has no such captions.
+    """
+    caption_files = sorted((root / TASK_2 / "raw").glob("train.*.en*"))
+    if len(caption_files) < 2 or train.images is None:
         return []
-    names, *columns = read_aligned([root / TASK_2 / "image_splits/train_images.txt", *files])
-    by_image = dict(zip(names, zip(*columns, strict=True), strict=True))
-    captions = []
+    image_list = root / TASK_2 / "image_splits/train_images.txt"
+    images, *columns = read_aligned([image_list, *caption_files])
+    captions_by_image = {}
+    for row, image in enumerate(images):
+        captions_by_image[image] = [column[row] for column in columns]
+
+    further_captions = []
     for row, (image, sentence) in enumerate(zip(train.images, train.source, strict=True)):
-        # By likeness, because some were corrected for translation.
-        translated = _words(sentence)
-        ranked = sorted(by_image.get(image, []), key=lambda text: len(_words(text) ^ translated))
-        captions += [(row, caption) for caption in ranked[1:]]
-    return captions
+        for caption in _without_translated(captions_by_image.get(image, []), sentence):
+            further_captions.append((row, caption))
+    return further_captions
+
+
+def _without_translated(captions: list[str], source: str) -> list[str]:
+    """Leave out the caption that became this source sentence.
+
+    That is the most similar one. It need not be equal, since some were corrected for translation.
+    """
+    source_words = _words(source)
+
+    def unshared_word_count(caption: str) -> int:
+        return len(_words(caption).symmetric_difference(source_words))
+
+    most_similar_first = sorted(captions, key=unshared_word_count)
+    return most_similar_first[1:]
+
+
+def _words(sentence: str) -> set[str]:
+    """Return a sentence's words, in a way that is the same for raw and for tokenised text."""
+    return set(re.findall(r"\w+", html.unescape(sentence).lower()))

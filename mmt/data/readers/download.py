@@ -1,9 +1,13 @@
-"""Corpora that are downloaded into the user's cache: Multi30k's text, and `--data hf:NAME`."""
+"""Turns the value of `--data` into a local folder, downloading the corpus if need be.
+
+Without `--data`, that is Multi30k's text from a pinned commit. `--data hf:OWNER/NAME` is a data set
+on the Hugging Face hub. Both are kept in the user's cache.
+"""
 
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from mmt.errors import InputError
 from mmt.support import hub
@@ -15,6 +19,37 @@ COMMIT = "a3d2e0d26b56f3846f66a952536ffed4e401d05a"
 URL = f"https://raw.githubusercontent.com/multi30k/dataset/{COMMIT}/"
 CHECKSUMS = Path(__file__).with_name("multi30k.txt")
 
+HUB_PREFIX = "hf:"
+PATH_PART = r"\w[\w.-]*"
+HUB_ADDRESS = re.compile(
+    rf"(?P<name>{PATH_PART}(?:/{PATH_PART})?)"
+    rf"(?P<folder>(?:/{PATH_PART})*)"
+    r"(?:@(?P<revision>\w[\w./-]*))?"
+)
+RECORD = ".downloaded.json"
+ABSENT_SIZE = -1
+
+
+class _DownloadRecord(TypedDict):
+    """What has been downloaded of a data set on the hub. It is kept beside the files."""
+
+    commit: str  # empty until every file has come
+    sizes: dict[str, int | None]  # of each file in bytes, or None if it has not come yet
+
+
+def data_root(given: Path | None) -> Path:
+    """Return the folder that `--data` means. If it was not given, that is Multi30k's."""
+    return located(given) if given else fetch_multi30k()
+
+
+def check_data(given: str | Path | None) -> None:
+    """Refuse a data folder that does not exist. Commands ask this before their slow imports."""
+    if not given or str(given).startswith(HUB_PREFIX):
+        return
+    folder = Path(given).expanduser()
+    if not folder.is_dir():
+        raise InputError(f"The data folder {folder.resolve()} does not exist.")
+
 
 def multi30k_folder() -> Path:
     """Return the data folder that Multi30k is downloaded into."""
@@ -22,22 +57,26 @@ def multi30k_folder() -> Path:
 
 
 def fetch_multi30k(checksums: Path | None = None) -> Path:
-    """Download what is missing of Multi30k's text, from the mirror in `MMT_MULTI30K_URL` if any."""
+    """Download what is missing of Multi30k's text, and return its folder.
+
+    It comes from the mirror in `MMT_MULTI30K_URL`, if that is set.
+    """
     import pooch
 
     root = multi30k_folder()
     url = os.environ.get("MMT_MULTI30K_URL", URL).rstrip("/") + "/"
-    files = pooch.create(root, url)
-    files.load_registry(checksums or CHECKSUMS)
+    downloader = pooch.create(root, url)
+    downloader.load_registry(checksums or CHECKSUMS)
     pooch.get_logger().setLevel("ERROR")
     if not root.exists():
         say(f"Downloading Multi30k's text (for non-commercial research) to {root}")
-    for name in track(list(files.registry), "Downloading"):
+    for name in track(list(downloader.registry), "Downloading"):
         try:
-            files.fetch(name)
+            downloader.fetch(name)
         except (OSError, ValueError) as error:
-            differs = isinstance(error, ValueError) and "hash" in str(error)
-            cause = "its checksum differs from the pinned one" if differs else type(error).__name__
+            cause = type(error).__name__
+            if isinstance(error, ValueError) and "hash" in str(error):
+                cause = "its checksum differs from the pinned one"
             raise InputError(
                 f"Cannot download {url}{name}: {cause}. Pass --data with a local copy of "
                 "github.com/multi30k/dataset."
@@ -45,72 +84,67 @@ def fetch_multi30k(checksums: Path | None = None) -> Path:
     return root
 
 
-PREFIX = "hf:"
-PART = r"\w[\w.-]*"
-NAME = re.compile(rf"({PART}(?:/{PART})?)((?:/{PART})*)(?:@(\w[\w./-]*))?")
-RECORD = ".downloaded.json"
-
-
-def check_data(given: str | Path | None) -> None:
-    """Refuse a mistyped folder. Commands ask this before their slow imports."""
-    if given and not str(given).startswith(PREFIX) and not Path(given).expanduser().is_dir():
-        raise InputError(f"The data folder {Path(given).expanduser().resolve()} does not exist.")
-
-
 def located(data: str | Path) -> Path:
-    """The folder that a user means."""
+    """Return a local data folder as it is, or download `hf:OWNER/NAME` and return its folder."""
     check_data(data)
-    if not str(data).startswith(PREFIX) or Path(data).exists():
+    if not str(data).startswith(HUB_PREFIX) or Path(data).exists():
         return Path(data)
-    match = NAME.fullmatch(str(data).removeprefix(PREFIX).rstrip("/"))
+
+    address = str(data).removeprefix(HUB_PREFIX).rstrip("/")
+    match = HUB_ADDRESS.fullmatch(address)
     if not match:
         raise InputError(f"Write '{data}' as hf:OWNER/NAME, then any /FOLDER and @REVISION.")
-    root = cache_folder() / "hub" / match[0].replace("/", "--")
+    folder = match["folder"].lstrip("/")
+    root = cache_folder() / "hub" / address.replace("/", "--")
     with locked(root.with_name(f"{root.name}.lock")):
-        _update(root, match[1], match[2].lstrip("/"), match[3])
-    say(f"{data} lies in {root / match[2].lstrip('/')}")
-    return root / match[2].lstrip("/")
+        _update_copy(root, match["name"], folder, match["revision"])
+    say(f"{data} lies in {root / folder}")
+    return root / folder
 
 
-def _update(root: Path, name: str, folder: str, revision: str | None) -> None:
-    """What the user has added, such as `corpus.yaml` and features, stays."""
-    record = _record(root)
-    whole = {file for file, size in record["sizes"].items() if _size(root / file) == size}
-    is_whole = bool(record["commit"]) and whole == record["sizes"].keys()
+def _update_copy(root: Path, name: str, folder: str, revision: str | None) -> None:
+    """Bring the copy of a data set in `root` up to date. Offline, a complete copy is used as it is.
+
+    What the user has added there, such as `corpus.yaml` and features, stays.
+    """
+    record = _read_record(root)
+    sizes = record["sizes"]
+    intact_files = {file for file, size in sizes.items() if _size(root / file) == size}
+    is_complete = bool(record["commit"]) and intact_files == sizes.keys()
     try:
-        commit, files = hub.dataset_files(name, revision)
+        commit, all_files = hub.dataset_files(name, revision)
     except InputError as error:
-        if not is_whole:
+        if not is_complete:
             raise
-        return say(f"{error}\nThe copy from commit {record['commit'][:7]} is used.")
-    if is_whole and commit == record["commit"]:
-        return None
-    files = [file for file in files if Path(file).is_relative_to(folder)]
+        say(f"{error}\nThe copy from commit {record['commit'][:7]} is used.")
+        return
+    if is_complete and commit == record["commit"]:
+        return
+
+    files = [file for file in all_files if Path(file).is_relative_to(folder)]
     if not files:
         raise InputError(f"The data set '{name}' has no files in '{folder or '.'}'.")
     # Until all have come, the record names no commit, so a part is never taken for the whole.
-    write_json(root / RECORD, {"commit": "", "sizes": dict.fromkeys(files) | record["sizes"]})
-    for file in record["sizes"]:
-        if file not in files or (record["sizes"][file] and file not in whole):
+    write_json(root / RECORD, _DownloadRecord(commit="", sizes=dict.fromkeys(files) | sizes))
+    for file, size in sizes.items():
+        was_damaged = size and file not in intact_files
+        if was_damaged or file not in files:
             (root / file).unlink(missing_ok=True)
+
     say(f"Downloading {name} at commit {commit[:7]}")
     for file in track(files, "Downloading"):
         hub.download_dataset_file(name, commit, file, root)
-    write_json(root / RECORD, {"commit": commit, "sizes": {f: _size(root / f) for f in files}})
-    return None
+    sizes = {file: _size(root / file) for file in files}
+    write_json(root / RECORD, _DownloadRecord(commit=commit, sizes=sizes))
 
 
-def _record(root: Path) -> dict[str, Any]:
+def _read_record(root: Path) -> _DownloadRecord:
+    """Return the record of a copy. If it is absent or damaged, nothing counts as downloaded."""
     try:
         return read_json(root / RECORD)
     except (FileNotFoundError, ValueError):
-        return {"commit": "", "sizes": {}}
+        return _DownloadRecord(commit="", sizes={})
 
 
 def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else -1
-
-
-def data_root(given: Path | None) -> Path:
-    """The folder that `--data` means."""
-    return located(given) if given else fetch_multi30k()
+    return path.stat().st_size if path.exists() else ABSENT_SIZE

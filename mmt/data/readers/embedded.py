@@ -1,65 +1,94 @@
-"""Photos that lie inside Parquet files."""
+"""Names and reads the photos that lie inside a corpus's Parquet files.
+
+Data sets on the Hugging Face hub hold each row's photo as bytes, with a name that may be missing,
+or may be the same for different photos. The rest of the code knows an image by its name, so such a
+photo is named after the hash of its content.
+"""
 
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from mmt.data.cache import remembered, stamp
 from mmt.data.names import image_name
 from mmt.data.readers.table_files import Table, parquet_values
 from mmt.support.console import track
 
-BATCH_PHOTOS = 16
+BATCH_PHOTOS = 16  # are read into memory at a time
 
 
 def content_hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
+class _RowPhoto(NamedTuple):
+    """What one row of a table says of its photo. Either part is empty if the row lacks it."""
+
+    name: str
+    content_hash: str
+
+
 class EmbeddedPhotos:
-    """Those of a whole corpus. A photo keeps its own name, unless a different one has it too."""
+    """The photos in all of a corpus's tables.
+
+    A photo keeps its own name, unless a different photo has that name too.
+    """
 
     def __init__(self) -> None:
-        self.columns: dict[Path, str] = {}
-        self._given: dict[Path, list[tuple[str, str]]] = {}  # each row's name and content hash
+        self.columns: dict[Path, str] = {}  # the column of photos in each file that has any
+        self._rows: dict[Path, list[_RowPhoto]] = {}
 
     def add(self, table: Table, column: str, names: list[str]) -> None:
-        def hashes() -> list[str]:
-            photos = parquet_values(table.path, column, BATCH_PHOTOS)
-            rows = zip(
-                track(names, f"Reading the photos of {table.path.name}"), photos, strict=False
-            )
-            return [content_hash(data) if data else "" for _, data in rows]
+        """Take in a table's column of photos, with the name that each row gives its photo."""
 
-        found = remembered("embedded", [stamp(table.path), column], hashes)
-        self._given[table.path] = list(zip(names, [*found, *[""] * len(names)], strict=False))
-        if any(found):
+        def hash_photos() -> list[str]:
+            progress = track(names, f"Reading the photos of {table.path.name}")
+            photos = parquet_values(table.path, column, BATCH_PHOTOS)
+            hashes = []
+            for _, data in zip(progress, photos, strict=False):
+                hashes.append(content_hash(data) if data else "")
+            return hashes
+
+        hashes = remembered("embedded", [stamp(table.path), column], hash_photos)
+        rows = []
+        for row, name in enumerate(names):
+            photo_hash = hashes[row] if row < len(hashes) else ""  # a damaged column may be short
+            rows.append(_RowPhoto(name, photo_hash))
+        self._rows[table.path] = rows
+        if any(hashes):
             self.columns[table.path] = column
 
     @cached_property
-    def _shared_names(self) -> set[str]:
-        contents = defaultdict(set)
-        for rows in self._given.values():
-            for name, content in rows:
-                contents[image_name(name)].update([content] if content else [])
-        return {name for name, hashes in contents.items() if len(hashes) > 1 or not name}
+    def _unusable_names(self) -> set[str]:
+        """Return the names that do not tell a photo: the empty one, and any that several share."""
+        hashes_by_name = defaultdict(set)
+        for rows in self._rows.values():
+            for photo in rows:
+                if photo.content_hash:
+                    hashes_by_name[image_name(photo.name)].add(photo.content_hash)
+        shared_names = {name for name, hashes in hashes_by_name.items() if len(hashes) > 1}
+        return shared_names | {""}
 
     def names(self, path: Path) -> list[str]:
-        """Each row's. Ask only when every file has been added."""
-        shared = self._shared_names
-        return [
-            content if content and image_name(name) in shared else name
-            for name, content in self._given[path]
-        ]
+        """Return the name of each row's photo in one file. Add every file before asking."""
+        names = []
+        for photo in self._rows[path]:
+            if photo.content_hash and image_name(photo.name) in self._unusable_names:
+                names.append(photo.content_hash)
+            else:
+                names.append(photo.name)
+        return names
 
     def distinct(self) -> Iterator[tuple[str, bytes]]:
-        """Each photo once, with its name."""
-        seen = set()
+        """Yield the name and the bytes of each photo, once however many rows have it."""
+        seen_names = set()
         for path, column in self.columns.items():
-            rows = parquet_values(path, column, BATCH_PHOTOS)
-            for name, data in zip(map(image_name, self.names(path)), rows, strict=False):
-                if data and name not in seen:
-                    seen.add(name)
+            names = [image_name(name) for name in self.names(path)]
+            photos = parquet_values(path, column, BATCH_PHOTOS)
+            for name, data in zip(names, photos, strict=False):
+                if data and name not in seen_names:
+                    seen_names.add(name)
                     yield name, data

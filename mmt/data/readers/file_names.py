@@ -1,4 +1,9 @@
-"""What a file's name says: `news-train.tok.en.gz` is a stem and a language."""
+"""Works out from a file's name what it holds, for `layout` to put a corpus together from.
+
+`news-train.tok.en.gz` has the stem `news-train.tok` and the language `en`. It belongs to the family
+`news-train.tok.{lang}`, and so does `news-dev.tok.de`. A shard is one of the numbered files that a
+large table is cut into.
+"""
 
 import re
 from pathlib import Path
@@ -7,83 +12,132 @@ from typing import NamedTuple
 from mmt.data.names import CODES, PHOTO_TYPES, split_named
 from mmt.data.readers.table_files import FORMATS, has_tabs
 
-SHARD = re.compile(r"-(\d{5})(?:-of-(\d{5}))?(?:-[0-9a-f]{8,})?$")  # as Hugging Face numbers them
+# How Hugging Face numbers shards: train-00000-of-00002, perhaps with a hash after it.
+SHARD = re.compile(r"-(?P<number>\d{5})(?:-of-(?P<total>\d{5}))?(?:-[0-9a-f]{8,})?$")
 LANGUAGE = re.compile(r"[a-z]\w*")
-REGION = re.compile(r"\.([a-z]{2,3})-([A-Z]{2}|[A-Z][a-z]{3}|\d{3})(?=\.|$)")  # zh-CN is zh_cn
+LANGUAGE_WITH_REGION = re.compile(r"\.([a-z]{2,3})-([A-Z]{2}|[A-Z][a-z]{3}|\d{3})(?=\.|$)")
+STEM_AND_LANGUAGE = re.compile(r"(?P<stem>.+)\.(?P<language>[a-z]{2})")
 NOT_TEXT = {*PHOTO_TYPES, "npy", "npz", "pth", "hdf5", "zip", "tar"}
-TRAIN = re.compile(r"(.*?)(?<![a-z])train(?![a-z])(.*)", re.IGNORECASE | re.DOTALL)
+AROUND_TRAIN = re.compile(
+    r"(?P<prefix>.*?)(?<![a-z])train(?![a-z])(?P<suffix>.*)", re.IGNORECASE | re.DOTALL
+)
 PAIR = re.compile(r"(?<![a-z])([a-z]{2})-([a-z]{2})(?![a-z])")
-OTHER_REFERENCE = re.compile(r"(.+)\.ref[._-]?(\d+)\.([a-z]\w*)|(.+)\.([a-z]\w*)\.(?:ref)?(\d+)")
+# The two ways to name a further reference: test.ref2.de, and test.de.1 or test.de.ref1.
+FURTHER_REFERENCES = (
+    re.compile(r"(?P<stem>.+)\.ref[._-]?(?P<number>\d+)\.(?P<language>[a-z]\w*)"),
+    re.compile(r"(?P<stem>.+)\.(?P<language>[a-z]\w*)\.(?:ref)?(?P<number>\d+)"),
+)
+SORTED_DIGITS = 20  # numbers are padded to this many digits, so that they sort as text
 
 
 class Family(NamedTuple):
-    """Files that differ only in their split and language."""
+    """A set of file names that differ only in their split and their language."""
 
-    prefix: str = ""
-    suffix: str = ""
-    table: str = ""  # the format; empty for a sentence a line
+    prefix: str = ""  # of the stem, before the split's name
+    suffix: str = ""  # of the stem, after the split's name
+    table: str = ""  # the format of a table; empty for files with a sentence a line
 
     def __str__(self) -> str:
-        return f"{self.prefix}train{self.suffix}.{self.table or '{lang}'}"
+        """Return the name of the family's training file, as `splits` in `corpus.yaml` takes it."""
+        ending = self.table or "{lang}"
+        return f"{self.prefix}train{self.suffix}.{ending}"
 
-    def middle(self, name: "FileName") -> str | None:
-        """What stands where a member of the family names its split."""
+    def middle(self, name: "FileName") -> str:
+        """Return the part of a name between the prefix and the suffix, or "" if it does not fit."""
         pattern = f"{re.escape(self.prefix)}(.+){re.escape(self.suffix)}"
         match = re.fullmatch(pattern, name.stem)
-        return match[1] if match and name.table == self.table else None
+        if match and name.table == self.table:
+            return match[1]
+        return ""
+
+    def split_of(self, name: "FileName") -> str | None:
+        """Return the split that a file holds as a member of this family, or None if it is none."""
+        return split_named(self.middle(name))
 
     @property
     def languages(self) -> set[str]:
-        """Those that the names mention, as `train.en-de` and `hindi-visual-genome-train` do."""
-        words = f"{self.prefix} {self.suffix}".lower()
-        named = {CODES[word] for word in re.findall(r"[a-z]+", words) if word in CODES}
-        return named.union(*PAIR.findall(words))
+        """Return the languages that the stem mentions, as in `train.en-de` or `hindi-train`."""
+        affixes = f"{self.prefix} {self.suffix}".lower()
+        words = re.findall(r"[a-z]+", affixes)
+        languages = {CODES[word] for word in words if word in CODES}
+        for pair in PAIR.findall(affixes):
+            languages.update(pair)
+        return languages
 
 
 class FileName(NamedTuple):
+    """The parts of the name of a file that may belong to a corpus."""
+
     path: Path
     stem: str
-    language: str = ""
-    table: str = ""
-    reference: int | None = None  # its number, among several
+    language: str = ""  # empty for a table
+    table: str = ""  # the format of a table; empty for a file with a sentence a line
+    reference: int | None = None  # its number, if it is one of several references
 
     @property
     def family(self) -> Family | None:
-        """That of a training file."""
-        match = TRAIN.fullmatch(self.stem)
-        return Family(match[1], match[2], self.table) if match else None
+        """Return the family whose training file this is, or None if it is no training file."""
+        match = AROUND_TRAIN.fullmatch(self.stem)
+        if not match:
+            return None
+        return Family(match["prefix"], match["suffix"], self.table)
 
 
 def parse_name(path: Path) -> FileName | None:
-    name = REGION.sub(lambda m: f".{m[1]}_{m[2]}".lower(), path.name.removesuffix(".gz"))
-    if match := OTHER_REFERENCE.fullmatch(name):
-        stem, language, number = match.group(1, 3, 2) if match[1] else match.group(4, 5, 6)
-        return FileName(path, stem, language, reference=int(number))
+    """Take a file's name apart. Return None if the file can be neither text nor a table."""
+    name = path.name.removesuffix(".gz")
+    name = LANGUAGE_WITH_REGION.sub(_as_in_pair, name)
+    for pattern in FURTHER_REFERENCES:
+        match = pattern.fullmatch(name)
+        if match:
+            return FileName(path, match["stem"], match["language"], reference=int(match["number"]))
+
     stem, _, ending = name.rpartition(".")
     ending = ending.lower()
-    if ending == "txt" and (match := re.fullmatch(r"(.+)\.([a-z]{2})", stem)):
-        return FileName(path, match[1], match[2])
+    if ending == "txt":  # this may be text, as train.en.txt is, or a table, or neither
+        match = STEM_AND_LANGUAGE.fullmatch(stem)
+        if match:
+            return FileName(path, match["stem"], match["language"])
+        if not has_tabs(path):
+            return None
     if ending in FORMATS:
-        is_table = ending != "txt" or has_tabs(path)
-        return FileName(path, SHARD.sub("", stem), table=ending) if is_table else None
-    is_text = stem and LANGUAGE.fullmatch(ending) and ending not in NOT_TEXT
-    return FileName(path, stem, ending) if is_text else None
+        return FileName(path, SHARD.sub("", stem), table=ending)
+    if stem and LANGUAGE.fullmatch(ending) and ending not in NOT_TEXT:
+        return FileName(path, stem, language=ending)
+    return None
+
+
+def _as_in_pair(match: re.Match[str]) -> str:
+    """Spell `.zh-CN` as `.zh_cn`, as the key `pair` does, in which a hyphen parts two languages."""
+    language, region = match.groups()
+    return f".{language}_{region}".lower()
 
 
 def names_in(folder: Path) -> list[FileName]:
-    """Its files, and the shards of a table that has a folder for each split."""
-    names: list[FileName] = []
-    for path in sorted(folder.iterdir()) if folder.is_dir() else []:
+    """Return the files of a folder that may belong to a corpus.
+
+    They include the Parquet shards in any subfolder that is named after a split.
+    """
+    if not folder.is_dir():
+        return []
+    names = []
+    for path in sorted(folder.iterdir()):
         if path.name.startswith("."):
             continue
         if not path.is_dir():
-            names += filter(None, [parse_name(path)])
+            name = parse_name(path)
+            if name:
+                names.append(name)
         elif split_named(path.name):
-            shards = (file for file in sorted(path.glob("[!.]*.parquet")))
-            names += [FileName(shard, path.name, table="parquet") for shard in shards]
+            for shard in sorted(path.glob("[!.]*.parquet")):
+                names.append(FileName(shard, stem=path.name, table="parquet"))
     return names
 
 
 def in_natural_order(paths: list[Path]) -> list[Path]:
-    """Shard 10 comes after shard 9."""
-    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
+    """Sort paths with their numbers by value, so that shard 10 comes after shard 9."""
+
+    def with_padded_numbers(path: Path) -> str:
+        return re.sub(r"\d+", lambda number: number[0].zfill(SORTED_DIGITS), str(path))
+
+    return sorted(paths, key=with_padded_numbers)

@@ -1,8 +1,11 @@
-"""The splits of a corpus that lies in tables."""
+"""Gives a `Corpus` the sentences and the image names of splits that lie in tables.
 
-import re
+A split may be cut into several files, called shards, whose rows are joined in order. The module
+`columns` decides which column of a file plays which role.
+"""
+
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,19 +14,28 @@ from mmt.data.readers import columns
 from mmt.data.readers.columns import Roles
 from mmt.data.readers.embedded import EmbeddedPhotos
 from mmt.data.readers.file_names import SHARD
-from mmt.data.readers.table_files import Rows, Table, parquet
+from mmt.data.readers.table_files import Table, parquet
 from mmt.errors import InputError
 
 
-class Column(NamedTuple):
-    """One language of a split, as its file has it."""
+class TextColumn(NamedTuple):
+    """A line for each sentence of a split, as a table's column or a text file has them."""
 
-    label: str
+    label: str  # names the file in a message
     lines: list[str]
-    place: Callable[[int], str]  # of a row, for a message
+    describe_row: Callable[[int], str]  # names the file and the line of a row, in a message
+
+
+class _Shard(NamedTuple):
+    """One file of a split, with the role of each of its columns."""
+
+    table: Table
+    roles: Roles
 
 
 class Tables:
+    """All the tables of one corpus. Each file is read once, when it is first needed."""
+
     def __init__(
         self,
         files: dict[str, list[Path]],
@@ -31,140 +43,187 @@ class Tables:
         named: dict[str, list[str]],
         warn: Callable[[str, str], None],
     ) -> None:
-        self.files, self.languages, self.named, self.warn = files, languages, named, warn
-        self.uses: dict[Path, str] = {}
-        self._open = cache(self._opened)
-        for path in files.get("train", [])[:1]:
-            columns.check_training_roles(*self._open(path), languages, named)
+        """Take each split's files, and check the columns of the first training file.
+
+        `named` is the key `columns` of `corpus.yaml`. `warn` takes a file's name and a warning.
+        """
+        self._files = files
+        self._languages = languages
+        self._named = named
+        self._warn = warn
+        self.uses: dict[Path, str] = {}  # what each file was read as, for `mmt check`
+        self._shard = cache(self._read_shard)
+        if files.get("train"):
+            self._check_roles(self._shard(files["train"][0]))
 
     def check_some_has_pair(self) -> None:
         """Refuse test sets of which none has both languages, since nothing could be scored."""
-        opened = [self._open(paths[0]) for paths in self.files.values()]
-        if not any(roles.languages.keys() >= set(self.languages) for _, roles in opened):
-            columns.check_training_roles(*opened[0], self.languages, self.named)
+        first_shards = [self._shard(paths[0]) for paths in self._files.values()]
+        for shard in first_shards:
+            if all(language in shard.roles.languages for language in self._languages):
+                return
+        self._check_roles(first_shards[0])
 
-    def _opened(self, path: Path) -> tuple[Table, Roles]:
-        other = next((language for language in self.languages if language != "en"), "other")
-        table, warnings = columns.open_table(path, self.named, other)
+    def _check_roles(self, shard: _Shard) -> None:
+        columns.check_training_roles(shard.table, shard.roles, self._languages, self._named)
+
+    def _read_shard(self, path: Path) -> _Shard:
+        not_english = [language for language in self._languages if language != "en"]
+        other_language = not_english[0] if not_english else "other"
+        table, warnings = columns.open_table(path, self._named, other_language)
         for warning in warnings:
-            self.warn(path.name, warning)
-        return table, self._roles(table)
+            self._warn(path.name, warning)
+        return _Shard(table, columns.find_roles(table, self._languages, self._named))
 
-    def _roles(self, table: Table) -> Roles:
-        return columns.find_roles(table, self.languages, self.named)
+    def _shards(self, split: str) -> list[_Shard]:
+        paths = self._files[split]
+        _check_shard_numbers(split, paths)
+        return [self._shard(path) for path in paths]
 
-    def _shards(self, split: str) -> list[tuple[Table, Roles]]:
-        paths = self.files[split]
-        numbered = [match for path in paths if (match := SHARD.search(path.name.split(".")[0]))]
-        totals, numbers = {int(m[2]) for m in numbered if m[2]}, {m[1] for m in numbered}
-        if totals and not totals == {len(paths)} == {len(numbers)}:
-            raise InputError(
-                f"{split} has {len(paths)} files such as {paths[0]}, whose names speak of "
-                f"{' and '.join(map(str, sorted(totals)))}. Give each shard once."
-            )
-        return list(map(self._open, paths))
+    def sentences(self, split: str, language: str, optional: bool = False) -> list[TextColumn]:
+        """Return a split's text in one language: one column, or more for several references.
 
-    def sentences(self, split: str, language: str, optional: bool = False) -> list[Column]:
-        """One column or, with several references, more. None at all if `optional` and blank."""
-        shards, cells = self._shards(split), list[list[str]]()
-        for table, roles in shards:
-            if language not in roles.languages and not optional:
-                raise columns.no_column(table, language, self.languages, self.named)
-            parts = [columns.texts(table, place) for place in roles.languages.get(language, [])]
-            cells += [[t for part in parts for t in part[n]] for n in range(len(table.numbers))]
-            self.uses[table.path] = f"{split}, with {_described(table, roles)}"
+        If the language is `optional`, a split that has no text in it gives no column.
+        """
+        shards = self._shards(split)
+        versions_by_row: list[list[str]] = []
+        for shard in shards:
+            if language not in shard.roles.languages and not optional:
+                raise columns.no_column(shard.table, language, self._languages, self._named)
+            versions_by_row += _versions_by_row(shard, language)
+            self.uses[shard.table.path] = f"{split}, with {_describe_roles(shard)}"
 
-        def place(row: int) -> str:
-            for table, _ in shards:
-                if row < len(table.numbers):
-                    break
-                row -= len(table.numbers)
-            return table.place(row)
-
-        if optional and not any(cells):
+        if optional and not any(versions_by_row):
             return []
-        if [] in cells:
+        describe_row = partial(_describe_row, shards)
+        if [] in versions_by_row:
             raise InputError(
-                f"{place(cells.index([]))}: there is no '{language}' sentence. Fill it, or remove "
-                "the row along with any features that belong to it."
+                f"{describe_row(versions_by_row.index([]))}: there is no '{language}' sentence. "
+                "Fill it, or remove the row along with any features that belong to it."
             )
-        label = f"{shards[0][0].path.name} ({language})"
-        # A sentence with fewer references repeats its first, which adds no match.
-        return [
-            Column(label, [cell[n] if n < len(cell) else cell[0] for cell in cells], place)
-            for n in range(max(map(len, cells)))
-        ]
+
+        label = f"{shards[0].table.path.name} ({language})"
+        version_count = max(len(versions) for versions in versions_by_row)
+        text_columns = []
+        for number in range(version_count):
+            lines = [_version(versions, number) for versions in versions_by_row]
+            text_columns.append(TextColumn(label, lines, describe_row))
+        return text_columns
 
     def images(self, split: str) -> list[str] | None:
+        """Return the image list that a split's tables amount to, or None if they name no images."""
         shards = self._shards(split)
-        found = [self._images(table, roles) for table, roles in shards]
-        if not any(map(any, found)):
+        lines_by_shard = [self._image_lines(shard) for shard in shards]
+        if not any(map(any, lines_by_shard)):
             return None
-        for (table, _), names in zip(shards, found, strict=True):
-            if "" in names:
-                raise InputError(f"{table.place(names.index(''))}: there is no image.")
-        return [name for names in found for name in names]
+        image_list = []
+        for shard, lines in zip(shards, lines_by_shard, strict=True):
+            if "" in lines:
+                raise InputError(f"{shard.table.describe_row(lines.index(''))}: there is no image.")
+            image_list += lines
+        return image_list
 
-    def _images(self, table: Table, roles: Roles) -> list[str]:
-        names = _names(table, roles) if roles.photo is None else self.embedded.names(table.path)
+    def _image_lines(self, shard: _Shard) -> list[str]:
+        """Return the name of each row's image with any box, or "" for a row that has no image."""
+        table, roles = shard
+        has_photos = roles.photo is not None
+        names = self.embedded.names(table.path) if has_photos else _image_names(table, roles)
         if not roles.box or not any(names):
             return names
+
         boxes = columns.boxes(table, roles.box)
-        if whole := [number for number, box in zip(table.numbers, boxes, strict=True) if not box]:
-            warning = (
-                f"the box in {columns.listed(whole)} is incomplete, so its whole photo is used."
-            )
-            self.warn(table.path.name, warning)
-        return [name and with_box(name, box) for name, box in zip(names, boxes, strict=True)]
+        unboxed = [number for number, box in zip(table.numbers, boxes, strict=True) if not box]
+        if unboxed:
+            lines = columns.describe_lines(unboxed)
+            warning = f"the box in {lines} is incomplete, so its whole photo is used."
+            self._warn(table.path.name, warning)
+        return [with_box(name, box) if name else "" for name, box in zip(names, boxes, strict=True)]
 
     @cached_property
     def embedded(self) -> EmbeddedPhotos:
+        """Return the photos that lie inside the Parquet files of all the splits."""
         photos = EmbeddedPhotos()
-        for path in (p for paths in self.files.values() for p in paths):
-            if path.suffix.lower() == ".parquet":
-                roles = self._roles(table := parquet(path))
+        for paths in self._files.values():
+            for path in paths:
+                if path.suffix.lower() != ".parquet":
+                    continue
+                table = parquet(path)
+                roles = columns.find_roles(table, self._languages, self._named)
                 if roles.photo is not None:
-                    photos.add(table, table.names[roles.photo], _names(table, roles))
+                    photos.add(table, table.names[roles.photo], _image_names(table, roles))
         return photos
 
 
-def _names(table: Table, roles: Roles) -> list[str]:
+def _check_shard_numbers(split: str, paths: list[Path]) -> None:
+    """Refuse a missing or repeated shard, where names such as `-00001-of-00003` tell the total."""
+    numbers = set()
+    totals = set()
+    for path in paths:
+        match = SHARD.search(path.name.split(".")[0])
+        if match:
+            numbers.add(match["number"])
+            if match["total"]:
+                totals.add(int(match["total"]))
+
+    has_each_once = totals == {len(paths)} and len(numbers) == len(paths)
+    if totals and not has_each_once:
+        stated_totals = " and ".join(str(total) for total in sorted(totals))
+        raise InputError(
+            f"{split} has {len(paths)} files such as {paths[0]}, whose names speak of "
+            f"{stated_totals}. Give each shard once."
+        )
+
+
+def _versions_by_row(shard: _Shard, language: str) -> list[list[str]]:
+    """Return each row's sentences in one language, from all the columns that hold it."""
+    versions_by_row: list[list[str]] = [[] for _ in shard.table.numbers]
+    for index in shard.roles.languages.get(language, []):
+        for row, texts in enumerate(columns.texts(shard.table, index)):
+            versions_by_row[row] += texts
+    return versions_by_row
+
+
+def _version(versions: list[str], number: int) -> str:
+    """Return one of a sentence's references. If it has too few, the first adds no false match."""
+    return versions[number] if number < len(versions) else versions[0]
+
+
+def _describe_row(shards: list[_Shard], row: int) -> str:
+    """Name the file and the line that a row of a whole split lies in."""
+    for shard in shards:
+        if row < len(shard.table.numbers):
+            break
+        row -= len(shard.table.numbers)
+    return shard.table.describe_row(row)
+
+
+def _image_names(table: Table, roles: Roles) -> list[str]:
+    """Return the name that each row gives its image, or "" where it gives none."""
     if roles.image is None:
         return [""] * len(table.numbers)
-    cells = columns.texts(table, roles.image)
-    for row in (row for row, cell in enumerate(cells) if len(cell) > 1):
-        raise InputError(f"{table.place(row)}: a sentence has one image, not {len(cells[row])}.")
-    return ["".join(cell) for cell in cells]
+    names = []
+    for row, texts in enumerate(columns.texts(table, roles.image)):
+        if len(texts) > 1:
+            raise InputError(
+                f"{table.describe_row(row)}: a sentence has one image, not {len(texts)}."
+            )
+        names.append(texts[0] if texts else "")
+    return names
 
 
-def _described(table: Table, roles: Roles) -> str:
-    places = roles.languages | {"image names": [roles.image], "photos": [roles.photo]}
-    return ", ".join(
-        f"{role} in column {'+'.join(table.names[n] for n in place if n is not None)}"
-        for role, place in (places | {"boxes": roles.box}).items()
-        if place and place != [None]
-    )
+def _describe_roles(shard: _Shard) -> str:
+    """Say which column was read as what, as in `en in column source, de in column target`."""
+    table, roles = shard
+    indices_by_role = dict(roles.languages)
+    if roles.image is not None:
+        indices_by_role["image names"] = [roles.image]
+    if roles.photo is not None:
+        indices_by_role["photos"] = [roles.photo]
+    if roles.box:
+        indices_by_role["boxes"] = roles.box
 
-
-COLUMNS = ["image", "x", "y", "width", "height", "en"]  # and last the other language
-WIDTH = len(COLUMNS) + 1
-
-
-def is_visual_genome(rows: Rows) -> bool:
-    cells = rows[0][1] if rows else []
-    numbers = sum(bool(re.fullmatch(r"-?\d+(\.\d+)?", cell.strip())) for cell in cells[1:5])
-    return len(cells) >= WIDTH and not "".join(cells[WIDTH:]).strip() and numbers >= 3
-
-
-def mend(rows: Rows) -> list[int]:
-    """The Hindi release has rows that lack the tab after the height, and repeat the translation.
-
-    Returns the lines that were put right.
-    """
-    mended = []
-    for number, cells in rows:
-        match = len(cells) >= WIDTH and re.fullmatch(r"(\d+)([^\W\d].*)", cells[4])
-        if match and cells[5].strip() == cells[6].strip():
-            cells[4:6] = match.groups()
-            mended.append(number)
-    return mended
+    descriptions = []
+    for role, indices in indices_by_role.items():
+        names = "+".join(table.names[index] for index in indices)
+        descriptions.append(f"{role} in column {names}")
+    return ", ".join(descriptions)

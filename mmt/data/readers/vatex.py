@@ -1,9 +1,14 @@
-"""VaTeX's JSON. Its test set is not public, so Wu et al. use half of its validation videos."""
+"""Reads VaTeX, a corpus of video captions in English and Chinese that comes as JSON.
+
+Each video has ten captions in each language, of which the last five translate each other. The test
+set is not public, so Wu et al. test on the second half of the validation videos, and so do we.
+"""
 
 import json
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from mmt.data.corpus import Split, prepared_split
 from mmt.data.manifest import Manifest
@@ -11,67 +16,98 @@ from mmt.data.names import MissingLanguage
 from mmt.data.text import is_text, read_text
 from mmt.errors import InputError
 
-CAPTIONS = {"en": "enCap", "zh": "chCap"}
-PARALLEL = 5  # the last captions of each video
-MANIFEST = Manifest(name="VaTeX (Wang et al., 2019)", raw=True, characters=["zh"])
-OF_OTHER_LAYOUTS = ("splits", "references", "columns", "images", "segmented")
+CAPTION_FIELDS = {"en": "enCap", "zh": "chCap"}
+CAPTIONS_PER_VIDEO = 10
+PARALLEL_CAPTIONS = 5  # the last ones of each video
+MANIFEST = Manifest(name="VaTeX (Wang et al., 2019)", raw=True, characters=["zh"])  # its defaults
+INAPPLICABLE_KEYS = ("splits", "references", "columns", "images", "segmented")  # of corpus.yaml
 
 
 def is_vatex(root: Path) -> bool:
     return any(root.glob("vatex_train*.json"))
 
 
+class _Video(NamedTuple):
+    name: str
+    captions: list[list[str]]  # those in the source language, then those in the target language
+
+
 class Vatex:
+    """VaTeX in a data folder. It serves wherever a `Corpus` does, and has the same attributes."""
+
     names = ("train", "val", "test")
     untrainable = None
 
     def __init__(self, root: Path, pair: str, manifest: Manifest = MANIFEST) -> None:
-        self.root, self.languages, self.manifest = root, pair.split("-"), manifest
+        self.root = root
+        self.languages = pair.split("-")
+        self.manifest = manifest
         self.uses: dict[Path, str] = {}
         self.passed: dict[Path, str] = {}
-        idle = [key for key in OF_OTHER_LAYOUTS if getattr(manifest, key)]
-        self.warnings = [f"corpus.yaml: `{key}` has no effect on VaTeX." for key in idle]
-        self._videos = cache(self._read_videos)
-        if set(self.languages) - CAPTIONS.keys():
+        self.warnings = [
+            f"corpus.yaml: `{key}` has no effect on VaTeX."
+            for key in INAPPLICABLE_KEYS
+            if getattr(manifest, key)
+        ]
+        self._videos = cache(self._read_videos)  # val and test come from one file
+        if any(language not in CAPTION_FIELDS for language in self.languages):
             raise MissingLanguage(
-                f"{root} holds VaTeX, whose pairs are en-zh and zh-en, not {pair}.", CAPTIONS
+                f"{root} holds VaTeX, whose pairs are en-zh and zh-en, not {pair}.", CAPTION_FIELDS
             )
 
-    def _read_videos(self, part: str) -> list[tuple[str, list[list[str]]]]:
+    def read(self, name: str) -> Split:
+        """Return a split, with a line for each parallel caption, and its video as the image."""
+        source = []
+        target = []
+        images = []
+        for video in self._videos_of_split(name):
+            source += video.captions[0][-PARALLEL_CAPTIONS:]
+            target += video.captions[1][-PARALLEL_CAPTIONS:]
+            images += [video.name] * PARALLEL_CAPTIONS
+        split = prepared_split(name, source, [target], self.languages, self.manifest)
+        return replace(split, images=images)
+
+    def _videos_of_split(self, name: str) -> list[_Video]:
+        if name == "train":
+            return self._videos("train")
+        videos = self._videos("val")
+        half = len(videos) // 2
+        return videos[:half] if name == "val" else videos[half:]
+
+    def _read_videos(self, part: str) -> list[_Video]:
+        """Read and check the one JSON file of the part `train` or `val`."""
         paths = sorted(self.root.glob(f"vatex_{part}*.json"))
         if len(paths) != 1:
             raise InputError(f"{self.root} needs one vatex_{part}*.json, and has {len(paths)}.")
-        self.uses[paths[0]] = "train" if part == "train" else "val, and its second half test"
+        path = paths[0]
+        self.uses[path] = "train" if part == "train" else "val, and its second half test"
+
+        videos = []
         try:
-            videos = [
-                (video["videoID"], [video[CAPTIONS[language]] for language in self.languages])
-                for video in json.loads(read_text(paths[0]))
-            ]
+            for entry in json.loads(read_text(path)):
+                name = entry["videoID"]
+                captions = [entry[CAPTION_FIELDS[language]] for language in self.languages]
+                videos.append(_Video(name, captions))
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(
-                f"{paths[0]} is not a JSON list of videoID, enCap and chCap: {error}"
+                f"{path} is not a JSON list of videoID, enCap and chCap: {error}"
             ) from None
-        if len(videos) < 2:
-            raise InputError(f"{paths[0]} lists fewer than two videos.")
-        for name, sides in videos:
-            if not is_text(name):
-                raise InputError(f"{paths[0]}: the videoID {name!r:.40} is not text.")
-            if not all(map(_ten_captions, sides)):
-                raise InputError(f"{paths[0]}: {name} needs ten captions in each language.")
+        _check_videos(videos, path)
         return videos
 
-    def read(self, name: str) -> Split:
-        videos = self._videos("train" if name == "train" else "val")
-        half = len(videos) // 2
-        videos = {"train": videos, "val": videos[:half], "test": videos[half:]}[name]
-        source, target = (
-            [caption for _, sides in videos for caption in sides[side][-PARALLEL:]]
-            for side in (0, 1)
-        )
-        split = prepared_split(name, source, [target], self.languages, self.manifest)
-        return replace(split, images=[video for video, _ in videos for _ in range(PARALLEL)])
+
+def _check_videos(videos: list[_Video], path: Path) -> None:
+    """Refuse a file that cannot be halved, or that has a video without its name or captions."""
+    if len(videos) < 2:
+        raise InputError(f"{path} lists fewer than two videos.")
+    for video in videos:
+        if not is_text(video.name):
+            raise InputError(f"{path}: the videoID {video.name!r:.40} is not text.")
+        if not all(_are_ten_captions(captions) for captions in video.captions):
+            raise InputError(f"{path}: {video.name} needs ten captions in each language.")
 
 
-def _ten_captions(captions: object) -> bool:
-    whole = isinstance(captions, list) and all(is_text(c) and c.strip() for c in captions)
-    return whole and len(captions) == 2 * PARALLEL  # type: ignore[arg-type]
+def _are_ten_captions(captions: object) -> bool:
+    if not isinstance(captions, list) or len(captions) != CAPTIONS_PER_VIDEO:
+        return False
+    return all(is_text(caption) and caption.strip() for caption in captions)

@@ -1,4 +1,8 @@
-"""WMT's test sets: XML with sources, references and outputs, and the older SGML."""
+"""Reads the files of the WMT shared tasks, so that they can be scored as they are distributed.
+
+The newer ones are XML, and may hold the sources, several references and several systems' outputs.
+The older ones are SGML, and hold one of those. Both call a sentence a segment.
+"""
 
 import html
 import re
@@ -9,37 +13,50 @@ from xml.etree import ElementTree
 from mmt.data.text import read_text
 from mmt.errors import InputError
 
-SEGMENT = re.compile(r"<seg\b[^>]*>(.*?)</seg>", re.DOTALL)
+SGML_SEGMENT = re.compile(r"<seg\b[^>]*>(.*?)</seg>", re.DOTALL)
 
 
 def is_wmt(path: Path) -> bool:
-    return path.name.lower().removesuffix(".gz").endswith((".xml", ".sgm"))
+    name = path.name.lower().removesuffix(".gz")
+    return name.endswith((".xml", ".sgm"))
 
 
 def segments(path: Path, side: str) -> list[list[str]]:
-    """The sentences of `src`, `ref` or `hyp`, with a list for each translator or system."""
+    """Return the sentences of the side `src`, `ref` or `hyp`: a list for each author.
+
+    An author is a translator or a system.
+    """
     text = read_text(path)
     if ".sgm" in path.name.lower():
-        found = {"": list(map(html.unescape, SEGMENT.findall(text)))}
+        by_author = {"": [html.unescape(segment) for segment in SGML_SEGMENT.findall(text)]}
     else:
-        found = _xml_segments(path, text, side)
-    if not any(found.values()):
+        by_author = _xml_segments(path, text, side)
+
+    if not any(by_author.values()):
         raise InputError(f"{path} has no <seg> in a <{side}>, as WMT's files have.")
-    if len({len(lines) for lines in found.values()}) > 1:
-        counts = ", ".join(f"{name} has {len(lines)}" for name, lines in found.items())
+    lengths = {len(lines) for lines in by_author.values()}
+    if len(lengths) > 1:
+        counts = ", ".join(f"{author} has {len(lines)}" for author, lines in by_author.items())
         raise InputError(f"{path} has unlike numbers of <{side}> segments: {counts}.")
-    return [[" ".join(line.split()) for line in lines] for lines in found.values()]
+
+    columns = []
+    for lines in by_author.values():
+        columns.append([" ".join(line.split()) for line in lines])
+    return columns
 
 
 def _xml_segments(path: Path, text: str, side: str) -> dict[str, list[str]]:
+    """Return the segments of one side of an XML file, by their author."""
     try:
         root = ElementTree.fromstring(text)
     except ElementTree.ParseError as error:
         raise InputError(f"{path} is not whole XML: {error}.") from None
-    found: dict[str, list[str]] = defaultdict(list)
-    # A test suite's documents have no references, and are not scored.
-    for document in (element for element in root.iter("doc") if "testsuite" not in element.attrib):
-        for part in document.iter(side):
-            author = part.get("translator") or part.get("system") or ""
-            found[author] += ["".join(segment.itertext()) for segment in part.iter("seg")]
-    return found
+
+    by_author: dict[str, list[str]] = defaultdict(list)
+    for document in root.iter("doc"):
+        if "testsuite" in document.attrib:  # these have no references, and are not scored
+            continue
+        for version in document.iter(side):
+            author = version.get("translator") or version.get("system") or ""
+            by_author[author] += ["".join(segment.itertext()) for segment in version.iter("seg")]
+    return by_author
