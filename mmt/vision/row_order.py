@@ -9,6 +9,7 @@ from mmt.data.manifest import read_manifest
 from mmt.data.names import name_and_box
 from mmt.data.text import read_lines
 from mmt.errors import InputError, damaged
+from mmt.store.migrations import current_order_note, first_release_features_are_stale
 from mmt.support.files import digest, file_digest, read_json, write_json
 from mmt.vision.image_records import (
     EXTRACT_AGAIN,
@@ -58,9 +59,7 @@ def by_name(file: FeatureFile, lines: list[str] | None) -> FeatureFile:
 def _check_first_release(path: Path, names: list[str]) -> None:
     """Its record can tell that a list has changed, but not how."""
     entry = (read_extraction(path.parent) or {}).get("files", {}).get(path.name)
-    if not entry or entry.get("by_name"):
-        return
-    if (entry["images"], entry["rows"]) != (names_digest(names), len(names)):
+    if first_release_features_are_stale(entry, names_digest(names), len(names)):
         raise InputError(
             f"{path} was made from other images than its list now names, or in another order. "
             f"{EXTRACT_AGAIN} If its rows follow the present list, remove its entry from "
@@ -104,4 +103,4 @@ def _noted(path: Path) -> str | None:
         note = read_json(path)
     except (FileNotFoundError, ValueError):
         return None
-    return note["order"] if isinstance(note, dict) else note[0]  # a release's cache has lists
+    return current_order_note(note)["order"]
