@@ -9,6 +9,8 @@ from tests.toys import ROOT
 def files_that_mention(pattern, *allowed):
     paths = [path for package in ("mmt", "grid") for path in (ROOT / package).rglob("*.py")]
     lists_of_keys = ("migrations.py", "spelling.py")
+    # A report needs no torch, so the words for each component live with the report's methods.
+    allowed = (*allowed, "methods")
     outside = [p for p in paths if p.parent.name not in allowed and p.name not in lists_of_keys]
     return [path.name for path in outside if re.search(pattern, path.read_text())]
 

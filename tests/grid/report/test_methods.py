@@ -7,6 +7,8 @@ import pytest
 from grid.analysis.findings import find
 from grid.records import recorded_results
 from grid.report.methods import Methods
+from grid.report.methods.fusions import FUSION_WORDS
+from mmt.fusions import FUSIONS
 from mmt.store.folders import Store
 from mmt.store.launches import recorded_launches
 from tests.experiments import KINDS, experiments, painted, run_pending  # noqa: F401
@@ -125,6 +127,12 @@ def test_the_methods_say_nothing_false_of_their_kind(experiments, kind):  # noqa
     assert [words for words in false if words in everything_in(methods)] == []
     assert "=" not in methods.paragraph
     assert methods.text.startswith(methods.paragraph) and "mmt-grid --space" in methods.text
+
+
+def test_each_shipped_fusion_has_words_that_name_only_its_own_keys():
+    assert FUSION_WORDS.keys() == FUSIONS.keys()
+    for name, words in FUSION_WORDS.items():
+        assert "{" not in words.clause.format_map(vars(FUSIONS[name].options()))
 
 
 def finished(tmp_path, data, **space):
