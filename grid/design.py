@@ -1,6 +1,12 @@
 """A space with its keys resolved: its systems, how they are compared, and their trials.
 
-All of it is plain data, which a launch records. So a report needs no data, plug-in or torch.
+`grid/plan/designer.py` makes a `Design` from a space. All of it is plain data, which a launch
+records in `launch.json`, so a report needs no corpus, plug-in or torch.
+
+- A `System` is one choice of all the keys but the seed.
+- An `Arm` is a system as the space lists it. Tuning may try several systems for one arm.
+- A *family* is the arms that differ only in their regularisers. A verdict takes its best.
+- A `Cell` is a system with one seed, and so stands for one trial.
 """
 
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -20,26 +26,29 @@ REGULARISERS = ("weight_decay", "dropout")
 class System:
     """What the trials that differ only in their seed share."""
 
-    id: str
-    settings: dict[str, Any]  # every key but the seed
-    words: dict[str, str]  # that its name can be made of, by key
+    id: str  # a hash of its settings
+    settings: dict[str, Any]  # the value of every key but the seed
+    words: dict[str, str]  # for each key, the word that stands for its value in a name
     name: str
     traits: Traits
     code: dict[str, str]  # the hash of each plug-in, by key
-    departures: dict[str, dict[str, Any]]  # by each like recipe of the papers, the keys that differ
+    departures: dict[
+        str, dict[str, Any]
+    ]  # for each like recipe of the papers, the keys that differ
 
 
 @dataclass(frozen=True)
 class Arm:
-    """A system as the space lists it, before any tuning. Each string is a system's id."""
+    """A system as the space lists it, before any tuning. An arm goes by that system's id."""
 
-    system: str
-    choices: list[str]  # the settings that tuning chooses among
-    seeds: list[int]
-    family: str  # the arms of a family differ only in their regularisers
-    is_plain: bool  # it has the regularisers of its recipe
-    text_only: str | None  # the same system without the image, if it reads one
-    rivals: dict[str, str]  # the family of each that it must beat, if it reads real images
+    system: str  # the id of the system as it is listed
+    choices: list[str]  # the ids of the systems that tuning chooses among, or just of that one
+    seeds: list[int]  # all that it may get, apart from those for tuning
+    family: str  # a hash of its settings without the regularisers
+    is_plain: bool  # whether it has the regularisers of its recipe
+    text_only: str | None  # the id of the same system without the image, if it reads one
+    # If it reads real images: the family of each rival, by its label. The space may lack some.
+    rivals: dict[str, str]
 
     @property
     def is_tuned(self) -> bool:
@@ -48,33 +57,42 @@ class Arm:
 
 @dataclass(frozen=True)
 class NamedComparison:
+    """One of a space's `comparisons`, with the arms that it matches."""
+
     label: str
-    primary: str | None  # the metric in which it is left uncorrected
-    pairs: list[tuple[str, str]]  # of arms
+    primary: str | None  # the metric in which it is a planned test, and so is left uncorrected
+    pairs: list[tuple[str, str]]  # the ids of the two arms of each match
 
 
 @dataclass(frozen=True)
 class RecordedMetric:
+    """A metric without its code, as a launch records it."""
+
     name: str
     scale: Scale
     version: list[Any]  # finds its cached counts
-    is_shipped: bool
+    is_shipped: bool  # If so, its code is ours, and can be found again by its name.
 
 
 @dataclass(frozen=True)
 class Design:
-    systems: dict[str, System]
-    arms: dict[str, Arm]
+    """Every system that a space can come to, and what is to be compared with what."""
+
+    systems: dict[str, System]  # by id
+    arms: dict[str, Arm]  # by id
     comparisons: list[NamedComparison]
     metrics: list[RecordedMetric]
-    primary: str  # the metric that verdicts are drawn on
+    primary: str  # the name of the metric that verdicts are drawn on
     varying: list[str]  # the keys that the space sets and that differ among its systems
-    tuned: list[str]
+    tuned: list[str]  # the keys that each arm chooses for itself
     tuning_seeds: list[int]
-    looks: list[int]  # how many seeds each has. Empty unless results decide which trials follow
+    # The number of seeds at each verdict in turn. It is empty unless results decide which trials
+    # follow, as they do with `tune` or `looks`.
+    looks: list[int]
 
     @cached_property
     def families(self) -> dict[str, list[Arm]]:
+        """The arms of each family, by its hash."""
         families: dict[str, list[Arm]] = {}
         for arm in self.arms.values():
             families.setdefault(arm.family, []).append(arm)
@@ -84,23 +102,25 @@ class Design:
     def chooses_settings(self) -> bool:
         """Whether any system takes the best of several settings, which it does on validation."""
         is_tuned = any(arm.is_tuned for arm in self.arms.values())
-        return is_tuned or any(len(arms) > 1 for arms in self.families.values())
+        lists_several = any(len(arms) > 1 for arms in self.families.values())
+        return is_tuned or lists_several
 
     def name_without(self, system: System, keys: Container[str]) -> str:
+        """Return a system's name without the words for these keys, as for a whole family."""
         return name_from(system.words, self.varying, keys)
 
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """A system with one seed, and its trial."""
+    """A system with one seed, and its trial, whether or not that has run."""
 
     system: System
     seed: int
-    tuning: bool  # it only serves to choose a setting
-    key: str  # a hash of all that decides it but the features
-    folder: TrialFolder | None  # None while it waits for features
-    stages: list[str]
-    missing_features: str | None  # what it waits for, and how to get that
+    tuning: bool  # whether it only serves to choose a setting
+    key: str  # a hash of all that decides it but the features, which finds it when they are absent
+    folder: TrialFolder | None  # None while it waits for features, since its id depends on them
+    stages: list[str]  # the ids of its stages of training
+    missing_features: str | None  # says what it waits for, and how to get that
 
     @property
     def id(self) -> str | None:
@@ -116,27 +136,50 @@ class Cell:
 
     @property
     def settings(self) -> dict[str, Any]:
+        """The value of every key, with the seed."""
         return {"seed": self.seed} | self.system.settings
 
     @property
     def first_stage(self) -> str | None:
-        """Cells with the same one train it once between them."""
+        """The id of its first stage. Cells with the same one train it once between them."""
         return self.stages[0] if self.stages else None
 
     def status(self) -> Status:
+        """Read from its trial's folder how far it has come."""
         return self.folder.status() if self.folder else Status.WAITING
 
 
 class Cells:
-    """A space's cells so far. `make` gives a new one, from its system, its seed and `tuning`."""
+    """The cells that a space has asked for so far. More are made as results call for them.
+
+    Several systems or seeds may come to the same trial, as when a key has no effect on it. They
+    then share one cell, and iterating gives it once.
+    """
 
     def __init__(self, make: Callable[[System, int, bool], Cell]) -> None:
+        """`make` gives a new cell from its system, its seed, and whether it is for tuning."""
         self._make = make
-        self.asked_for: dict[tuple[str, int], Cell] = {}  # by system and seed
-        self._distinct: dict[object, Cell] = {}  # several systems or seeds may come to one trial
+        self.asked_for: dict[tuple[str, int], Cell] = {}  # by the system's id and the seed
+        self._distinct: dict[str | Cell, Cell] = {}  # by the trial's id, where it has one
 
     def __iter__(self) -> Iterator[Cell]:
+        # A list, so that cells may be added during the loop.
         return iter(list(self._distinct.values()))
+
+    def of(self, system: System, seeds: Iterable[int], tuning: bool = False) -> list[Cell]:
+        """Return a system's different cells for these seeds, and make any that are new."""
+        cells = []
+        for seed in seeds:
+            if (system.id, seed) not in self.asked_for:
+                self._add(system.id, seed, self._make(system, seed, tuning))
+            cells.append(self.asked_for[system.id, seed])
+        return list(dict.fromkeys(cells))
+
+    def include(self, asked_for: dict[tuple[str, int], Cell]) -> None:
+        """Take in cells that were made elsewhere, such as in a copy of this collection."""
+        for (system_id, seed), cell in asked_for.items():
+            if (system_id, seed) not in self.asked_for:
+                self._add(system_id, seed, cell)
 
     def copy(self) -> "Cells":
         """Return the same cells, in a collection that can grow without changing this one."""
@@ -144,14 +187,7 @@ class Cells:
         copied.include(self.asked_for)
         return copied
 
-    def include(self, asked_for: dict[tuple[str, int], Cell]) -> None:
-        """Take in cells that were made elsewhere, by system and seed."""
-        for place, cell in asked_for.items():
-            self.asked_for.setdefault(place, self._distinct.setdefault(cell.id or cell, cell))
-
-    def of(self, system: System, seeds: Iterable[int], tuning: bool = False) -> list[Cell]:
-        for seed in (seeds := list(seeds)):
-            if (system.id, seed) not in self.asked_for:
-                cell = self._make(system, seed, tuning)
-                self.asked_for[system.id, seed] = self._distinct.setdefault(cell.id or cell, cell)
-        return list(dict.fromkeys(self.asked_for[system.id, seed] for seed in seeds))
+    def _add(self, system_id: str, seed: int, cell: Cell) -> None:
+        """Keep a cell for a system and a seed, or the earlier cell of the same trial."""
+        first_of_its_trial = self._distinct.setdefault(cell.id or cell, cell)
+        self.asked_for[system_id, seed] = first_of_its_trial

@@ -1,55 +1,97 @@
-"""The settings that a space's `tune` section spans: every combination, or a sample of ranges."""
+"""The settings that a space's `tune` section spans: every combination, or a sample of ranges.
+
+Each tuned key has a list of values, or one range such as `uniform:0.1..0.4`, `log:1e-4..1e-2` or
+`whole:2..6`. Values stay text, as if a user had typed them.
+"""
 
 import math
 import re
 from itertools import product
+from typing import NamedTuple
 
 from mmt.errors import InputError
 from mmt.support.randomness import stream
 
-RANGE = re.compile(r"(uniform|log|whole)\s*:(.+?)\.\.(.+)", re.IGNORECASE)
+RANGE = re.compile(r"(?P<kind>uniform|log|whole)\s*:(?P<low>.+?)\.\.(?P<high>.+)", re.IGNORECASE)
+# A mistyped range must be refused as one, and not be taken for a plain value.
 LIKE_A_RANGE = re.compile(r"(\w+\s*:)?[\d.e\s+-]*\d\s*\.\.[\d.e\s+-]+", re.IGNORECASE)
+SIGNIFICANT_DIGITS = 3  # of a drawn value, so that it can be read in a name and typed again
+
+
+class Range(NamedTuple):
+    """The values from `low` to `high`, with how they are spread."""
+
+    kind: str  # uniform, log or whole
+    low: float
+    high: float
+
+    @property
+    def is_valid(self) -> bool:
+        """Whether it rises, is finite, and has ends that suit its kind."""
+        if not (self.low < self.high and math.isfinite(self.high - self.low)):
+            return False
+        if self.kind == "log":
+            return self.low > 0
+        if self.kind == "whole":
+            return self.low.is_integer() and self.high.is_integer()
+        return True
+
+    def value_at(self, share: float) -> str:
+        """Return the value that lies this share of the way through it, from 0 up to 1."""
+        if self.kind == "whole":
+            return str(math.floor(self.low + share * (self.high + 1 - self.low)))
+        if self.kind == "log":
+            value = self.low * (self.high / self.low) ** share
+            magnitude = value
+        else:
+            value = self.low + share * (self.high - self.low)
+            magnitude = self.high - self.low
+        decimals = SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(magnitude))
+        rounded = round(value, decimals)
+        within_ends = min(max(rounded, self.low), self.high)
+        return f"{within_ends:.12g}"
 
 
 def is_range(values: list[str]) -> bool:
+    """Return whether a key's values are meant as a range, even if it is written wrongly."""
     return any(RANGE.fullmatch(value) or LIKE_A_RANGE.fullmatch(value) for value in values)
 
 
 def tuned_settings(tune: dict[str, list[str]], samples: int, seed: int) -> list[dict[str, str]]:
-    """With a range among the keys, a Latin hypercube: each key's samples cover it evenly."""
-    if not any(map(is_range, tune.values())):
+    """Return the settings to try: every combination, or `samples` of them if any key is a range.
+
+    The samples are a Latin hypercube. Each key's span is cut into as many equal parts as there are
+    samples, and each part is used once, so the samples cover every key evenly.
+    """
+    if not any(is_range(values) for values in tune.values()):
         return [dict(zip(tune, values, strict=True)) for values in product(*tune.values())]
-    columns = {}
+
+    settings: list[dict[str, str]] = [{} for _ in range(samples)]
     for key, values in tune.items():
         random = stream(seed, "tuning", key)
-        shares = (random.permutation(samples) + random.random(samples)) / samples
-        columns[key] = [_value_at(share, key, values) for share in shares.tolist()]
-    return [{key: values[n] for key, values in columns.items()} for n in range(samples)]
+        parts = random.permutation(samples)
+        shares = (parts + random.random(samples)) / samples
+        for setting, share in zip(settings, shares.tolist(), strict=True):
+            if is_range(values):
+                setting[key] = _read_range(key, values).value_at(share)
+            else:
+                setting[key] = values[int(share * len(values))]
+    return settings
 
 
-def _value_at(share: float, key: str, values: list[str]) -> str:
-    if not is_range(values):
-        return values[int(share * len(values))]
-    kind, low, high = _read_range(key, values)
-    if kind == "whole":
-        return str(math.floor(low + share * (high + 1 - low)))
-    value = low * (high / low) ** share if kind == "log" else low + share * (high - low)
-    span = value if kind == "log" else high - low
-    return f"{min(max(round(value, 2 - math.floor(math.log10(span))), low), high):.12g}"
-
-
-def _read_range(key: str, values: list[str]) -> tuple[str, float, float]:
-    match = RANGE.fullmatch(values[0]) if len(values) == 1 else None
+def _read_range(key: str, values: list[str]) -> Range:
+    """Read a key's values as one range, and refuse anything else."""
+    refusal = InputError(
+        f"Cannot read the range {key}={','.join(values)}. Write one, from low to high, as "
+        "uniform:0.1..0.4, log:1e-4..1e-2 (above 0) or whole:2..6."
+    )
+    match = RANGE.fullmatch(values[0])
+    if len(values) != 1 or not match:
+        raise refusal
     try:
-        kind, low, high = (
-            (match[1].lower(), float(match[2]), float(match[3])) if match else ("", 0, 0)
-        )
+        span = Range(match["kind"].lower(), float(match["low"]), float(match["high"]))
     except ValueError:
-        kind, low, high = "", 0, 0
-    fits = {"uniform": True, "log": low > 0, "whole": low % 1 == high % 1 == 0}
-    if not (fits.get(kind) and low < high and math.isfinite(high - low)):
-        raise InputError(
-            f"Cannot read the range {key}={','.join(values)}. Write one, from low to high, as "
-            "uniform:0.1..0.4, log:1e-4..1e-2 (above 0) or whole:2..6."
-        )
-    return kind, low, high
+        raise refusal from None
+    if not span.is_valid:
+        raise refusal
+    return span

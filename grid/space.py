@@ -1,4 +1,10 @@
-"""A space as its YAML file gives it, and the settings that it spans."""
+"""A space as its YAML file gives it, and the settings that it spans.
+
+A *space* lists the systems and seeds of an experiment. `docs/spaces.md` and `docs/verdicts.md`
+describe its sections, which are the fields of `Space`. The values of keys stay text here, as if a
+user had typed them, and `grid/plan/designer.py` resolves them. *Overrides* are the keys that a
+command gives with `--set`.
+"""
 
 import math
 import os
@@ -24,20 +30,31 @@ from mmt.support.paths import split_paths
 
 SHIPPED = Path(search_spaces.__file__).parent
 MAX_CELLS = 100_000
+# These keys decide what is compared with what, so no system may choose them for itself.
+UNTUNABLE_KEYS = {"pair", "fusion", "features", "mask"}
+# The sections that decide which trials a space has.
+TRIAL_SECTIONS = ("fixed", "products", "seeds", "controls", "tune", "looks")
+# The value of one of these keys may be a file or a folder, or else a name of some other kind.
+MAYBE_PATH_KEYS = ("audit", "audit_photos", "trainer")
+# A key with one of these kinds of value names files after the colon, as in `mask=words:FILE`.
 WITH_FILES = {("mask", "words"), ("mask", "positions"), ("metric", "ambiguous")}
-Listed = BeforeValidator(as_list)
+
+Listed = BeforeValidator(as_list)  # lets a single value stand for a list of one
 Values = Annotated[list[str], Listed, Field(min_length=1)]
-Axes = dict[str, Values]
+Axes = dict[str, Values]  # the values to try, by key
 Control = Annotated[
     Literal["untouched", "text_only", "noise", "matched_noise", "shuffled"], AnyCase
 ]
+SeedCount = Annotated[int, Field(ge=2, le=1000)]
 
 
-def _as_contrastive(value: Any) -> Any:
+def _as_contrastive_section(value: Any) -> Any:
+    """Let a folder alone stand for the whole `contrastive` section."""
     return {"data": value} if isinstance(value, str) else value
 
 
 def _as_titles(value: Any) -> Any:
+    """Let a list of columns stand for a mapping in which each keeps its usual title."""
     return value if isinstance(value, dict) else dict.fromkeys(as_list(value), "")
 
 
@@ -46,17 +63,20 @@ def names_contrastive(metric: str) -> bool:
     return metric.partition(":")[0].strip().lower() == CONTRASTIVE
 
 
-class Named(BaseModel):
-    """A comparison between the systems that match `a` and their counterparts under `b`."""
+class ComparisonSection(BaseModel):
+    """An entry of `comparisons`: each system with the keys `a`, against it with the keys `b`."""
 
     model_config = ConfigDict(extra="forbid")
 
     a: dict[str, str]
     b: dict[str, str]
-    primary: Annotated[Literal["bleu", "nll"] | None, AnyCase] = None  # is left uncorrected
+    # The metric in which it is the space's one planned test, and so is left uncorrected.
+    primary: Annotated[Literal["bleu", "nll"] | None, AnyCase] = None
 
 
-class Tuning(BaseModel):
+class TuningSection(BaseModel):
+    """The section `tuning`, which says how thoroughly the keys of `tune` are tried."""
+
     model_config = ConfigDict(extra="forbid")
 
     finalists: Positive = 3  # the settings that get more than one seed
@@ -65,52 +85,72 @@ class Tuning(BaseModel):
     sampling_seed: Count = 0
 
 
-class Contrastive(BaseModel):
+class ContrastiveSection(BaseModel):
+    """The section `contrastive`, which names a contrastive set to score every trial on."""
+
     model_config = ConfigDict(extra="forbid")
 
-    data: str  # a folder like CoMMuTE's, or that of one of its pairs
-    images: str | None = None
-    weights: str | None = None  # as for `mmt contrast`
+    data: str  # the set's folder, or that of one of its language pairs
+    images: str | None = None  # the folder of its photos, if they lie elsewhere
+    weights: str | None = None  # of the network that gave the models' features
 
 
 class Space(BaseModel):
+    """A space's sections. A launch stores them under these names."""
+
     name: str
-    file: str = ""  # as a command would name it; empty for a shipped space
+    file: str = ""  # as a command would name it. It is empty for a shipped space.
     description: str = ""
     names: dict[str, str] = {}  # what the report shows for a system's name, or for a word of it
     columns: Annotated[dict[str, str], BeforeValidator(_as_titles)] = {}  # of the main table
-    data: Literal["demo"] | None = None  # the synthetic world, unless --data is given
-    fixed: Axes = {}
+    data: Literal["demo"] | None = None  # the synthetic corpus, unless --data is given
+    fixed: Axes = {}  # the keys of every system
     seeds: Values = ["1"]
-    products: Annotated[list[Axes], Listed, Field(min_length=1)] = [{}]
-    controls: Annotated[list[Control], Listed] = []
-    comparisons: dict[str, Named] = {}
+    products: Annotated[list[Axes], Listed, Field(min_length=1)] = [{}]  # Each is crossed in full.
+    controls: Annotated[list[Control], Listed] = []  # added for each system that reads images
+    comparisons: dict[str, ComparisonSection] = {}  # by their label
     bleu_margin: Rate = 0.5
     nll_margin: Rate = 0.01
-    pool_validation: bool = False  # for verdicts on a small corpus
-    pair_seeds: bool = False  # of any two systems, for a recipe whose runs follow their seed
-    tune: Axes = {}  # what each arm chooses for itself, on validation
-    tuning: Tuning = Tuning()
-    looks: Annotated[list[Annotated[int, Field(ge=2, le=1000)]], Listed, Field(max_length=20)] = []
+    pool_validation: bool = False  # Verdicts on a small corpus may use validation too.
+    pair_seeds: bool = False  # Any two systems are compared seed by seed.
+    tune: Axes = {}  # what each system chooses for itself, on validation
+    tuning: TuningSection = TuningSection()
+    looks: Annotated[list[SeedCount], Listed, Field(max_length=20)] = []  # seeds at each verdict
     metric: str = "bleu"  # that verdicts are drawn on
-    margin: Rate | None = None  # of that metric
-    metrics: Annotated[list[str], Listed] = ["chrf"]  # besides BLEU and NLL
-    contrastive: Annotated[Contrastive | None, BeforeValidator(_as_contrastive)] = None
-    answer_regularization: bool = False  # end with whether noise or tuning do what the image does
+    margin: Rate | None = None  # the smallest gain in that metric that matters
+    metrics: Annotated[list[str], Listed] = ["chrf"]  # that are shown besides BLEU and NLL
+    contrastive: Annotated[ContrastiveSection | None, BeforeValidator(_as_contrastive_section)] = (
+        None
+    )
+    answer_regularization: bool = False  # End with whether noise or tuning do what the image does.
 
     @property
     def is_adaptive(self) -> bool:
         """Whether its results decide which trials follow."""
         return bool(self.tune or self.looks)
 
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        """Begin the message of any `InputError` in this block with the space's name."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"In the space {self.name}: {error}") from None
+
+    # What the report shows
+
     def display(self, name: str) -> str:
-        """A name as `names` wants it. That may list a whole name, a word, or a word's key."""
-
-        def word(text: str) -> str:
-            key, equals, value = text.partition("=")
-            return self.names.get(text, self.names.get(key, key) + equals + value)
-
-        return self.names.get(name) or " ".join(filter(None, map(word, name.split(" ")))) or name
+        """Rename a system as `names` asks. That may list a whole name, a word, or a word's key."""
+        if whole := self.names.get(name):
+            return whole
+        words = []
+        for word in name.split(" "):
+            key, equals, value = word.partition("=")
+            with_key_renamed = self.names.get(key, key) + equals + value
+            shown = self.names.get(word, with_key_renamed)
+            if shown:  # An empty entry removes the word.
+                words.append(shown)
+        return " ".join(words) or name
 
     def unused_names(self, shown: Iterable[str]) -> list[str]:
         """Return the entries of `names` that change none of these names, as a mistyped one."""
@@ -121,195 +161,254 @@ class Space(BaseModel):
                 matched |= {word, word.partition("=")[0]}
         return [entry for entry in self.names if entry not in matched]
 
-    def contrastive_set_for(self, metrics: Iterable[str]) -> Contrastive | None:
+    def contrastive_set_for(self, metrics: Iterable[str]) -> ContrastiveSection | None:
         """Return the set that one of these metrics names after a colon, or else the space's."""
-        typed = [
-            metric.partition(":")[2].strip() for metric in metrics if names_contrastive(metric)
-        ]
-        folders = {str(Path(folder).expanduser().resolve()) for folder in typed if folder}
+        folders = set()
+        for metric in metrics:
+            folder = metric.partition(":")[2].strip()
+            if folder and names_contrastive(metric):
+                folders.add(Path(folder).expanduser().resolve())
         if len(folders) > 1:
             raise InputError("A space can be scored on one contrastive set, and two are named.")
-        own = self.contrastive
-        if not folders or (own and str(Path(own.data).resolve()) in folders):
-            return own
-        # The weights describe the model's features, so they hold for any set.
-        return Contrastive(data=folders.pop(), weights=own.weights if own else None)
 
-    @contextmanager
-    def named_in_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"In the space {self.name}: {error}") from None
+        section = self.contrastive
+        if not folders or (section and Path(section.data).resolve() in folders):
+            return section
+        # The weights describe the model's features, so they hold for any set.
+        weights = section.weights if section else None
+        return ContrastiveSection(data=str(folders.pop()), weights=weights)
+
+    # The settings that it spans
 
     def keys_and_values(self, overrides: Axes) -> list[tuple[str, str]]:
-        sections = [overrides, self.fixed, self.tune, *self.products]
-        return [(key, value) for axes in sections for key in axes for value in axes[key]]
+        """Return every value that the space or the overrides give to any key, after that key."""
+        pairs = []
+        for axes in [overrides, self.fixed, self.tune, *self.products]:
+            for key, values in axes.items():
+                pairs += [(key, value) for value in values]
+        return pairs
 
     def tuned(self, overrides: Axes) -> Axes:
-        """`--set` with one value fixes a key, and with several or a range gives what to try."""
-        tune = {key: overrides.get(key, values) for key, values in self.tune.items()}
-        return {key: values for key, values in tune.items() if values[1:] or is_range(values)}
+        """Return the keys that are tuned, with what each tries.
+
+        `--set` with one value fixes a key of `tune`, and with several or a range replaces its own.
+        """
+        tuned = {}
+        for key, listed_values in self.tune.items():
+            values = overrides.get(key, listed_values)
+            if len(values) > 1 or is_range(values):
+                tuned[key] = values
+        return tuned
 
     def tuned_settings(self, overrides: Axes) -> list[dict[str, str]]:
+        """Return the settings that each system chooses among. Without tuning, one is empty."""
         tuned = self.tuned(overrides)
-        if math.prod(map(len, tuned.values())) > MAX_CELLS:
+        if _combinations(tuned) > MAX_CELLS:
             raise InputError(f"`tune` spans more than the limit of {MAX_CELLS:,} cells.")
         return tuned_settings(tuned, self.tuning.samples, self.tuning.sampling_seed)
 
     def fresh_seeds(self, overrides: Axes) -> tuple[list[str], tuple[int, ...]]:
-        """The seeds that verdicts are drawn on, and how many each look has. A list has one look."""
+        """Return the seeds that verdicts are drawn on, and how many of them each look has.
+
+        A plain list of seeds, in the space or from `--set`, is a single look.
+        """
         if self.looks and "seed" not in overrides:
-            return [str(seed) for seed in range(1, self.looks[-1] + 1)], tuple(self.looks)
+            seeds = [str(seed) for seed in range(1, self.looks[-1] + 1)]
+            return seeds, tuple(self.looks)
         seeds = overrides.get("seed", self.seeds)
         return seeds, (len(seeds),)
 
     def axes(self, overrides: Axes) -> list[Axes]:
-        """Each product, with all the values that it spans."""
+        """Return each of `products` in full: with the seeds, the fixed keys and the overrides."""
         tuned = self.tuned(overrides)
-        given = {key: values for key, values in (self.tune | overrides).items() if key not in tuned}
-        if self.is_adaptive:  # each arm is listed once, and gets its seeds later
-            given["seed"] = ["1"]
-        return [{"seed": self.seeds} | self.fixed | axes | given for axes in self.products]
+        # A key of `tune` that has a single value is fixed, like an override.
+        replacing = {}
+        for key, values in (self.tune | overrides).items():
+            if key not in tuned:
+                replacing[key] = values
+        if self.is_adaptive:  # Each system is then listed once, and gets its seeds later.
+            replacing["seed"] = ["1"]
+        return [{"seed": self.seeds} | self.fixed | axes | replacing for axes in self.products]
 
-    def settings(self, overrides: dict[str, list[str]]) -> Iterator[dict[str, str]]:
+    def settings(self, overrides: Axes) -> Iterator[dict[str, str]]:
+        """Yield the keys of each cell that the space lists, before controls and tuning."""
         products = self.axes(overrides)
-        count = sum(math.prod(map(len, axes.values())) for axes in products)
+        count = sum(_combinations(axes) for axes in products)
         if count > MAX_CELLS:
             raise InputError(f"{self.name} has {count:,} cells; the limit is {MAX_CELLS:,}.")
         for axes in products:
-            axes["seed"] = axes.pop("seed")  # last, so that a system's seeds are neighbours
-            yield from (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+            axes["seed"] = axes.pop("seed")  # Put last, it makes a system's seeds neighbours.
+            for values in product(*axes.values()):
+                yield dict(zip(axes, values, strict=True))
+
+
+def _combinations(axes: Axes) -> int:
+    return math.prod(len(values) for values in axes.values())
 
 
 class Shown(NamedTuple):
-    """What a command asks its report to show, beside what the space does."""
+    """What a command's flags ask of the report. They change no trial."""
 
-    names: dict[str, str]
-    columns: dict[str, str]
-    metrics: list[str]
-    metric: str | None = None  # that verdicts are drawn on, in place of the space's
+    names: dict[str, str]  # from --name
+    columns: dict[str, str]  # from --column
+    metrics: list[str]  # from --metrics
+    metric: str | None = None  # from --metric, to draw verdicts on in place of the space's
 
     @property
     def typed_metrics(self) -> list[str]:
+        """Every metric that the command names."""
         return [*self.metrics, self.metric] if self.metric else self.metrics
 
     def applied_to(self, space: Space) -> Space:
-        chosen: dict[str, Any] = {
+        """Return a copy of a space with these choices in its sections."""
+        sections: dict[str, Any] = {
             "names": space.names | self.names,
             "columns": self.columns or space.columns,
             "contrastive": space.contrastive_set_for(self.typed_metrics),
         }
         if self.metric:
-            chosen["metric"] = self.metric
-            if not _is_same_metric(self.metric, space.metric):
-                # The space's margin is in its own metric, which stays in the tables.
-                chosen["margin"] = None
-                if space.metric not in ("bleu", *space.metrics):
-                    chosen["metrics"] = [*space.metrics, space.metric]
-        return space.model_copy(update=chosen)
+            sections["metric"] = self.metric
+        if self.metric and not _is_same_metric(self.metric, space.metric):
+            # The space's margin is in its own metric, which stays in the tables.
+            sections["margin"] = None
+            if space.metric not in ("bleu", *space.metrics):
+                sections["metrics"] = [*space.metrics, space.metric]
+        return space.model_copy(update=sections)
 
 
-def _is_same_metric(typed: str, own: str) -> bool:
+def _is_same_metric(typed: str, of_space: str) -> bool:
+    """Return whether `--metric` names the space's own metric, perhaps in another spelling."""
     if names_contrastive(typed):
-        return names_contrastive(own)
+        return names_contrastive(of_space)
     if names_file(typed):
-        return Path(typed).expanduser().resolve() == Path(own).resolve()
-    return typed.strip().lower() == own.strip().lower()
+        return Path(typed).expanduser().resolve() == Path(of_space).resolve()
+    return typed.strip().lower() == of_space.strip().lower()
 
 
 def read_space(name: str) -> Space:
-    """A shipped space by its name, or any by its file."""
+    """Read and check a shipped space by its name, or any space by its file."""
     shipped = {path.stem: path for path in SHIPPED.glob("*.yaml")}
     path = shipped.get(name.lower(), Path(name).expanduser())
     if not path.is_file() and not path.suffix:
         raise unknown("space", name, shipped)
-    given = read_yaml(path)
-    keys = Space.model_fields.keys() - {"name", "file"}
-    if others := sorted(given.keys() - keys):
-        raise InputError(f"{path}: {unknown('section', others[0], keys)}")
-    try:
-        space = Space(
-            name=path.stem, file="" if path.parent == SHIPPED else str(path.resolve()), **given
-        )
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from None
-    if sum(bool(named.primary) for named in space.comparisons.values()) > 1:
-        raise InputError(f"{path}: only one comparison can be primary.")
-    if cause := _conflict(space):
-        raise InputError(f"{path}: {cause}.")
 
-    def anchored(axes: dict[str, Any]) -> dict[str, Any]:
-        return {key: _beside(path, key, value) for key, value in axes.items()}
-
-    space.fixed, space.products = anchored(space.fixed), list(map(anchored, space.products))
-    space.tune = anchored(space.tune)
-    space.metric, *space.metrics = _beside(path, "metric", [space.metric, *space.metrics])
-    if contrastive := space.contrastive:
-        contrastive.data = str(path.parent / Path(contrastive.data).expanduser())
-        if contrastive.images:
-            contrastive.images = str(path.parent / Path(contrastive.images).expanduser())
-        if contrastive.weights and (path.parent / contrastive.weights).exists():
-            contrastive.weights = str(path.parent / contrastive.weights)
+    space = _validated(path, read_yaml(path))
+    if conflict := _conflict_in_seeds(space) or _conflict_in_keys(space):
+        raise InputError(f"{path}: {conflict}.")
+    _anchor_paths(space, path.parent)
     space.contrastive = space.contrastive_set_for([space.metric, *space.metrics])
-    for named in space.comparisons.values():
-        named.a, named.b = anchored(named.a), anchored(named.b)
     return space
 
 
-def is_outdated(recorded: Space) -> bool:
-    """Whether it was shipped, and the shipped space of its name asks for other trials now."""
-    if recorded.file or not (SHIPPED / f"{recorded.name}.yaml").exists():
-        return False
-    now = read_space(recorded.name)
-    sections = ("fixed", "products", "seeds", "controls", "tune", "looks")
-    return any(getattr(now, section) != getattr(recorded, section) for section in sections)
-
-
 def write_space(path: Path, space: Space) -> None:
+    """Write a space as YAML, with only the sections that differ from their defaults."""
     sections = space.model_dump(mode="json", exclude={"name", "file"}, exclude_defaults=True)
     write_text(path, yaml.safe_dump(sections, sort_keys=False, allow_unicode=True))
 
 
-def _conflict(space: Space) -> str | None:
-    given, axes = space.model_fields_set, [space.fixed, *space.products]
-    swept = {key for section in axes for key, values in section.items() if values[1:]}
-    if space.looks and "seeds" in given:
+def is_outdated(recorded: Space) -> bool:
+    """Return whether a recorded space was shipped, and that space asks for other trials now."""
+    if recorded.file or not (SHIPPED / f"{recorded.name}.yaml").exists():
+        return False
+    current = read_space(recorded.name)
+    return any(getattr(current, name) != getattr(recorded, name) for name in TRIAL_SECTIONS)
+
+
+def _validated(path: Path, sections: dict[str, Any]) -> Space:
+    """Make a space of a file's sections. Refuse the first that is unknown or of the wrong type."""
+    known = Space.model_fields.keys() - {"name", "file"}
+    if others := sorted(sections.keys() - known):
+        raise InputError(f"{path}: {unknown('section', others[0], known)}")
+    file = "" if path.parent == SHIPPED else str(path.resolve())
+    try:
+        space = Space(name=path.stem, file=file, **sections)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        location = ".".join(str(part) for part in fault["loc"])
+        raise InputError(f"{path}: {location}: {fault['msg']}.") from None
+    primaries = [section for section in space.comparisons.values() if section.primary]
+    if len(primaries) > 1:
+        raise InputError(f"{path}: only one comparison can be primary.")
+    return space
+
+
+def _conflict_in_seeds(space: Space) -> str | None:
+    """Say what is wrong with the way that a space gives its seeds, if anything is."""
+    if space.looks and "seeds" in space.model_fields_set:
         return "give `looks` or `seeds`, not both"
     if space.looks != sorted(set(space.looks)):
         return "`looks` must rise, as in [4, 7, 10]"
-    if (space.tune or space.looks) and any("seed" in section for section in [*axes, space.tune]):
+    has_seed_as_key = any("seed" in axes for axes in [space.fixed, *space.products, space.tune])
+    if space.is_adaptive and has_seed_as_key:
         return "with `tune` or `looks`, only `seeds` or `looks` may give the seeds"
+    return None
+
+
+def _conflict_in_keys(space: Space) -> str | None:
+    """Say what is wrong with the keys that a space tunes or sweeps, if anything is."""
+    swept = set()
+    ranged = []
+    for axes in [space.fixed, *space.products]:
+        swept |= {key for key, values in axes.items() if len(values) > 1}
+        ranged += [key for key, values in axes.items() if is_range(values)]
+
     if both := sorted(swept & space.tune.keys()):
         return f"{both[0]} is both tuned and swept"
-    if defining := sorted(space.tune.keys() & {"pair", "fusion", "features", "mask"}):
-        return f"{defining[0]} decides what is compared, so it can be swept but not tuned"
-    if "tuning" in given and not space.tune:
+    if untunable := sorted(UNTUNABLE_KEYS & space.tune.keys()):
+        return f"{untunable[0]} decides what is compared, so it can be swept but not tuned"
+    if "tuning" in space.model_fields_set and not space.tune:
         return "`tuning` does nothing without `tune`"
     if space.tune and space.pool_validation:
         return "`tune` chooses on validation, so `pool_validation` cannot add it to the test"
-    ranged = [key for section in axes for key, values in section.items() if is_range(values)]
-    return f"{ranged[0]} is a range, which only `tune` takes" if ranged else None
+    if ranged:
+        return f"{ranged[0]} is a range, which only `tune` takes"
+    return None
 
 
-def _beside(space: Path, key: str, value: Any) -> Any:
-    """A file named in a space is found from the space's own folder."""
-    if isinstance(value, list):
-        return [_beside(space, key, item) for item in value]
+def _anchor_paths(space: Space, folder: Path) -> None:
+    """Change every path in a space to start from the space's own folder, and not the user's."""
+    for axes in [space.fixed, space.tune, *space.products]:
+        for key, values in axes.items():
+            axes[key] = [_anchored(folder, key, value) for value in values]
+    for comparison in space.comparisons.values():
+        for side in (comparison.a, comparison.b):
+            for key, value in side.items():
+                side[key] = _anchored(folder, key, value)
+    space.metric = _anchored(folder, "metric", space.metric)
+    space.metrics = [_anchored(folder, "metric", metric) for metric in space.metrics]
+
+    if contrastive := space.contrastive:
+        contrastive.data = str(folder / Path(contrastive.data).expanduser())
+        if contrastive.images:
+            contrastive.images = str(folder / Path(contrastive.images).expanduser())
+        if contrastive.weights and (folder / contrastive.weights).exists():  # It may be a name.
+            contrastive.weights = str(folder / contrastive.weights)
+
+
+def _anchored(folder: Path, key: str, value: str) -> str:
+    """Return a key's value with any path in it starting from `folder`."""
     if key in (*PLUG_IN_KEYS, "metric") and names_file(value):
-        return str(space.parent / Path(value).expanduser())
-    if key in ("audit", "audit_photos", "trainer") or (
-        key == "backbone" and value.startswith("hf:")
-    ):
-        kind = "hf:" if value.startswith("hf:") else ""
-        path = space.parent / Path(value.removeprefix(kind)).expanduser()
-        return f"{kind}{path}" if value and os.path.exists(path) else value  # noqa: PTH110  (any text)
-    kind, _, files = value.partition(":")
-    if (key, kind.lower()) in WITH_FILES and files:
-        paths = split_paths(files, space.parent)
-        return f"{kind}:{'+'.join(map(str, paths))}"
-    is_checkpoint = kind.lower() == "comet" and files.endswith(".ckpt")
-    if key == "metric" and files and (is_checkpoint or names_contrastive(value)):
-        return f"{kind}:{space.parent / Path(files).expanduser()}"
+        return str(folder / Path(value).expanduser())
+    if key in MAYBE_PATH_KEYS or (key == "backbone" and value.startswith("hf:")):
+        return _anchored_if_present(folder, value)
+
+    kind, _, argument = value.partition(":")
+    if not argument:
+        return value
+    if (key, kind.lower()) in WITH_FILES:
+        paths = [str(path) for path in split_paths(argument, folder)]
+        return f"{kind}:{'+'.join(paths)}"
+    is_checkpoint = kind.lower() == "comet" and argument.endswith(".ckpt")
+    if key == "metric" and (is_checkpoint or names_contrastive(value)):
+        return f"{kind}:{folder / Path(argument).expanduser()}"
+    return value
+
+
+def _anchored_if_present(folder: Path, value: str) -> str:
+    """Return a value as a path from `folder` if that exists, since it may be a name or a URL."""
+    prefix = "hf:" if value.startswith("hf:") else ""
+    path = folder / Path(value.removeprefix(prefix)).expanduser()
+    # `Path.exists` would raise an error for text that is too long to be a path.
+    if value and os.path.exists(path):  # noqa: PTH110
+        return f"{prefix}{path}"
     return value

@@ -1,4 +1,9 @@
-"""What a verdict is about: a model that reads real images, and the rivals that it must beat."""
+"""What a verdict is about: a model that reads real images, and the rivals that it must beat.
+
+A space may list the model, or a rival, at several *settings* of weight decay and dropout. Each side
+then takes its best on validation. This module makes that choice, and notes where it was unequal,
+since a gain over a rival that had fewer chances may be only the gain from tuning.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,85 +15,119 @@ from mmt.scoring.looks import Look, level_at, with_look
 from mmt.scoring.verdict import TEXT_ONLY, TUNED, Gap
 
 
-class Entry(NamedTuple):
-    """An arm's runs."""
+class ArmRuns(NamedTuple):
+    """A system as the space lists it, with its trials."""
 
     arm: Arm
-    runs: SeedGroup  # at the setting that tuning chose, if any
-    untuned: SeedGroup | None = None  # of a text-only arm
+    runs: SeedGroup  # at the values that tuning chose, if the space tunes any keys
+    untuned: SeedGroup  # without that tuning, for text-only. For any other arm it is `runs`.
 
     @property
     def regularisers(self) -> tuple[object, ...]:
-        listed = self.runs.experiment.design.systems[self.arm.system]
-        return tuple(map(listed.settings.get, REGULARISERS))
+        """Its weight decay and dropout, as the space lists them."""
+        as_listed = self.runs.experiment.design.systems[self.arm.system]
+        return tuple(as_listed.settings.get(key) for key in REGULARISERS)
+
+
+class Opponents(NamedTuple):
+    """The two sides of one of a verdict's comparisons, each at the setting that it chose."""
+
+    model: SeedGroup
+    rival: SeedGroup
 
 
 @dataclass
 class Candidate:
+    """A model with its rivals, at some number of seeds. Nothing has been compared yet.
+
+    A verdict at one number of seeds is a *look*. A space may plan several, with ever more seeds.
+    """
+
     name: str
     key: str  # under which its looks are remembered
-    system: SeedGroup  # at its best setting
-    settings: int = 0  # how many finished ones that was chosen from
-    # By label, each rival at its best setting, after the model's own system that meets it.
-    matches: dict[str, tuple[SeedGroup, SeedGroup]] = field(default_factory=dict)
+    system: SeedGroup  # the model, at its best setting
+    settings: int = 0  # the number of finished settings that this was chosen from
+    opponents: dict[str, Opponents] = field(default_factory=dict)  # by the rival's label
     groups: list[SeedGroup] = field(default_factory=list)  # of every setting of every side
-    caveats: list[str] = field(default_factory=list)  # that belong in the sentence
-    warnings: list[str] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)  # that belong in the verdict's sentence
+    warnings: list[str] = field(default_factory=list)  # that are shown beside it
+    gaps: list[Gap] = field(default_factory=list)  # that make the verdict incomplete
     obstacle: str = ""  # why nothing can be compared yet
-    earlier: list[Look] = field(default_factory=list)
+    earlier: list[Look] = field(default_factory=list)  # the looks before this one
     planned: int = 0  # the most seeds that its space plans for
-    has_next_look: bool = False
+    has_next_look: bool = False  # whether the space plans one with more seeds
 
     @property
     def sides(self) -> list[SeedGroup]:
-        return [self.system, *(rival for _, rival in self.matches.values())]
+        """The model, and then each rival."""
+        rivals = [opponents.rival for opponents in self.opponents.values()]
+        return [self.system, *rivals]
 
     @property
     def has_ended(self) -> bool:
+        """Whether every trial of this look is done or has diverged."""
         return not self.obstacle and all(group.has_ended for group in self.groups)
 
     @property
     def seeds(self) -> list[int]:
-        """Those of this look: as many of the model's as every side has."""
-        return self.system.ended_seeds[: min(len(side.ended_seeds) for side in self.sides)]
+        """The seeds that this look counts as seen: as many of the model's as every side has."""
+        count = min(len(side.ended_seeds) for side in self.sides)
+        return self.system.ended_seeds[:count]
 
     @property
     def looks(self) -> list[Look]:
+        """The earlier looks, and this one if it has any new seed."""
         return with_look(self.earlier, self.seeds, self.planned)
 
     @property
     def level(self) -> float:
-        """The one-sided error that its tests may have."""
+        """The one-sided error that this look's tests may have."""
         return level_at(self.earlier, self.seeds, self.planned)
 
-    def add_rival(self, label: str, own: list[Entry], rivals: list[Entry]) -> None:
-        """Each side takes its best regularisers on validation. The model may not choose among more
-        of them than its rival could."""
-        finished = [entry for entry in rivals if entry.runs.done] or rivals
-        offered = {entry.regularisers for entry in finished}
-        tried = [entry for entry in own if entry.runs.done]
-        shared = [entry for entry in tried if entry.regularisers in offered]
-        model, rival = best_of(shared or own), best_of(rivals)
-        self.groups += [entry.runs for entry in rivals]
+    def add_rival(self, label: str, model_arms: list[ArmRuns], rival_arms: list[ArmRuns]) -> None:
+        """Choose a setting for the model and for one rival, and add them as opponents.
+
+        Each side takes its best on validation. The model may choose only among the settings that
+        this rival has too.
+        """
+        offered = [arm for arm in rival_arms if arm.runs.done] or rival_arms
+        offered_regularisers = {arm.regularisers for arm in offered}
+        tried = [arm for arm in model_arms if arm.runs.done]
+        shared = [arm for arm in tried if arm.regularisers in offered_regularisers]
+        model = best_of(shared or model_arms)
+        rival = best_of(rival_arms)
+        self.groups += [arm.runs for arm in rival_arms]
+
         if rival.runs.done:
-            self._note_unequal_choice(label, len(tried), len(shared), len(finished))
-            if awaited := count_awaited(rivals):
-                cause = f"{label} has no finished seed at {awaited} of its {len(rivals)} settings"
-                self.gaps.append(Gap(cause))
-        if label == TEXT_ONLY and (len(rivals) > 1 or rival.arm.is_tuned):
-            plain = [entry for entry in rivals if entry.arm.is_plain]
-            plain += [entry for entry in rivals if entry.regularisers == model.regularisers]
-            if plain and plain[0].untuned:
-                self.matches[label] = model.runs, plain[0].untuned
-                self.groups.append(plain[0].untuned)
-            if rival.runs.done and len(rivals) > 1:
-                groups = [entry.runs for entry in finished]
+            self._note_unequal_choice(label, len(tried), len(shared), len(offered))
+            if awaited := count_awaited(rival_arms):
+                share = f"{awaited} of its {len(rival_arms)} settings"
+                self.gaps.append(Gap(f"{label} has no finished seed at {share}"))
+
+        had_a_choice = len(rival_arms) > 1 or rival.arm.is_tuned
+        if label == TEXT_ONLY and had_a_choice:
+            # Text-only then counts twice, which shows how much of a lead tuning alone explains.
+            self._add_plain_text_only(model, rival_arms)
+            if rival.runs.done and len(rival_arms) > 1:
+                groups = [arm.runs for arm in offered]
                 self.warnings += edge_warnings(label, rival.runs, groups, REGULARISERS)
             label = TUNED
-        self.matches[label] = model.runs, rival.runs
+        self.opponents[label] = Opponents(model.runs, rival.runs)
+
+    def _add_plain_text_only(self, model: ArmRuns, text_only_arms: list[ArmRuns]) -> None:
+        """Add text-only without tuning: at its recipe's regularisers, or else at the model's."""
+        at_recipe = [text_only for text_only in text_only_arms if text_only.arm.is_plain]
+        as_model = [arm for arm in text_only_arms if arm.regularisers == model.regularisers]
+        if fitting := at_recipe or as_model:
+            plain = fitting[0].untuned
+            self.opponents[TEXT_ONLY] = Opponents(model.runs, plain)
+            self.groups.append(plain)
 
     def _note_unequal_choice(self, label: str, tried: int, shared: int, offered: int) -> None:
+        """Add a caveat if the model and a rival did not choose among the same settings.
+
+        The model finished `tried` settings and the rival `offered`, and `shared` are in both.
+        """
         what = "settings of weight decay or dropout"
         if shared < tried:
             self.caveats.append(f"{label} was tried at only {shared} of the model's {tried} {what}")
@@ -98,21 +137,33 @@ class Candidate:
             )
 
 
-def best_of(entries: list[Entry]) -> Entry:
-    return max(entries, key=lambda entry: entry.runs.merit())
+def best_of(arms: list[ArmRuns]) -> ArmRuns:
+    """Return the setting that did best on validation."""
+    return max(arms, key=lambda arm: arm.runs.merit())
 
 
-def count_awaited(entries: list[Entry]) -> int:
-    return sum(not (entry.runs.done or entry.runs.has_ended) for entry in entries)
+def count_awaited(arms: list[ArmRuns]) -> int:
+    """Count the settings that have no finished seed yet, but may still get one."""
+    awaited = [arm for arm in arms if not arm.runs.done and not arm.runs.has_ended]
+    return len(awaited)
 
 
 def edge_warnings(
     label: str, best: SeedGroup, tried: list[SeedGroup], keys: Sequence[str]
 ) -> list[str]:
+    """Warn of each key whose best value is the least or the greatest that was tried.
+
+    A better value may then lie beyond those. Zero is no such edge, since nothing lies below it.
+    """
     warnings = []
     for key in keys:
-        value, values = best.settings.get(key), {group.settings.get(key, 0) for group in tried}
-        are_numbers = all(type(tried) in (int, float) for tried in values)
-        if are_numbers and len(values) > 1 and value and value in (min(values), max(values)):
-            warnings.append(f"The best {label} {key}, {value:g}, is at the edge of those tried.")
+        best_value = best.settings.get(key)
+        values = {group.settings.get(key, 0) for group in tried}
+        are_numbers = all(type(value) in (int, float) for value in values)
+        if not are_numbers or len(values) < 2 or not best_value:
+            continue
+        if best_value in (min(values), max(values)):
+            warnings.append(
+                f"The best {label} {key}, {best_value:g}, is at the edge of those tried."
+            )
     return warnings

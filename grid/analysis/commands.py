@@ -1,4 +1,4 @@
-"""The commands that the grid tells its user to run."""
+"""The commands that the grid tells its user to run, written so that they can be pasted."""
 
 import shlex
 import shutil
@@ -7,29 +7,17 @@ from pathlib import Path
 
 from grid.analysis.experiment import Experiment
 
-DEMO_WORLD = "demo-world"  # in the cache
-
-
-def program() -> list[str]:
-    """The shortest form that reaches this environment's grid."""
-    installed = Path(sys.executable).with_name("mmt-grid")
-    if not installed.exists():
-        return [sys.executable, _short(Path(__file__).parents[1] / "run.py")]
-    found = shutil.which("mmt-grid")
-    return ["mmt-grid" if found and installed.samefile(found) else _short(installed)]
-
-
-def _short(path: Path) -> str:
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+DEMO_WORLD = "demo-world"  # begins the name of the synthetic corpus's folder in the cache
 
 
 def launch_command(experiment: Experiment, **overrides: list[str]) -> str:
-    """The command that launched it, which also resumes it, with any further keys set."""
+    """Return the command that launched an experiment, and so resumes it, with any further keys."""
     if experiment.is_of_files:
         return shlex.join(["mmt", "audit", *experiment.flags])
     space = experiment.space
     words = ["mmt-grid", "--space", str(experiment.former_space or space.file or space.name)]
-    if not (space.data and experiment.data.name.startswith(DEMO_WORLD)):
+    brings_its_own_data = space.data and experiment.data.name.startswith(DEMO_WORLD)
+    if not brings_its_own_data:
         words += ["--data", str(experiment.data)]
     words += ["--out", str(experiment.store.root)]
     for key, values in (experiment.overrides | overrides).items():
@@ -38,9 +26,29 @@ def launch_command(experiment: Experiment, **overrides: list[str]) -> str:
 
 
 def ui_command(out: Path, uri: str | None) -> str:
+    """Return the command that opens MLflow on a results folder, or on a tracking server."""
     words = [*program(), "--ui"]
-    if _short(out) != "results":
+    if _short(out) != "results":  # which is the default
         words += ["--out", _short(out)]
     if uri:
         words += ["--tracking-uri", uri]
     return shlex.join(words)
+
+
+def program() -> list[str]:
+    """Return the shortest words that start this environment's grid, which may not be activated."""
+    installed = Path(sys.executable).with_name("mmt-grid")
+    if not installed.exists():
+        script = Path(__file__).parents[1] / "run.py"
+        return [sys.executable, _short(script)]
+    on_path = shutil.which("mmt-grid")
+    if on_path and installed.samefile(on_path):
+        return ["mmt-grid"]
+    return [_short(installed)]
+
+
+def _short(path: Path) -> str:
+    """Write a path relative to the working folder, if it lies within that."""
+    if path.is_relative_to(Path.cwd()):
+        return str(path.relative_to(Path.cwd()))
+    return str(path)

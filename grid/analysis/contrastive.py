@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from grid.design import Cell
-from grid.space import Contrastive
+from grid.space import ContrastiveSection
 from mmt.errors import Damaged
 from mmt.scoring.bootstrap import Runs
 from mmt.scoring.contrastive import CONTRASTIVE, MARGIN, accuracy_interval, hit_counts
@@ -33,7 +33,7 @@ RECORD = "contrastive.json"  # in the space's folder
 CONTRASTIVE_SET = "contrastive set"  # stands for it wherever a split would be named
 
 
-def contrastive_measure(named_set: Contrastive) -> Measure:
+def contrastive_measure(named_set: ContrastiveSection) -> Measure:
     """Return accuracy on this contrastive set as a metric."""
     scale = Scale("contrastive accuracy", MARGIN)
     return Measure(CONTRASTIVE, scale, version=[named_set.model_dump()], own_set=CONTRASTIVE_SET)
@@ -50,7 +50,7 @@ class ContrastiveScores:
     _scored_now: set[str] = field(default_factory=set)  # the trials that this command has scored
 
     @classmethod
-    def read(cls, folder: Path, named_set: Contrastive | None = None) -> "ContrastiveScores":
+    def read(cls, folder: Path, named_set: ContrastiveSection | None = None) -> "ContrastiveScores":
         """Read the hits in a space's folder. There are none if they are of another set."""
         section = named_set.model_dump() if named_set else None
         with suppress(FileNotFoundError, Damaged):

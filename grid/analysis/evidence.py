@@ -1,18 +1,23 @@
-"""Weighing a model against its rivals, and whether more seeds could settle the result."""
+"""Weighing a model against its rivals, and whether more seeds could settle the result.
 
-from collections import Counter
+`weigh` takes a `Candidate`, which is a model with the rivals that it must beat. It checks that they
+can be compared at all, drops any rival's runs that never learned to translate, and compares the
+rest. The sweep uses it to decide on more seeds, and the report to give the verdict.
+"""
+
 from dataclasses import dataclass, field
 from statistics import fmean
 
 from scipy.special import ndtri, stdtrit
 
 from grid.analysis.advice import advice_for
-from grid.analysis.candidates import Candidate
+from grid.analysis.candidates import Candidate, Opponents
 from grid.analysis.experiment import SeedGroup
 from grid.analysis.judged_sets import JudgedSets, judged_sets
 from grid.analysis.matchups import Matchup, match
+from grid.design import Cell
 from mmt.scoring.looks import level_at
-from mmt.scoring.significance import ALPHA, Comparison, Levels, likely_seeds
+from mmt.scoring.significance import ALPHA, Levels, likely_seeds
 from mmt.scoring.verdict import (
     BASELINES,
     LEAST_BLEU,
@@ -28,8 +33,10 @@ from mmt.scoring.verdict import (
 )
 from mmt.store.sentence_counts import Splits
 
-LEAST_SHARE = 0.2  # below this share of a blind rival's BLEU, a run never learned
-QUESTIONS = {"noise": "noise", "regularised text-only": TUNED}  # each with the rival that answers
+LEAST_SHARE = 0.2  # Below this share of the best rival's BLEU, a run never learned.
+# With `answer_regularization`, a space asks whether each of these does as well as the image. Each
+# is answered by the comparison with one rival.
+QUESTIONS = {"noise": "noise", "regularised text-only": TUNED}
 TRAIN_LONGER = "Train for longer, or at another learning rate, before judging it"
 NOT_SCORED = Gap(
     "some trials have no scores on the contrastive set",
@@ -39,189 +46,267 @@ NOT_SCORED = Gap(
 
 @dataclass
 class Evidence:
+    """A candidate's comparisons with its rivals, and the verdict on its gain that they give."""
+
     candidate: Candidate
     verdict: Verdict
-    sets: JudgedSets
-    matchups: dict[str, Matchup] = field(default_factory=dict)  # by rival
-    rivals: int = 0  # how many distinct ones count
-    has_learned: bool = True
+    sets: JudgedSets  # that the verdict rests on
+    matchups: dict[str, Matchup] = field(default_factory=dict)  # by the rival's label
+    rival_count: int = 0  # of different systems, since one may stand under two labels
+    has_learned: bool = True  # whether any of the model's runs learned to translate
 
     def levels(self, rival: str, level: float) -> Levels:
-        return levels_against(rival, self.rivals, level, is_pooled=self.rivals > 1)
+        """Return the share of a look's error, `level`, for the comparison with one rival."""
+        return levels_against(rival, self.rival_count, level, is_pooled=self.rival_count > 1)
 
     def is_open(self, rows: Rows) -> bool:
-        """Whether these comparisons leave any question of the space unanswered."""
+        """Return whether these comparisons would leave any question of the space unanswered."""
         if self.verdict.has_one_seed or gain_of(rows) == Gain.INCONCLUSIVE:
             return True
-        asks = self.candidate.system.experiment.space.answer_regularization
-        asked = [rows[rival] for rival in QUESTIONS.values() if asks and rival in rows]
-        return not all(row.shows_gain or row.bounds_gain for row in asked)
+        if not self.candidate.system.experiment.space.answer_regularization:
+            return False
+        answers = [rows[rival] for rival in QUESTIONS.values() if rival in rows]
+        return not all(row.shows_gain or row.bounds_gain for row in answers)
 
     @property
     def is_hopeless(self) -> bool:
-        """Whether endless seeds would give no verdict, wherever these allow the gains to lie."""
-        could_beat, could_bound = [], []
+        """Whether the test set is too small for any number of seeds to give a verdict."""
+        could_beat_all = True
+        could_bound_any = False
         for rival, row in self.verdict.rows.items():
-            play = -stdtrit(row.by_seeds.freedom, ALPHA / 2) * row.by_seeds.value**0.5
-            reach = -ndtri(ALPHA / 2) * row.by_sentences.value**0.5
-            could_beat.append(rival == TOGETHER or row.gains[0] + play - reach > 0)
-            could_bound.append(row.gains[0] - play + reach < row.scale.margin)
-        return not (all(could_beat) or any(could_bound))
+            # More seeds may still move the estimate this far.
+            seed_margin = -stdtrit(row.by_seeds.freedom, ALPHA / 2) * row.by_seeds.value**0.5
+            # With endless seeds, the interval would still reach this far to either side.
+            sentence_margin = -ndtri(ALPHA / 2) * row.by_sentences.value**0.5
+            could_beat = row.gain.estimate + seed_margin - sentence_margin > 0
+            if rival != TOGETHER and not could_beat:
+                could_beat_all = False
+            if row.gain.estimate - seed_margin + sentence_margin < row.scale.margin:
+                could_bound_any = True
+        return not (could_beat_all or could_bound_any)
 
     def seeds_with(self, count: int) -> list[int]:
-        """The present seeds, and new ones up to this many."""
+        """Return the model's present seeds, and new ones up to this many in all."""
         present = [cell.seed for cell in self.candidate.system.cells]
-        first = max(present) + 1
-        return [*present, *range(first, first + count - len(present))]
+        first_new = max(present) + 1
+        return [*present, *range(first_new, first_new + count - len(present))]
 
     def likely_seeds(self) -> int | None:
-        """How many in all would settle it, if the estimates stayed as they are."""
-        candidate, rows = self.candidate, self.verdict.rows
-
-        def grown(rival: str, row: Comparison, count: int) -> Comparison:
-            level = level_at(candidate.looks, self.seeds_with(count), count)
-            return row.with_seeds(count, self.levels(rival, level))
+        """Return how many seeds in all would settle it, if the estimates stayed as they are."""
 
         def is_settled_by(count: int) -> bool:
-            return not self.is_open(
-                {rival: grown(rival, row, count) for rival, row in rows.items()}
-            )
+            level = level_at(self.candidate.looks, self.seeds_with(count), count)
+            predicted = {}
+            for rival, row in self.verdict.rows.items():
+                predicted[rival] = row.with_seeds(count, self.levels(rival, level))
+            return not self.is_open(predicted)
 
-        return likely_seeds(candidate.system.planned, is_settled_by)
+        return likely_seeds(self.candidate.system.planned, is_settled_by)
 
 
 def wants_more_seeds(candidate: Candidate) -> bool:
+    """Return whether a candidate's verdict is open, and a look with more seeds might settle it."""
     evidence = weigh(candidate, primary_only=True)
     verdict = evidence.verdict
     if verdict.gaps:
         return False
-    return verdict.has_one_seed or (evidence.is_open(verdict.rows) and not evidence.is_hopeless)
+    if verdict.has_one_seed:
+        return True
+    return evidence.is_open(verdict.rows) and not evidence.is_hopeless
 
 
 def weigh(candidate: Candidate, primary_only: bool = False) -> Evidence:
-    """Compare a model with each of its rivals, or note what prevents that."""
-    system = candidate.system
-    own_systems = [own for own, _ in candidate.matches.values()]
-    sets = JudgedSets() if candidate.obstacle else judged_sets([*candidate.sides, *own_systems])
-    sets = sets.in_metric(system.experiment.primary)
+    """Compare a model with each of its rivals, or note in the verdict what prevents that.
+
+    `primary_only` works out just what decides the gain, and no other metric or test set.
+    """
+    sets = JudgedSets()
+    if not candidate.obstacle:
+        model_settings = [opponents.model for opponents in candidate.opponents.values()]
+        sets = judged_sets([*candidate.sides, *model_settings])
+    sets = sets.in_metric(candidate.system.experiment.primary)
     verdict = Verdict(gaps=list(candidate.gaps), caveats=candidate.caveats + sets.caveats)
     evidence = Evidence(candidate, verdict, sets)
-    advice = advice_for(system.experiment)
-    if candidate.obstacle or not system.done:
-        verdict.gaps.append(Gap(candidate.obstacle or f"the model {_why_none(system)}"))
-    elif obstacles := dict.fromkeys(cause for side in candidate.sides for cause in side.obstacles):
-        verdict.gaps += [Gap(cause, advice.remove_obstacle) for cause in obstacles]
-    elif not sets.splits:
-        verdict.gaps.append(Gap("it shares no scored set with its rivals", advice.add_test_set))
-    elif sets.seen and sets.sentences - sets.seen < 2:
-        remedy = advice.remove_seen_sentences
-        verdict.gaps.append(Gap("too few test sentences are absent from training", remedy))
-    elif sets.has_only_validation:
-        cause = f"only validation is there to judge on, and that {sets.validation_choice}"
-        verdict.gaps.append(Gap(cause, advice.add_test_set))
-    else:
-        _compare(evidence, _rivals_that_count(evidence), primary_only)
-        verdict.gaps = verdict.gaps or _lacks(evidence)
+
+    if obstacles := _obstacles(candidate, sets):
+        verdict.gaps += obstacles
+        return evidence
+    _compare(evidence, _opponents_that_count(evidence), primary_only)
+    if not verdict.gaps:
+        verdict.gaps = _missing_comparisons(evidence)
     return evidence
 
 
-def _rivals_that_count(evidence: Evidence) -> dict[str, tuple[SeedGroup, SeedGroup]]:
-    """Return the matches without the rivals' runs that never learned, which are easy to beat."""
-    matches = evidence.candidate.matches
+def _obstacles(candidate: Candidate, sets: JudgedSets) -> list[Gap]:
+    """Return what keeps a model from being compared at all, if anything does."""
+    model = candidate.system
+    advice = advice_for(model.experiment)
+    if candidate.obstacle:
+        return [Gap(candidate.obstacle)]
+    if not model.done:
+        return [Gap(f"the model {_why_no_seed(model)}")]
+
+    named_by_trials = []
+    for side in candidate.sides:
+        named_by_trials += side.obstacles
+    if named_by_trials:
+        return [Gap(cause, advice.remove_obstacle) for cause in dict.fromkeys(named_by_trials)]
+
+    if not sets.splits:
+        return [Gap("it shares no scored set with its rivals", advice.add_test_set)]
+    if sets.seen and sets.sentences - sets.seen < 2:
+        cause = "too few test sentences are absent from training"
+        return [Gap(cause, advice.remove_seen_sentences)]
+    if sets.has_only_validation:
+        cause = f"only validation is there to judge on, and that {sets.validation_choice}"
+        return [Gap(cause, advice.add_test_set)]
+    return []
+
+
+def _why_no_seed(group: SeedGroup) -> str:
+    """Say why a system has no finished seed, in words that follow its name."""
+    if group.diverged:
+        return f"has no finished seed ({group.diverged} of {group.planned} diverged)"
+    if group.waits_for_features:
+        return "waits for its features"
+    return "has no finished seed"
+
+
+class _LearningTest:
+    """Tells the runs that learned to translate from those that did not, by their BLEU."""
+
+    def __init__(self, rivals: list[SeedGroup], splits: Splits) -> None:
+        """Set the least BLEU on these splits from the best of these finished rivals."""
+        self._splits = splits
+        mean_bleus = []
+        for rival in rivals:
+            if bleus := self._bleu_of_runs(rival):
+                mean_bleus.append(fmean(bleus))
+        self.floor = max(LEAST_BLEU, LEAST_SHARE * max(mean_bleus, default=0))
+
+    def learned(self, group: SeedGroup) -> list[Cell]:
+        """Return a system's finished runs that learned. All count if it has no BLEU to judge by."""
+        bleus = self._bleu_of_runs(group)
+        if not bleus:
+            return group.done
+        return [cell for cell, bleu in zip(group.done, bleus, strict=True) if bleu >= self.floor]
+
+    def _bleu_of_runs(self, group: SeedGroup) -> list[float]:
+        """Return each run's mean BLEU over the splits, or none if it came as scores alone."""
+        bleus = []
+        for result in group.results:
+            by_split = [result["scores"][split] for split in self._splits]
+            if not all("bleu" in scores for scores in by_split):
+                return []
+            bleus.append(fmean(scores["bleu"] for scores in by_split))
+        return bleus
+
+
+def _opponents_that_count(evidence: Evidence) -> dict[str, Opponents]:
+    """Return the opponents without the rivals' runs that never learned, which are easy to beat.
+
+    The verdict is told of every seed that is missing or left out.
+    """
+    planned = evidence.candidate.opponents
     model = evidence.candidate.system
     verdict = evidence.verdict
-    splits = evidence.sets.shared
-    of_rivals = [_bleu_of_runs(rival, splits) for _, rival in matches.values() if rival.done]
-    floor = max(LEAST_BLEU, LEAST_SHARE * max(map(fmean, of_rivals), default=0))
-    evidence.has_learned = max(_bleu_of_runs(model, splits)) >= floor
-    if not evidence.has_learned and of_rivals and max(map(max, of_rivals)) < floor:
-        verdict.gaps.append(Gap(f"it and all its rivals are below {floor:g} BLEU", TRAIN_LONGER))
-        return {}
-    for system in [ours for ours, _ in matches.values()] or [model]:
-        verdict.caveats += _seed_caveats("the model", system, floor, splits)
+    finished_rivals = [opponents.rival for opponents in planned.values() if opponents.rival.done]
+    test = _LearningTest(finished_rivals, evidence.sets.shared)
 
-    counted, noted = {}, set()
-    for label, (system, rival) in matches.items():
+    evidence.has_learned = bool(test.learned(model))
+    no_rival_learned = finished_rivals and not any(map(test.learned, finished_rivals))
+    if not evidence.has_learned and no_rival_learned:
+        cause = f"it and all its rivals are below {test.floor:g} BLEU"
+        verdict.gaps.append(Gap(cause, TRAIN_LONGER))
+        return {}
+
+    model_settings = [opponents.model for opponents in planned.values()] or [model]
+    for group in model_settings:
+        verdict.caveats += _seed_caveats("the model", group, test)
+
+    counted = {}
+    described = set()  # Plain and tuned text-only may be one system, which is described once.
+    for label, (model_setting, rival) in planned.items():
         if not rival.done:
-            verdict.gaps.append(Gap(f"{label} {_why_none(rival)}"))
+            verdict.gaps.append(Gap(f"{label} {_why_no_seed(rival)}"))
             continue
-        runs = zip(rival.done, _bleu_of_runs(rival, splits), strict=True)
-        if learned := [cell for cell, bleu in runs if bleu >= floor]:
-            counted[label] = system, rival.only(learned)
-        if rival.system not in noted:
-            verdict.caveats += _seed_caveats(label, rival, floor, splits)
-        noted.add(rival.system)
+        if learned := test.learned(rival):
+            counted[label] = Opponents(model_setting, rival.only(learned))
+        if rival.system not in described:
+            verdict.caveats += _seed_caveats(label, rival, test)
+            described.add(rival.system)
     return counted
 
 
-def _compare(
-    evidence: Evidence, counted: dict[str, tuple[SeedGroup, SeedGroup]], primary_only: bool
-) -> None:
-    model, level = evidence.candidate.system, evidence.candidate.level
-    rivals = list({rival.system: rival for _, rival in counted.values()}.values())
-    own = list(dict.fromkeys(system for system, _ in counted.values()))
-    sides = {label: (system, [rival]) for label, (system, rival) in counted.items()}
-    if len(own) == 1 and len(rivals) > 1 and all(len(side.done) > 1 for side in own + rivals):
-        sides[TOGETHER] = own[0], rivals
-    evidence.rivals = len(rivals)
-    peers = evidence.candidate.sides + own
-    for label, (system, others) in sides.items():
+def _seed_caveats(label: str, group: SeedGroup, test: _LearningTest) -> list[str]:
+    """Return a clause for a system's seeds that diverged, are missing, or never learned."""
+    missing = group.planned - len(group.done) - group.diverged
+    unlearned = len(group.done) - len(test.learned(group))
+    of_all = f"of {group.planned} seeds of {label}"
+    caveats = []
+    if group.diverged:
+        caveats.append(f"{group.diverged} {of_all} diverged")
+    if missing:
+        caveats.append(f"{missing} {of_all} are missing")
+    if unlearned == len(group.done):
+        caveats.append(f"{label} never learned")
+    elif unlearned:
+        caveats.append(f"{unlearned} {of_all} never learned")
+    return caveats
+
+
+def _compare(evidence: Evidence, counted: dict[str, Opponents], primary_only: bool) -> None:
+    """Add the model's matchups to the evidence: with each rival, their mean, and wrong images."""
+    candidate = evidence.candidate
+    verdict = evidence.verdict
+    level = candidate.level
+    rival_of_system = {opponents.rival.system: opponents.rival for opponents in counted.values()}
+    rivals = list(rival_of_system.values())
+    model_settings = list(dict.fromkeys(opponents.model for opponents in counted.values()))
+    all_sides = model_settings + rivals
+    evidence.rival_count = len(rivals)
+
+    to_compare = {label: (model, [rival]) for label, (model, rival) in counted.items()}
+    # The rivals' mean is known better than any one of them, so it often bounds a gain sooner.
+    all_have_several_seeds = all(len(side.done) > 1 for side in all_sides)
+    if len(model_settings) == 1 and len(rivals) > 1 and all_have_several_seeds:
+        to_compare[TOGETHER] = (model_settings[0], rivals)
+
+    peers = candidate.sides + model_settings
+    for label, (model, its_rivals) in to_compare.items():
         levels = evidence.levels(label, level)
-        matchup = match(label, system, others, levels, own + rivals, primary_only, peers)
+        matchup = match(label, model, its_rivals, levels, all_sides, primary_only, peers)
         evidence.matchups[label] = matchup
         if headline := matchup.headline(model.experiment.design.primary):
-            evidence.verdict.rows[label] = headline[1]
-    evidence.verdict.has_one_seed = any(1 in row.runs for row in evidence.verdict.rows.values())
+            _, verdict.rows[label] = headline
+    verdict.has_one_seed = any(1 in row.runs for row in verdict.rows.values())
+
     if not primary_only:
-        evidence.matchups[WRONG] = match(WRONG, model, [], Levels(level, level), peers=peers)
+        levels = Levels(level, level)
+        evidence.matchups[WRONG] = match(WRONG, candidate.system, [], levels, peers=peers)
 
 
-def _lacks(evidence: Evidence) -> list[Gap]:
-    planned, gaps = evidence.candidate.matches.keys(), []
-    kinds = {"text-only baseline": planned & BASELINES, "control": planned - set(BASELINES)}
-    for kind, labels in kinds.items():
+def _missing_comparisons(evidence: Evidence) -> list[Gap]:
+    """Return a gap for each comparison that a verdict needs and that could not be made."""
+    experiment = evidence.candidate.system.experiment
+    planned = set(evidence.candidate.opponents)
+    compared = planned.intersection(evidence.matchups)
+    needed = {
+        "text-only baseline": planned.intersection(BASELINES),
+        "control": planned.difference(BASELINES),
+    }
+    gaps = []
+    for kind, labels in needed.items():
         if not labels:
-            gaps.append(
-                Gap(
-                    f"the space has no {kind} for it",
-                    advice_for(evidence.candidate.system.experiment).add_controls,
-                )
-            )
-        elif not labels & evidence.matchups.keys():
+            cause = f"the space has no {kind} for it"
+            gaps.append(Gap(cause, advice_for(experiment).add_controls))
+        elif labels.isdisjoint(compared):
             gaps.append(Gap(f"no {kind} has learned", TRAIN_LONGER))
-    for label in sorted((planned & evidence.matchups.keys()) - evidence.verdict.rows.keys()):
-        if evidence.candidate.system.experiment.primary.own_set:
-            return [*gaps, NOT_SCORED]
-        gaps.append(
-            Gap(f"the primary metric cannot be compared with {label}", "Choose another `--metric`")
-        )
+
+    without_primary = sorted(compared.difference(evidence.verdict.rows))
+    if without_primary and experiment.primary.own_set:
+        return [*gaps, NOT_SCORED]
+    for label in without_primary:
+        cause = f"the primary metric cannot be compared with {label}"
+        gaps.append(Gap(cause, "Choose another `--metric`"))
     return gaps
-
-
-def _bleu_of_runs(system: SeedGroup, splits: Splits) -> list[float]:
-    """Return each finished run's mean BLEU over these splits.
-
-    A run that came as scores alone has no BLEU to doubt it by, and counts as perfect.
-    """
-    return [
-        fmean(result["scores"][name].get("bleu", 100) for name in splits)
-        for result in system.results
-    ]
-
-
-def _why_none(system: SeedGroup) -> str:
-    if system.diverged:
-        return f"has no finished seed ({system.diverged} of {system.planned} diverged)"
-    return "waits for its features" if system.cells[0].missing_features else "has no finished seed"
-
-
-def _seed_caveats(label: str, system: SeedGroup, floor: float, splits: Splits) -> list[str]:
-    collapsed = sum(bleu < floor for bleu in _bleu_of_runs(system, splits))
-    counts = Counter({"diverged": system.diverged})
-    counts["are missing"] = system.planned - len(system.done) - system.diverged
-    whole = collapsed == len(system.done)
-    counts["never learned"] = 0 if whole else collapsed
-    caveats = [
-        f"{n} of {system.planned} seeds of {label} {what}" for what, n in counts.items() if n
-    ]
-    return [*caveats, f"{label} never learned"] if whole else caveats

@@ -1,4 +1,7 @@
-"""A launch as analysis sees it, and each system's finished trials."""
+"""A launched space as the analysis sees it, and each of its systems' finished trials.
+
+A *system* is one choice of all the keys but the seed, and a *cell* is a system with one seed.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -6,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import mean
-from typing import Any
+from typing import Any, NamedTuple
 
 from grid.analysis.contrastive import ContrastiveScores
 from grid.design import Cell, Design, System
@@ -17,7 +20,7 @@ from mmt.scoring.split_scores import RIGHT
 from mmt.store.code import code_of
 from mmt.store.folders import Store, TrialFolder
 from mmt.store.launches import LaunchInputs
-from mmt.store.records import Epoch, Judged, Origin, Result, Status, curve
+from mmt.store.records import Epoch, Judged, Origin, Result, Status, Traits, curve
 from mmt.store.sentence_counts import Measure, SentenceCounts, Splits
 from mmt.support.console import listed
 from mmt.support.files import digest
@@ -32,11 +35,12 @@ class Experiment(LaunchInputs):
     store: Store
     space: Space
     design: Design
-    texts: dict[str, dict[str, Split]]  # by pair and name, all but the training split
-    measures: dict[str, Measure]
+    texts: dict[str, dict[str, Split]]  # by language pair and name, all but the training split
+    measures: dict[str, Measure]  # the space's metrics, by name
 
     @cached_property
     def counts(self) -> SentenceCounts:
+        """The reader of its trials' results, and of their counts for each sentence."""
         return SentenceCounts(self.store, self.texts)
 
     @cached_property
@@ -47,6 +51,7 @@ class Experiment(LaunchInputs):
 
     @property
     def primary(self) -> Measure:
+        """The metric that verdicts are drawn on."""
         return self.measures[self.design.primary]
 
     @property
@@ -56,45 +61,66 @@ class Experiment(LaunchInputs):
 
     @property
     def folder(self) -> Path:
+        """The space's folder, which holds its record and its report."""
         return self.store.space(self.space.name)
 
     @cached_property
     def former_space(self) -> Path | None:
-        """The file that keeps a shipped space as it was launched, if that has changed since."""
+        """The file that keeps a shipped space as it was launched, if that has changed since.
+
+        A command that resumes the launch must name this file, and not the shipped space.
+        """
         if not is_outdated(self.space):
             return None
-        content = digest(self.space.model_dump(mode="json"))
-        return self.store.root / "former-spaces" / content / f"{self.space.name}.yaml"
+        content_hash = digest(self.space.model_dump(mode="json"))
+        return self.store.root / "former-spaces" / content_hash / f"{self.space.name}.yaml"
 
     def group(self, cells: list[Cell]) -> "SeedGroup":
-        statuses = [self._status(cell) for cell in cells]
-        done = [cell for cell, status in zip(cells, statuses, strict=True) if status == Status.DONE]
-        ended = [
-            cell.seed for cell, status in zip(cells, statuses, strict=True) if status.has_ended
-        ]
-        return SeedGroup(self, cells, done, ended)
+        """Read how far one system's cells have come, and return them as a group."""
+        done = []
+        ended_seeds = []
+        for cell in cells:
+            status = self._status(cell)
+            if status == Status.DONE:
+                done.append(cell)
+            if status.has_ended:
+                ended_seeds.append(cell.seed)
+        return SeedGroup(self, cells, done, ended_seeds)
 
     def _status(self, cell: Cell) -> Status:
-        """A trial whose sentences cannot be read is no seed to compare. Tuning needs none."""
+        """Return a cell's status, but DAMAGED if it is done and its counts cannot be read.
+
+        Such a trial cannot be compared. One that only serves for tuning needs just its score.
+        """
         status = cell.status()
-        if status == Status.DONE and cell.id and not (cell.tuning or self.counts.figures(cell.id)):
+        is_compared = status == Status.DONE and not cell.tuning
+        if is_compared and cell.id and not self.counts.figures(cell.id):
             return Status.DAMAGED
         return status
 
 
+class Merit(NamedTuple):
+    """What a setting is chosen by. The larger is better, and the first field counts first."""
+
+    finished_share: float  # of its seeds that ended, those that did not diverge
+    validation_score: float  # negated where lower is better
+
+
 @dataclass(frozen=True, eq=False)
 class SeedGroup:
-    """Cells of one system."""
+    """One system's cells, one for each seed, as far as they had come when they were read."""
 
     experiment: Experiment
     cells: list[Cell]
-    done: list[Cell]
-    ended_seeds: list[int]  # done or diverged
+    done: list[Cell]  # those that have scores
+    ended_seeds: list[int]  # of those that are done or have diverged
 
     def only(self, done: Iterable[Cell]) -> "SeedGroup":
-        """With just these of its finished cells."""
-        done = list(done)
-        return SeedGroup(self.experiment, done, done, [cell.seed for cell in done])
+        """Return a group of just these of its finished cells."""
+        cells = list(done)
+        return SeedGroup(self.experiment, cells, cells, [cell.seed for cell in cells])
+
+    # Its system
 
     @property
     def system(self) -> System:
@@ -109,21 +135,36 @@ class SeedGroup:
         return self.system.settings
 
     @property
+    def traits(self) -> Traits:
+        return self.system.traits
+
+    @property
     def is_its_own_rival(self) -> bool:
-        """Whether its verdict compares it with itself, given other images."""
-        return self.system.traits.judged == Judged.AGAINST_ITSELF
+        """Whether it is a fixed system, whose verdict compares it with itself on other images."""
+        return self.traits.judged == Judged.AGAINST_ITSELF
+
+    # Its progress
 
     @property
     def planned(self) -> int:
+        """The number of its seeds, finished or not."""
         return len(self.cells)
 
     @property
     def diverged(self) -> int:
+        """The number of its seeds whose training diverged."""
         return len(self.ended_seeds) - len(self.done)
 
     @property
     def has_ended(self) -> bool:
+        """Whether every seed is done or has diverged."""
         return len(self.ended_seeds) == self.planned
+
+    @property
+    def waits_for_features(self) -> bool:
+        return bool(self.cells[0].missing_features)
+
+    # What its finished seeds stored. Each list has an entry for each of `done`.
 
     @cached_property
     def folders(self) -> list[TrialFolder]:
@@ -133,69 +174,9 @@ class SeedGroup:
     def results(self) -> list[Result]:
         return [self.experiment.counts.result(folder.id) for folder in self.folders]
 
-    @property
-    def obstacles(self) -> list[str]:
-        """Why no verdict may rest on its results."""
-        return [cause for result in self.results for cause in result.get("obstacles", [])]
-
-    @property
-    def splits(self) -> list[str]:
-        return list(self.results[0]["scores"]) if self.results else []
-
-    def values(self, split: str, figure: str) -> list[float]:
-        """Of each finished seed. `figure` is a metric of the space, or any that trials record."""
-        counts, measure = self.experiment.counts, self.experiment.measures.get(figure)
-        if measure and measure.own_set:
-            runs = self.runs(measure, (split,))
-            return runs.scores.tolist() if runs else []
-        if measure:
-            found = [counts.score(folder.id, measure, split) for folder in self.folders]
-        else:
-            found = [result["scores"].get(split, {}).get(figure) for result in self.results]
-        return [value for value in found if value is not None]
-
-    def runs(self, measure: Measure, splits: Splits, images: str = RIGHT) -> Runs | None:
-        trials = tuple(folder.id for folder in self.folders)
-        if measure.own_set:
-            scores = self.experiment.contrastive
-            is_known = splits == (measure.own_set,) and images == RIGHT
-            return scores.runs(trials, self.settings["pair"]) if scores and is_known else None
-        return self.experiment.counts.runs(trials, measure, splits, images)
-
-    def unseen_runs(self, measure: Measure, splits: Splits, images: str = RIGHT) -> Runs | None:
-        """Return its runs on the sentences that were not trained on, which comparisons use."""
-        if measure.own_set:
-            return self.runs(measure, splits, images)
-        trials = tuple(folder.id for folder in self.folders)
-        return self.experiment.counts.unseen_runs(trials, measure, splits, images)
-
-    @property
-    def tuning_measure(self) -> Measure:
-        """The metric that chooses its settings: the primary one if validation has it, or BLEU."""
-        primary = self.experiment.primary
-        return primary if self.values("val", primary.name) else self.experiment.measures["bleu"]
-
-    def merit(self) -> tuple[float, float]:
-        """For choosing among settings: the share of seeds that finish, then validation."""
-        measure = self.tuning_measure
-        if not (values := self.values("val", measure.name)):
-            return 0, 0
-        sign = 1 if measure.scale.higher_is_better else -1
-        return len(values) / (len(values) + self.diverged), sign * mean(values)
-
     @cached_property
     def histories(self) -> list[list[dict[str, Any]]]:
         return [folder.history_if_whole() for folder in self.folders]
-
-    @cached_property
-    def epochs(self) -> list[Epoch]:
-        """Of all its seeds."""
-        runs = zip(self.histories, self.results, strict=True)
-        return [epoch for history, result in runs for epoch in curve(history, result)]
-
-    @cached_property
-    def mixes_code(self) -> bool:
-        return len(set().union(*map(code_of, self.folders))) > 1
 
     @cached_property
     def provenances(self) -> list[dict[str, Any]]:
@@ -205,32 +186,124 @@ class SeedGroup:
     def origins(self) -> list[Origin]:
         return [folder.origin() for folder in self.folders]
 
+    @property
+    def obstacles(self) -> list[str]:
+        """The reasons, if any, that its trials gave why no verdict may rest on them."""
+        causes = []
+        for result in self.results:
+            causes += result.get("obstacles", [])
+        return causes
+
+    @cached_property
+    def epochs(self) -> list[Epoch]:
+        """The learning curves of all its finished seeds, one after another."""
+        epochs = []
+        for history, result in zip(self.histories, self.results, strict=True):
+            epochs += curve(history, result)
+        return epochs
+
+    @cached_property
+    def mixes_code(self) -> bool:
+        """Whether more than one version of our code had a part in its seeds."""
+        versions = set()
+        for folder in self.folders:
+            versions.update(code_of(folder))
+        return len(versions) > 1
+
     def trained_with(self, fact: str) -> list[str]:
-        """Each precision, device or commit that had a part in its seeds' training."""
-        found = (str(origin[fact]).split(" + ") for origin in self.provenances if origin.get(fact))
-        return sorted({part for parts in found for part in parts})
+        """Return each `precision`, `device` or `commit` that its seeds were trained with."""
+        values = set()
+        for origin in self.origins:
+            # A trial that was resumed elsewhere has several, joined by a plus.
+            if joined := getattr(origin, fact):
+                values.update(joined.split(" + "))
+        return sorted(values)
 
+    # Its scores
 
-def trial_warnings(systems: Iterable[SeedGroup]) -> list[str]:
-    """Return each warning in their results once. One that not all have says whose it is."""
-    finished = [system for system in dict.fromkeys(systems) if system.results]
-    warned: dict[str, Counter[SeedGroup]] = defaultdict(Counter)  # each system's number of seeds
-    for system in finished:
-        for result in system.results:
-            for warning in dict.fromkeys(result.get("warnings", [])):
-                warned[warning][system] += 1
+    @property
+    def splits(self) -> list[str]:
+        """The names of the splits that it was scored on."""
+        return list(self.results[0]["scores"]) if self.results else []
 
-    trials = sum(len(system.results) for system in finished)
-    of_all, of_some = [], []
-    for warning, seeds in warned.items():
-        if seeds.total() == trials:
-            of_all.append(warning)
-        elif len(seeds) > MOST_NAMED:
-            of_some.append(f"In {seeds.total()} trials of {len(seeds)} systems: {warning}")
+    def values(self, split: str, figure: str) -> list[float]:
+        """Return a figure on a whole split, for each finished seed that has it.
+
+        `figure` names a metric of the space, or anything that trials record, such as `gate_mean`.
+        """
+        measure = self.experiment.measures.get(figure)
+        if measure is None:
+            values = [result["scores"].get(split, {}).get(figure) for result in self.results]
+        elif measure.own_set:
+            runs = self.runs(measure, (split,))
+            values = runs.scores.tolist() if runs else []
         else:
-            shares = [
-                f"{count} of {len(system.results)} seeds of {system.name}"
-                for system, count in seeds.items()
-            ]
-            of_some.append(f"In {listed(shares)}: {warning}")
+            counts = self.experiment.counts
+            values = [counts.score(trial, measure, split) for trial in self._trials]
+        return [value for value in values if value is not None]
+
+    def runs(self, measure: Measure, splits: Splits, images: str = RIGHT) -> Runs | None:
+        """Return its finished seeds' counts on these splits together, unless any are unknown."""
+        if not measure.own_set:
+            return self.experiment.counts.runs(self._trials, measure, splits, images)
+        contrastive = self.experiment.contrastive
+        if contrastive and splits == (measure.own_set,) and images == RIGHT:
+            return contrastive.runs(self._trials, self.settings["pair"])
+        return None
+
+    def unseen_runs(self, measure: Measure, splits: Splits, images: str = RIGHT) -> Runs | None:
+        """Return its runs on the sentences that were not trained on, which comparisons use."""
+        if measure.own_set:  # which is no part of the corpus
+            return self.runs(measure, splits, images)
+        return self.experiment.counts.unseen_runs(self._trials, measure, splits, images)
+
+    @property
+    def _trials(self) -> tuple[str, ...]:
+        return tuple(folder.id for folder in self.folders)
+
+    @property
+    def tuning_measure(self) -> Measure:
+        """The metric that chooses its settings: the primary one if validation has it, or BLEU."""
+        primary = self.experiment.primary
+        return primary if self.values("val", primary.name) else self.experiment.measures["bleu"]
+
+    def merit(self) -> Merit:
+        """Return how good its setting is. One that diverges less often is always better."""
+        measure = self.tuning_measure
+        scores = self.values("val", measure.name)
+        if not scores:
+            return Merit(0, 0)
+        finished_share = len(scores) / (len(scores) + self.diverged)
+        sign = 1 if measure.scale.higher_is_better else -1
+        return Merit(finished_share, sign * mean(scores))
+
+
+def trial_warnings(groups: Iterable[SeedGroup]) -> list[str]:
+    """Return each warning of these systems' trials once, with whose it is unless all gave it."""
+    finished = [group for group in dict.fromkeys(groups) if group.results]
+    # For each warning, the number of each system's seeds that gave it.
+    seeds_warned: dict[str, Counter[SeedGroup]] = defaultdict(Counter)
+    for group in finished:
+        for result in group.results:
+            for warning in dict.fromkeys(result.get("warnings", [])):
+                seeds_warned[warning][group] += 1
+
+    trial_count = sum(len(group.results) for group in finished)
+    of_all = []
+    of_some = []
+    for warning, seeds in seeds_warned.items():
+        if seeds.total() == trial_count:
+            of_all.append(warning)
+        else:
+            of_some.append(f"In {_whose(seeds)}: {warning}")
     return of_all + of_some
+
+
+def _whose(seeds: Counter[SeedGroup]) -> str:
+    """Say which trials gave a warning, from their number in each system."""
+    if len(seeds) > MOST_NAMED:
+        return f"{seeds.total()} trials of {len(seeds)} systems"
+    shares = []
+    for group, count in seeds.items():
+        shares.append(f"{count} of {len(group.results)} seeds of {group.name}")
+    return listed(shares)

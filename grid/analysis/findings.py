@@ -1,30 +1,37 @@
-"""A space's findings: a verdict for each model that is given real images, and other comparisons."""
+"""A space's findings: a verdict for each model that is given real images, and other comparisons.
 
-from collections.abc import Iterable
+This is the last step of the analysis. The report, the terminal and `verdicts.json` all show what
+`find` returns. A model that was trained for the space is judged against its *rivals*, which are
+other trained systems. A *fixed* system, which is only audited, is judged against itself with other
+images.
+"""
+
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from grid.analysis import wording
-from grid.analysis.advice import advice_for, how_to_add
+from grid.analysis.advice import how_to_add
 from grid.analysis.candidates import Candidate
-from grid.analysis.commands import launch_command
 from grid.analysis.contrastive import CONTRASTIVE_SET
-from grid.analysis.evidence import NOT_SCORED, Evidence, weigh
+from grid.analysis.evidence import NOT_SCORED, weigh
 from grid.analysis.experiment import SeedGroup, trial_warnings
 from grid.analysis.fixed_systems.stored import audit_of
 from grid.analysis.judged_sets import JudgedSets, judged_sets
 from grid.analysis.looks import other_metric_warnings
-from grid.analysis.matchups import Matchup, correct_together, match
+from grid.analysis.matchups import Matchup, match
+from grid.analysis.next_step import next_step
+from grid.analysis.other_comparisons import OtherComparisons
 from grid.analysis.results import Results
 from mmt.config import Decoding
 from mmt.scoring.contrastive import CONTRASTIVE
-from mmt.scoring.looks import FEWEST_PLANNED, Look, level_at, with_look
-from mmt.scoring.significance import ALPHA, Levels, compare_runs
+from mmt.scoring.significance import Comparison, Levels, compare_runs
 from mmt.scoring.verdict import CHANCE, FIXED_SYSTEM_LIMITS, TEXT_ONLY, TUNED, Gap, Verdict
 
 FORMAT = 1  # of verdicts.json
 ADAPTING = "Adapted, with no image, against the model as it comes"
+# The keys that a pretrained model must share with its adapted self, for the two to be compared.
 SAME_TASK = ("pair", "backbone", "mask", "task_prefix", "language_codes", *Decoding.model_fields)
+# What a space's `controls` should list, each with its description for a warning.
 USUAL_CONTROLS = {
     "text_only": "the same translator without images",
     "noise": "a copy trained on random numbers",
@@ -34,47 +41,45 @@ USUAL_CONTROLS = {
 
 @dataclass
 class Finding:
+    """The verdict on one system, with all that is shown beside it."""
+
     name: str
     system: SeedGroup  # at its best setting
     verdict: Verdict
-    matchups: dict[str, Matchup] = field(default_factory=dict)  # by rival
+    matchups: dict[str, Matchup] = field(default_factory=dict)  # by the rival's label
     warnings: list[str] = field(default_factory=list)
     limits: str = ""  # what a verdict of its kind cannot show
-    sets: JudgedSets = field(default_factory=JudgedSets)
-    candidate: Candidate | None = None  # if its rivals are other systems
-    regularization: str = ""  # whether noise or tuning do what the image does
-    adaptation: Matchup | None = None  # its text-only rival against the model as it comes
+    sets: JudgedSets = field(default_factory=JudgedSets)  # that the verdict rests on
+    candidate: Candidate | None = None  # None for a fixed system
+    regularization: str = ""  # says whether noise or tuning do what the image does
+    adaptation: Matchup | None = None  # a pretrained model's text-only rival, against it untrained
     continuation: str = ""  # the command that adds seeds, while a question is open
 
+    @property
+    def matched_by(self) -> dict[str, bool]:
+        """The rivals that have most of its lead over text-only, and whether each is certain."""
+        return wording.matched_by(self.verdict)
+
     def to_json(self) -> dict[str, Any]:
-        """`comparisons` decide the verdict. The other metrics and test sets are listed apart."""
-        experiment, verdict = self.system.experiment, self.verdict
-        deciding, others = list[Any](), list[Any]()
-        for label, matchup in self.matchups.items():
-            for (metric, splits), outcome in matchup.outcomes.items():
-                row = {
-                    "against": label,
-                    "metric": experiment.measures[metric].column,
-                    "splits": splits,
-                    "system": matchup.a.name,
-                    "rival": matchup.b and matchup.b.name,
-                }
-                rows = deciding if outcome is verdict.rows.get(label) else others
-                rows.append(row | outcome.to_json())
-        adapted = self.adaptation and self.adaptation.headline(experiment.design.primary)
+        """Return its entry in `verdicts.json`, which `docs/verdicts.md` describes."""
+        primary = self.system.experiment.primary
+        deciding, others = self._comparisons_json()
+        adaptation = None
+        if self.adaptation and (headline := self.adaptation.headline(primary.name)):
+            adaptation = headline[1].to_json()
         return {
             "format": FORMAT,
             "system": self.name,
-            "gain": verdict.gain,
-            "dependence": verdict.dependence,
-            "sentence": verdict.sentence,
-            "metric": experiment.primary.column,
-            "margin": experiment.primary.scale.margin,
+            "gain": self.verdict.gain,
+            "dependence": self.verdict.dependence,
+            "sentence": self.verdict.sentence,
+            "metric": primary.column,
+            "margin": primary.scale.margin,
             "splits": self.sets.splits,
             "left_out": self.sets.left_out,
-            "matched_by": [name for name, sure in self.matched_by.items() if sure],
+            "matched_by": [name for name, is_certain in self.matched_by.items() if is_certain],
             "regularization": self.regularization,
-            "adaptation": adapted[1].to_json() if adapted else None,
+            "adaptation": adaptation,
             "config": self.system.settings,
             "trials": [folder.id for folder in self.system.folders],
             "warnings": self.warnings,
@@ -83,218 +88,181 @@ class Finding:
             "other_comparisons": others,
         }
 
-    @property
-    def matched_by(self) -> dict[str, bool]:
-        return wording.matched_by(self.verdict)
+    def _comparisons_json(self) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+        """Return the comparisons that decide the verdict, and those in other metrics or sets."""
+        measures = self.system.experiment.measures
+        deciding = []
+        others = []
+        for label, matchup in self.matchups.items():
+            for (metric, splits), row in matchup.outcomes.items():
+                described = {
+                    "against": label,
+                    "metric": measures[metric].column,
+                    "splits": splits,
+                    "system": matchup.a.name,
+                    "rival": matchup.b.name if matchup.b else None,
+                    **row.to_json(),
+                }
+                if row is self.verdict.rows.get(label):
+                    deciding.append(described)
+                else:
+                    others.append(described)
+        return deciding, others
 
 
 @dataclass(frozen=True)
 class Findings:
+    """All that a space's trials show."""
+
     verdicts: list[Finding]
-    named: list[Matchup]
+    named: list[Matchup]  # the space's own `comparisons`, and any of adapting a pretrained model
     against_text_only: dict[str, Matchup]  # by the id of each system that is given any image
-    every: list[Matchup]  # each pair of systems once
+    every: list[Matchup]  # with each pair of systems once
 
 
 def find(results: Results) -> Findings:
-    """Two systems are compared once, so they have one interval wherever it is shown."""
+    """Draw every verdict that a space's trials allow, and make its other comparisons."""
     verdicts = [_against_rivals(candidate, results) for candidate in results.candidates]
-    for arm, system in results.by_arm.items():
-        if system.is_its_own_rival:
-            text_only = results.by_arm.get(results.experiment.design.arms[arm].text_only or "")
-            verdicts.append(_against_itself(system, text_only))
-    known = [matchup for finding in verdicts for matchup in finding.matchups.values()]
-    pairs = _Pairs(results, known)
-    design, done = (
-        results.experiment.design,
-        {a: group for a, group in results.by_arm.items() if group.done},
-    )
+    for arm, group in results.by_arm.items():
+        if group.is_its_own_rival:
+            text_only_arm = results.experiment.design.arms[arm].text_only
+            verdicts.append(_against_itself(group, results.by_arm.get(text_only_arm or "")))
 
-    named = pairs.compared(
-        Matchup(comparison.label, done[a], [done[b]], primary=comparison.primary)
-        for comparison in design.comparisons
-        for a, b in comparison.pairs
-        if a in done and b in done
-    )
-    adapting = {own.a.system: own for finding in verdicts if (own := finding.adaptation)}
-    baselines = {arm: design.arms[arm].text_only for arm in done}
-    against_text_only = pairs.compared(
-        Matchup(TEXT_ONLY, done[arm], [done[baseline]])
-        for arm, baseline in baselines.items()
-        if baseline in done
-    )
-    by_system = {matchup.a.system.id: matchup for matchup in against_text_only}
+    of_verdicts: list[Matchup] = []
+    adaptations = {}  # by the adapted system, which several models may have as their rival
+    for finding in verdicts:
+        of_verdicts += finding.matchups.values()
+        if finding.adaptation:
+            adaptations[finding.adaptation.a.system] = finding.adaptation
+
+    others = OtherComparisons(results, of_verdicts)
+    named = others.named()
+    against_text_only = {matchup.a.system.id: matchup for matchup in others.against_text_only()}
     return Findings(
-        verdicts, [*named, *adapting.values()], by_system, [*pairs.every, *adapting.values()]
+        verdicts=verdicts,
+        named=[*named, *adaptations.values()],
+        against_text_only=against_text_only,
+        every=[*others.every, *adaptations.values()],
     )
 
 
-class _Pairs:
-    """The matchups that have been worked out."""
-
-    def __init__(self, results: Results, known: list[Matchup]) -> None:
-        self._results = results
-        self.every: list[Matchup] = []
-        self._known: dict[tuple[str, str], Matchup] = {}
-        self._add(known)
-
-    def _add(self, matchups: list[Matchup]) -> None:
-        for matchup in matchups:
-            if matchup.b and _key(matchup) in self._known:
-                continue
-            self.every.append(matchup)
-            if matchup.b:
-                self._known[_key(matchup)] = matchup
-                self._known[_key(matchup)[::-1]] = matchup.reversed()
-
-    def compared(self, wanted: Iterable[Matchup]) -> list[Matchup]:
-        """These with their outcomes. The ones that are new are corrected together."""
-        wanted, new = list(wanted), {}
-        for pair in (pair for pair in wanted if _key(pair) not in self._known):
-            level = _planned_level(pair.a)
-            peers = self._results.peers(pair.a)
-            found = match(pair.label, pair.a, pair.rivals, Levels(level, level), peers=peers)
-            new[_key(pair)] = replace(found, primary=pair.primary)
-        correct_together(list(new.values()))
-        self._add(list(new.values()))
-        return [replace(pair, outcomes=self._known[_key(pair)].outcomes) for pair in wanted]
-
-
-def _key(matchup: Matchup) -> tuple[str, str]:
-    return matchup.a.system.id, matchup.rivals[0].system.id
-
-
-def _planned_level(system: SeedGroup) -> float:
-    """For a comparison outside a verdict, allowing for any looks that chose its seeds."""
-    counts, looks = system.experiment.design.looks, list[Look]()
-    if len(counts) < 2:
-        return ALPHA / 2
-    for count in counts:
-        if count < system.planned:
-            looks = with_look(looks, range(count), counts[-1])
-    return level_at(looks, range(system.planned), counts[-1])
+# A model that was trained beside its rivals
 
 
 def _against_rivals(candidate: Candidate, results: Results) -> Finding:
+    """Weigh a model against its trained rivals, and put the result into words."""
     evidence = weigh(candidate)
-    verdict, warnings = evidence.verdict, list(candidate.warnings)
-    experiment = results.experiment
+    verdict = evidence.verdict
     verdict.dependence, verdict.cost = wording.dependence(evidence)
     verdict.remarks = wording.remarks(evidence)
-    had = {"text_only" if label in (TEXT_ONLY, TUNED) else label for label in candidate.matches}
-    if not candidate.obstacle and (lacking := [name for name in USUAL_CONTROLS if name not in had]):
-        rivals = " or ".join(USUAL_CONTROLS[name] for name in lacking)
-        warnings.append(
-            f"It was not compared with {rivals}, as {how_to_add(lacking, experiment)} would."
+    step = next_step(evidence)
+    verdict.next_step = step.sentence
+    warnings = [
+        *candidate.warnings,
+        *_missing_control_warnings(candidate),
+        *other_metric_warnings(candidate),
+        *trial_warnings(candidate.sides),
+    ]
+
+    adaptation = _adaptation(candidate, results)
+    if adaptation and (headline := adaptation.headline(results.experiment.design.primary)):
+        gain = headline[1].gain_text
+        verdict.remarks.append(
+            f"Apart from that, adapting with no image gives {gain} over the model as it comes"
         )
-    warnings += other_metric_warnings(candidate) + trial_warnings(candidate.sides)
-    finding = Finding(candidate.name, candidate.system, verdict, evidence.matchups, warnings)
-    finding.candidate, finding.regularization = candidate, wording.regularization_answer(evidence)
-    finding.sets = evidence.sets
-    if verdict.has_one_seed and not verdict.gaps:
-        verdict.next_step = advice_for(experiment).add_seeds
-        if experiment.is_of_files:
-            pass
-        elif candidate.has_ended and not candidate.has_next_look:
-            seeds = max(FEWEST_PLANNED, 2 * candidate.system.planned)
-            _continue_with(finding, evidence.seeds_with(seeds))
-        else:
-            finding.continuation = launch_command(candidate.system.experiment)
-    elif not verdict.gaps and evidence.is_open(verdict.rows):
-        _advise(finding, evidence)
-    _add_adaptation(finding, candidate, results)
-    return finding
-
-
-def _advise(finding: Finding, evidence: Evidence) -> None:
-    verdict, candidate = finding.verdict, evidence.candidate
-    advice = advice_for(finding.system.experiment)
-    if evidence.is_hopeless:
-        verdict.next_step = (
-            "The test set is too small for any number of seeds to settle this. "
-            + advice.enlarge_test_set
-        )
-    elif finding.system.experiment.is_of_files:
-        verdict.next_step = advice.add_seeds
-        if count := evidence.likely_seeds():
-            verdict.next_step += f". About {count} seeds in all would probably settle this"
-    elif candidate.has_next_look or not candidate.has_ended:
-        verdict.next_step = "Run the same command again to add the seeds that are still to come"
-        finding.continuation = launch_command(finding.system.experiment)
-    elif count := evidence.likely_seeds():
-        verdict.next_step = f"About {count} seeds in all would probably settle this"
-        _continue_with(finding, evidence.seeds_with(count))
-    else:
-        verdict.next_step = (
-            "It may take very many seeds to settle this. More test sentences would help"
-        )
-        _continue_with(finding, evidence.seeds_with(2 * candidate.system.planned))
-
-
-def _continue_with(finding: Finding, seeds: list[int]) -> None:
-    finding.continuation = launch_command(finding.system.experiment, seed=list(map(str, seeds)))
-
-
-def _add_adaptation(finding: Finding, candidate: Candidate, results: Results) -> None:
-    """Say what a pretrained model gains with no image, so that it is not credited to one."""
-    if not (sides := candidate.matches.get(TUNED) or candidate.matches.get(TEXT_ONLY)):
-        return
-    adapted = sides[1]
-    if not (adapted.system.traits.untouched and adapted.system.traits.trains and adapted.done):
-        return
-    for system in results.systems:
-        alike = all(system.settings.get(key) == adapted.settings.get(key) for key in SAME_TASK)
-        if system.done and alike and not system.system.traits.trains:
-            finding.adaptation = match(ADAPTING, adapted, [system], Levels(), peers=candidate.sides)
-            if headline := finding.adaptation.headline(results.experiment.design.primary):
-                gain = headline[1].gain_text
-                finding.verdict.remarks.append(
-                    f"Apart from that, adapting with no image gives {gain} over the model as it "
-                    "comes"
-                )
-            return
-
-
-def _against_itself(system: SeedGroup, text_only: SeedGroup | None) -> Finding:
-    warnings = trial_warnings([system])
-    if not system.done:
-        verdict = Verdict(gaps=[Gap("the audit has not ended", "Run the space again")])
-        return Finding(system.name, system, verdict, warnings=warnings, limits=FIXED_SYSTEM_LIMITS)
-    audit = audit_of(system, text_only)
-    finding = Finding(
-        system.name,
-        system,
-        audit.verdict,
-        audit.matchups,
-        warnings,
-        FIXED_SYSTEM_LIMITS,
-        judged_sets([system]),
+    return Finding(
+        name=candidate.name,
+        system=candidate.system,
+        verdict=verdict,
+        matchups=evidence.matchups,
+        warnings=warnings,
+        sets=evidence.sets,
+        candidate=candidate,
+        regularization=wording.regularization_answer(evidence),
+        adaptation=adaptation,
+        continuation=step.command,
     )
-    _add_chance(finding)
-    return finding
 
 
-def _add_chance(finding: Finding) -> None:
-    """Compare a fixed system with chance on the contrastive set, and judge it so if asked to."""
-    system = finding.system
-    experiment = system.experiment
-    if experiment.contrastive is None:
-        return
-    measure = experiment.measures[CONTRASTIVE]
-    splits = (CONTRASTIVE_SET,)
-    row = None
-    if runs := system.runs(measure, splits):
-        chance = experiment.contrastive.chance(system.settings["pair"])
-        row = compare_runs(runs, [chance], measure.scale)
-    if row:
-        row = replace(row, in_verdict=True)
-        finding.matchups[CHANCE] = Matchup(CHANCE, system, [], {(CONTRASTIVE, splits): row})
-    if measure is experiment.primary:
-        finding.sets = finding.sets.in_metric(measure)
+def _missing_control_warnings(candidate: Candidate) -> list[str]:
+    """Warn if a model lacks any of the usual rivals, since that one might have matched it."""
+    present = set(candidate.opponents)
+    if present & {TEXT_ONLY, TUNED}:
+        present.add("text_only")
+    missing = [control for control in USUAL_CONTROLS if control not in present]
+    if candidate.obstacle or not missing:
+        return []
+    rivals = " or ".join(USUAL_CONTROLS[control] for control in missing)
+    remedy = how_to_add(missing, candidate.system.experiment)
+    return [f"It was not compared with {rivals}, as {remedy} would."]
+
+
+def _adaptation(candidate: Candidate, results: Results) -> Matchup | None:
+    """Compare a pretrained model's text-only rival with that model as it comes, if both are there.
+
+    That is what it gains from being adapted alone, which must not be credited to the image.
+    """
+    opponents = candidate.opponents.get(TUNED) or candidate.opponents.get(TEXT_ONLY)
+    if opponents is None:
+        return None
+    adapted = opponents.rival
+    is_pretrained = bool(adapted.traits.untouched)
+    if not (is_pretrained and adapted.traits.trains and adapted.done):
+        return None
+    for group in results.systems:
+        has_same_task = all(
+            group.settings.get(key) == adapted.settings.get(key) for key in SAME_TASK
+        )
+        if group.done and has_same_task and not group.traits.trains:
+            return match(ADAPTING, adapted, [group], Levels(), peers=candidate.sides)
+    return None
+
+
+# A fixed system
+
+
+def _against_itself(group: SeedGroup, text_only: SeedGroup | None) -> Finding:
+    """Judge a fixed system by what it does with other images, and beside any text-only model."""
+    warnings = trial_warnings([group])
+    if not group.done:
+        verdict = Verdict(gaps=[Gap("the audit has not ended", "Run the space again")])
+        return Finding(group.name, group, verdict, warnings=warnings, limits=FIXED_SYSTEM_LIMITS)
+
+    audit = audit_of(group, text_only)
+    primary = group.experiment.primary
+    finding = Finding(
+        name=group.name,
+        system=group,
+        verdict=audit.verdict,
+        matchups=audit.matchups,
+        warnings=warnings,
+        limits=FIXED_SYSTEM_LIMITS,
+        sets=judged_sets([group]).in_metric(primary),
+    )
+    over_chance = _against_chance(group)
+    if over_chance:
+        key = (CONTRASTIVE, (CONTRASTIVE_SET,))
+        finding.matchups[CHANCE] = Matchup(CHANCE, group, [], {key: over_chance})
+    if primary.own_set:
+        # The gain is then judged on the contrastive set, and only the dependence on the corpus.
         finding.verdict = Verdict(
-            rows={CHANCE: row} if row else {},
-            dependence=finding.verdict.dependence,
-            cost=finding.verdict.cost,
-            gaps=[] if row else [NOT_SCORED],
+            rows={CHANCE: over_chance} if over_chance else {},
+            dependence=audit.verdict.dependence,
+            cost=audit.verdict.cost,
+            gaps=[] if over_chance else [NOT_SCORED],
             next_step="A larger contrastive set would narrow this",
         )
+    return finding
+
+
+def _against_chance(group: SeedGroup) -> Comparison | None:
+    """Compare a fixed system with chance on the contrastive set, if it was scored on one."""
+    contrastive = group.experiment.contrastive
+    if contrastive is None:
+        return None
+    measure = group.experiment.measures[CONTRASTIVE]
+    runs = group.runs(measure, (CONTRASTIVE_SET,))
+    if runs is None:
+        return None
+    row = compare_runs(runs, [contrastive.chance(group.settings["pair"])], measure.scale)
+    return replace(row, in_verdict=True) if row else None

@@ -1,4 +1,9 @@
-"""`looks/` of the results folder: the seeds of each verdict that was drawn on a model."""
+"""`looks/` of the results folder: the seeds of each verdict that was drawn on a model.
+
+Each such verdict, or *look*, is another chance of a lucky result, so later ones must be stricter.
+`mmt/scoring/looks.py` says by how much. This module remembers the looks between commands, with a
+file for each *claim*: that one model gains, on one corpus and in one metric.
+"""
 
 from pathlib import Path
 
@@ -16,18 +21,22 @@ REMEDY = "Delete it, and the next verdict counts as the first."
 
 
 def claim_key(experiment: Experiment, system: System, measure: Measure) -> str:
-    """The same for a model in any space, with any seeds and wherever its files lie."""
-    chosen = {*REGULARISERS, *experiment.design.tuned}
-    settings = {key: value for key, value in system.settings.items() if key not in chosen}
-    keys = {
-        key: Path(value).name if isinstance(value, str) else value
-        for key, value in settings.items()
-    }
-    text = experiment.digests[system.settings["pair"]]
-    return digest([keys, system.code, text, measure.column])
+    """Return the hash that names a model's looks in one metric.
+
+    It is the same in any space, with any seeds or chosen settings, and wherever the model's files
+    lie. So none of those changes can make a later look pass for the first.
+    """
+    chosen_keys = {*REGULARISERS, *experiment.design.tuned}
+    settings = {}
+    for key, value in system.settings.items():
+        if key not in chosen_keys:
+            settings[key] = Path(value).name if isinstance(value, str) else value
+    text_digests = experiment.digests[system.settings["pair"]]
+    return digest([settings, system.code, text_digests, measure.column])
 
 
 def read_looks(store: Store, key: str) -> list[Look]:
+    """Return the looks that have been taken at a claim, oldest first."""
     try:
         stored = read_versioned(_path(store, key), FORMAT, REMEDY)["looks"]
     except FileNotFoundError:
@@ -35,12 +44,24 @@ def read_looks(store: Store, key: str) -> list[Look]:
     return [Look(frozenset(look["seeds"]), look["spent"], look["level"]) for look in stored]
 
 
+def remember_looks(store: Store, candidate: Candidate) -> None:
+    """Store a candidate's looks, unless as many are stored already."""
+    looks = []
+    for look in candidate.looks:
+        looks.append({"seeds": sorted(look.seeds), "spent": look.spent, "level": look.level})
+    with store.locked(store.root / "looks", quiet=True):
+        if len(looks) > len(read_looks(store, candidate.key)):
+            content = {"format": FORMAT, "system": candidate.name, "looks": looks}
+            write_json(_path(store, candidate.key), content)
+
+
 def other_metric_warnings(candidate: Candidate) -> list[str]:
     """Warn if verdicts on this model were drawn in other metrics, which no interval allows for."""
-    experiment = candidate.system.experiment
+    model = candidate.system
+    experiment = model.experiment
     labels = []
     for measure in experiment.measures.values():
-        key = claim_key(experiment, candidate.system.system, measure)
+        key = claim_key(experiment, model.system, measure)
         if measure is not experiment.primary and read_looks(experiment.store, key):
             labels.append(measure.scale.label)
     if not labels:
@@ -49,15 +70,6 @@ def other_metric_warnings(candidate: Candidate) -> list[str]:
         f"A verdict on this model was also drawn on {listed(labels)}. Each further metric is "
         "another chance of a lucky gain, so report them all."
     ]
-
-
-def remember_looks(store: Store, candidate: Candidate) -> None:
-    looks = candidate.looks
-    with store.locked(store.root / "looks", quiet=True):
-        if len(looks) > len(read_looks(store, candidate.key)):
-            stored = [look._asdict() | {"seeds": sorted(look.seeds)} for look in looks]
-            content = {"format": FORMAT, "system": candidate.name, "looks": stored}
-            write_json(_path(store, candidate.key), content)
 
 
 def _path(store: Store, key: str) -> Path:

@@ -1,4 +1,9 @@
-"""One system against another, in each metric and on each test set."""
+"""One system against another, in each metric and on each test set.
+
+A `Comparison` is one interval: two systems, in one metric, on one set of sentences. A `Matchup`
+holds all the comparisons of the same two systems. This module chooses the runs and the sentences
+for each, and `mmt/scoring/significance.py` does the statistics.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,6 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from grid.analysis.experiment import SeedGroup
 from grid.analysis.judged_sets import judged_sets
+from mmt.scoring.bootstrap import Runs
 from mmt.scoring.pairing import pair_runs
 from mmt.scoring.significance import (
     Comparison,
@@ -18,25 +24,35 @@ from mmt.scoring.significance import (
 from mmt.scoring.split_scores import RIGHT
 from mmt.store.sentence_counts import RECORDED, Measure, Splits
 
+FEWEST_TO_POOL = 3  # Two systems' pooled variance would only be that of their own comparison.
+OutcomeKey = tuple[str, Splits]  # a metric's name, and the sets that are taken together
+
 
 @dataclass(eq=False)
 class Matchup:
-    label: str
+    """The comparisons of the system `a` with one rival, or with the mean of several."""
+
+    label: str  # the rival's, as in a verdict, or that of a comparison which the space names
     a: SeedGroup
-    rivals: list[SeedGroup]  # `a` is compared with their mean. With none, it is given other images
-    outcomes: dict[tuple[str, Splits], Comparison] = field(default_factory=dict)
-    primary: str | None = None  # the metric in which it is a named test of its own
+    rivals: list[SeedGroup]  # With none, the rival is `a` itself, given other images.
+    # In each metric the single test sets come first, and the last is what a verdict rests on.
+    outcomes: dict[OutcomeKey, Comparison] = field(default_factory=dict)
+    primary: str | None = None  # the metric in which it is a planned test, and so not corrected
 
     @property
     def b(self) -> SeedGroup | None:
+        """The rival, if there is just one."""
         return self.rivals[0] if len(self.rivals) == 1 else None
 
     def headline(self, metric: str) -> tuple[Splits, Comparison] | None:
-        """The outcome on the most sentences."""
-        found = [(splits, row) for (name, splits), row in self.outcomes.items() if name == metric]
-        return found[-1] if found else None
+        """Return its comparison in a metric on the most sentences, after the sets that it is on."""
+        for (name, splits), row in reversed(self.outcomes.items()):
+            if name == metric:
+                return splits, row
+        return None
 
     def reversed(self) -> "Matchup":
+        """Return the same comparisons, for its one rival against `a`."""
         outcomes = {key: row.reversed() for key, row in self.outcomes.items()}
         return replace(self, a=self.rivals[0], rivals=[self.a], outcomes=outcomes)
 
@@ -46,76 +62,129 @@ def match(
     a: SeedGroup,
     rivals: list[SeedGroup],
     levels: Levels,
-    arms: Sequence[SeedGroup] = (),
+    verdict_sides: Sequence[SeedGroup] = (),
     primary_only: bool = False,
     peers: Sequence[SeedGroup] = (),
 ) -> Matchup:
     """Compare `a` with its rivals, or with itself given wrong images if there are none.
 
-    `arms` are all the systems of the verdict that this is a part of, if any. They share what they
-    tell of the variance between seeds. The last outcome in each metric is on the sets that they,
-    and any `peers` that are shown beside it, can all be judged on.
+    `verdict_sides` are all the systems of the verdict that this is a part of, if any. They share
+    what they tell of the variance between seeds. The last outcome in each metric is on the sets
+    that they, and any `peers` that are shown beside it, can all be judged on. With `primary_only`
+    just that outcome is worked out, and just in the verdict's metric.
     """
-    experiment, matchup = a.experiment, Matchup(label, a, rivals)
+    matchup = Matchup(label, a, rivals)
     if any(rival.settings["pair"] != a.settings["pair"] for rival in rivals):
-        return matchup
-    sides, paired = _with_partners([a, *rivals])
-    images, measures = [RIGHT] * len(sides), list(experiment.measures.values())
-    if not rivals:
-        sides, paired, images = [a, a], True, [RIGHT, "wrong"]
-        names = set(RECORDED)
-        if not any(a.runs(experiment.measures["nll"], (split,), "wrong") for split in a.splits):
-            names.add(experiment.design.primary)
-        measures = [measure for measure in measures if measure.name in names]
-    judged = judged_sets([a, *rivals, *arms, *peers]).splits
-    single = [(split,) for split in a.splits if split != "val" and (split,) != judged]
-    sets = [*single, judged] if judged else single
-    for measure in [experiment.primary] if primary_only else measures:
-        its_sets = [(measure.own_set,)] if measure.own_set else sets
-        for splits in its_sets[-1:] if primary_only else its_sets:
-            runs = [
-                side.unseen_runs(measure, splits, given)
-                for side, given in zip(sides, images, strict=True)
-            ]
-            if not all(runs):
+        return matchup  # They translate other sentences.
+
+    if rivals:
+        groups, paired = _with_partners([a, *rivals])
+        sides = [(group, RIGHT) for group in groups]
+        measures = list(a.experiment.measures.values())
+    else:
+        paired = True  # Each run meets itself.
+        sides = [(a, RIGHT), (a, "wrong")]
+        measures = _measures_for_wrong_images(a)
+    if primary_only:
+        measures = [a.experiment.primary]
+    corpus_sets = _sets_to_compare_on(a, [*rivals, *verdict_sides, *peers])
+
+    for measure in measures:
+        sets = [(measure.own_set,)] if measure.own_set else corpus_sets
+        if primary_only:
+            sets = sets[-1:]
+        for splits in sets:
+            runs = _runs_of(sides, measure, splits)
+            if not runs:
                 continue
-            first, *others = filter(None, runs)
-            pool = _pool(arms, measure, splits, paired)
-            if row := compare_runs(first, others, measure.scale, paired, levels, pool):
-                matchup.outcomes[measure.name, splits] = replace(row, in_verdict=bool(arms))
+            pool = _pool(verdict_sides, measure, splits, paired)
+            if row := compare_runs(runs[0], runs[1:], measure.scale, paired, levels, pool):
+                row = replace(row, in_verdict=bool(verdict_sides))
+                matchup.outcomes[measure.name, splits] = row
     return matchup
 
 
-def correct_together(matchups: Sequence[Matchup]) -> None:
-    """Apply Holm's correction within each metric and set of sentences, but to no primary test."""
-    families = defaultdict(list)
-    for matchup in matchups:
-        primary = matchup.primary and matchup.headline(matchup.primary)
-        for key in matchup.outcomes:
-            if not (primary and key == (matchup.primary, primary[0])):
-                families[key].append(matchup)
-    for key, family in families.items():
-        corrected = holm([matchup.outcomes[key] for matchup in family])
-        for matchup, outcome in zip(family, corrected, strict=True):
-            matchup.outcomes[key] = outcome
+def _measures_for_wrong_images(model: SeedGroup) -> list[Measure]:
+    """Return the metrics in which to compare a model with itself given wrong images.
+
+    They are those that its trials stored. The verdict's own is added only if there is no NLL to
+    judge its dependence on, since it may be slow to compute.
+    """
+    experiment = model.experiment
+    nll = experiment.measures["nll"]
+    names = set(RECORDED)
+    if not any(model.runs(nll, (split,), "wrong") for split in model.splits):
+        names.add(experiment.design.primary)
+    return [measure for measure in experiment.measures.values() if measure.name in names]
 
 
-def _with_partners(sides: Sequence[SeedGroup]) -> tuple[list[SeedGroup], bool]:
-    """Return the sides with only the runs to compare, and whether those are paired."""
-    by_seed = sides[0].experiment.space.pair_seeds
-    kept, paired = pair_runs([side.done for side in sides], by_seed)
-    groups = [
-        side if cells == side.done else side.only(cells)
-        for side, cells in zip(sides, kept, strict=True)
-    ]
-    return groups, paired
+def _sets_to_compare_on(a: SeedGroup, others: list[SeedGroup]) -> list[Splits]:
+    """Return each of a system's test sets alone, and last all that are judged together."""
+    judged = judged_sets([a, *others]).splits
+    sets: list[Splits] = [(split,) for split in a.splits if split != "val" and (split,) != judged]
+    if judged:
+        sets.append(judged)
+    return sets
+
+
+def _runs_of(sides: list[tuple[SeedGroup, str]], measure: Measure, splits: Splits) -> list[Runs]:
+    """Return the counts of each system with its kind of images, or none unless all are known."""
+    all_runs = []
+    for group, images in sides:
+        runs = group.unseen_runs(measure, splits, images)
+        if not runs:
+            return []
+        all_runs.append(runs)
+    return all_runs
+
+
+def _with_partners(groups: Sequence[SeedGroup]) -> tuple[list[SeedGroup], bool]:
+    """Return the systems with only the runs to compare, and whether those are paired."""
+    by_seed = groups[0].experiment.space.pair_seeds
+    kept_cells, paired = pair_runs([group.done for group in groups], by_seed)
+    kept = []
+    for group, cells in zip(groups, kept_cells, strict=True):
+        kept.append(group if cells == group.done else group.only(cells))
+    return kept, paired
 
 
 def _pool(
-    arms: Sequence[SeedGroup], measure: Measure, splits: Splits, paired: bool
+    groups: Sequence[SeedGroup], measure: Measure, splits: Splits, paired: bool
 ) -> Variance | None:
-    if len(arms) < 3:
+    """Estimate the variance between seeds from all of a verdict's systems, if that can be done.
+
+    It cannot if the comparison at hand is `paired` and they are not all, or the other way round.
+    """
+    if len(groups) < FEWEST_TO_POOL:
         return None
-    sides, all_paired = _with_partners(arms)
-    scores = [runs.scores for side in sides if (runs := side.unseen_runs(measure, splits))]
-    return pooled_variance(scores, paired) if scores and all_paired == paired else None
+    groups, all_are_paired = _with_partners(groups)
+    if all_are_paired != paired:
+        return None
+    scores = []
+    for group in groups:
+        if runs := group.unseen_runs(measure, splits):
+            scores.append(runs.scores)
+    return pooled_variance(scores, paired) if scores else None
+
+
+def correct_together(matchups: Sequence[Matchup]) -> None:
+    """Apply Holm's correction within each metric and set of sentences, but to no planned test."""
+    corrected_together: dict[OutcomeKey, list[Matchup]] = defaultdict(list)
+    for matchup in matchups:
+        planned_test = _planned_test(matchup)
+        for key in matchup.outcomes:
+            if key != planned_test:
+                corrected_together[key].append(matchup)
+
+    for key, members in corrected_together.items():
+        corrected = holm([matchup.outcomes[key] for matchup in members])
+        for matchup, row in zip(members, corrected, strict=True):
+            matchup.outcomes[key] = row
+
+
+def _planned_test(matchup: Matchup) -> OutcomeKey | None:
+    """Return the key of the one outcome that the space named as `primary`, if this has it."""
+    if matchup.primary is None:
+        return None
+    headline = matchup.headline(matchup.primary)
+    return (matchup.primary, headline[0]) if headline else None

@@ -1,12 +1,16 @@
-"""What a verdict's sentence says besides its gain. Each clause is read off its comparisons."""
+"""What a verdict's sentence says besides its gain. Each clause is read off its comparisons.
+
+That is whether the model depends on its image, which rivals explain a lead that it has over
+text-only, and where another metric or a single test set tells another story.
+"""
 
 from grid.analysis.contrastive import CONTRASTIVE_SET
 from grid.analysis.evidence import QUESTIONS, Evidence
+from grid.analysis.matchups import Matchup
 from mmt.scoring.significance import Comparison
 from mmt.scoring.verdict import (
     BASELINES,
     TEXT_ONLY,
-    TOGETHER,
     TUNED,
     WRONG,
     Dependence,
@@ -14,14 +18,19 @@ from mmt.scoring.verdict import (
     Rows,
     Verdict,
     dependence_of,
+    single_rivals,
 )
+from mmt.store.sentence_counts import Splits
 from mmt.support.console import listed
 
 
 def dependence(evidence: Evidence) -> tuple[Dependence, Comparison | None]:
-    """Return whether the model depends on its image, and any cost of wrong images to state."""
+    """Return whether the model depends on its image, and any cost of wrong images to state.
+
+    It is judged on NLL where the model has that. Otherwise the sentence says what it was judged on.
+    """
     model = evidence.candidate.system
-    if model.system.traits.own_image == "training":
+    if model.traits.own_image == "training":
         return Dependence.ONLY_IN_TRAINING, None
     if not evidence.has_learned:
         return Dependence.UNLEARNED, None
@@ -29,7 +38,8 @@ def dependence(evidence: Evidence) -> tuple[Dependence, Comparison | None]:
     if with_wrong_images is None:
         return Dependence.NOT_AUDITED, None
     if headline := with_wrong_images.headline("nll"):
-        return dependence_of(headline[1]), None
+        _, cost = headline
+        return dependence_of(cost), None
 
     # A model that was trained elsewhere may come with translations and no probabilities.
     for measure in (model.experiment.primary, model.experiment.measures["bleu"]):
@@ -44,98 +54,135 @@ def dependence(evidence: Evidence) -> tuple[Dependence, Comparison | None]:
 
 
 def matched_by(verdict: Verdict) -> dict[str, bool]:
-    """The rivals that have most of its lead over plain text-only, and whether that is certain."""
+    """Return the rivals that have most of the model's lead over plain text-only.
+
+    Such a rival suggests that the lead is not from the image. Each comes with whether that is
+    certain, which it is if any gain over that rival is too small to matter.
+    """
     lead = verdict.rows.get(TEXT_ONLY)
-    if verdict.gaps or verdict.has_one_seed or not (lead and lead.shows_gain):
+    if verdict.gaps or verdict.has_one_seed or lead is None or not lead.shows_gain:
         return {}
-    return {
-        "tuning" if rival == TUNED else rival: row.bounds_gain
-        for rival, row in verdict.rows.items()
-        if rival != TOGETHER and not row.shows_gain and row.gains[0] < lead.gains[0] / 2
-    }
+    matching = {}
+    for rival in single_rivals(verdict.rows):
+        row = verdict.rows[rival]
+        if not row.shows_gain and row.gain.estimate < lead.gain.estimate / 2:
+            name = "tuning" if rival == TUNED else rival
+            matching[name] = row.bounds_gain
+    return matching
 
 
 def remarks(evidence: Evidence) -> list[str]:
-    verdict, lines = evidence.verdict, []
-    matched = matched_by(verdict)
-    for is_certain, verb in {True: "is", False: "may be"}.items():
-        if names := [name for name, certain in matched.items() if certain is is_certain]:
-            lead = verdict.rows[TEXT_ONLY].gain_text
-            lines.append(
-                f"Its lead over plain text-only, {lead}, {verb} matched by {listed(names)}"
-            )
+    """Return the sentences that follow a verdict's answer, each without its full stop."""
+    verdict = evidence.verdict
+    sentences = _on_matched_lead(verdict)
     if verdict.gain == Gain.GAINS and verdict.dependence != Dependence.DEPENDS:
-        lines.append("The image may have helped only in training")
+        sentences.append("The image may have helped only in training")
     if verdict.gain == Gain.INCONCLUSIVE and verdict.dependence == Dependence.IGNORES:
-        lines.append(
+        sentences.append(
             "It may gain all the same, since images can change what a model learns in training"
         )
-    return lines + other_views(evidence)
+    return sentences + _other_views(evidence)
 
 
-def other_views(evidence: Evidence) -> list[str]:
-    """A sentence for each other metric, and each single test set, that tells another story."""
-    verdict, experiment = evidence.verdict, evidence.candidate.system.experiment
+def _on_matched_lead(verdict: Verdict) -> list[str]:
+    """Say which rivals surely match the model's lead over plain text-only, and which may."""
+    matching = matched_by(verdict)
+    if not matching:
+        return []
+    lead = f"Its lead over plain text-only, {verdict.rows[TEXT_ONLY].gain_text},"
+    certain = [name for name, is_certain in matching.items() if is_certain]
+    uncertain = [name for name, is_certain in matching.items() if not is_certain]
+    sentences = []
+    if certain:
+        sentences.append(f"{lead} is matched by {listed(certain)}")
+    if uncertain:
+        sentences.append(f"{lead} may be matched by {listed(uncertain)}")
+    return sentences
+
+
+def _other_views(evidence: Evidence) -> list[str]:
+    """Return a sentence for each other metric, and each single test set, that disagrees."""
+    verdict = evidence.verdict
     if verdict.gaps or verdict.has_one_seed:
         return []
-    matchups = {rival: evidence.matchups[rival] for rival in verdict.rows if rival != TOGETHER}
-    keys = list(next(iter(matchups.values())).outcomes)
-    primary = experiment.design.primary
-    judged = [splits for metric, splits in keys if metric == primary][-1]
-    judged_in_bleu = [splits for metric, splits in keys if metric == "bleu"][-1:]
-    whole_sets = [judged, *judged_in_bleu, (CONTRASTIVE_SET,)]
-    chosen_on = evidence.candidate.system.tuning_measure.scale.label
-    lines = []
-    for metric, splits in keys:
-        is_other_metric = metric != primary and splits in whole_sets
-        is_other_split = metric == primary and splits != judged
-        if not (is_other_metric or is_other_split):
+    model = evidence.candidate.system
+    primary = model.experiment.design.primary
+    matchups = [evidence.matchups[rival] for rival in single_rivals(verdict.rows)]
+    # The other metrics are judged on BLEU's sets, or on a set of their own.
+    whole_sets = [_headline_splits(matchups[0], "bleu"), (CONTRASTIVE_SET,)]
+
+    sentences = []
+    for metric, splits in matchups[0].outcomes:
+        if metric != primary and splits in whole_sets:
+            view = f"In {model.experiment.measures[metric].scale.label}"
+        elif metric == primary and splits != _headline_splits(matchups[0], primary):
+            view = f"On {splits[0]} alone"
+        else:
             continue
-        key = metric, splits
-        rows = {
-            rival: matchup.outcomes[key]
-            for rival, matchup in matchups.items()
-            if key in matchup.outcomes
-        }
-        if story := _other_story(verdict, rows, chosen_on, is_whole=len(rows) == len(matchups)):
-            label = experiment.measures[metric].scale.label
-            lines.append(
-                f"{f'On {splits[0]} alone' if metric == primary else f'In {label}'} it {story}"
-            )
-    return lines
+        rows = {}
+        for matchup in matchups:
+            if row := matchup.outcomes.get((metric, splits)):
+                rows[matchup.label] = row
+        chosen_on = model.tuning_measure.scale.label
+        clauses = [_where_better(verdict, rows, chosen_on), _where_worse(verdict, rows)]
+        if story := ", but ".join(clause for clause in clauses if clause):
+            sentences.append(f"{view} it {story}")
+    return sentences
 
 
-def _other_story(verdict: Verdict, rows: Rows, chosen_on: str, is_whole: bool) -> str:
-    main, stories = verdict.rows, []
-    better = [rival for rival, row in rows.items() if row.shows_gain and not main[rival].shows_gain]
-    if better and is_whole and all(row.shows_gain for row in rows.values()):
-        tuned = f", at the settings chosen on {chosen_on}" if TUNED in rows else ""
-        stories.append(f"is better than every rival{tuned}")
-    elif baselines := [rival for rival in better if rival in BASELINES]:
-        stories.append(f"is better than {listed(baselines)}")
-    if worse := [
-        rival for rival, row in rows.items() if row.shows_loss and not main[rival].shows_loss
-    ]:
-        stories.append(f"is worse than {listed(worse)}")
-    elif verdict.gain == Gain.GAINS:
-        small = [rival for rival, row in rows.items() if row.bounds_gain and not row.shows_gain]
-        stories += [f"has no gain that matters over {listed(small)}"] if small else []
-    return ", but ".join(stories)
+def _headline_splits(matchup: Matchup, metric: str) -> Splits:
+    """Return the sets that a matchup's main comparison in a metric is on, if it has one."""
+    headline = matchup.headline(metric)
+    return headline[0] if headline else ()
+
+
+def _where_better(verdict: Verdict, rows: Rows, chosen_on: str) -> str:
+    """Say whom the model beats in these comparisons but not in the verdict's, or return "".
+
+    Beating only a control is not worth saying. `chosen_on` is the metric that tuning went by.
+    """
+    beaten = [rival for rival, row in rows.items() if row.shows_gain]
+    newly_beaten = [rival for rival in beaten if not verdict.rows[rival].shows_gain]
+    if newly_beaten and len(beaten) == len(single_rivals(verdict.rows)):
+        if TUNED in rows:  # Text-only might have done better, had it been tuned for this view.
+            return f"is better than every rival, at the settings chosen on {chosen_on}"
+        return "is better than every rival"
+    baselines = [rival for rival in newly_beaten if rival in BASELINES]
+    return f"is better than {listed(baselines)}" if baselines else ""
+
+
+def _where_worse(verdict: Verdict, rows: Rows) -> str:
+    """Say where the model does worse in these comparisons than in the verdict's, or return ""."""
+    lost_to = [rival for rival, row in rows.items() if row.shows_loss]
+    newly_lost_to = [rival for rival in lost_to if not verdict.rows[rival].shows_loss]
+    if newly_lost_to:
+        return f"is worse than {listed(newly_lost_to)}"
+    tied_with = [rival for rival, row in rows.items() if row.bounds_gain and not row.shows_gain]
+    if verdict.gain == Gain.GAINS and tied_with:
+        return f"has no gain that matters over {listed(tied_with)}"
+    return ""
 
 
 def regularization_answer(evidence: Evidence) -> str:
-    """Whether noise, and whether tuned regularisers, do for the model what the image does."""
+    """Say whether noise, and whether tuned regularisers, do for the model what the image does."""
     answers = []
-    for name, rival in QUESTIONS.items():
-        if (row := evidence.verdict.rows.get(rival)) is None or not evidence.has_learned:
-            answers.append(f"{name}: not measured")
-            continue
-        answer = "not settled"
-        if 1 in row.runs:
-            answer = "not settled by one seed"
-        elif row.shows_gain:
-            answer = "no, the image does more"
-        elif row.bounds_gain:
-            answer = "yes, it does as well as the image"
-        answers.append(f"{name}: {answer} (the image's gain is {row.gain_text})")
+    for question, rival in QUESTIONS.items():
+        row = evidence.verdict.rows.get(rival)
+        if row is None or not evidence.has_learned:
+            answers.append(f"{question}: not measured")
+        else:
+            answers.append(
+                f"{question}: {_does_as_well(row)} (the image's gain is {row.gain_text})"
+            )
     return "; ".join(answers)
+
+
+def _does_as_well(row: Comparison) -> str:
+    """Answer whether a rival does as well as the model, from their comparison."""
+    if 1 in row.runs:
+        return "not settled by one seed"
+    if row.shows_gain:
+        return "no, the image does more"
+    if row.bounds_gain:
+        return "yes, it does as well as the image"
+    return "not settled"

@@ -1,14 +1,20 @@
-"""From a space to its design: every system that it can come to, resolved and without duplicates."""
+"""From a space to its design: every system that it can come to, resolved and without duplicates.
 
-from collections.abc import Iterator, Mapping
-from itertools import chain, count, islice
+A space gives keys as text, and different text may mean the same system: a key may have its default
+value, or not apply. So each set of typed keys is resolved into a config, and a system's id is a
+hash of that. The designer adds the controls, finds each model's rivals, and lists what tuning may
+choose. `grid/design.py` explains arms and families.
+"""
+
+from collections.abc import Mapping
+from itertools import count, islice
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from grid.design import REGULARISERS, Arm, Design, NamedComparison, RecordedMetric, System
 from grid.papers.recipes import departures
-from grid.space import MAX_CELLS, Named, Space
+from grid.space import MAX_CELLS, ComparisonSection, Space
 from mmt.config import TrialConfig
 from mmt.errors import InputError
 from mmt.plugins.lookup import Sources
@@ -21,145 +27,188 @@ from mmt.support.paths import ELIDED, absolute_path_of
 from mmt.trial.kinds import contrastive_keys, kind_of, resolve_trial
 from mmt.vision.sources import CONTROLS, format_features, parse_features
 
-FIRST_TUNING_SEED = 1001
-Given = dict[str, str]  # keys as they were typed
+FIRST_TUNING_SEED = 1001  # far from the seeds that verdicts are usually drawn on
+Given = dict[str, str]  # keys with their values, as they were typed
 
 
 class Designer:
+    """Resolves a space's systems. A `Plan` keeps it, to get the config of any cell."""
+
     def __init__(self, space: Space, overrides: dict[str, list[str]], sources: Sources) -> None:
-        """Plug-ins are read once, into `sources`, so an edit meanwhile changes nothing."""
-        self.space, self.overrides, self.sources = space, overrides, sources
-        self.spellings: dict[str, list[Given]] = {}  # by system, the keys that come to it
-        self._configs: dict[frozenset[tuple[str, str]], TrialConfig] = {}
-        self._listed: dict[tuple[str, int], Given] = {}  # by system and seed
-        named = dict.fromkeys(space.keys_and_values(overrides))
-        self._known = set().union(*(option_keys(key, value, sources) for key, value in named))
+        """Resolve every system of a space, with the keys that `--set` overrides.
+
+        Plug-ins are read once, into `sources`, so that an edit meanwhile changes nothing.
+        """
+        self.space = space
+        self.overrides = overrides
+        self.sources = sources
+        self.spellings: dict[str, list[Given]] = {}  # by a system's id, the keys that come to it
+        self._configs: dict[frozenset[tuple[str, str]], TrialConfig] = {}  # by the typed keys
+        self._listed: dict[tuple[str, int], Given] = {}  # the space's cells, by system and seed
+
+        # One plug-in's option must not be refused as unknown by the space's other systems.
+        self._plug_in_keys: set[str] = set()
+        for key, value in dict.fromkeys(space.keys_and_values(overrides)):
+            self._plug_in_keys |= option_keys(key, value, sources)
+
         for given in space.settings(overrides):
-            for keys in [given, *self._controls(given)]:
-                self._listed.setdefault((self._add(keys), self.resolve(keys).system.seed), keys)
-        seeds, looks = space.fresh_seeds(overrides)
-        self._looks = list(looks) if space.is_adaptive else []
-        self._seeds = self._fresh_seeds(seeds) if space.is_adaptive else []
-        unused = (seed for seed in count(FIRST_TUNING_SEED) if seed not in self._seeds)
-        self._tuning_seeds = list(islice(unused, space.tuning.seeds))
+            self._list_with_controls(given)
+
+        # These stay empty unless results decide which trials follow.
+        self._looks: list[int] = []
+        self._fresh_seeds: list[int] = []
+        if space.is_adaptive:
+            typed_seeds, looks = space.fresh_seeds(overrides)
+            self._looks = list(looks)
+            self._fresh_seeds = self._read_seeds(typed_seeds)
+        unused_seeds = (seed for seed in count(FIRST_TUNING_SEED) if seed not in self._fresh_seeds)
+        self._tuning_seeds = list(islice(unused_seeds, space.tuning.seeds))
         self.arms = self._make_arms()
 
+    # From typed keys to systems
+
     def resolve(self, given: Given) -> TrialConfig:
-        if (key := frozenset(given.items())) not in self._configs:
-            if named := self.space.contrastive:
-                given = contrastive_keys(named.data, named.images, named.weights) | given
-            self._configs[key] = resolve_trial(given, self._known, self.sources)
-        return self._configs[key]
+        """Return the config that typed keys come to. Each set of keys is resolved only once."""
+        cache_key = frozenset(given.items())
+        if cache_key not in self._configs:
+            if section := self.space.contrastive:
+                given = contrastive_keys(section.data, section.images, section.weights) | given
+            self._configs[cache_key] = resolve_trial(given, self._plug_in_keys, self.sources)
+        return self._configs[cache_key]
 
     def given(self, system: str, seed: int) -> Given:
-        return self._listed.get((system, seed)) or self.spellings[system][0] | {"seed": str(seed)}
+        """Return typed keys that come to this system, by its id, with this seed."""
+        if as_listed := self._listed.get((system, seed)):
+            return as_listed
+        return self.spellings[system][0] | {"seed": str(seed)}
 
     def _settings(self, given: Given) -> dict[str, Any]:
+        """Return the resolved value of every key that applies, but for the seed."""
         flat = to_jsonable_python(self.resolve(given).flat())
         return {key: value for key, value in flat.items() if key != "seed"}
 
-    def _id(self, given: Given) -> str:
+    def _system_id(self, given: Given) -> str:
         return digest(self._settings(given))
 
     def _family(self, given: Given) -> str:
-        return digest({k: v for k, v in self._settings(given).items() if k not in REGULARISERS})
+        """Return the hash that systems share if they differ only in their regularisers."""
+        return digest(_without_regularisers(self._settings(given)))
 
-    def _add(self, given: Given) -> str:
-        self.spellings.setdefault(system := self._id(given), []).append(given)
+    def _add_system(self, given: Given) -> str:
+        """Make the system that these keys come to a part of the design, and return its id."""
+        system = self._system_id(given)
+        self.spellings.setdefault(system, []).append(given)
         return system
 
-    def _controls(self, given: Given) -> Iterator[Given]:
+    def _list_with_controls(self, given: Given) -> None:
+        """List one of the space's cells, and its controls if it reads images."""
+        cells = [given]
         if self.resolve(given).images:
-            yield from (self._with_control(given, control) for control in self.space.controls)
+            cells += [self._with_control(given, control) for control in self.space.controls]
+        for keys in cells:
+            system = self._add_system(keys)
+            seed = self.resolve(keys).system.seed
+            self._listed.setdefault((system, seed), keys)
 
     def _with_control(self, given: Given, control: str) -> Given:
-        """The keys of a control for a system that reads images."""
+        """Return the keys of one control, such as `text_only`, for a system that reads images."""
         config = self.resolve(given)
         assert config.images is not None
-        if control == "untouched" and (keys := kind_of(config).traits(config).untouched):
-            return given | {"fusion": "none", "objective": "mle", **keys}
-        if control in ("text_only", "untouched"):
+        if control == "untouched":
+            # Only a pretrained model has these keys. For any other, the control is text-only.
+            if untouched := kind_of(config).traits(config).untouched:
+                return given | {"fusion": "none", "objective": "mle"} | untouched
             return given | {"fusion": "none"}
-        return given | {
-            "features": format_features(control, parse_features(config.images.features)[1])
-        }
+        if control == "text_only":
+            return given | {"fusion": "none"}
+        _, feature_set = parse_features(config.images.features)
+        return given | {"features": format_features(control, feature_set)}
 
-    def _fresh_seeds(self, typed: list[str]) -> list[int]:
-        seeds = [self.resolve({"seed": seed}).system.seed for seed in typed]
+    def _read_seeds(self, typed_seeds: list[str]) -> list[int]:
+        """Return typed seeds as numbers, and refuse any that is given twice."""
+        seeds = [self.resolve({"seed": seed}).system.seed for seed in typed_seeds]
         if len(set(seeds)) < len(seeds):
             raise InputError("A seed is given twice.")
         return seeds
 
-    def _make_arms(self) -> dict[str, Arm]:
-        seeds: dict[str, list[int]] = {}
-        for system, seed in self._listed:
-            seeds.setdefault(system, []).append(seed)
-        tuned = self.space.tuned_settings(self.overrides)
-        most = len(seeds) * (len(tuned) * self.space.tuning.seeds + len(self._seeds))
-        if self.space.is_adaptive and most > MAX_CELLS:
-            raise InputError(f"It could come to more than the limit of {MAX_CELLS:,} cells.")
-        return {
-            system: self._arm(system, self._seeds or listed_seeds, tuned)
-            for system, listed_seeds in seeds.items()
-        }
+    # Arms
 
-    def _arm(self, system: str, seeds: list[int], tuned: list[Given]) -> Arm:
+    def _make_arms(self) -> dict[str, Arm]:
+        """Make an arm of each listed system, by its id. Refuse a space that is too large."""
+        listed_seeds: dict[str, list[int]] = {}
+        for system, seed in self._listed:
+            listed_seeds.setdefault(system, []).append(seed)
+
+        tuned_settings = self.space.tuned_settings(self.overrides)
+        most_per_arm = len(tuned_settings) * self.space.tuning.seeds + len(self._fresh_seeds)
+        if self.space.is_adaptive and len(listed_seeds) * most_per_arm > MAX_CELLS:
+            raise InputError(f"It could come to more than the limit of {MAX_CELLS:,} cells.")
+
+        arms = {}
+        for system, seeds in listed_seeds.items():
+            arms[system] = self._make_arm(system, self._fresh_seeds or seeds, tuned_settings)
+        return arms
+
+    def _make_arm(self, system: str, seeds: list[int], tuned_settings: list[Given]) -> Arm:
+        """Make the arm of a listed system, and add the systems that its tuning chooses among."""
         given = self.spellings[system][0]
-        config, rivals = self.resolve(given), {}
-        if kind_of(config).traits(config).judged == Judged.AGAINST_RIVALS:
-            controls = {TEXT_ONLY: "text_only"} | {control: control for control in CONTROLS}
-            rivals = {
-                k: self._family(self._with_control(given, control))
-                for k, control in controls.items()
-            }
+        choices = [self._add_system(given | setting) for setting in tuned_settings]
+        text_only = None
+        if self.resolve(given).images:
+            text_only = self._system_id(self._with_control(given, "text_only"))
         return Arm(
             system=system,
-            choices=list(dict.fromkeys(self._add(given | setting) for setting in tuned)),
+            choices=list(dict.fromkeys(choices)),
             seeds=seeds,
             family=self._family(given),
-            is_plain=system == self._id({k: v for k, v in given.items() if k not in REGULARISERS}),
-            text_only=self._id(self._with_control(given, "text_only")) if config.images else None,
-            rivals=rivals,
+            is_plain=system == self._system_id(_without_regularisers(given)),
+            text_only=text_only,
+            rivals=self._possible_rivals(given),
         )
 
+    def _possible_rivals(self, given: Given) -> dict[str, str]:
+        """Return the family of each rival that a system could have, by the rival's label.
+
+        All are listed, since a space may have one among its products and not among its `controls`.
+        """
+        config = self.resolve(given)
+        if kind_of(config).traits(config).judged != Judged.AGAINST_RIVALS:
+            return {}
+        rivals = {TEXT_ONLY: self._family(self._with_control(given, "text_only"))}
+        for control in CONTROLS:
+            rivals[control] = self._family(self._with_control(given, control))
+        return rivals
+
     def first_cells(self) -> list[tuple[str, int, bool]]:
-        """The system and seed of each cell that no result decides, and whether it is for tuning."""
+        """Return the system and seed of each cell that no result decides, and whether it tunes."""
         if not self.space.is_adaptive:
             return [(system, seed, False) for system, seed in self._listed]
-        cells: list[tuple[int, tuple[str, int, bool]]] = []
+
+        # Each turn takes one cell from every arm, so that a model and its rivals finish together.
+        turns: dict[int, list[tuple[str, int, bool]]] = {}
         for arm in self.arms.values():
-            seeds = self._tuning_seeds[:1] if arm.is_tuned else self._seeds[: self._looks[0]]
-            cells += enumerate(
-                (choice, seed, arm.is_tuned) for choice in arm.choices for seed in seeds
-            )
-        # Arm by arm within each setting or seed, so that rivals finish together.
-        return [cell for _, cell in sorted(cells, key=lambda numbered: numbered[0])]
+            if arm.is_tuned:
+                cells = [(choice, self._tuning_seeds[0], True) for choice in arm.choices]
+            else:
+                first_look = self._fresh_seeds[: self._looks[0]]
+                cells = [(arm.choices[0], seed, False) for seed in first_look]
+            for turn, cell in enumerate(cells):
+                turns.setdefault(turn, []).append(cell)
+
+        in_order = []
+        for cells in turns.values():
+            in_order += cells
+        return in_order
+
+    # The design
 
     def design(self, metrics: list[RecordedMetric], primary: str) -> Design:
-        configs = {system: self.resolve(given[0]) for system, given in self.spellings.items()}
-        settings = {system: self._settings(given[0]) for system, given in self.spellings.items()}
-        set_keys = (key for spellings in self.spellings.values() for key in chain(*spellings))
-        labelled = [
-            (settings[system], _short_paths(settings[system]) | config.labels)
-            for system, config in configs.items()
-        ]
-        words, varying = words_of_systems(labelled, set_keys)
+        """Return the design, with these metrics, of which `primary` names that of the verdicts."""
+        systems, varying = self._named_systems()
         if "min_test_sentences" in varying:
             raise InputError(
                 "min_test_sentences decides what is compared on, so it takes one value."
             )
-        systems = {
-            system: System(
-                id=system,
-                settings=settings[system],
-                words=its_words,
-                name=name_from(its_words, varying),
-                traits=kind_of(config).traits(config),
-                code={key: plug_in.identity for key, plug_in in config.plug_ins.items()},
-                departures=departures(settings[system]),
-            )
-            for (system, config), its_words in zip(configs.items(), words, strict=True)
-        }
         return Design(
             systems=systems,
             arms=self.arms,
@@ -172,45 +221,90 @@ class Designer:
             looks=self._looks,
         )
 
+    def _named_systems(self) -> tuple[dict[str, System], list[str]]:
+        """Return every system by its id, and the keys that differ among them, which name them."""
+        typed_keys: list[str] = []
+        settings_and_labels = []
+        for spellings in self.spellings.values():
+            for given in spellings:
+                typed_keys += given
+            settings = self._settings(spellings[0])
+            labels = _short_paths(settings) | self.resolve(spellings[0]).labels
+            settings_and_labels.append((settings, labels))
+        all_words, varying = words_of_systems(settings_and_labels, typed_keys)
+
+        systems = {}
+        described = zip(self.spellings, settings_and_labels, all_words, strict=True)
+        for system, (settings, _), words in described:
+            config = self.resolve(self.spellings[system][0])
+            systems[system] = System(
+                id=system,
+                settings=settings,
+                words=words,
+                name=name_from(words, varying),
+                traits=kind_of(config).traits(config),
+                code={key: plug_in.identity for key, plug_in in config.plug_ins.items()},
+                departures=departures(settings),
+            )
+        return systems, varying
+
     def _comparisons(self) -> list[NamedComparison]:
-        found = []
-        for label, named in self.space.comparisons.items():
-            pairs = [
-                pair
-                for comparison in self._following_fusion(named)
-                for pair in self._matches(comparison)
-            ]
+        """Find the pairs of arms that each of the space's `comparisons` is about."""
+        comparisons = []
+        for label, section in self.space.comparisons.items():
+            pairs = []
+            for variant in self._for_overridden_fusions(section):
+                pairs += self._matching_arms(variant)
             # A comparison that matches several systems is not one test, and so is corrected.
-            found.append(NamedComparison(label, named.primary if len(pairs) == 1 else None, pairs))
-        return found
+            primary = section.primary if len(pairs) == 1 else None
+            comparisons.append(NamedComparison(label, primary, pairs))
+        return comparisons
 
-    def _following_fusion(self, named: Named) -> list[Named]:
-        """A comparison about a fusion is about the one that `--set` has put in its place."""
-        given, sides = next(iter(self._listed.values())), {"a": named.a, "b": named.b}
+    def _for_overridden_fusions(self, section: ComparisonSection) -> list[ComparisonSection]:
+        """Return a comparison once for each fusion that `--set` has put in the place of its own.
 
-        def fusion_with(keys: Mapping[str, str]) -> str | None:
-            config = self.resolve({**given, **keys})
-            return config.flat()["fusion"] if config.images else None
+        Otherwise it would name a fusion that the space no longer has, and match nothing.
+        """
+        sides = {"a": section.a, "b": section.b}
+        fusion_of_side = {}
+        for name, keys in sides.items():
+            if "fusion" in keys and (fusion := self._image_fusion(keys)):
+                fusion_of_side[name] = fusion
+        new_fusions = []
+        for typed in self.overrides.get("fusion", []):
+            if fusion := self._image_fusion({"fusion": typed}):
+                new_fusions.append(fusion)
 
-        fused = {name: fusion_with(side) for name, side in sides.items() if "fusion" in side}
-        old = next(filter(None, fused.values()), None)
-        chosen = (fusion_with({"fusion": fusion}) for fusion in self.overrides.get("fusion", []))
-        fusions = [fusion for fusion in chosen if fusion]
-        if not (old and fusions) or old in fusions:
-            return [named]
-        stale = [name for name in fused if fused[name] == old]
-        return [
-            named.model_copy(update={name: sides[name] | {"fusion": fusion} for name in stale})
-            for fusion in fusions
-        ]
+        old_fusion = next(iter(fusion_of_side.values()), None)
+        if not old_fusion or not new_fusions or old_fusion in new_fusions:
+            return [section]
+        sides_to_change = [name for name, fusion in fusion_of_side.items() if fusion == old_fusion]
+        variants = []
+        for fusion in new_fusions:
+            changed = {name: sides[name] | {"fusion": fusion} for name in sides_to_change}
+            variants.append(section.model_copy(update=changed))
+        return variants
 
-    def _matches(self, named: Named) -> list[tuple[str, str]]:
+    def _image_fusion(self, keys: Given) -> str | None:
+        """Return the resolved fusion of the first cell with these keys, if it reads images."""
+        first_cell = next(iter(self._listed.values()))
+        config = self.resolve(first_cell | keys)
+        return config.flat()["fusion"] if config.images else None
+
+    def _matching_arms(self, section: ComparisonSection) -> list[tuple[str, str]]:
+        """Pair each arm that has the keys `a` with the other arm that the keys `b` make of it."""
         pairs = []
-        for system in self.arms:
-            a, b = (self._id(self.spellings[system][0] | side) for side in (named.a, named.b))
-            if a == system != b and b in self.arms:
-                pairs.append((a, b))
+        for arm in self.arms:
+            given = self.spellings[arm][0]
+            has_keys_a = self._system_id(given | section.a) == arm
+            counterpart = self._system_id(given | section.b)
+            if has_keys_a and counterpart != arm and counterpart in self.arms:
+                pairs.append((arm, counterpart))
         return pairs
+
+
+def _without_regularisers(keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if key not in REGULARISERS}
 
 
 def _short_paths(settings: Mapping[str, Any]) -> dict[str, str]:
@@ -218,6 +312,6 @@ def _short_paths(settings: Mapping[str, Any]) -> dict[str, str]:
     labels = {}
     for key, value in settings.items():
         if path := absolute_path_of(value):
-            prefix = value.partition("/")[0]
+            prefix = value.partition("/")[0]  # such as `hf:`
             labels[key] = prefix + ELIDED + path.name
     return labels
