@@ -45,6 +45,7 @@ Axes = dict[str, Values]  # the values to try, by key
 Control = Annotated[
     Literal["untouched", "text_only", "noise", "matched_noise", "shuffled"], AnyCase
 ]
+Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 SeedCount = Annotated[int, Field(ge=2, le=1000)]
 
 
@@ -117,7 +118,7 @@ class Space(BaseModel):
     tuning: TuningSection = TuningSection()
     looks: Annotated[list[SeedCount], Listed, Field(max_length=20)] = []  # seeds at each verdict
     metric: str = "bleu"  # that verdicts are drawn on
-    margin: Rate | None = None  # the smallest gain in that metric that matters
+    margin: Margin | None = None  # the smallest gain in that metric that matters
     metrics: Annotated[list[str], Listed] = ["chrf"]  # that are shown besides BLEU and NLL
     contrastive: Annotated[ContrastiveSection | None, BeforeValidator(_as_contrastive_section)] = (
         None

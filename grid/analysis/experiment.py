@@ -57,7 +57,9 @@ class Experiment(LaunchInputs):
     @property
     def is_of_files(self) -> bool:
         """Whether its systems are output files given to `mmt audit`, so that none can be run."""
-        return any("outputs" in system.settings for system in self.design.systems.values())
+        # A trained system has a fusion, and its plug-in may have an option named `outputs`.
+        all_settings = [system.settings for system in self.design.systems.values()]
+        return any("outputs" in settings and "fusion" not in settings for settings in all_settings)
 
     @property
     def folder(self) -> Path:
