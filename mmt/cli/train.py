@@ -40,7 +40,7 @@ def train(
     if dry_run:
         result = trial.outline()
         for obstacle in filter(
-            None, [trial.missing_features, too_large(result.get("parameters", 0))]
+            None, [trial.inputs.missing_features, too_large(result.get("parameters", 0))]
         ):
             say(str(obstacle))
     else:

@@ -163,7 +163,7 @@ def _try_trainer(folder: DataFolder, given: dict[str, Any], checked: Survey) -> 
     """Run the user's own trainer on a few sentences, if the keys name one."""
     try:
         for trial in trials_to_try(given, folder):
-            if lack := trial.missing_features:
+            if lack := trial.inputs.missing_features:
                 checked.warnings.append(f"The trainer is not tried with images. {lack}")
             else:
                 checked.found.append(trial.try_out(choose()))

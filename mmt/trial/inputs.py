@@ -1,6 +1,12 @@
-"""What is wrong with a trial's text and features: the faults that stop it, and the warnings."""
+"""Checking a trial's text and features before it runs.
+
+A *fault* would make the result wrong, and stops the trial. A *warning* is told to the user, and is
+stored with the result. `Inputs` gathers both for one trial, and `mmt check` calls the functions
+below it for a whole data folder.
+"""
 
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,22 +17,23 @@ from mmt.data.manifest import MANIFEST, manifest_file
 from mmt.data.masking import MASK
 from mmt.data.overlap import copied_from_validation, is_too_many, repeated_pairs
 from mmt.data.tokenizing import sampled
-from mmt.errors import InputError
+from mmt.errors import InputError, MissingFeatures
 from mmt.fusions import fusion_of
 from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
+from mmt.trial.extraction import FeatureSet, to_extract
 from mmt.vision.row_order import check_order
 from mmt.vision.stored import FeatureFile
 
 LIKE_A_MANIFEST = re.compile(r"corpus\.(ya?ml|json|toml)(\.txt)?", re.IGNORECASE)
-MOST_UNKNOWN = 0.2  # of the sentences, that may have a letter which a pretrained model lacks
-Files = dict[str, FeatureFile]  # by split
-
-
-# Text
+MOST_UNKNOWN = 0.2  # the share of sentences that may have a letter which a pretrained model lacks
+MOST_LETTERS_SHOWN = 12
+Files = dict[str, FeatureFile]  # one set of features, by split
 
 
 class HiddenWords(NamedTuple):
+    """How much of a corpus's source text a mask hides."""
+
     hidden: int
     words: int
     example: str
@@ -36,28 +43,152 @@ class HiddenWords(NamedTuple):
         return f"The mask hides {share}, as in: {self.example}"
 
 
+class Inputs:
+    """The text and the features of one trial. Each kind of trial adds checks of its own."""
+
+    def __init__(
+        self, config: TrialConfig, data: DataFolder, feature_reader: Config | None = None
+    ) -> None:
+        """`feature_reader` is a model of ours that reads the features which the trial needs."""
+        self.config = config
+        self.data = data
+        self._feature_reader = feature_reader
+
+    def text_faults(self) -> list[str]:
+        """List the faults of the text that matter to this kind of trial."""
+        return []
+
+    def text_warnings(self) -> list[str]:
+        """List the warnings about the text that matter to this kind of trial."""
+        return []
+
+    def feature_sets(self) -> list[tuple[DataFolder, str, Files]]:
+        """List each set of features that the trial reads, with its data folder and its pair."""
+        return feature_sets(self._feature_reader, self.data) if self._feature_reader else []
+
+    @property
+    def missing_features(self) -> MissingFeatures | None:
+        """The error that says which features the trial waits for, if it lacks any."""
+        return self.data.missing_features(self._feature_reader) if self._feature_reader else None
+
+    @property
+    def has_real_features(self) -> bool:
+        """Whether the real features are here. Noise can run without them, in a usual shape."""
+        if self._feature_reader is None:
+            return True
+        real = self.data.whole.features(self._feature_reader, real=True)
+        return real is None or real.covers("train")
+
+    def to_extract(self) -> tuple[FeatureSet | None, str | None]:
+        """Return the next set to extract from photos, and why the trial cannot run yet, if so."""
+        if self._feature_reader is None:
+            return None, None
+        return to_extract(self._feature_reader, self.data.whole)
+
+    def check(self, store: Store | None = None) -> None:
+        """Refuse inputs that would give a wrong result, whether or not a result is stored."""
+        faults = self.text_faults()
+        for folder, pair, files in self.feature_sets():
+            faults += feature_faults(folder, pair, folder.splits(pair), files, store)
+        if faults:
+            raise InputError("\n".join(dict.fromkeys(faults)))
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """Every warning about the text, the mask and the features, each once."""
+        lines = text_warnings(self.data, self.config.system.pair) + self.text_warnings()
+        for split in self.data.unmasked(self.config):
+            lines.append(f"{split} is left out, since the mask has no lines for it.")
+        if self.hidden_words and not self.hidden_words.hidden:
+            lines.append("The mask hides no word of this corpus.")
+        for _, _, files in self.feature_sets():
+            for file in files.values():
+                lines += file.assumed
+        return list(dict.fromkeys(lines))
+
+    @cached_property
+    def hidden_words(self) -> HiddenWords | None:
+        """How much the mask hides, if the trial has one."""
+        if self.config.system.mask == "none":
+            return None
+        return hidden_words(self.config, self.data)
+
+    def describe(self) -> list[str]:
+        """Return what to tell the user before the trial starts."""
+        lines = [str(self.hidden_words)] if self.hidden_words else []
+        return lines + [f"Warning: {warning}" for warning in self.warnings]
+
+
+class ModelInputs(Inputs):
+    """The inputs of a trial that trains one of our own models."""
+
+    config: Config
+
+    def __init__(self, config: Config, data: DataFolder) -> None:
+        super().__init__(config, data, feature_reader=config)
+
+    @cached_property
+    def _unknown_letters(self) -> list["UnknownLetters"]:
+        return unknown_letters(self.config, self.data)
+
+    @property
+    def _splits(self) -> dict[str, Split]:
+        self.data.check_trainable(self.config.system.pair)
+        return self.data.splits(self.config.system.pair)
+
+    def text_faults(self) -> list[str]:
+        validates = not self.config.trains_nothing
+        faults = overlap_faults(self.data, self._splits, validates)
+        return faults + letter_faults(self._unknown_letters)
+
+    def text_warnings(self) -> list[str]:
+        config = self.config
+        lines = overlap_warnings(self._splits)
+        lines += [unknown.message for unknown in self._unknown_letters]
+        # Only a model that is given each sentence's own image can recognise one from training.
+        if config.images and fusion_of(config).kind.own_image == "always":
+            lines += repeated_image_warnings(self.data.text(config))
+        if backbone_of(config).kind.codec.is_raw:
+            lines += raw_form_warnings(self.data, config.system.pair)
+        return lines
+
+
+# Text
+
+
 def hidden_words(config: TrialConfig, data: DataFolder) -> HiddenWords:
-    splits, unmasked = data.splits(config.system.pair), data.unmasked(config)
-    lines = [
-        line for name, split in splits.items() if name not in unmasked for line in split.source
-    ]
-    masked = list(map(data.mask(config).apply, lines))
-    count = sum(line.count(MASK) for line in masked) - sum(line.count(MASK) for line in lines)
-    example = next((line for line in masked if MASK in line), masked[0])
-    return HiddenWords(count, sum(len(line.split()) for line in lines), example)
+    """Count the source words that a trial's mask hides, so that the user sees what it does."""
+    left_out = data.unmasked(config)
+    sentences = []
+    for name, split in data.splits(config.system.pair).items():
+        if name not in left_out:
+            sentences += split.source
+    masked = list(map(data.mask(config).apply, sentences))
+
+    masks_before = sum(sentence.count(MASK) for sentence in sentences)  # a corpus may have its own
+    masks_after = sum(sentence.count(MASK) for sentence in masked)
+    words = sum(len(sentence.split()) for sentence in sentences)
+    example = next((sentence for sentence in masked if MASK in sentence), masked[0])
+    return HiddenWords(masks_after - masks_before, words, example)
 
 
 def text_warnings(data: DataFolder, pair: str) -> list[str]:
-    data.survey(pair)  # reading the splits finds them
-    passed = [f"{path.name}: passed over, since {why}." for path, why in misnamed(data).items()]
-    return [*data.corpus(pair).warnings, *passed]
+    """List the warnings from reading a corpus, such as those of files that were passed over."""
+    data.survey(pair)  # reading the splits is what finds them
+    lines = list(data.corpus(pair).warnings)
+    for path, reason in misnamed(data).items():
+        lines.append(f"{path.name}: passed over, since {reason}.")
+    return lines
 
 
 def misnamed(data: DataFolder) -> dict[Path, str]:
-    """The files that look like a `corpus.yaml`, and are not read."""
+    """Find the files that look like a `corpus.yaml` but are not read, each with the reason."""
     manifest = manifest_file(data.root)
-    alike = (path for path in sorted(data.root.iterdir()) if LIKE_A_MANIFEST.fullmatch(path.name))
-    return {path: f"only {manifest.name} is read" for path in alike if path != manifest}
+    found = {}
+    for path in sorted(data.root.iterdir()):
+        if LIKE_A_MANIFEST.fullmatch(path.name) and path != manifest:
+            found[path] = f"only {manifest.name} is read"
+    return found
 
 
 def overlap_warnings(splits: dict[str, Split]) -> list[str]:
@@ -77,10 +208,12 @@ def overlap_warnings(splits: dict[str, Split]) -> list[str]:
 
 def repeated_image_warnings(splits: dict[str, Split]) -> list[str]:
     """Say how many images of each scored split are in training too."""
-    warnings, trained = [], set(splits["train"].image_ids)
+    training_images = set(splits["train"].image_ids)
+    warnings = []
     for name, split in splits.items():
         images = set(split.image_ids)
-        if name != "train" and (repeated := images & trained):
+        repeated = images & training_images
+        if name != "train" and repeated:
             warnings.append(
                 f"{len(repeated):,} of {len(images):,} images in {name} are also in train, so a "
                 "model may gain just by recognising them. Noise and shuffled images repeat in the "
@@ -90,12 +223,16 @@ def repeated_image_warnings(splits: dict[str, Split]) -> list[str]:
 
 
 def overlap_faults(data: DataFolder, splits: dict[str, Split], validates: bool = True) -> list[str]:
-    """Refuse a split that is largely the training set or, if that is used, the validation set."""
+    """Return a fault for each split that is largely a copy of the training set.
+
+    With `validates`, a model is chosen on the validation set, so a copy of that is a fault too.
+    """
     if data.manifest.overlap:
         return []
     consequences = {"train": "its scores would measure memory"}
     if validates and "val" in splits:
         consequences["val"] = "a model would be tested on the sentences that it was chosen on"
+
     faults = []
     for other, consequence in consequences.items():
         for name, split in splits.items():
@@ -112,7 +249,9 @@ def overlap_faults(data: DataFolder, splits: dict[str, Split], validates: bool =
 
 
 def raw_form_warnings(data: DataFolder, pair: str) -> list[str]:
-    if not (lacking := data.without_raw_form(pair)):
+    """Warn a system that reads raw text if some lines exist only in their tokenised form."""
+    lacking = data.without_raw_form(pair)
+    if not lacking:
         return []
     return [
         f"Some lines have no raw form ({', '.join(lacking)}). A model that reads raw text gets "
@@ -120,57 +259,82 @@ def raw_form_warnings(data: DataFolder, pair: str) -> list[str]:
     ]
 
 
-def image_warnings(config: Config, data: DataFolder) -> list[str]:
-    """Warn a trial whose model is given each sentence's own image of those that it has seen."""
-    if config.images is None or fusion_of(config).kind.own_image != "always":
+class UnknownLetters(NamedTuple):
+    """Letters of one language of the corpus that a pretrained model's tokeniser lacks."""
+
+    share: float  # of the sentences, that have any of them
+    message: str
+
+
+def unknown_letters(config: Config, data: DataFolder) -> list[UnknownLetters]:
+    """Find, on a sample of each side, the letters that a pretrained model cannot read or write."""
+    backbone = backbone_of(config).kind
+    if not backbone.base_revision():  # any other model learns its vocabulary from the corpus
         return []
-    return repeated_image_warnings(data.text(config))
+    codec = backbone.codec_for(config, [], [])
+    sources: list[str] = []
+    targets: list[str] = []
+    for split in data.text(config).values():
+        sources += split.source
+        targets += split.target or []
 
-
-def feature_sets(config: Config, data: DataFolder) -> list[tuple[DataFolder, str, Files]]:
-    source = data.whole.features(config)
-    sources = [source, source.objects] if source else []
-    return [(*data.whole.pictured(config), source.files) for source in sources if source]
-
-
-def letter_faults(unknown: list[tuple[float, str]]) -> list[str]:
-    remedy = "Choose a model that knows this language."
-    return [f"{told} {remedy}" for share, told in unknown if share > MOST_UNKNOWN]
-
-
-def unknown_letters(config: Config, data: DataFolder) -> list[tuple[float, str]]:
-    """For each side that a pretrained model cannot quite read or write: the share, and in words."""
-    backbone, found = backbone_of(config).kind, []
-    if not backbone.base_revision():
-        return []
-    codec, splits = backbone.codec_for(config, [], []), data.text(config).values()
-    for side, language in enumerate(config.system.pair.split("-")):
-        lines = sampled([x for split in splits for x in (split.source, split.target or [])[side]])
-        if unknown := [line for line in lines if codec.has_unknown(line, side)]:
-            signs = sorted(set("".join(unknown)) - {" "})
-            lacking = [sign for sign in signs if codec.has_unknown(sign, side)]
-            share, verb = len(unknown) / len(lines), ("read", "write")[side]
-            told = (
-                f"{config.system.backbone} cannot {verb} {share:.1%} of the '{language}' sentences"
-            )
-            found.append((share, f"{told}: its tokeniser lacks {' '.join(lacking[:12])}."))
+    found = []
+    languages = config.system.pair.split("-")
+    for side, (verb, sentences) in enumerate([("read", sources), ("write", targets)]):
+        sample = sampled(sentences)
+        affected = [sentence for sentence in sample if codec.has_unknown(sentence, side)]
+        if not affected:
+            continue
+        letters = sorted(set("".join(affected)) - {" "})
+        lacking = [letter for letter in letters if codec.has_unknown(letter, side)]
+        share = len(affected) / len(sample)
+        message = (
+            f"{config.system.backbone} cannot {verb} {share:.1%} of the '{languages[side]}' "
+            f"sentences: its tokeniser lacks {' '.join(lacking[:MOST_LETTERS_SHOWN])}."
+        )
+        found.append(UnknownLetters(share, message))
     return found
+
+
+def letter_faults(unknown: list[UnknownLetters]) -> list[str]:
+    """Return a fault for each language of which a pretrained model lacks too many letters."""
+    remedy = "Choose a model that knows this language."
+    return [f"{letters.message} {remedy}" for letters in unknown if letters.share > MOST_UNKNOWN]
 
 
 # Features
 
 
+def feature_sets(config: Config, data: DataFolder) -> list[tuple[DataFolder, str, Files]]:
+    """List the sets of features that a model reads, each with its data folder and its pair.
+
+    The files are whole, with nothing held out, since their rows are checked against the corpus.
+    """
+    source = data.whole.features(config)
+    if source is None:
+        return []
+    folder, pair = data.whole.pictured(config)
+    sets = [(folder, pair, source.files)]
+    if source.objects:
+        sets.append((folder, pair, source.objects.files))
+    return sets
+
+
 def feature_faults(
     data: DataFolder, pair: str, splits: dict[str, Split], files: Files, store: Store | None = None
 ) -> list[str]:
-    """Where a sentence would not get its own image. The rows' order is noted in `store` too."""
+    """Return a fault for each file of features that would give a sentence the wrong image.
+
+    The order of each file's rows is also noted in `store`, so that a later change of it is seen.
+    """
     faults = []
     for name, file in files.items():
         try:
             check_order(splits[name], file, store.orders if store else None)
         except InputError as error:
             faults.append(str(error))
-        if changed := _changed_photos(data, pair, file):
+        changed = _changed_photos(data, pair, file)
+        if changed:
             faults.append(
                 f"{file.path} was made from other photos than those now under {len(changed):,} of "
                 f"its names, such as '{changed[0]}'. Run `mmt features` again, or put them back."
@@ -179,7 +343,10 @@ def feature_faults(
 
 
 def _changed_photos(data: DataFolder, pair: str, file: FeatureFile) -> list[str]:
+    """Name the photos that have changed since a file was extracted, as far as that is known."""
+    if file.record is None:
+        return []
     try:
-        return data.changed_photos(pair, file.record) if file.record else []
-    except InputError:  # training needs no photos
+        return data.changed_photos(pair, file.record)
+    except InputError:  # the photos cannot be read, and training does not need them
         return []

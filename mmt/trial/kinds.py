@@ -15,8 +15,9 @@ from typing import Any
 from mmt.auditing.options import AUDIT_KEYS, AuditConfig
 from mmt.config import Config, TrialConfig
 from mmt.errors import InputError
+from mmt.fusions import fusion_of
 from mmt.plugins.lookup import PLUG_IN_KEYS, Sources
-from mmt.resolve import KEYS, option_keys, resolve, restore, spelled_as
+from mmt.resolve import KEYS, idle_keys, option_keys, overruled, resolve, restore, spelled_as
 from mmt.support.console import say
 from mmt.support.files import file_digest
 from mmt.trial.audit import AuditTrial
@@ -128,7 +129,7 @@ def trial_to_train(given: Mapping[str, Any], root: Callable[[], Path]) -> Trial[
     for line in key_warnings(given, config):
         say(line)
     trial = trial_of(config, DataFolder(root()))
-    for line in trial.describe_inputs():
+    for line in trial.inputs.describe():
         say(line)
     return trial
 
@@ -166,7 +167,7 @@ def trials_to_try(given: Mapping[str, Any], data: DataFolder) -> list[OwnTrainer
 
 def unused_keys(given: Mapping[str, Any], config: TrialConfig) -> set[str]:
     """Return the given keys that do not apply to the trial, or change nothing beside its others."""
-    idle = set(kind_of(config).idle_keys(config))
+    idle = idle_keys(config) if isinstance(config, Config) else set()
     for options in config.sections():
         idle |= options.without_effect(given)
     used = {key.lower() for key in config.flat() if key not in idle}
@@ -178,4 +179,14 @@ def key_warnings(given: Mapping[str, Any], config: TrialConfig) -> list[str]:
     lines = []
     if unused := unused_keys(given, config):
         lines.append(f"These keys do not apply to this trial: {', '.join(sorted(unused))}.")
-    return lines + kind_of(config).overruled(given, config)
+    return lines + overruled_keys(given, config)
+
+
+def overruled_keys(given: Mapping[str, Any], config: TrialConfig) -> list[str]:
+    """Return a line for each given value that another key takes the place of."""
+    return overruled(given, config) if isinstance(config, Config) else []
+
+
+def former_forms(config: TrialConfig) -> list[Mapping[str, str]]:
+    """List the keys with which a trial is as each earlier release ran it, the latest first."""
+    return list(fusion_of(config).kind.former_forms) if isinstance(config, Config) else []

@@ -128,8 +128,8 @@ def check_stored(
     works = compare_files(trials, store, hardware, if_changed)  # before any call is paid for
     any_went = False
     for trial in trials:
-        if if_changed != "reuse":
-            trial.check_answers(store, hardware)
+        if trial.answers and if_changed != "reuse":
+            trial.answers.check_answers(store, hardware)
         any_went |= trial.set_aside_outdated(store, hardware)
     if any_went:  # a trial that has lost its result now depends on its stages
         works = compare_files(trials, store, hardware, if_changed)
@@ -179,7 +179,8 @@ def start_afresh(trials: Sequence[Trial[Any]], store: Store, hardware: Hardware)
     folders = []
     for trial in trials:
         assert trial.identity is not None
-        trial.set_aside_answers(store, hardware)
+        if trial.answers:
+            trial.answers.set_aside_answers(store, hardware)
         folders.append(store.trial(trial.identity.trial).path)
         folders += [part.folder for part in trial.parts(store)]
     store.set_aside_folders(folders)

@@ -1,4 +1,7 @@
-"""One trial: return its stored result, resume it, or start it."""
+"""The steps that every trial goes through: return its stored result, resume it, or start it.
+
+`mmt train`, the Python interface, `mmt audit` and the grid's workers all enter at `run_trial`.
+"""
 
 import time
 from collections.abc import Iterable
@@ -9,7 +12,7 @@ from typing import Any
 from mmt.config import TrialConfig
 from mmt.errors import describe
 from mmt.speed.hardware import Hardware, release_memory
-from mmt.store.folders import Store
+from mmt.store.folders import Store, TrialFolder
 from mmt.store.records import Result, Status
 from mmt.support.command_line import IfChanged
 from mmt.support.console import say
@@ -30,43 +33,63 @@ def run_trial(
     for_grid: bool = False,
     if_changed: IfChanged = "stop",
 ) -> dict[str, Any]:
-    """Return a trial's result, with its folder and its model.
+    """Run a trial unless its result is stored. Return that, with the paths of folder and model.
 
-    With `rehearse`, plug-ins are tried on a few sentences before anything is stored.
-    The grid has called `check_inputs` and `check_stored` itself, and may prune its trials.
+    `rerun` sets stored work aside first, and `if_changed` says what to do with stored work whose
+    files have changed. `rehearse` tries plug-ins on a few sentences before anything is stored.
+    `for_grid` says that the grid has checked the inputs and the stored work already.
     """
     trial = trial_of(config, data)
-    if (identity := trial.identity) is None:
-        raise trial.missing_features or AssertionError
-    if for_grid:  # its check does not hold for a worker that began after an edit
+    identity = trial.identity
+    if identity is None:
+        raise trial.inputs.missing_features or AssertionError("It lacks an id, but no features.")
+    if for_grid:
+        # The grid's own check does not hold for a worker that began after an edit.
         compare_files([trial], store, hardware, "stop")
     else:
-        trial.check_inputs(store)
+        trial.inputs.check(store)
         if not rerun:
             check_stored([trial], store, hardware, if_changed)
+
     folder = store.trial(identity.trial)
     if rehearse and (rerun or folder.result() is None):
         check_plugins([trial], store, hardware)
     if rerun:
         start_afresh([trial], store, hardware)
     with store.locked(folder.path):
-        if not for_grid:
-            folder.remove("grid")
-        elif trial.is_disposable and not folder.path.exists():
-            folder.write("grid", {})
+        _note_who_asked(trial, folder, for_grid)
         result = folder.result() or _run(trial, identity, store, hardware)
+
     has_model = result["status"] == Status.DONE and folder.model.is_dir()
     return {**result, "folder": str(folder.path), "model": str(folder.model) if has_model else None}
 
 
+def _note_who_asked(trial: Trial[Any], folder: TrialFolder, for_grid: bool) -> None:
+    """Mark a trial that only the grid has asked for, which `mmt prune --unused` may remove.
+
+    A trial with stored answers is never marked, since those may have been paid for.
+    """
+    if not for_grid:
+        folder.remove("grid")
+    elif trial.answers is None and not folder.path.exists():
+        folder.write("grid", {})
+
+
 def _run(trial: Trial[Any], identity: Identity, store: Store, hardware: Hardware) -> Result:
-    started, folder = time.perf_counter(), store.trial(identity.trial)
+    """Do a trial's work, and store its result or else the cause of its failure."""
+    started = time.perf_counter()
+    folder = store.trial(identity.trial)
     folder.remove("failure")
     try:
         now = provenance(hardware, identity.data) | {"corpus": str(trial.data.root)}
         origin = Provenance(store, folder, now)
-        described = {"id": identity.trial, "config": trial.config.flat(), "stages": identity.stages}
-        folder.write("config", described | {"system": trial.facts})
+        description = {
+            "id": identity.trial,
+            "config": trial.config.flat(),
+            "stages": identity.stages,
+            "system": trial.facts,
+        }
+        folder.write("config", description)
         folder.write("progress", {"share": 0})
         result = trial.run(store, folder, hardware, origin)
     except Exception as error:
@@ -76,25 +99,38 @@ def _run(trial: Trial[Any], identity: Identity, store: Store, hardware: Hardware
     finally:
         folder.remove("progress")
         release_memory(hardware.device)
-    result["warnings"] = trial.warnings + result["warnings"]
+
+    result["warnings"] = trial.inputs.warnings + result["warnings"]
     result["seconds"] = time.perf_counter() - started
-    folder.write("result", result)
+    folder.write("result", result)  # last, since this file is what makes the trial finished
     return result
 
 
 def check_plugins(trials: Iterable[Trial[Any]], store: Store, hardware: Hardware) -> None:
-    """Try each plug-in once, with each setting of its options and each component beside it."""
-    distinct: dict[str, Trial[Any]] = {}
-    for trial in trials:
-        if plug_ins := trial.config.plug_ins:
-            options = [getattr(trial.config, key) for key in plug_ins]
-            components = [component.identity for component in trial.config.components.values()]
-            distinct.setdefault(repr([components, options]), trial)
-    names = [
-        plug_in.name for trial in distinct.values() for plug_in in trial.config.plug_ins.values()
-    ]
-    if names:
-        say(f"Trying {', '.join(dict.fromkeys(names))} on a few sentences")
-    warnings = (w for trial in distinct.values() for w in trial.check_plugins(store, hardware))
+    """Try the plug-ins of these trials on a few sentences, so that a bug shows before training."""
+    to_try = _one_for_each_use_of_a_plug_in(trials)
+    if not to_try:
+        return
+    names = []
+    for trial in to_try:
+        names += [plug_in.name for plug_in in trial.config.plug_ins.values()]
+    say(f"Trying {', '.join(dict.fromkeys(names))} on a few sentences")
+
+    warnings = []
+    for trial in to_try:
+        warnings += trial.check_plugins(store, hardware)
     for warning in dict.fromkeys(warnings):
         say(f"Warning: {warning}")
+
+
+def _one_for_each_use_of_a_plug_in(trials: Iterable[Trial[Any]]) -> list[Trial[Any]]:
+    """Pick one trial for each setting of a plug-in's options and each component beside it."""
+    by_use: dict[str, Trial[Any]] = {}
+    for trial in trials:
+        config = trial.config
+        if not config.plug_ins:
+            continue
+        options = [getattr(config, key) for key in config.plug_ins]
+        components = [component.identity for component in config.components.values()]
+        by_use.setdefault(repr([components, options]), trial)
+    return list(by_use.values())

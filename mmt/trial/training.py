@@ -1,6 +1,9 @@
-"""A trial that trains a model, and scores it."""
+"""A trial that trains one of our own models, and scores it.
 
-from collections.abc import Mapping
+Training has one or more *stages*, which the objective lists: one for likelihood, and up to three
+for A2C. Each stage has a folder of its own, so trials that begin alike train it only once.
+"""
+
 from functools import cached_property
 from typing import Any
 
@@ -8,13 +11,11 @@ import numpy as np
 
 from mmt.backbones import backbone_of
 from mmt.config import Config
-from mmt.data.corpus import Split
 from mmt.data.vocabulary import Codec
-from mmt.errors import MissingFeatures
 from mmt.fusions import PHRASES, fusion_of
 from mmt.model.network import Sizes
-from mmt.objectives import objective_of, stages_of
-from mmt.resolve import idle_keys, overruled
+from mmt.objectives import stages_of
+from mmt.objectives.base import Row, Stage
 from mmt.speed import kernels
 from mmt.speed.hardware import Hardware
 from mmt.store.folders import Store, TrialFolder
@@ -27,26 +28,23 @@ from mmt.training.trainer import Trainer
 from mmt.translation.evaluate import evaluate
 from mmt.translation.seen_features import SeenFeatures
 from mmt.translation.translator import Translator
-from mmt.trial import build, inputs
+from mmt.trial import build
 from mmt.trial.base import Identity, Trial, mask_facts
-from mmt.trial.card_memory import need_of
 from mmt.trial.contrastive_set import ContrastiveSet
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.extraction import FeatureSet, to_extract
+from mmt.trial.demands import Demands, ModelDemands
 from mmt.trial.held_out import with_test_sentences
 from mmt.trial.identity import identify
-from mmt.trial.inputs import Files
+from mmt.trial.inputs import Inputs, ModelInputs
 from mmt.trial.outdated import set_aside_outdated
 from mmt.trial.parts import Part, Parts, RecordingWatcher
 from mmt.trial.plugin_check import check_plugin, warnings_to_store
 from mmt.trial.progress import ProgressLog
 from mmt.trial.provenance import Provenance, hub_revisions
 from mmt.trial.stored_outputs import add_scores, write_outputs
-from mmt.trial.timing import Timing, time_trial
 from mmt.vision.banks import Bank
 from mmt.vision.sources import parse_features
 
-UPDATES_PER_EPOCH = 100  # a rough figure, used only to order trials
 BACKBONE_PHRASES = {"transformer": "a Transformer", "lstm": "an LSTM translator"}
 CONTROL_PHRASES = {
     "noise": "fixed random numbers in place of each image",
@@ -57,31 +55,26 @@ OBJECTIVE_PHRASES = {"mle": "", "a2c": ", and trained further by reinforcement (
 
 
 class TrainingTrial(Trial[Config]):
+    """One training of a backbone, a fusion and an objective, with one seed."""
+
     def __init__(self, config: Config, data: DataFolder) -> None:
         super().__init__(config, with_test_sentences(data, config.system.min_test_sentences))
 
+    # What it is
+
     @classmethod
     def traits(cls, config: Config) -> Traits:
-        is_real = config.images is not None and not parse_features(config.images.features)[0]
+        has_real_images = False
+        if config.images:
+            control, _ = parse_features(config.images.features)
+            has_real_images = control is None
         return Traits(
             phrase=_phrase(config),
-            judged=Judged.AGAINST_RIVALS if is_real else Judged.NOT,
+            judged=Judged.AGAINST_RIVALS if has_real_images else Judged.NOT,
             own_image=fusion_of(config).kind.own_image,
             trains=not config.trains_nothing,
             untouched=dict(backbone_of(config).kind.untouched),
         )
-
-    @classmethod
-    def idle_keys(cls, config: Config) -> set[str]:
-        return idle_keys(config)
-
-    @classmethod
-    def overruled(cls, given: Mapping[str, Any], config: Config) -> list[str]:
-        return overruled(given, config)
-
-    @classmethod
-    def former_forms(cls, config: Config) -> list[Mapping[str, str]]:
-        return list(fusion_of(config).kind.former_forms)
 
     @cached_property
     def identity(self) -> Identity | None:
@@ -90,74 +83,53 @@ class TrainingTrial(Trial[Config]):
     @cached_property
     def facts(self) -> dict[str, Any]:
         config = self.config
-        facts = {
-            key: value for options in config.sections() for key, value in options.hashed().items()
-        }
-        facts |= {f"{key} code": plug_in.identity for key, plug_in in config.plug_ins.items()}
-        revisions = {
-            key: getattr(component.kind, "revision", 1)
-            for key, component in config.components.items()
-        }
-        revisions["fusion"] = fusion_of(config).kind.revision_with(config.fusion)
-        for number in [*revisions.values(), *(stage.revision for stage in stages_of(config))]:
-            if number != 1:
-                facts.setdefault("revisions", []).append(number)
-        if revision := backbone_of(config).kind.base_revision():
-            facts["backbone code"] = revision
+        facts: dict[str, Any] = {}
+        for options in config.sections():
+            facts |= options.hashed()
+        for key, plug_in in config.plug_ins.items():
+            facts[f"{key} code"] = plug_in.identity
+        if revisions := self._raised_revisions():
+            facts["revisions"] = revisions
+        if pretrained_revision := backbone_of(config).kind.base_revision():
+            facts["backbone code"] = pretrained_revision
         if HELD_OUT_SET not in self.data.splits(config.system.pair):
-            facts.pop("min_test_sentences", None)
+            facts.pop("min_test_sentences", None)  # it changed nothing
         return facts | mask_facts(config.system.mask)
 
-    @property
-    def missing_features(self) -> MissingFeatures | None:
-        return self.data.missing_features(self.config)
+    def _raised_revisions(self) -> list[int]:
+        """List the revisions of its components and stages that a release has raised above 1.
 
-    @property
-    def has_real_features(self) -> bool:
-        real = self.data.whole.features(self.config, real=True)
-        return real is None or real.covers("train")
+        They keep results from before and after that release from being taken for one system.
+        """
+        config = self.config
+        by_key = {}
+        for key, component in config.components.items():
+            by_key[key] = getattr(component.kind, "revision", 1)
+        by_key["fusion"] = fusion_of(config).kind.revision_with(config.fusion)
+        revisions = list(by_key.values()) + [stage.revision for stage in stages_of(config)]
+        return [revision for revision in revisions if revision != 1]
 
-    def to_extract(self) -> tuple[FeatureSet | None, str | None]:
-        return to_extract(self.config, self.data.whole)
+    def outline(self, codec: Codec | None = None) -> dict[str, Any]:
+        """Return its id, its keys and its model's sizes. `codec` saves learning the subwords."""
+        config = self.config
+        codec = codec or build.learn_codec(config, self.data)
+        sizes = Sizes.of(codec, build.feature_shape(config, self.data))
+        vocabulary: int | dict[str, int] = sizes.target_words
+        if codec.source is not codec.target:
+            source_language, target_language = config.system.pair.split("-")
+            vocabulary = {source_language: sizes.source_words, target_language: sizes.target_words}
+        parameters = build.count_parameters(config, sizes)
+        return super().outline() | {"vocabulary": vocabulary, "parameters": parameters}
+
+    # What it needs
 
     @cached_property
-    def _unknown_letters(self) -> list[tuple[float, str]]:
-        return inputs.unknown_letters(self.config, self.data)
+    def inputs(self) -> Inputs:
+        return ModelInputs(self.config, self.data)
 
     @property
-    def _splits(self) -> dict[str, Split]:
-        self.data.check_trainable(self.config.system.pair)
-        return self.data.splits(self.config.system.pair)
-
-    def text_faults(self) -> list[str]:
-        validates = not self.config.trains_nothing
-        overlap = inputs.overlap_faults(self.data, self._splits, validates=validates)
-        return overlap + inputs.letter_faults(self._unknown_letters)
-
-    def text_warnings(self) -> list[str]:
-        lines = inputs.overlap_warnings(self._splits) + [told for _, told in self._unknown_letters]
-        lines += inputs.image_warnings(self.config, self.data)
-        if backbone_of(self.config).kind.codec.is_raw:
-            lines += inputs.raw_form_warnings(self.data, self.config.system.pair)
-        return lines
-
-    def feature_sets(self) -> list[tuple[DataFolder, str, Files]]:
-        return inputs.feature_sets(self.config, self.data)
-
-    def card_share(self, card_bytes: float) -> float:
-        return need_of(self.config, self.data).share(card_bytes)
-
-    def cost(self, sharers: int = 1) -> float:
-        config, training, objective = self.config, self.config.training, objective_of(self.config)
-        limits = [training.max_updates, (training.max_epochs or 0) * UPDATES_PER_EPOCH]
-        updates = UPDATES_PER_EPOCH * objective.cost()
-        if objective.after_mle:
-            updates += min(filter(None, limits), default=100 * UPDATES_PER_EPOCH) / sharers
-        step = backbone_of(config).kind.cost(config.backbone) * fusion_of(config).kind.relative_cost
-        return updates * step
-
-    def time(self, store: Store, hardware: Hardware) -> Timing:
-        return time_trial(self.config, self.data, store.retrievers, hardware)
+    def demands(self) -> Demands:
+        return ModelDemands(self.config, self.data)
 
     def fetch(self) -> None:
         backbone_of(self.config).kind.fetch()
@@ -165,17 +137,7 @@ class TrainingTrial(Trial[Config]):
     def check_plugins(self, store: Store, hardware: Hardware) -> list[str]:
         return check_plugin(self.config, self.data, store.retrievers, hardware)
 
-    def outline(self, codec: Codec | None = None) -> dict[str, Any]:
-        """What is known of it before it runs."""
-        config, codec = self.config, codec or build.learn_codec(self.config, self.data)
-        sizes = Sizes.of(codec, build.feature_shape(config, self.data))
-        languages = dict(zip(config.system.pair.split("-"), sizes[:2], strict=True))
-        return {
-            "id": self.identity and self.identity.trial,
-            "config": config.flat(),
-            "vocabulary": sizes.target_words if codec.source is codec.target else languages,
-            "parameters": build.count_parameters(config, sizes),
-        }
+    # What it has stored
 
     def _parts(self, store: Store) -> Parts:
         assert self.identity is not None
@@ -188,44 +150,58 @@ class TrainingTrial(Trial[Config]):
         assert self.identity is not None
         return set_aside_outdated(self.config, self.data, store, self.identity)
 
+    # Running it
+
     def run(
         self, store: Store, folder: TrialFolder, hardware: Hardware, origin: Provenance
     ) -> Result:
-        config, data, parts = self.config, self.data, self._parts(store)
+        parts = self._parts(store)
         if hardware.device.type == "cpu":
             kernels.build_ahead(hardware.dtype)
-        splits = data.text(config)
-        translator, banks = build.assemble(config, data, store.retrievers, hardware.device)
-        origin.add(pretrained=hub_revisions(config), features=translator.origin)
-        trainer = build.make_trainer(translator, splits, banks, hardware)
-        known = self.outline(translator.codec)
-        result = Result(
-            id=folder.id,
-            config=known["config"],
-            vocabulary=known["vocabulary"],
-            parameters=known["parameters"],
-            status="done",
-            scores={},
-            stage_starts={},
-            seconds=0,
-            weights={},
-            obstacles=translator.model.fusion.obstacles(banks.get("train")),
-            warnings=warnings_to_store(config, data, store.retrievers),
+        splits = self.data.text(self.config)
+        translator, banks = build.assemble(
+            self.config, self.data, store.retrievers, hardware.device
         )
-        if left_out := len(splits["train"]) - len(trainer.rows):
-            limit = f"max_training_tokens={config.training.max_training_tokens}"
-            long = f"{left_out:,} training pairs are left out, being longer than {limit}."
-            result["warnings"].append(long)
+        origin.add(pretrained=hub_revisions(self.config), features=translator.origin)
+        trainer = build.make_trainer(translator, splits, banks, hardware)
+
+        result = self._result_before_training(translator, banks, store, folder)
+        left_out = len(splits["train"]) - len(trainer.rows)
+        if left_out:
+            result["warnings"].append(
+                f"{left_out:,} training pairs are left out, being longer than "
+                f"max_training_tokens={self.config.training.max_training_tokens}."
+            )
         last_stage = self._train(trainer, result, store, parts.stages, origin)
         parts.trial.begin_record(last_stage)
         for warning in result["warnings"]:
             say(f"Warning: {warning}")
+
         if result["status"] == "done":
             translator.save(folder.model)
             self._keep_seen_features(translator, folder)
             self._score(result, translator, banks, folder)
         parts.trial.add_opened_files()
         return result
+
+    def _result_before_training(
+        self, translator: Translator, banks: dict[str, Bank], store: Store, folder: TrialFolder
+    ) -> Result:
+        """Begin the result with what is known of the untrained model. Later steps fill it in."""
+        outline = self.outline(translator.codec)
+        return Result(
+            id=folder.id,
+            config=outline["config"],
+            vocabulary=outline["vocabulary"],
+            parameters=outline["parameters"],
+            status="done",
+            scores={},
+            stage_starts={},
+            seconds=0,
+            weights={},
+            obstacles=translator.model.fusion.obstacles(banks.get("train")),
+            warnings=warnings_to_store(self.config, self.data, store.retrievers),
+        )
 
     def _train(
         self, trainer: Trainer, result: Result, store: Store, parts: list[Part], origin: Provenance
@@ -238,25 +214,23 @@ class TrainingTrial(Trial[Config]):
         for stage, part in zip(stages, parts, strict=True):
             log.begin_stage()
             with store.locked(part.folder):
-                place = StageFolder(part.folder)
-                is_trained, is_begun = place.final.exists(), place.checkpoint.exists()
-                origin.enter_stage(stage.name, part.folder.name, is_trained, is_begun)
-                if not (is_trained or is_begun):
-                    part.begin_record(reached)
-                watcher = log if is_trained else RecordingWatcher(part, log)
-                history = trainer.run(stage, place, watcher)
+                history = _run_stage(trainer, stage, part, reached, log, origin)
             reached = part
-            if history[-1].get("diverged"):
-                say(f"The loss is not finite in {stage.name} epoch {history[-1]['epoch']}.")
+            last_epoch = history[-1]
+            if last_epoch.get("diverged"):
+                say(f"The loss is not finite in {stage.name} epoch {last_epoch['epoch']}.")
                 result["status"] = "diverged"
                 break
             result["warnings"] += reopened_gates(history)
-            result["weights"][stage.name] = kept_weights(history[-1], stage.average_last)
+            result["weights"][stage.name] = kept_weights(last_epoch, stage.average_last)
+
+        # The first row of a stage's history is its validation before any training.
         result["stage_starts"] = {history[0]["stage"]: history[0] for history in log.histories[1:]}
         result["epochs"] = log.history()[-1]["epoch"]
         return reached
 
     def _keep_seen_features(self, translator: Translator, folder: TrialFolder) -> None:
+        """Save a summary of the features with the model, which can then refuse unlike ones."""
         source = self.data.features(self.config)
         if source and translator.needs_images and source.control != "noise":
             banks = {name: file.bank() for name, file in source.files.items()}
@@ -265,14 +239,21 @@ class TrainingTrial(Trial[Config]):
     def _score(
         self, result: Result, translator: Translator, banks: dict[str, Bank], folder: TrialFolder
     ) -> None:
-        splits = [split for name, split in self.data.text(self.config).items() if name != "train"]
-        lacking = [s.name for s in splits if translator.needs_images and s.name not in banks]
-        result["without_features"] = lacking
-        for name in lacking:
-            result["warnings"].append(f"{name} has no features, so it is not translated.")
-            say(result["warnings"][-1])
-        splits = [split for split in splits if split.name not in lacking]
-        # Translating every split with wrong images would be slow.
+        """Translate and score every split but training, and store the outputs."""
+        splits = []
+        result["without_features"] = []
+        for name, split in self.data.text(self.config).items():
+            if name == "train":
+                continue
+            if translator.needs_images and name not in banks:
+                warning = f"{name} has no features, so it is not translated."
+                say(warning)
+                result["warnings"].append(warning)
+                result["without_features"].append(name)
+            else:
+                splits.append(split)
+
+        # Only one split is translated with wrong images too, since that is slow.
         audited = first_test_set([split.name for split in splits if split.target])
         scored = {}
         for split in splits:
@@ -289,6 +270,25 @@ class TrainingTrial(Trial[Config]):
         self, contrastive: ContrastiveSet, store: Store, folder: TrialFolder
     ) -> tuple[np.ndarray, list[str]]:
         return contrastive.hits_of_model(self.config, self.data, store, folder), []
+
+
+def _run_stage(
+    trainer: Trainer,
+    stage: Stage,
+    part: Part,
+    previous: Part | None,
+    log: ProgressLog,
+    origin: Provenance,
+) -> list[Row]:
+    """Train, resume or merely load one stage, whose folder is locked. Return its history."""
+    place = StageFolder(part.folder)
+    is_trained = place.final.exists()
+    is_begun = place.checkpoint.exists()
+    origin.enter_stage(stage.name, part.folder.name, is_trained, is_begun)
+    if not (is_trained or is_begun):
+        part.begin_record(previous)
+    watcher = log if is_trained else RecordingWatcher(part, log)
+    return trainer.run(stage, place, watcher)
 
 
 def _phrase(config: Config) -> str:

@@ -66,10 +66,10 @@ def _keys_of_systems(given: Mapping[str, str]) -> dict[str, dict[str, str]]:
 
 def _check(trial: OwnTrainerTrial, given: Mapping[str, str]) -> None:
     """Refuse the data that the grid would refuse, and give the warnings that it would give."""
-    if trial.missing_features:
-        raise InputError(f"{trial.missing_features} For the photos, pass --set features=photos.")
-    trial.check_inputs(None)
-    for line in key_warnings(given, trial.config) + trial.describe_inputs():
+    if lack := trial.inputs.missing_features:
+        raise InputError(f"{lack} For the photos, pass --set features=photos.")
+    trial.inputs.check()
+    for line in key_warnings(given, trial.config) + trial.inputs.describe():
         say(line)
     for split in trial.job.without_images:
         say(f"{split} has no images, so only the text-only jobs translate it.")

@@ -70,7 +70,7 @@ class TrainerFiles:
         waiting = [self._script]
         waiting += [Path(value) for value in self._options if Path(value).is_absolute()]
         visited = set()
-        files = set()
+        files: set[Path] = set()
         while waiting:
             place = Path(os.path.normpath(waiting.pop()))
             if place in visited or any(map(place.is_relative_to, SYSTEM_FOLDERS)):

@@ -111,7 +111,7 @@ class TrainerConfig:
 
     def flat(self) -> dict[str, Any]:
         """Return every key with its value. A text key that was not set is left out."""
-        values = {}
+        values: dict[str, Any] = {}
         for options in self.sections():
             values |= {name: value for name, value in vars(options).items() if value != ""}
         return values | dict(self.passed_on)

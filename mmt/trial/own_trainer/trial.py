@@ -11,7 +11,7 @@ import numpy as np
 
 from mmt.data.corpus import Split
 from mmt.data.text_forms import Changed, as_plain_words, in_references_form, lowered
-from mmt.errors import InputError, MissingFeatures, damaged
+from mmt.errors import InputError, damaged
 from mmt.scoring.contrastive import hits_by_outputs, hits_of
 from mmt.scoring.metrics import mean_of
 from mmt.scoring.split_scores import RIGHT, SplitOutputs, SplitScores, score_outputs, wrong_images
@@ -21,12 +21,18 @@ from mmt.store.folders import FORMAT, Store, TrialFolder
 from mmt.store.records import HELD_OUT_SET, Judged, Result, Traits
 from mmt.support.console import say
 from mmt.support.files import digest, file_digest, write_json
-from mmt.trial import inputs
 from mmt.trial.base import Identity, Trial, mask_facts
 from mmt.trial.contrastive_set import ContrastiveSet
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.extraction import FeatureSet, to_extract
+from mmt.trial.demands import Demands
 from mmt.trial.held_out import with_test_sentences
+from mmt.trial.inputs import (
+    Inputs,
+    overlap_faults,
+    overlap_warnings,
+    raw_form_warnings,
+    repeated_image_warnings,
+)
 from mmt.trial.own_trainer.contrastive import CONTRASTIVE, CORRECT, INCORRECT
 from mmt.trial.own_trainer.files import TrainerFiles
 from mmt.trial.own_trainer.job import Job
@@ -50,6 +56,26 @@ CONTROL_PHRASES = {
 }
 
 
+class TrainerInputs(Inputs):
+    """The text and the features that a user's trainer is given."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job.config, job.data, job.feature_reader)
+        self._job = job
+
+    def text_faults(self) -> list[str]:
+        return overlap_faults(self.data, self._job.splits)
+
+    def text_warnings(self) -> list[str]:
+        config = self._job.config
+        lines = overlap_warnings(self._job.splits)
+        if config.images:
+            lines += repeated_image_warnings(self.data.identified(config.system.pair))
+        if config.program.trainer_raw:
+            lines += raw_form_warnings(self.data, config.system.pair)
+        return lines
+
+
 class OwnTrainerTrial(Trial[TrainerConfig]):
     """One run of a user's trainer, with one seed and one kind of image."""
 
@@ -69,7 +95,7 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
 
     @cached_property
     def identity(self) -> Identity | None:
-        if self.missing_features:
+        if self.inputs.missing_features:
             return None
         run_id = self.job.identity
         return Identity(digest([run_id, SCORING_REVISION]), [run_id], self.job.hashes)
@@ -82,38 +108,13 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
             del facts["min_test_sentences"]
         return facts | {"trainer code": config.script_hash} | mask_facts(config.system.mask)
 
-    @property
-    def missing_features(self) -> MissingFeatures | None:
-        reader = self.job.feature_reader
-        return self.data.missing_features(reader) if reader else None
+    @cached_property
+    def inputs(self) -> Inputs:
+        return TrainerInputs(self.job)
 
     @property
-    def has_real_features(self) -> bool:
-        reader = self.job.feature_reader
-        real = reader and self.data.whole.features(reader, real=True)
-        return real is None or real.covers("train")
-
-    def to_extract(self) -> tuple[FeatureSet | None, str | None]:
-        reader = self.job.feature_reader
-        return to_extract(reader, self.data.whole) if reader else (None, None)
-
-    def text_faults(self) -> list[str]:
-        return inputs.overlap_faults(self.data, self.job.splits)
-
-    def text_warnings(self) -> list[str]:
-        lines = inputs.overlap_warnings(self.job.splits)
-        if self.config.images:
-            lines += inputs.repeated_image_warnings(self.data.identified(self.config.system.pair))
-        if self.config.program.trainer_raw:
-            lines += inputs.raw_form_warnings(self.data, self.config.system.pair)
-        return lines
-
-    def feature_sets(self) -> list[tuple[DataFolder, str, inputs.Files]]:
-        reader = self.job.feature_reader
-        return inputs.feature_sets(reader, self.data) if reader else []
-
-    def card_share(self, card_bytes: float) -> float:
-        return 1  # we cannot know what it needs, and --gpus-per-trial gives another share
+    def demands(self) -> Demands:
+        return Demands(card_share=1)  # we cannot know better, and --gpus-per-trial overrules it
 
     # Its stored work
 
@@ -129,9 +130,6 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
             Part(run.path, [run.out], [Job.__module__], files, unused=SHIPPED_MODULES),
             Part(scored, [scored / "result.json"], [__name__], files, unused=SHIPPED_MODULES),
         ]
-
-    def set_aside_outdated(self, store: Store, hardware: Hardware) -> bool:
-        return False
 
     # Running it
 
