@@ -29,7 +29,7 @@ products:
     joint_epochs: 1
     seed: 1
 comparisons:
-  Real features against noise:
+  Its own features against noise:
     a: {fusion: gated, features: resnet, objective: mle}
     b: {features: noise}
     primary: bleu

@@ -1,15 +1,21 @@
-"""Each verdict for a reader who knows none of our terms: the answer, how sure, and what next."""
+"""Each verdict in words for a reader who knows none of our terms.
+
+The analysis decides a verdict. This module only words it: the answer, the gain that decided it,
+how sure that is, and what to do next. The page, the terminal and MLflow all use these words. A
+verdict is about a model with trained rivals if its finding has a `candidate`, and otherwise about
+a fixed system, of which nothing may be said that implies training.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 
 from grid.analysis.evidence import TRAIN_LONGER
 from grid.analysis.experiment import Experiment
 from grid.analysis.findings import Finding, Findings
 from mmt.scoring.verdict import (
     BLANK,
+    CHANCE,
     NOISE,
     NONE,
     TEXT_ONLY,
@@ -29,7 +35,7 @@ SHORT = {
     Gain.INCONCLUSIVE: "Not settled",
     Gain.INCOMPLETE: "No answer yet",
 }
-IN_A_COUNT = {
+IN_A_COUNT = {  # each is followed by "for 3", or by "for all"
     Gain.GAINS: "yes",
     Gain.BETTER_WITH_IMAGE: "better with the right image",
     Gain.NO_GAIN: "no",
@@ -37,22 +43,14 @@ IN_A_COUNT = {
     Gain.INCONCLUSIVE: "not settled",
     Gain.INCOMPLETE: "still to come",
 }
-ANSWERS = {
-    Gain.GAINS: "It translates better with the real images than any rival does without them.",
-    Gain.BETTER_WITH_IMAGE: "It does better with the right image than with a wrong one or none. "
-    "That does not show that training with images helped.",
-    Gain.NO_GAIN: "The real images do not make it translate better by an amount that matters.",
-    Gain.LOSES: "It translates worse than it would with no image.",
-    Gain.INCONCLUSIVE: "These runs can neither show a gain from the images nor rule one out.",
+MEANINGS = {
+    Gain.GAINS: "It translates better than every rival that lacks its images.",
+    Gain.BETTER_WITH_IMAGE: "It does better with the right image than without it. That does not "
+    "show that training with images helped.",
+    Gain.NO_GAIN: "Its images do not make it translate better by an amount that matters.",
+    Gain.LOSES: "It translates worse with its images than is possible without them.",
+    Gain.INCONCLUSIVE: "These results can neither show a gain from the images nor rule one out.",
     Gain.INCOMPLETE: "A comparison that the answer needs is missing.",
-}
-NEXT_STEPS = {
-    Gain.GAINS: "Report the gain over its closest rival, which is the smallest of its gains",
-    Gain.BETTER_WITH_IMAGE: "To learn whether it gains from the image, retrain it on shuffled "
-    "images and on noise, with several seeds",
-    Gain.NO_GAIN: "Do not credit the image with its score. To see whether it can use an image at "
-    "all, hide most of the source with `--set mask=keep:2`",
-    Gain.LOSES: "Do without the image, or tune this system for itself before judging it",
 }
 DEPENDENCE = {
     Dependence.DEPENDS: "It does look at the image: it does worse with a wrong one.",
@@ -65,107 +63,209 @@ RIVALS = {
     TEXT_ONLY: "the same translator, with no image",
     TUNED: "the same with no image, at the settings that did best on validation",
     "noise": "the same model, trained with random numbers in place of each image",
-    "matched_noise": "the same model, trained with random numbers of the real features' scale",
+    "matched_noise": "the same model, trained with random numbers of its features' scale",
     "shuffled": "the same model, trained with each sentence given another's image",
-    TOGETHER: "the mean of those above. The least of its gains over them cannot be larger",
-    WRONG: "this very model, given another sentence's image only when tested",
-    NONE: "this very model, given only the sentence",
-    BLANK: "this very model, given a grey image, or the mean of its features",
-    NOISE: "this very model, given random pixels, or random features",
+    TOGETHER: "their mean. The smallest of its gains over them cannot be larger than this one",
+    WRONG: "this very system, given another sentence's image as it translates",
+    NONE: "this very system, given only the sentence",
+    BLANK: "this very system, given a grey image, or the mean of its features",
+    NOISE: "this very system, given random pixels, or random features",
+    CHANCE: "50%, which any system scores without the image",
 }
 QUESTION = "Does noise, or a regularised text-only model, do what the image does?"
 
 
 @dataclass(frozen=True)
 class Answer:
-    short: str
+    """A verdict in plain words."""
+
+    short: str  # a word or a few, such as "Yes"
     meaning: str
+    gain: str  # over the rival that decided it, with its interval. It is "" if there is none yet
+    rival: str  # that rival's label
     certainty: str
+    caveats: str  # what was left out, or went wrong, on the way to it
     next_step: str
 
 
 def answer(finding: Finding) -> Answer:
+    """Put one verdict into words."""
     verdict = finding.verdict
-    meaning = [ANSWERS[verdict.gain], DEPENDENCE.get(verdict.dependence, "")]
-    certainty = [_certainty(finding), *(f"{remark}." for remark in verdict.remarks)]
-    if verdict.caveats:
-        certainty.append(f"Mind that {'; '.join(dict.fromkeys(verdict.caveats))}.")
-    certainty.append(finding.limits)
-    too_few = ""
-    if verdict.gain == Gain.INCONCLUSIVE:
-        too_few = "seeds" if verdict.has_one_seed else verdict.rows[verdict.deciding_rival].too_few
+    meaning = MEANINGS[verdict.gain]
+    if verdict.gaps:
+        meaning = f"Nothing can be said while {'; '.join(gap.cause for gap in verdict.gaps)}."
+    if verdict.dependence in DEPENDENCE:
+        meaning += f" {DEPENDENCE[verdict.dependence]}"
+
+    rival = "" if verdict.gaps else verdict.deciding_rival
+    gain = verdict.rows[rival].gain_text if rival else ""
+    caveats = "; ".join(dict.fromkeys(verdict.caveats))
     return Answer(
-        short=f"Too few {too_few} to tell" if too_few else SHORT[verdict.gain],
-        meaning=" ".join(filter(None, meaning)),
-        certainty=" ".join(filter(None, certainty)),
+        short=_short(finding),
+        meaning=meaning,
+        gain=gain,
+        rival=rival,
+        certainty=_certainty(finding),
+        caveats=f"Note that {caveats}." if caveats else "",
         next_step=f"{_next_step(finding)}.",
     )
 
 
-def _certainty(finding: Finding) -> str:
+def _short(finding: Finding) -> str:
+    """Return the answer in a few words. An open one names what it lacks, if that is plain."""
     verdict = finding.verdict
-    if verdict.gaps:
-        return f"Nothing can be said while {'; '.join(gap.cause for gap in verdict.gaps)}."
-    row = verdict.rows[verdict.deciding_rival]
-    start = f"Against {verdict.deciding_rival}, the gain is {row.gain_text}."
+    if verdict.gain == Gain.INCONCLUSIVE:
+        if verdict.has_one_seed:
+            return "Too few seeds to tell"
+        if lacking := verdict.rows[verdict.deciding_rival].too_few:
+            return f"Too few {lacking} to tell"
+    return SHORT[verdict.gain]
+
+
+def _certainty(finding: Finding) -> str:
+    """Say how to read the deciding interval, and add the verdict's remarks and limits."""
+    verdict = finding.verdict
+    sentences = [] if verdict.gaps else _reading_of_interval(finding)
+    sentences += [f"{remark}." for remark in verdict.remarks]
+    if finding.limits:
+        sentences.append(finding.limits)
+    return " ".join(sentences)
+
+
+def _reading_of_interval(finding: Finding) -> list[str]:
+    """Return sentences that give the deciding interval, what it shows and what it allows for."""
+    verdict = finding.verdict
+    comparison = verdict.rows[verdict.deciding_rival]
+    rival = finding.system.experiment.space.display(verdict.deciding_rival)
+    sentences = [f"Against {rival}, the gain is {comparison.gain_text}."]
     if verdict.has_one_seed:
-        return f"{start} That holds for these models only: one seed cannot show luck in training."
-    if row.too_few:
-        return start
-    margin = f"{row.scale.margin:g} {row.scale.label}"
-    reading = {
-        Gain.GAINS: "All of that range is above zero, as it is for every other rival.",
-        Gain.BETTER_WITH_IMAGE: "All of that range is above zero, as it is for every other rival.",
-        Gain.NO_GAIN: f"All of that range is below {margin}, the least gain taken to matter.",
-        Gain.LOSES: "All of that range is below zero.",
-        Gain.INCONCLUSIVE: f"That range holds both no gain and a gain that matters ({margin}).",
-    }[verdict.gain]
-    basis = "It allows for luck in the test sentences, and holds for these models only."
-    if (seeds := min(min(row.runs) for row in verdict.rows.values())) > 1:
-        basis = f"It allows for luck in the test sentences and in training ({seeds} runs a side)."
-    if finding.candidate and (earlier := len(finding.candidate.looks) - 1) > 0:
-        basis += f" It also allows for {counted(earlier, 'other look')} at these results."
-    range_ = "The brackets give the range that the true gain lies in, with at least 95% confidence."
-    return f"{start} {range_} {reading} {basis}"
+        sentences.append("That holds for these models only: one seed cannot show luck in training.")
+    if verdict.has_one_seed or comparison.too_few:
+        return sentences
+
+    sentences.append(
+        "The brackets give the range that the true gain lies in, with at least 95% confidence."
+    )
+    margin = f"{comparison.scale.margin:g} {comparison.scale.label}"
+    if verdict.beats_every_rival:
+        others = ", as it is for every other rival" if len(verdict.rows) > 1 else ""
+        sentences.append(f"All of that range is above zero{others}.")
+    elif verdict.gain == Gain.NO_GAIN:
+        sentences.append(f"All of that range is below {margin}, the least gain taken to matter.")
+    elif verdict.gain == Gain.LOSES:
+        sentences.append("All of that range is below zero.")
+    else:
+        sentences.append(f"That range holds both no gain and a gain that matters ({margin}).")
+
+    runs = min(min(row.runs) for row in verdict.rows.values())
+    if runs > 1:
+        sentences.append(
+            f"It allows for luck in the test sentences and in training ({runs} runs a side)."
+        )
+    else:
+        sentences.append("It allows for luck in the test sentences only.")
+    other_looks = len(finding.candidate.looks) - 1 if finding.candidate else 0
+    if other_looks > 0:
+        sentences.append(
+            f"It also allows for {counted(other_looks, 'other look')} at these results."
+        )
+    return sentences
 
 
 def _next_step(finding: Finding) -> str:
+    """Return the one thing to do next, without a full stop."""
     verdict = finding.verdict
     if verdict.dependence == Dependence.UNLEARNED:
         return TRAIN_LONGER
     if verdict.gaps:
         return verdict.gaps[0].remedy
-    return verdict.next_step if verdict.gain == Gain.INCONCLUSIVE else NEXT_STEPS[verdict.gain]
+    if verdict.gain == Gain.INCONCLUSIVE:
+        return verdict.next_step
+    if verdict.gain == Gain.GAINS:
+        return "Report the gain over its closest rival, which is the smallest of its gains"
+    if verdict.gain == Gain.BETTER_WITH_IMAGE:
+        return (
+            "To learn whether training with images helped, compare it with a text-only model and "
+            "with copies that were trained on shuffled images and on noise"
+        )
+    if verdict.gain == Gain.NO_GAIN:
+        return f"Do not credit the image with its score. {_harder_test(finding)}"
+    if finding.candidate:
+        return "Do without the image, or tune this system for itself before judging it"
+    return "Do without the image, or read its translations to see what the image does to them"
+
+
+def _harder_test(finding: Finding) -> str:
+    """Suggest a test in which a system that gained nothing has more need of its image."""
+    settings = finding.system.settings
+    if finding.verdict.dependence == Dependence.ONLY_IN_TRAINING:
+        return "To test a model that sees the image as it translates, choose another `fusion`"
+    if settings.get("mask", "none") != "none":
+        return "Since hiding source words did not bring a gain, try another model or other features"
+    aim = "To see whether the image helps where the text is not enough"
+    if finding.system.experiment.is_of_files:
+        return f"{aim}, test it on ambiguous sentences, or with source words hidden"
+    return f"{aim}, hide most of the source with `--set mask=keep:2`"
 
 
 def overall(gains: Sequence[Gain]) -> str:
+    """Return one sentence that counts the answers of several verdicts."""
     counts = Counter(gains)
-    shares = {gain: "all" if count == len(gains) else count for gain, count in counts.items()}
-    parts = [f"{text} for {shares[gain]}" for gain, text in IN_A_COUNT.items() if gain in shares]
-    return f"Of {counted(len(gains), 'model')} given real images, the answer is {listed(parts)}."
+    parts = []
+    for gain, words in IN_A_COUNT.items():
+        if counts[gain]:
+            share = "all" if counts[gain] == len(gains) else counts[gain]
+            parts.append(f"{words} for {share}")
+    return f"Of {counted(len(gains), 'system')} tested, the answer is {listed(parts)}."
+
+
+def headline(verdicts: Sequence[Finding]) -> str:
+    """Return the page's answer to whether the image helps, for any number of verdicts."""
+    if not verdicts:
+        return "These systems cannot tell."
+    if len(verdicts) == 1:
+        return f"{_short(verdicts[0])}."
+    return overall([finding.verdict.gain for finding in verdicts])
 
 
 def verdict_lines(experiment: Experiment, findings: Findings) -> list[str]:
-    """For the terminal."""
-    lines = []
-    for matchup, metric in product(findings.named, ("bleu", "nll")):
-        if matchup.b and (headline := matchup.headline(metric)):
-            label = f"{metric.upper()} (primary)" if metric == matchup.primary else metric.upper()
-            outcome = f"{headline[1].difference_text}, {headline[1].verdict}"
-            lines.append(f"{matchup.a.name} against {matchup.b.name}, {label}: {outcome}")
+    """Return the lines that end a command on the terminal: comparisons, verdicts and commands."""
+    display = experiment.space.display
+    lines = _named_comparison_lines(experiment, findings)
     for finding in findings.verdicts:
-        advice = f" {TRAIN_LONGER}." if finding.verdict.dependence == Dependence.UNLEARNED else ""
-        lines.append(f"{finding.name}: {finding.verdict.sentence}.{advice}")
-    asked = [finding for finding in findings.verdicts if finding.regularization]
-    if asked and experiment.space.answer_regularization:
-        lines += [
-            "",
-            QUESTION,
-            *(f"{finding.name}: {finding.regularization}." for finding in asked),
-        ]
-    commands = dict.fromkeys(
-        finding.continuation for finding in findings.verdicts if finding.continuation
-    )
-    if commands:
+        line = f"{display(finding.name)}: {finding.verdict.sentence}."
+        if finding.verdict.dependence == Dependence.UNLEARNED:
+            line += f" {TRAIN_LONGER}."
+        lines.append(line)
+
+    answered = [finding for finding in findings.verdicts if finding.regularization]
+    if answered and experiment.space.answer_regularization:
+        lines += ["", QUESTION]
+        lines += [f"{display(finding.name)}: {finding.regularization}." for finding in answered]
+
+    if commands := continuations(findings):
         lines += ["", "To go on, with an allowance for what has been seen so far:"]
-    return lines + [f"  {command}" for command in commands]
+        lines += [f"  {command}" for command in commands]
+    return lines
+
+
+def _named_comparison_lines(experiment: Experiment, findings: Findings) -> list[str]:
+    """Return a line in BLEU and one in NLL for each comparison that the space names."""
+    display = experiment.space.display
+    lines = []
+    for matchup in findings.named:
+        for metric in ("bleu", "nll"):
+            outcome = matchup.headline(metric)
+            if not (matchup.b and outcome):
+                continue
+            _, comparison = outcome
+            sides = f"{display(matchup.a.name)} against {display(matchup.b.name)}"
+            label = f"{metric.upper()} (primary)" if metric == matchup.primary else metric.upper()
+            lines.append(f"{sides}, {label}: {comparison.difference_text}, {comparison.reading}")
+    return lines
+
+
+def continuations(findings: Findings) -> list[str]:
+    """Return each distinct command that adds the seeds which an open verdict needs."""
+    commands = [finding.continuation for finding in findings.verdicts if finding.continuation]
+    return list(dict.fromkeys(commands))

@@ -7,16 +7,17 @@ login name. It gets sentences only with `--share-text`, and errors and warnings 
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from grid.analysis.experiment import Experiment
 from mmt.support.console import counted
 from mmt.support.paths import ELIDED, absolute_path_of, without_folders
+from mmt.support.table import Table
 
 # A frame of a traceback, with the indented lines of code under it.
-FRAME = re.compile(r'^ +File "(.*)", line (\d+), in (\S+)\n((?: +(?!File ").*\n)*)', re.MULTILINE)
+FRAME = re.compile(r'^ +File "(.*)", line (\d+), in (\S+)\n((?:(?! +File ") +.*\n)*)', re.MULTILINE)
 ERROR_TYPE = re.compile(r"(?:\w+\.)*([A-Za-z_]\w*)(?::|$)", re.ASCII | re.MULTILINE)
 
 
@@ -59,6 +60,16 @@ class Audience:
         if isinstance(value, list | tuple):
             return [self.record(member) for member in value]
         return self.text(value) if isinstance(value, str) else value
+
+    def table(self, table: Table) -> Table:
+        """Return a copy of a table with only the last part of each absolute path in it."""
+        if self.gets_paths:
+            return table
+        rows = []
+        for row in table.rows:
+            cells = [self.text(cell) if isinstance(cell, str) else cell for cell in row.cells]
+            rows.append(row._replace(cells=cells, section=self.text(row.section)))
+        return replace(table, rows=rows, caption=self.text(table.caption))
 
     def warnings(self, warnings: list[str]) -> list[str]:
         if self.gets_text or not warnings:

@@ -1,12 +1,14 @@
-"""Every sentence that a wrong image changes, for the page to search, filter and sort."""
+"""The data behind "What the image changed": each translation that differs with a wrong image.
+
+A trial translates one split again with each sentence given another sentence's image. Each such
+dealing of the images is a *shuffle*. This module finds the lines that changed, and packs them with
+their photos for `changes.js`, which marks the words that differ, and searches and sorts the list.
+"""
 
 import base64
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import cache, partial
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from statistics import mean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,146 +16,242 @@ import numpy as np
 from grid.analysis.experiment import Experiment, SeedGroup
 from grid.analysis.findings import Findings
 from grid.analysis.results import Results
+from grid.design import Cell
+from grid.report.tables import has_seeds
 from mmt.data.corpus import Split
+from mmt.data.masking import MASK
 from mmt.scoring.sentence_metrics import sentence_chrf
-from mmt.store.records import Judged, first_test_set
+from mmt.store.records import Judged, SentenceFigures, first_test_set
 from mmt.store.sentence_counts import image_names_of
 from mmt.support.files import digest, replacing
 
-MOST_WORDS = 10
-LEAST_WRITTEN = 5  # times a run, for a word to be listed
+NO_PHOTO = 0  # in place of a photo's number
+
+
+class Shuffle(NamedTuple):
+    """One run's translations with one dealing of wrong images."""
+
+    number: int  # from 1
+    translations: list[str]
+    changed_rows: list[int]
+    answered: int  # the number of sentences that it translated both times
+    image_rows: np.ndarray | None  # whose image each sentence was given, if the trial says
 
 
 class Run(NamedTuple):
-    """One seed with one derangement of the images."""
+    """One trial's translations with the right images, and with each shuffle of them."""
 
     seed: int
-    shuffle: int  # from 1
-    right: list[str]
-    wrong: list[str]
-    changed: list[int]  # rows
-    harm: np.ndarray  # to each sentence
-    given: np.ndarray | None  # whose image each sentence was given, if the trial says
+    translations: list[str]
+    shuffles: list[Shuffle]
+    figures: SentenceFigures
 
 
 @dataclass(frozen=True)
 class Changes:
-    """One system's, on the split that it translated with wrong images."""
+    """All the runs of one system, on the split that it translated with wrong images."""
 
     system: SeedGroup
     split: Split
-    sources: list[str]  # as it saw them
     runs: list[Run]
-    harm: str  # what that is measured in
 
     @property
     def share(self) -> float:
-        return mean(self.system.values(self.split.name, "changed_share") or [0])
-
-    def lost_words(self) -> list[tuple[str, float, float]]:
-        """The words that wrong images most often take away: each with how often a run loses it,
-        and how often a run writes it."""
-        lost, written = Counter[str](), Counter[str]()
+        """The share of the translations that a wrong image changed, over all runs and shuffles."""
+        changed = 0
+        answered = 0
         for run in self.runs:
-            written.update(word for line in run.right for word in line.split())
-            for row in run.changed:
-                lost.update(Counter(run.right[row].split()) - Counter(run.wrong[row].split()))
-        runs = len(self.runs)
-        words = [(word, times / runs, written[word] / runs) for word, times in lost.most_common()]
-        common = [counts for counts in words if counts[1] >= 1 and counts[2] >= LEAST_WRITTEN]
-        return common[:MOST_WORDS]
+            changed += sum(len(shuffle.changed_rows) for shuffle in run.shuffles)
+            answered += sum(shuffle.answered for shuffle in run.shuffles)
+        return changed / max(1, answered)
+
+    @property
+    def has_nll(self) -> bool:
+        """Whether every run gave probabilities, which show harm more finely than chrF does."""
+        figures = [run.figures for run in self.runs]
+        return all(each.nll is not None and each.wrong_nll is not None for each in figures)
 
 
 def changes_of(results: Results, findings: Findings) -> list[Changes]:
-    """Of each system that has a verdict, the most changed first."""
-    found = []
-    for system in (finding.system for finding in findings.verdicts if finding.system.done):
-        split = results.experiment.texts[system.settings["pair"]].get(first_test_set(system.splits))
-        if split and (runs := list(_runs(system, split))):
-            sources = system.folders[0].sources(split.name) or split.source
-            has_nll = bool(system.values(split.name, "wrong_image_nll"))
-            found.append(Changes(system, split, sources, runs, "NLL" if has_nll else "chrF"))
-    return sorted(found, key=lambda changes: -changes.share)
+    """Return the changes of each system that has a verdict, the most changed system first."""
+    every = []
+    for finding in findings.verdicts:
+        system = finding.system
+        if not system.done:
+            continue
+        splits = results.experiment.texts.get(system.settings["pair"], {})
+        split = splits.get(first_test_set(system.splits))
+        if not split:
+            continue
+        runs = [_read_run(results.experiment, cell, split) for cell in system.done]
+        if any(runs):
+            every.append(Changes(system, split, list(filter(None, runs))))
+    return sorted(every, key=lambda changes: -changes.share)
 
 
-def _runs(system: SeedGroup, split: Split) -> Iterator[Run]:
-    for cell, folder, result in zip(system.done, system.folders, system.results, strict=True):
-        figures, right = (
-            system.experiment.counts.figures(folder.id)[split.name],
-            folder.translations(split.name),
-        )
-        failures = result.get("failures", {}).get(split.name, {})
-        for shuffle, images in enumerate(image_names_of(figures, "wrong")):
-            wrong = folder.translations(split.name, images)
-            if not right or len(wrong) != len(right) or len(right) > len(split):
-                continue
-            failed = {*failures.get("right", []), *failures.get(images, [])}
-            changed = [n for n in range(len(right)) if right[n] != wrong[n] and n not in failed]
-            if figures.nll is not None and figures.wrong_nll is not None:
-                harm = figures.wrong_nll[shuffle, :, 0] - figures.nll[:, 0]
-            else:
-                references = split.references[: len(right)]
-                harm = sentence_chrf(right, references) - sentence_chrf(wrong, references)
-            given = None if figures.wrong_rows is None else figures.wrong_rows[shuffle]
-            yield Run(cell.seed, shuffle + 1, right, wrong, changed, harm, given)
+def _read_run(experiment: Experiment, cell: Cell, split: Split) -> Run | None:
+    """Read a finished trial's translations. Return None if it has none with wrong images."""
+    assert cell.folder is not None
+    right = cell.folder.translations(split.name)
+    if not right or len(right) > len(split):
+        return None
+    figures = experiment.counts.figures(cell.folder.id)[split.name]
+    failures = experiment.counts.result(cell.folder.id).get("failures", {}).get(split.name, {})
+
+    shuffles = []
+    for index, images in enumerate(image_names_of(figures, "wrong")):
+        wrong = cell.folder.translations(split.name, images)
+        if len(wrong) != len(right):  # its file is absent or damaged
+            continue
+        failed = {*failures.get("right", []), *failures.get(images, [])}
+        answered = [row for row in range(len(right)) if row not in failed]
+        changed = [row for row in answered if right[row] != wrong[row]]
+        image_rows = None if figures.wrong_rows is None else figures.wrong_rows[index]
+        shuffles.append(Shuffle(index + 1, wrong, changed, len(answered), image_rows))
+    return Run(cell.seed, right, shuffles, figures) if shuffles else None
 
 
-@dataclass
-class _Texts:
-    """Each distinct text or photo once, known by its place."""
-
-    places: dict[str, int] = field(default_factory=dict)
-
-    def __call__(self, text: str) -> int:
-        return self.places.setdefault(text, len(self.places))
-
-
-def page_data(experiment: Experiment, found: list[Changes]) -> dict[str, Any]:
-    """What `changes.js` reads."""
-    texts, photos, systems = _Texts(), _Texts({"": 0}), []
-    for changes in found:
-        photo = cache(partial(_photo, changes, photos))
-        rows = [
-            [
-                *(row + 1, run.seed, run.shuffle, round(float(run.harm[row]), 2)),
-                *map(texts, (changes.sources[row], changes.split.references[row])),
-                *map(texts, (run.right[row], run.wrong[row])),
-                *(photo(row), 0 if run.given is None else photo(int(run.given[row]))),
-            ]
-            for run in changes.runs
-            for row in run.changed
-        ]
-        name = experiment.space.display(changes.system.name)
-        systems.append(
-            {"name": name, "split": changes.split.name, "harm": changes.harm, "rows": rows}
-        )
-    return {"systems": systems, "texts": list(texts.places), "photos": list(photos.places)}
+def _rise_in_nll(run: Run) -> list[np.ndarray]:
+    """Return, for each shuffle, how much each changed sentence's NLL rose, in nats a token."""
+    assert run.figures.nll is not None and run.figures.wrong_nll is not None
+    right_nats, tokens = run.figures.nll.T  # each (sentences,)
+    rises = []
+    for shuffle in run.shuffles:
+        wrong_nats = run.figures.wrong_nll[shuffle.number - 1, :, 0]
+        per_token = (wrong_nats - right_nats) / np.maximum(tokens, 1)
+        rises.append(per_token[shuffle.changed_rows])
+    return rises
 
 
-def _photo(changes: Changes, photos: _Texts, row: int) -> int:
+def _fall_in_chrf(run: Run, references: list[str]) -> list[np.ndarray]:
+    """Return, for each shuffle, how much each changed sentence's chrF fell."""
+
+    def chrf(translations: list[str], rows: list[int]) -> np.ndarray:
+        if not rows:
+            return np.zeros(0)
+        return sentence_chrf([translations[row] for row in rows], [references[row] for row in rows])
+
+    # chrF is slow, so each sentence is scored once, and only if it changed.
+    ever_changed = sorted(set().union(*(shuffle.changed_rows for shuffle in run.shuffles)))
+    with_right_image = np.zeros(len(run.translations))
+    with_right_image[ever_changed] = chrf(run.translations, ever_changed)
+    falls = []
+    for shuffle in run.shuffles:
+        rows = shuffle.changed_rows
+        falls.append(with_right_image[rows] - chrf(shuffle.translations, rows))
+    return falls
+
+
+class _Pool:
+    """Holds each distinct text or photo once, so that the page can refer to it by its number."""
+
+    def __init__(self) -> None:
+        self._numbers = {"": 0}
+
+    def number_of(self, content: str) -> int:
+        return self._numbers.setdefault(content, len(self._numbers))
+
+    def in_order(self) -> list[str]:
+        return list(self._numbers)
+
+
+def page_data(experiment: Experiment, every: list[Changes]) -> dict[str, Any] | None:
+    """Return the JSON object that `changes.js` reads, or None if no translation changed."""
+    texts = _Pool()
+    photos = _Pool()
+    systems = []
+    for index, changes in enumerate(every):
+        if changes.share > 0:
+            name = experiment.space.display(changes.system.name)
+            systems.append({"index": index, "name": name} | _system_data(changes, texts, photos))
+    if not systems:
+        return None
+    return {
+        "systems": systems,
+        "texts": texts.in_order(),
+        "photos": photos.in_order(),
+        "mask": MASK,
+    }
+
+
+def _system_data(changes: Changes, texts: _Pool, photos: _Pool) -> dict[str, Any]:
+    """Return one system's part of the page's data. Texts and photos stand as their numbers."""
+    split = changes.split
+    changed_rows: set[int] = set()
+    shown_rows: set[int] = set()  # those whose photo is shown, as the right or as a wrong image
+    runs = []
+    for run in changes.runs:
+        harms = _rise_in_nll(run) if changes.has_nll else _fall_in_chrf(run, split.references)
+        listed = []
+        for shuffle, harm_by_row in zip(run.shuffles, harms, strict=True):
+            for row, harm in zip(shuffle.changed_rows, harm_by_row.tolist(), strict=True):
+                image_row = None if shuffle.image_rows is None else int(shuffle.image_rows[row])
+                wrong = texts.number_of(shuffle.translations[row])
+                listed.append([row, shuffle.number, round(harm, 3), wrong, image_row])
+                shown_rows.update([row] if image_row is None else [row, image_row])
+            changed_rows.update(shuffle.changed_rows)
+        # The unchanged lines are there too, so that the page can count how often a word is written.
+        right = [texts.number_of(translation) for translation in run.translations]
+        shuffles = len(run.shuffles)
+        runs.append({"seed": run.seed, "right": right, "shuffles": shuffles, "changes": listed})
+
+    return {
+        "split": split.name,
+        "language": changes.system.settings["pair"].partition("-")[2],
+        "hasSeeds": has_seeds(changes.system),
+        "harm": "NLL" if changes.has_nll else "chrF",
+        "runs": runs,
+        "sentences": _sentences(changes, sorted(changed_rows), texts),
+        "photos": {row: _photo_number(changes, row, photos) for row in sorted(shown_rows)},
+    }
+
+
+def _sentences(changes: Changes, rows: list[int], texts: _Pool) -> dict[int, list[int]]:
+    """Return each row's whole source, its masked source if any word was hidden, and reference."""
+    split = changes.split
+    as_given = changes.system.folders[0].sources(split.name) or split.source
+    sentences = {}
+    for row in rows:
+        is_masked = MASK in as_given[row]
+        source = split.source[row] if is_masked else as_given[row]
+        masked = as_given[row] if is_masked else ""
+        sentences[row] = [texts.number_of(text) for text in (source, masked, split.references[row])]
+    return sentences
+
+
+def _photo_number(changes: Changes, row: int, photos: _Pool) -> int:
+    """Add a sentence's photo to the pool, if there is one and the system was shown it."""
+    if changes.system.system.traits.own_image != "always":
+        return NO_PHOTO
     path = _photo_path(changes.system, changes.split.name, row)
-    if changes.system.system.traits.own_image != "always" or not path.is_file():
-        return 0
-    return photos(base64.b64encode(path.read_bytes()).decode())
+    if not path.is_file():
+        return NO_PHOTO
+    return photos.number_of(base64.b64encode(path.read_bytes()).decode())
 
 
 def _photo_path(system: SeedGroup, split: str, row: int) -> Path:
-    text = system.experiment.digests[system.settings["pair"]].get(split)
-    return system.experiment.folder / "photos" / f"{digest([text, row + 1])}.jpg"
+    """Return where a sentence's small photo is kept. Its name changes if the split's text does."""
+    text_digest = system.experiment.digests[system.settings["pair"]].get(split)
+    line = row + 1
+    return system.experiment.folder / "photos" / f"{digest([text_digest, line])}.jpg"
 
 
 def keep_photos(results: Results, thumbnails: Callable[[str, str], list[bytes]]) -> None:
-    """Put small copies of the photos that the page shows into the space's folder, so that it can
-    be made again without the data. `thumbnails` gives a split's, from its pair and name."""
-    seeing = {
-        (system.settings["pair"], first_test_set(system.splits)): system
-        for system in results.systems
-        if system.done and system.system.traits.judged != Judged.NOT
-        if system.system.traits.own_image == "always"
-    }
-    for (pair, split), system in seeing.items():
+    """Put small copies of the photos that the page shows into the space's folder.
+
+    The report can then be made again without the data. `thumbnails` returns the photos of a split,
+    given its language pair and its name.
+    """
+    one_system_by_split = {}
+    for system in results.systems:
+        traits = system.system.traits
+        if system.done and traits.judged != Judged.NOT and traits.own_image == "always":
+            one_system_by_split[system.settings["pair"], first_test_set(system.splits)] = system
+
+    for (pair, split), system in one_system_by_split.items():
         for row, photo in enumerate(thumbnails(pair, split)):
             path = _photo_path(system, split, row)
-            if photo and not (path.is_file() and path.read_bytes() == photo):
+            is_there = path.is_file() and path.read_bytes() == photo
+            if photo and not is_there:
                 with replacing(path) as temporary:
                     temporary.write_bytes(photo)

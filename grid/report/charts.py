@@ -1,22 +1,24 @@
-"""The report's charts: intervals, scores against each swept or tuned key, and training curves."""
+"""The report's line charts: scores against each swept or tuned key, and the curves of training."""
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
-from typing import Any
-
-from matplotlib.ticker import MaxNLocator
 
 from grid.analysis.experiment import Experiment, SeedGroup
-from grid.analysis.findings import Findings
 from grid.analysis.results import Results
-from grid.report.drawing import LINE, Chart, Panel, chart, wrapped
+from grid.report.drawing import Chart, chart
 from grid.report.lines import Layout, Line, Plot, panels
-from mmt.scoring.significance import Comparison
-from mmt.store.records import EXTRA_LOSS
+from mmt.store.records import EXTRA_LOSS, Judged
 
-CURVES = {  # keys of the history
-    "gate_mean": "Mean gate on validation",
+GATE_KEY = "gate_mean"  # in a trial's history
+GATE_MEANING = (
+    "The gate is the weight, from 0 to 1, that a model gives its image, averaged over the words. "
+    "A model with a tiny gate may still need its image, so only the test with wrong images shows "
+    "whether it does."
+)
+CURVES = {  # the title of the chart of each key of the history
+    GATE_KEY: "Gate on validation",
     "valid_nll": "Validation NLL",
     "valid_reward": "Validation sentence reward",
     "valid_bleu": "Validation BLEU, greedy",
@@ -25,212 +27,237 @@ CURVES = {  # keys of the history
     "recall_at_5": "Retriever's recall at 5 on validation",
     "distinct_retrieved": "Distinct images retrieved on validation",
 }
-MEANINGS = {  # the axis, and how to read it
-    "gate_mean": (
-        "gate",
-        "The gate is how much of the image a model lets in, from 0 to 1. One that falls towards 0 "
-        "has shut the image out.",
-    ),
+MEANINGS = {  # the label of its y axis, and how to read it
+    GATE_KEY: ("gate", GATE_MEANING),
     "valid_nll": (
         "nats a token",
         "NLL is how surprised the model is by the right translations. Lower is better.",
     ),
-    "valid_reward": ("reward", "The score of single sentences that reinforcement (A2C) raises."),
+    "valid_reward": ("reward", "The reward scores each translation by itself. Higher is better."),
     "valid_bleu": ("BLEU", "Greedy search takes the likeliest word each time."),
     "sampled_reward": ("reward", "The score of the translations that A2C draws to learn from."),
     "explained_variance": ("share", "How well A2C foresees the reward. 1 is perfect."),
     "recall_at_5": ("recall", "How often a sentence's own image is among the five retrieved."),
     "distinct_retrieved": ("images", "Few of them means that all sentences get the same images."),
 }
-# These are drawn as lines, and not along an axis.
-COMPARED = ("pair", "backbone", "fusion", "features", "objective", "audit")
-COLOURS = {"better": "#0a6b2d", "worse": "#b3261e", "equivalent": "#1a56a8"}
-MAX_INTERVALS = 10  # in a panel
-INTERVALS_CAPTION = (
-    "A dot is the gain, and its bar the interval that the true gain very likely lies in. A bar "
-    "that lies right of zero shows a gain. The grey band is the margin: a gain within it is too "
-    "small to matter."
+# Systems that differ in one of these keys get a line each. Any other key gets an axis.
+COMPARED_KEYS = (
+    "pair",
+    "backbone",
+    "fusion",
+    "features",
+    "objective",
+    "audit",
+    "trainer",
+    "outputs",
 )
-Labelled = list[tuple[str, Comparison]]
-
-
-def verdict_chart(experiment: Experiment, findings: Findings) -> Chart | None:
-    """A panel for each verdict that has comparisons, in their order."""
-    display, found = experiment.space.display, []
-    for finding in findings.verdicts:
-        if rows := [(display(rival), row) for rival, row in finding.verdict.rows.items()]:
-            found.append(_intervals(f"{display(finding.name)}, against:", rows))
-    return (
-        chart("verdicts", "The gain over each rival", INTERVALS_CAPTION, found) if found else None
-    )
-
-
-def named_chart(experiment: Experiment, findings: Findings) -> Chart | None:
-    display, by_label = experiment.space.display, defaultdict(list)
-    for matchup in findings.named:
-        if matchup.b and (headline := matchup.headline(experiment.design.primary)):
-            sides = f"{display(matchup.a.name)} against {display(matchup.b.name)}"
-            by_label[matchup.label].append((sides, headline[1]))
-    found = [
-        _intervals(label, rows[start : start + MAX_INTERVALS])
-        for label, rows in by_label.items()
-        for start in range(0, len(rows), MAX_INTERVALS)
-    ]
-    title = "The comparisons that the space names"
-    return chart("comparisons", title, INTERVALS_CAPTION, found) if found else None
-
-
-def _intervals(title: str, rows: Labelled) -> Panel:
-    labels, scale = [wrapped(label, 22) for label, _ in rows], rows[0][1].scale
-
-    def draw(axes: Any) -> None:
-        axes.axvspan(-scale.margin, scale.margin, color="#e3e3e3", linewidth=0)
-        axes.axvline(0, color="black", linewidth=0.8)
-        for n, (_, row) in enumerate(rows):
-            (gain, least, most), colour = row.gains, COLOURS.get(row.verdict, "#555555")
-            if not row.too_few:
-                axes.plot([least, most], [n, n], "|-", color=colour, linewidth=1.6)
-            axes.plot(
-                [gain], [n], "o", color=colour, ms=4.5, mfc="white" if row.too_few else colour
-            )
-        axes.set_yticks(range(len(rows)), labels)
-        axes.set_ylim(len(rows) - 0.5, -0.5)
-        axes.use_sticky_edges = False
-        axes.xaxis.set_major_locator(MaxNLocator(5))
-        change = "gain" if scale.higher_is_better else "fall"
-        axes.set_xlabel(f"{change} in {scale.label} (grey: margin, ±{scale.margin:g})")
-        axes.spines["left"].set_visible(False)
-        axes.tick_params(axis="y", length=0)
-
-    pitch = 0.12 + LINE * max(len(label.splitlines()) for label in labels)
-    widest = max(len(line) for label in labels for line in label.splitlines())
-    return Panel(title, draw, max(0.6, pitch * len(rows)), below=0.5, left=0.25 + 0.07 * widest)
+WIDER_LINES = "Markers only tell the lines apart. Where lines run together, those behind are wider."
+Families = Mapping[str, list[SeedGroup]]  # the systems that one line joins, by its name
 
 
 def line_charts(results: Results) -> list[Chart]:
-    design, systems = results.experiment.design, [group for group in results.systems if group.done]
-    layout = Layout(
-        {group.name: group.settings for group in systems}, results.experiment.space.display
-    )
-    swept = [key for key in design.varying if key not in (*COMPARED, *design.tuned)]
-    found = [drawn for key in swept for drawn in _against(key, systems, results.experiment, layout)]
-    return found + _tuning(results, systems, layout) + _curves(systems, layout)
+    """Draw all the line charts of an experiment. A system has one colour in all of them."""
+    experiment = results.experiment
+    systems = [system for system in results.systems if system.done]
+    layout = Layout({system.name: system.settings for system in systems}, experiment.space.display)
+
+    charts = []
+    for key in experiment.design.varying:
+        if key not in COMPARED_KEYS and key not in experiment.design.tuned:
+            charts += _swept_charts(key, systems, experiment, layout)
+    charts += _tuning_charts(results, systems, layout)
+    trained = [system for system in systems if system.system.traits.trains]
+    return charts + _training_charts(trained, layout)
 
 
 def _file_name(text: str) -> str:
+    """Replace any character that a file's name should not have. A plug-in may name a key."""
     return re.sub(r"[^\w.-]", "_", text)
 
 
-def _against(
-    key: str, systems: list[SeedGroup], experiment: Experiment, whole: Layout
-) -> list[Chart]:
-    """A system that has only one value of the key is a point beside the others' lines."""
-    design, display, families = experiment.design, whole.display, defaultdict(list)
-    for system in systems:
-        if key in system.settings:
-            families[design.name_without(system.system, [key, *design.tuned])].append(system)
-    if not any(len({_x(group, key) for group in family}) > 1 for family in families.values()):
-        return []
-    layout = whole.of_families({name: [group.name for group in f] for name, f in families.items()})
-    found, metric = [], experiment.primary.scale.label
-    for split in dict.fromkeys(split for family in families.values() for split in family[0].splits):
-        scores = {
-            name: {
-                _x(group, key): v for group in family if (v := group.values(split, design.primary))
-            }
-            for name, family in families.items()
-        }
-        if not (lines := {name: line for name, line in scores.items() if line}):
-            continue
-        plot = Plot(f"{metric} on {split}", display(key), metric, lines, is_curve=False)
-        caption = (
-            f"{plot.title} for each value of {display(key)}, spaced evenly. A point is the mean of "
-            "the seeds, and its bar their standard deviation."
-        )
-        name = _file_name(f"{'decay' if key == 'weight_decay' else key}-{split}")
-        found.append(chart(name, plot.title, caption, panels(plot, layout)))
-    return found
+def _under_test(families: Families) -> set[str]:
+    """Return the lines whose systems get a verdict. They are drawn over their rivals' lines."""
+    names = set()
+    for name, family in families.items():
+        if any(system.system.traits.judged != Judged.NOT for system in family):
+            names.add(name)
+    return names
 
 
-def _x(system: SeedGroup, key: str) -> object:
+def _has_several_seeds(lines: Iterable[Line]) -> bool:
+    return any(max(map(len, line.values())) > 1 for line in lines)
+
+
+def _x_of(system: SeedGroup, key: str) -> object:
+    """Return a system's value of a key as a place on an axis: a number, or else text."""
     value = system.settings[key]
     return value if type(value) in (int, float) else str(value)
 
 
-def _tuning(results: Results, systems: list[SeedGroup], whole: Layout) -> list[Chart]:
-    design, display, found = results.experiment.design, whole.display, []
-    arms = {
-        design.name_without(tuning.tried[0].system, design.tuned): tuning.tried
-        for tuning in results.tunings.values()
-    }
-    layout = Layout({name: tried[0].settings for name, tried in arms.items()}, display)
-    chosen = {
-        design.name_without(group.system, design.tuned): [group.name] for group in reversed(systems)
-    }
-    if arms.keys() <= chosen.keys():
-        layout = whole.of_families({name: chosen[name] for name in arms})
-    metric = results.experiment.primary.scale.label
-    for key in design.tuned:
-        lines: dict[str, Line] = defaultdict(dict)
-        for name, tried in arms.items():
-            for group in sorted(tried, key=SeedGroup.merit):  # so that the best is the last
-                if key in group.settings and (values := group.values("val", design.primary)):
-                    lines[name][_x(group, key)] = values
+def _swept_charts(
+    key: str, systems: list[SeedGroup], experiment: Experiment, of_systems: Layout
+) -> list[Chart]:
+    """Draw the primary metric against one key, with a chart for each split.
+
+    A line joins the systems that differ only in that key. One that has only a single value of the
+    key is a point beside the others' lines.
+    """
+    design = experiment.design
+    families: dict[str, list[SeedGroup]] = defaultdict(list)
+    for system in systems:
+        if key in system.settings:
+            families[design.name_without(system.system, [key, *design.tuned])].append(system)
+
+    members = {}
+    splits: dict[str, None] = {}
+    has_line = False
+    for name, family in families.items():
+        members[name] = [system.name for system in family]
+        splits |= dict.fromkeys(family[0].splits)
+        has_line |= len({_x_of(system, key) for system in family}) > 1
+    if not has_line:
+        return []
+    layout = of_systems.of_families(members)
+    if own_set := experiment.primary.own_set:
+        splits = {own_set: None}
+
+    charts = []
+    metric = experiment.primary.scale.label
+    across = layout.display(key)
+    for split in splits:
+        lines = _lines_against(key, families, split, design.primary)
         if not lines:
             continue
-        plot = Plot(f"Tuning: {metric} on val", display(key), metric, lines, is_curve=False)
-        caption = (
-            f"Each system's best validation {metric} at each value of {display(key)} that it "
-            "tried. These seeds served only to choose a setting."
-        )
-        found.append(chart(_file_name(f"tuning-{key}"), plot.title, caption, panels(plot, layout)))
-    return found
+        title = f"{metric} on {split}"
+        plot = Plot(title, across, metric, lines, is_curve=False, foremost=_under_test(families))
+        caption = f"{title} for each value of {across}, spaced evenly."
+        if _has_several_seeds(lines.values()):
+            caption += " A point is the mean of the seeds, and its bar their standard deviation."
+        name = _file_name(f"{'decay' if key == 'weight_decay' else key}-{split}")
+        charts.append(chart(name, title, caption, panels(plot, layout)))
+    return charts
 
 
-def _curves(systems: list[SeedGroup], layout: Layout) -> list[Chart]:
-    titles, found = dict(CURVES), []
-    for key in sorted(
-        {key for system in systems for epoch in system.epochs for key in epoch.figures}
-    ):
-        if key.startswith(EXTRA_LOSS):
-            titles[key] = f"The fusion's {key.removeprefix(EXTRA_LOSS)} loss in training"
-    stages = {system.name: stage_starts(system) for system in systems}
-    for key, title in titles.items():
-        if not (lines := {group.name: line for group in systems if (line := curve_of(group, key))}):
+def _lines_against(key: str, families: Families, split: str, metric: str) -> dict[str, Line]:
+    """Return each family's scores by the value of a key. Of two at one value, the last counts."""
+    lines: dict[str, Line] = defaultdict(dict)
+    for name, family in families.items():
+        for system in family:
+            values = system.values(split, metric)
+            if values and key in system.settings:
+                lines[name][_x_of(system, key)] = values
+    return dict(lines)
+
+
+def _tuning_charts(results: Results, systems: list[SeedGroup], of_systems: Layout) -> list[Chart]:
+    """Draw, for each tuned key, the best validation score that each system had at each value."""
+    design = results.experiment.design
+    families = {}
+    finished = []
+    for tuning in results.tunings.values():
+        name = design.name_without(tuning.tried[0].system, design.tuned)
+        families[name] = sorted(tuning.tried, key=SeedGroup.merit)  # so that the best is the last
+        finished += [setting for setting in tuning.tried if setting.done]
+    if not finished:
+        return []
+    layout = _tuning_layout(families, systems, of_systems)
+    measure = finished[0].tuning_measure
+    metric = measure.scale.label
+
+    charts = []
+    for key in design.tuned:
+        lines = _lines_against(key, families, "val", measure.name)
+        if not lines:
             continue
+        across = layout.display(key)
+        title = f"Tuning: {metric} on val"
+        plot = Plot(title, across, metric, lines, is_curve=False, foremost=_under_test(families))
+        caption = (
+            f"Each system's best validation {metric} at each value of {across} that it tried. "
+            "These seeds served only to choose a setting."
+        )
+        charts.append(chart(_file_name(f"tuning-{key}"), title, caption, panels(plot, layout)))
+    return charts
+
+
+def _tuning_layout(families: Families, systems: list[SeedGroup], of_systems: Layout) -> Layout:
+    """Give each tuned system the colour that it has in the other charts, once all are in them."""
+    first_finished: dict[str, list[str]] = {}
+    for system in systems:
+        design = system.experiment.design
+        first_finished.setdefault(design.name_without(system.system, design.tuned), [system.name])
+    if families.keys() <= first_finished.keys():
+        return of_systems.of_families({name: first_finished[name] for name in families})
+    settings = {name: family[0].settings for name, family in families.items()}
+    return Layout(settings, of_systems.display)
+
+
+def _training_charts(systems: list[SeedGroup], layout: Layout) -> list[Chart]:
+    """Draw each figure that training recorded, by epoch."""
+    stages = {system.name: stage_starts(system) for system in systems}
+    foremost = _under_test({system.name: [system] for system in systems})
+    charts = []
+    for key, title in _curve_titles(systems).items():
+        lines = {system.name: line for system in systems if (line := curve_of(system, key))}
         for line in lines.values():
             if key == "valid_nll" and len(line) > 3:
-                line.pop(0, None)  # the untrained model's would flatten the rest
-        up, meaning = MEANINGS.get(key, ("loss", ""))
-        sentences = [
-            f"{title}, after each pass over the training text, as the mean of the seeds.",
-            meaning,
-        ]
-        if key == "valid_bleu" and any(group.settings.get("beam", 1) > 1 for group in systems):
-            sentences.append("The tables' scores come from beam search, so the two do not compare.")
-        if any(stages[name] for name in lines):
-            sentences.append("A dotted line is where the stage beside it begins.")
-        plot = Plot(title, "epoch", up, lines, is_log=key == "gate_mean", stages=stages)
-        found.append(
-            chart(_file_name(key), title, " ".join(filter(None, sentences)), panels(plot, layout))
+                line.pop(0, None)  # The untrained model's NLL would flatten the rest.
+        up, _ = MEANINGS.get(key, ("loss", ""))
+        plot = Plot(
+            title, "epoch", up, lines, is_log=key == GATE_KEY, stages=stages, foremost=foremost
         )
-    return found
+        if drawn := panels(plot, layout):
+            charts.append(chart(_file_name(key), title, _curve_caption(key, plot, systems), drawn))
+    return charts
+
+
+def _curve_titles(systems: list[SeedGroup]) -> dict[str, str]:
+    """Return the title for each figure that may have a curve, a fusion's own losses among them."""
+    recorded: set[str] = set()
+    for system in systems:
+        for epoch in system.epochs:
+            recorded.update(epoch.figures)
+    titles = dict(CURVES)
+    for key in sorted(recorded):
+        if key.startswith(EXTRA_LOSS):
+            titles[key] = f"The fusion's {key.removeprefix(EXTRA_LOSS)} loss in training"
+    return titles
+
+
+def _curve_caption(key: str, plot: Plot, systems: list[SeedGroup]) -> str:
+    """Say what a chart of training shows, and how to read it."""
+    sentences = [f"{plot.title}, after each pass over the training text."]
+    if _has_several_seeds(plot.lines.values()):
+        if plot.is_log:
+            sentences.append("A line is the median of the seeds, and its band spans them.")
+        else:
+            sentences.append("A line is the mean of the seeds.")
+    if len(plot.lines) > 1:
+        sentences.append(WIDER_LINES)
+    if key in MEANINGS:
+        sentences.append(MEANINGS[key][1])
+    beams = [system.settings.get("beam", 1) for system in systems if system.name in plot.lines]
+    if key == "valid_bleu" and max(beams) > 1:
+        sentences.append("The tables' scores come from beam search, so the two do not compare.")
+    if any(plot.stages[name] for name in plot.lines):
+        sentences.append("A dotted line is where the stage beside it begins.")
+    return " ".join(sentences)
 
 
 def curve_of(system: SeedGroup, figure: str) -> Line:
-    """Each epoch with every seed's value. A gate of zero has no place on a log scale."""
+    """Return every seed's value of one figure of the history, by epoch."""
     line: Line = defaultdict(list)
     for epoch in system.epochs:
-        value = epoch.figures.get(figure)
-        if value is not None and (value > 0 or figure != "gate_mean"):
-            line[epoch.epoch].append(value)
+        if figure in epoch.figures:
+            line[epoch.epoch].append(epoch.figures[figure])
     return line
 
 
 def stage_starts(system: SeedGroup) -> dict[int, str]:
-    return {
-        last["epoch"]: first.get("stage", "")
-        for history in system.histories
-        for last, first in pairwise(history)
-        if first.get("stage") != last.get("stage")
-    }
+    """Return the name of each later stage of training, by the epoch after which it began."""
+    starts = {}
+    for history in system.histories:
+        for last, first in pairwise(history):
+            if first.get("stage") != last.get("stage"):
+                starts[last["epoch"]] = first.get("stage", "")
+    return starts

@@ -1,80 +1,117 @@
-"""The trials that a report lacks, by cause."""
+"""The trials that a report lacks, and why: they are running, waiting, failed or damaged.
+
+The page, `mmt-grid --status` and the end of a sweep all tell of them in these words.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from grid.analysis.results import Results
 from grid.design import Cell
+from grid.report.audience import OWNER, Audience, failing_frame
 from mmt.store.records import Status
 from mmt.store.stored_trial import StoredTrial
 from mmt.support.console import counted
 
+# The launch's own command starts a trial in any of these states again.
 RESUMABLE = {Status.PENDING, Status.STOPPED, Status.FAILED, Status.WAITING}
-MEANINGS = {
+MEANINGS = {  # each follows a number of trials
     Status.RUNNING: "still running",
     Status.PENDING: "not started",
-    Status.STOPPED: "stopped part-way, to go on from the last epoch",
+    Status.STOPPED: "stopped part-way, to go on from there",
     Status.DIVERGED: "diverged: the loss was not finite. A lower learning_rate may help",
     Status.DAMAGED: "with a damaged result, named below",
 }
+CellsByState = dict[Status, list[Cell]]
 
 
-def states(results: Results) -> dict[Status, list[Cell]]:
-    """As `Cell.status`, but only a trial that has not begun is pending."""
-    found = defaultdict(list)
+class Missing(NamedTuple):
+    """Trials that have no result for one and the same cause."""
+
+    sentence: str  # how many they are, and the cause
+    systems: list[str]  # each with its number of such trials
+    place: str  # where in the code they failed, if they did
+
+
+def states(results: Results) -> CellsByState:
+    """Group the cells by their status.
+
+    `Cell.status` calls every trial without a result pending. Here one that has begun is running
+    or stopped, which takes a look at its lock.
+    """
+    cells_by_state = defaultdict(list)
     for cell in results.cells:
         state = cell.status()
         if state == Status.PENDING and cell.folder and cell.folder.path.exists():
             state = StoredTrial.read(results.experiment.store, cell.folder.id).status
-        found[state].append(cell)
-    return dict(found)
+        cells_by_state[state].append(cell)
+    return dict(cells_by_state)
 
 
 def word(state: Status) -> str:
+    """Return the word or two for a state in a line of counts."""
     return MEANINGS[state] if state == Status.PENDING else state
 
 
-def by_cause(states: dict[Status, list[Cell]]) -> list[tuple[str, list[str]]]:
-    """A sentence for each cause, and the systems that it concerns."""
-    groups: dict[str, Counter[str]] = defaultdict(Counter)
-    for state, cells in states.items():
-        for cell in cells if state != Status.DONE else []:
-            groups[_cause(cell, state)][cell.system_name] += 1
-    return [
-        (
-            f"{counted(systems.total(), 'trial')} {cause}",
-            [f"{name} ({n})" for name, n in systems.items()],
-        )
-        for cause, systems in groups.items()
-    ]
+def missing(cells_by_state: CellsByState, audience: Audience = OWNER) -> list[Missing]:
+    """Group the trials that are not done by their cause, as this audience may be told of it."""
+    counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)  # of each system
+    for state, cells in cells_by_state.items():
+        if state == Status.DONE:
+            continue
+        for cell in cells:
+            counts[_cause_and_place(cell, state, audience)][cell.system_name] += 1
+
+    groups = []
+    for (cause, place), by_system in counts.items():
+        sentence = f"{counted(by_system.total(), 'trial')} {cause}"
+        systems = [f"{name} ({count})" for name, count in by_system.items()]
+        groups.append(Missing(sentence, systems, place))
+    return groups
 
 
-def _cause(cell: Cell, state: Status) -> str:
+def _cause_and_place(cell: Cell, state: Status, audience: Audience) -> tuple[str, str]:
+    """Return why a trial is not done, and for a failed one a sentence with the file and line."""
     if state == Status.WAITING:
-        return f"waiting: {cell.missing_features}"
-    if state == Status.FAILED and cell.folder:
-        return f"failed: {cell.folder.read_if_whole('failure').get('cause', 'the cause is lost')}"
-    return MEANINGS[state]
+        return f"waiting: {cell.missing_features}", ""
+    if not (state == Status.FAILED and cell.folder):
+        return MEANINGS[state], ""
+
+    failure = audience.failure(cell.folder.read_if_whole("failure"))
+    cause = f"failed: {failure.get('cause', 'the cause is lost')}"
+    frame = failing_frame(failure.get("traceback", ""))
+    if frame is None:
+        return cause, ""
+    place = f"The error was raised in `{frame.function}`, at line {frame.line} of `{frame.file}`"
+    return cause, f"{place}: `{frame.statement}`" if frame.statement else f"{place}."
 
 
 def damage(cells: Sequence[Cell]) -> list[str]:
-    folders = (cell.folder for cell in cells if cell.folder and cell.folder.path.exists())
-    return [line for folder in folders for line in folder.damage()]
+    """Return a line for each damaged file in these cells' folders, with its remedy."""
+    lines = []
+    for cell in cells:
+        if cell.folder and cell.folder.path.exists():
+            lines += cell.folder.damage()
+    return lines
 
 
 def waiting(cells: Sequence[Cell]) -> list[str]:
-    """Which cells wait for features, and how to get them."""
-    groups = defaultdict(list)
+    """Return a message for each set of features that cells wait for, which says how to get it."""
+    names_by_lack = defaultdict(list)
     for cell in cells:
         if cell.missing_features:
-            groups[cell.missing_features].append(cell.system_name)
-    return [
-        f"{len(names)} cells are waiting: {'; '.join(dict.fromkeys(names))}.\n{missing}"
-        for missing, names in groups.items()
-    ]
+            names_by_lack[cell.missing_features].append(cell.system_name)
+
+    messages = []
+    for lack, names in names_by_lack.items():
+        systems = "; ".join(dict.fromkeys(names))
+        messages.append(f"{len(names)} cells are waiting: {systems}.\n{lack}")
+    return messages
 
 
 def failures(cells: Sequence[Cell]) -> list[str]:
+    """Return a line for each trial that failed or diverged, with the cause and its folder."""
     lines = []
     for cell in cells:
         status = cell.status()

@@ -1,227 +1,200 @@
-"""A space's report: `report.html`, which holds every other file of it, and those files."""
+"""A space's report: its tables, charts and methods as files, and `report.html`, which holds them.
 
-import base64
+`Report` gathers what the other modules of this package make, and `template.html` lays it out. The
+end of a command saves `Report.files()` in the space's folder, and MLflow gets a copy of them.
+"""
+
 import json
-import mimetypes
-import re
-from collections import defaultdict
 from functools import cached_property
-from pathlib import Path
+from typing import NamedTuple
 
-import jinja2
-from markupsafe import Markup
-
-from grid.analysis.commands import launch_command
-from grid.analysis.contrastive import ContrastiveScores
-from grid.analysis.experiment import trial_warnings
-from grid.analysis.findings import find
+from grid.analysis.findings import Finding, find
 from grid.analysis.results import Results
-from grid.design import Cell
-from grid.report import answers, changes, charts, gaps, methods, paper, tables
+from grid.report import answers, changes, charts, gaps, interval_charts, paper, tables
 from grid.report.audience import OWNER, Audience
+from grid.report.definitions import Definitions
 from grid.report.drawing import Chart
+from grid.report.latex_table import PAGE_WIDTH, latex_table, narrowest_line
+from grid.report.methods import Methods
 from grid.report.papers import Exhibits, exhibits
+from grid.report.scores import Scores
+from grid.report.templating import page_template
 from mmt.store.records import Status
-from mmt.support.console import counted
-from mmt.support.table import Number, Table, shown
+from mmt.support.table import Table
 
-METRICS = {
-    "bleu": "BLEU, from 0 to 100, is how far the translations' wording matches human ones.",
-    "nll": "NLL is how surprised a model is by the human translations, in nats a token. "
-    "Lower is better.",
-    "chrf": "chrF matches characters in place of words.",
-    "sacrebleu": "sacreBLEU is BLEU after standard tokenisation.",
-    "ter": "TER counts the edits that a translation needs. Lower is better.",
-    "colors": "colors is the percentage of the source's colours that are translated.",
-    "meteor": "METEOR also matches stems and synonyms.",
-}
-MAIN_TABLES = ("scores", "verdicts")
+MAIN_TABLES = ("scores", "verdicts")  # in the body of `paper.tex`. The others are in its appendix
+QUESTION = "Does seeing the image make the translations better?"
+
+
+class ShownVerdict(NamedTuple):
+    """A verdict with all that the page shows of it."""
+
+    finding: Finding
+    answer: answers.Answer
+    panel: str | None  # the SVG of its intervals, if it has any
 
 
 class Report:
+    """All the files of one space's report. Each part is worked out once, when first asked for."""
+
     def __init__(self, results: Results) -> None:
-        """Its launch must be recorded first, since the space's folder has what needed the data."""
-        self.results, self.experiment = results, results.experiment
-        experiment, finished = (
-            self.experiment,
-            [f.id for group in results.systems for f in group.folders],
-        )
-        experiment.counts.score_ahead(finished, experiment.measures.values())
+        """Compute any missing scores and draw the verdicts.
+
+        The launch must be recorded first, since what needed the data is read from its folder.
+        """
+        self.results = results
+        self.experiment = results.experiment
+        finished: list[str] = []
+        for system in results.systems:
+            finished += [folder.id for folder in system.folders]
+        self.experiment.counts.score_ahead(finished, self.experiment.measures.values())
         self.findings = find(results)
-        named = experiment.space.contrastive
-        self.contrastive = ContrastiveScores.read(experiment.folder) if named else None
-        self.warnings = trial_warnings(results.systems)
-        if self.contrastive:
-            self.warnings += self.contrastive.warnings
+        self.warnings = results.warnings
+
+    @cached_property
+    def methods(self) -> Methods:
+        return Methods(self.results, self.findings)
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        """Those that have rows, with our own names for the systems."""
-        results, scores = self.results, tables.Scores(self.results, self.findings)
-        made = {
-            "scores": scores.main(),
+        """The tables that have rows, by their file's name, with our own names for the systems."""
+        scores = Scores(self.results, self.findings)
+        every_table = {
+            "scores": scores.for_paper(),
             "verdicts": tables.verdicts(self.experiment, self.findings),
-            "rewards": tables.rewards(results),
-            "contrastive": tables.contrastive(results, self.contrastive),
+            "all-scores": scores.on_each_set(),
+            "rewards": tables.rewards(self.results),
+            "contrastive": tables.contrastive(self.results),
             "metrics": scores.every_metric(),
-            "tuning": tables.tuning(results),
+            "tuning": tables.tuning(self.results),
             "comparisons": tables.comparisons(self.experiment, self.findings),
         }
-        return {name: table for name, table in made.items() if table.rows}
+        return {name: table for name, table in every_table.items() if table.rows}
 
     @cached_property
     def _tables_to_read(self) -> dict[str, Table]:
+        """The same tables for a person, with the names that the user chose. CSV keeps ours."""
         display = self.experiment.space.display
-        found = {name: table.with_names(display) for name, table in self.tables.items()}
-        if "comparisons" in found:
-            found["comparisons"] = tables.comparisons_to_read(self.experiment, self.findings)
-        return found
+        to_read = {name: table.with_names(display) for name, table in self.tables.items()}
+        if "comparisons" in to_read:
+            to_read["comparisons"] = tables.comparisons_to_read(self.experiment, self.findings)
+        return to_read
+
+    def terminal_tables(self) -> list[Table]:
+        """Return the tables that end a command: the scores, and any contrastive accuracy."""
+        scores = "scores" if self.experiment.space.columns else "all-scores"
+        to_read = self._tables_to_read
+        return [to_read[name] for name in (scores, "contrastive") if name in to_read]
 
     @cached_property
-    def _papers(self) -> Exhibits:
+    def _exhibits(self) -> Exhibits:
+        """The papers' own tables and figures, filled with our results."""
         return exhibits(self.results)
 
     @cached_property
-    def _charts(self) -> tuple[Chart | None, Chart | None, list[Chart]]:
-        """Of the verdicts, of the named comparisons, and the rest."""
-        return (
-            charts.verdict_chart(self.experiment, self.findings),
-            charts.named_chart(self.experiment, self.findings),
-            charts.line_charts(self.results),
-        )
+    def _verdict_chart(self) -> Chart | None:
+        return interval_charts.verdict_chart(self.experiment, self.findings)
+
+    @cached_property
+    def _named_chart(self) -> Chart | None:
+        return interval_charts.named_chart(self.experiment, self.findings)
+
+    @cached_property
+    def _line_charts(self) -> list[Chart]:
+        return charts.line_charts(self.results)
 
     def files(self, audience: Audience = OWNER) -> dict[str, bytes]:
         """Return each file's content, by its path in the folder. The page holds all the others."""
-        papers = {
-            name: table
-            for name, table in self._papers.tables.items()
-            if audience.gets_text or name not in self._papers.with_text
-        }
-        paragraph = audience.text(methods.methods(self.results))
-        files = self._downloads(papers, paragraph, audience)
-        return files | {"report.html": self._page(files, papers, paragraph, audience).encode()}
+        files = {}
+        for name, text in self._text_files(audience).items():
+            files[name] = audience.text(text).encode()
+        every_chart = [self._verdict_chart, self._named_chart, *self._exhibits.charts]
+        for chart in filter(None, every_chart + self._line_charts):
+            files[f"figures/{chart.name}.svg"] = chart.svg.encode()
+            files[f"figures/{chart.name}.pdf"] = chart.pdf
+        return files | {"report.html": self._page(files, audience).encode()}
 
-    def _downloads(
-        self, papers: dict[str, Table], paragraph: str, audience: Audience
-    ) -> dict[str, bytes]:
-        to_read = self._tables_to_read | papers
+    def _exhibit_tables(self, audience: Audience) -> dict[str, Table]:
+        """Return the papers' tables, without those that quote sentences if these are withheld."""
+        withheld = set() if audience.gets_text else self._exhibits.with_text
+        return {
+            name: table for name, table in self._exhibits.tables.items() if name not in withheld
+        }
+
+    def _text_files(self, audience: Audience) -> dict[str, str]:
+        """Return the text of every file but the page and the figures."""
+        exhibit_tables = self._exhibit_tables(audience)
+        for_csv = self.methods.tables | self.tables | exhibit_tables
+        for_latex = {}
+        for name, table in (self.methods.tables | self._tables_to_read | exhibit_tables).items():
+            # Paths are cut now, since LaTeX breaks a long one into pieces that hide it.
+            for_latex[name] = audience.table(table)
+
         verdicts = audience.record([finding.to_json() for finding in self.findings.verdicts])
-        main = [table for name, table in to_read.items() if name in MAIN_TABLES]
-        appendix = [table for name, table in to_read.items() if name not in MAIN_TABLES]
         texts = {
-            "results.csv": tables.trials(self.results, self.contrastive).csv(),
+            "results.csv": tables.trials(self.results, self.findings).csv(),
             "verdicts.json": json.dumps(verdicts, indent=1, ensure_ascii=False) + "\n",
-            "methods.txt": f"{paragraph}\n",
-            "paper.tex": paper.document(paragraph, main, appendix),
+            "methods.txt": self.methods.text,
+            "paper.tex": paper.document(
+                audience.text(self.methods.paragraph),
+                [table for name, table in for_latex.items() if name in MAIN_TABLES],
+                [table for name, table in for_latex.items() if name not in MAIN_TABLES],
+                audience.text(self.methods.command),
+            ),
         }
-        for name, table in (self.tables | papers).items():
-            texts |= {
-                f"tables/{name}.csv": table.csv(),
-                f"tables/{name}.tex": to_read[name].latex(),
-            }
-        files = {name: audience.text(text).encode() for name, text in texts.items()}
-        first, named, others = self._charts
-        for chart in filter(None, [first, named, *self._papers.charts, *others]):
-            files |= {
-                f"figures/{chart.name}.svg": chart.svg.encode(),
-                f"figures/{chart.name}.pdf": chart.pdf,
-            }
-        return files
+        for name, table in for_latex.items():
+            line_width = narrowest_line(table) if name in MAIN_TABLES else PAGE_WIDTH
+            texts[f"tables/{name}.tex"] = latex_table(table, line_width)
+            texts[f"tables/{name}.csv"] = for_csv[name].csv()
+        return texts
 
-    def _page(
-        self, files: dict[str, bytes], papers: dict[str, Table], paragraph: str, audience: Audience
-    ) -> str:
-        experiment, findings, states = self.experiment, self.findings, gaps.states(self.results)
-        verdict_chart, named_chart, line_charts = self._charts
-        panels = iter(verdict_chart.panels if verdict_chart else [])
-        changed = changes.changes_of(self.results, findings)
-        said = {warning for finding in findings.verdicts for warning in finding.warnings}
-        return _template(audience).render(
-            space=experiment.space,
-            display=experiment.space.display,
-            primary=experiment.primary,
-            measures=experiment.measures,
+    def _shown_verdicts(self) -> list[ShownVerdict]:
+        """Pair each verdict with its words and with its panel of the verdicts' chart."""
+        panels = iter(self._verdict_chart.panels if self._verdict_chart else [])
+        shown = []
+        for finding in self.findings.verdicts:
+            panel = next(panels) if finding.verdict.rows else None
+            shown.append(ShownVerdict(finding, answers.answer(finding), panel))
+        return shown
+
+    def _page(self, files: dict[str, bytes], audience: Audience) -> str:
+        """Return `report.html`, with `files` inside it as downloads."""
+        states = gaps.states(self.results)
+        verdicts = self._shown_verdicts()
+        changed = changes.changes_of(self.results, self.findings)
+        sentences = changes.page_data(self.experiment, changed) if audience.gets_text else None
+        of_verdicts: dict[str, None] = {}  # the warnings that stand beside a verdict
+        for finding in self.findings.verdicts:
+            of_verdicts |= dict.fromkeys(finding.warnings)
+        other_warnings = [warning for warning in self.warnings if warning not in of_verdicts]
+
+        return page_template(audience).render(
+            space=self.experiment.space,
+            display=self.experiment.space.display,
+            is_of_files=self.experiment.is_of_files,
+            question=QUESTION,
+            headline=answers.headline([verdict.finding for verdict in verdicts]),
+            verdicts=verdicts,
+            continuations=answers.continuations(self.findings),
+            findings=self.findings,
+            definitions=Definitions(self.results, self.findings),
+            methods=self.methods,
             systems=self.results.systems,
-            trials=(len(states.get(Status.DONE, [])), len(self.results.cells)),
-            missing=_missing(states, audience),
-            command=launch_command(experiment),
+            trials_done=len(states.get(Status.DONE, [])),
+            trials_planned=len(self.results.cells),
+            missing=gaps.missing(states, audience),
             can_resume=bool(states.keys() & gaps.RESUMABLE),
             damage=gaps.damage(self.results.cells),
-            warnings=[warning for warning in self.warnings if warning not in said],
-            held_out=methods.held_out(experiment),
-            findings=findings,
-            overall=answers.overall([finding.verdict.gain for finding in findings.verdicts]),
-            verdicts=[
-                (finding, answers.answer(finding), next(panels) if finding.verdict.rows else None)
-                for finding in findings.verdicts
-            ],
-            verdict_chart=verdict_chart,
-            named_chart=named_chart,
-            charts=line_charts,
+            warnings=other_warnings,
+            warning_count=len(of_verdicts) + len(other_warnings),
             tables=self._tables_to_read,
-            papers=self._papers,
-            paper_tables=papers,
+            exhibits=self._exhibits,
+            exhibit_tables=self._exhibit_tables(audience),
+            verdict_chart=self._verdict_chart,
+            named_chart=self._named_chart,
+            line_charts=self._line_charts,
             changes=changed,
-            changed_sentences=changes.page_data(experiment, changed)
-            if audience.gets_text
-            else None,
-            methods=paragraph,
-            origin=methods.origin(self.results),
+            changed_sentences=sentences,
+            withholds_text=not audience.gets_text,
             files=files,
         )
-
-
-def _missing(states: dict[Status, list[Cell]], audience: Audience) -> list[tuple[str, list[str]]]:
-    """Return a sentence for each cause of a missing trial, with the systems that it concerns."""
-    if audience.gets_text:
-        return gaps.by_cause(states)
-    others = dict(states)
-    failed = defaultdict(list)
-    for cell in others.pop(Status.FAILED, []):
-        failure = cell.folder.read_if_whole("failure") if cell.folder else {}
-        failed[audience.failure(failure).get("cause", "")].append(cell.name)
-    return gaps.by_cause(others) + [
-        (f"{counted(len(names), 'trial')} failed: {cause}", names)
-        for cause, names in failed.items()
-    ]
-
-
-def _template(audience: Audience) -> jinja2.Template:
-    def for_audience(value: object) -> object:
-        is_plain_text = isinstance(value, str) and not isinstance(value, Markup)
-        return audience.text(str(value)) if is_plain_text else value
-
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=for_audience,
-    )
-    environment.filters |= {
-        "data_address": _data_address,
-        "with_code": lambda text: _with_code(audience.text(text)),
-        "shown": shown,
-        "readable": audience.warnings,
-    }
-    environment.tests["figure"] = lambda cell: isinstance(cell, Number)
-    environment.globals |= {
-        "METRICS": METRICS,
-        "RIVALS": answers.RIVALS,
-        "QUESTION": answers.QUESTION,
-    }
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    return environment.get_template("template.html")
-
-
-def _data_address(content: str | bytes, name: str) -> Markup:
-    kind = mimetypes.guess_type(name)[0] if name.endswith((".svg", ".pdf")) else "text/plain"
-    encoded = base64.b64encode(content.encode() if isinstance(content, str) else content)
-    return Markup(f"data:{kind};base64,{encoded.decode()}")
-
-
-def _with_code(text: str) -> Markup:
-    """Show what stands between backticks as code."""
-    parts = re.split("`([^`]+)`", text)
-    return Markup().join(
-        Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in enumerate(parts)
-    )

@@ -1,71 +1,123 @@
-"""A table of text and numbers, as plain text, CSV and LaTeX. Users' names stay text in each."""
+"""A table of text and numbers, which the terminal, the report's page, CSV and LaTeX all show.
+
+A cell is text, a plain number, None (an empty cell) or a `Number`, which is a figure together
+with its deviation, interval and marks. This module writes a table as plain text and as CSV.
+`grid/report/latex_table.py` writes it as LaTeX, and the report's template as HTML.
+"""
 
 import csv
 import io
-import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from statistics import mean, stdev
 from typing import Any, NamedTuple
 
-from mmt.support import latex
 from mmt.support.console import columns as aligned_text
 
-WIDEST = 34  # characters of a LaTeX column, above which its text is wrapped
-PAGE_LINES = 40
+AGAINST = "against"  # the label of a second column that also holds the names of systems
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs text that starts so
+LEADING_NUMBER = re.compile(r"[+-]?\d[\d,]*(\.\d+)?")
+CsvValue = str | float | None
 
 
 @dataclass(frozen=True)
 class Number:
-    """A figure as a cell shows it. CSV also gives each of its parts a column."""
+    """A figure with all that its cell shows around it. CSV gives each part its own column."""
 
     value: float
     digits: int = 2
-    deviation: float | None = None
-    marks: str = ""  # of significance
-    is_best: bool = False
-    beside: str = ""  # such as a published figure
-    factor: float = 1  # that it is shown multiplied by
+    deviation: float | None = None  # the standard deviation over seeds
+    marks: str = ""  # of significance, such as a dagger
+    is_best: bool = False  # the best of its column, which is set in bold
+    beside: str = ""  # text that follows it, such as a published figure
+    factor: float = 1  # it is shown multiplied by this, as a share is shown as a percentage
     unit: str = ""
-    further: Mapping[str, float] = field(default_factory=dict)  # more columns for CSV
+    further: Mapping[str, CsvValue] = field(default_factory=dict)  # more columns for CSV
+    interval: tuple[float, float] | None = None
+    is_difference: bool = False  # it then shows its sign, and so do the ends of its interval
+    is_tiny: bool = False  # it may be far below 1, so `digits` counts significant digits
 
     @classmethod
-    def of_seeds(cls, values: Sequence[float], digits: int = 2, **more: Any) -> "Number | None":
-        """Their mean and standard deviation, if there are any."""
+    def of_seeds(cls, values: Sequence[float], digits: int = 2, **style: Any) -> "Number | None":
+        """Return the mean and standard deviation of the seeds' values, or None if none is given."""
+        if not values:
+            return None
         deviation = stdev(values) if len(values) > 1 else None
-        return cls(mean(values), digits, deviation, **more) if values else None
+        return cls(mean(values), digits, deviation, **style)
 
     @property
     def value_text(self) -> str:
-        return f"{self.factor * self.value:z,.{self.digits}f}{self.unit}"
+        """The figure alone, rounded, with its unit."""
+        sign = "+" if self.is_difference else ""
+        notation = "g" if self.is_tiny else "f"
+        return f"{self.factor * self.value:{sign}z,.{self.digits}{notation}}{self.unit}"
 
     @property
     def deviation_text(self) -> str:
-        return "" if self.deviation is None else f"{self.factor * self.deviation:.{self.digits}f}"
+        """The rounded standard deviation, or "" if there is none."""
+        if self.deviation is None:
+            return ""
+        return f"{self.factor * self.deviation:.{self.digits}f}"
+
+    @property
+    def interval_text(self) -> str:
+        """The interval in square brackets, or "" if there is none."""
+        if self.interval is None:
+            return ""
+        sign = "+" if self.is_difference else ""
+        ends = []
+        for end in self.interval:
+            # An end that only rounds to zero keeps its sign, which says whether zero is inside.
+            shown_end = self.factor * end if end else 0.0
+            ends.append(f"{shown_end:{sign}.{self.digits}f}")
+        return f"[{', '.join(ends)}]"
 
     def __str__(self) -> str:
-        deviation = self.deviation_text and f"± {self.deviation_text}"
-        return " ".join(filter(None, [self.value_text + self.marks, deviation, self.beside]))
+        deviation = f"± {self.deviation_text}" if self.deviation_text else ""
+        parts = [self.value_text + self.marks, deviation, self.interval_text, self.beside]
+        return " ".join(part for part in parts if part)
+
+    def csv_parts(self) -> dict[str, CsvValue]:
+        """Return its unrounded parts, by what each adds to the name of the column."""
+        parts: dict[str, CsvValue] = {"": self.factor * self.value}
+        if self.deviation is not None:
+            parts["sd"] = self.factor * self.deviation
+        if self.interval is not None:
+            parts["low"] = self.factor * self.interval[0]
+            parts["high"] = self.factor * self.interval[1]
+        if self.unit:
+            parts["unit"] = self.unit
+        if self.marks:
+            parts["marks"] = self.marks
+        return parts | dict(self.further)
 
 
 class Column(NamedTuple):
+    """A column's label, and the heading that it may share with its neighbours."""
+
     label: str
-    heading: str = ""  # which it shares with its neighbours
+    heading: str = ""
 
     @property
     def name(self) -> str:
+        """The heading and the label in one line, as the terminal and CSV show them."""
         return f"{self.heading} {self.label}".strip()
 
 
 class Row(NamedTuple):
-    cells: list[Any]  # each text, a plain number, a `Number` or None
-    section: str = ""  # the heading that it shares with its neighbours
-    is_quoted: bool = False  # from a paper, about the row above it
+    """A row's cells, and the title of the section that it may share with its neighbours."""
+
+    cells: list[Any]
+    section: str = ""
+    is_quoted: bool = False  # it holds a paper's figures, as printed, for the row above it
 
 
 @dataclass(frozen=True)
 class Table:
+    """Columns and rows, with the title and the caption that a page or a paper gives them."""
+
     columns: list[Column]
     rows: list[Row]
     title: str = ""
@@ -75,127 +127,145 @@ class Table:
     def of(
         cls, records: Iterable[Mapping[Any, Any]], title: str = "", caption: str = ""
     ) -> "Table":
-        """From a dict for each row. Its keys are `Column`s or their labels."""
+        """Make a table from one dict for each row, whose keys are `Column`s or their labels.
+
+        The columns stand in the order in which the records first name them.
+        """
         records = list(records)
-        keys = list(dict.fromkeys(key for record in records for key in record))
+        keys: dict[Any, None] = {}
+        for record in records:
+            keys |= dict.fromkeys(record)
         columns = [key if isinstance(key, Column) else Column(key) for key in keys]
-        return cls(
-            columns, [Row(list(map(record.get, keys))) for record in records], title, caption
-        )
+
+        rows = []
+        for record in records:
+            rows.append(Row([record.get(key) for key in keys]))
+        return cls(columns, rows, title, caption)
 
     @property
     def names(self) -> list[str]:
+        """The name of each column."""
         return [column.name for column in self.columns]
 
-    def with_columns(self, places: Sequence[int]) -> "Table":
-        rows = [row._replace(cells=[row.cells[place] for place in places]) for row in self.rows]
-        return replace(self, columns=[self.columns[place] for place in places], rows=rows)
+    def cells_of(self, index: int) -> list[Any]:
+        """Return one column's cells, from top to bottom."""
+        return [row.cells[index] for row in self.rows]
+
+    def numbers(self) -> list[Number]:
+        """Return every `Number` in the table, so that a caption can explain just what is there."""
+        numbers = []
+        for row in self.rows:
+            numbers += [cell for cell in row.cells if isinstance(cell, Number)]
+        return numbers
+
+    def with_columns(self, indices: Sequence[int]) -> "Table":
+        """Return a table of only these columns, in this order."""
+        rows = []
+        for row in self.rows:
+            cells = [row.cells[index] for index in indices]
+            rows.append(row._replace(cells=cells))
+        columns = [self.columns[index] for index in indices]
+        return replace(self, columns=columns, rows=rows)
 
     def without_empty_columns(self) -> "Table":
-        places = range(len(self.columns))
-        return self.with_columns([n for n in places if any(shown(r.cells[n]) for r in self.rows)])
+        """Return the table without the columns in which no cell shows anything."""
+        filled = []
+        for index in range(len(self.columns)):
+            if any(shown(cell) for cell in self.cells_of(index)):
+                filled.append(index)
+        return self.with_columns(filled)
 
     def with_names(self, display: Callable[[str], str]) -> "Table":
-        """With the names of systems, which lead each row, as `display` gives them."""
-        count = 2 if self.names[:2] == ["a", "b"] else 1
-        rows = [
-            row._replace(cells=[*map(display, row.cells[:count]), *row.cells[count:]])
-            for row in self.rows
-        ]
-        columns = [Column("system"), Column("against")] if count == 2 else self.columns[:1]
-        return replace(self, columns=[*columns, *self.columns[count:]], rows=rows)
+        """Return the table with each system's name replaced by what `display` makes of it.
+
+        The names are in the first column, and in the second too if that is labelled `AGAINST`.
+        """
+        name_columns = 2 if self.names[1:2] == [AGAINST] else 1
+        rows = []
+        for row in self.rows:
+            names = [display(name) for name in row.cells[:name_columns]]
+            rows.append(row._replace(cells=names + row.cells[name_columns:]))
+        return replace(self, rows=rows)
 
     def headings(self) -> list[tuple[str, int]]:
-        """Each with the number of columns that it spans. Empty if no column has one."""
-        spans = [
-            (name, len(list(spanned))) for name, spanned in groupby(c.heading for c in self.columns)
-        ]
-        return spans if any(name for name, _ in spans) else []
+        """Return each heading with the number of columns under it, or [] if there is no heading."""
+        if not any(column.heading for column in self.columns):
+            return []
+        neighbours = groupby(self.columns, lambda column: column.heading)
+        return [(heading, len(list(columns))) for heading, columns in neighbours]
 
     def sections(self) -> list[tuple[str, list[Row]]]:
-        return [(name, list(rows)) for name, rows in groupby(self.rows, lambda row: row.section)]
+        """Return each section's title with its rows. A table without sections has one, untitled."""
+        neighbours = groupby(self.rows, lambda row: row.section)
+        return [(title, list(rows)) for title, rows in neighbours]
 
     def text(self) -> str:
-        return aligned_text([self.names, *(list(map(shown, row.cells)) for row in self.rows)])
+        """Return the table in aligned columns, for a terminal."""
+        lines = [self.names]
+        for row in self.rows:
+            lines.append([shown(cell) for cell in row.cells])
+        return aligned_text(lines)
 
     def csv(self) -> str:
-        """The parts of each `Number` follow the other columns."""
-        has_sections, records = any(row.section for row in self.rows), []
-        for row in self.rows:
-            record: dict[str, float | None] = {}
-            for name, cell in zip(self.names, row.cells, strict=True):
-                if isinstance(cell, Number):
-                    parts = {"mean": cell.value, "sd": cell.deviation, **cell.further}
-                    record |= {f"{name} {part}": value for part, value in parts.items()}
-            records.append(record)
-        numbers, text = Table.of(records), io.StringIO()
-        lines = [["section", *self.names, *numbers.names]]
-        for row, in_numbers in zip(self.rows, numbers.rows, strict=True):
-            lines.append([row.section, *row.cells, *in_numbers.cells])
+        """Return the table as CSV, in which every figure is a bare, unrounded number.
+
+        A column of `Number`s is followed by one for each of their other parts, such as `BLEU sd`.
+        """
+        csv_columns: list[list[CsvValue]] = []  # each starts with its name
+        if any(row.section for row in self.rows):
+            csv_columns.append(["section", *(row.section for row in self.rows)])
+        for index in range(len(self.columns)):
+            csv_columns += self._csv_columns(index)
+
+        text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerows(map(_inert, line if has_sections else line[1:]) for line in lines)
+        for line in zip(*csv_columns, strict=True):
+            writer.writerow(map(_inert, line))
         return text.getvalue()
 
-    def latex(self) -> str:
-        return "\n\\par\\bigskip\n".join(self.latex_pages())
-
-    def latex_pages(self) -> list[str]:
-        """A tabular with all the columns for each page of rows. Each shrinks to fit the line."""
-        pages: list[list[Row]] = [[]]
-        used = 0
+    def _csv_columns(self, index: int) -> list[list[CsvValue]]:
+        """Split one column into a CSV column for each part that any of its cells has."""
+        has_numbers = any(isinstance(cell, Number) for cell in self.cells_of(index))
+        parts_of_rows = []
+        suffixes: dict[str, None] = {"": None}
         for row in self.rows:
-            lines = max(math.ceil(1.2 * len(shown(cell)) / WIDEST) for cell in row.cells)
-            if not pages[-1] or row.section != pages[-1][-1].section:
-                lines += 2 * math.ceil(len(row.section) / (2 * WIDEST))
-            if pages[-1] and used + lines > PAGE_LINES:
-                pages.append([])
-                used = 0
-            pages[-1].append(row)
-            used += lines
-        return [replace(self, rows=rows)._tabular() for rows in pages]
+            cell = row.cells[index]
+            if isinstance(cell, Number):
+                parts = cell.csv_parts()
+            elif has_numbers and row.is_quoted and cell:
+                parts = {"": leading_number(cell), "as printed": cell}
+            else:
+                parts = {"": cell}
+            parts_of_rows.append(parts)
+            suffixes |= dict.fromkeys(parts)
 
-    def _tabular(self) -> str:
-        cells = zip(*(row.cells for row in self.rows), strict=True)
-        wraps = [any(len(shown(cell)) > WIDEST for cell in column) for column in cells]
-        lines = [*self._latex_headings(), latex.row(latex.escaped(c.label) for c in self.columns)]
-        lines.append(r"\midrule")
-        for number, (section, rows) in enumerate(self.sections()):
-            if number:
-                lines.append(r"\addlinespace")
-            if section:
-                lines.append(latex.section_row(section, len(self.columns)))
-            for row in rows:
-                own = ["", *row.cells[1:]] if row.is_quoted else row.cells
-                lines.append(latex.row(map(_latex_cell, own)))
-        return latex.fitted_tabular(wraps or [False] * len(self.columns), lines)
-
-    def _latex_headings(self) -> list[str]:
-        names, rules, column = [], "", 0
-        for name, span in self.headings():
-            names.append(rf"\multicolumn{{{span}}}{{c}}{{{latex.escaped(name)}}}")
-            if name:
-                rules += rf"\cmidrule(lr){{{column + 1}-{column + span}}}"
-            column += span
-        return [latex.row(names), rules] if names else []
+        csv_columns = []
+        for suffix in suffixes:
+            name = f"{self.columns[index].name} {suffix}".strip()
+            values = [parts.get(suffix) for parts in parts_of_rows]
+            csv_columns.append([name, *values])
+        return csv_columns
 
 
-def shown(cell: Any) -> str:
-    return "" if cell is None else f"{cell:.4g}" if isinstance(cell, float) else str(cell)
+def shown(cell: object) -> str:
+    """Return the text of any cell."""
+    if cell is None:
+        return ""
+    if isinstance(cell, float):
+        return f"{cell:.4g}"
+    return str(cell)
 
 
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    is_formula = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r"))
-    return f"'{cell}" if is_formula else cell
+def leading_number(printed: str) -> float | None:
+    """Return the number that a paper's figure starts with, such as 41.53 of "41.53 (+0.08)"."""
+    match = LEADING_NUMBER.match(printed)
+    if match is None:
+        return None
+    return float(match[0].replace(",", ""))
 
 
-def _latex_cell(cell: Any) -> str:
-    if not isinstance(cell, Number):
-        return latex.breakable(shown(cell))
-    value = latex.escaped(cell.value_text)
-    value = rf"\textbf{{{value}}}" if cell.is_best else value
-    # The marks stand over the deviation, which saves a third of the width.
-    above = f"^{{{cell.marks.translate(latex.MARKS)}}}" if cell.marks else ""
-    below = rf"_{{\pm {cell.deviation_text}}}" if cell.deviation_text else ""
-    small = f"${above}{below}$" if above or below else ""
-    return f"{value}{small} {latex.escaped(cell.beside)}".strip()
+def _inert(value: CsvValue) -> CsvValue:
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
+    if isinstance(value, str) and value.startswith(FORMULA_STARTS):
+        return f"'{value}"
+    return value

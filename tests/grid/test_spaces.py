@@ -222,7 +222,7 @@ def test_the_primary_comparison_follows_the_fusion_that_is_set(world, tmp_path, 
         ({"mlp_width": "8,16"}, "mlp_width is swept, but changes no cell"),
         ({"halve_from_epoch": "1,2"}, "halve_from_epoch is swept"),
         ({"topic_terms": 3}, "These keys apply to no cell: topic_terms."),
-        ({"features": "resnet"}, "'Real features against noise' matches no pair of cells"),
+        ({"features": "resnet"}, "'Its own features against noise' matches no pair of cells"),
         ({"joint_epochs": 9}, "max_epochs=3 limits every stage, so joint_epochs is 3"),
     ],
 )

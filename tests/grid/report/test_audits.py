@@ -16,4 +16,4 @@ def test_two_audited_programs_each_get_a_verdict_without_seeds(painted, tmp_path
     with cheaply():
         report_on(sweep.plan())
     gains = {verdict["system"]: verdict["gain"] for verdict in api.verdicts("toy", sweep.out)}
-    assert gains == {"a.py": "gains", "b.py": "no_gain"}
+    assert gains == {"a.py": "better_with_image", "b.py": "no_gain"}

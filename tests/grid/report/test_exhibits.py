@@ -15,15 +15,16 @@ from grid.papers import published
 from grid.papers.exhibits import described
 from grid.plan.plan import Plan
 from grid.records import record, recorded_results
-from grid.report import tables
 from grid.report.paper import document
 from grid.report.papers import exhibits, figures
 from grid.report.papers.matching import Matches, StoredSystems
+from grid.report.scores import Scores
 from grid.space import SHIPPED, read_space
 from mmt.scoring import metrics
 from mmt.store.folders import Store
 from mmt.store.launches import read_launch
 from mmt.store.records import Epoch
+from mmt.support.table import shown
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.demo import write_world
 from mmt.vision.stored import feature_path
@@ -103,8 +104,8 @@ class Lab:
 
 
 def rows_of(sheet):
-    """As its CSV has them, by label and source."""
-    rows = csv.DictReader(io.StringIO(sheet.csv()))
+    """As a reader sees them, by label and source."""
+    rows = [dict(zip(sheet.names, map(shown, row.cells), strict=True)) for row in sheet.rows]
     return {(row[sheet.names[0]], row["source"]): row for row in rows}
 
 
@@ -225,7 +226,8 @@ def test_the_other_tables_hold_what_was_planted(plans, sheets):
         [f"{int(box):,}" for box in row.cells[2:]] for row in sizes[1::2]
     ]
     assert 0 < float(rows["p1-table-5"]["RMMT", "ours"]["METEOR"]) < 100
-    meteor = rows["p1-table-7"]["Transformer", "ours"]["En-De MSCOCO mean"]
+    in_csv = csv.DictReader(io.StringIO(sheets["p1-table-7"].csv()))
+    meteor = next(in_csv)["En-De MSCOCO"]
     assert float(meteor) == mean(len(f"none mle {ATTACK} {n}") for n in range(1, LINES + 1))
     (decayed,) = scores_of(plans["iwslt14"], "test", "bleu", weight_decay=1e-4)
     assert rows["p1-table-8"]["with weight decay 0.0001", "ours"]["BLEU"] == f"{decayed:.2f}"
@@ -264,7 +266,7 @@ def test_samples_are_the_papers_lines(lab, plans, sheets):
 
 def test_qian_et_al_stand_beside_validation(plans):
     results = plans["reinforcement"].results()
-    table = tables.Scores(results, Findings([], [], {}, [])).main()
+    table = Scores(results, Findings([], [], {}, [])).on_each_set()
     cells = zip(table.names, table.rows[0].cells, strict=True)
     assert [name for name, cell in cells if QIAN in str(cell)] == ["val BLEU"]
 

@@ -6,10 +6,11 @@ import re
 from base64 import b64encode
 
 import numpy as np
+import pytest
 
 from grid.plan.plan import Plan
-from grid.report import methods
 from grid.report.charts import line_charts
+from grid.report.latex_table import latex_table
 from grid.space import Space
 from mmt import api
 from mmt.store.folders import Store
@@ -114,7 +115,7 @@ def test_the_report_of_a_part_finished_space_needs_no_network(world, tmp_path, m
 def test_names_stay_text_in_csv_and_latex():
     table = Table.of([{"name": '=HYPERLINK("x")', "gain": -1.5}, {"name": r"a_b & \input{c} 5%"}])
     assert list(csv.reader(io.StringIO(table.csv())))[1] == ['\'=HYPERLINK("x")', "-1.5"]
-    assert r"a\_b \& \textbackslash{}input\{c\} 5\% &" in table.latex()
+    assert r"a\_b \& \textbackslash{}input\{c\} 5\% &" in latex_table(table)
 
 
 def test_a_system_keeps_its_colour_and_no_line_is_dropped(world, tmp_path):
@@ -146,29 +147,6 @@ def reported(world, tmp_path, mmt_grid, *flags, **space):
     return sweep, sweep.out / "spaces/toy"
 
 
-def test_the_methods_leave_out_no_key(world, tmp_path, mmt_grid):
-    fixed = TOY | {"mask": "keep:2", "learning_rate": 0.0123, "min_test_sentences": 30}
-    sweep, folder = reported(world, tmp_path, mmt_grid, fixed=fixed)
-    text = (folder / "methods.txt").read_text()
-    said = [
-        "All but the first 2 words",
-        "peak rate of 0.0123",
-        "weight_decay=0.1",
-        "seeds 1, 2 and 3",
-    ]
-    assert all(words in text for words in [*said, "held_out is 14 sentences", "random numbers"])
-    in_sentences = {key for line in methods.SENTENCES for key in re.findall("{(\\w+)", line)}
-    in_sentences |= methods.SAID_ELSEWHERE | {
-        "seed",
-        "mask",
-        "merges",
-        "schedule",
-        "warmup_updates",
-    }
-    for key in sweep.plan().cells[0].settings.keys() - in_sentences:
-        assert f"{key}=" in text
-
-
 def test_the_main_table_has_the_verdicts_figure_and_the_columns_and_names_asked_for(
     world, tmp_path, mmt_grid
 ):
@@ -178,8 +156,10 @@ def test_the_main_table_has_the_verdicts_figure_and_the_columns_and_names_asked_
     (row, *_) = api.verdicts("toy", sweep.out)[0]["comparisons"]
     rows = list(csv.DictReader(io.StringIO((folder / "tables/scores.csv").read_text())))
     (winner,) = [own for own in rows if own["system"] == row["system"]]
-    assert list(winner)[:3] == ["system", "BLEU", "test NLL"]
-    assert winner["BLEU"].startswith(f"{row['a']:.2f}†")
+    assert list(winner)[:5] == ["system", "BLEU", "BLEU sd", "BLEU marks", "test NLL"]
+    assert float(winner["BLEU"]) == pytest.approx(row["a"]) and winner["BLEU marks"] == "†"
+    trials = [trial for trial in sweep.rows() if trial["name"].startswith(row["system"])]
+    assert np.mean([trial["pooled_bleu"] for trial in trials]) == pytest.approx(row["a"])
     assert "Ours resnet" in (folder / "tables/scores.tex").read_text()
 
 
@@ -187,7 +167,10 @@ def test_a_comparison_has_one_interval_wherever_it_is_shown(world, tmp_path, mmt
     named = {"a": {"features": "noise"}, "b": {"features": "resnet"}}
     _, folder = reported(world, tmp_path, mmt_grid, comparisons={"Reversed": named})
     rows = list(csv.DictReader(io.StringIO((folder / "tables/comparisons.csv").read_text())))
-    pairs = [(frozenset([own["a"], own["b"]]), own["metric"], own["sentences"]) for own in rows]
+    pairs = [
+        (frozenset([own["system"], own["against"]]), own["metric"], own["sentences"])
+        for own in rows
+    ]
     assert len(set(pairs)) == len(pairs) > 8
     ends = {f"{abs(float(own[end])):.2f}" for own in rows for end in ("low", "high")}
     shown = re.findall(
