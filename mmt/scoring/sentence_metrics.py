@@ -18,7 +18,6 @@ from mmt.config import Component
 from mmt.data.references import References
 from mmt.errors import InputError
 from mmt.plugins.blame import blamed, fault
-from mmt.plugins.lookup import Sources
 from mmt.scoring import metrics
 from mmt.scoring.significance import MARGINS, Scale
 
@@ -199,12 +198,6 @@ SENTENCE_METRICS: dict[str, type[SentenceMetric]] = {
     "ter": Ter,
     "meteor": Meteor,
 }
-
-
-def find_metric(value: str, sources: Sources | None = None) -> Metric:
-    from mmt.scoring import metric_lookup  # until every user imports it from there
-
-    return metric_lookup.find_metric(value, sources)
 
 
 def sentence_chrf(hypotheses: list[str], references: list[str]) -> np.ndarray:

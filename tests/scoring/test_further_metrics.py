@@ -6,7 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-from mmt.scoring.sentence_metrics import find_metric, sentence_counts
+from mmt.scoring.metric_lookup import find_metric
+from mmt.scoring.sentence_metrics import sentence_counts
 from tests.toys import documented, write_lines
 
 REFERENCES = ["er trägt eine mütze .", "sie läuft .", "die bank am ufer ist rot ."]

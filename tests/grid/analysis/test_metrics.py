@@ -11,8 +11,9 @@ import pytest
 from mmt.data.text import read_lines
 from mmt.data.tokenizing import detokenize
 from mmt.scoring.contrastive import accuracy_interval
+from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.metrics import METRICS
-from mmt.scoring.sentence_metrics import find_metric, sentence_counts
+from mmt.scoring.sentence_metrics import sentence_counts
 from tests.sweeps import Sweep
 from tests.toys import plug_in, text_file, toy_trial, write_lines
 
@@ -143,6 +144,26 @@ def test_a_contrastive_set_is_scored_for_every_trial(trained, large_world, mmt_g
 
     done = mmt_grid(*trained(contrastive={"data": str(contrasts), "images": "absent"}).arguments)
     assert done.returncode == 2 and "needs its photos" in done.stderr
+
+
+def test_a_flag_chooses_the_metric_with_or_without_the_data(
+    trained, large_world, mmt_grid
+):
+    def verdict():
+        (found,) = json.loads((sweep.out / "spaces/toy/verdicts.json").read_text())
+        return found
+
+    sweep = trained()
+    done = mmt_grid(*sweep.arguments, "--metric", f"contrastive:{large_world / 'contrastive'}")
+    assert done.returncode == 0 and "0 to run" in done.stderr
+    against_text_only = verdict()["comparisons"][0]
+    assert against_text_only["metric"] == "contrastive_accuracy"
+    assert against_text_only["a"] == pytest.approx(sweep.rows()[0]["contrastive_accuracy"])
+    assert against_text_only["b"] == 50
+
+    for metric, column in {"chrf": "chrf", "contrastive": "contrastive_accuracy"}.items():
+        mmt_grid("--space", "toy", "--out", sweep.out, "--report-only", "--metric", metric)
+        assert verdict()["metric"] == column and verdict()["comparisons"]
 
 
 def test_the_two_rows_of_a_pair_count_as_one():
