@@ -139,6 +139,8 @@ class Candidate:
 
 def best_of(arms: list[ArmRuns]) -> ArmRuns:
     """Return the setting that did best on validation."""
+    if len(arms) == 1:  # This spares scoring validation, which may start a slow metric.
+        return arms[0]
     return max(arms, key=lambda arm: arm.runs.merit())
 
 

@@ -307,5 +307,8 @@ def _whose(seeds: Counter[SeedGroup]) -> str:
         return f"{seeds.total()} trials of {len(seeds)} systems"
     shares = []
     for group, count in seeds.items():
-        shares.append(f"{count} of {len(group.results)} seeds of {group.name}")
+        if group.planned == 1:  # such as an audit, which has no seeds
+            shares.append(f"the run of {group.name}")
+        else:
+            shares.append(f"{count} of {len(group.results)} seeds of {group.name}")
     return listed(shares)

@@ -131,10 +131,6 @@ class Comparison:
         return GainInterval(estimate, float(estimate - below), float(estimate + above))
 
     @property
-    def gains(self) -> GainInterval:
-        return self.gain
-
-    @property
     def low(self) -> float:
         """The lower end of the interval of the difference."""
         return self.gain.low if self.scale.higher_is_better else -self.gain.high

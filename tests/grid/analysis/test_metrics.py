@@ -146,9 +146,7 @@ def test_a_contrastive_set_is_scored_for_every_trial(trained, large_world, mmt_g
     assert done.returncode == 2 and "needs its photos" in done.stderr
 
 
-def test_a_flag_chooses_the_metric_with_or_without_the_data(
-    trained, large_world, mmt_grid
-):
+def test_a_flag_chooses_the_metric_with_or_without_the_data(trained, large_world, mmt_grid):
     def verdict():
         (found,) = json.loads((sweep.out / "spaces/toy/verdicts.json").read_text())
         return found
