@@ -1,4 +1,8 @@
-"""Encoder-decoders, by the name that the `backbone` key takes."""
+"""The encoder-decoders, under the names that the key `backbone` takes.
+
+`find_backbone` turns a value of that key, which may name a user's file or a pretrained model, into
+its class. `backbone_of` returns the one that a config has. Plug-ins import from here.
+"""
 
 from mmt.backbones import pretrained
 from mmt.backbones.base import Backbone, LayerHook, Memory, State
@@ -7,9 +11,18 @@ from mmt.backbones.transformer import Transformer
 from mmt.plugins.lookup import Lookup
 from mmt.speed.output_loss import OutputLayer
 
-__all__ = ["BACKBONES", "Backbone", "LayerHook", "Lstm", "Memory", "OutputLayer", "State"]
-__all__ += ["Transformer"]
+__all__ = [
+    "BACKBONES",
+    "Backbone",
+    "LayerHook",
+    "Lstm",
+    "Memory",
+    "OutputLayer",
+    "State",
+    "Transformer",
+]
 
 BACKBONES: dict[str, type[Backbone]] = {"transformer": Transformer, "lstm": Lstm}
 _LOOKUP: Lookup[Backbone] = Lookup("backbone", Backbone, BACKBONES, pretrained.component)
-find_backbone, backbone_of = _LOOKUP.find, _LOOKUP.of
+find_backbone = _LOOKUP.find
+backbone_of = _LOOKUP.of

@@ -1,4 +1,9 @@
-"""What search, fusions and objectives may ask of an encoder-decoder."""
+"""What a backbone is: the encoder-decoder that translates, apart from any image.
+
+Search, fusions and objectives use a backbone only through the `Backbone` class below, so each works
+with the Transformer, the LSTM, a pretrained model or a user's own. A *recipe* is the defaults that
+a backbone gives to other keys, such as the learning rate. docs/plug-ins.md has an example.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -13,28 +18,30 @@ from mmt.speed.kv_cache import Past
 from mmt.speed.output_loss import OutputLayer
 
 LayerHook = Callable[[int, Tensor], Tensor]  # a layer's number and its states, to new states
-CARD_SHARES = {256: 0.25, 512: 0.5}  # by the largest width that gets the share
-WIDTH = "The size of embeddings and states."  # the meanings of keys that backbones share
+CARD_SHARES = {256: 0.25, 512: 0.5}  # the share of a GPU, under the largest width that it serves
+USUAL_COST = 600_000  # multiplications for one token: about those of Transformer-Tiny
+
+# The meanings of the keys that several backbones have.
+WIDTH = "The size of embeddings and states."
 DROPOUT = "The share of values that training sets to zero."
-USUAL_COST = 600_000  # about that of Transformer-Tiny
 
 
 class Memory(NamedTuple):
-    """Something for the decoder to attend over."""
+    """A sequence for the decoder to attend over, such as the encoded source or image regions."""
 
     states: Tensor  # (B, S, D)
     mask: Tensor  # (B, S), true at real positions
 
 
 class State(NamedTuple):
-    """A decoder between steps. Every tensor has its rows first.
+    """What a decoder carries from one step of a search to the next. Tensors have rows first.
 
-    `running` may have several consecutive rows (a beam) for each row of `fixed`.
+    `running` may have several consecutive rows, which are a beam, for each row of `fixed`.
     """
 
-    fixed: dict[str, Tensor]
-    running: dict[str, Tensor]
-    past: tuple[Past, ...] = ()  # only ever extended; `running` points into it
+    fixed: dict[str, Tensor]  # what no step changes, such as the source's keys
+    running: dict[str, Tensor]  # what each step replaces
+    past: tuple[Past, ...] = ()  # is only ever extended, and `running` points into it
 
     def select(self, rows: Tensor, sentences: Tensor | None = None) -> "State":
         """Keep these rows of `running` and, if given, these rows of `fixed`."""
@@ -47,62 +54,78 @@ def _rows_of(tensors: dict[str, Tensor], rows: Tensor) -> dict[str, Tensor]:
 
 
 def share_by_width(width: int) -> float:
-    return next((share for most, share in CARD_SHARES.items() if width <= most), 1.0)
+    """Return the share of a GPU that a trial with a model of this width asks for."""
+    for largest_width, share in CARD_SHARES.items():
+        if width <= largest_width:
+            return share
+    return 1.0
 
 
 class Backbone(nn.Module, ABC):
     """An encoder-decoder. B is sentences, S source tokens, T target tokens, D `width`, V words.
 
-    One that lets a fusion into its layers counts them, and takes a last argument `hook`, a
-    `LayerHook`, in `encode`, `decode` and `step`. It is passed only to such a backbone.
+    A backbone that lets a fusion into its layers counts them in `encoder_layers` and
+    `decoder_layers`. Its `encode`, `decode` and `step` then take a last argument `hook`, which is a
+    `LayerHook`. No other backbone is ever passed one.
     """
 
-    options: ClassVar[type[Options]] = Options  # each field becomes a key
-    codec: ClassVar[type[Codec]] = Codec
-    joint_vocabulary: ClassVar[bool] = False  # one for both languages
+    # Each field of this class becomes a key that users can set and sweep.
+    options: ClassVar[type[Options]] = Options
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # defaults of other keys, by objective
-    revision: ClassVar[int] = 1  # raise it when results change; it is part of a trial's id
+    revision: ClassVar[int] = 1  # raise it when results change, since it is part of a trial's id
     untouched: ClassVar[Mapping[str, str]] = {}  # if it is pretrained, the keys that leave it so
-    search_share: ClassVar[float] = 1  # of the usual batch of a search
-    specials = FAIRSEQ  # the model sets its codec's
+    search_share: ClassVar[float] = 1  # the share of the usual batch that its search has room for
+
+    # How it reads text.
+    codec: ClassVar[type[Codec]] = Codec
+    joint_vocabulary: ClassVar[bool] = False  # whether both languages share one
+    specials = FAIRSEQ  # the special ids. The model replaces them with its codec's
+
+    # What a fusion may use.
     width: int
-    encoder_layers = decoder_layers = 0  # that call a hook
+    encoder_layers = 0  # the layers that call a hook
+    decoder_layers = 0
     hooks_context: ClassVar[bool] = False  # `decode` and `step` also take a hook named `context`
-    unplaced_tokens = 0  # at the start of the encoder's input, which should take no position
+    unplaced_tokens = 0  # the tokens at the start of the encoder's input that get no position
 
     @abstractmethod
     def __init__(
         self, options: Any, source_words: int, target_words: int, headless: bool = False
     ) -> None:
-        """A `headless` copy only supplies states, so it may leave out its output layer."""
+        """Build the network for vocabularies of these sizes.
+
+        A `headless` copy only supplies states to another head, so it may omit its output layer.
+        """
         super().__init__()
 
     @classmethod
     def learn_codec(cls, options: Any, source: list[str], target: list[str], merges: int) -> Codec:
-        """From the training text. A saved model's is read back by `codec.from_json`."""
+        """Learn the vocabulary from the training text. `codec.from_json` reads a saved one back."""
         return cls.codec.learn(source, target, merges, cls.joint_vocabulary)
 
     @classmethod
     def codec_for(cls, config: Config, source: list[str], target: list[str]) -> Codec:
+        """Return a trial's codec. Override this if the codec needs more than `learn_codec` gets."""
         return cls.learn_codec(config.backbone, source, target, config.system.merges)
 
     @classmethod
     def recipe(cls, objective: str, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The defaults of other keys, which may follow those that the user has `given`."""
+        """Return the defaults of other keys, which may follow those that the user has `given`."""
         return cls.recipes.get(objective, {})
 
     @classmethod
     def is_frozen(cls, options: Any) -> bool:
+        """Say whether none of its weights train. Without a fusion, such a trial only translates."""
         return False
 
     @classmethod
     def base_revision(cls) -> str | None:
-        """Of the pretrained weights that it starts from. It is part of a trial's id."""
+        """Return the revision of any pretrained weights that it starts from, for the trial's id."""
         return None
 
     @classmethod
     def saved_name(cls, name: str) -> str:
-        """The value of `backbone` that finds the same weights again."""
+        """Return the value of `backbone` with which a saved model finds the same weights again."""
         return name
 
     @classmethod
@@ -111,12 +134,12 @@ class Backbone(nn.Module, ABC):
 
     @classmethod
     def cost(cls, options: Any) -> float:
-        """Roughly the multiplications for one token. The grid starts costly trials first."""
+        """Estimate the multiplications for one token. The grid starts costly trials first."""
         return USUAL_COST
 
     @classmethod
     def card_share(cls, options: Any) -> float:
-        """The share of a GPU that one trial asks for."""
+        """Return the share of a GPU that one trial asks for."""
         return 1.0
 
     def add_image_attention(self, serial: bool) -> None:
@@ -125,24 +148,24 @@ class Backbone(nn.Module, ABC):
 
     @abstractmethod
     def embed(self, source: Tensor) -> Tensor:
-        """(B, S) ids to the encoder's (B, S, D) input."""
+        """Turn (B, S) ids into the encoder's (B, S, D) input."""
 
     @abstractmethod
     def encode(self, words: Memory) -> Memory:
-        """The encoder's (B, S, D) input to its (B, S, D) output, each with its (B, S) mask."""
+        """Turn the encoder's (B, S, D) input into its output. Each comes with its (B, S) mask."""
 
     @abstractmethod
     def decode(self, prefix: Tensor, memories: list[Memory]) -> Tensor:
-        """(B, T) ids to (B, T, D) states, each of which has seen no later token."""
+        """Turn (B, T) ids into (B, T, D) states, none of which has seen a later token."""
 
     @abstractmethod
     def start(self, memories: list[Memory]) -> State:
-        """The state before the first `step`, with one row a sentence."""
+        """Return the state before the first `step`, with one row a sentence."""
 
     @abstractmethod
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
-        """One position of `decode`: (B,) ids to (B, D). Pass `state.fixed` on as it came."""
+        """Do one position of `decode`, from (B,) ids to (B, D). Pass `state.fixed` on unchanged."""
 
     @abstractmethod
     def output_layer(self) -> OutputLayer:
-        """The (V, D) matrix, and the (V,) bias or None, that turn states into logits."""
+        """Return the (V, D) matrix, and the (V,) bias or None, that turn states into logits."""

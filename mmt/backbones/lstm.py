@@ -1,4 +1,8 @@
-"""Qian et al.'s system: a bidirectional LSTM, and an attentive decoder with input feeding."""
+"""Qian et al.'s translator: a bidirectional LSTM, and an attentive decoder with input feeding.
+
+*Input feeding* means that the decoder's output at one position, which has what it attended to, is
+part of its input at the next. B is sentences, S source tokens, T target tokens and D the width.
+"""
 
 from typing import Annotated, Any, ClassVar
 
@@ -16,7 +20,8 @@ from mmt.speed.output_loss import OutputLayer
 from mmt.speed.recurrence import Cell, UnbiasedLinear, repeating
 from mmt.speed.sinks import Embedding
 
-RECIPE = {
+INITIAL_RANGE = 0.1  # every weight starts within this of zero
+RECIPE = {  # Qian et al.'s values of the keys of training and search
     "merges": 0,
     "label_smoothing": 0,
     "learning_rate": 1e-3,
@@ -40,30 +45,39 @@ class LstmOptions(Options):
 
 
 def initialize(module: nn.Module) -> None:
+    """Draw every weight of a module uniformly from near zero, in place of torch's defaults."""
     for parameter in module.parameters():
-        nn.init.uniform_(parameter, -0.1, 0.1)
+        nn.init.uniform_(parameter, -INITIAL_RANGE, INITIAL_RANGE)
 
 
 def reverse(states: Tensor, mask: Tensor) -> Tensor:
-    """Each sentence backwards, with its padding still at the end."""
-    positions = torch.arange(mask.size(1), device=mask.device)
-    mirrored = (mask.sum(1, keepdim=True) - 1 - positions).where(mask, positions)
-    starts = torch.arange(0, mask.numel(), mask.size(1), device=mask.device)
-    return (
-        states.flatten(0, 1).index_select(0, (starts[:, None] + mirrored).flatten()).view_as(states)
-    )
+    """Turn each sentence's (B, S, D) states backwards, with its padding still at the end."""
+    padded_length = mask.size(1)
+    positions = torch.arange(padded_length, device=mask.device)
+    last_positions = mask.sum(1, keepdim=True) - 1
+    mirrored = (last_positions - positions).where(mask, positions)  # (B, S)
+
+    # The states are picked from the batch laid end to end, in one `index_select`.
+    sentence_starts = torch.arange(0, mask.numel(), padded_length, device=mask.device)
+    rows = (sentence_starts[:, None] + mirrored).flatten()
+    return states.flatten(0, 1).index_select(0, rows).view_as(states)
 
 
 def final_state(text: Memory) -> Tensor:
     """Join the states at which the encoder's two directions ended: (B, S, D) to (B, D)."""
     forwards, backwards = text.states.chunk(2, dim=2)
-    return torch.cat([reverse(forwards, text.mask)[:, 0], backwards[:, 0]], dim=1)
+    at_last_word = reverse(forwards, text.mask)[:, 0]
+    at_first_word = backwards[:, 0]
+    return torch.cat([at_last_word, at_first_word], dim=1)
 
 
 class Lstm(Backbone):
+    """One layer on each side. The decoder attends to the source, and perhaps to image regions."""
+
     options = LstmOptions
     joint_vocabulary = False
-    encoder_layers = decoder_layers = 1
+    encoder_layers = 1
+    decoder_layers = 1
     is_given_first_state = False  # if so, the last memory is the decoder's first hidden state
     recipes: ClassVar = {"mle": RECIPE | {"max_epochs": 40}, "a2c": RECIPE | {"max_epochs": 20}}
 
@@ -71,7 +85,8 @@ class Lstm(Backbone):
         self, options: LstmOptions, source_words: int, target_words: int, headless: bool = False
     ) -> None:
         super().__init__(options, source_words, target_words, headless)
-        self.width = width = options.width
+        width = options.width
+        self.width = width
         self.source_embedding = Embedding(source_words, width)
         self.forwards = nn.LSTM(width, width // 2, batch_first=True)
         self.backwards = nn.LSTM(width, width // 2, batch_first=True)
@@ -80,13 +95,14 @@ class Lstm(Backbone):
         self.keys = nn.ModuleList([Linear(width, width, bias=False)])  # one for each memory
         self.combine = UnbiasedLinear(2 * width, width)
         self.output: Any = None if headless else nn.Linear(width, target_words)
-        self.gate: Gate | None = None
+        self.gate: Gate | None = None  # mixes the two contexts, if there is attention over images
         self.serial = False
         self.dropout = Dropout(options.dropout)
         initialize(self)
 
     @classmethod
     def cost(cls, options: LstmOptions) -> float:
+        # The second term stands for the output layer, which all backbones have.
         return options.width * (4 * options.width + 2000)
 
     @classmethod
@@ -94,59 +110,85 @@ class Lstm(Backbone):
         return share_by_width(options.width)
 
     def add_image_attention(self, serial: bool) -> None:
+        """Add keys for a second memory, and a gate between its context and the source's."""
         self.keys.append(Linear(self.width, self.width, bias=False))
         initialize(self.keys[1])
-        self.gate, self.serial = Gate(self.width, convex=True), serial
+        self.gate = Gate(self.width, convex=True)
+        self.serial = serial
 
     def embed(self, source: Tensor) -> Tensor:
         return self.source_embedding(source)
 
     def encode(self, words: Memory, hook: LayerHook | None = None) -> Memory:
-        states, mask = self.dropout(words.states), words.mask
-        backwards = reverse(self.backwards(reverse(states, mask))[0], mask)
-        states = torch.cat([self.forwards(states)[0], backwards], dim=2)
+        """Read each sentence in both directions, and join the two states at each word."""
+        mask = words.mask
+        embedded = self.dropout(words.states)
+        # A sentence is reversed within its own length, so that no LSTM reads padding first.
+        backwards, _ = self.backwards(reverse(embedded, mask))
+        backwards = reverse(backwards, mask)
+        forwards, _ = self.forwards(embedded)
+        states = torch.cat([forwards, backwards], dim=2)
         return Memory(hook(0, states) if hook else states, mask)
 
     def start(self, memories: list[Memory]) -> State:
-        hidden = cell = final_state(memories[0])
+        """Start the decoder from the encoder's final state, and prepare each memory's keys."""
+        cell = final_state(memories[0])
+        hidden = cell
         if self.is_given_first_state:
-            *memories, first = memories
-            hidden = first.states[:, 0]
+            hidden = memories[-1].states[:, 0]
+            memories = memories[:-1]
+
         fixed: dict[str, Tensor] = {}
-        for m, (keys, memory) in enumerate(zip(self.keys, memories, strict=True)):
+        for number, (to_keys, memory) in enumerate(zip(self.keys, memories, strict=True)):
             states = memory.states.contiguous()[:, None]  # (B, one head, S, D)
-            fixed |= {f"keys {m}": keys(states), f"values {m}": states}
-            fixed[f"bias {m}"] = padding_bias(memory.mask, states.dtype)
+            fixed[f"keys {number}"] = to_keys(states)
+            fixed[f"values {number}"] = states
+            fixed[f"bias {number}"] = padding_bias(memory.mask, states.dtype)
         return State(fixed, {"hidden": hidden, "cell": cell, "fed": torch.zeros_like(cell)})
 
-    def _context(self, query: Tensor, state: State, m: int) -> Tensor:
-        keys, values, bias = (state.fixed[f"{name} {m}"] for name in ("keys", "values", "bias"))
-        queries = query.view(len(keys), 1, -1, self.width)  # (B, 1, beam, D)
+    def _context(self, query: Tensor, state: State, memory_number: int) -> Tensor:
+        """Attend over one memory, bilinearly, and return what each (rows, D) query gathers."""
+        keys = state.fixed[f"keys {memory_number}"]
+        values = state.fixed[f"values {memory_number}"]
+        bias = state.fixed[f"bias {memory_number}"]
+        # A sentence's whole beam reads one copy of its memory, as if it were several positions.
+        queries = query.view(len(keys), 1, -1, self.width)  # (B, one head, beam, D)
         return attend(queries, keys, values, bias, scale=1).reshape_as(query)
 
     def _advance(self, words: Tensor, state: State, hook: LayerHook | None) -> tuple[Tensor, State]:
+        """Run the decoder for one position, on that position's (rows, D) embedded `words`."""
         running = state.running
-        joined = torch.cat([words, running["fed"]], dim=1)
-        hidden, cell = self.cell(joined, (running["hidden"], running["cell"]))
-        context = self._context(hidden, state, 0)
+        with_last_output = torch.cat([words, running["fed"]], dim=1)
+        hidden, cell = self.cell(with_last_output, (running["hidden"], running["cell"]))
+
+        context = self._context(hidden, state, memory_number=0)
         if self.gate is not None:
-            image = self._context(hidden + context if self.serial else hidden, state, 1)
-            context = self.gate(context[:, None], image[:, None])[:, 0]
-        fed = self.combine(torch.cat([context, hidden], dim=1)).tanh()
-        fed = self.dropout(hook(0, fed) if hook else fed)
-        return fed, State(state.fixed, {"hidden": hidden, "cell": cell, "fed": fed})
+            image_query = hidden + context if self.serial else hidden
+            image_context = self._context(image_query, state, memory_number=1)
+            context = self.gate(context[:, None], image_context[:, None])[:, 0]
+
+        output = self.combine(torch.cat([context, hidden], dim=1)).tanh()
+        if hook:
+            output = hook(0, output)
+        output = self.dropout(output)
+        return output, State(state.fixed, {"hidden": hidden, "cell": cell, "fed": output})
 
     def step(
         self, tokens: Tensor, state: State, hook: LayerHook | None = None
     ) -> tuple[Tensor, State]:
-        return self._advance(self.dropout(self.target_embedding(tokens)), state, hook)
+        words = self.dropout(self.target_embedding(tokens))
+        return self._advance(words, state, hook)
 
     def decode(
         self, prefix: Tensor, memories: list[Memory], hook: LayerHook | None = None
     ) -> Tensor:
-        state, outputs = self.start(memories), []
+        """Decode a whole known prefix. Input feeding makes that one position at a time too."""
+        state = self.start(memories)
+        outputs = []
+        # Within this, the two layers take their weights' gradient once for all the positions.
         with repeating(self.cell, self.combine):
-            for words in self.dropout(self.target_embedding(prefix)).unbind(1):
+            embedded = self.dropout(self.target_embedding(prefix))  # (B, T, D)
+            for words in embedded.unbind(1):
                 output, state = self._advance(words, state, hook)
                 outputs.append(output)
         return torch.stack(outputs, dim=1)

@@ -1,4 +1,9 @@
-"""A pretrained translator through transformers, adapted by LoRA, in full, or not at all."""
+"""A pretrained translator from transformers as a backbone, adapted by LoRA, in full or not at all.
+
+`backbone=hf:NAME` names it. We call its encoder and its decoder separately, so that a fusion can
+act between them, and we use our own search. A trial stores only the weights that it trained, and
+finds the rest again by the model's name and revision.
+"""
 
 import os
 from collections.abc import Container, Iterator, Mapping
@@ -14,7 +19,8 @@ from torch.nn import functional as F
 
 from mmt.backbones.base import DROPOUT, Backbone, LayerHook, Memory, State
 from mmt.backbones.hub_decoding import CachedDecoding, with_lead
-from mmt.backbones.pretrained_text import Direction, HubCodec, direction, loaded
+from mmt.backbones.pretrained_languages import Direction, direction
+from mmt.backbones.pretrained_text import ConfigAndTokenizer, HubCodec, loaded
 from mmt.config import AnyCase, AsBefore, AtMost, Component, Config, Options, Positive, Share, key
 from mmt.errors import InputError
 from mmt.speed.attention import fastest_route
@@ -24,15 +30,17 @@ from mmt.support import hub
 from mmt.support.console import say
 
 PREFIX = "hf:"
-FAMILIES = {
+FAMILIES = {  # that are supported, by transformers' `model_type`
     "t5": "T5",
     "mt5": "mT5",
     "marian": "Marian",
     "mbart": "mBART",
     "m2m_100": "M2M-100, NLLB",
 }
+# The names that those families give to the projections of attention, which LoRA adapts.
 ATTENTION = ["q", "k", "v", "o", "q_proj", "k_proj", "v_proj", "out_proj"]
-RATES = {"lora": 3e-3, "full": 3e-4, "none": 1e-3}
+RATES = {"lora": 3e-3, "full": 3e-4, "none": 1e-3}  # by the value of `adapt`
+T5_SMALL_COST = 20_000_000  # multiplications for one token. No supported model has fewer
 RECIPE = {
     "merges": 0,
     "label_smoothing": 0,  # it would raise the NLL of a model that was trained without
@@ -51,7 +59,7 @@ RECIPE = {
 
 class PretrainedOptions(Options):
     adapt: Annotated[Literal["lora", "full", "none"], AnyCase, AsBefore("lora")] = key(
-        "lora", "What of the model trains: low-rank adapters in its attention, all, or nothing."
+        "lora", "What trains: low-rank adapters in its attention (lora), all of it (full), or none."
     )
     lora_rank: Annotated[Positive, AsBefore(8), AtMost(1024)] = key(8, "The rank of each adapter.")
     dropout: Share = key(0.1, DROPOUT)
@@ -63,11 +71,12 @@ class PretrainedOptions(Options):
     )
 
     def without_effect(self, given: Container[str]) -> set[str]:
-        return {"merges"} | ({"lora_rank"} if self.adapt != "lora" else set())
+        """Return `merges`, since the model has its own tokeniser, and any unused `lora_rank`."""
+        return {"merges"} if self.adapt == "lora" else {"merges", "lora_rank"}
 
 
 class Pretrained(Backbone):
-    """`component` makes a subclass for each model."""
+    """The base of pretrained backbones. `component` makes a subclass for each model's name."""
 
     options = PretrainedOptions
     codec = HubCodec
@@ -78,7 +87,11 @@ class Pretrained(Backbone):
 
     @classmethod
     def recipe(cls, objective: str, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        rate = RATES.get(str(given.get("adapt")).strip().lower(), RATES["lora"])
+        """Return the defaults of other keys, with a learning rate that follows `adapt`."""
+        # If `adapt` is not given, the rate is that of `none`, although LoRA is what runs. Stored
+        # trials have that rate in their ids, so it stays.
+        adapt = str(given.get("adapt", "none")).strip().lower()
+        rate = RATES.get(adapt, RATES["lora"])
         return RECIPE | {"learning_rate": rate, "joint_epochs": 2}
 
     @classmethod
@@ -87,7 +100,7 @@ class Pretrained(Backbone):
 
     @classmethod
     def cost(cls, options: PretrainedOptions) -> float:
-        return 20_000_000  # T5-small's, the least
+        return T5_SMALL_COST
 
     @classmethod
     def base_revision(cls) -> str:
@@ -99,8 +112,9 @@ class Pretrained(Backbone):
 
     @classmethod
     def codec_for(cls, config: Config, source: list[str], target: list[str]) -> HubCodec:
+        """Return the model's own tokeniser, set to the trial's pair. The text is not needed."""
         options: Any = config.backbone
-        codes = tuple(filter(None, options.language_codes.split("-")))
+        codes = tuple(options.language_codes.split("-")) if options.language_codes else ()
         asked = Direction(options.task_prefix, codes)
         return _codec(cls.name, cls.base_revision(), config.system.pair, asked)
 
@@ -117,16 +131,8 @@ class Pretrained(Backbone):
         headless: bool = False,
     ) -> None:
         super().__init__(options, source_words, target_words, headless)
-        self.model: Any = self._base(options).requires_grad_(options.adapt == "full")
-        for name, parameter in self.model.named_parameters():
-            parameter.requires_grad &= not (self._type == "marian" and "embed_positions" in name)
-        if options.adapt == "lora":
-            from peft import LoraConfig, inject_adapter_in_model
-
-            rank = options.lora_rank
-            inject_adapter_in_model(
-                LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=ATTENTION), self.model
-            )
+        self.model: Any = self._base(options)
+        self._choose_what_trains(options)
         adopt_linears(self.model)
         self.width = self.model.config.d_model
         self.encoder_layers = len(_layers(self.model.get_encoder()))
@@ -134,56 +140,85 @@ class Pretrained(Backbone):
         self.register_state_dict_post_hook(_keep_trained)
         self.register_load_state_dict_post_hook(_expect_trained)
 
-    @property
-    def _type(self) -> str:
-        return self.model.config.model_type
+    def _choose_what_trains(self, options: PretrainedOptions) -> None:
+        """Freeze the model unless all of it is to train, and add LoRA's adapters if wanted."""
+        self.model.requires_grad_(options.adapt == "full")
+        if self.model.config.model_type == "marian":
+            for name, parameter in self.model.named_parameters():
+                if "embed_positions" in name:  # fixed sinusoids, which Marian keeps as parameters
+                    parameter.requires_grad = False
+        if options.adapt == "lora":
+            from peft import LoraConfig, inject_adapter_in_model  # which is slow to import
+
+            rank = options.lora_rank
+            adapters = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=ATTENTION)
+            inject_adapter_in_model(adapters, self.model)
 
     @classmethod
     def _base(cls, options: PretrainedOptions) -> Any:
+        """Load the model as it was released, with our dropout and without LayerDrop."""
         revision = cls.base_revision()
-        settings = _checked(cls.name, revision)[0]
-        changes: dict[str, Any] = {"dropout": options.dropout, "dropout_rate": options.dropout}
-        changes |= {"encoder_layerdrop": 0.0, "decoder_layerdrop": 0.0}
-        changes = {k: float(v) for k, v in changes.items() if k in settings.to_dict()}
-        if torch.empty(0).is_meta:  # its parameters are only being counted
-            return hub.untrained_model(settings, "AutoModelForSeq2SeqLM")
-        with torch.random.fork_rng([]):
-            pinned = hub.at_revision(cls.name, revision)
+        model_config = _supported_model(cls.name, revision).config
+        if torch.empty(0).is_meta:  # Its parameters are only being counted.
+            return hub.untrained_model(model_config, "AutoModelForSeq2SeqLM")
+
+        # The families name these differently, and each is given the names that it has.
+        wanted = {
+            "dropout": float(options.dropout),
+            "dropout_rate": float(options.dropout),
+            "encoder_layerdrop": 0.0,
+            "decoder_layerdrop": 0.0,
+        }
+        its_settings = model_config.to_dict()
+        changes: dict[str, Any] = {
+            name: value for name, value in wanted.items() if name in its_settings
+        }
+        pinned = hub.at_revision(cls.name, revision)
+        with torch.random.fork_rng([]):  # so that loading leaves the trial's random stream alone
             return hub.trained_model(cls.name, "AutoModelForSeq2SeqLM", **pinned, **changes)
 
     def embed(self, source: Tensor) -> Tensor:
+        """Embed the source, with the scale that some families apply outside their embedding."""
         encoder = self.model.get_encoder()
         return encoder.embed_tokens(source) * getattr(encoder, "embed_scale", 1)
 
     def encode(self, words: Memory, hook: LayerHook | None = None) -> Memory:
         encoder = self.model.get_encoder()
         with _hooked(encoder, hook) as hooks, fastest_route(words.states):
+            # T5 has no `embed_positions`, since its positions are relative.
             if self.unplaced_tokens and hasattr(encoder, "embed_positions"):
-                hooks.enter_context(encoder.embed_positions.register_forward_hook(self._later))
-            output = encoder(inputs_embeds=words.states, attention_mask=_padding(words))
+                shifting = encoder.embed_positions.register_forward_hook(self._shift_positions)
+                hooks.enter_context(shifting)
+            output = encoder(inputs_embeds=words.states, attention_mask=_padding_mask(words))
         return Memory(output.last_hidden_state, words.mask)
 
-    def _later(self, module: nn.Module, given: Any, places: Tensor) -> Tensor:
-        return F.pad(places, (0, 0, self.unplaced_tokens, -self.unplaced_tokens))
+    def _shift_positions(self, module: nn.Module, arguments: Any, encodings: Tensor) -> Tensor:
+        """Move the position encodings past a fusion's tokens, so that each word keeps its own."""
+        return F.pad(encodings, (0, 0, self.unplaced_tokens, -self.unplaced_tokens))
 
     def decode(
         self, prefix: Tensor, memories: list[Memory], hook: LayerHook | None = None
     ) -> Tensor:
-        decoder, lead = self.model.get_decoder(), self.specials.lead
-        ids, states = with_lead(prefix, lead), memories[0].states
-        with _hooked(decoder, hook), fastest_route(states):
+        """Decode a known prefix after any ids that the model expects first, and drop theirs."""
+        decoder = self.model.get_decoder()
+        source = memories[0]
+        lead = self.specials.lead
+        ids = with_lead(prefix, lead)
+        with _hooked(decoder, hook), fastest_route(source.states):
             output = decoder(
                 input_ids=ids,
-                attention_mask=_future(ids.size(1), states),
-                encoder_hidden_states=states,
-                encoder_attention_mask=_padding(memories[0]),
+                attention_mask=_causal_mask(ids.size(1), like=source.states),
+                encoder_hidden_states=source.states,
+                encoder_attention_mask=_padding_mask(source),
                 use_cache=False,
             )
         return self._scaled(output.last_hidden_state[:, len(lead) :])
 
     def start(self, memories: list[Memory]) -> State:
+        """Begin a search, with transformers' cache in the place of our own `Past`."""
         decoding: Any = CachedDecoding(self.model.get_decoder())
-        return State(memories[0]._asdict(), {}, (decoding,))
+        source = memories[0]
+        return State({"states": source.states, "mask": source.mask}, {}, (decoding,))
 
     def step(
         self, tokens: Tensor, state: State, hook: LayerHook | None = None
@@ -194,104 +229,133 @@ class Pretrained(Backbone):
         return self._scaled(states), state
 
     def _scaled(self, states: Tensor) -> Tensor:
-        scales = getattr(self.model.config, "scale_decoder_outputs", False)
-        return states * self.width**-0.5 if scales else states
+        """Scale the decoder's states as T5 does before its output layer. Other families do not."""
+        if getattr(self.model.config, "scale_decoder_outputs", False):
+            return states * self.width**-0.5
+        return states
 
     def output_layer(self) -> OutputLayer:
-        bias = getattr(self.model, "final_logits_bias", None)
-        return OutputLayer(
-            self.model.get_output_embeddings().weight, bias if bias is None else bias[0]
-        )
+        weight = self.model.get_output_embeddings().weight
+        bias = getattr(self.model, "final_logits_bias", None)  # (1, V), in Marian and mBART
+        return OutputLayer(weight, None if bias is None else bias[0])
 
 
-# Masks are given as they are added to attention's scores. To make its own, transformers would read
-# values back from the card, and no CUDA graph can hold that.
-def _padding(memory: Memory) -> Tensor:
-    scores = torch.zeros_like(memory.mask, dtype=memory.states.dtype)
-    return scores.masked_fill(~memory.mask, torch.finfo(scores.dtype).min)[:, None, None]
+# We give transformers its masks in the form that is added to attention's scores. To make its own,
+# it would read values back from the GPU, and no CUDA graph can hold that.
 
 
-def _future(length: int, like: Tensor) -> Tensor:
-    return like.new_full((length, length), torch.finfo(like.dtype).min).triu(1)[None, None]
+def _padding_mask(memory: Memory) -> Tensor:
+    """Return a (B, 1, 1, S) addition to attention's scores that shuts out a memory's padding."""
+    zeros = torch.zeros_like(memory.mask, dtype=memory.states.dtype)
+    lowest = torch.finfo(zeros.dtype).min
+    return zeros.masked_fill(~memory.mask, lowest)[:, None, None]
+
+
+def _causal_mask(length: int, like: Tensor) -> Tensor:
+    """Return a (1, 1, T, T) addition to attention's scores that shuts out later positions."""
+    lowest = torch.finfo(like.dtype).min
+    return like.new_full((length, length), lowest).triu(1)[None, None]
 
 
 def _layers(stack: Any) -> nn.ModuleList:
+    """Return the layers of an encoder or a decoder, which T5 calls its blocks."""
     return stack.block if hasattr(stack, "block") else stack.layers
 
 
 @contextmanager
 def _hooked(stack: Any, hook: LayerHook | None) -> Iterator[ExitStack]:
-    """A fusion's hook is called on each layer's output."""
+    """Call a fusion's hook on the output of each layer of an encoder or a decoder, for a while.
 
-    def changed(number: int, layer: nn.Module, given: Any, output: Any) -> Any:
-        assert hook is not None
-        is_tuple = isinstance(output, tuple)
-        return (hook(number, output[0]), *output[1:]) if is_tuple else hook(number, output)
-
+    Any further torch hook that is entered into the yielded stack is removed with these.
+    """
     with ExitStack() as hooks:
-        for number, layer in enumerate(_layers(stack) if hook else []):
-            hooks.enter_context(layer.register_forward_hook(partial(changed, number)))
+        if hook:
+            for number, layer in enumerate(_layers(stack)):
+                change_output = partial(_changed_output, hook, number)
+                hooks.enter_context(layer.register_forward_hook(change_output))
         yield hooks
 
 
-def _trained(backbone: nn.Module) -> set[str]:
-    """Tied weights count once."""
+def _changed_output(
+    hook: LayerHook, number: int, layer: nn.Module, arguments: Any, output: Any
+) -> Any:
+    """Apply a fusion's hook to a layer's states, which some families return first in a tuple."""
+    if isinstance(output, tuple):
+        return (hook(number, output[0]), *output[1:])
+    return hook(number, output)
+
+
+def _trained_names(backbone: nn.Module) -> set[str]:
+    """Return the names of the parameters that train. Tied weights have only their first name."""
     return {name for name, parameter in backbone.named_parameters() if parameter.requires_grad}
 
 
 def _keep_trained(backbone: nn.Module, state: dict[str, Tensor], prefix: str, _: Any) -> None:
-    trained = _trained(backbone)
-    for name in [n for n in state if n.startswith(prefix) and n[len(prefix) :] not in trained]:
-        del state[name]
+    """Take the frozen weights out of a state dict, so that a trial stores only what it trained."""
+    trained = _trained_names(backbone)
+    for name in list(state):
+        if name.startswith(prefix) and name.removeprefix(prefix) not in trained:
+            del state[name]
 
 
 def _expect_trained(backbone: nn.Module, keys: Any) -> None:
-    own = {name for name, _ in backbone.named_parameters(remove_duplicate=False)}
-    left_out = (own | {name for name, _ in backbone.named_buffers()}) - _trained(backbone)
+    """Keep torch from reporting as missing the weights that `_keep_trained` left out on purpose."""
+    parameters = {name for name, _ in backbone.named_parameters(remove_duplicate=False)}
+    buffers = {name for name, _ in backbone.named_buffers()}
+    left_out = (parameters | buffers) - _trained_names(backbone)
     keys.missing_keys[:] = [
         name for name in keys.missing_keys if name.removeprefix("backbone.") not in left_out
     ]
 
 
 @lru_cache(4)
-def _checked(name: str, revision: str) -> tuple[Any, Any]:
-    settings = hub.load("AutoConfig", name, **hub.at_revision(name, revision))
-    if settings.model_type in FAMILIES and settings.is_encoder_decoder:
-        if not getattr(settings, "share_encoder_decoder_embeddings", True):
-            raise InputError(
-                f"'{name}' has a vocabulary for each language, which is not supported."
-            )
-        return loaded(name, revision)
-    what = (
-        "an encoder-decoder of another family"
-        if settings.is_encoder_decoder
-        else "no encoder-decoder"
-    )
-    raise InputError(
-        f"'{name}' is {what} ({settings.model_type}). A backbone must be one of "
-        f"{', '.join(FAMILIES.values())}. A decoder-only vision-language model can be audited "
-        "instead, with `mmt audit`."
-    )
+def _supported_model(name: str, revision: str) -> ConfigAndTokenizer:
+    """Load a model's config and tokeniser, or refuse a model that cannot be a backbone."""
+    config = hub.load("AutoConfig", name, **hub.at_revision(name, revision))
+    if not (config.is_encoder_decoder and config.model_type in FAMILIES):
+        what = "no encoder-decoder"
+        if config.is_encoder_decoder:
+            what = "an encoder-decoder of another family"
+        raise InputError(
+            f"'{name}' is {what} ({config.model_type}). A backbone must be one of "
+            f"{', '.join(FAMILIES.values())}. A decoder-only vision-language model can be audited "
+            "instead, with `mmt audit`."
+        )
+    if not getattr(config, "share_encoder_decoder_embeddings", True):
+        raise InputError(f"'{name}' has a vocabulary for each language, which is not supported.")
+    return loaded(name, revision)
 
 
 @lru_cache(8)
 def _codec(name: str, revision: str, pair: str, asked: Direction) -> HubCodec:
-    return HubCodec.of(name, revision, direction(name, *_checked(name, revision), pair, asked))
+    """Build a model's codec for a pair. It is cached, since every trial's id asks for it."""
+    config, tokenizer = _supported_model(name, revision)
+    return HubCodec.of(name, revision, direction(name, config, tokenizer, pair, asked))
 
 
 def component(value: str) -> Component[Backbone]:
-    """For `hf:NAME`, `hf:FOLDER`, or either with `@REVISION`. Nothing is fetched."""
-    given = os.path.expanduser(value.strip()[len(PREFIX) :].strip())  # noqa: PTH111  (any text)
-    name, _, pinned = (given, "", "") if os.path.isdir(given) else given.rpartition("@")  # noqa: PTH112
-    name, pinned = (name, pinned) if name else (given, "")
-    if not name:
+    """Return the backbone for `hf:NAME`, `hf:FOLDER`, or either with `@REVISION`.
+
+    Nothing is fetched. The functions of `os.path` are used since they take any text, where `Path`
+    would raise an error for a name that is too long.
+    """
+    given = os.path.expanduser(value.strip()[len(PREFIX) :].strip())  # noqa: PTH111
+    if not given:
         raise InputError("Name the pretrained model, as backbone=hf:google-t5/t5-small.")
-    name = str(Path(name).resolve()) if os.path.isdir(name) else name  # noqa: PTH112
-    return Component(
-        PREFIX + name + f"@{pinned}" * bool(pinned), _kind(name, pinned or None), PREFIX
-    )
+    name, _, pinned = given.rpartition("@")
+    # A folder's own name may hold an @.
+    if not name or os.path.isdir(given):  # noqa: PTH112
+        name = given
+        pinned = ""
+    if os.path.isdir(name):  # noqa: PTH112
+        name = str(Path(name).resolve())
+
+    canonical = f"{PREFIX}{name}@{pinned}" if pinned else f"{PREFIX}{name}"
+    # The name stays out of a trial's id, which has the revision of the weights instead.
+    return Component(canonical, _subclass_for(name, pinned or None), identity=PREFIX)
 
 
 @cache
-def _kind(name: str, pinned: str | None) -> type[Backbone]:
+def _subclass_for(name: str, pinned: str | None) -> type[Backbone]:
+    """Make the one subclass of `Pretrained` for a model, whose class methods then know its name."""
     return type(Pretrained.__name__, (Pretrained,), {"name": name, "pinned": pinned})

@@ -1,123 +1,51 @@
-"""A pretrained translator's text: its tokeniser, and how it is told the languages."""
+"""A pretrained translator's own tokeniser, behind our `Codec` interface.
 
-import re
-from collections.abc import Iterable
+A codec turns text into ids and back. This one lets batching, search and rewards treat a model from
+the Hugging Face hub like any other, although it reads raw text and has its own special ids.
+"""
+
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
-from typing import Any, NamedTuple, Self
+from functools import cached_property, lru_cache
+from typing import Any, Literal, NamedTuple, Self
 
-import langcodes
-from langcodes.registry_parser import parse_registry
-
+from mmt.backbones.pretrained_languages import Direction
 from mmt.data.masking import MASK
 from mmt.data.vocabulary import Codec, Segmenter, Specials, Vocabulary
-from mmt.errors import InputError
 from mmt.support import hub
 
-LANGUAGE_TOKEN = re.compile(r"[a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3}")
+WORD_START = "▁"  # SentencePiece puts it before the first piece of each word
+T5_MASK = "<extra_id_0>"
+Side = Literal["text", "text_target"]  # the tokeniser's arguments for a source and a target
 
 
-class Direction(NamedTuple):
-    prefix: str = ""  # of each source sentence
-    codes: tuple[str, ...] = ()  # the tokeniser's own for the two languages
+class ConfigAndTokenizer(NamedTuple):
+    """transformers' own two objects, which are all of a model but its weights."""
+
+    config: Any
+    tokenizer: Any
 
 
-def direction(name: str, config: Any, tokenizer: Any, pair: str, given: Direction) -> Direction:
-    """`given` is what the user has set, which always counts."""
-    source, target = pair.split("-")
-    if config.model_type in ("mbart", "m2m_100"):
-        codes = getattr(tokenizer, "lang_code_to_id", None)
-        known = set(codes or filter(LANGUAGE_TOKEN.fullmatch, tokenizer.get_vocab()))
-        wanted = given.codes or (source, target)
-        return given._replace(codes=tuple(_code(name, language, known) for language in wanted))
-    if given.codes:
-        raise InputError(f"'{name}' has no language tokens, so language_codes cannot apply.")
-    if config.model_type == "marian":
-        return given if given.prefix else Direction(_marian_prefix(name, tokenizer, source, target))
-    tasks = getattr(config, "task_specific_params", None) or {}
-    if prefix := given.prefix or tasks.get(f"translation_{source}_to_{target}", {}).get("prefix"):
-        return Direction(prefix)
-    pairs = [
-        task.removeprefix("translation_").replace("_to_", "-") for task in tasks if "_to_" in task
-    ]
-    raise InputError(
-        f"'{name}' does not know {pair}. It has prompts for {', '.join(pairs) or 'no pair'}. To "
-        "teach it another, give the words that ask for it as task_prefix."
-    )
+class Frame(NamedTuple):
+    """The ids around each source sentence, such as a prompt, a language token and the end."""
 
-
-def _code(name: str, language: str, known: set[str]) -> str:
-    found = _matching(language, known)
-    if len(found) == 1:
-        return found[0]
-    listed = found or sorted(known)
-    raise InputError(
-        f"'{name}' has {'several codes for' if found else 'no code for'} '{language}'. Give both "
-        f"languages as language_codes=SOURCE-TARGET, from {', '.join(listed[:60]) or 'none'}"
-        f"{' and more' * (len(listed) > 60)}."
-    )
-
-
-def _marian_prefix(name: str, tokenizer: Any, source: str, target: str) -> str:
-    """A model for a group of languages names the group, and has a token for each target."""
-    own = tokenizer.source_lang or source, tokenizer.target_lang or target
-    codes = {token[2:-2] for token in tokenizer.get_vocab() if re.fullmatch(">>.+<<", token)}
-    knows_source = _is_group(own[0]) or _matching(source, own[0].split("+"))
-    if knows_source and len(chosen := _matching(target, codes)) == 1:
-        return f">>{chosen[0]}<< "
-    if knows_source and not codes and _matching(target, [own[1]]):
-        return ""
-    if knows_source and codes:
-        listed = " ".join(f">>{code}<<" for code in (chosen or sorted(codes))[:60])
-        raise InputError(
-            f"'{name}' needs a token for its target, and has no single one for '{target}'. Give "
-            f"one as task_prefix, from {listed}."
-        )
-    raise InputError(f"'{name}' translates {'-'.join(own)}, not {source}-{target}.")
-
-
-def _matching(language: str, codes: Iterable[str]) -> list[str]:
-    """The codes that stand for a language: as it is written, or else in its usual script."""
-    codes, wanted = sorted(codes), _standard(language)
-    if exact := [code for code in codes if code.lower() == language.lower()]:
-        return exact
-    found = [code for code in codes if _standard(code)[0] == wanted[0]]
-    found = [code for code in found if _standard(code) == wanted] or found
-    # Of cmn and cmn_Hans, a model has learned from the one that names its script.
-    return [code for code in found if "_" in code] or found
-
-
-@cache
-def _standard(code: str) -> tuple[str | None, str | None]:
-    """The language and script, the same for de, deu, ger, de_DE and deu_Latn."""
-    try:
-        language = langcodes.Language.get(code).prefer_macrolanguage()
-    except ValueError:
-        return code, None
-    return language.language, language.maximize().script
-
-
-def _is_group(code: str) -> bool:
-    """Such as gem, mul or ROMANCE."""
-    entries = (entry for entry in parse_registry() if entry.get("Scope") == "collection")
-    return code == "mul" or code.isupper() or any(entry["Subtag"] == code for entry in entries)
-
-
-WORD_START = "▁"
+    before: list[int]
+    after: list[int]
 
 
 @lru_cache(4)
-def loaded(name: str, revision: str, codes: tuple[str, ...] = ()) -> tuple[Any, Any]:
-    """A model's config and tokeniser."""
-    languages: dict[str, Any] = dict(zip(("src_lang", "tgt_lang"), codes, strict=False))
+def loaded(name: str, revision: str, codes: tuple[str, ...] = ()) -> ConfigAndTokenizer:
+    """Load a model's config and its tokeniser, which is set to any language `codes`."""
     pinned = hub.at_revision(name, revision)
-    return hub.load("AutoConfig", name, **pinned), hub.load(
-        "AutoTokenizer", name, **pinned, **languages
-    )
+    languages: dict[str, Any] = dict(zip(("src_lang", "tgt_lang"), codes, strict=False))
+    config = hub.load("AutoConfig", name, **pinned)
+    tokenizer = hub.load("AutoTokenizer", name, **pinned, **languages)
+    return ConfigAndTokenizer(config, tokenizer)
 
 
 @dataclass(frozen=True)
 class HubCodec(Codec):
+    """The codec of one revision of a model, for one direction of translation."""
+
     name: str
     revision: str
     direction: Direction
@@ -125,88 +53,118 @@ class HubCodec(Codec):
 
     @classmethod
     def of(cls, name: str, revision: str, direction: Direction) -> Self:
+        """Build the codec, with one token for each row of the model's embedding."""
         config, tokenizer = loaded(name, revision, direction.codes)
         known = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
-        tokens = Vocabulary([*map(str, known), *[""] * config.vocab_size][: config.vocab_size])
-        return cls(Segmenter(), tokens, tokens, name, revision, direction)
+        tokens = [str(token) for token in known[: config.vocab_size]]
+        spare_rows = config.vocab_size - len(tokens)  # which no token of the tokeniser has
+        vocabulary = Vocabulary(tokens + [""] * spare_rows)
+        return cls(Segmenter(), vocabulary, vocabulary, name, revision, direction)
 
     @cached_property
     def _config(self) -> Any:
-        return loaded(self.name, self.revision, self.direction.codes)[0]
+        return loaded(self.name, self.revision, self.direction.codes).config
 
     @cached_property
     def _tokenizer(self) -> Any:
-        return loaded(self.name, self.revision, self.direction.codes)[1]
+        return loaded(self.name, self.revision, self.direction.codes).tokenizer
 
     @property
     def most_tokens(self) -> int | None:
+        """The longest sentence that the model has positions for. T5 has no such limit."""
         return getattr(self._config, "max_position_embeddings", None)
 
     @cached_property
     def specials(self) -> Specials:
-        """A forced language token is the decoder's start, so that no score includes it."""
-        config, tokenizer = self._config, self._tokenizer
-        empty = tokenizer(text_target="")["input_ids"]
-        place = empty.index(tokenizer.eos_token_id)
-        first = empty[place + 1 :] or [config.decoder_start_token_id, *empty[:place]]
-        pad = tokenizer.pad_token_id
-        return Specials(pad, first[-1], tokenizer.eos_token_id, (pad,), tuple(first[:-1]))
+        """The model's special ids, read off how its tokeniser frames an empty target.
 
-    def _ids(self, text: str, side: str) -> list[int]:
-        """Without any special ids. A literal </s> is text, and must not end the sentence."""
-        tokenizer, ours = self._tokenizer, (self.specials.pad, self.specials.end)
+        A forced language token counts as the decoder's start, so that no score includes it.
+        """
+        tokenizer = self._tokenizer
+        empty_target = tokenizer(text_target="")["input_ids"]
+        end_place = empty_target.index(tokenizer.eos_token_id)
+        # mBART puts the language after the end, and starts its decoder with that token alone.
+        opening = empty_target[end_place + 1 :]
+        if not opening:
+            opening = [self._config.decoder_start_token_id, *empty_target[:end_place]]
+        *lead, start = opening
+        pad = tokenizer.pad_token_id
+        return Specials(pad, start, tokenizer.eos_token_id, (pad,), tuple(lead))
+
+    def _ids(self, text: str, side: Side) -> list[int]:
+        """Tokenise text without special ids. A literal </s> must not end the sentence."""
+        tokenizer = self._tokenizer
+        reserved = (self.specials.pad, self.specials.end)
         ids = tokenizer(**{side: text}, add_special_tokens=False)["input_ids"]
-        return [tokenizer.unk_token_id if token in ours else token for token in ids]
+        return [tokenizer.unk_token_id if token in reserved else token for token in ids]
 
     def _source_ids(self, text: str) -> list[int]:
-        return self._ids(text.replace(MASK, self._mask), "text")
+        return self._ids(text.replace(MASK, self._mask_token), "text")
 
     @cached_property
-    def _mask(self) -> str:
-        tokenizer = self._tokenizer
-        known = (token for token in (MASK, "<extra_id_0>") if token in tokenizer.get_vocab())
-        return next(known, tokenizer.unk_token)
+    def _mask_token(self) -> str:
+        """The token that stands for a hidden word: the model's own mask, or else its unknown."""
+        vocabulary = self._tokenizer.get_vocab()
+        for token in (MASK, T5_MASK):
+            if token in vocabulary:
+                return token
+        return self._tokenizer.unk_token
 
     @cached_property
-    def _frame(self) -> tuple[list[int], list[int]]:
-        """The ids before and after each source sentence."""
-        empty = self._tokenizer("")["input_ids"]
-        place = empty.index(self.specials.end)
-        return empty[:place] + self._ids(self.direction.prefix.strip(), "text"), empty[place:]
+    def _frame(self) -> Frame:
+        """The ids around a source, read off how the tokeniser frames an empty one."""
+        empty_source = self._tokenizer("")["input_ids"]
+        end_place = empty_source.index(self.specials.end)
+        prefix = self._ids(self.direction.prefix.strip(), "text")
+        return Frame(before=empty_source[:end_place] + prefix, after=empty_source[end_place:])
 
     def encode_source(self, sentence: str) -> list[int]:
-        return [*self._frame[0], *self._source_ids(sentence), *self._frame[1]]
+        return [*self._frame.before, *self._source_ids(sentence), *self._frame.after]
 
     def encode_target(self, sentence: str) -> list[int]:
         return [*self._ids(sentence, "text_target"), self.specials.end]
 
     def has_unknown(self, sentence: str, side: int) -> bool:
-        return self._tokenizer.unk_token_id in self._ids(sentence, ("text", "text_target")[side])
+        """Say whether a source (side 0) or target sentence has a part that no id stands for."""
+        ids = self._ids(sentence, "text_target" if side else "text")
+        return self._tokenizer.unk_token_id in ids
 
     def word_of_token(self, sentence: str) -> list[int]:
-        words, count = enumerate(sentence.split()), len(self._source_ids(sentence))
-        places = [place for place, word in words for _ in self._source_ids(word)] + [-1] * count
-        return [-1] * len(self._frame[0]) + places[:count] + [-1] * len(self._frame[1])
+        """Return, for each id of `encode_source`, the place of its word. The frame's ids get -1."""
+        places = []
+        for place, word in enumerate(sentence.split()):
+            places += [place] * len(self._source_ids(word))
+        # Word by word, a tokeniser may give a few ids more or fewer than for the whole sentence.
+        count = len(self._source_ids(sentence))
+        places = places[:count] + [-1] * (count - len(places))
+        return [-1] * len(self._frame.before) + places + [-1] * len(self._frame.after)
 
     def words(self, ids: list[int]) -> dict[int, str]:
-        tokens = [self.target.tokens[number] for number in ids if number != self.specials.end]
-        words, word = {}, ""
-        for position, (token, following) in enumerate(
-            zip(tokens, [*tokens[1:], WORD_START], strict=False)
-        ):
-            word += token.removeprefix(WORD_START)
-            if word and following.startswith(WORD_START):
-                words[position], word = word, ""
+        """Return the target's words, each under the position of the token that completes it."""
+        pieces = [self.target.tokens[token] for token in ids if token != self.specials.end]
+        words = {}
+        word = ""
+        for position, piece in enumerate(pieces):
+            word += piece.removeprefix(WORD_START)
+            is_last = position + 1 == len(pieces)
+            if word and (is_last or pieces[position + 1].startswith(WORD_START)):
+                words[position] = word
+                word = ""
         return words
 
     def decode(self, ids: list[int]) -> str:
-        known = [
-            number for number in ids if self.target.tokens[number]
-        ]  # a model may have spare rows
-        return " ".join(self._tokenizer.decode(known, skip_special_tokens=True).split())
+        """Turn ids into one line of text, skipping any of the embedding's spare rows."""
+        known = [token for token in ids if self.target.tokens[token]]
+        text = self._tokenizer.decode(known, skip_special_tokens=True)
+        return " ".join(text.split())
 
     def to_json(self) -> dict[str, Any]:
-        return {"model": self.name, "revision": self.revision, **self.direction._asdict()}
+        return {
+            "model": self.name,
+            "revision": self.revision,
+            "prefix": self.direction.prefix,
+            "codes": self.direction.codes,
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:

@@ -1,9 +1,14 @@
-"""Wu et al.'s Transformer: post-norm, with one matrix for both embeddings and the output."""
+"""Wu et al.'s Transformer: post-norm, with one matrix for both embeddings and the output.
+
+It computes what fairseq's does. A fusion can enter it through *hooks*, which are functions that
+each layer calls on its states, or by giving the decoder a second memory to attend over. B is
+sentences, S source tokens, T target tokens, D the width and H the attention heads.
+"""
 
 import math
 from collections.abc import Callable, Container
 from functools import cache, partial
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import torch
 from pydantic import model_validator
@@ -28,62 +33,80 @@ SIZES = {
     "base": {"layers": 6, "width": 512, "feed_forward": 2048, "heads": 8},
 }
 FIRST_POSITION = 2  # as in fairseq
+SMALLEST_TABLE = 256  # of position encodings. A longer sentence doubles it
 Change = Callable[[Tensor], Tensor]  # what a fusion does inside one layer
 
 
 class TransformerOptions(Options):
     size: Annotated[Literal["tiny", "small", "base"], AnyCase] = key(
-        "tiny", "Gives the defaults of layers, width, feed_forward and heads."
+        "tiny", "A named size, which gives the defaults of layers, width, feed_forward and heads."
     )
-    layers: Annotated[Positive, AtMost(200)] = key(..., "Of the encoder, and of the decoder.")
+    layers: Annotated[Positive, AtMost(200)] = key(
+        ..., "The number of layers of the encoder, and of the decoder."
+    )
     width: Positive = key(..., WIDTH)
     feed_forward: Positive = key(..., "The inner size of each feed-forward sublayer.")
     heads: Positive = key(..., "The number of attention heads.")
     dropout: Share = key(0.3, DROPOUT)
 
     def without_effect(self, given: Container[str]) -> set[str]:
+        """Return `size` if the user has set every key that it would give a default to."""
         return {"size"} if all(name in given for name in SIZES["tiny"]) else set()
 
     @model_validator(mode="before")
     @classmethod
     def fill_from_size(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return SIZES.get(str(given.get("size")).strip().lower(), SIZES["tiny"]) | given
+        """Give each key that is not set the value of the named size."""
+        size = str(given.get("size")).strip().lower()
+        # An unknown size is refused later, by its own field.
+        return SIZES.get(size, SIZES["tiny"]) | given
 
     @model_validator(mode="after")
     def check_width(self) -> Self:
+        """Refuse a width that cannot be split among the heads, or into sines and cosines."""
         if self.width % self.heads or self.width % 2:
             raise ValueError(f"width {self.width} must be even and divide into {self.heads} heads")
         return self
 
 
 def sinusoids(start: int, length: int, like: Tensor) -> Tensor:
-    count = 256 << ((start + length) // 256).bit_length()
-    return _positions(count, like.size(-1), like.dtype, like.device)[start : start + length]
+    """Return the encodings of `length` positions from `start`, in the width and type of `like`."""
+    end = start + length
+    # Tables come in a few sizes only, so that the cache stays small.
+    table_size = SMALLEST_TABLE << (end // SMALLEST_TABLE).bit_length()
+    return _position_table(table_size, like.size(-1), like.dtype, like.device)[start:end]
 
 
 @cache
-def _positions(count: int, width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+def _position_table(count: int, width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Compute (count, width) position encodings, with all the sines before the cosines."""
     frequencies = torch.logspace(0, -4, width // 2, device=device)
-    angles = (torch.arange(count, device=device) + FIRST_POSITION)[:, None] * frequencies
+    positions = torch.arange(count, device=device) + FIRST_POSITION
+    angles = positions[:, None] * frequencies
     return torch.cat([angles.sin(), angles.cos()], dim=1).to(dtype)
 
 
 class Projection(Linear):
-    """Any of Q, K and V as one product: (B, length, D) to `parts` x (B, H, length, D / H)."""
+    """Several of attention's queries, keys and values, which are its `parts`, in one product."""
 
     def __init__(self, options: TransformerOptions, parts: int) -> None:
         super().__init__(options.width, parts * options.width)
-        self.layout = (parts, options.heads, -1)
+        self.layout = (parts, options.heads, -1)  # what the output's last axis unfolds into
+        # Each part starts as a matrix of its own would in fairseq.
         for part in self.weight.data.chunk(parts):
             nn.init.xavier_uniform_(part, gain=1 / math.sqrt(2))
 
     def heads(self, states: Tensor) -> list[Tensor]:
+        """Project (B, length, D) states, and return each part as (B, H, length, D / H)."""
         joined = self(states).unflatten(2, self.layout)
-        parts = joined.unbind(2) if self.layout[0] > 1 else [joined.squeeze(2)]  # spares a copy
+        is_one_part = self.layout[0] == 1
+        # For one part, `squeeze` spares the copy that the gradient of `unbind` makes.
+        parts = [joined.squeeze(2)] if is_one_part else joined.unbind(2)
         return [part.transpose(1, 2) for part in parts]
 
 
 def attention_output(width: int) -> Linear:
+    """Build the layer that follows attention's joined heads, with fairseq's first weights."""
     linear = Linear(width, width)
     nn.init.xavier_uniform_(linear.weight)
     nn.init.zeros_(linear.bias)
@@ -91,28 +114,46 @@ def attention_output(width: int) -> Linear:
 
 
 class SelfAttention(nn.Module):
+    """A sequence's attention to itself, in the encoder or in the decoder."""
+
     def __init__(self, options: TransformerOptions) -> None:
         super().__init__()
         self.projection = Projection(options, parts=3)
         self.output = attention_output(options.width)
 
     def forward(self, states: Tensor, bias: Tensor | None) -> Tensor:
-        """With no padding bias, the attention is causal."""
+        """Attend at every position at once. With no padding `bias`, the attention is causal."""
         queries, keys, values = self.projection.heads(states)
         attended = attend(queries, keys, values, bias, causal=bias is None)
         return self.output(attended.transpose(1, 2).flatten(2))
 
     def step(self, states: Tensor, past: Past, slots: Tensor) -> tuple[Tensor, Past]:
+        """Attend from one new (B, 1, D) position, and add its keys and values to the `past`.
+
+        `slots` is (B, T), and says where in the past each row's own prefix lies.
+        """
         parts = self.projection(states[:, 0]).unflatten(1, self.projection.layout)
+        queries = parts[:, 0]  # (B, H, D / H)
         past = past.extended(parts[:, 1:])
-        return self.output(past.attend(parts[:, 0], slots).reshape(states.shape)), past
+        attended = past.attend(queries, slots)
+        return self.output(attended.reshape(states.shape)), past
+
+
+class ProjectedMemory(NamedTuple):
+    """A memory as one decoder layer attends over it."""
+
+    keys: Tensor  # (B, H, S, D / H)
+    values: Tensor
+    bias: Tensor  # shuts out the padding
 
 
 class CrossAttention(nn.Module):
+    """The decoder's attention to one memory."""
+
     def __init__(self, options: TransformerOptions) -> None:
         super().__init__()
         self.query = Projection(options, parts=1)
-        self.key_value = Projection(options, parts=2)
+        self.key_value = Projection(options, parts=2)  # applied once, by `Transformer.start`
         self.output = attention_output(options.width)
 
     def forward(
@@ -123,13 +164,19 @@ class CrossAttention(nn.Module):
         bias: Tensor,
         context: Change | None = None,
     ) -> Tensor:
+        """Attend over the memory. `context` is a fusion's change to the joined heads, if any."""
         # A sentence's whole beam reads one copy of its memory, as if it were several positions.
-        (queries,) = self.query.heads(states.view(len(keys), -1, states.size(-1)))
+        by_sentence = states.view(len(keys), -1, states.size(-1))
+        (queries,) = self.query.heads(by_sentence)
         attended = attend(queries, keys, values, bias).transpose(1, 2).reshape(states.shape)
-        return self.output(context(attended) if context else attended)
+        if context:
+            attended = context(attended)
+        return self.output(attended)
 
 
 class EncoderLayer(nn.Module):
+    """Self-attention and a feed-forward sublayer, each added to its input and then normalised."""
+
     def __init__(self, options: TransformerOptions) -> None:
         super().__init__()
         self.attention = SelfAttention(options)
@@ -139,48 +186,93 @@ class EncoderLayer(nn.Module):
         self.after_feed_forward = AddAndNorm(options.width, options.dropout)
 
     def feed_forward(self, states: Tensor) -> Tensor:
-        return self.after_feed_forward(states, self.contract(self.expand(states).relu()))
+        """Apply the feed-forward sublayer, with its residual connection and its normalisation."""
+        hidden = self.expand(states).relu()
+        return self.after_feed_forward(states, self.contract(hidden))
 
     def forward(self, states: Tensor, bias: Tensor, change: Change | None = None) -> Tensor:
+        """Apply both sublayers, with a fusion's `change` between them if there is one."""
         states = self.after_attention(states, self.attention(states, bias))
-        return self.feed_forward(change(states) if change else states)
+        if change:
+            states = change(states)
+        return self.feed_forward(states)
 
 
 class DecoderLayer(EncoderLayer):
+    """An encoder layer's two sublayers, with attention to each memory between them.
+
+    `Transformer` calls the self-attention itself, since a whole prefix and one step need it in
+    different forms. It then calls `read` for the rest.
+    """
+
     def __init__(self, options: TransformerOptions) -> None:
         super().__init__(options)
         self.readers = nn.ModuleList([CrossAttention(options)])  # one for each memory
         self.after_readers = nn.ModuleList([AddAndNorm(options.width, options.dropout)])
-        self.gate: Gate | None = None
+        self.gate: Gate | None = None  # mixes two memories that are read side by side
 
     def read(
         self,
         states: Tensor,
-        memories: list[list[Any]],
+        memories: list[ProjectedMemory],
         change: Change | None = None,
         context: Change | None = None,
     ) -> Tensor:
-        """The sublayers after self-attention. Each memory is its keys, values and bias."""
-        if context:
-            memories = [[*memories[0], context], *memories[1:]]
+        """Apply the sublayers that follow self-attention: the memories, and then feed-forward.
+
+        A fusion's `context` acts within the attention to the source, and its `change` after all
+        the attention.
+        """
         if self.gate is None:
-            for reader, add, memory in zip(self.readers, self.after_readers, memories, strict=True):
-                states = add(states, reader(states, *memory))
+            states = self._read_in_turn(states, memories, context)
         else:
-            add = self.after_readers[0]
-            assert isinstance(add, AddAndNorm)
-            pairs = zip(self.readers, memories, strict=True)
-            text, image = (add.dropout(reader(states, *memory)) for reader, memory in pairs)
-            states = add.norm(states + self.gate(text, image))
-        return self.feed_forward(change(states) if change else states)
+            states = self._read_side_by_side(states, memories, context)
+        if change:
+            states = change(states)
+        return self.feed_forward(states)
+
+    def _read_in_turn(
+        self, states: Tensor, memories: list[ProjectedMemory], context: Change | None
+    ) -> Tensor:
+        """Give each memory a sublayer of its own, starting with the source."""
+        sublayers = zip(self.readers, self.after_readers, memories, strict=True)
+        for number, (reader, add_and_norm, memory) in enumerate(sublayers):
+            gathered = _gather(reader, states, memory, context if number == 0 else None)
+            states = add_and_norm(states, gathered)
+        return states
+
+    def _read_side_by_side(
+        self, states: Tensor, memories: list[ProjectedMemory], context: Change | None
+    ) -> Tensor:
+        """Attend to the source and to the image from the same states, and gate the two results."""
+        add_and_norm = self.after_readers[0]
+        assert isinstance(add_and_norm, AddAndNorm) and self.gate is not None
+        source, regions = memories
+        text = add_and_norm.dropout(_gather(self.readers[0], states, source, context))
+        image = add_and_norm.dropout(self.readers[1](states, *regions))
+        return add_and_norm.norm(states + self.gate(text, image))
 
 
-def _within(layer: int, **hooks: LayerHook | None) -> dict[str, Change]:
-    """A layer's further arguments. With no hook there are none, so any module may replace it."""
-    return {name: partial(hook, layer) for name, hook in hooks.items() if hook}
+def _gather(
+    reader: nn.Module, states: Tensor, memory: ProjectedMemory, context: Change | None
+) -> Tensor:
+    """Attend over a memory. `context` is passed only if given, so any module may be the reader."""
+    if context:
+        return reader(states, *memory, context)
+    return reader(states, *memory)
+
+
+def _changes_in(layer_number: int, **hooks: LayerHook | None) -> dict[str, Change]:
+    """Bind each hook to one layer, and return them as that layer's further arguments.
+
+    With no hook there are no such arguments, so a plug-in may put any module in a layer's place.
+    """
+    return {name: partial(hook, layer_number) for name, hook in hooks.items() if hook}
 
 
 class Transformer(Backbone):
+    """The encoder and the decoder, whose embedding matrix is also the output layer."""
+
     options = TransformerOptions
     joint_vocabulary = True
     hooks_context = True
@@ -194,8 +286,10 @@ class Transformer(Backbone):
         headless: bool = False,
     ) -> None:
         super().__init__(options, source_words, target_words, headless)
-        self.width, self._options = options.width, options
-        self.encoder_layers = self.decoder_layers = options.layers
+        self.width = options.width
+        self._options = options
+        self.encoder_layers = options.layers
+        self.decoder_layers = options.layers
         self.embedding = Embedding(target_words, options.width)
         nn.init.normal_(self.embedding.weight, std=options.width**-0.5)
         nn.init.zeros_(self.embedding.weight[FAIRSEQ.pad])
@@ -205,13 +299,16 @@ class Transformer(Backbone):
 
     @classmethod
     def cost(cls, options: TransformerOptions) -> float:
-        return options.width * (options.layers * (3 * options.width + options.feed_forward) + 2000)
+        of_one_layer = 3 * options.width + options.feed_forward
+        # The second term stands for the output layer, which all backbones have.
+        return options.width * (options.layers * of_one_layer + 2000)
 
     @classmethod
     def card_share(cls, options: TransformerOptions) -> float:
         return share_by_width(options.width)
 
     def add_image_attention(self, serial: bool) -> None:
+        """Give each decoder layer a second attention, in a sublayer of its own or behind a gate."""
         for layer in self.decoder:
             layer.readers.append(CrossAttention(self._options))
             if serial:
@@ -221,40 +318,53 @@ class Transformer(Backbone):
 
     @property
     def settings(self) -> TransformerOptions:
+        """Its options, for a fusion that builds layers to match the backbone's."""
         return self._options
 
     def keep_encoder_layers(self, most: int) -> None:
+        """Drop the encoder's layers beyond the first few, for a fusion with a shallower encoder."""
         del self.encoder[most:]
         self.encoder_layers = len(self.encoder)
 
     def embed(self, source: Tensor) -> Tensor:
         return self.embedding(source) * math.sqrt(self.width)
 
-    def _placed(self, words: Tensor, start: int = 0, unplaced: int = 0) -> Tensor:
-        places = sinusoids(start, words.size(1) - unplaced, words)
-        return self.dropout(words + (F.pad(places, (0, 0, unplaced, 0)) if unplaced else places))
+    def _with_positions(self, words: Tensor, start: int = 0, unplaced: int = 0) -> Tensor:
+        """Add position encodings from `start` on, and apply dropout.
+
+        The first `unplaced` tokens, which a fusion has put before the words, get no position.
+        """
+        encodings = sinusoids(start, words.size(1) - unplaced, words)
+        if unplaced:
+            encodings = F.pad(encodings, (0, 0, unplaced, 0))
+        return self.dropout(words + encodings)
 
     def encode(self, words: Memory, hook: LayerHook | None = None) -> Memory:
-        states = self._placed(words.states, unplaced=self.unplaced_tokens)
+        states = self._with_positions(words.states, unplaced=self.unplaced_tokens)
         bias = padding_bias(words.mask, states.dtype)
-        for n, layer in enumerate(self.encoder):
-            states = layer(states, bias, **_within(n, change=hook))
+        for layer_number, layer in enumerate(self.encoder):
+            states = layer(states, bias, **_changes_in(layer_number, change=hook))
         return Memory(states, words.mask)
 
     def start(self, memories: list[Memory]) -> State:
+        """Project each memory into every layer's keys and values, which no step changes."""
         fixed = {}
-        for m, memory in enumerate(memories):
-            fixed[f"bias {m}"] = padding_bias(memory.mask, memory.states.dtype)
-            for n, layer in enumerate(self.decoder):
-                keys, values = layer.readers[m].key_value.heads(memory.states)
-                fixed[f"keys {m} {n}"], fixed[f"values {m} {n}"] = keys, values
+        for memory_number, memory in enumerate(memories):
+            fixed[f"bias {memory_number}"] = padding_bias(memory.mask, memory.states.dtype)
+            for layer_number, layer in enumerate(self.decoder):
+                keys, values = layer.readers[memory_number].key_value.heads(memory.states)
+                fixed[f"keys {memory_number} {layer_number}"] = keys
+                fixed[f"values {memory_number} {layer_number}"] = values
         return State(fixed, {})
 
-    def _memories(self, state: State, n: int) -> list[list[Tensor]]:
-        return [
-            [state.fixed[name] for name in (f"keys {m} {n}", f"values {m} {n}", f"bias {m}")]
-            for m in range(len(self.decoder[n].readers))
-        ]
+    def _memories(self, state: State, layer_number: int) -> list[ProjectedMemory]:
+        """Take one layer's memories back out of the state that `start` put them in."""
+        memories = []
+        for memory_number in range(len(self.decoder[layer_number].readers)):
+            keys = state.fixed[f"keys {memory_number} {layer_number}"]
+            values = state.fixed[f"values {memory_number} {layer_number}"]
+            memories.append(ProjectedMemory(keys, values, state.fixed[f"bias {memory_number}"]))
+        return memories
 
     def decode(
         self,
@@ -263,12 +373,13 @@ class Transformer(Backbone):
         hook: LayerHook | None = None,
         context: LayerHook | None = None,
     ) -> Tensor:
+        """Decode every position of a known prefix at once, as training and scoring do."""
         state = self.start(memories)
-        states = self._placed(self.embed(prefix))
-        for n, layer in enumerate(self.decoder):
+        states = self._with_positions(self.embed(prefix))
+        for layer_number, layer in enumerate(self.decoder):
             states = layer.after_attention(states, layer.attention(states, None))
-            hooks = _within(n, change=hook, context=context)
-            states = layer.read(states, self._memories(state, n), **hooks)
+            changes = _changes_in(layer_number, change=hook, context=context)
+            states = layer.read(states, self._memories(state, layer_number), **changes)
         return states
 
     def step(
@@ -278,14 +389,16 @@ class Transformer(Backbone):
         hook: LayerHook | None = None,
         context: LayerHook | None = None,
     ) -> tuple[Tensor, State]:
-        pasts = list(state.past or [Past.empty()] * len(self.decoder))
+        """Decode one more position, as a search does, reusing the earlier keys and values."""
+        pasts = list(state.past or [Past.empty()] * len(self.decoder))  # one for each layer
         slots = pasts[0].next_slots(state.running.get("slots"), tokens)  # (B, T)
-        states = self._placed(self.embed(tokens[:, None]), slots.size(1) - 1)
-        for n, layer in enumerate(self.decoder):
-            change, pasts[n] = layer.attention.step(states, pasts[n], slots)
-            states = layer.after_attention(states, change)
-            hooks = _within(n, change=hook, context=context)
-            states = layer.read(states, self._memories(state, n), **hooks)
+        position = slots.size(1) - 1
+        states = self._with_positions(self.embed(tokens[:, None]), start=position)
+        for layer_number, layer in enumerate(self.decoder):
+            attended, pasts[layer_number] = layer.attention.step(states, pasts[layer_number], slots)
+            states = layer.after_attention(states, attended)
+            changes = _changes_in(layer_number, change=hook, context=context)
+            states = layer.read(states, self._memories(state, layer_number), **changes)
         return states[:, 0], State(state.fixed, {"slots": slots}, tuple(pasts))
 
     def output_layer(self) -> OutputLayer:

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mmt.backbones.pretrained_text import Direction, direction
+from mmt.backbones.pretrained_languages import Direction, direction
 from mmt.errors import InputError
 
 CHINESE = "cmn cmn_Hans cmn_Hant yue_Hant wuu lzh"
