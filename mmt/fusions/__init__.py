@@ -1,4 +1,8 @@
-"""Ways for an image to reach the translator, by the name that the `fusion` key takes."""
+"""The ways in which an image can reach the translator, under the names that `fusion` takes.
+
+`find_fusion` turns a value of that key, which may name a user's file, into its class. `fusion_of`
+returns the one that a config has. A plug-in imports what it needs from here.
+"""
 
 from mmt.backbones.base import Memory
 from mmt.config import Options
@@ -19,8 +23,17 @@ from mmt.fusions.uvr import Uvr
 from mmt.gate import Gate
 from mmt.plugins.lookup import Lookup
 
-__all__ = ["FUSIONS", "Fused", "Fusion", "Gate", "Inputs", "Memory", "Options", "regions_mask"]
-__all__ += ["ObjectOptions"]
+__all__ = [
+    "FUSIONS",
+    "Fused",
+    "Fusion",
+    "Gate",
+    "Inputs",
+    "Memory",
+    "ObjectOptions",
+    "Options",
+    "regions_mask",
+]
 
 FUSIONS: dict[str, type[Fusion]] = {
     "none": TextOnly,
@@ -55,4 +68,5 @@ PHRASES = {  # each follows "a Transformer", in a report
     "image_token": "that reads the image as one more source word",
 }
 _LOOKUP: Lookup[Fusion] = Lookup("fusion", Fusion, FUSIONS)
-find_fusion, fusion_of = _LOOKUP.find, _LOOKUP.of
+find_fusion = _LOOKUP.find
+fusion_of = _LOOKUP.of

@@ -1,4 +1,4 @@
-"""The image added to every encoder state, with no gate to shut it out (Wu et al.)."""
+"""Wu et al.'s balanced fusion: it adds the image to every encoder state, with no gate."""
 
 from torch import nn
 
@@ -8,6 +8,8 @@ from mmt.fusions.base import Fused, Fusion, Inputs, silence
 
 
 class Balanced(Fusion):
+    """Returns text + v, where v is a linear map of the image's features."""
+
     def __init__(self, options: Options, width: int, feature_width: int) -> None:
         super().__init__(options, width, feature_width)
         self.project = nn.Linear(feature_width, width)

@@ -1,7 +1,11 @@
-"""What a fusion is: the way an image reaches the translator.
+"""What a fusion is: the way in which an image reaches the translator.
 
-Axes: B sentences, S source tokens, T target tokens, D the backbone's width, R regions, F the
-features' width, K images for one sentence.
+`mmt/model/network.py` joins a fusion to a backbone, and calls its methods at fixed points of each
+pass. Every shipped fusion, and every user's, extends `Fusion`. docs/fusions.md has an example.
+
+The axes of a tensor are named by letters throughout this package: B sentences, S source tokens,
+T target tokens, D the backbone's width, R regions of an image, F the features' width, and K images
+for one sentence.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,8 +26,8 @@ from mmt.vision.banks import Bank
 from mmt.vision.stored import Kind
 from mmt.vision.training_data import TrainingData
 
-# One batch's tensors, rows first. "image" is (B, F) or (B, R, F). The same dict goes to each method
-# in turn, so one may add to it for the next.
+# One batch's tensors, each with a row for each sentence. "image" is (B, F) or (B, R, F). The same
+# dict goes to each method in turn, so one method may add to it for the next.
 Inputs = dict[str, Tensor]
 FORMAT = 1  # of prepared.json
 
@@ -31,16 +35,22 @@ FORMAT = 1  # of prepared.json
 class Fused(NamedTuple):
     """What the decoder reads, and whatever else the fusion found on the way."""
 
-    memories: list[Memory]  # the text first; with a prior, K consecutive rows for each sentence
-    log_prior: Tensor | None = None  # (B, K); the model is then a mixture over K images
-    auxiliary: Tensor | None = None  # a loss summed over the batch, mixed in by `auxiliary_share`
-    retrieved: Tensor | None = None  # (B, K) rows of the pool, for the log; -1 is an empty slot
-    losses: Mapping[str, Tensor] = {}  # each a mean over the batch, named in `extra_loss_weights`
-    inputs: Inputs | None = None  # filled in by the model, for `in_decoder_layer`
+    # The text comes first. With a prior, each sentence has K consecutive rows.
+    memories: list[Memory]
+    # (B, K). The model is then a mixture over K images, and these are the images' log-weights.
+    log_prior: Tensor | None = None
+    # A loss that is summed over the batch, and that gets the `auxiliary_share` of the whole loss.
+    auxiliary: Tensor | None = None
+    # (B, K) rows of the pool of training images, for the log. -1 is an empty slot.
+    retrieved: Tensor | None = None
+    # Further losses, each a mean over the batch and each named in `extra_loss_weights`.
+    losses: Mapping[str, Tensor] = {}
+    # The model fills this in, so that the hooks in the decoder get the same inputs.
+    inputs: Inputs | None = None
 
 
 class ObjectOptions(Options):
-    """Those of a fusion that reads objects, or their classes."""
+    """The keys of a fusion that reads detected objects, or their classes."""
 
     objects: Annotated[str, Field(pattern=r"^\w[\w.-]*$"), AnyCase, AsBefore("detr")] = key(
         "detr", "The set of detected objects. A control in `features` applies to them too."
@@ -48,93 +58,124 @@ class ObjectOptions(Options):
 
 
 def objects_of(options: Options) -> str:
-    return options.objects if isinstance(options, ObjectOptions) else ObjectOptions().objects
+    """Return the set of objects that a fusion reads. Without that key, it reads the default set."""
+    if isinstance(options, ObjectOptions):
+        return options.objects
+    return ObjectOptions().objects
 
 
 class Fusion(nn.Module):
-    """Override any of the methods. As it stands, a fusion leaves the text alone."""
+    """The base of every fusion. It leaves the text alone, and any method may be overridden."""
 
-    options: ClassVar[type[Options]] = Options  # each field becomes a key
-    reads: ClassVar[Kind | None] = "pooled"  # or "regions", or "objects"
+    # Each field of this class becomes a key that users can set and sweep.
+    options: ClassVar[type[Options]] = Options
+
+    # What it reads.
+    reads: ClassVar[Kind | None] = "pooled"  # or "regions", "objects", or None for no features
     reads_classes: ClassVar[bool] = False  # adds the classes of the image's objects to `inputs`
     reads_words: ClassVar[bool] = False  # adds inputs["word"], (B, S): each token's word, or -1
-    own_image: ClassVar[Literal["always", "training", "never"]] = "always"  # when it is read
-    unplaced_tokens: ClassVar[int] = 0  # that `before` puts first, and that take no position
+    # When it reads the sentence's own image. One that retrieves other images never does.
+    own_image: ClassVar[Literal["always", "training", "never"]] = "always"
     borrows_images: ClassVar[bool] = False  # its training images may be another corpus's
+    # How many tokens `before` puts in front of the source that should get no position encoding.
+    unplaced_tokens: ClassVar[int] = 0
+
+    # How it is trained.
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # defaults of other keys, by backbone
-    revision: ClassVar[int] = 1  # raise it when results change; it is part of a trial's id
+    relative_cost: ClassVar[float] = 1  # the time of a step, as a multiple of text-only's
+    extra_loss_weights: Mapping[str, float] = {}  # a weight for each name in `Fused.losses`
+    auxiliary_share = 0.0  # the share of the whole loss that `Fused.auxiliary` has, from 0 to 1
+    whole_batches = False  # never split a batch. Extra losses and BatchNorm imply this
+    float32_buffers: tuple[str, ...] = ()  # buffers that the fusion itself casts where it must
+
+    # How its stored trials are found again.
+    revision: ClassVar[int] = 1  # raise it when results change, since it is part of a trial's id
     former_keys: ClassVar[Mapping[str, str]] = {}  # options with which it is still its revision 1
     former_forms: ClassVar[Sequence[Mapping[str, str]]] = ()  # its earlier defaults, latest first
-    relative_cost: ClassVar[float] = 1  # of a step, against text-only
-    extra_loss_weights: Mapping[str, float] = {}  # for each name in `Fused.losses`
-    auxiliary_share = 0.0  # of the whole loss, from 0 to 1
-    whole_batches = False  # never split a batch; implied by extra losses and by BatchNorm
-    float32_buffers: tuple[str, ...] = ()  # those that the fusion itself casts where it must
 
     def __init__(self, options: Any, width: int, feature_width: int) -> None:
-        """`options` is an instance of the class's `options`; `width` is D, `feature_width` F."""
+        """Build the fusion's modules, from an instance of its `options`, D and F."""
         super().__init__()
 
     @classmethod
     def unfit(cls, backbone: type[Backbone]) -> str | None:
-        """Why it cannot apply to this backbone. The user is told before anything is trained."""
+        """Return why it cannot apply to this backbone, if so. The user is told before training."""
         return None
 
     def attach(self, backbone: Backbone) -> None:
-        """Called once, before training. Build a module for each of `backbone.encoder_layers`
-        here, freeze a part of the backbone, or call `backbone.add_image_attention`."""
+        """Fit the fusion to its backbone, once, before training.
+
+        This is the place to build a module for each of `backbone.encoder_layers`, to freeze a part
+        of the backbone, or to call `backbone.add_image_attention`.
+        """
 
     def start_unchanged(self) -> None:
-        """Called for a pretrained backbone: set the weights so that its output stays as it is."""
+        """Set the first weights so that a pretrained backbone's output stays as it is."""
 
     def inputs(self, sentences: list[str], images: Bank | None) -> dict[str, Rows]:
-        """Arrays with one row for each of a split's sentences. A batch's rows become `inputs`."""
+        """Return arrays with a row for each sentence of a split. A batch's rows become `inputs`."""
         if images is None:
             return {}
-        return {"image": images} | {f"image_{name}": part for name, part in images.parts.items()}
+        arrays: dict[str, Rows] = {"image": images}
+        for name, part in images.parts.items():  # such as the mask and the boxes of objects
+            arrays[f"image_{name}"] = part
+        return arrays
+
+    # The hooks, in the order in which a pass calls them.
 
     def before(self, words: Memory, inputs: Inputs) -> Memory:
-        """From the source's (B, S, D) embeddings to the encoder's input, of any length."""
+        """Turn the source's (B, S, D) embeddings into the encoder's input, of any length."""
         return words
 
     def in_encoder_layer(self, layer: int, states: Tensor, mask: Tensor, inputs: Inputs) -> Tensor:
-        """(B, S, D) to (B, S, D), in each layer from 0, between attention and feed-forward.
+        """Change the (B, S, D) states of an encoder layer, between attention and feed-forward.
 
-        `mask` is (B, S), and true at real tokens.
+        Layers count from 0. `mask` is (B, S), and true at real tokens.
         """
         return states
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
-        """From the encoder's (B, S, D) output to what the decoder reads."""
+        """Turn the encoder's (B, S, D) output into what the decoder reads."""
         return Fused([text])
 
-    def in_decoder_layer(self, layer: int, states: Tensor, inputs: Inputs) -> Tensor:
-        """(B, T, D) to (B, T, D), in each layer from 0, after it has attended to the source.
+    def in_source_attention(self, layer: int, context: Tensor, inputs: Inputs) -> Tensor:
+        """Change the (B, T, D) joined heads of a decoder layer's attention to the source.
 
-        Treat each of the T states by itself: in a search they are one sentence's rival
+        Only the Transformer has this hook. What `in_decoder_layer` says of T holds here too.
+        """
+        return context
+
+    def in_decoder_layer(self, layer: int, states: Tensor, inputs: Inputs) -> Tensor:
+        """Change the (B, T, D) states of a decoder layer, after it has attended to the source.
+
+        Treat each of the T states by itself. In a search they are one sentence's rival
         translations, and in training a later one would give the answer away.
         """
         return states
 
-    def in_source_attention(self, layer: int, context: Tensor, inputs: Inputs) -> Tensor:
-        """As `in_decoder_layer`, on that attention's joined heads. Only the Transformer has it."""
-        return context
+    # What the trainer asks of it.
 
     def figures(self) -> dict[str, float]:
-        """Plain numbers to log after each epoch."""
+        """Return plain numbers to log after each epoch."""
         return {}
 
     def rate_factors(self) -> dict[nn.Module | Tensor, float]:
-        """Modules or parameters, each with the multiple of the scheduled rate that it learns at."""
+        """Return the modules or parameters that learn at a multiple of the scheduled rate."""
         return {}
 
     def needs_float32(self) -> bool:
-        """Whether to run in float32 when the backbone trains in bf16."""
-        buffers = (
-            buffer for name, buffer in self.named_buffers() if name not in self.float32_buffers
-        )
-        frozen = (parameter for parameter in self.parameters() if not parameter.requires_grad)
-        return any(tensor.is_floating_point() for tensor in (*buffers, *frozen))
+        """Say whether to run the fusion in float32 when the backbone trains in bf16.
+
+        By default it does if it has frozen parameters, or floating-point buffers such as
+        BatchNorm's statistics, which bf16 would round.
+        """
+        for name, buffer in self.named_buffers():
+            if buffer.is_floating_point() and name not in self.float32_buffers:
+                return True
+        for parameter in self.parameters():
+            if parameter.is_floating_point() and not parameter.requires_grad:
+                return True
+        return False
 
     # What it prepares from the training data, and keeps in a saved model.
 
@@ -142,7 +183,7 @@ class Fusion(nn.Module):
     def prepare_data(
         cls, options: Any, data: TrainingData, images: Bank | None, device: torch.device
     ) -> Any:
-        """Anything to be worked out once from `data.sentences` and their `images`, or None."""
+        """Work out anything that it needs once, from `data.sentences` and their `images`."""
         return None
 
     def use_prepared(self, prepared: Any) -> None:
@@ -150,70 +191,96 @@ class Fusion(nn.Module):
 
     @classmethod
     def save_prepared(cls, prepared: Any, options: Any, folder: Path) -> None:
-        """Into the model's folder. Override this and the next for what JSON cannot hold."""
+        """Write what was prepared into the model's folder.
+
+        Override this and `load_prepared` for anything that JSON cannot hold.
+        """
         write_json(folder / "prepared.json", {"format": FORMAT, "prepared": prepared})
 
     @classmethod
     def load_prepared(
         cls, options: Any, folder: Path, device: torch.device, trust_code: bool
     ) -> Any:
+        """Read back what `save_prepared` wrote, or return None if it wrote nothing."""
         path = folder / "prepared.json"
-        return read_versioned(path, FORMAT)["prepared"] if path.exists() else None
+        if not path.exists():
+            return None
+        return read_versioned(path, FORMAT)["prepared"]
 
     @classmethod
     def needs_real_features(cls) -> bool:
-        """Whether it reads the real set even when it is given a control."""
+        """Say whether it reads the corpus's features even when it is given noise in their place."""
         return False
 
     # What it adds to a trial's id.
 
     @classmethod
     def revision_with(cls, options: Options) -> int:
-        old = cls.former_keys
-        is_old = old and all(getattr(options, name, value) == value for name, value in old.items())
-        return 1 if is_old else cls.revision
+        """Return the revision that enters a trial's id.
+
+        Options that select the fusion's first form give 1, so that those trials keep their ids.
+        """
+        if not cls.former_keys:
+            return cls.revision
+        for name, former_value in cls.former_keys.items():
+            # A stored plug-in's options may lack the key, and then it has the first form.
+            if getattr(options, name, former_value) != former_value:
+                return cls.revision
+        return 1
 
     @classmethod
     def hashed_options(cls, options: Options) -> dict[str, Any]:
-        """Leave out an option that is a path, and hash its content in `data_identity`."""
+        """Return the options that enter a trial's id.
+
+        Leave out an option that is a path, and hash the file's content in `data_identity`.
+        """
         return options.hashed()
 
     @classmethod
     def data_identity(cls, options: Any, data: TrainingData) -> str | None:
-        """A hash of whatever it reads besides the trial's own text and features."""
+        """Return a hash of whatever it reads besides the trial's own text and features."""
         return None
 
-    # How the audit gives it wrong images.
+    # How a trained model is tested with wrong images.
 
     def images_seen(self, own: Bank | None, names: list[str]) -> tuple[Bank, list[str]] | None:
-        """The images that a translation rests on, with their names. `own` are the sentences'."""
-        return (own, names) if own is not None and self.own_image == "always" else None
+        """Return the images that its translations rest on, with their names, or None if none.
 
-    def obstacles(self, training: Bank | None) -> list[str]:
-        """Why no verdict may rest on it, as when controls keep a part of the real image."""
-        return []
+        These are the images that the test shuffles. `own` are those of the sentences themselves.
+        """
+        if own is None or self.own_image != "always":
+            return None
+        return own, names
 
     @contextmanager
     def seeing_instead(self, images: Bank) -> Iterator[Bank | None]:
-        """Put these in place of `images_seen`, and yield what the sentences' own now are."""
+        """Put these images in place of `images_seen`, and yield what the sentences' own now are."""
         yield images
+
+    def obstacles(self, training: Bank | None) -> list[str]:
+        """List why no verdict may rest on it, as when a control keeps a part of the right image."""
+        return []
 
 
 class TextOnly(Fusion):
+    """The fusion of a system that is given no image."""
+
     reads = None
     own_image = "never"
 
 
 class WithinTransformer(Fusion):
-    """One whose equations are those of the Transformer's own sublayers."""
+    """The base of a fusion whose equations are those of the Transformer's own sublayers."""
 
     @classmethod
     def unfit(cls, backbone: type[Backbone]) -> str | None:
-        fits = issubclass(backbone, Transformer)
-        return None if fits else "it is defined by the sublayers of backbone=transformer"
+        if issubclass(backbone, Transformer):
+            return None
+        return "it is defined by the sublayers of backbone=transformer"
 
 
 def silence(layer: nn.Linear) -> None:
+    """Set a layer's weights to zero, so that whatever it adds to the text starts as nothing."""
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
 
@@ -225,7 +292,7 @@ def mean_state(text: Memory) -> Tensor:
 
 
 def regions_mask(inputs: Inputs) -> Tensor:
-    """(B, R), true at real regions."""
+    """Return a (B, R) mask that is true at real regions. Only detected objects come padded."""
     if "image_mask" in inputs:
         return inputs["image_mask"]
     return torch.ones_like(inputs["image"][..., 0], dtype=torch.bool)

@@ -1,7 +1,8 @@
 """Qian et al.'s fusion: an MLP turns the encoded sentence and its image into a first state.
 
 Their paper does not say where the MLP's output enters the decoder, and they released no code. That
-it runs once a sentence is an inference, for which docs/methods.md gives the reasons.
+it runs once a sentence is an inference, for which docs/methods.md gives the reasons. Earlier
+releases read the paper otherwise, and their forms are kept in `concat_mlp_former.py`.
 """
 
 from typing import Annotated, ClassVar, Literal
@@ -37,16 +38,20 @@ class ConcatMlp(Fusion):
     def __init__(self, options: ConcatMlpOptions, width: int, feature_width: int) -> None:
         super().__init__(options, width, feature_width)
         self.form = getattr(options, "mlp_form", "literal")  # a stored plug-in may lack the key
-        hidden = options.mlp_width
-        self.first = nn.Linear(width + feature_width, hidden)
+        hidden_width = options.mlp_width
+        self.first = nn.Linear(width + feature_width, hidden_width)
         self.rest = nn.Sequential(
-            nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, width)
+            nn.ReLU(),
+            nn.Linear(hidden_width, hidden_width),
+            nn.ReLU(),
+            nn.Linear(hidden_width, width),
         )
-        self.starts_lstm = False
+        self.starts_lstm = False  # whether its output is an LSTM decoder's first hidden state
         if self.form in former.FORMS:
             former.initialize(self.form, self.first, self.rest)
 
     def attach(self, backbone: Backbone) -> None:
+        """Tell an LSTM that its decoder starts from this fusion's output."""
         if isinstance(backbone, Lstm) and self.form not in former.FORMS:
             backbone.is_given_first_state = True
             self.starts_lstm = True
@@ -55,6 +60,7 @@ class ConcatMlp(Fusion):
         return former.rate_factors(self.form, self.first, self.rest)
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
+        """Make one state from the sentence and its image, and hand it to the decoder."""
         if self.form in former.FORMS:
             states = former.fuse(self.form, self.first, self.rest, text.states, inputs["image"])
             return Fused([Memory(states, text.mask)])

@@ -12,12 +12,14 @@ from mmt.fusions.base import Fused, Fusion, Inputs, regions_mask
 class DoublyAttentiveOptions(Options):
     image_attention: Annotated[Literal["parallel", "serial"], AnyCase] = key(
         "parallel",
-        "Attend to regions beside the words and gate the two, as Wu et al. ran it, or after "
-        "them, as they describe it.",
+        "`parallel` attends to the regions beside the words and gates the two, as Wu et al. ran "
+        "it. `serial` attends to them after the words, as their paper describes it.",
     )
 
 
 class DoublyAttentive(Fusion):
+    """Hands the regions to the decoder as a second memory. The backbone does the attending."""
+
     options = DoublyAttentiveOptions
     reads = "regions"
     relative_cost = 2
@@ -29,8 +31,10 @@ class DoublyAttentive(Fusion):
 
     @classmethod
     def unfit(cls, backbone: type[Backbone]) -> str | None:
-        fits = backbone.add_image_attention is not Backbone.add_image_attention
-        return None if fits else "its decoder has no attention over images"
+        """Refuse a backbone that has not overridden `add_image_attention`."""
+        if backbone.add_image_attention is Backbone.add_image_attention:
+            return "its decoder has no attention over images"
+        return None
 
     def attach(self, backbone: Backbone) -> None:
         backbone.add_image_attention(self.serial)

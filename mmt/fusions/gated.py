@@ -8,6 +8,8 @@ from mmt.speed.linear import Linear
 
 
 class Gated(Fusion):
+    """Returns text + g * v, where v is a linear map of the image's features and g is the gate."""
+
     def __init__(self, options: Options, width: int, feature_width: int) -> None:
         super().__init__(options, width, feature_width)
         self.project = Linear(feature_width, width)

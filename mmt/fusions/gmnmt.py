@@ -1,4 +1,11 @@
-"""Words and detected objects as the nodes of one graph, joined by gated edges (Yin et al. 2020)."""
+"""GMNMT, the graph-based multimodal encoder (Yin et al. 2020).
+
+A sentence's words and its image's detected objects are the nodes of one graph. A word is *linked*
+to the objects that it names. In each encoder layer, words attend to words and objects to objects,
+and then gated messages pass both ways along the links. The decoder reads only the words.
+
+Axes, besides those of `base.py`: R is the slots for objects, and K the most links that a word has.
+"""
 
 from typing import Annotated, Any, ClassVar
 
@@ -21,6 +28,8 @@ from mmt.vision.banks import Bank
 from mmt.vision.classes import grounded
 from mmt.vision.training_data import TrainingData
 
+NO_LINK = -1
+
 
 class GmnmtOptions(ObjectOptions):
     graph_layers: Annotated[Positive, AsBefore(3)] = key(
@@ -29,12 +38,13 @@ class GmnmtOptions(ObjectOptions):
 
 
 def links_of(sentences: list[str], objects: Bank) -> np.ndarray:
-    """(N, words, K) objects: those that each word names, or those that a graph file gives."""
+    """Return the slots of the objects that each word is linked to, as (sentences, words, K).
+
+    The links come from the corpus's graph files if it has them, and otherwise from the words that
+    name an object's class.
+    """
     if "links" in objects.own:
-        links = objects.own["links"].copy()
-        for word_links, sentence in zip(links, sentences, strict=True):
-            words = sentence.split()[: len(word_links)]
-            word_links[[n for n, word in enumerate(words) if word == MASK]] = -1
+        links = _without_hidden_words(objects.own["links"], sentences)
     elif objects.classes:
         links = grounded(sentences, objects.own["labels"], objects.classes)
     else:
@@ -42,45 +52,86 @@ def links_of(sentences: list[str], objects: Bank) -> np.ndarray:
             "gmnmt links words to objects by their classes, and these objects have none. Add "
             "their classes and classes.txt, or graph files."
         )
-    # Another image may have fewer objects. An edge to an empty slot moves to a real one.
-    mask, rows = objects.parts["mask"], np.arange(len(links))[:, None, None]
-    moved = np.argsort(~mask, axis=1, kind="stable")[rows, links % mask.sum(1)[rows]]
-    return np.where((links < 0) | mask[rows, links], links, moved).astype(np.int16)
+    return _onto_real_objects(links, objects.parts["mask"]).astype(np.int16)
+
+
+def _without_hidden_words(links: np.ndarray, sentences: list[str]) -> np.ndarray:
+    """Cut the links of the words that a mask hides, since a link would give such a word away."""
+    links = links.copy()
+    for word_links, sentence in zip(links, sentences, strict=True):
+        words = sentence.split()[: len(word_links)]
+        hidden_places = [place for place, word in enumerate(words) if word == MASK]
+        word_links[hidden_places] = NO_LINK
+    return links
+
+
+def _onto_real_objects(links: np.ndarray, is_real: np.ndarray) -> np.ndarray:
+    """Move each link that points at an empty slot to a real object of the same image.
+
+    That happens when a sentence is given another image, which may have fewer objects than its own.
+    `is_real` is (sentences, R).
+    """
+    rows = np.arange(len(links))[:, None, None]
+    real_slots_first = np.argsort(~is_real, axis=1, kind="stable")
+    object_counts = is_real.sum(1)
+    moved = real_slots_first[rows, links % object_counts[rows]]
+    stays = (links < 0) | is_real[rows, links]
+    return np.where(stays, links, moved)
 
 
 class GraphLayer(nn.Module):
-    """The objects' half of a layer, and the edges. The words' half is the backbone's own."""
+    """The objects' half of a layer, and the messages. The words' half is the backbone's own."""
 
     def __init__(self, options: TransformerOptions) -> None:
         super().__init__()
-        width, self.heads = options.width, options.heads
+        width = options.width
+        self.heads = options.heads
         self.query_key = nn.Linear(width, 2 * width)
-        self.to_words, self.to_objects = nn.Linear(2 * width, width), nn.Linear(2 * width, width)
-        inner = nn.Linear(width, options.feed_forward), nn.Linear(options.feed_forward, width)
-        self.feed_forward = nn.Sequential(inner[0], nn.ReLU(), inner[1])
-        self.after_attention, self.after_words, self.after_objects, self.after_feed_forward = (
-            AddAndNorm(width, options.dropout) for _ in range(4)
+        # The gates of the messages, each of which looks at both ends of its link.
+        self.to_words = nn.Linear(2 * width, width)
+        self.to_objects = nn.Linear(2 * width, width)
+        self.feed_forward = nn.Sequential(
+            nn.Linear(width, options.feed_forward),
+            nn.ReLU(),
+            nn.Linear(options.feed_forward, width),
         )
+        self.after_attention = AddAndNorm(width, options.dropout)
+        self.after_words = AddAndNorm(width, options.dropout)
+        self.after_objects = AddAndNorm(width, options.dropout)
+        self.after_feed_forward = AddAndNorm(width, options.dropout)
 
     def forward(
         self, words: Tensor, objects: Memory, edges: Tensor, is_last: bool
     ) -> tuple[Tensor, Tensor]:
-        """`edges` is (B, S K, R): for each token, K rows that are one-hot or empty."""
-        nodes = self.after_attention(objects.states, self._attention(objects))
+        """Pass messages along the links, and return the new states of the words and the objects.
+
+        `edges` is (B, S K, R). Each token has K rows, which are one-hot for a link and else zero.
+        """
+        nodes = self.after_attention(objects.states, self._attention(objects))  # (B, R, D)
         linked = (edges @ nodes).unflatten(1, (words.size(1), -1))  # (B, S, K, D)
-        ends = torch.cat([words[:, :, None].expand_as(linked), linked], dim=3)
-        mixed = self.after_words(words, (self.to_words(ends).sigmoid() * linked).sum(2))
-        if is_last:  # the decoder reads only the words
-            return mixed, nodes
-        sent = (self.to_objects(ends).sigmoid() * words[:, :, None]).flatten(1, 2)
-        nodes = self.after_objects(nodes, edges.mT @ sent)
-        return mixed, self.after_feed_forward(nodes, self.feed_forward(nodes))
+        both_ends = torch.cat([words[:, :, None].expand_as(linked), linked], dim=3)
+
+        to_words = (self.to_words(both_ends).sigmoid() * linked).sum(2)
+        new_words = self.after_words(words, to_words)
+        if is_last:  # Nothing reads the objects again.
+            return new_words, nodes
+
+        to_objects = (self.to_objects(both_ends).sigmoid() * words[:, :, None]).flatten(1, 2)
+        nodes = self.after_objects(nodes, edges.mT @ to_objects)
+        return new_words, self.after_feed_forward(nodes, self.feed_forward(nodes))
 
     def _attention(self, objects: Memory) -> Tensor:
-        parts = (*self.query_key(objects.states).chunk(2, dim=2), objects.states)
-        queries, keys, values = (p.unflatten(2, (self.heads, -1)).transpose(1, 2) for p in parts)
+        """Let the objects attend to each other. Neither values nor output are projected."""
+        queries, keys = self.query_key(objects.states).chunk(2, dim=2)
+        queries = self._in_heads(queries)
+        keys = self._in_heads(keys)
+        values = self._in_heads(objects.states)
         bias = padding_bias(objects.mask, values.dtype)
         return attend(queries, keys, values, bias).transpose(1, 2).flatten(2)
+
+    def _in_heads(self, states: Tensor) -> Tensor:
+        """Split (B, R, D) into (B, heads, R, D / heads)."""
+        return states.unflatten(2, (self.heads, -1)).transpose(1, 2)
 
 
 class Gmnmt(WithinTransformer):
@@ -98,6 +149,7 @@ class Gmnmt(WithinTransformer):
         )
 
     def attach(self, backbone: Backbone) -> None:
+        """Shorten the encoder to the graph's depth, and give each of its layers a `GraphLayer`."""
         assert isinstance(backbone, Transformer)
         backbone.keep_encoder_layers(self.most_layers)
         self.dropout = Dropout(backbone.settings.dropout)
@@ -107,9 +159,12 @@ class Gmnmt(WithinTransformer):
     def prepare_data(
         cls, options: Any, data: TrainingData, images: Bank | None, device: torch.device
     ) -> None:
+        """Say how many training sentences have a link, and refuse a corpus in which none has."""
         assert images is not None
-        share = (links_of(data.sentences, images) >= 0).any((1, 2)).mean()
-        if not share and data.mask == Mask():
+        has_link = (links_of(data.sentences, images) >= 0).any((1, 2))
+        share = has_link.mean()
+        hides_no_word = data.mask == Mask()  # A mask may be meant to hide every linked word.
+        if not share and hides_no_word:
             raise InputError(
                 "No word of the training text names a detected class, so no image would reach "
                 "gmnmt's words. Add the source language's words to the objects' classes.txt."
@@ -117,6 +172,7 @@ class Gmnmt(WithinTransformer):
         say_once(f"{share:.0%} of the training sentences have a word that is linked to an object.")
 
     def obstacles(self, training: Bank | None) -> list[str]:
+        """Forbid a verdict if the links come from graph files, which tell of the right image."""
         if training is None or "links" not in training.own:
             return []
         return [
@@ -127,24 +183,32 @@ class Gmnmt(WithinTransformer):
     def inputs(self, sentences: list[str], images: Bank | None) -> dict[str, Rows]:
         assert images is not None
         links = links_of(sentences, images)
-        # A last row with no edges stands for every later word, the end and padding.
-        links = np.pad(links, [(0, 0), (0, 1), (0, 0)], constant_values=-1)
+        # One more word, with no links, stands for every later word, for the end and for padding.
+        links = np.pad(links, [(0, 0), (0, 1), (0, 0)], constant_values=NO_LINK)
         return {"image": images, "image_mask": images.parts["mask"], "links": links}
 
     def before(self, words: Memory, inputs: Inputs) -> Memory:
-        links, slots = inputs["links"], inputs["image_mask"].size(1)
-        last = links.size(1) - 1
-        places = inputs["word"].where(inputs["word"] >= 0, last).clamp_max(last)
-        links = links.gather(1, places[..., None].expand(-1, -1, links.size(2))).flatten(1)
-        edges = links[..., None] == torch.arange(slots, device=links.device)
-        inputs["edges"] = edges.to(words.states.dtype)
+        """Leave the words alone, and put the graph's edges and its objects' states in `inputs`."""
+        inputs["edges"] = _edges_of_tokens(inputs).to(words.states.dtype)
         inputs["nodes"] = self.dropout(self.project(inputs["image"]))
         return words
 
     def in_encoder_layer(self, layer: int, states: Tensor, mask: Tensor, inputs: Inputs) -> Tensor:
-        objects, is_last = (
-            Memory(inputs["nodes"], inputs["image_mask"]),
-            layer + 1 == len(self.layers),
-        )
+        """Exchange messages with the objects, whose new states stay in `inputs`."""
+        objects = Memory(inputs["nodes"], inputs["image_mask"])
+        is_last = layer + 1 == len(self.layers)
         states, inputs["nodes"] = self.layers[layer](states, objects, inputs["edges"], is_last)
         return states
+
+
+def _edges_of_tokens(inputs: Inputs) -> Tensor:
+    """Give each subword token its word's links, as (B, S K, R) rows that are one-hot or empty."""
+    word_links = inputs["links"]  # (B, words, K)
+    unlinked_word = word_links.size(1) - 1
+    word_of_token = inputs["word"]  # (B, S)
+    word_of_token = word_of_token.where(word_of_token >= 0, unlinked_word).clamp_max(unlinked_word)
+
+    index = word_of_token[..., None].expand(-1, -1, word_links.size(2))
+    token_links = word_links.gather(1, index).flatten(1)  # (B, S K)
+    slots = torch.arange(inputs["image_mask"].size(1), device=token_links.device)
+    return token_links[..., None] == slots

@@ -16,12 +16,17 @@ class ImageToken(Fusion):
         super().__init__(options, width, feature_width)
         self.project = nn.Linear(feature_width, width)
         self.norm = nn.LayerNorm(width)
-        self.marker = nn.Parameter(torch.zeros(width))
+        self.marker = nn.Parameter(torch.zeros(width))  # tells this token from the words
 
     def before(self, words: Memory, inputs: Inputs) -> Memory:
-        token = self.norm(self.project(inputs["image"]).relu()) + self.marker
+        """Put the image's token in front of the source's embeddings."""
+        projected = self.project(inputs["image"]).relu()
+        token = self.norm(projected) + self.marker  # (B, D)
         states = torch.cat([token[:, None], words.states], dim=1)
-        return Memory(states, F.pad(words.mask, (1, 0), value=True))
+        mask = F.pad(words.mask, (1, 0), value=True)
+        return Memory(states, mask)
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
-        return Fused([Memory(text.states[:, 1:].contiguous(), text.mask[:, 1:])])
+        """Drop that token again, so that the image reaches the decoder only through the words."""
+        states = text.states[:, 1:].contiguous()
+        return Fused([Memory(states, text.mask[:, 1:])])

@@ -1,4 +1,9 @@
-"""What the fusions share that look up training images instead of reading the sentence's own."""
+"""The base of the fusions that look up training images, instead of reading the sentence's own.
+
+The images that can be found are the *pool*. A retriever *ranks* the pool by its real features, and
+the fusion is then *delivered* the features of the best rows. A control or the test with wrong
+images changes only what is delivered, so every version of a system finds the same rows.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +24,8 @@ from mmt.vision.training_data import TrainingData
 
 
 class Retrieving(Fusion):
+    """Builds, saves and holds the pool. A subclass finds rows of it, and uses `delivered`."""
+
     own_image = "never"
     borrows_images = True
     float32_buffers = ("delivered", "ranked")
@@ -27,9 +34,10 @@ class Retrieving(Fusion):
 
     def __init__(self, options: Any, width: int, feature_width: int) -> None:
         super().__init__(options, width, feature_width)
-        self.count: int = options.retrieved
+        self.count: int = options.retrieved  # K, the images for each sentence
 
     def use_pool(self, pool: Pool) -> None:
+        """Take the pool, whose features become a buffer so that they follow the model's device."""
         self.pool = pool
         self.count = min(self.count, len(pool.delivered))
         self.register_buffer("delivered", torch.from_numpy(pool.delivered), persistent=False)
@@ -56,22 +64,28 @@ class Retrieving(Fusion):
 
     @classmethod
     def needs_real_features(cls) -> bool:
+        """Say yes for a dense retriever, which ranks the real features whatever is delivered."""
         return cls.dense
 
     @classmethod
     def hashed_options(cls, options: Options) -> dict[str, Any]:
-        return options.hashed(without={"bert"} if isinstance(options, DenseOptions) else ())
+        """Leave out `bert`, which may be a path. `data_identity` covers that model's content."""
+        if isinstance(options, DenseOptions):
+            return options.hashed(without={"bert"})
+        return options.hashed()
 
     @classmethod
     def data_identity(cls, options: Any, data: TrainingData) -> str | None:
         return retriever_identity(options, data)
 
     def images_seen(self, own: Bank | None, names: list[str]) -> tuple[Bank, list[str]]:
-        return Bank.of(self.pool.delivered), list(map(str, range(len(self.pool.delivered))))
+        """Return the whole pool, in which each image is named by its row."""
+        row_names = [str(row) for row in range(len(self.pool.delivered))]
+        return Bank.of(self.pool.delivered), row_names
 
     @contextmanager
     def seeing_instead(self, images: Bank) -> Iterator[None]:
-        """It still ranks the real pool, and is handed the wrong rows of it."""
+        """Deliver these features in place of the pool's own, while ranking stays as it was."""
         right = self.delivered
         self.delivered = torch.from_numpy(images.whole()).to(right.device)
         try:
@@ -87,11 +101,14 @@ class WithFrozenRetriever(Retrieving):
     dense = True
 
     def inputs(self, sentences: list[str], images: Bank | None) -> dict[str, Rows]:
+        """Retrieve for a whole split at once, since a frozen retriever always finds the same."""
         retriever = self.pool.dense()
         vectors = torch.from_numpy(retriever.encoder.encode(sentences))
-        rows = retriever.towers.rank(vectors, torch.from_numpy(retriever.images), self.count)
+        pool_features = torch.from_numpy(retriever.images)
+        rows = retriever.towers.rank(vectors, pool_features, self.count)
         return {"retrieved": rows.numpy()}
 
     def figures(self) -> dict[str, float]:
+        """Return the retriever's recall among the validation images."""
         retriever = self.pool.dense()
         return retriever.towers.recall(retriever.held_out)

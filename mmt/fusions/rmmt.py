@@ -1,4 +1,9 @@
-"""Wu et al.'s model with retrieval: the image is latent, and the retriever is its prior."""
+"""RMMT, Wu et al.'s model with retrieval: the image is latent, and the retriever is its prior.
+
+Each sentence is fused with each of K retrieved images, as `gated` would do it, and the model is a
+mixture of those K translators. The retriever's two projections, its *towers*, give the weights of
+the mixture, and so are trained with the translator.
+"""
 
 from typing import ClassVar
 
@@ -32,20 +37,30 @@ class Rmmt(Retrieving):
         silence(self.project)
 
     def use_pool(self, pool: Pool) -> None:
+        """Take the pool, and start this model's own towers from the pre-trained retriever's."""
         super().use_pool(pool)
-        self.towers.load_state_dict(pool.dense().towers.state_dict())
-        self.register_buffer("ranked", torch.from_numpy(pool.dense().images), persistent=False)
+        retriever = pool.dense()
+        self.towers.load_state_dict(retriever.towers.state_dict())
+        self.register_buffer("ranked", torch.from_numpy(retriever.images), persistent=False)
 
     def inputs(self, sentences: list[str], images: Bank | None) -> dict[str, Rows]:
+        """Encode each sentence with BERT. Retrieval itself must wait, since the towers change."""
         return {"sentence": self.pool.dense().encoder.encode(sentences)}
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
-        dtype = text.states.dtype
-        rows = self.towers.rank(inputs["sentence"], self.ranked, self.count)  # (B, K)
-        scores = self.towers(inputs["sentence"][:, None], self.ranked[rows])[:, 0]
-        visual = self.project(self.delivered[rows.flatten()].to(dtype))[:, None]  # (B K, 1, D)
-        states, mask = (part.repeat_interleave(self.count, dim=0) for part in text)
-        return Fused([Memory(self.gate(states, visual), mask)], scores.log_softmax(1), None, rows)
+        """Retrieve K images, and return the sentence fused with each, and their log-weights."""
+        sentences = inputs["sentence"]
+        rows = self.towers.rank(sentences, self.ranked, self.count)  # (B, K)
+        # Ranking has no gradient, so the images that it chose are scored again.
+        scores = self.towers(sentences[:, None], self.ranked[rows])[:, 0]  # (B, K)
+
+        images = self.delivered[rows.flatten()].to(text.states.dtype)
+        visual = self.project(images)[:, None]  # (B K, 1, D)
+        states = text.states.repeat_interleave(self.count, dim=0)
+        mask = text.mask.repeat_interleave(self.count, dim=0)
+        fused = Memory(self.gate(states, visual), mask)
+        return Fused([fused], log_prior=scores.log_softmax(1), retrieved=rows)
 
     def figures(self) -> dict[str, float]:
+        """Return the recall of the towers as trained so far, among the validation images."""
         return self.towers.recall(self.pool.dense().held_out)

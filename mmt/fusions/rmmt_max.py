@@ -23,6 +23,7 @@ class RmmtMax(WithFrozenRetriever):
         silence(self.project)
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
+        """Gate in each dimension's largest value among the K retrieved images."""
         rows = inputs["retrieved"]  # (B, K)
         images = self.project(self.delivered[rows].to(text.states.dtype))  # (B, K, D)
         visual = images.amax(dim=1, keepdim=True)  # (B, 1, D)

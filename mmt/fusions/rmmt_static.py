@@ -5,4 +5,4 @@ from mmt.fusions.uvr import AttendingRetrieved
 
 
 class RmmtStatic(WithFrozenRetriever, AttendingRetrieved):
-    pass
+    """Its first base finds the images, and its second attends over them."""

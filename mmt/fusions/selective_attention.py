@@ -42,11 +42,13 @@ class SelectiveAttention(Fusion):
         self.gate.nearly_shut()
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
+        """Let each encoder state attend over the regions with one head, and gate the result in."""
         regions = self.image_dropout(inputs["image"])
         keys, values = self.key_value(regions)[:, None].chunk(2, dim=3)  # (B, one head, R, D)
-        queries = self.query(text.states)[:, None]
+        queries = self.query(text.states)[:, None]  # (B, one head, S, D)
         bias = padding_bias(regions_mask(inputs), keys.dtype)
-        visual = self.output(self._attend(queries, keys, values, bias)[:, 0])
+        attended = self._attend(queries, keys, values, bias)[:, 0]  # (B, S, D)
+        visual = self.output(attended)
         return Fused([Memory(self.gate(text.states, visual), text.mask)])
 
     def _attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
@@ -54,4 +56,5 @@ class SelectiveAttention(Fusion):
         if not self.attention_dropout.drops:
             return attend(queries, keys, values, bias)
         scores = queries @ keys.mT * queries.size(-1) ** -0.5 + bias
-        return self.attention_dropout(scores.softmax(-1)) @ values
+        weights = self.attention_dropout(scores.softmax(-1))  # (B, one head, S, R)
+        return weights @ values

@@ -1,4 +1,8 @@
-"""Universal visual representation: attention over images found by topic (Zhang et al. 2020)."""
+"""UVR, the universal visual representation (Zhang et al. 2020): attention over images by topic.
+
+A sentence's topic is its words of highest TF-IDF. The images that it retrieves are those whose
+training captions share such words. `rmmt_static` uses the same attention with another retriever.
+"""
 
 from torch import nn
 
@@ -26,7 +30,7 @@ class AttendingRetrieved(Retrieving):
     def __init__(self, options: Options, width: int, feature_width: int) -> None:
         super().__init__(options, width, feature_width)
         self.project = nn.Linear(feature_width, width)
-        self.shared = nn.Sequential(nn.Linear(width, width), nn.ReLU())
+        self.shared = nn.Sequential(nn.Linear(width, width), nn.ReLU())  # for queries and keys
         self.output = nn.Linear(width, width)
         self.gate = Gate(width, convex=True)
 
@@ -35,17 +39,26 @@ class AttendingRetrieved(Retrieving):
         self.gate.nearly_shut()
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
-        rows = inputs["retrieved"]  # (B, K)
-        found, dtype = rows >= 0, text.states.dtype
+        """Let each encoder state attend over its sentence's images, and gate the result in."""
+        dtype = text.states.dtype
+        rows = inputs["retrieved"]  # (B, K), with -1 where fewer than K were found
+        found = rows >= 0
         any_found = found.any(1, keepdim=True)
-        images = self.project(self.delivered[rows].to(dtype))[:, None]  # (B, 1, K, D)
-        bias = padding_bias(found | ~any_found, dtype)  # a softmax needs something to choose
-        attended = attend(self.shared(text.states)[:, None], self.shared(images), images, bias)
-        visual = self.output(attended[:, 0] * any_found[..., None])
+        images = self.project(self.delivered[rows].to(dtype))[:, None]  # (B, one head, K, D)
+
+        # A softmax needs something to choose. So a sentence without any image attends over its
+        # empty slots, and what it gathers there is set to zero afterwards.
+        bias = padding_bias(found | ~any_found, dtype)
+        queries = self.shared(text.states)[:, None]
+        keys = self.shared(images)
+        attended = attend(queries, keys, images, bias)[:, 0]  # (B, S, D)
+        visual = self.output(attended * any_found[..., None])
         return Fused([Memory(self.gate(text.states, visual), text.mask)], retrieved=rows)
 
 
 class Uvr(AttendingRetrieved):
+    """Finds each sentence's images in a table from topic words to the pool's rows."""
+
     options = UvrOptions
     dense = False
 
