@@ -1,4 +1,4 @@
-"""Ways to train, by the name that the `objective` key takes. Each is a list of stages."""
+"""The ways to train, under the names that the key `objective` takes. Each is a list of stages."""
 
 from mmt.config import Config
 from mmt.objectives.a2c import A2C, CriticWarmUp, Joint
@@ -15,13 +15,21 @@ find_objective = _LOOKUP.find
 
 
 def objective_of(config: Config) -> Objective:
+    """Build the objective that a config names, whether it is ours or a plug-in."""
     return _LOOKUP.of(config).kind(config)
 
 
 def stages_of(config: Config) -> list[Stage]:
+    """List a trial's stages in order: likelihood training, if wanted, and then its objective's."""
     objective = objective_of(config)
-    own = objective.stages()
-    first: list[Stage] = [Likelihood(config)] if objective.after_mle else []
-    if not (isinstance(own, list) and first + own and all(isinstance(s, Stage) for s in own)):
-        raise unexpected(objective, "stages", "a list of stages, as [MyStage(self.config)]", own)
-    return first + own
+    own_stages = objective.stages()
+    first_stages: list[Stage] = [Likelihood(config)] if objective.after_mle else []
+
+    # A plug-in may return anything, and is told what was expected of it.
+    are_stages = isinstance(own_stages, list) and all(
+        isinstance(stage, Stage) for stage in own_stages
+    )
+    if not are_stages or not (first_stages or own_stages):
+        expected = "a list of stages, as [MyStage(self.config)]"
+        raise unexpected(objective, "stages", expected, own_stages)
+    return first_stages + own_stages

@@ -1,4 +1,11 @@
-"""Qian et al.'s advantage actor-critic: an optional warm-up of the critic, then joint training."""
+"""Qian et al.'s advantage actor-critic (A2C), which follows likelihood training.
+
+The *actor* is the translation model. It samples a translation of each sentence, which is called a
+*rollout*, and a reward such as BLEU scores that against the reference. Each token is credited with
+a *return*, which is its part of the reward. The *critic* is a second network that learns to predict
+each return. The *advantage* is the return less that prediction, and the actor makes a token more
+likely in proportion to it. An optional stage trains the critic alone, and then both train jointly.
+"""
 
 from collections.abc import Container
 from typing import Annotated, Any, Literal, NamedTuple
@@ -19,15 +26,17 @@ from mmt.speed.optimizer import Optimizer
 
 
 class Critic(Network):
+    """A second copy of the backbone and the fusion, with one number as its output."""
+
     def __init__(self, config: Config, sizes: Sizes, specials: Specials = FAIRSEQ) -> None:
         super().__init__(config, sizes, "critic", specials)
         self.value = nn.Linear(self.backbone.width, 1)
-        # Returns lie within about one of zero; a random head would swamp them at first.
+        # Returns lie within about one of zero, so the usual random head would swamp them at first.
         nn.init.zeros_(self.value.bias)
         nn.init.normal_(self.value.weight, std=0.1 / self.backbone.width**0.5)
 
     def forward(self, batch: Batch) -> Tensor:
-        """The (B, T) return expected before each target token is chosen."""
+        """Predict the (B, T) return that is expected before each target token is chosen."""
         fused = self.encode(batch)
         values = self.value(self.decode(fused, batch.target))[..., 0]
         return mixture.mix_values(values, fused.log_prior)
@@ -36,55 +45,79 @@ class Critic(Network):
 def token_scores(
     tokens: list[int], reference: str, codec: Codec, reward: SentenceReward
 ) -> np.ndarray:
-    """The score after each token. Part of a word earns nothing until the word is complete."""
-    words = codec.words(tokens)
-    ending = [END_WORD] if tokens[-1] == codec.specials.end else []
-    scores = np.array(reward.prefixes([*words.values(), *ending], reference))
-    complete = np.searchsorted(list(words), np.arange(len(tokens)), side="right")
-    complete[-1] = len(scores) - 1
-    return scores[complete]
+    """Return the reward of a sample's prefix after each of its tokens.
+
+    The reward is defined on words, so a part of a word earns nothing until the word is complete.
+    """
+    words_by_last_token = codec.words(tokens)
+    words = list(words_by_last_token.values())
+    if tokens[-1] == codec.specials.end:
+        words.append(END_WORD)
+    score_by_word_count = np.array(reward.prefixes(words, reference))  # from no words to all
+
+    positions = np.arange(len(tokens))
+    complete_words = np.searchsorted(list(words_by_last_token), positions, side="right")
+    # The last token gets the whole score, with the end or with a word that was cut off.
+    complete_words[-1] = len(score_by_word_count) - 1
+    return score_by_word_count[complete_words]
 
 
 def returns(scores: np.ndarray, shaping: str) -> np.ndarray:
-    if shaping == "shaped":  # the gains still to come sum to the final score less the present one
-        return scores[-1] - np.concatenate([[0], scores[:-1]])
-    return np.full_like(scores, scores[-1]) if shaping == "terminal" else scores
+    """Turn the score after each token into the return that the token is credited with."""
+    if shaping == "shaped":
+        # The gains that are still to come sum to the final score less the present one.
+        scores_before = np.concatenate([[0], scores[:-1]])
+        return scores[-1] - scores_before
+    if shaping == "terminal":
+        return np.full_like(scores, scores[-1])
+    return scores
 
 
 class Reinforcement(Options):
-    """The defaults are Qian et al.'s recipe."""
+    """The keys of A2C. The defaults are Qian et al.'s recipe."""
 
-    critic_epochs: Count = key(0, "Epochs that train only the critic, before the joint ones.")
-    joint_epochs: Positive = key(20, "Epochs that train the model and the critic together.")
+    critic_epochs: Count = key(0, "The epochs that train only the critic, before the joint ones.")
+    joint_epochs: Positive = key(20, "The epochs that train the model and the critic together.")
     critic_rate: Rate = key(1e-3, "The learning rate while only the critic trains.")
-    joint_rate: Rate = key(1e-4, "The joint rate. It halves whenever the validation reward falls.")
-    reward: str = key("bleu", "What a sample earns. Ours can be summed, as 0.5*bleu+0.5*chrf.")
+    joint_rate: Rate = key(
+        1e-4, "The learning rate of the joint epochs. It halves when the validation reward falls."
+    )
+    reward: str = key(
+        "bleu", "The score that a sampled translation earns. Ours can be summed: 0.5*bleu+0.5*chrf."
+    )
     shaping: Annotated[Literal["shaped", "terminal", "prefix"], AnyCase] = key(
         "shaped",
-        "What a step is credited with: the reward still to come, the whole sentence's, or that of "
-        "the words so far.",
+        "What a token is credited with: the reward that is still to come (shaped), the whole "
+        "sentence's (terminal), or that of the words so far (prefix).",
     )
-    rollout_tokens: Annotated[Positive, AtMost(10_000)] = key(50, "The most tokens in a sample.")
-    rollout_sentences: Positive = key(64, "The sentences sampled for one update.")
+    rollout_tokens: Annotated[Positive, AtMost(10_000)] = key(
+        50, "The most tokens in a sampled translation."
+    )
+    rollout_sentences: Positive = key(64, "The number of sentences sampled for one update.")
 
     def without_effect(self, given: Container[str]) -> set[str]:
         return set() if self.critic_epochs else {"critic_rate"}
 
 
 class Rollout(NamedTuple):
+    """A batch of sampled translations, with what they earned."""
+
     batch: Batch  # with the samples as its target
-    mask: Tensor  # (B, T)
+    mask: Tensor  # (B, T), true at sampled tokens
     returns: Tensor  # (B, T)
-    rewards: Tensor  # (B,)
+    rewards: Tensor  # (B,), of each whole sample
 
 
 class ActorCritic(Stage):
+    """What A2C's two stages share. They differ in whether the actor is among what they train."""
+
     dropout = False  # or the policy that is scored would differ from the one that was sampled
     options: Reinforcement
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self.reward, self._reward = self.options.reward, reward_of(config)
+        self.reward = self.options.reward
+        self._reward = reward_of(config)
 
     def validation_reward(self) -> SentenceReward:
         return self._reward
@@ -92,62 +125,105 @@ class ActorCritic(Stage):
     def plan(
         self, examples: Examples, rows: np.ndarray, random: np.random.Generator
     ) -> list[Update]:
+        """Form batches of `rollout_sentences`, and give each update one, in random order."""
         batches = examples.plan(None, self.options.rollout_sentences, rows)
-        return [[batches[i]] for i in random.permutation(len(batches))]
+        return [[batches[index]] for index in random.permutation(len(batches))]
 
     def roll_out(self, learner: Learner, rows: np.ndarray) -> Rollout:
-        device, reward = learner.examples.device, self._reward
-        batch = learner.examples.batch(rows, width_multiple(device))
+        """Sample a translation of each of these training sentences, and score its tokens."""
+        device = learner.examples.device
+        padded_to = width_multiple(device)
+        batch = learner.examples.batch(rows, padded_to)
         samples, lengths = learner.actor.sample(batch, self.options.rollout_tokens)
-        samples = samples[:, : round_up(int(lengths.max()), width_multiple(device))]
-        credited, rewards = np.zeros(samples.shape, np.float32), np.zeros(len(rows), np.float32)
-        for i, (tokens, length) in enumerate(zip(samples.tolist(), lengths.tolist(), strict=True)):
-            reference = learner.references[rows[i]]
-            scores = token_scores(tokens[:length], reference, learner.codec, reward)
-            credited[i, :length], rewards[i] = returns(scores, self.options.shaping), scores[-1]
-        mask = torch.arange(samples.size(1), device=device) < lengths[:, None]
-        sent = (torch.from_numpy(values).to(device) for values in (credited, rewards))
-        return Rollout(batch._replace(target=samples), mask, *sent)
+        samples = samples[:, : round_up(int(lengths.max()), padded_to)]
+
+        # Rewards are computed from words, and so on the CPU.
+        token_returns = np.zeros(samples.shape, np.float32)
+        rewards = np.zeros(len(rows), np.float32)
+        sampled = zip(samples.tolist(), lengths.tolist(), strict=True)
+        for index, (tokens, length) in enumerate(sampled):
+            reference = learner.references[rows[index]]
+            scores = token_scores(tokens[:length], reference, learner.codec, self._reward)
+            token_returns[index, :length] = returns(scores, self.options.shaping)
+            rewards[index] = scores[-1]
+
+        return Rollout(
+            batch=batch._replace(target=samples),
+            mask=torch.arange(samples.size(1), device=device) < lengths[:, None],
+            returns=torch.from_numpy(token_returns).to(device),
+            rewards=torch.from_numpy(rewards).to(device),
+        )
 
     def learn_from(
         self, rollout: Rollout, learner: Learner, optimizers: dict[str, Optimizer]
     ) -> Tensor:
-        batch, mask, credited, rewards = rollout
-        advantages = (credited - learner.helpers["critic"](batch)) * mask
+        """Accumulate the gradients of one rollout, and return the sums that `summarize` reads."""
+        batch = rollout.batch
+        mask = rollout.mask
+        predicted_returns = learner.helpers["critic"](batch)
+        advantages = (rollout.returns - predicted_returns) * mask
         critic_loss = advantages.square().sum()
         optimizers["critic"].accumulate(critic_loss)
+
         advantages = advantages.detach()
         if "actor" in self.trains:
             # The advantage times each token's NLL is -(return - value) log p.
-            actor_loss, surprise = learner.actor.loss(batch, mask, advantages)
+            actor_loss, sample_nll = learner.actor.loss(batch, mask, advantages)
             optimizers["actor"].accumulate(actor_loss)
         else:
-            with torch.no_grad():
+            with torch.no_grad():  # The samples' NLL is only wanted for the log.
                 fused = learner.actor.encode(batch)
-                surprise = learner.actor.losses(fused, batch.target, mask).nll.sum()
-        sums = [rewards, advantages, credited, credited.square(), mask, mask[:, 0]]
-        return torch.stack([critic_loss.detach(), surprise, *(part.sum() for part in sums)])
+                sample_nll = learner.actor.losses(fused, batch.target, mask).nll.sum()
+
+        return torch.stack(
+            [
+                critic_loss.detach(),
+                sample_nll,
+                rollout.rewards.sum(),
+                advantages.sum(),
+                rollout.returns.sum(),
+                rollout.returns.square().sum(),
+                mask.sum(),  # the tokens
+                mask[:, 0].sum(),  # the sentences
+            ]
+        )
 
     def begin(self, learner: Learner, optimizers: dict[str, Optimizer]) -> Learn:
-        graphed = CudaGraphed(lambda rollout: self.learn_from(rollout, learner, optimizers))
-        return lambda update: graphed([(self.roll_out(learner, rows),) for rows in update])
+        """Return the function that samples one update's rollouts and learns from them."""
+
+        def learn_from_rollout(rollout: Rollout) -> Tensor:
+            return self.learn_from(rollout, learner, optimizers)
+
+        # Sampling stays outside the CUDA graph, since its length and its rewards need the CPU.
+        learn_from_rollouts = CudaGraphed(learn_from_rollout)
+
+        def learn(update: Update) -> Tensor:
+            return learn_from_rollouts([(self.roll_out(learner, rows),) for rows in update])
+
+        return learn
 
     def divisor(self, examples: Examples, update: Update) -> int:
-        return sum(map(len, update))  # sampled lengths depend on the policy, and would bias it
+        """Count the update's sentences. Its tokens depend on the policy, and would bias it."""
+        return sum(len(rows) for rows in update)
 
     def summarize(self, sums: list[float]) -> Row:
-        squared_error, surprise, reward, error, credited, credited_square, tokens, sentences = sums
-        unexplained = squared_error / tokens - (error / tokens) ** 2
-        variance = credited_square / tokens - (credited / tokens) ** 2
+        """Turn the totals of `learn_from` into the epoch's reward, entropy and critic's fit."""
+        squared_errors, sample_nll, rewards, errors, all_returns, squared_returns = sums[:6]
+        tokens, sentences = sums[6:]
+        error_variance = squared_errors / tokens - (errors / tokens) ** 2
+        return_variance = squared_returns / tokens - (all_returns / tokens) ** 2
+        explained_variance = 1 - error_variance / return_variance if return_variance > 0 else 0.0
         return {
-            "sampled_reward": 100 * reward / sentences,
-            "critic_loss": squared_error / tokens,
-            "explained_variance": 1 - unexplained / variance if variance > 0 else 0.0,
-            "entropy": surprise / tokens,  # the mean -log p of samples estimates it
+            "sampled_reward": 100 * rewards / sentences,
+            "critic_loss": squared_errors / tokens,
+            "explained_variance": explained_variance,
+            "entropy": sample_nll / tokens,  # The samples' mean -log p estimates it.
         }
 
 
 class CriticWarmUp(ActorCritic):
+    """Trains the critic alone, so that the actor's first updates have sound advantages."""
+
     name = "critic"
     trains = ("critic",)
 
@@ -163,6 +239,8 @@ class CriticWarmUp(ActorCritic):
 
 
 class Joint(ActorCritic):
+    """Trains the actor and the critic together."""
+
     name = "joint"
     trains = ("actor", "critic")
 
@@ -174,7 +252,9 @@ class Joint(ActorCritic):
         return self.options.hashed(without={"critic_epochs", "critic_rate"})
 
     def rate(self, update: int, history: list[Row]) -> float:
-        return self.options.joint_rate / 2 ** rises([-row["valid_reward"] for row in history])
+        """Return `joint_rate`, halved once for each epoch in which the validation reward fell."""
+        falls = rises([-row["valid_reward"] for row in history])
+        return self.options.joint_rate / 2**falls
 
 
 class A2C(Objective):
@@ -183,13 +263,16 @@ class A2C(Objective):
     epoch_keys = ("critic_epochs", "joint_epochs")
 
     def stages(self) -> list[Stage]:
-        warm_up, joint = CriticWarmUp(self.config), Joint(self.config)
+        warm_up = CriticWarmUp(self.config)
+        joint = Joint(self.config)
         return [warm_up, joint] if warm_up.epochs else [joint]
 
     def helpers(self, model: Model) -> dict[str, nn.Module]:
+        """Build the critic, which shares what the actor prepared from the training data."""
         critic = Critic(self.config, model.sizes, model.specials)
         critic.use_prepared(model.prepared)
         return {"critic": critic}
 
     def cost(self) -> float:
+        """Count each epoch once for its sampling, and once more for each network that it trains."""
         return sum((1 + len(stage.trains)) * (stage.epochs or 0) for stage in self.stages())

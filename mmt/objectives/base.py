@@ -1,4 +1,10 @@
-"""What an objective is, and what the trainer asks of each of its stages."""
+"""What an objective is, and what the trainer asks of each of its stages.
+
+An *objective* is a way to train, and it is made of *stages* that run one after another. The trainer
+(`mmt/training/trainer.py`) owns the loop over epochs, the optimisers and the checkpoints. A stage
+supplies what differs: its batches, its loss, its learning rate and when to stop. A stage's
+*history* has one row of figures for each epoch so far, and starts with the untrained epoch 0.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -17,8 +23,8 @@ from mmt.scoring.rewards import Reward, SentenceReward
 from mmt.speed.optimizer import Optimizer
 
 Row = dict[str, Any]  # one epoch of a history
-Update = list[np.ndarray]  # the rows of each of its batches
-Learn = Callable[[Update], Tensor]
+Update = list[np.ndarray]  # for each batch of one update, its rows of the training split
+Learn = Callable[[Update], Tensor]  # see `Stage.begin`
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ class Learner:
     """The networks, and the training split that they learn from."""
 
     actor: Model  # the translation model
-    helpers: dict[str, nn.Module]  # the objective's own networks
+    helpers: dict[str, nn.Module]  # the objective's own networks, by name
     codec: Codec
     examples: Examples
     references: list[str]
@@ -35,60 +41,73 @@ class Learner:
 class Stage(ABC):
     """A run of epochs with one loss and a fresh optimiser. `Likelihood` is the easiest to extend.
 
-    Rate and stopping are functions of the stage's history, so resuming needs nothing more.
+    The rate and the end are functions of the stage's history, so resuming needs nothing more.
     """
 
-    name: ClassVar[str]  # in the history
-    trains: tuple[str, ...] = (ACTOR,)  # and any of the objective's helpers, by name
-    dropout: ClassVar[bool] = True
-    revision: ClassVar[int] = 1  # raise it when results change; it is part of a trial's id
-    epochs: int | None = None
-    patience: int | None = None
-    average_last = 1  # how many last epochs' weights the stage ends with the mean of
-    reward: str | None = None  # measured on validation, by greedy search
+    name: ClassVar[str]  # as the history shows it
+    trains: tuple[str, ...] = (ACTOR,)  # the names of the networks that it updates
+    dropout: ClassVar[bool] = True  # whether dropout is on while it trains
+    revision: ClassVar[int] = 1  # raise it when results change, since it is part of a trial's id
+    epochs: int | None = None  # the most that it runs
+    patience: int | None = None  # it ends after this many epochs with no better validation loss
+    average_last = 1  # it ends with the mean of the weights of this many last epochs
+    reward: str | None = None  # one to measure on validation after each epoch, by greedy search
 
     def __init__(self, config: Config) -> None:
         self.training = config.training
         self.options: Any = config.objective
-        self.last_update = config.training.max_updates  # lowered once the epochs' length is known
+        # The trainer lowers this once it knows how many updates an epoch has.
+        self.last_update = config.training.max_updates
 
     def validation_reward(self) -> SentenceReward | None:
+        """Return the reward to measure on validation, or None to skip translating it."""
         return Reward(self.reward) if self.reward else None
 
     def settings(self) -> dict[str, Any]:
-        """The objective's keys that decide this stage's result. All of a plug-in's are taken to."""
+        """Return the objective's keys that decide this stage's result, for the stage's id.
+
+        Trials that agree on them share the trained stage. All of a plug-in's keys count anyway.
+        """
         return {}
 
     @abstractmethod
     def plan(
         self, examples: Examples, rows: np.ndarray, random: np.random.Generator
     ) -> list[Update]:
-        """One epoch, from rows in random order."""
+        """Divide the training `rows`, which come in random order, into one epoch's updates."""
 
     @abstractmethod
     def rate(self, update: int, history: list[Row]) -> float:
-        """For the step that follows `update` earlier ones."""
+        """Return the learning rate of the step that follows `update` earlier ones."""
 
     @abstractmethod
     def begin(self, learner: Learner, optimizers: dict[str, Optimizer]) -> Learn:
-        """A function that accumulates one update's gradients and returns sums for `summarize`."""
+        """Return the function that the trainer calls for each update.
+
+        That function accumulates the update's gradients, and returns some sums for `summarize`.
+        """
 
     @abstractmethod
     def divisor(self, examples: Examples, update: Update) -> int:
-        """What the update's summed loss is divided by."""
+        """Return what an update's summed loss is divided by, such as its number of tokens."""
 
     @abstractmethod
     def summarize(self, sums: list[float]) -> Row:
-        """The figures to log, from an epoch's totals of what the function of `begin` returned."""
+        """Turn an epoch's totals of the sums of each update into the figures to log."""
 
     def finished(self, history: list[Row]) -> bool:
-        last, limit = history[-1], self.training.max_updates
-        best = min(history[1:] or history, key=lambda row: row["valid_loss"])
-        return (
-            (self.epochs is not None and last["epoch"] >= self.epochs)
-            or (limit is not None and last["update"] >= limit)
-            or (self.patience is not None and last["epoch"] - best["epoch"] >= self.patience)
-        )
+        """Say whether the stage has reached its last epoch or update, or run out of patience."""
+        last = history[-1]
+        if self.epochs is not None and last["epoch"] >= self.epochs:
+            return True
+        max_updates = self.training.max_updates
+        if max_updates is not None and last["update"] >= max_updates:
+            return True
+        if self.patience is None:
+            return False
+        trained_rows = history[1:] or history  # Epoch 0 counts only while there is no other.
+        best = min(trained_rows, key=lambda row: row["valid_loss"])
+        return last["epoch"] - best["epoch"] >= self.patience
 
 
 class Objective:
@@ -103,17 +122,21 @@ class Objective:
         self.config = config
 
     def stages(self) -> list[Stage]:
-        """Its own, in order, each built from `self.config`."""
+        """List its own stages in order, each built from `self.config`."""
         return []
 
     def helpers(self, model: Model) -> dict[str, nn.Module]:
-        """Further networks, by name. A stage trains and checkpoints those that it `trains`."""
+        """Build any further networks, by name. A stage updates and saves those that it `trains`."""
         return {}
 
     def cost(self) -> float:
-        """Of its own stages, roughly, in epochs of likelihood training."""
+        """Estimate the time of its own stages, in epochs of likelihood training.
+
+        The grid uses it to start the longest trials first.
+        """
         return sum(stage.epochs or 1 for stage in self.stages())
 
 
 def rises(values: list[float]) -> int:
+    """Count how often a value is above the one before it. Each rise of a loss halves a rate."""
     return sum(later > earlier for earlier, later in pairwise(values))

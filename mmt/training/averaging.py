@@ -1,19 +1,25 @@
-"""Whether a stage ends with the mean of its last epochs' weights, or with the last epoch's."""
+"""Decide whether a stage ends with the mean of its last epochs' weights, or with the last epoch's.
+
+The mean is usually better, but not while the model is still improving fast. So the trainer measures
+both on validation, and writes the mean's figure into the last row of the stage's history.
+"""
 
 from mmt.objectives.base import Row
 
-AVERAGED_NLL = "averaged_nll"  # on validation, in the last row of a stage's history
-TIE = 0.01  # nats a token. Within it the mean is kept, since it varies less between seeds
+AVERAGED_NLL = "averaged_nll"  # the name of that figure. It is None if it was not finite
+TIE = 0.01  # nats a token. Within it the mean is kept, since that varies less between seeds
 
 
 def keeps_average(last: Row) -> bool:
-    """A history that has no such figure is of a release that always kept the mean."""
-    averaged = last.get(AVERAGED_NLL, last["valid_nll"])
-    return averaged is not None and averaged <= last["valid_nll"] + TIE
+    """Say whether a stage with this last row of its history ends with the mean of its weights."""
+    # A history without the figure is of a release that always kept the mean.
+    averaged_nll = last.get(AVERAGED_NLL, last["valid_nll"])
+    return averaged_nll is not None and averaged_nll <= last["valid_nll"] + TIE
 
 
 def kept_weights(last: Row, average_last: int) -> str:
-    """In words, for a trial's result."""
+    """Say in words which weights a stage ended with, for the trial's result."""
     epochs = min(average_last, last["epoch"])
-    is_mean = epochs > 1 and keeps_average(last)
-    return f"mean of the last {epochs} epochs" if is_mean else "last epoch"
+    if epochs > 1 and keeps_average(last):
+        return f"mean of the last {epochs} epochs"
+    return "last epoch"

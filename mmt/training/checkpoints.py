@@ -1,4 +1,9 @@
-"""A stage's folder, and writing its checkpoints in the background."""
+"""A stage's folder, and the writing of its checkpoints in the background.
+
+While a stage trains, `running/` holds its latest checkpoint, from which it can resume, and the
+weights of the last few epochs, which will be averaged. When it ends, one file of final weights
+takes the place of that folder.
+"""
 
 import json
 import shutil
@@ -15,67 +20,96 @@ from mmt.objectives.base import Row
 from mmt.speed.optimizer import Optimizer
 from mmt.support.weights import read_with_notes, write_weights
 
-Groups = dict[str, dict[str, Tensor]]  # such as the actor's weights, or an optimiser's state
+Weights = dict[str, Tensor]
+Groups = dict[str, Weights]  # each is a network's weights or an optimiser's state, under its name
+
+# Checkpoints are spaced so that a trial writes this much on average. Many can then share a disk.
+BYTES_A_SECOND = 3_000_000
+MOST_SECONDS = 60  # between checkpoints, however large they are
+COPIES_OF_THE_WEIGHTS = 3  # in a checkpoint: the weights, and Adam's two moments of each
 
 
 def write_groups(path: Path, groups: Groups, history: list[Row]) -> None:
-    """One file, so that weights and history cannot disagree."""
-    flat = {f"{group}/{k}": v for group, tensors in groups.items() for k, v in tensors.items()}
-    write_weights(path, flat, history=json.dumps(history))
+    """Write tensors and their history into one file, so that the two can never disagree."""
+    tensors = {}
+    for group, members in groups.items():
+        for name, tensor in members.items():
+            tensors[f"{group}/{name}"] = tensor
+    write_weights(path, tensors, history=json.dumps(history))
 
 
 def read_groups(path: Path) -> tuple[Groups, list[Row]]:
-    flat, notes = read_with_notes(path, f"Delete {path.parent} to train again.")
+    """Read back the tensors and the history that `write_groups` wrote."""
+    tensors, notes = read_with_notes(path, f"Delete {path.parent} to train again.")
     groups: Groups = {}
-    for name, tensor in flat.items():
-        group, _, key = name.partition("/")
-        groups.setdefault(group, {})[key] = tensor
+    for full_name, tensor in tensors.items():
+        group, _, name = full_name.partition("/")
+        groups.setdefault(group, {})[name] = tensor
     return groups, json.loads(notes["history"])
 
 
+def optimizer_group(network: str) -> str:
+    """Return the name under which a checkpoint keeps the state of a network's optimiser."""
+    return f"{network} optimizer"
+
+
 class StageFolder:
+    """The files of one stage. It has been trained to its end if `final` exists."""
+
     def __init__(self, path: Path) -> None:
         self.final = path / "final.safetensors"
         self.running = path / "running"
         self.checkpoint = self.running / "checkpoint.safetensors"
 
-    def _epoch(self, epoch: int) -> Path:
+    def _epoch_file(self, epoch: int) -> Path:
         return self.running / f"epoch-{epoch}.safetensors"
 
     def save(self, groups: Groups, history: list[Row], average_last: int) -> None:
+        """Write a checkpoint, and delete the epochs that are now too old to be averaged."""
         epoch = history[-1]["epoch"]
         if average_last > 1:
             self.save_epoch(epoch, groups[ACTOR])
         write_groups(self.checkpoint, groups, history)
         for path in self.running.glob("epoch-*.safetensors"):
-            if int(path.stem.removeprefix("epoch-")) <= epoch - average_last:
+            saved_epoch = int(path.stem.removeprefix("epoch-"))
+            if saved_epoch <= epoch - average_last:
                 path.unlink()
 
-    def save_epoch(self, epoch: int, weights: dict[str, Tensor]) -> None:
-        write_groups(self._epoch(epoch), {ACTOR: weights}, [])
+    def save_epoch(self, epoch: int, weights: Weights) -> None:
+        """Keep the model's weights after one epoch, to be averaged later."""
+        write_groups(self._epoch_file(epoch), {ACTOR: weights}, [])
 
     def average(
-        self, last_epoch: int, count: int, unwritten: dict[int, dict[str, Tensor]] | None = None
-    ) -> dict[str, Tensor]:
-        """The mean of the actor's weights over its last epochs."""
+        self, last_epoch: int, count: int, unwritten: dict[int, Weights] | None = None
+    ) -> Weights:
+        """Return the mean of the model's weights over its last `count` epochs.
+
+        `unwritten` has the weights of those epochs that are still only in memory.
+        """
         epochs = range(max(1, last_epoch - count + 1), last_epoch + 1)
-        totals: dict[str, Tensor] = {}
+        totals: Weights = {}
         for epoch in epochs:
-            weights = (unwritten or {}).get(epoch) or read_groups(self._epoch(epoch))[0][ACTOR]
-            totals = {k: totals.get(k, 0) + v.to(torch.float64) for k, v in weights.items()}
-        return {k: (totals[k] / len(epochs)).to(v.dtype) for k, v in weights.items()}
+            weights = (unwritten or {}).get(epoch) or self._read_epoch(epoch)
+            for name, tensor in weights.items():
+                totals[name] = totals.get(name, 0) + tensor.to(torch.float64)
+        return {name: (totals[name] / len(epochs)).to(weights[name].dtype) for name in weights}
+
+    def _read_epoch(self, epoch: int) -> Weights:
+        groups, _ = read_groups(self._epoch_file(epoch))
+        return groups[ACTOR]
 
     def finish(self, groups: Groups, history: list[Row]) -> None:
+        """Write the stage's final weights, and delete what was only needed to resume it."""
         write_groups(self.final, groups, history)
         shutil.rmtree(self.running, ignore_errors=True)
 
 
-BYTES_A_SECOND = 3_000_000  # on average, so that many trials can share one slow disk
-MOST_SECONDS = 60
-
-
 class Checkpointer:
-    """Writes after the first epoch, then after any epoch that ends long enough after the last."""
+    """Writes a checkpoint after the first epoch, and then after any epoch that is due one.
+
+    A thread does the writing, so that training does not wait for the disk. Between checkpoints, the
+    weights of the epochs that may be averaged are kept in memory.
+    """
 
     def __init__(
         self,
@@ -84,11 +118,16 @@ class Checkpointer:
         optimizers: dict[str, Optimizer],
         average_last: int,
     ) -> None:
-        self._folder, self._networks, self._optimizers = folder, networks, optimizers
+        self._folder = folder
+        self._networks = networks
+        self._optimizers = optimizers
         self._average_last = average_last
-        self._unwritten: dict[int, dict[str, Tensor]] = {}  # the epochs that the mean may need
-        size = 3 * sum(optimizer.state["mean"].nbytes for optimizer in optimizers.values())
-        self._interval, self._due = min(MOST_SECONDS, size // BYTES_A_SECOND), time.monotonic()
+        self._unwritten: dict[int, Weights] = {}  # by epoch
+
+        trained_bytes = sum(optimizer.state["mean"].nbytes for optimizer in optimizers.values())
+        checkpoint_bytes = COPIES_OF_THE_WEIGHTS * trained_bytes
+        self._interval = min(MOST_SECONDS, checkpoint_bytes // BYTES_A_SECOND)
+        self._due = time.monotonic()
         self._thread = ThreadPoolExecutor(1, "checkpoints")
         self._writing: Future[None] | None = None
 
@@ -96,45 +135,55 @@ class Checkpointer:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._thread.shutdown()  # the stage's lock must outlast the write
+        """Wait for the last write, since the stage's lock must outlast it."""
+        self._thread.shutdown()
 
     def epoch_done(self, history: list[Row], is_last: bool) -> None:
+        """Start a checkpoint if one is due, or else keep this epoch's weights for the average."""
         epoch = history[-1]["epoch"]
         self._unwritten.pop(epoch - self._average_last, None)
         if time.monotonic() >= self._due and not is_last:
-            self._wait()
-            earlier, self._unwritten = self._unwritten, {}
-            self._writing = self._thread.submit(self._write, earlier, self._state(), [*history])
-            self._due = time.monotonic() + self._interval
-            if not self._interval:  # a small one is written at once
-                self._wait()
+            self._start_checkpoint(history)
         elif self._average_last > 1:
             self._unwritten[epoch] = weights_of(self._networks[ACTOR])
 
-    def averaged_weights(self, epoch: int) -> dict[str, Tensor] | None:
-        """The actor's mean over the last epochs, if there are several to average."""
+    def _start_checkpoint(self, history: list[Row]) -> None:
+        """Hand copies of the present state to the thread, once it has finished its last write."""
+        self._wait()
+        earlier_epochs = self._unwritten
+        self._unwritten = {}
+        self._writing = self._thread.submit(
+            self._write, earlier_epochs, self._copy_of_state(), list(history)
+        )
+        self._due = time.monotonic() + self._interval
+        if not self._interval:  # A small checkpoint is written at once.
+            self._wait()
+
+    def averaged_weights(self, epoch: int) -> Weights | None:
+        """Return the model's mean over its last epochs, or None if there is only one to average."""
         self._wait()
         if min(self._average_last, epoch) < 2:
             return None
         return self._folder.average(epoch, self._average_last, self._unwritten)
 
-    def _state(self) -> Groups:
+    def _copy_of_state(self) -> Groups:
+        """Copy the weights and the optimisers' state, which training goes on to change."""
         groups = {name: weights_of(network) for name, network in self._networks.items()}
         for name, optimizer in self._optimizers.items():
-            state = optimizer.state.items()
-            groups[f"{name} optimizer"] = {
-                key: tensor.to("cpu", copy=True) for key, tensor in state
+            groups[optimizer_group(name)] = {
+                key: tensor.to("cpu", copy=True) for key, tensor in optimizer.state.items()
             }
         return groups
 
     def _write(
-        self, earlier: dict[int, dict[str, Tensor]], groups: Groups, history: list[Row]
+        self, earlier_epochs: dict[int, Weights], groups: Groups, history: list[Row]
     ) -> None:
-        for epoch, weights in earlier.items():  # first, so that no checkpoint is without them
+        """Write a checkpoint, after the earlier epochs that a run resumed from it would average."""
+        for epoch, weights in earlier_epochs.items():
             self._folder.save_epoch(epoch, weights)
         self._folder.save(groups, history, self._average_last)
 
     def _wait(self) -> None:
-        """Raises what the write raised."""
+        """Wait for the write that is under way, and raise whatever it raised."""
         if self._writing:
             self._writing.result()
