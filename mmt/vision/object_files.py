@@ -180,7 +180,8 @@ def with_graph(file: FeatureFile, path: Path, split: Split) -> FeatureFile:
         if split.images and PurePath(image).stem != PurePath(split.image_names[row]).stem:
             raise InputError(f"{place}: its image is '{image}', not '{split.image_names[row]}'.")
         ends_word = [not token.endswith(BPE.sign) for token in sentence.split()]
-        words, real = [0, *accumulate(ends_word)][:-1], bank.parts["mask"][row].nonzero()[0]
+        words = [*accumulate(ends_word, initial=0)][:-1]
+        real = bank.parts["mask"][row].nonzero()[0]
         edges.append([])
         for pair in pairs:
             found = re.fullmatch(r"(\d{1,9})-(\d{1,9})", pair)
