@@ -1,1 +1,1 @@
-"""Image features, and the controls that stand in for them."""
+"""The image side of a trial: photos, their features, and the controls that stand in for those."""

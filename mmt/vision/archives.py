@@ -1,4 +1,8 @@
-"""The places that hold photos: a folder, a zip, a tar, or Parquet files."""
+"""Finds and reads photos by name in a folder, a zip file, a tar file or Parquet tables.
+
+Each of those is an `Archive` here, and each file in it a `Member`. So a corpus's photos can be used
+as they were downloaded, and an image list may leave out their folders and endings.
+"""
 
 import io
 import lzma
@@ -25,172 +29,239 @@ from mmt.errors import InputError
 from mmt.support.console import say
 from mmt.support.files import cache_folder
 
-SPOKEN_BYTES = 2**30
+PROGRESS_BYTES = 2**30  # unpacking reports its progress each time that it has written this much
+READ_BYTES = 2**20
+ZIP_SIGNATURE = b"PK"
+PADDED_NUMBER = re.compile(r"(?:^|[/_])0+(\d+)$")
+# What the standard library raises for a damaged archive.
 DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
-UNSUPPORTED = (RuntimeError, ValueError, OverflowError)  # a password, or a field out of range
+# What it raises for one that has a password, or a field out of range.
+UNSUPPORTED = (RuntimeError, ValueError, OverflowError)
 
 
 class Member(NamedTuple):
+    """One file in an archive."""
+
     name: str  # its path within the archive
     read: Callable[[], bytes]
 
 
-def _plain(name: str) -> str:
-    return composed(name.replace("\\", "/")).removeprefix("./")
+def _normalized(name: str) -> str:
+    """Spell a path in one way, whether it was written on Windows, macOS or Linux."""
+    with_slashes = name.replace("\\", "/")
+    return composed(with_slashes).removeprefix("./")
 
 
-def _without_type(name: str) -> str:
+def _without_photo_ending(name: str) -> str:
     stem, _, ending = name.rpartition(".")
     return stem if ending.lower() in PHOTO_TYPES else name
 
 
 class Archive(ABC):
+    """A place that holds photos. It is listed once, when a photo is first looked for."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
     @abstractmethod
-    def members(self) -> Iterable[Member]: ...
+    def members(self) -> Iterable[Member]:
+        """List all the files in the archive."""
 
     def version(self, names: list[str]) -> list[Any]:
-        """Changes whenever one of these photos does."""
+        """Return a cache key that changes whenever one of these photos does."""
         return stamp(self.path)
+
+    def find(self, name: str) -> list[Member]:
+        """Return the file with just this path or else, from any subfolder, all that it may mean."""
+        name = _normalized(name)
+        if name in self._by_path:
+            return [self._by_path[name]]
+        return self._by_short_name.get(name) or self._by_number.get(name, [])
 
     @cached_property
     def _by_path(self) -> dict[str, Member]:
-        """Of two with one path, the later replaced the earlier."""
-        return {_plain(member.name): member for member in self.members()}
+        """Return each file by its path. Of two with one path, the later replaces the earlier."""
+        return {_normalized(member.name): member for member in self.members()}
 
     @cached_property
-    def _by_ending(self) -> dict[str, list[Member]]:
-        """`a/b.jpg` is also found as `b.jpg`, `a/b` and `b`, and under the archive's own name."""
-        found = defaultdict(list)
+    def _by_short_name(self) -> dict[str, list[Member]]:
+        """Return the files by every shorter name that an image list may give them.
+
+        `a/b.jpg` is also found as `b.jpg`, `a/b` and `b`, and with the archive's name before it.
+        """
+        members_by_name = defaultdict(list)
         for path, member in self._by_path.items():
-            for spelling in {path, _without_type(path)}:
+            for spelling in {path, _without_photo_ending(path)}:
                 parts = [self.path.name, *spelling.split("/")]
                 for start in range(len(parts)):
-                    found["/".join(parts[start:])].append(member)
-        return found
-
-    def find(self, name: str) -> list[Member]:
-        """The one of just that path or else, in any subfolder, those of that name or id."""
-        name = _plain(name)
-        if name in self._by_path:
-            return [self._by_path[name]]
-        return self._by_ending.get(name) or self._by_number.get(name, [])
+                    members_by_name["/".join(parts[start:])].append(member)
+        return members_by_name
 
     @cached_property
     def _by_number(self) -> dict[str, list[Member]]:
-        """COCO's tables say 139 for 000000000139.jpg and COCO_val2014_000000000139.jpg."""
-        found = defaultdict(list)
+        """Return the files by their number, without its leading zeros.
+
+        COCO's tables say 139 for 000000000139.jpg and COCO_val2014_000000000139.jpg.
+        """
+        members_by_number = defaultdict(list)
         for path, member in self._by_path.items():
-            if match := re.search(r"(?:^|[/_])0+(\d+)$", _without_type(path)):
-                found[match[1]].append(member)
-        return found
+            match = PADDED_NUMBER.search(_without_photo_ending(path))
+            if match:
+                members_by_number[match[1]].append(member)
+        return members_by_number
 
 
 class Folder(Archive):
+    """Photos that lie as plain files in a folder and its subfolders."""
+
     def members(self) -> Iterator[Member]:
-        for folder, _, files in os.walk(self.path):
-            for path in (Path(folder, name) for name in sorted(files)):
+        for folder, _, file_names in os.walk(self.path):
+            for file_name in sorted(file_names):
+                path = Path(folder, file_name)
                 yield Member(path.relative_to(self.path).as_posix(), path.read_bytes)
 
     def find(self, name: str) -> list[Member]:
+        """Try the name as a path first, which spares listing a large folder."""
         path = self.path / name
-        # Unlike Path's, this test is false for a name that is too long.
-        is_file = os.path.isfile(path)  # noqa: PTH113
-        return [Member(name, path.read_bytes)] if is_file else super().find(name)
+        # For a name that is too long, this gives False where `Path.is_file` raises an error.
+        if os.path.isfile(path):  # noqa: PTH113
+            return [Member(name, path.read_bytes)]
+        return super().find(name)
 
     def version(self, names: list[str]) -> list[Any]:
-        paths = (self.path / member.name for name in names for member in self.find(name))
-        return [stamp(path) for path in paths if path.exists()]
+        """Return a stamp of each photo's own file, since editing one does not touch the folder."""
+        stamps = []
+        for name in names:
+            for member in self.find(name):
+                path = self.path / member.name
+                if path.exists():
+                    stamps.append(stamp(path))
+        return stamps
 
 
 @contextmanager
-def _unpacking(path: Path) -> Iterator[None]:
+def _reporting_damage(path: Path) -> Iterator[None]:
+    """Turn a failure to unpack an archive into a message that names it."""
     try:
         yield
     except (*DAMAGE, *UNSUPPORTED, OSError) as error:
         if isinstance(error, OSError) and error.filename:
-            raise
+            raise  # this is about a file itself, such as its permissions, and names it already
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"Cannot read {path} as a whole zip or tar: {cause}") from None
 
 
 class Zip(Archive):
+    """Photos in a zip file, each of which is unpacked when it is read."""
+
     def members(self) -> list[Member]:
+        with _reporting_damage(self.path):
+            archive = zipfile.ZipFile(self.path)
+
         def read(entry: zipfile.ZipInfo) -> bytes:
-            with _unpacking(self.path):
+            with _reporting_damage(self.path):
                 return archive.read(entry)
 
-        with _unpacking(self.path):
-            archive = zipfile.ZipFile(self.path)
-        return [Member(info.filename, partial(read, info)) for info in archive.infolist()]
+        return [Member(entry.filename, partial(read, entry)) for entry in archive.infolist()]
 
 
 class _InOneFile(Archive):
-    """Each photo is a span of one file, which threads may read at once."""
+    """Photos that are each a span of bytes in one open file, which threads may read at once."""
 
-    def _kept_open(self, file: IO[bytes]) -> IO[bytes]:
+    def _keep_open(self, file: IO[bytes]) -> IO[bytes]:
+        """Have a file closed when this archive is no longer in use, and return the file."""
         weakref.finalize(self, file.close)
         return file
 
-    def _spooled(self, photos: Iterable[tuple[str, bytes]]) -> list[Member]:
-        """What can be read only in order is copied to a file that goes when the process does."""
+    def _copy_to_temporary_file(self, photos: Iterable[tuple[str, bytes]]) -> list[Member]:
+        """Copy photos that can be read only in order, so that they can be read in any order.
+
+        The copy lies on the cache's disk, and goes when the process ends.
+        """
         cache_folder().mkdir(parents=True, exist_ok=True)
-        file = self._kept_open(tempfile.TemporaryFile(dir=cache_folder()))  # noqa: SIM115
+        file = self._keep_open(tempfile.TemporaryFile(dir=cache_folder()))  # noqa: SIM115
         members = []
         for name, data in photos:
             start = file.tell()
-            members.append(_span(name, file, start, file.write(data)))
-            if start // SPOKEN_BYTES < file.tell() // SPOKEN_BYTES:
+            size = file.write(data)
+            members.append(_span_of_file(name, file, start, size))
+            if start // PROGRESS_BYTES < (start + size) // PROGRESS_BYTES:
                 say(f"Unpacking {self.path.name}: {len(members):,} photos so far")
         file.flush()
         return members
 
 
-def _span(name: str, file: IO[bytes], start: int, size: int) -> Member:
+def _span_of_file(name: str, file: IO[bytes], start: int, size: int) -> Member:
+    """Return a member that reads these bytes without moving the position that threads share."""
     return Member(name, partial(os.pread, file.fileno(), size, start))
 
 
 class Tar(_InOneFile):
+    """Photos in a tar file. A plain one is read in place, and a compressed one is unpacked once."""
+
     def members(self) -> list[Member]:
-        with _unpacking(self.path), tarfile.open(self.path) as archive:
-            stream: Any = archive.fileobj
-            if not isinstance(stream, io.BufferedReader):  # it is compressed
-                members = self._spooled(_unpacked(archive))
-                while stream.read(2**20):  # its checksum comes last
-                    pass
-            else:
-                file = self._kept_open(self.path.open("rb"))
-                files = (info for info in archive if info.isfile())
-                members = [_span(info.name, file, info.offset_data, info.size) for info in files]
-            by_name = {member.name: member for member in members}
-            links = (info for info in archive if info.islnk() and info.linkname in by_name)
-            return members + [by_name[info.linkname]._replace(name=info.name) for info in links]
+        with _reporting_damage(self.path), tarfile.open(self.path) as archive:
+            is_compressed = not isinstance(archive.fileobj, io.BufferedReader)
+            members = self._unpack(archive) if is_compressed else self._list_in_place(archive)
+            return members + _hard_links(archive, members)
+
+    def _unpack(self, archive: tarfile.TarFile) -> list[Member]:
+        members = self._copy_to_temporary_file(_files_in_tar(archive))
+        stream: Any = archive.fileobj
+        while stream.read(READ_BYTES):  # the checksum comes last, and reading it checks it
+            pass
+        return members
+
+    def _list_in_place(self, archive: tarfile.TarFile) -> list[Member]:
+        file = self._keep_open(self.path.open("rb"))
+        members = []
+        for entry in archive:
+            if entry.isfile():
+                members.append(_span_of_file(entry.name, file, entry.offset_data, entry.size))
+        return members
 
 
-def _unpacked(archive: tarfile.TarFile) -> Iterator[tuple[str, bytes]]:
+def _files_in_tar(archive: tarfile.TarFile) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and the bytes of each plain file, in the archive's order."""
     for entry in archive:
-        if entry.isfile() and (file := archive.extractfile(entry)):
+        file = archive.extractfile(entry) if entry.isfile() else None
+        if file:
             yield entry.name, file.read()
 
 
+def _hard_links(archive: tarfile.TarFile, files: list[Member]) -> list[Member]:
+    """Return a member for each hard link in a tar file, which reads the file that it points to."""
+    file_by_name = {member.name: member for member in files}
+    links = []
+    for entry in archive:
+        if entry.islnk() and entry.linkname in file_by_name:
+            links.append(Member(entry.name, file_by_name[entry.linkname].read))
+    return links
+
+
 class InTables(_InOneFile):
+    """Photos that lie inside the corpus's own Parquet files."""
+
     def __init__(self, photos: EmbeddedPhotos) -> None:
-        super().__init__(next(iter(photos.columns)))
+        first_table = next(iter(photos.columns))
+        super().__init__(first_table)
         self.photos = photos
 
     def members(self) -> list[Member]:
-        return self._spooled(self.photos.distinct())
+        return self._copy_to_temporary_file(self.photos.distinct())
 
     def version(self, names: list[str]) -> list[Any]:
         return [[stamp(path), column] for path, column in self.photos.columns.items()]
 
 
 def archive_at(path: Path) -> Archive:
+    """Return the folder, zip file or tar file at this path as an archive."""
     if path.is_dir():
         return Folder(path)
     if not path.exists():
         raise InputError(f"The folder or archive of photos {path} does not exist.")
     with path.open("rb") as file:
-        return Zip(path) if file.read(2) == b"PK" or path.suffix.lower() == ".zip" else Tar(path)
+        starts_like_zip = file.read(len(ZIP_SIGNATURE)) == ZIP_SIGNATURE
+    if starts_like_zip or path.suffix.lower() == ".zip":
+        return Zip(path)
+    return Tar(path)

@@ -1,4 +1,10 @@
-"""Feature banks: one row an image, read by the batch. Fusions cannot tell one kind from another."""
+"""Feature banks, which hand a model the image features of any sentences that it asks for.
+
+A bank has a row for each sentence. It may read a file, draw noise or look into another bank, and a
+fusion cannot tell which. That is what makes noise and shuffled images fair controls.
+
+In shapes, N counts rows, R the regions or objects of one image, and F the width of a feature.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -9,132 +15,194 @@ import numpy as np
 from mmt.errors import InputError
 from mmt.support.randomness import stream
 
-BLOCK_VALUES = 2**22
-KEPT_VALUES = 2**28  # of noise: a test set, which the audit reads many times
-# Each float16 as a float32. On features with many zeros, a cast is slower than looking it up.
-_WIDENED = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+BLOCK_VALUES = 2**22  # are read at a time in a pass over all rows
+# Noise of up to this many values is kept in memory. That suits a test set, which is read often.
+KEPT_VALUES = 2**28
+NO_LABEL = -1
+# Each float16 as a float32, by its bits. On features with many zeros, a cast is slower than this.
+_FLOAT32_BY_BITS = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 @dataclass(frozen=True)
 class Bank:
-    """Where images have different numbers of regions, the features are padded with zeros.
+    """Features that are read by the row, as `bank[rows]`, and always come as float32.
 
-    `parts` then holds "mask", (N, R) and true at real regions, and whatever else describes a
-    region, such as "boxes" and "labels". They go wherever their row goes. `own` has what links
-    words to objects: each object's likeliest class as "labels", or a graph file's "links". Only
-    the links stay when a control or the audit changes the image.
+    Attributes:
+        shape: (N, F) for pooled features, or (N, R, F) for regions or objects.
+        read: Returns the values of some rows, in whatever type they are stored in.
+        parts: What describes each region, such as "boxes" and "labels". Where images have different
+            numbers of regions, the features are padded with zeros, and "mask" is (N, R) and true at
+            the real ones. Parts go wherever their row goes.
+        own: What links a sentence's words to objects. That is each object's likeliest class as
+            "labels", or the "links" of a graph file. Only the links stay with the sentence when a
+            control or the audit changes its image.
+        classes: The words for each of the labels.
     """
 
-    shape: tuple[int, ...]  # (N, F) pooled, or (N, R, F)
+    shape: tuple[int, ...]
     read: Callable[[np.ndarray], np.ndarray]
     parts: dict[str, np.ndarray] = field(default_factory=dict, compare=False)
     own: dict[str, np.ndarray] = field(default_factory=dict, compare=False)
-    classes: tuple[str, ...] = ()  # the words for each of the "labels"
+    classes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        mask, labels = self.parts.get("mask"), self.parts.get("labels")
+        """Derive the labels in `own` from `parts`, so that they are those of the present image."""
+        mask = self.parts.get("mask")  # (N, R)
+        labels = self.parts.get("labels")  # (N, R, a few), the likeliest first
         if mask is not None and labels is not None and labels.shape[:-1] == mask.shape:
-            likeliest = np.where(mask, labels[..., 0], -1)
+            likeliest = np.where(mask, labels[..., 0], NO_LABEL)
             object.__setattr__(self, "own", self.own | {"labels": likeliest})
 
     @classmethod
     def of(cls, array: np.ndarray, **parts: np.ndarray) -> "Bank":
+        """Return a bank whose rows are those of an array."""
         return cls(array.shape, array.__getitem__, parts)
 
     @classmethod
     def end_to_end(cls, banks: list["Bank"]) -> "Bank":
         """Return a bank with the rows of the first of these, then of the second, and so on."""
+        first = banks[0]
         if len(banks) == 1:
-            return banks[0]
-        first, starts = banks[0], np.cumsum([0, *map(len, banks)])
+            return first
+        lengths = [len(bank) for bank in banks]
+        starts = np.cumsum([0, *lengths[:-1]])
+        row_shape = first.shape[1:]
 
         def read(rows: np.ndarray) -> np.ndarray:
-            values = np.empty((len(rows), *first.shape[1:]), np.float32)
-            for bank, start in zip(banks, starts, strict=False):
-                is_its_row = (start <= rows) & (rows < start + len(bank))
-                if is_its_row.any():
-                    values[is_its_row] = bank[rows[is_its_row] - start]
+            values = np.empty((len(rows), *row_shape), np.float32)
+            for bank, start in zip(banks, starts, strict=True):
+                is_in_bank = (start <= rows) & (rows < start + len(bank))
+                if is_in_bank.any():
+                    values[is_in_bank] = bank[rows[is_in_bank] - start]
             return values
 
-        parts = {name: np.concatenate([bank.parts[name] for bank in banks]) for name in first.parts}
-        return cls((int(starts[-1]), *first.shape[1:]), read, parts, classes=first.classes)
+        parts = {}
+        for name in first.parts:
+            parts[name] = np.concatenate([bank.parts[name] for bank in banks])
+        return cls((sum(lengths), *row_shape), read, parts, classes=first.classes)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        """Return these rows as float32, with zeros in any padding."""
         values = self.read(rows)
         if getattr(values, "dtype", None) == np.float16:
-            values = _WIDENED[np.ascontiguousarray(values).view(np.uint16)]
+            bits = np.ascontiguousarray(values).view(np.uint16)
+            values = _FLOAT32_BY_BITS[bits]
         if "mask" in self.parts:
-            values = np.where(self.parts["mask"][rows][..., None], values, 0)
+            is_real = self.parts["mask"][rows][..., None]  # (rows, R, 1)
+            values = np.where(is_real, values, 0)
         return np.ascontiguousarray(values, dtype=np.float32)
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """Every row in order, a few megabytes at a time."""
-        step = max(1, BLOCK_VALUES // int(np.prod(self.shape[1:])))
-        for start in range(0, len(self), step):
-            yield self[np.arange(start, min(start + step, len(self)))]
+        """Yield every row in order, a few megabytes at a time."""
+        values_per_row = int(np.prod(self.shape[1:]))
+        block_rows = max(1, BLOCK_VALUES // values_per_row)
+        for start in range(0, len(self), block_rows):
+            end = min(start + block_rows, len(self))
+            yield self[np.arange(start, end)]
 
     def whole(self) -> np.ndarray:
+        """Return all the rows as one array."""
         return self[np.arange(len(self))]
 
     def row_hashes(self) -> list[str]:
-        return [row_hash(row) for block in self.blocks() for row in block]
+        """Return a hash of each row, by which equal images can be found."""
+        hashes = []
+        for block in self.blocks():
+            hashes += [row_hash(row) for row in block]
+        return hashes
 
     def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Bank":
+        """Return a bank that applies a change, such as normalising, to rows as they are read."""
         return replace(self, read=lambda rows: change(self[rows]))
 
     def taken(self, index: np.ndarray) -> "Bank":
-        """Row i is this bank's row, or rows, `index[i]`."""
+        """Return a bank whose row i is this bank's row `index[i]`.
+
+        An index of shape (N, K) gives each row K images, as retrieval does.
+        """
+        row_shape = self.shape[1:]
 
         def read(rows: np.ndarray) -> np.ndarray:
-            return self[index[rows].ravel()].reshape(*index[rows].shape, *self.shape[1:])
+            chosen = index[rows]
+            return self[chosen.ravel()].reshape(*chosen.shape, *row_shape)
 
-        parts, own = ({k: v[index] for k, v in arrays.items()} for arrays in (self.parts, self.own))
-        return Bank((*index.shape, *self.shape[1:]), read, parts, own, self.classes)
+        parts = {name: array[index] for name, array in self.parts.items()}
+        own = {name: array[index] for name, array in self.own.items()}
+        return Bank((*index.shape, *row_shape), read, parts, own, self.classes)
 
     def swapped(self, index: np.ndarray) -> "Bank":
-        """Sentence i is given the image of sentence `index[i]`."""
+        """Give sentence i the image of sentence `index[i]`, while it keeps any links of its own."""
         return replace(self.taken(index), own=self.own)
 
     def loaded(self) -> "Bank":
+        """Return this bank with all its rows read into memory now."""
         return replace(self, read=self.whole().__getitem__)
 
     def averaged(self) -> "Bank":
-        """Every row is the mean image. Its mask and boxes are those of one of middling size."""
+        """Return a bank in which every row is the mean image, which tells a model nothing.
+
+        Masks and boxes have no mean, so they come from an image with the median number of regions.
+        """
         total = sum(block.sum(0, keepdims=True) for block in self.blocks())
         mask = self.parts.get("mask")
-        count = len(self) if mask is None else np.maximum(mask.sum(0), 1)[:, None]
-        mean = np.asarray(total / count)
-        typical = 0 if mask is None else np.argsort(mask.sum(1), kind="stable")[len(self) // 2]
-        parts = self.parts | (_mean_classes(self.parts) if "probabilities" in self.parts else {})
-        parts = {name: part[np.full(len(self), typical)] for name, part in parts.items()}
-        return replace(self, read=lambda rows: mean[np.zeros(len(rows), int)], parts=parts)
+        if mask is None:
+            mean = np.asarray(total / len(self))
+            typical_row = 0
+        else:
+            images_with_region = np.maximum(mask.sum(0), 1)[:, None]  # (R, 1)
+            mean = np.asarray(total / images_with_region)
+            by_region_count = np.argsort(mask.sum(1), kind="stable")
+            typical_row = by_region_count[len(self) // 2]
+
+        parts = self.parts
+        if "probabilities" in parts:
+            parts = parts | _mean_classes(parts["labels"], parts["probabilities"])
+        typical_rows = np.full(len(self), typical_row)
+        parts = {name: array[typical_rows] for name, array in parts.items()}
+
+        def read(rows: np.ndarray) -> np.ndarray:
+            return mean[np.zeros(len(rows), int)]
+
+        return replace(self, read=read, parts=parts)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and deviation of each feature dimension."""
-        total, squares = np.zeros((2, self.shape[-1]))
+        """Return the mean and the standard deviation of each feature, over all real regions."""
+        width = self.shape[-1]
+        total = np.zeros(width)
+        total_of_squares = np.zeros(width)
         for block in self.blocks():
-            values = block.reshape(-1, self.shape[-1]).astype(np.float64)
-            total += values.sum(0)
-            squares += np.square(values).sum(0)
+            vectors = block.reshape(-1, width).astype(np.float64)
+            total += vectors.sum(0)
+            total_of_squares += np.square(vectors).sum(0)
+
+        # Padding is zero, so it has added nothing to either total.
         count = self.parts["mask"].sum() if "mask" in self.parts else np.prod(self.shape[:-1])
-        variance = np.maximum(squares / count - np.square(total / count), 0)
-        return (total / count).astype(np.float32), np.sqrt(variance).astype(np.float32)
+        mean = total / count
+        variance = np.maximum(total_of_squares / count - np.square(mean), 0)
+        return mean.astype(np.float32), np.sqrt(variance).astype(np.float32)
 
 
 def row_hash(row: np.ndarray) -> str:
     return hashlib.sha1(row.data, usedforsecurity=False).hexdigest()[:16]
 
 
-def _mean_classes(parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Every object has the commonest classes, with their mean probabilities."""
-    labels, probabilities = parts["labels"], parts["probabilities"]
-    real, count = probabilities[..., :1] > 0, labels.shape[-1]
-    means = np.bincount(labels.ravel(), probabilities.ravel(), count) / real.sum()
-    commonest = np.argsort(-means, kind="stable")[:count]
-    return {"labels": commonest * real, "probabilities": np.float32(means[commonest]) * real}
+def _mean_classes(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, np.ndarray]:
+    """Give every real object the commonest classes of all objects, with their mean probabilities.
+
+    Both arguments, and both results, are (N, R, classes kept for each object).
+    """
+    kept_count = labels.shape[-1]
+    is_real = probabilities[..., :1] > 0  # (N, R, 1)
+    totals = np.bincount(labels.ravel(), weights=probabilities.ravel(), minlength=kept_count)
+    means = totals / is_real.sum()  # by class
+    commonest = np.argsort(-means, kind="stable")[:kept_count]
+    return {
+        "labels": commonest * is_real,
+        "probabilities": means[commonest].astype(np.float32) * is_real,
+    }
 
 
 def noise(
@@ -144,41 +212,54 @@ def noise(
     mean: np.ndarray | float = 1.0,
     deviation: np.ndarray | float = 1.0,
 ) -> Bank:
-    """Gaussian features that depend only on the image's name and the seed."""
+    """Return Gaussian features of this shape, as a control for the real ones of these images.
+
+    They depend only on an image's name and the seed. So, like real features, they are the same in
+    every epoch, and for every sentence of that image.
+    """
 
     def read(rows: np.ndarray) -> np.ndarray:
         values = np.empty((len(rows), *shape), dtype=np.float32)
-        for row, out in zip(rows, values, strict=True):
-            stream(seed, "noise", images[row]).standard_normal(dtype=np.float32, out=out)
+        for row, row_values in zip(rows, values, strict=True):
+            random = stream(seed, "noise", images[row])
+            random.standard_normal(dtype=np.float32, out=row_values)
         values *= deviation
         values += mean
         return values
 
     bank = Bank((len(images), *shape), read)
-    if len(shape) == 1:
+    is_pooled = len(shape) == 1
+    if is_pooled:
         return bank.loaded()
-    return _kept(bank) if np.prod(bank.shape) <= KEPT_VALUES else bank
+    if np.prod(bank.shape) <= KEPT_VALUES:
+        return _keeping_rows(bank)
+    return bank
 
 
-def _kept(bank: Bank) -> Bank:
-    """Each row is read once, when it is first asked for."""
-    values, known = np.empty(bank.shape, np.float32), np.zeros(len(bank), bool)
+def _keeping_rows(bank: Bank) -> Bank:
+    """Return a bank that reads each row only once, when it is first asked for."""
+    values = np.empty(bank.shape, np.float32)
+    is_kept = np.zeros(len(bank), bool)
 
     def read(rows: np.ndarray) -> np.ndarray:
-        new = np.unique(np.asarray(rows)[~known[rows]])
-        values[new] = bank[new]
-        known[new] = True
+        new_rows = np.unique(np.asarray(rows)[~is_kept[rows]])
+        values[new_rows] = bank[new_rows]
+        is_kept[new_rows] = True
         return values[rows]
 
     return replace(bank, read=read)
 
 
 def derangement(images: list[str], random: np.random.Generator) -> np.ndarray:
-    """For each row, a row with another image. Rows that share an image are given the same one."""
+    """Return for each row a random row that has another image.
+
+    The distinct images are permuted, so rows that share an image are given the same wrong one.
+    """
     _, first_rows, image_of_row = np.unique(images, return_index=True, return_inverse=True)
-    if len(first_rows) < 2:
+    image_count = len(first_rows)
+    if image_count < 2:
         raise InputError("Shuffling needs at least two different images in every split.")
-    while True:
-        order = random.permutation(len(first_rows))
-        if (order != np.arange(len(order))).all():
+    while True:  # about one permutation in three leaves no image in its place
+        order = random.permutation(image_count)
+        if (order != np.arange(image_count)).all():
             return first_rows[order[image_of_row]]

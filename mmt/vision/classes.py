@@ -1,5 +1,11 @@
-"""The classes of detected objects: their words, and which words of a sentence name an object."""
+"""Names the classes of detected objects, and links a sentence's words to the objects they name.
 
+A detector gives each object a label, which is the number of its class. `classes.txt` has a line of
+words for each label, such as `person, man, woman`. A graph fusion needs to know which word refers
+to which object, and gets that as links. A slot is an object's position among those of its image.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,20 +14,33 @@ import numpy as np
 from mmt.data.text import read_lines
 from mmt.errors import InputError
 
-Classes = tuple[str, ...]  # for each label: its name, then other words for it, parted by commas
+Classes = tuple[str, ...]  # for each label: its name and other words for it, separated by commas
+Edge = tuple[int, int]  # a word's position in its sentence, and the slot of an object
+_LabelsByPhrase = dict[tuple[str, ...], set[int]]
+
 FILE_NAMES = ("classes.txt", "objects_vocab.txt")  # the second is bottom-up attention's
-OBJECTS_A_WORD = 4
+MOST_OBJECTS_PER_WORD = 4
+SINGULAR_AND_PLURAL_ENDINGS = ("", "s", "es")
+NO_LINK = -1
 
 
 def read_classes(folder: Path) -> Classes:
-    path = next((folder / name for name in FILE_NAMES if (folder / name).is_file()), None)
-    return tuple(read_lines(path)) if path else ()
+    """Return the classes that are listed beside a set of features, or none if there is no list."""
+    for name in FILE_NAMES:
+        if (folder / name).is_file():
+            return tuple(read_lines(folder / name))
+    return ()
 
 
 def check_count(folder: Path, count: int, probabilities: Path) -> None:
-    """A line that was added or lost in editing would give each later class another's words."""
+    """Refuse a list of classes that has not one line for each class in a file of probabilities.
+
+    A line that was added or lost in editing would give each later class another's words.
+    """
     classes = read_classes(folder)
-    if classes and (len(classes) < count or any(classes[count:])):
+    has_too_few = len(classes) < count
+    has_too_many = any(classes[count:])  # blank lines at the end do no harm
+    if classes and (has_too_few or has_too_many):
         raise InputError(
             f"{probabilities} has {count} classes, but {FILE_NAMES[0]} beside it has "
             f"{len(classes)} lines. Each class needs one line, in their order."
@@ -29,57 +48,89 @@ def check_count(folder: Path, count: int, probabilities: Path) -> None:
 
 
 def with_usual_words(names: list[str]) -> Classes:
-    """The list, which is model-written, covers COCO's classes in English."""
+    """Add to each of a detector's class names the other words that captions use for it.
+
+    The list of those words is model-written, and covers COCO's classes in English.
+    """
     lines = read_lines(Path(__file__).with_name("class_words.txt"))
-    known = {name_of(line): line for line in lines}
-    return tuple(known.get(name, name) for name in names)
+    line_by_name = {name_of(line): line for line in lines}
+    return tuple(line_by_name.get(name, name) for name in names)
 
 
 def name_of(line: str) -> str:
+    """Return the name of a class, which is the first of the words on its line."""
     return line.partition(",")[0].strip()
 
 
 def grounded(sentences: list[str], labels: np.ndarray, classes: Classes) -> np.ndarray:
-    """For each word, the first few of its sentence's objects that it names, as `as_links` does.
+    """Link each word to the first few objects in its sentence's image that it names.
 
-    `labels` is (N, R), and -1 in padding. A word names a class if it is one of the class's words
-    or their plural in -s or -es, or is part of such a phrase.
+    `labels` is (sentences, objects), and -1 in padding. A word names a class if it is one of the
+    class's words or their plural in -s or -es, or is part of such a phrase. The result is as
+    `as_links` gives it.
     """
-    named: dict[tuple[str, ...], set[int]] = {}
+    labels_by_phrase = _labels_by_phrase(classes)
+    longest_phrase = max((len(phrase) for phrase in labels_by_phrase), default=0)
+
+    edges_by_sentence = []
+    for sentence, image_labels in zip(sentences, labels.tolist(), strict=True):
+        words = sentence.lower().split()
+        edges: list[Edge] = []
+        for positions, named_labels in _class_phrases(words, labels_by_phrase, longest_phrase):
+            slots = [slot for slot, label in enumerate(image_labels) if label in named_labels]
+            for position in positions:
+                edges += [(position, slot) for slot in slots[:MOST_OBJECTS_PER_WORD]]
+        edges_by_sentence.append(edges)
+    return as_links(edges_by_sentence)
+
+
+def _labels_by_phrase(classes: Classes) -> _LabelsByPhrase:
+    """Return the labels that each word or phrase may mean, in the singular and in the plural."""
+    labels_by_phrase: _LabelsByPhrase = {}
     for label, line in enumerate(classes):
-        for *first, last in filter(None, map(str.split, line.lower().split(","))):
-            for ending in ("", "s", "es"):
-                named.setdefault((*first, last + ending), set()).add(label)
-    longest, edges = max(map(len, named), default=0), list[list[tuple[int, int]]]()
-    for sentence, found in zip(sentences, labels.tolist(), strict=True):
-        edges.append([])
-        for places, meant in _phrases(sentence.lower().split(), named, longest):
-            objects = [slot for slot, label in enumerate(found) if label in meant]
-            edges[-1] += [(place, slot) for place in places for slot in objects[:OBJECTS_A_WORD]]
-    return as_links(edges)
+        for phrase in line.lower().split(","):
+            words = phrase.split()
+            if not words:
+                continue
+            for ending in SINGULAR_AND_PLURAL_ENDINGS:
+                inflected = (*words[:-1], words[-1] + ending)
+                labels_by_phrase.setdefault(inflected, set()).add(label)
+    return labels_by_phrase
 
 
-def _phrases(
-    words: list[str], named: dict[tuple[str, ...], set[int]], longest: int
+def _class_phrases(
+    words: list[str], labels_by_phrase: _LabelsByPhrase, longest_phrase: int
 ) -> Iterator[tuple[range, set[int]]]:
-    """The longest comes first, so that a hot dog is no dog."""
+    """Yield the positions of each phrase in a sentence that names a class, with its labels.
+
+    The longest phrase at each position wins, so that a hot dog is no dog.
+    """
     start = 0
     while start < len(words):
-        ends = range(min(start + longest, len(words)), start, -1)
-        end = next((end for end in ends if tuple(words[start:end]) in named), None)
-        if end:
-            yield range(start, end), named[tuple(words[start:end])]
-        start = end or start + 1
+        next_start = start + 1
+        farthest_end = min(start + longest_phrase, len(words))
+        for end in range(farthest_end, start, -1):
+            phrase = tuple(words[start:end])
+            if phrase in labels_by_phrase:
+                yield range(start, end), labels_by_phrase[phrase]
+                next_start = end
+                break
+        start = next_start
 
 
-def as_links(edges: list[list[tuple[int, int]]]) -> np.ndarray:
-    """Each sentence's pairs of a word and an object, to (N, words, K) objects, padded with -1."""
-    objects: dict[tuple[int, int], list[int]] = {}
-    for row, pairs in enumerate(edges):
-        for word, slot in dict.fromkeys(pairs):
-            objects.setdefault((row, word), []).append(slot)
-    words = 1 + max((word for _, word in objects), default=0)
-    links = np.full((len(edges), words, max(map(len, objects.values()), default=1)), -1, np.int16)
-    for (row, word), slots in objects.items():
-        links[row, word, : len(slots)] = slots
+def as_links(edges: list[list[Edge]]) -> np.ndarray:
+    """Turn each sentence's edges into one array that lists the slots of each word's objects.
+
+    Its shape is (sentences, words, most objects of any word), and it is padded with -1.
+    """
+    slots_by_word: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for row, sentence_edges in enumerate(edges):
+        for position, slot in dict.fromkeys(sentence_edges):  # each edge once
+            slots_by_word[row, position].append(slot)
+
+    last_position = max((position for _, position in slots_by_word), default=0)
+    most_slots = max((len(slots) for slots in slots_by_word.values()), default=1)
+    links = np.full((len(edges), last_position + 1, most_slots), NO_LINK, np.int16)
+    for (row, position), slots in slots_by_word.items():
+        links[row, position, : len(slots)] = slots
     return links

@@ -1,11 +1,17 @@
-"""Grey photos that are stored as floats or wide integers, as scientific TIFF files often are."""
+"""Converts deep grey photos, whose levels are floats or wide integers, to the usual 8 bits.
+
+Scientific TIFF files are often stored like that.
+"""
 
 import numpy as np
 from PIL import Image
 
+WHITE_IN_8_BITS = 255
+WHITE_IN_16_BITS = 65_535
+
 
 def is_deep_grey(photo: Image.Image) -> bool:
-    return photo.mode.startswith(("I", "F"))
+    return photo.mode.startswith(("I", "F"))  # Pillow's modes for integers and floats
 
 
 def in_eight_bits(photo: Image.Image) -> Image.Image:
@@ -15,22 +21,28 @@ def in_eight_bits(photo: Image.Image) -> Image.Image:
     pixel exceeds.
     """
     levels = np.asarray(photo)
-    darkest, brightest = levels.min(), levels.max()
-    if not 0 <= darkest <= brightest < 2**16:
+    darkest = levels.min()
+    brightest = levels.max()
+    if not 0 <= darkest <= brightest < WHITE_IN_16_BITS + 1:  # NaN fails this too
         raise ValueError(
             f"its grey levels run from {darkest:g} to {brightest:g}, so black and white are not "
             "known. Save it with 8 or 16 bits"
         )
     if brightest <= 1:
-        levels = np.round(levels * 255)
-    elif brightest > 255:
-        levels = levels // 256
+        levels = np.round(levels * WHITE_IN_8_BITS)
+    elif brightest > WHITE_IN_8_BITS:
+        levels = levels // 256  # the upper 8 of 16 bits
     return Image.fromarray(levels.astype(np.uint8))
 
 
 def was_misread(photo: Image.Image) -> bool:
-    """Whether features and answers that releases stored for this photo came from other pixels."""
+    """Say whether earlier releases turned this photo into other pixels than `in_eight_bits` does.
+
+    They agree only on integers that use the range of 16 bits. For any other deep grey photo, the
+    features and answers that they stored must not be reused.
+    """
     if not is_deep_grey(photo):
         return False
     brightest = np.asarray(photo).max()
-    return bool(photo.mode == "F" or not 255 < brightest < 2**16)
+    uses_16_bits = WHITE_IN_8_BITS < brightest <= WHITE_IN_16_BITS
+    return photo.mode == "F" or not uses_16_bits

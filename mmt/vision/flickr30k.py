@@ -1,4 +1,7 @@
-"""Downloading Flickr30k's photos, which are those of Multi30k's train, val and Test2016."""
+"""Downloads Flickr30k's photos for `mmt fetch`. Multi30k's train, val and Test2016 describe them.
+
+Their terms allow only non-commercial use, so nothing is downloaded until the user has agreed.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -17,9 +20,9 @@ COMMIT = "2b239befc81b6e3f035ce6bd52f5f4d60f5625f7"
 ARCHIVE = "flickr30k-images.zip"  # a data folder finds its photos under this name
 PICTURED_SPLITS = ("train", "val", "test_2016_flickr")
 
-PHOTOS = 31_014  # in those splits
-POOLED_BYTES = PHOTOS * 2048 * 4  # ResNet-50's features, in float32
-REGION_BYTES = PHOTOS * 49 * 2048 * 2  # its regions, in float16
+PHOTO_COUNT = 31_014  # in those splits
+POOLED_BYTES = PHOTO_COUNT * 2048 * 4  # ResNet-50's features, in float32
+REGION_BYTES = PHOTO_COUNT * 49 * 2048 * 2  # its regions, in float16
 
 TERMS = f"""\
 Multi30k (Elliott et al. 2016) translates the captions of Flickr30k (Young et al. 2014).

@@ -1,4 +1,9 @@
-"""The images that a file of features was made from, so that its rows are found by name."""
+"""Reads and writes the records that `mmt features` keeps beside the features that it extracts.
+
+Each file of features has an `ImageRecord`, which names the photo behind each row. With it a line
+finds its row by name, even after the corpus was reordered, and a changed photo is noticed. Each
+folder of features has an `extraction.json`, which names the network and says how far each file is.
+"""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePath
@@ -16,14 +21,17 @@ EXTRACT_AGAIN = "Run `mmt features` again."
 
 @dataclass(frozen=True)
 class ImageRecord:
+    """The images that one file of features was made from. The fields' names are those on disk."""
+
     images: list[str]  # each row's name, with any box
     photos: list[str]  # the hash of each row's photo
-    places: list[str]  # where the photos lay
-    features: str = ""  # the hash of the finished file
-    warnings: list[str] = field(default_factory=list)  # of its extraction
+    places: list[str]  # the folders or archives that the photos lay in
+    features: str = ""  # the hash of the file of features, once it is finished
+    warnings: list[str] = field(default_factory=list)  # from its extraction
 
     @classmethod
     def beside(cls, features: Path) -> Self | None:
+        """Read the record of a file of features. Return None if it has none."""
         path = record_path(features)
         if not path.exists():
             return None
@@ -31,8 +39,8 @@ class ImageRecord:
         try:
             record = TypeAdapter(cls).validate_python(stored)
         except ValidationError:
-            record = None
-        if not record or not 0 < len(record.images) == len(record.photos):
+            raise damaged(path, EXTRACT_AGAIN) from None
+        if not record.images or len(record.images) != len(record.photos):
             raise damaged(path, EXTRACT_AGAIN)
         return record
 
@@ -40,22 +48,36 @@ class ImageRecord:
         write_json(record_path(features), {"format": FORMAT} | asdict(self))
 
     def changed(self, hashes: list[str]) -> list[str]:
-        """The images whose photo now has another hash. One that is gone has not changed."""
-        rows = zip(self.images, self.photos, hashes, strict=True)
-        return list(dict.fromkeys(name for name, old, new in rows if new and new != old))
+        """Return the images whose photo has changed, given the present hash of each row's photo.
+
+        A photo that is gone has an empty hash, and does not count as changed.
+        """
+        changed_images = []
+        for image, recorded_hash, present_hash in zip(
+            self.images, self.photos, hashes, strict=True
+        ):
+            if present_hash and present_hash != recorded_hash:
+                changed_images.append(image)
+        return list(dict.fromkeys(changed_images))
 
 
 def record_path(features: Path) -> Path:
+    """Return where the `ImageRecord` of a file of features lies."""
     return features.with_name(f"{features.name}.images.json")
 
 
 def names_digest(names: list[str]) -> str:
-    """All that the first release recorded of an image list."""
+    """Return the hash by which `extraction.json` knows an image list. Folders do not enter it."""
     return digest([PurePath(name).name for name in names])
 
 
 def read_extraction(folder: Path) -> dict | None:
-    """The origin of a set of features, and how far each of its files is."""
-    remedy = f"Copy it again, or move {folder} away and run `mmt features` again."
+    """Return a folder's `extraction.json`, or None if `mmt features` did not make its features.
+
+    Its "origin" names the network and the weights. Its "files" says how many rows of each are done.
+    """
     path = folder / EXTRACTION
-    return read_versioned(path, FORMAT, remedy) if path.exists() else None
+    if not path.exists():
+        return None
+    remedy = f"Copy it again, or move {folder} away and run `mmt features` again."
+    return read_versioned(path, FORMAT, remedy)

@@ -1,4 +1,8 @@
-"""The networks that turn photos into features: ResNet-50, ViT, CLIP, SigLIP and DETR."""
+"""Loads the networks that turn photos into features: ResNet-50, ViT, CLIP, SigLIP and DETR.
+
+Each is wrapped as an `Extractor`, so that the code that writes features treats them all alike.
+Weights are given as a file, a folder, or the name of a model on the Hugging Face hub.
+"""
 
 import pickle
 from collections.abc import Callable
@@ -11,7 +15,7 @@ import torch
 from PIL.Image import Image
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmt.errors import InputError, describe, unknown
 from mmt.support import hub
@@ -27,42 +31,55 @@ DEFAULT_WEIGHTS = {
     "siglip": "google/siglip-base-patch16-224",
     "detr": "facebook/detr-resnet-50",
 }
-WITH_PROJECTION = "CLIPVisionModelWithProjection"  # AutoModel would leave its projection out
-REVISION = 2  # in the first, CLIP's pooled vector was not projected
+CLIP_WITH_PROJECTION = "CLIPVisionModelWithProjection"  # AutoModel would leave the projection out
+# How a Transformer's output becomes features. A set keeps the revision that it was begun with.
+# Revision 1 did not project CLIP's pooled vector, and took SigLIP's first patch for a class token.
+REVISION = 2
+# What loading a damaged or foreign file of weights may raise.
+BAD_WEIGHTS = (OSError, RuntimeError, TypeError, EOFError, pickle.UnpicklingError, SafetensorError)
 
 
 @dataclass(frozen=True)
 class Extractor:
-    preprocessing: str
-    prepare: Callable[[Image], Tensor]
-    forward: Callable[[Tensor], dict[str, Tensor]]  # by layer, as the files are named
+    """A network that is ready to turn photos into features."""
+
+    preprocessing: str  # says in words what `prepare` does, for the set's record
+    prepare: Callable[[Image], Tensor]  # turns one photo into the network's input
+    forward: Callable[[Tensor], dict[str, Tensor]]  # gives each layer, named as its files are
     device: torch.device
     classes: tuple[str, ...] = ()  # of a detector
 
     @torch.no_grad()
     def __call__(self, pixels: list[Tensor]) -> dict[str, np.ndarray]:
+        """Return the features of a batch of prepared photos, by layer."""
+        batch = torch.stack(pixels).to(self.device)
         # Training switches cuDNN off, and convolutions are slow without it.
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            layers = self.forward(torch.stack(pixels).to(self.device))
+            layers = self.forward(batch)
         return {layer: values.cpu().numpy() for layer, values in layers.items()}
 
 
 def network_of_weights(name: str, weights: str) -> str:
-    """For a set whose network was not named. Every Transformer's weights say what they are."""
+    """Work out the network of a set of features from the set's name, or else from its weights.
+
+    "vit" stands for any vision Transformer, since the weights themselves say which one they are.
+    """
     if name in DEFAULT_WEIGHTS:
         return name
     if "detr" in Path(weights).name.lower():
         return "detr"
+    # A Transformer's weights are a folder or a hub name, so a single file is a ResNet's.
     is_resnet = weights == OFFICIAL or Path(weights).is_file() or "resnet" in weights.lower()
     return "resnet" if is_resnet else "vit"
 
 
 def place_of(weights: str) -> str:
-    """The file, folder or hub name that weights are read from."""
+    """Return the file, folder or hub name that these weights are read from."""
     return OFFICIAL_ON_THE_HUB if weights == OFFICIAL else weights
 
 
 def revision_of(origin: dict[str, str]) -> int:
+    """Return the `REVISION` that a set was extracted with, given the record of its origin."""
     return int(origin.get("revision", 1))
 
 
@@ -73,6 +90,7 @@ def load_extractor(
     revision: int = REVISION,
     side: int = detection.SIDE,
 ) -> Extractor:
+    """Load a network onto the device. `side` is the size of the photos that DETR sees."""
     if network not in DEFAULT_WEIGHTS:
         raise unknown("network", network, DEFAULT_WEIGHTS)
     if network == "detr":
@@ -80,66 +98,80 @@ def load_extractor(
         return Extractor(
             detector.steps, detector.prepare, detector.forward, device, detector.classes
         )
-    return (
-        _resnet(weights, device) if network == "resnet" else _transformer(weights, device, revision)
-    )
+    if network == "resnet":
+        return _resnet(weights, device)
+    return _vision_transformer(weights, device, revision)
 
 
 def _resnet(weights: str, device: torch.device) -> Extractor:
+    """Load ResNet-50, which gives the three layers that Multi30k's authors published."""
     from torchvision.models import ResNet50_Weights, resnet50
 
-    model, official = resnet50(), ResNet50_Weights[OFFICIAL]
+    model = resnet50()
+    _load_resnet_weights(model, weights)
+    fold_norms(model.to(device).eval())
+
+    def forward(pixels: Tensor) -> dict[str, Tensor]:
+        states = model.conv1(pixels)
+        states = model.bn1(states)
+        states = model.relu(states)
+        states = model.maxpool(states)
+        states = model.layer1(states)
+        states = model.layer2(states)
+        res4f = model.layer3(states)  # (B, 1024, 14, 14)
+        res5c = model.layer4(res4f)  # (B, 2048, 7, 7)
+        return {"avgpool": res5c.mean((2, 3)), "res4frelu": res4f, "res5crelu": res5c}
+
+    preprocessing = "resize to 256, centre crop to 224, ImageNet normalisation"
+    return Extractor(preprocessing, ResNet50_Weights[OFFICIAL].transforms(), forward, device)
+
+
+def _load_resnet_weights(model: nn.Module, weights: str) -> None:
+    """Fill the model from a file or from the hub, without running any code in the file."""
     try:
-        path = Path(weights) if Path(weights).is_file() else hub.weights_file(place_of(weights))
-        safe = path.suffix == ".safetensors"
-        state = load_file(path) if safe else torch.load(path, "cpu", weights_only=True)
+        path = Path(weights)
+        if not path.is_file():
+            path = hub.weights_file(place_of(weights))
+        if path.suffix == ".safetensors":
+            state = load_file(path)
+        else:
+            state = torch.load(path, "cpu", weights_only=True)
         model.load_state_dict(state)
-    except (
-        OSError,
-        RuntimeError,
-        TypeError,
-        EOFError,
-        pickle.UnpicklingError,
-        SafetensorError,
-    ) as error:
+    except BAD_WEIGHTS as error:
         raise InputError(
             f"Cannot load the ResNet-50 weights '{weights}': {describe(error)}\n"
             "--weights takes a file of torchvision's resnet50, or a hub name such as "
             "timm/resnet50.a1_in1k."
         ) from None
-    fold_norms(model.to(device).eval())
-
-    def forward(pixels: Tensor) -> dict[str, Tensor]:
-        stem = model.maxpool(model.relu(model.bn1(model.conv1(pixels))))
-        third = model.layer3(model.layer2(model.layer1(stem)))
-        fourth = model.layer4(third)
-        return {"avgpool": fourth.mean((2, 3)), "res4frelu": third, "res5crelu": fourth}
-
-    steps = "resize to 256, centre crop to 224, ImageNet normalisation"
-    return Extractor(steps, official.transforms(), forward, device)
 
 
-def _transformer(weights: str, device: torch.device, revision: int) -> Extractor:
+def _vision_transformer(weights: str, device: torch.device, revision: int) -> Extractor:
+    """Load ViT, CLIP or SigLIP, each of which gives a pooled vector and a vector for each patch."""
     processor: Any = hub.load("AutoImageProcessor", weights)
-    classes = hub.load("AutoConfig", weights).architectures or []
-    loader = WITH_PROJECTION if WITH_PROJECTION in classes else "AutoModel"
+    architectures = hub.load("AutoConfig", weights).architectures or []
+    loader = CLIP_WITH_PROJECTION if CLIP_WITH_PROJECTION in architectures else "AutoModel"
     # ViT's pooler is absent from most releases, and is not used.
-    whole = hub.trained_model(weights, loader, unused=("pooler.",)).to(device)
-    model = getattr(whole, "vision_model", whole)  # the image half of CLIP or SigLIP
-    project = getattr(whole, "visual_projection", None) if revision > 1 else None
+    whole_model = hub.trained_model(weights, loader, unused=("pooler.",)).to(device)
+    model = getattr(whole_model, "vision_model", whole_model)  # the image half of CLIP or SigLIP
+    projection = getattr(whole_model, "visual_projection", None) if revision > 1 else None
     has_class_token = revision == 1 or not model.config.model_type.startswith("siglip")
+    # CLIP pools by normalising the class token, and SigLIP by attention. ViT does not pool.
+    has_own_pooling = hasattr(model, "post_layernorm")
 
     def prepare(photo: Image) -> Tensor:
-        return processor(images=photo, return_tensors="pt")["pixel_values"][0]
+        batch = processor(images=photo, return_tensors="pt")
+        return batch["pixel_values"][0]
 
     def forward(pixels: Tensor) -> dict[str, Tensor]:
         output = model(pixel_values=pixels)
-        tokens = output.last_hidden_state
+        tokens = output.last_hidden_state  # (B, tokens, width)
         if tokens.ndim != 3:
             raise InputError(f"'{weights}' gives no tokens, so it is no ViT, CLIP or SigLIP.")
-        # CLIP pools by normalising the class token, and SigLIP by attention.
-        pooled = output.pooler_output if hasattr(model, "post_layernorm") else tokens[:, 0]
-        pooled = project(pooled) if project else pooled
-        return {"avgpool": pooled, "patches": tokens[:, 1:] if has_class_token else tokens}
+        pooled = output.pooler_output if has_own_pooling else tokens[:, 0]
+        if projection:
+            pooled = projection(pooled)
+        patches = tokens[:, 1:] if has_class_token else tokens
+        return {"avgpool": pooled, "patches": patches}
 
-    return Extractor(" ".join(processor.to_json_string().split()), prepare, forward, device)
+    preprocessing = " ".join(processor.to_json_string().split())
+    return Extractor(preprocessing, prepare, forward, device)

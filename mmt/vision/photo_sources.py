@@ -1,4 +1,8 @@
-"""Each line's photo, wherever the photos lie."""
+"""Finds the photo that each line of an image list names, and hashes photos by their content.
+
+A `PhotoSource` searches the folders and archives that hold a corpus's photos. The hashes tell
+whether stored features and answers still belong to the photos that are there now.
+"""
 
 import io
 from collections.abc import Sequence
@@ -18,17 +22,24 @@ from mmt.support.console import track
 from mmt.vision.archives import Archive, Folder, Member, archive_at
 from mmt.vision.deep_grey import was_misread
 
-HASH_REVISION = 2  # of `_photo_hash`, whose results are cached
-USUAL_PLACES = ("images", "photos", "*-images", "*.images")
-ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+HASH_REVISION = 2  # raise it when `_photo_hash` changes, since its results are cached
+USUAL_PLACES = ("images", "photos", "*-images", "*.images")  # in a data folder
+ARCHIVE_ENDINGS = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+BAD_PHOTO = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)  # what Pillow raises
+OPAQUE = 255
 
 
 class PhotoSource:
+    """The folders and archives that hold a corpus's photos. It is false if there are none."""
+
     def __init__(self, archives: list[Archive]) -> None:
-        self.archives, self._finding = archives, Lock()
+        self.archives = archives
+        # The first look into an archive lists it, and only one thread should do that.
+        self._finding = Lock()
 
     @classmethod
     def at(cls, places: Sequence[Path]) -> "PhotoSource":
+        """Return the source of the photos in these folders, zip files or tar files."""
         return cls([archive_at(place.expanduser().resolve()) for place in places])
 
     def __bool__(self) -> bool:
@@ -38,25 +49,33 @@ class PhotoSource:
         return ", ".join(str(archive.path) for archive in self.archives)
 
     def photos(self, lines: list[str]) -> list["Photo"]:
-        """For the lines of an image list. A fault of a whole archive is raised here, once."""
+        """Return the photo of each line of an image list, without reading any yet."""
+        # One look now reports a damaged archive once, and not again for each of its photos.
         self.find(image_name(lines[0]))
         return [Photo(image_name(line), box_of(line), self) for line in lines]
 
     def find(self, name: str) -> list[tuple[Archive, Member]]:
-        with self._finding:  # the first look into an archive lists it
-            return [(archive, member) for archive in self.archives for member in archive.find(name)]
+        """Return every file that an image's name could mean, each with the archive it is in."""
+        matches = []
+        with self._finding:
+            for archive in self.archives:
+                matches += [(archive, member) for member in archive.find(name)]
+        return matches
 
     def read(self, name: str) -> bytes:
-        found = self.find(name)
-        if not found:
+        """Return the bytes of a photo. Refuse a name that fits several files, unless they agree."""
+        matches = self.find(name)
+        if not matches:
             raise FileNotFoundError(name)
-        data = found[0][1].read()
-        if other := next((match for match in found[1:] if match[1].read() != data), None):
-            first, second = (archive.path / member.name for archive, member in (found[0], other))
-            raise InputError(
-                f"'{name}' could be {first} or {second}, which differ. Give the image names their "
-                "folder and ending, or remove one."
-            )
+        first_archive, first_member = matches[0]
+        data = first_member.read()
+        for archive, member in matches[1:]:
+            if member.read() != data:
+                raise InputError(
+                    f"'{name}' could be {first_archive.path / first_member.name} or "
+                    f"{archive.path / member.name}, which differ. Give the image names their "
+                    "folder and ending, or remove one."
+                )
         return data
 
     def file(self, name: str) -> Path | None:
@@ -68,14 +87,15 @@ class PhotoSource:
         return archive.path / member.name if isinstance(archive, Folder) else None
 
     def hashes(self, names: list[str]) -> list[str]:
-        """Of each photo's content; empty if it cannot be read."""
-        key = [HASH_REVISION, names, [archive.version(names) for archive in self.archives]]
-        return remembered("photo-hashes", key, lambda: photo_hashes(self.photos(names)))
+        """Return `photo_hashes` for these images, cached while their files are unchanged."""
+        versions = [archive.version(names) for archive in self.archives]
+        cache_key = [HASH_REVISION, names, versions]
+        return remembered("photo-hashes", cache_key, lambda: photo_hashes(self.photos(names)))
 
 
 @dataclass(frozen=True)
 class Photo:
-    """It stands wherever a photo's `Path` may."""
+    """One photo of a source, with any box to crop it to. It serves wherever a photo's path does."""
 
     name: str
     box: Box | None
@@ -97,37 +117,59 @@ AnyPhoto = Photo | Path
 
 
 def shown_name(photo: AnyPhoto) -> str:
-    """As `image_names.shown` gives it for the photo's line."""
-    return with_box(photo.name, photo.box) if isinstance(photo, Photo) else photo.name
+    """Return a photo's name with any box, as `names.name_and_box` gives it for the photo's line."""
+    if isinstance(photo, Photo):
+        return with_box(photo.name, photo.box)
+    return photo.name
 
 
 def photo_hashes(photos: Sequence[AnyPhoto]) -> list[str]:
-    found = dict.fromkeys(map(str, photos), "")
-    for photo in track(list({str(entry): entry for entry in photos}.values()), "Reading photos"):
+    """Return the hash of each photo's content, or "" if it cannot be read. Each is read once."""
+    photo_by_path = {str(photo): photo for photo in photos}
+    hash_by_path = {}
+    for path, photo in track(list(photo_by_path.items()), "Reading photos"):
         try:
-            found[str(photo)] = _photo_hash(photo.read_bytes())
+            hash_by_path[path] = _photo_hash(photo.read_bytes())
         except (OSError, InputError):
-            continue
-    return [found[str(photo)] for photo in photos]
+            hash_by_path[path] = ""
+    return [hash_by_path[str(photo)] for photo in photos]
 
 
 def _photo_hash(data: bytes) -> str:
-    """Hash a photo's content, and how it is read where an earlier release read it otherwise.
+    """Hash a photo's bytes, with a mark added if earlier releases decoded them differently.
 
-    So what was made from a transparent photo on another ground, or from deep grey levels on
-    another scale, counts as made from another photo.
+    Those releases laid transparent photos on another ground, and scaled deep grey ones in another
+    way. With the mark, what they made from such a photo counts as made from another photo.
     """
-    with suppress(OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+    with suppress(*BAD_PHOTO):
         photo = Image.open(io.BytesIO(data))
         if was_misread(photo):
             return content_hash(data + b"scaled")
-        if photo.has_transparency_data and np.asarray(photo.convert("RGBA"))[..., 3].min() < 255:
+        if _has_transparent_pixels(photo):
             return content_hash(data + b"white")
     return content_hash(data)
 
 
+def _has_transparent_pixels(photo: Image.Image) -> bool:
+    if not photo.has_transparency_data:
+        return False
+    opacity = np.asarray(photo.convert("RGBA"))[..., 3]
+    return opacity.min() < OPAQUE
+
+
 def usual_places(root: Path) -> list[Path]:
-    """Where a corpus that does not name its photos has them. An unpacked archive is passed over."""
-    folders = [path for name in USUAL_PLACES for path in sorted(root.glob(name)) if path.is_dir()]
-    packed = (root.glob(name + ending) for name in USUAL_PLACES for ending in ARCHIVES)
-    return folders or [path for paths in packed for path in sorted(paths)]
+    """Return the folders or archives of photos that a data folder has under the usual names.
+
+    If there is a folder, archives are passed over, since it was probably unpacked from them.
+    """
+    folders = []
+    for pattern in USUAL_PLACES:
+        folders += [path for path in sorted(root.glob(pattern)) if path.is_dir()]
+    if folders:
+        return folders
+
+    archives = []
+    for pattern in USUAL_PLACES:
+        for ending in ARCHIVE_ENDINGS:
+            archives += sorted(root.glob(pattern + ending))
+    return archives

@@ -1,4 +1,8 @@
-"""Reading photos as a person sees them: upright, on white and in RGB."""
+"""Decodes photos as a person sees them: upright, on white and in RGB.
+
+A line of an image list may give its photo a box, as x, y, width and height in pixels. The photo is
+then cropped to it. Extraction, audits and the report's thumbnails all read photos through here.
+"""
 
 import base64
 import io
@@ -9,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
+from torch import Tensor
 
 from mmt.data.cache import remembered
 from mmt.data.names import Box
@@ -16,109 +21,142 @@ from mmt.errors import InputError
 from mmt.support.console import track
 from mmt.vision.deep_grey import in_eight_bits, is_deep_grey
 from mmt.vision.networks import Extractor
-from mmt.vision.photo_sources import AnyPhoto, Photo, PhotoSource, shown_name
+from mmt.vision.photo_sources import BAD_PHOTO, AnyPhoto, Photo, PhotoSource, shown_name
 
 BATCH_PHOTOS = 32
-THUMBNAIL = (144, 144)
-LEAST_INSIDE = 0.9  # the share of a box that lies in its photo, where annotators were only hasty
-MOST_OVERHANGING = 0.2  # of the boxes. With more, the photos have been resized
+THUMBNAIL_SIZE = (144, 144)
+THUMBNAIL_QUALITY = 70
+# A box overhangs if less than this share of it lies in its photo. A hasty annotator misses by less.
+LEAST_INSIDE = 0.9
+MOST_OVERHANGING = 0.2  # of the boxes. If more overhang, the photos have been resized
 
 
 def read_photo(path: AnyPhoto) -> Image.Image:
-    """Cut to its box, if it has one that meets the photo."""
-    photo = _whole_photo(path)
-    corners = _inside(path.box, photo) if isinstance(path, Photo) and path.box else None
-    return photo.crop(corners) if corners else photo
+    """Return a photo, cropped to its box if it has one that meets the photo."""
+    photo = _read_whole_photo(path)
+    if isinstance(path, Photo) and path.box:
+        corners = _corners_inside(path.box, photo)
+        if corners:
+            return photo.crop(corners)
+    return photo
 
 
 def decode_photo(file: io.BytesIO | Path) -> Image.Image:
+    """Return the picture in a file as RGB, turned upright, and with any transparency on white."""
     with Image.open(file) as stored:
         photo = ImageOps.exif_transpose(stored)
         if is_deep_grey(photo):
             photo = in_eight_bits(photo)
-        if photo.has_transparency_data:  # what lies under it is often black
+        if photo.has_transparency_data:  # dropping it would show what lies under it, often black
             white = Image.new("RGBA", photo.size, "white")
             photo = Image.alpha_composite(white, photo.convert("RGBA"))
         return photo.convert("RGB")
 
 
-def _whole_photo(path: AnyPhoto) -> Image.Image:
+def _read_whole_photo(path: AnyPhoto) -> Image.Image:
+    """Return a photo without cropping it. Refuse one that is missing or unreadable."""
     try:
         return decode_photo(io.BytesIO(path.read_bytes()))
     except FileNotFoundError:
         raise InputError(f"{path}: missing") from None
     except Image.UnidentifiedImageError:
         raise InputError(f"{path}: unreadable (not a photo)") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except BAD_PHOTO as error:
         raise InputError(f"{path}: unreadable ({error})") from None
 
 
-def _inside(box: Box, photo: Image.Image) -> tuple[int, int, int, int] | None:
+def _corners_inside(box: Box, photo: Image.Image) -> tuple[int, int, int, int] | None:
+    """Return the left, top, right and bottom of the part of a box in the photo, if there is any."""
     x, y, width, height = box
-    left, top = max(x, 0), max(y, 0)
-    right, bottom = min(x + width, photo.width), min(y + height, photo.height)
-    return (left, top, right, bottom) if left < right and top < bottom else None
+    left = max(x, 0)
+    top = max(y, 0)
+    right = min(x + width, photo.width)
+    bottom = min(y + height, photo.height)
+    if left < right and top < bottom:
+        return left, top, right, bottom
+    return None
 
 
 def _overhangs(box: Box, photo: Image.Image) -> bool:
-    left, top, right, bottom = _inside(box, photo) or (0, 0, 0, 0)
-    return (right - left) * (bottom - top) < LEAST_INSIDE * box[2] * box[3]
-
-
-def thumbnails(source: PhotoSource, lines: list[str]) -> list[bytes]:
-    """A small JPEG for each line of an image list. It is empty where the photo cannot be read."""
-
-    def small(photo: Photo) -> str:
-        file = io.BytesIO()
-        with suppress(InputError):
-            picture = read_photo(photo)
-            picture.thumbnail(THUMBNAIL)
-            picture.save(file, "JPEG", quality=70, optimize=True)
-        return base64.b64encode(file.getvalue()).decode()
-
-    def every() -> list[str]:
-        return list(map(small, track(source.photos(lines), "Making small copies of the photos")))
-
-    key = [THUMBNAIL, lines, source.hashes(lines)]
-    return list(map(base64.b64decode, remembered("thumbnails", key, every)))
-
-
-def photo_faults(paths: Sequence[AnyPhoto]) -> list[str]:
-    """A line for each photo that cannot be read."""
-
-    def fault(path: AnyPhoto) -> str | None:
-        try:
-            _whole_photo(path)
-        except InputError as error:
-            return str(error)
-        return None
-
-    with ThreadPoolExecutor() as pool:
-        checks = [pool.submit(fault, path) for path in dict.fromkeys(paths)]
-        faults = [found for check in track(checks, "Checking photos") if (found := check.result())]
-    return list(dict.fromkeys(faults))
+    """Say whether a box reaches well past the edge of its photo."""
+    _, _, width, height = box
+    area_inside = 0
+    corners = _corners_inside(box, photo)
+    if corners:
+        left, top, right, bottom = corners
+        area_inside = (right - left) * (bottom - top)
+    return area_inside < LEAST_INSIDE * width * height
 
 
 def check_boxes(paths: Sequence[AnyPhoto]) -> list[str]:
-    """Refuse boxes if many do not fit their photos. Returns a warning if only some do not."""
+    """Refuse boxes if many do not fit their photos, and return a warning if only some do not."""
     boxed = [path for path in dict.fromkeys(paths) if isinstance(path, Photo) and path.box]
-    overhanging = [
-        shown_name(photo)
-        for photo in track(boxed, "Checking boxes")
-        if photo.box and _overhangs(photo.box, _whole_photo(photo))
-    ]
+    overhanging = []
+    for photo in track(boxed, "Checking boxes"):
+        if photo.box and _overhangs(photo.box, _read_whole_photo(photo)):
+            overhanging.append(shown_name(photo))
     if not overhanging:
         return []
-    told = f"{len(overhanging):,} of {len(boxed):,} boxes reach well past their photo, such as "
+
+    finding = (
+        f"{len(overhanging):,} of {len(boxed):,} boxes reach well past their photo, such as "
+        f"{min(overhanging)}."
+    )
     if len(overhanging) > max(1, MOST_OVERHANGING * len(boxed)):
         raise InputError(
-            f"{told}{min(overhanging)}. Boxes count in pixels of the original photos, so give "
-            "those, and not resized ones."
+            f"{finding} Boxes count in pixels of the original photos, so give those, and not "
+            "resized ones."
         )
-    return [f"{told}{min(overhanging)}. The part inside is used, or else the whole photo."]
+    return [f"{finding} The part inside is used, or else the whole photo."]
+
+
+def photo_faults(paths: Sequence[AnyPhoto]) -> list[str]:
+    """Return a message for each photo that cannot be read, so that all are reported at once."""
+    faults = []
+    with ThreadPoolExecutor() as pool:
+        checks = [pool.submit(_fault_of, path) for path in dict.fromkeys(paths)]
+        for check in track(checks, "Checking photos"):
+            fault = check.result()
+            if fault:
+                faults.append(fault)
+    return list(dict.fromkeys(faults))
+
+
+def _fault_of(path: AnyPhoto) -> str | None:
+    try:
+        _read_whole_photo(path)
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def features_of(paths: Sequence[AnyPhoto], extractor: Extractor) -> dict[str, np.ndarray]:
-    """One batch, by layer."""
+    """Return the features of one batch of photos, by layer. Threads decode the photos."""
+
+    def prepare(path: AnyPhoto) -> Tensor:
+        return extractor.prepare(read_photo(path))
+
     with ThreadPoolExecutor() as pool:
-        return extractor(list(pool.map(lambda path: extractor.prepare(read_photo(path)), paths)))
+        pixels = list(pool.map(prepare, paths))
+    return extractor(pixels)
+
+
+def thumbnails(source: PhotoSource, lines: list[str]) -> list[bytes]:
+    """Return a small JPEG for each line of an image list, empty if its photo is unreadable."""
+
+    def make_all() -> list[str]:
+        photos = track(source.photos(lines), "Making small copies of the photos")
+        # The cache holds JSON, which cannot hold bytes.
+        return [base64.b64encode(_thumbnail(photo)).decode() for photo in photos]
+
+    cache_key = [THUMBNAIL_SIZE, lines, source.hashes(lines)]
+    return [base64.b64decode(text) for text in remembered("thumbnails", cache_key, make_all)]
+
+
+def _thumbnail(photo: Photo) -> bytes:
+    file = io.BytesIO()
+    with suppress(InputError):
+        picture = read_photo(photo)
+        picture.thumbnail(THUMBNAIL_SIZE)
+        picture.save(file, "JPEG", quality=THUMBNAIL_QUALITY, optimize=True)
+    return file.getvalue()

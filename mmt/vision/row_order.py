@@ -1,4 +1,10 @@
-"""Which row of a feature file belongs to which line."""
+"""Makes sure that each sentence gets its own image's row from a file of features.
+
+Features in the wrong order would train without complaint, and look like an image that does not
+help. A file from `mmt features` has a record of each row's image, so its rows are found by name.
+Another toolkit's rows can only be taken to follow the lines. For those, the order of the lines is
+noted when the file is first used, and any other order is refused later.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -25,14 +31,20 @@ ORDER_FORMAT = 1
 
 
 def by_name(file: FeatureFile, lines: list[str] | None) -> FeatureFile:
-    """With a row for each line of an image list, if the file has a record of its images."""
+    """Return the file with a row for each line of an image list, found by the image's name.
+
+    Without a list, or without a record of the file's images, the rows stay as they are.
+    """
     if lines is None:
         return file
-    names, record = list(map(name_and_box, lines)), ImageRecord.beside(file.path)
+    names = [name_and_box(line) for line in lines]
+    record = ImageRecord.beside(file.path)
     if record is None:
-        _check_first_release(file.path, names)
+        _check_list_is_unchanged(file.path, names)
         return file
+
     if record.features != file_digest(file.path):
+        # The user has rewritten the file, so its record proves nothing about its rows.
         if record.images == names:
             return file
         raise InputError(
@@ -42,23 +54,32 @@ def by_name(file: FeatureFile, lines: list[str] | None) -> FeatureFile:
         )
     if len(record.images) != file.shape[0]:
         raise damaged(record_path(file.path), EXTRACT_AGAIN)
+
     file = replace(file, record=record, order="rows found by their images' names")
     for warning in record.warnings:
         file = file.assuming(warning)
     if record.images == names:
         return file
-    row_of = {name: row for row, name in enumerate(record.images)}
-    if missing := [number for number, name in enumerate(names, 1) if name not in row_of]:
+    return file.taken(_rows_of(names, record, file.path))
+
+
+def _rows_of(names: list[str], record: ImageRecord, path: Path) -> list[int]:
+    """Return the row of each of these images. Refuse a file that was made without some of them."""
+    row_by_name = {name: row for row, name in enumerate(record.images)}
+    missing_lines = [number for number, name in enumerate(names, 1) if name not in row_by_name]
+    if missing_lines:
+        first_line = missing_lines[0]
         raise InputError(
-            f"{file.path} was not made from the images of {len(missing):,} lines, such as "
-            f"'{names[missing[0] - 1]}' in line {missing[0]}. {EXTRACT_AGAIN}"
+            f"{path} was not made from the images of {len(missing_lines):,} lines, such as "
+            f"'{names[first_line - 1]}' in line {first_line}. {EXTRACT_AGAIN}"
         )
-    return file.taken([row_of[name] for name in names])
+    return [row_by_name[name] for name in names]
 
 
-def _check_first_release(path: Path, names: list[str]) -> None:
-    """Its record can tell that a list has changed, but not how."""
-    entry = (read_extraction(path.parent) or {}).get("files", {}).get(path.name)
+def _check_list_is_unchanged(path: Path, names: list[str]) -> None:
+    """Refuse a file without a record, if `extraction.json` shows that it is of another list."""
+    extraction = read_extraction(path.parent) or {}
+    entry = extraction.get("files", {}).get(path.name)
     if first_release_features_are_stale(entry, names_digest(names), len(names)):
         raise InputError(
             f"{path} was made from other images than its list now names, or in another order. "
@@ -68,37 +89,53 @@ def _check_first_release(path: Path, names: list[str]) -> None:
 
 
 def left_behind(features: Path) -> Path | None:
-    """The image list of its corpus, if that has changed since the file was extracted."""
-    record, root = ImageRecord.beside(features), features.resolve().parent.parent
+    """Return the image list of a file of features, if that list has changed since the extraction.
+
+    This serves a command that is given the file alone, and takes its rows to follow the lines.
+    """
+    record = ImageRecord.beside(features)
     if record is None:
         return None
-    lists = image_lists(root, read_manifest(root))
-    own = [path for split, path in lists.items() if features.name.startswith(f"{split}-")]
-    orders = (list(map(name_and_box, filter(None, read_lines(path)))) for path in own)
-    return own[-1] if own and record.images not in orders else None
+    root = features.resolve().parent.parent
+    changed_list = None
+    for split, path in image_lists(root, read_manifest(root)).items():
+        if features.name.startswith(f"{split}-"):
+            names = [name_and_box(line) for line in read_lines(path) if line]
+            if names == record.images:
+                return None
+            changed_list = path
+    return changed_list
 
 
 def check_order(split: Split, file: FeatureFile, kept_in: Path | None = None) -> None:
-    """Refuse rows that have been used with the same lines in another order.
+    """Refuse a file whose rows have been used before with the same lines in another order.
 
-    The first order is noted in the cache, and in the folder `kept_in`, which outlasts that.
+    The first order is noted in the cache, and in the folder `kept_in`, which outlasts the cache.
     """
-    for kind, lines in {"image names": split.images, "sentences": split.source}.items():
+    for what, lines in (("image names", split.images), ("sentences", split.source)):
         if not lines:
             continue
-        cached = cache_file("orders", [file_digest(file.path), file.part, sorted(lines)])
-        notes, order = [cached, *([kept_in / cached.name] if kept_in else [])], digest(lines)
-        if others := [str(path) for path in notes if _noted(path) not in (None, order)]:
+        # The lines are sorted for the note's name, so that every order of them finds one note.
+        cached_note = cache_file("orders", [file_digest(file.path), file.part, sorted(lines)])
+        notes = [cached_note]
+        if kept_in:
+            notes.append(kept_in / cached_note.name)
+
+        order = digest(lines)
+        conflicting = [str(note) for note in notes if _noted_order(note) not in (None, order)]
+        if conflicting:
             raise InputError(
-                f"{file.path.name} was used before with the {kind} of {split.name} in another "
+                f"{file.path.name} was used before with the {what} of {split.name} in another "
                 "order, and one of the two gives sentences the wrong images. Put the lines back "
-                f"or, if the present order is right, remove {' and '.join(others)}."
+                f"or, if the present order is right, remove {' and '.join(conflicting)}."
             )
-        for path in (path for path in notes if _noted(path) is None):
-            write_json(path, {"format": ORDER_FORMAT, "order": order})
+        for note in notes:
+            if _noted_order(note) is None:
+                write_json(note, {"format": ORDER_FORMAT, "order": order})
 
 
-def _noted(path: Path) -> str | None:
+def _noted_order(path: Path) -> str | None:
+    """Return the hash of the lines that a note holds, or None if it is absent or damaged."""
     try:
         note = read_json(path)
     except (FileNotFoundError, ValueError):

@@ -1,7 +1,13 @@
-"""What the `features` key delivers: a real set, or a control of the same shape."""
+"""Delivers what the key `features` asks for: a real set of image features, or a control.
+
+A control has the shape of a real set, and says nothing about the sentence. A model that gains as
+much from a control does not gain from seeing the image. `noise` is Gaussian, `matched_noise` has
+the real features' mean and deviation, and `shuffled` gives each sentence another's image.
+
+Pooled features have one vector for each image, and regions and objects have several.
+"""
 
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -17,26 +23,44 @@ from mmt.vision.stored import LAYERS, FeatureFile, Kind, feature_path
 
 CONTROLS = ("noise", "matched_noise", "shuffled")
 NETWORKS = ("vit", "clip", "siglip")  # besides ResNet, those that a set may be named after
-RESNET_SHAPES: dict[Kind, tuple[int, ...]] = {"pooled": (2048,), "regions": (49, 2048)}
-RESNET_SHAPES["objects"] = (36, 2048)  # bottom-up attention's; only for counting parameters
+# The shape of one image's features where there is no real set to take it from.
+USUAL_SHAPES: dict[Kind, tuple[int, ...]] = {
+    "pooled": (2048,),  # ResNet-50's
+    "regions": (49, 2048),  # ResNet-50's
+    "objects": (36, 2048),  # bottom-up attention's, which serves only to count parameters
+}
+LEAST_NORM = 1e-12
+LEAST_DEVIATION = 1e-6
 
 
 def parse_features(value: str) -> tuple[str | None, str]:
-    """The control, if any, and the real set that is read or stood in for."""
+    """Split a value of `features` into its control, if any, and the name of its real set.
+
+    `vit` gives (None, "vit"), `noise:vit` gives ("noise", "vit"), and `noise` stands in for resnet.
+    """
     first, _, second = value.partition(":")
-    if second and first not in CONTROLS:
+    if first in CONTROLS:
+        control = first
+        name = second or "resnet"
+    elif second:
         raise unknown("control", first, CONTROLS)
-    control, name = (first, second or "resnet") if first in CONTROLS else (None, first)
-    return control, "resnet" if name == "resnet50" else name
+    else:
+        control = None
+        name = first
+    if name == "resnet50":
+        name = "resnet"
+    return control, name
 
 
 def format_features(control: str | None, name: str) -> str:
+    """Return the shortest value of `features` that `parse_features` would split into these."""
     if control is None:
         return name
     return control if name == "resnet" else f"{control}:{name}"
 
 
 def no_features(root: Path, name: str, kind: Kind, split: Split) -> MissingFeatures:
+    """Return the error for a split without features. It says where they go and how to get them."""
     path = feature_path(root, name, split.name, LAYERS[kind][0])
     if kind == "objects":
         return MissingFeatures(
@@ -46,16 +70,17 @@ def no_features(root: Path, name: str, kind: Kind, split: Split) -> MissingFeatu
             name,
             kind,
         )
-    shape = (len(split), *RESNET_SHAPES[kind]) if name == "resnet" else f"({len(split)}, ...)"
+    shape = (len(split), *USUAL_SHAPES[kind]) if name == "resnet" else f"({len(split)}, ...)"
     return MissingFeatures(
         f"No {kind} '{name}' features: expected {path} with shape {shape}, and a like file for "
-        f"each other split. {_way_to(name, kind)}"
+        f"each other split. {_how_to_extract(name, kind)}"
     )
 
 
-def _way_to(name: str, kind: Kind) -> str:
-    regions = "res5c" if name == "resnet" else "patches"
-    flags = f" --regions {regions}" if kind == "regions" else ""
+def _how_to_extract(name: str, kind: Kind) -> str:
+    """Return a sentence with the command that makes a missing set of features."""
+    layer = "res5c" if name == "resnet" else "patches"
+    flags = f" --regions {layer}" if kind == "regions" else ""
     if name == "resnet":
         return (
             "For Multi30k, `mmt fetch multi30k` downloads the photos; then leave out --data. Given "
@@ -67,40 +92,57 @@ def _way_to(name: str, kind: Kind) -> str:
 
 @dataclass(frozen=True)
 class FeatureSource:
+    """The image features of one trial, real or a control, for every split that can have them."""
+
     control: str | None
-    files: dict[str, FeatureFile]
+    files: dict[str, FeatureFile]  # the real set, by split
     corpus: dict[str, Split]
     kind: Kind
     seed: int
-    objects: "FeatureSource | None" = None  # whose classes are delivered too
+    objects: "FeatureSource | None" = None  # detected objects, whose classes are delivered too
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one image."""
-        return next(iter(self.files.values())).shape[1:] if self.files else RESNET_SHAPES[self.kind]
+        """Return the shape of one image's features."""
+        if not self.files:
+            return USUAL_SHAPES[self.kind]
+        any_file = next(iter(self.files.values()))
+        return any_file.shape[1:]
 
     def covers(self, split: str) -> bool:
-        return self.has_own(split) and (self.objects is None or self.objects.covers(split))
+        """Say whether a split can be given its features, and the classes of any objects too."""
+        if not self.has_own(split):
+            return False
+        return self.objects is None or self.objects.covers(split)
 
     def has_own(self, split: str) -> bool:
-        if self.kind == "objects":  # noise keeps the links of a graph file
+        """Say whether a split can be given its features, leaving `objects` aside."""
+        if self.kind == "objects":  # even noise keeps the links of a real graph file
             return split in self.files
+        if self.control == "noise":
+            return True
         if self.control == "matched_noise":
             return "train" in self.files
-        return self.control == "noise" or split in self.files
+        return split in self.files
 
     def fingerprint(self, split: str) -> Any:
-        """Whatever, besides the config, decides this split's features."""
+        """Return whatever decides a split's features besides the config, for a trial's id."""
         if not self.covers(split):
             return None
-        images = self._images_fingerprint(split)
+        fingerprint = [self._images_fingerprint(split)]
         objects = [self.objects.fingerprint(split)] if self.objects else []
         if self.kind == "objects":
-            return [images, *(self.files[part].checked_digest for part in ("train", split))]
+            fingerprint.append(self.files["train"].checked_digest)
+            fingerprint.append(self.files[split].checked_digest)
+            return fingerprint
+
         if self.control == "noise":
-            return [images, self.shape, *objects]
-        read = "train" if self.control == "matched_noise" else split
-        return [images, self.files[read].checked_digest, *objects]
+            fingerprint.append(self.shape)
+        elif self.control == "matched_noise":
+            fingerprint.append(self.files["train"].checked_digest)
+        else:
+            fingerprint.append(self.files[split].checked_digest)
+        return fingerprint + objects
 
     def _images_fingerprint(self, name: str) -> Any:
         """Hash the images' names and, where that changes a control, which images are the same.
@@ -109,37 +151,45 @@ class FeatureSource:
         """
         split = self.corpus[name]
         has_copies = split.image_ids != split.image_names
-        repeats_images = self.control == "shuffled" and bool(self._earlier_images(name))
+        repeats_images = self.control == "shuffled" and self._shares_earlier_images(name)
         if self.control and (has_copies or repeats_images):
             return [split.images_digest, digest(split.image_ids)]
         return split.images_digest
 
-    def _earlier_images(self, name: str) -> set[str]:
-        """Return the images of a split that a split before it has too."""
-        earlier = takewhile(lambda other: other != name, self.files)
-        known = {image for other in earlier for image in self.corpus[other].image_ids}
-        return known.intersection(self.corpus[name].image_ids)
+    def _shares_earlier_images(self, name: str) -> bool:
+        """Say whether a split has an image that a split before it has too."""
+        earlier_images = set()
+        for other in self.files:
+            if other == name:
+                break
+            earlier_images.update(self.corpus[other].image_ids)
+        return not earlier_images.isdisjoint(self.corpus[name].image_ids)
 
     def banks(self, splits: list[str] | None = None) -> dict[str, Bank]:
+        """Return the features of each of these splits that is covered, or of all that are."""
         covered = [name for name in splits or self.corpus if self.covers(name)]
-        moments = self.files["train"].bank().moments() if self.control == "matched_noise" else ()
+        moments: tuple[np.ndarray, ...] = ()
+        if self.control == "matched_noise":
+            moments = self.files["train"].bank().moments()
         banks = {name: self._bank(name, moments) for name in covered}
         if self.objects and covered:
-            objects = self.objects.banks(covered)
-            banks = {name: with_classes(bank, objects[name]) for name, bank in banks.items()}
+            object_banks = self.objects.banks(covered)
+            banks = {name: with_classes(bank, object_banks[name]) for name, bank in banks.items()}
         return banks
 
     def _bank(self, split: str, moments: tuple[np.ndarray, ...]) -> Bank:
-        images = self.corpus[split].image_ids
-        if self.control == "shuffled":
-            return self._shuffled(split)
+        """Return one split's features. `moments` is the mean and deviation of any matched noise."""
         if self.control is None:
             return self.files[split].bank()
-        drawn = noise(images, self.shape, self.seed, *moments)
+        if self.control == "shuffled":
+            return self._shuffled(split)
+        images = self.corpus[split].image_ids
+        vectors = noise(images, self.shape, self.seed, *moments)
         if self.kind != "objects":
-            return drawn
-        real, training = self.files[split].bank(), self.files["train"].bank()
-        return as_noise(real, drawn, training, images, self.seed)
+            return vectors
+        real = self.files[split].bank()
+        training = self.files["train"].bank()
+        return as_noise(real, vectors, training, images, self.seed)
 
     def _shuffled(self, split: str) -> Bank:
         """Return a split's features with another image's in each row."""
@@ -148,7 +198,8 @@ class FeatureSource:
         image_ids = {name: self.corpus[name].image_ids for name in names}
         rows = shuffled_rows(image_ids, self.seed)[split]
         banks = [self.files[name].bank() for name in names]
-        return replace(Bank.end_to_end(banks).taken(rows), own=banks[-1].own)
+        shuffled = Bank.end_to_end(banks).taken(rows)
+        return replace(shuffled, own=banks[-1].own)  # a graph's links stay with their sentence
 
 
 def shuffled_rows(image_ids: dict[str, list[str]], seed: int) -> dict[str, np.ndarray]:
@@ -181,18 +232,26 @@ def image_names(split: Split) -> list[str]:
 
 @dataclass(frozen=True)
 class Normalizer:
+    """Rescales features as the key `feature_norm` asks: `none`, `l2` or `standardize`."""
+
     method: str = "none"
-    mean: np.ndarray | None = None
+    mean: np.ndarray | None = None  # of each feature in training, for `standardize`
     deviation: np.ndarray | None = None
 
     @classmethod
     def fit(cls, method: str, training: Bank) -> "Normalizer":
-        return cls(method, *training.moments()) if method == "standardize" else cls(method)
+        """Return a normalizer with whatever its method must know of the training features."""
+        if method != "standardize":
+            return cls(method)
+        mean, deviation = training.moments()
+        return cls(method, mean, deviation)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         if self.method == "l2":
-            return values / np.maximum(np.linalg.norm(values, axis=-1, keepdims=True), 1e-12)
+            norms = np.linalg.norm(values, axis=-1, keepdims=True)
+            return values / np.maximum(norms, LEAST_NORM)
         if self.mean is not None and self.deviation is not None:
-            # A dimension that never varied in training is left unscaled.
-            return (values - self.mean) / np.where(self.deviation > 1e-6, self.deviation, 1)
+            # A feature that never varied in training is left unscaled.
+            scale = np.where(self.deviation > LEAST_DEVIATION, self.deviation, 1)
+            return (values - self.mean) / scale
         return values

@@ -1,10 +1,16 @@
-"""A split's features on disk, read by the row and never loaded whole."""
+"""Opens one split's image features on disk, to be read by the row and never loaded whole.
+
+A set of features has a name, such as `resnet` or `vit`, and lies in `features_NAME/`. Its kind is
+`pooled` for one vector for each image, (N, F), or `regions` or `objects` for several, (N, R, F).
+N counts the lines of the split, and F is the width of a feature.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
@@ -16,6 +22,7 @@ from mmt.vision.banks import Bank, row_hash
 from mmt.vision.image_records import ImageRecord
 
 Kind = Literal["pooled", "regions", "objects"]
+# The layers that a file of each kind may be named after, in the order that they are looked for.
 LAYERS: dict[Kind, list[str]] = {
     "pooled": ["avgpool"],
     "regions": ["res5crelu", "res4frelu", "res4f_relu", "patches"],
@@ -24,6 +31,7 @@ LAYERS: dict[Kind, list[str]] = {
 
 
 def network_of(name: str) -> str:
+    """Return how a set is spelt in the names of files, in which `resnet` is `resnet50`."""
     return "resnet50" if name == "resnet" else name
 
 
@@ -34,109 +42,164 @@ def feature_folder(root: Path, name: str) -> Path:
 def sets_in(root: Path) -> list[str]:
     """Return the names of the sets of features that a data folder may hold, the default first."""
     names = [path.name.removeprefix("features_") for path in sorted(root.glob("features_*"))]
-    return ["resnet", *(name for name in names if name != "resnet50")]
+    other_names = [name for name in names if name != "resnet50"]
+    return ["resnet", *other_names]
 
 
 def feature_path(root: Path, name: str, split: str, layer: str) -> Path:
-    """As in Multi30k's download."""
+    """Return where `mmt features` writes one layer of a split, named as in Multi30k's download."""
     return feature_folder(root, name) / f"{split}-{network_of(name)}-{layer}.npy"
+
+
+class _Scan(TypedDict):
+    """What one pass over all the rows of a file finds."""
+
+    hashes: list[str]  # of each row, and empty for an unusable one
+    unusable: list[int]  # the rows that are all zero or not finite
 
 
 @dataclass(frozen=True)
 class FeatureFile:
+    """The features of one split, with a row for each line, however the file itself is laid out."""
+
     path: Path
-    shape: tuple[int, ...]  # (N, F) or (N, R, F), however it is stored
-    read: Callable[[np.ndarray], np.ndarray]
-    part: str = ""  # of a file that holds several splits or kinds
+    shape: tuple[int, ...]  # (N, F) or (N, R, F)
+    read: Callable[[np.ndarray], np.ndarray]  # returns the values of some rows
+    # Which part of the file this is, if it holds several splits or kinds. It enters the hash.
+    part: str = ""
+    # The shape of the array in the file, for messages.
     stored_shape: tuple[int, ...] = ()
+    # How the rows were matched to the lines, as `mmt check` says it.
     order: str = "rows taken to follow the lines"
-    assumed: tuple[str, ...] = ()  # what the layout leaves open, as warnings
+    # Warnings about what the layout leaves open.
+    assumed: tuple[str, ...] = ()
+    # Which photo each row was made from, if `mmt features` made the file.
     record: ImageRecord | None = None
-    described: Bank | None = None  # with its parts, if it has any
-    chosen_rows: tuple[int, ...] = ()  # of the file, for each line, where `part` does not say
+    # For objects, the bank with their mask, boxes and classes.
+    described: Bank | None = None
+    # The file's row for each line, where `part` does not say that.
+    chosen_rows: tuple[int, ...] = ()
+
+    def bank(self) -> Bank:
+        """Return the features as a model reads them."""
+        return self.described or Bank(self.shape, self.read)
 
     def assuming(self, what: str) -> "FeatureFile":
+        """Return the file with one more warning about what had to be assumed."""
         return replace(self, assumed=(*self.assumed, f"{self.path}: {what}"))
 
     def taken(self, rows: list[int]) -> "FeatureFile":
+        """Return only these rows of the file, in this order."""
         bank = self.bank().taken(np.array(rows))
-        part, described = digest([self.part, rows]), bank if self.described else None
-        return replace(self, shape=bank.shape, read=bank.read, part=part, described=described)
+        return replace(
+            self,
+            shape=bank.shape,
+            read=bank.read,
+            part=digest([self.part, rows]),
+            described=bank if self.described else None,
+        )
 
     def pooled(self) -> "FeatureFile":
-        """(N, F, 1, 1), as a pooling layer leaves it, is (N, F)."""
-        if len(self.stored_shape) != 4 or self.shape[1] != 1:
+        """Return (N, F, 1, 1), as a pooling layer leaves it, as (N, F), and any other as it is."""
+        is_grid_of_one = len(self.stored_shape) == 4 and self.shape[1] == 1
+        if not is_grid_of_one:
             return self
-        return replace(self, shape=self.shape[::2], read=lambda rows: self.read(rows)[:, 0])
+        row_count, _, width = self.shape
+        return replace(self, shape=(row_count, width), read=lambda rows: self.read(rows)[:, 0])
 
-    def bank(self) -> Bank:
-        return self.described or Bank(self.shape, self.read)
+    def mean_of_regions(self) -> "FeatureFile":
+        """Return regions, (N, R, F), pooled to (N, F) by their mean."""
+        row_count, _, width = self.shape
+        regions = self.bank()
+        return replace(self, shape=(row_count, width), read=lambda rows: regions[rows].mean(1))
 
     @cached_property
     def checked_digest(self) -> str:
-        """The content hash, once the content is known to be usable."""
-        if unusable := self._scanned["unusable"]:
+        """Return the hash of the features, for a trial's id. Refuse them if any row is unusable."""
+        unusable_rows = self._scan["unusable"]
+        if unusable_rows:
             raise InputError(
-                f"{self.path}: {len(unusable)} rows are all zero or not finite, the first "
-                f"for line {unusable[0] + 1}. Extract those images again."
+                f"{self.path}: {len(unusable_rows)} rows are all zero or not finite, the first "
+                f"for line {unusable_rows[0] + 1}. Extract those images again."
             )
         return self._digest
 
     @property
     def row_hashes(self) -> list[str]:
-        """A hash of each row. An unusable row says nothing of its image, and has an empty one."""
-        return self._scanned["hashes"]
+        """Return a hash of each row. An unusable row says nothing of its image, and gets ""."""
+        return self._scan["hashes"]
 
     @cached_property
     def _digest(self) -> str:
-        content = file_digest(self.path)
-        return digest([content, self.part]) if self.part else content
+        content_hash = file_digest(self.path)
+        return digest([content_hash, self.part]) if self.part else content_hash
 
     @cached_property
-    def _scanned(self) -> dict[str, Any]:
-        """What one pass over the rows finds. It is cached, since a file may hold many gigabytes."""
-        key = [self._digest, self.shape, self.chosen_rows]
-        return remembered("feature-rows", key, self._scan)
+    def _scan(self) -> _Scan:
+        """Return the outcome of `_scan_rows`. It is cached, since a file may hold gigabytes."""
+        cache_key = [self._digest, self.shape, self.chosen_rows]
+        return remembered("feature-rows", cache_key, self._scan_rows)
 
-    def _scan(self) -> dict[str, Any]:
-        hashes = []
-        rows = (row for block in self.bank().blocks() for row in block)
-        lines = track(range(self.shape[0]), f"Reading {self.path.name}")
-        for _, row in zip(lines, rows, strict=True):
-            is_usable = np.isfinite(row).all() and row.any()
-            hashes.append(row_hash(row) if is_usable else "")
-        unusable = [line for line, found in enumerate(hashes) if not found]
-        return {"hashes": hashes, "unusable": unusable}
+    def _scan_rows(self) -> _Scan:
+        """Read every row, hash it, and note those that a failed extraction would leave."""
+        scan = _Scan(hashes=[], unusable=[])
+        row_numbers = track(range(self.shape[0]), f"Reading {self.path.name}")
+        rows = chain.from_iterable(self.bank().blocks())
+        for row_number, values in zip(row_numbers, rows, strict=True):
+            if np.isfinite(values).all() and values.any():
+                scan["hashes"].append(row_hash(values))
+            else:
+                scan["hashes"].append("")
+                scan["unusable"].append(row_number)
+        return scan
+
+
+def holds_numbers(array: Any) -> bool:
+    """Say whether an array, or an HDF5 dataset, holds floats or integers."""
+    return array.dtype.kind in "fiu"
 
 
 def rows_first(values: np.ndarray) -> np.ndarray:
-    """A square grid, with its channels first or last, to (N, R, F). Others stay as they are."""
+    """Flatten a batch of grids, with their channels first or last, to (N, R, F).
+
+    An array that has not four dimensions stays as it is.
+    """
     if values.ndim != 4:
         return values
-    last = values.shape[1] == values.shape[2] != values.shape[3]
-    values = values if last else np.moveaxis(values, 1, 3)
+    has_channels_last = values.shape[1] == values.shape[2] != values.shape[3]
+    if not has_channels_last:
+        values = np.moveaxis(values, 1, 3)
     return values.reshape(len(values), -1, values.shape[-1])
 
 
 def from_map(path: Path, open_map: Callable[[], Any], part: str = "") -> FeatureFile:
-    """A map that stayed open would count every page it had read as this process's memory."""
+    """Return the features in the memory-mapped array that `open_map` gives.
+
+    The map is opened anew for each read. One that stayed open would count every page that it had
+    read as this process's memory.
+    """
 
     def read(rows: np.ndarray) -> np.ndarray:
         return rows_first(open_map()[rows])
 
     array = open_map()
-    if array.dtype.kind not in "fiu" or array.ndim not in (2, 3, 4) or not array.size:
+    if not holds_numbers(array) or array.ndim not in (2, 3, 4) or array.size == 0:
         raise InputError(
             f"{path} holds {array.dtype} of shape {array.shape}. Features are numbers of shape "
             "(N, F), (N, R, F) or (N, F, height, width)."
         )
-    file = FeatureFile(path, (len(array), *read(np.arange(1)).shape[1:]), read, part, array.shape)
-    if array.ndim == 4 and file.shape[-1] < max(array.shape[1:]):
-        return file.assuming(f"of its shape {array.shape}, {file.shape[-1]} is taken as the width.")
+    row_shape = read(np.arange(1)).shape[1:]
+    file = FeatureFile(path, (len(array), *row_shape), read, part, stored_shape=array.shape)
+
+    # A grid's channels are nearly always its longest axis, so any other reading is doubtful.
+    width = row_shape[-1]
+    if array.ndim == 4 and width < max(array.shape[1:]):
+        return file.assuming(f"of its shape {array.shape}, {width} is taken as the width.")
     return file
 
 
 def map_npy(path: Path) -> np.ndarray:
+    """Map a .npy file into memory for reading. Refuse one that is damaged or holds objects."""
     try:
         return np.lib.format.open_memmap(path, mode="r")
     except (OSError, *BAD_ARRAY) as error:

@@ -1,4 +1,4 @@
-"""What a fusion may learn from before training starts."""
+"""Holds what a fusion may learn from before training starts, as one that retrieves images does."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,23 +11,30 @@ from mmt.vision.sources import FeatureSource
 
 
 class Pictured(Protocol):
-    """The data folder that a trial's images come from. Each member takes the pair."""
+    """The data folder that a trial's images come from. Each member takes the language pair.
+
+    This is the part of `trial.data_folder.DataFolder` that fusions use. They lie in a lower layer,
+    and cannot import it.
+    """
 
     splits: Callable[[str], dict[str, Split]]
-    held_out: Callable[[str], list[str]]  # training images that another split has too
-    captions: Callable[[str], list[tuple[int, str]]]  # each with its image's row
+    held_out: Callable[[str], list[str]]  # the training images that another split has too
+    captions: Callable[[str], list[tuple[int, str]]]  # each caption, after its image's row
     captions_digest: Callable[[str], str]
 
 
 @dataclass(frozen=True)
 class TrainingData:
+    """The text and the real images of a trial, as its fusion's hooks are given them."""
+
     folder: Pictured
     pair: str
-    mask: Mask
+    mask: Mask  # hides source words
     real: FeatureSource | None  # what a control stands in for; None for a fusion that reads none
-    shared: Path = Path()  # for what many trials prepare alike
+    shared: Path = Path()  # a folder for what many trials prepare alike
 
     @property
     def sentences(self) -> list[str]:
-        """The training split's source, as the model sees it."""
-        return list(map(self.mask.apply, self.folder.splits(self.pair)["train"].source))
+        """Return the training split's source sentences as the model sees them, with the mask."""
+        train = self.folder.splits(self.pair)["train"]
+        return [self.mask.apply(sentence) for sentence in train.source]
