@@ -16,7 +16,16 @@ from grid.analysis.findings import Findings
 from grid.analysis.judged_sets import judged_sets
 from grid.analysis.results import Results
 from grid.papers.published import published_bleu
-from grid.report.tables import BETTER, POOLED, WORSE, has_seeds, mark_of, mixtures, seeds_done
+from grid.report.tables import (
+    BETTER,
+    CHANCE_ACCURACY,
+    POOLED,
+    WORSE,
+    has_seeds,
+    mark_of,
+    mixtures,
+    seeds_done,
+)
 from mmt.errors import unknown
 from mmt.store.records import first_test_set
 from mmt.store.sentence_counts import RECORDED, Measure, Splits
@@ -266,6 +275,8 @@ class Scores:
             sentences.append("Mean ± standard deviation over seeds.")
         if any(column.heading == POOLED for column in table.columns):
             sentences += self._meanings_of_pooled()
+        if any(column.label.startswith("contrastive accuracy") for column in table.columns):
+            sentences.append(f"In contrastive accuracy, chance is {CHANCE_ACCURACY}.")
         if any(number.is_best for number in numbers):
             scope = " for one language pair and mask" if len(self._by_task) > 1 else ""
             sentences.append(f"Bold is the best of its column{scope}.")

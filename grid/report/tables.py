@@ -18,7 +18,8 @@ from grid.analysis.matchups import Matchup
 from grid.analysis.pooled import pooled_scores
 from grid.analysis.results import Results
 from grid.design import Cell
-from mmt.scoring.significance import Comparison
+from mmt.scoring.contrastive import CONTRASTIVE
+from mmt.scoring.significance import Comparison, mean_interval
 from mmt.scoring.verdict import WRONG
 from mmt.store.sentence_counts import RECORDED, Measure, Splits
 from mmt.store.stored_trial import flat_scores
@@ -193,7 +194,21 @@ def _contrastive_accuracies(system: SeedGroup) -> dict[str, Number]:
             # A trial's own interval says nothing of the mean of several.
             interval = (lows[0], highs[0]) if len(lows) == 1 else None
             accuracies[split] = replace(recorded, interval=interval)
+        elif by_outputs := _accuracy_by_outputs(system, split):
+            accuracies[split] = by_outputs
     return accuracies
+
+
+def _accuracy_by_outputs(system: SeedGroup, split: str) -> Number | None:
+    """Return the accuracy that a system's translations of a split show, if that is a metric."""
+    measure = system.experiment.measures.get(CONTRASTIVE)
+    runs = system.runs(measure, (split,)) if measure else None
+    if runs is None:
+        return None
+    # The two lines of a pair are not independent, so they are resampled together.
+    pairs = [line // 2 for line in range(runs.counts.shape[2])]
+    accuracy, low, high = mean_interval(replace(runs, groups=pairs).resampled)
+    return Number(accuracy, interval=(max(0.0, low), min(100.0, high)))
 
 
 def _is_above_chance(accuracy: Number) -> str:
