@@ -1,1 +1,4 @@
-"""A space's results as a page, tables and figures."""
+"""Showing a space's results: the page `report.html`, and the tables, charts and methods in it.
+
+`page.py` puts the report together. Nothing here decides a verdict; that is `grid/analysis`.
+"""

@@ -68,8 +68,7 @@ class Changes:
     @property
     def has_nll(self) -> bool:
         """Whether every run gave probabilities, which show harm more finely than chrF does."""
-        figures = [run.figures for run in self.runs]
-        return all(each.nll is not None and each.wrong_nll is not None for each in figures)
+        return all(run.figures.wrong_nll is not None for run in self.runs)
 
 
 def changes_of(results: Results, findings: Findings) -> list[Changes]:

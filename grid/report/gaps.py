@@ -31,7 +31,7 @@ class Missing(NamedTuple):
 
     sentence: str  # how many they are, and the cause
     systems: list[str]  # each with its number of such trials
-    place: str  # where in the code they failed, if they did
+    location: str  # where in the code they failed, if they did
 
 
 def states(results: Results) -> CellsByState:
@@ -61,17 +61,17 @@ def missing(cells_by_state: CellsByState, audience: Audience = OWNER) -> list[Mi
         if state == Status.DONE:
             continue
         for cell in cells:
-            counts[_cause_and_place(cell, state, audience)][cell.system_name] += 1
+            counts[_cause_and_location(cell, state, audience)][cell.system_name] += 1
 
     groups = []
-    for (cause, place), by_system in counts.items():
+    for (cause, location), by_system in counts.items():
         sentence = f"{counted(by_system.total(), 'trial')} {cause}"
         systems = [f"{name} ({count})" for name, count in by_system.items()]
-        groups.append(Missing(sentence, systems, place))
+        groups.append(Missing(sentence, systems, location))
     return groups
 
 
-def _cause_and_place(cell: Cell, state: Status, audience: Audience) -> tuple[str, str]:
+def _cause_and_location(cell: Cell, state: Status, audience: Audience) -> tuple[str, str]:
     """Return why a trial is not done, and for a failed one a sentence with the file and line."""
     if state == Status.WAITING:
         return f"waiting: {cell.missing_features}", ""
@@ -83,8 +83,9 @@ def _cause_and_place(cell: Cell, state: Status, audience: Audience) -> tuple[str
     frame = failing_frame(failure.get("traceback", ""))
     if frame is None:
         return cause, ""
-    place = f"The error was raised in `{frame.function}`, at line {frame.line} of `{frame.file}`"
-    return cause, f"{place}: `{frame.statement}`" if frame.statement else f"{place}."
+    where = f"The error was raised in `{frame.function}`, at line {frame.line} of `{frame.file}`"
+    ending = f": `{frame.statement}`" if frame.statement else "."
+    return cause, where + ending
 
 
 def damage(cells: Sequence[Cell]) -> list[str]:

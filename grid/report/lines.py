@@ -155,6 +155,7 @@ def _panel(title: str, plot: Plot, names: list[str], layout: Layout) -> Panel:
     is_slanted = not plot.is_curve and len(ticks) * (1 + longest_tick) > TICK_CHARACTERS
 
     def draw(axes: Axes) -> None:
+        """Draw the lines, then the axes' labels, then the legend."""
         styles = _styles(plot, names, layout)
         if plot.is_curve:
             _draw_curves(axes, plot, styles)
@@ -245,11 +246,19 @@ def _draw_curves(axes: Axes, plot: Plot, styles: dict[str, dict[str, Any]]) -> N
         axes.plot(marker_xs, marker_ys, **style | {"linestyle": "", "zorder": 4})
 
         if plot.is_log:
-            seeds = [plot.lines[name][x] for x in xs]
-            least = [min(value for value in values if value > 0) for values in seeds]
-            greatest = [max(values) for values in seeds]
-            axes.fill_between(xs, least, greatest, color=style["color"], alpha=0.13, linewidth=0)
+            _draw_band(axes, plot.lines[name], xs, style["color"])
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+
+
+def _draw_band(axes: Axes, line: Line, xs: list[Any], colour: str) -> None:
+    """Shade the range of the seeds at each x, down to the least that a log scale can show."""
+    least = []
+    greatest = []
+    for x in xs:
+        positive = [value for value in line[x] if value > 0]
+        least.append(min(positive))
+        greatest.append(max(positive))
+    axes.fill_between(xs, least, greatest, color=colour, alpha=0.13, linewidth=0)
 
 
 def _draw_stage_starts(axes: Axes, plot: Plot, names: list[str]) -> None:

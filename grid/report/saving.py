@@ -1,4 +1,9 @@
-"""Putting a report's files into its space's folder, with nothing of the user's lost."""
+"""Putting a report's files into its space's folder, with nothing of the user's lost.
+
+A user may edit `paper.tex` or a table in place, and a report is made again at every command. So
+`written.json` records the hash of each file as we wrote it, and a file with any other content is
+taken to be the user's.
+"""
 
 import hashlib
 import shutil
@@ -11,96 +16,139 @@ from mmt.support.console import listed, say
 from mmt.support.files import read_versioned, replacing, write_json
 
 FORMAT = 1
-RECORD = "written.json"  # the hashes of the files as we wrote them, which tell an edit
-EARLIER = "earlier"  # a folder of files that had to make way
-READ_BY_COMMANDS = ("results.csv", "verdicts.json", "report.html")  # so they must be up to date
+RECORD = "written.json"
+EARLIER = "earlier"  # the folder for copies of files that had to make way
+# Other commands read these, so they are always replaced, even if the user has edited them.
+READ_BY_COMMANDS = ("results.csv", "verdicts.json", "report.html")
 PATTERNS = (*READ_BY_COMMANDS, "methods.txt", "paper.tex", "tables/*", "figures/*")
-Hashes = dict[str, list[str]]  # by a file's path in the folder
+HASH_LENGTH = 16
+Hashes = dict[str, list[str]]  # by a file's path in the folder, each content that counts as ours
 
 
 def save_report(folder: Path, files: Mapping[str, bytes], keeps_last: bool = False) -> None:
     """Write the files, and remove those that we wrote before and no longer make.
 
-    A file that the user has edited stays, and ours goes beside it. With `keeps_last`, the last
-    report is copied into `earlier/` first.
+    A file that the user has edited stays, and ours goes beside it. With `keeps_last`, the whole
+    of the last report is copied into `earlier/` first.
     """
     written = _read_record(folder)
-    foreign = [
-        name
-        for name, content in files.items()
-        if _hash_of_file(folder / name) not in [None, _hash(content), *written.get(name, [])]
-    ]
-    # Earlier releases kept no record, so their files cannot be told from edited ones.
-    edited = [name for name in foreign if written and name not in READ_BY_COMMANDS]
-    displaced = [name for name in foreign if name not in edited]
-    _keep_copies(folder, list(read_report(folder)) if keeps_last else displaced)
+    edited, to_replace = _files_not_ours(folder, files, written)
+    _keep_copies(folder, list(read_report(folder)) if keeps_last else to_replace)
 
-    placed = {_beside(name) if name in edited else name: files[name] for name in files}
-    for name in map(_beside, edited):
-        if _hash_of_file(folder / name) not in [None, *written.get(name, [])]:
-            _keep_copies(folder, [name])
-    hashes = {name: [_hash(content)] for name, content in placed.items()}
-    # Until the last file is in place, each may be the old or the new one.
-    either = {name: written.get(name, []) + hashes.get(name, []) for name in written | hashes}
-    _write_record(folder, either)
-    write_files(folder, placed)
-    for name in written.keys() - placed.keys():
+    placed = {}
+    for name, content in files.items():
+        placed[_name_beside(name) if name in edited else name] = content
+    for name in map(_name_beside, edited):
+        if not _is_ours_or_absent(folder / name, written.get(name, [])):
+            _keep_copies(folder, [name])  # The user has edited the file beside theirs too.
+    _replace_files(folder, placed, written)
+    for name in edited:
+        say(f"{folder / name} was edited, so it is kept. The new one is {_name_beside(name)}.")
+
+
+def _files_not_ours(
+    folder: Path, files: Mapping[str, bytes], written: Hashes
+) -> tuple[list[str], list[str]]:
+    """Find the files that are in the way of new ones, and whose content we did not write.
+
+    Return those that stay where they are, and then those that are replaced once they are copied.
+    """
+    edited = []
+    to_replace = []
+    for name, content in files.items():
+        if _is_ours_or_absent(folder / name, [_hash(content), *written.get(name, [])]):
+            continue
+        # Earlier releases kept no record, so their files cannot be told from edited ones.
+        if written and name not in READ_BY_COMMANDS:
+            edited.append(name)
+        else:
+            to_replace.append(name)
+    return edited, to_replace
+
+
+def _replace_files(folder: Path, files: Mapping[str, bytes], written: Hashes) -> None:
+    """Write the new files and remove our old ones, so that the record is true at every moment."""
+    new_hashes = {name: [_hash(content)] for name, content in files.items()}
+
+    # If the command is stopped half-way, each file may have its old or its new content.
+    old_or_new = {}
+    for name in written | new_hashes:
+        old_or_new[name] = written.get(name, []) + new_hashes.get(name, [])
+    _write_record(folder, old_or_new)
+
+    write_files(folder, files)
+    for name in written.keys() - files.keys():
         if _hash_of_file(folder / name) in written[name]:
             (folder / name).unlink()
-    _write_record(folder, hashes)
-    for name in edited:
-        say(f"{folder / name} was edited, so it is kept. The new one is {_beside(name)}.")
+    _write_record(folder, new_hashes)
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write files by their paths in a folder. Each appears only once it is whole."""
     for name, content in files.items():
         with replacing(folder / name) as temporary:
             temporary.write_bytes(content)
 
 
 def read_report(folder: Path) -> dict[str, bytes]:
-    """Return the report's files as they stand in the folder."""
-    paths = [path for pattern in PATTERNS for path in folder.glob(pattern) if path.is_file()]
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    """Return the report's files as they stand in the folder, by their paths there."""
+    files = {}
+    for pattern in PATTERNS:
+        for path in folder.glob(pattern):
+            if path.is_file():
+                files[path.relative_to(folder).as_posix()] = path.read_bytes()
+    return files
 
 
 def _keep_copies(folder: Path, names: list[str]) -> None:
+    """Copy these files into a new folder under `earlier/`, and tell the user where it is."""
     present = [name for name in dict.fromkeys(names) if (folder / name).is_file()]
     if not present:
         return
-    kept = folder / EARLIER / f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 10**6}"
+    # The last part keeps apart two copies that are made within one second.
+    stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 10**6}"
+    destination = folder / EARLIER / stamp
     for name in present:
-        (kept / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(folder / name, kept / name)
-    what = listed(present) if len(present) <= len(READ_BY_COMMANDS) else "report"
-    say(f"A copy of the earlier {what} is in {kept}")
+        (destination / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(folder / name, destination / name)
+    copied = listed(present) if len(present) <= len(READ_BY_COMMANDS) else "report"
+    say(f"A copy of the earlier {copied} is in {destination}")
 
 
-def _beside(name: str) -> str:
-    """Turn `paper.tex` into `paper.new.tex`."""
+def _name_beside(name: str) -> str:
+    """Return the name that our file gets beside an edited one: `paper.new.tex` for `paper.tex`."""
     stem, _, suffix = name.rpartition(".")
     return f"{stem}.new.{suffix}"
 
 
+def _is_ours_or_absent(path: Path, our_hashes: list[str]) -> bool:
+    """Return whether a file can be overwritten without losing anything of the user's."""
+    present_hash = _hash_of_file(path)
+    return present_hash is None or present_hash in our_hashes
+
+
 def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+    return hashlib.sha256(content).hexdigest()[:HASH_LENGTH]
 
 
 def _hash_of_file(path: Path) -> str | None:
+    """Return the hash of a file's content, or None if there is no such file."""
     return _hash(path.read_bytes()) if path.is_file() else None
 
 
 def _read_record(folder: Path) -> Hashes:
+    """Return the hashes of the files that we last wrote. There are none if the record is lost."""
     try:
-        files = read_versioned(folder / RECORD, FORMAT).get("files", {})
+        recorded = read_versioned(folder / RECORD, FORMAT).get("files", {})
     except (FileNotFoundError, Damaged):
         return {}
     # The folder may come from somebody else, and its record must not reach outside it.
-    return {
-        name: hashes
-        for name, hashes in files.items()
-        if not Path(name).is_absolute() and ".." not in Path(name).parts
-    }
+    hashes = {}
+    for name in recorded:
+        is_inside = not Path(name).is_absolute() and ".." not in Path(name).parts
+        if is_inside:
+            hashes[name] = recorded[name]
+    return hashes
 
 
 def _write_record(folder: Path, hashes: Hashes) -> None:
