@@ -1,1 +1,5 @@
-"""A model with its text and images: translating, evaluating, saving and loading it."""
+"""A model together with its text and images: translating with it, scoring, saving and loading it.
+
+`translator.py` is the centre. A trial scores its translator with `evaluate.py`, and a user reaches
+a saved one through `trained_model.py`.
+"""

@@ -1,4 +1,8 @@
-"""A trained model on one split, with the right images and with wrong ones."""
+"""Scoring a trained model on one split, with the right images and with other ones.
+
+This is the last step of a training trial. The other images show whether the model depends on its
+image: they are the split's own, dealt to the wrong sentences, and then the mean of them all.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,88 +21,154 @@ from mmt.translation.likelihood import likelihoods
 from mmt.translation.translator import Translator
 from mmt.vision.banks import Bank, derangement
 
+NLL_DECIMALS = 4  # A smaller difference in a sentence's NLL is rounding error, and no evidence.
+
 
 class OtherImages(NamedTuple):
-    name: str
-    bank: Bank  # in place of those that the fusion sees
+    """Images that a model is given in place of the right ones."""
+
+    name: str  # under which its outputs are stored, such as `wrong-1` or `mean`
+    bank: Bank  # replaces the images that the fusion sees, which may be retrieved ones
     rows: np.ndarray | None = None  # whose image each sentence gets, if they are the sentences' own
 
 
 def evaluate(
     translator: Translator, split: Split, images: Bank | None, translates_wrongly: bool
 ) -> SplitScores:
-    """NLL is measured with wrong images too. With `translates_wrongly`, so are translations."""
-    language = translator.config.system.pair.split("-")[1]
+    """Translate a split and score it. A split without references is only translated.
+
+    NLL is always measured with other images too. Translating with them takes far longer, so that
+    is done only if `translates_wrongly`.
+    """
+    language = _target_language(translator)
     tokenized = translator.translate(split.source, images)
     written = translator.as_stored(tokenized)
-    outputs = SplitOutputs(list(map(translator.mask.apply, split.source)), {RIGHT: written})
+    masked_sources = [translator.mask.apply(sentence) for sentence in split.source]
+    outputs = SplitOutputs(masked_sources, {RIGHT: written})
     if split.target is None:
         return SplitScores(outputs)
-    outputs.translations[RIGHT], outputs.steps = _as_scored(written, split, language)
-    measured = likelihoods(translator, split.source, split.target, images)
-    outputs.nll[RIGHT] = measured.counts
 
+    outputs.translations[RIGHT], outputs.steps = _as_scored(written, split, language)
+    with_right_images = likelihoods(translator, split.source, split.target, images)
+    outputs.nll[RIGHT] = with_right_images.counts
+    _add_outputs_with_other_images(outputs, translator, split, images, translates_wrongly)
+
+    scored = score_outputs(outputs, split.references, language)
+    if split.scored_as:
+        # The model read and wrote raw text, so it also gets a score on that text as it is.
+        outputs.as_written = written
+        raw_bleu, signature = metrics.sacrebleu(written, split.target, language)
+        scored.scores["raw_bleu"] = raw_bleu
+        scored.signatures["raw_bleu"] = signature
+        corpus_form = Form.of(split.scored_as.target or [])
+        tokenized, _ = corpus_form.convert(written, language)
+    scored.scores |= _scores_on_tokens(translator, split, tokenized)
+    scored.scores |= with_right_images.figures
+
+    wrong_counts = scored.counts.get("wrong_nll")  # (shuffles, sentences, 2): nats, and tokens
+    if wrong_counts is not None:
+        wrong_nll = wrong_counts[..., 0]
+        scored.scores["awareness_p"] = awareness_p(
+            with_right_images.nll, wrong_nll, split.image_ids
+        )
+    return scored
+
+
+def _target_language(translator: Translator) -> str:
+    return translator.config.system.pair.split("-")[1]
+
+
+def _add_outputs_with_other_images(
+    outputs: SplitOutputs,
+    translator: Translator,
+    split: Split,
+    images: Bank | None,
+    translates_wrongly: bool,
+) -> None:
+    """Add to `outputs` the NLL, and perhaps the translations, with each kind of other images."""
+    assert split.target is not None
     for other in other_images(translator, split, images):
-        with translator.model.fusion.seeing_instead(other.bank) as own:
-            outputs.nll[other.name] = likelihoods(
-                translator, split.source, split.target, own
-            ).counts
+        with translator.model.fusion.seeing_instead(other.bank) as sentence_images:
+            measured = likelihoods(translator, split.source, split.target, sentence_images)
+            outputs.nll[other.name] = measured.counts
             if translates_wrongly:
-                lines = translator.as_stored(translator.translate(split.source, own))
-                outputs.translations[other.name] = _as_scored(lines, split, language)[0]
+                written = translator.as_stored(translator.translate(split.source, sentence_images))
+                lines, _ = _as_scored(written, split, _target_language(translator))
+                outputs.translations[other.name] = lines
         if other.rows is not None:
             outputs.wrong_rows.append(other.rows)
 
-    found = score_outputs(outputs, split.references, language)
-    corpus = split.scored_as or split
-    if split.scored_as:
-        outputs.as_written = written
-        tokenized = Form.of(corpus.target or []).convert(written, language)[0]
-        raw_bleu = metrics.sacrebleu(written, split.target, language)
-        found.scores["raw_bleu"], found.signatures["raw_bleu"] = raw_bleu
-    found.scores["reward"] = reward_of(translator.config).mean(tokenized, corpus.target or [])
-    texts = [corpus.source, tokenized, corpus.target or []]
-    sources, hypotheses, wanted = map(lowered, texts) if split.references.raw else texts
-    found.scores |= color_accuracy(sources, hypotheses, wanted, translator.mask, language)
-    found.scores |= measured.figures
-    if (wrong := found.counts.get("wrong_nll")) is not None:
-        found.scores["awareness_p"] = awareness_p(measured.nll, wrong[..., 0], split.image_ids)
-    return found
+
+def _scores_on_tokens(
+    translator: Translator, split: Split, tokenized: list[str]
+) -> dict[str, float]:
+    """Return the scores that need the corpus's own tokens: the reward, and masked colours."""
+    in_tokens = split.scored_as or split
+    sources = in_tokens.source
+    references = in_tokens.target or []
+    scores = {"reward": reward_of(translator.config).mean(tokenized, references)}
+
+    if split.references.raw:  # The lists of colour words are in lower case.
+        sources = lowered(sources)
+        tokenized = lowered(tokenized)
+        references = lowered(references)
+    language = _target_language(translator)
+    return scores | color_accuracy(sources, tokenized, references, translator.mask, language)
 
 
 def _as_scored(lines: list[str], split: Split, language: str) -> Changed:
-    """Raw text is brought into the corpus's form, so that any two systems' scores compare."""
+    """Return translations in the references' form, with the steps that brought them into it.
+
+    A pretrained model writes raw text. Its scores compare with other systems' only in that form.
+    """
     if split.scored_as is None or split.references.raw:
         return lines, ()
     return in_references_form(lines, split.references, language)
 
 
-def other_images(translator: Translator, split: Split, own: Bank | None) -> Iterator[OtherImages]:
-    """Each derangement of the images that the model sees, if any, and then their mean."""
-    shuffles, seed = translator.config.decoding.audit_shuffles, translator.config.system.seed
+def other_images(
+    translator: Translator, split: Split, sentence_images: Bank | None
+) -> Iterator[OtherImages]:
+    """Yield the images that the model sees, shuffled in each of several ways, and then their mean.
+
+    No shuffle leaves an image with its own sentence. A model that sees no image yields nothing.
+    """
+    shuffles = translator.config.decoding.audit_shuffles
     if not shuffles:
         return
-    if (seen := translator.model.fusion.images_seen(own, split.local_image_ids)) is None:
+    seen = translator.model.fusion.images_seen(sentence_images, split.local_image_ids)
+    if seen is None:
         return
-    bank, names = seen
-    if len(set(names)) == 1:
+    bank, image_ids = seen
+    if len(set(image_ids)) == 1:
         say(f"{split.name} has only one image, so there is no wrong one to audit it with.")
         return
+
+    # A retrieving model sees a store of other images, whose rows are not the split's sentences.
+    follows_sentences = bank is sentence_images
     for shuffle in range(shuffles):
-        rows = derangement(names, stream(seed, "audit", shuffle))
-        yield OtherImages(wrong_images(shuffle), bank.swapped(rows), rows if bank is own else None)
+        rows = derangement(image_ids, stream(translator.config.system.seed, "audit", shuffle))
+        sentence_rows = rows if follows_sentences else None
+        yield OtherImages(wrong_images(shuffle), bank.swapped(rows), sentence_rows)
     yield OtherImages("mean", bank.averaged())
 
 
 def awareness_p(right: np.ndarray, wrong: np.ndarray, images: list[str]) -> float:
-    """Elliott's (2018) test, on the NLL of each image's sentences: Wilcoxon's for each shuffle.
+    """Return the p of Elliott's (2018) test of whether wrong images raise a model's NLL.
 
-    The shuffles share their sentences, so they are joined by Bonferroni's rule and not Fisher's.
+    `right` is each sentence's NLL, `wrong` the same for each shuffle, and `images` names each
+    sentence's image. Each shuffle gets Wilcoxon's test, over images. The shuffles share their
+    sentences, so they are joined by Bonferroni's rule, and not by Fisher's.
     """
-    from scipy import stats  # its import would delay the first update by a second
+    from scipy import stats  # Its import would delay a trial's first update by a second.
 
-    image_of_row = np.unique(images, return_inverse=True)[1]
-    # Rounding error is no evidence.
-    shuffles = [np.bincount(image_of_row, np.round(nll - right, 4)) for nll in wrong]
-    found = [stats.wilcoxon(c, alternative="greater").pvalue if c.any() else 1.0 for c in shuffles]
-    return float(min(1, len(found) * min(found)))
+    _, image_of_row = np.unique(images, return_inverse=True)
+    p_values = []
+    for shuffled_nll in wrong:
+        rise_by_sentence = np.round(shuffled_nll - right, NLL_DECIMALS)
+        rise_by_image = np.bincount(image_of_row, weights=rise_by_sentence)
+        if rise_by_image.any():
+            p_values.append(stats.wilcoxon(rise_by_image, alternative="greater").pvalue)
+        else:
+            p_values.append(1.0)
+    return float(min(1, len(p_values) * min(p_values)))

@@ -1,4 +1,8 @@
-"""From photos to the features that a trained model reads."""
+"""Turning a user's photos into what a trained model reads, just as its training data was made.
+
+A model understands only features from the network and the weights that it was trained with. Its
+folder records those if `mmt features` made them.
+"""
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,11 +18,17 @@ from mmt.vision.networks import REVISION, load_extractor, network_of_weights, re
 from mmt.vision.objects import from_layers
 from mmt.vision.stored import rows_first
 
+TRIAL_PHOTO_SIZE = (256, 256)  # of the blank photo that shows the shape of each layer
+
 
 class PhotoFeatures:
+    """A function from photos to the features of one model."""
+
     def __init__(self, translator: Translator, weights: str | None = None) -> None:
+        """Load the model's own network, or that of `weights` if the model does not record one."""
         origin = translator.origin or {}
-        if not (weights := weights or origin.get("weights")):
+        weights = weights or origin.get("weights")
+        if not weights:
             raise InputError(
                 "The model's features did not come from `mmt features`, so name their weights with "
                 "--weights (IMAGENET1K_V1 for Multi30k's own), or pass --features."
@@ -29,33 +39,47 @@ class PhotoFeatures:
                 f"The model's features came from {origin['weights']}, not from {weights}. Leave "
                 "--weights out."
             )
+        # An older model's photos are prepared as they were in its day.
         revision = revision_of(origin) if origin else REVISION
         self._extractor = load_extractor(network, weights, translator.device, revision)
-        sample = self._layers([Image.new("RGB", (256, 256))])
-        layers = {rows_first(values).shape[1:]: layer for layer, values in sample.items()}
-        if translator.feature_shape not in layers:
-            raise InputError(
-                f"The model needs features of shape {translator.feature_shape}, but '{weights}' "
-                f"gives {' or '.join(map(str, layers))}."
-            )
-        self._layer = layers[translator.feature_shape]
+        self._layer = self._layer_of_shape(translator.feature_shape, weights)
 
-    def _layers(self, photos: Sequence[Image.Image]) -> dict[str, np.ndarray]:
+    def _layer_of_shape(self, shape: tuple[int, ...], weights: str) -> str:
+        """Name the network's layer whose output has the shape that the model reads."""
+        outputs = self._layer_outputs([Image.new("RGB", TRIAL_PHOTO_SIZE)])
+        layer_by_shape = {rows_first(values).shape[1:]: layer for layer, values in outputs.items()}
+        if shape not in layer_by_shape:
+            offered = " or ".join(map(str, layer_by_shape))
+            raise InputError(
+                f"The model needs features of shape {shape}, but '{weights}' gives {offered}."
+            )
+        return layer_by_shape[shape]
+
+    def _layer_outputs(self, photos: Sequence[Image.Image]) -> dict[str, np.ndarray]:
+        """Run the network on the photos, and return each layer's output by the layer's name."""
         with ThreadPoolExecutor() as pool:
-            return self._extractor(list(pool.map(self._extractor.prepare, photos)))
+            prepared = list(pool.map(self._extractor.prepare, photos))
+        return self._extractor(prepared)
 
     def __call__(self, photos: Sequence[Image.Image]) -> np.ndarray:
-        return rows_first(self._layers(photos)[self._layer])
+        """Return one row of features for each photo."""
+        return rows_first(self._layer_outputs(photos)[self._layer])
 
 
 def photo_objects(translator: Translator, batches: Iterable[Sequence[Image.Image]]) -> Bank:
-    """By the detector that found the objects of the model's training."""
-    if (detector := translator.detector) is None:
+    """Detect the objects in batches of photos, with the detector of the model's training data."""
+    detector = translator.detector
+    if detector is None:
         raise InputError(
             "The model's objects did not come from `mmt features`, so it cannot find them in "
             "photos. Pass --objects."
         )
     detect = load_extractor("detr", detector.weights, translator.device, side=detector.side)
-    found = [detect(list(map(detect.prepare, photos))) for photos in batches]
-    layers = {name: np.concatenate([batch[name] for batch in found]) for name in found[0]}
-    return from_layers(layers, detector.classes)
+    outputs = []  # of each batch, its arrays by name
+    for photos in batches:
+        outputs.append(detect([detect.prepare(photo) for photo in photos]))
+
+    joined = {}
+    for name in outputs[0]:
+        joined[name] = np.concatenate([output[name] for output in outputs])
+    return from_layers(joined, detector.classes)

@@ -1,16 +1,22 @@
-"""A model with all that it needs to read text and images. Its folder can be moved anywhere."""
+"""`Translator`: a network together with all that it needs in order to read text and images.
+
+That is its codec, which turns text into token ids and back; the mask that hides source words; and
+the normaliser of its image features. Training, scoring and `mmt translate` all go through a
+translator. It is saved as a folder that can be moved anywhere.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from mmt.backbones import backbone_of
 from mmt.config import Config, Decoding
-from mmt.data.batching import Examples
+from mmt.data.batching import Examples, Rows
 from mmt.data.marks import in_words
 from mmt.data.masking import Mask
 from mmt.data.raw_text import bare_words
@@ -40,13 +46,19 @@ from mmt.vision.objects import nothing_detected
 from mmt.vision.sources import Normalizer, parse_features
 from mmt.vision.stored import rows_first
 
-SEARCH_TOKENS = {"cpu": 2**15, "cuda": 2**18}  # source tokens x beam in one batch
-MAX_REGION_VALUES = 2**26  # in one batch
+SOURCE = 0  # the two sides of a language pair
+TARGET = 1
+SEARCH_TOKENS = {"cpu": 2**15, "cuda": 2**18}  # source tokens times the beam, in one batch
+MAX_REGION_VALUES = 2**26  # numbers of image features in one batch
 MAX_SUBWORDS = 2000  # of one sentence
 SPARE_POSITIONS = 8  # for special tokens, an image's, and padding to a multiple
+MOST_TOKENS_OF_A_CHARACTER = 4  # one for each of its bytes in UTF-8
+NO_TOKEN = -1  # pads the name of an object's class
 
 
 class TooManySubwords(InputError):
+    """A sentence is too long to translate. A caller that knows its file can name the line."""
+
     def __init__(self, row: int, most: int = MAX_SUBWORDS) -> None:
         super().__init__(row, most)
         self.row = row
@@ -58,15 +70,17 @@ class TooManySubwords(InputError):
 
 @dataclass(frozen=True)
 class Translator:
+    """A model, and how text and image features become its input and its output becomes text."""
+
     config: Config
     codec: Codec
     mask: Mask
     model: Model
-    feature_shape: tuple[int, ...]  # of one image; empty for a text-only model
+    feature_shape: tuple[int, ...]  # of one image. It is empty for a text-only model
     normalizer: Normalizer
     characters: tuple[str, ...] = ()  # the languages that are split into characters
-    origin: dict[str, str] | None = None  # of its features, if `mmt features` made them
-    cased: bool = False  # it reads and writes raw text, with its case
+    origin: dict[str, str] | None = None  # the network of its features, if `mmt features` made them
+    cased: bool = False  # its corpus was raw text, so it reads and writes that, with its case
     joins_subwords: bool = False  # it learned from words, so marks such as @@ are not text
     detector: Detector | None = None  # of its objects, if `mmt features` found them
 
@@ -76,91 +90,130 @@ class Translator:
 
     @property
     def needs_images(self) -> bool:
+        """Whether it must be given each sentence's image to translate, and not only to train."""
         return self.model.fusion.own_image == "always" and self.model.fusion.reads is not None
 
     @property
     def needs_objects(self) -> bool:
+        """Whether it reads detected objects: their features, or the names of their classes."""
         return self.model.fusion.reads == "objects" or self.model.fusion.reads_classes
 
     @property
     def most_subwords(self) -> int:
+        """The length of the longest sentence that it takes. A pretrained model may have a limit."""
         positions = self.codec.most_tokens
-        return min(MAX_SUBWORDS, positions - SPARE_POSITIONS) if positions else MAX_SUBWORDS
+        if not positions:
+            return MAX_SUBWORDS
+        return min(MAX_SUBWORDS, positions - SPARE_POSITIONS)
+
+    # Text
+
+    def _language(self, side: int) -> str:
+        return self.config.system.pair.split("-")[side]
 
     @cached_property
     def _forms(self) -> tuple[Form, Form]:
-        """Of the source and the target that it was trained on."""
-        source, target = self.codec.source.tokens, self.codec.target.tokens
-        return Form.of_vocabulary(source), Form.of_vocabulary(target)
+        """How its source and target text were cased and tokenised, as its vocabularies show."""
+        source = Form.of_vocabulary(self.codec.source.tokens)
+        target = Form.of_vocabulary(self.codec.target.tokens)
+        return source, target
 
     def prepared(self, sentence: str, side: int, raw: bool) -> str:
-        """A source (side 0) or target sentence in the form of the training text.
+        """Bring a user's `SOURCE` or `TARGET` sentence into the form of the training text.
 
-        Each is judged by itself: one that is plainly raw is taken as such without `raw`, and one
-        that is plainly tokenised is not tokenised again.
+        `raw` says that the user's text is not tokenised. Each sentence is also judged by itself:
+        one that is plainly raw is taken as such, and a tokenised one is not tokenised again.
         """
-        language = self.config.system.pair.split("-")[side]
+        language = self._language(side)
         sentence = composed(" ".join(sentence.split()))
-        sentence = in_words(sentence) if self.joins_subwords else sentence
+        if self.joins_subwords:
+            sentence = in_words(sentence)
         if self.codec.is_raw:
             return detokenized_if_tokens(sentence, language)
         if language in self.characters:
             return split_characters(sentence)
         if self.cased:
             return tokenize_cased(detokenized_if_tokens(sentence, language), language)
+
         form = self._forms[side]
-        if not (raw or (form.tokenized and form.is_broken_by(sentence))):
+        is_raw = raw or (form.tokenized and form.is_broken_by(sentence))
+        if not is_raw:
             return sentence
         sentence = detokenized_if_tokens(sentence, language)
-        sentence = lower_case(sentence, language) if form.lower_case else sentence
-        return form.tokenize(sentence, language) if form.tokenized else sentence
+        if form.lower_case:
+            sentence = lower_case(sentence, language)
+        if form.tokenized:
+            sentence = form.tokenize(sentence, language)
+        return sentence
 
     def written(self, tokens: list[int], raw: bool) -> str:
+        """Turn a translation's token ids into text for a user, detokenised if theirs was raw."""
         text = self.codec.decode(tokens)
         return self.detokenized(text) if raw or self.cased else text
 
     def detokenized(self, text: str) -> str:
-        language = self.config.system.pair.split("-")[1]
+        """Turn a tokenised translation into ordinary text."""
+        language = self._language(TARGET)
         if self.codec.is_raw:
             return text
         if self.cased and language in self.characters:
             return text.replace(" ", "")
         return detokenize(text, language)
 
-    def check_subwords(self, sentences: list[str], side: int = 0) -> None:
-        """Of tokenised sentences. One long word can be thousands of subwords."""
-        encode = self.codec.encode_target if side else self.codec.encode_source
-        most, framing = self.most_subwords, len(encode(""))
+    def as_stored(self, translations: list[str]) -> list[str]:
+        """Return translations as a trial stores and scores them: detokenised, for a raw corpus."""
+        if not self.cased:
+            return translations
+        return [self.detokenized(translation) for translation in translations]
+
+    def check_subwords(self, sentences: list[str], side: int = SOURCE) -> None:
+        """Refuse a tokenised sentence of too many subwords. One long word can be thousands."""
+        encode = self.codec.encode_source if side == SOURCE else self.codec.encode_target
+        most = self.most_subwords
+        special_tokens = len(encode(""))
         for row, sentence in enumerate(sentences):
-            # A subword has at least a character, and at most the four tokens of its bytes.
-            if 4 * len(sentence) + framing > most and len(encode(sentence)) - 1 > most:
+            # Encoding is slow, so a sentence that is plainly short enough is spared it.
+            upper_bound = MOST_TOKENS_OF_A_CHARACTER * len(sentence) + special_tokens
+            if upper_bound <= most:
+                continue
+            subwords = len(encode(sentence)) - 1  # without the mark of its end
+            if subwords > most:
                 raise TooManySubwords(row, most)
 
-    def checked_images(self, given: np.ndarray | Bank | None, sentences: int) -> Bank | None:
-        """A user's features, if the model reads any. One trained on noise needs none."""
+    # Images
+
+    def checked_images(self, features: np.ndarray | Bank | None, sentences: int) -> Bank | None:
+        """Return a user's features for this many sentences, or refuse them if they do not fit.
+
+        Return None if the model reads no image. One that was trained on noise needs no features.
+        """
         if not self.needs_images or self.config.images is None:
             return None
-        shape = (sentences, *self.feature_shape)
-        if given is None and parse_features(self.config.images.features)[0] == "noise":
-            return self._own_noise(sentences)
-        if given is None:
+        if features is None:
+            control, _ = parse_features(self.config.images.features)
+            if control == "noise":
+                return self._noise_images(sentences)
             raise InputError(
                 f"The model reads each sentence's image. Give features of shape "
                 f"{self.feature_shape} for each (--features), or photos (--images)."
             )
-        bank = given if isinstance(given, Bank) else Bank.of(_numbers(given, len(shape)))
-        if self.needs_objects and not (bank.classes or "links" in bank.own):
+
+        shape = (sentences, *self.feature_shape)
+        bank = features if isinstance(features, Bank) else Bank.of(_as_array(features, len(shape)))
+        has_classes = bank.classes or "links" in bank.own
+        if self.needs_objects and not has_classes:
             raise InputError(
                 "The model reads detected objects with their classes. Give the -objects.npy file "
                 "of `mmt features --network detr` (--objects), or photos (--images)."
             )
         if self.model.fusion.reads == "objects" and len(bank.shape) == len(shape):
-            shape = (sentences, bank.shape[1], shape[2])  # any number of objects will do
+            shape = (sentences, bank.shape[1], shape[2])  # Any number of objects will do.
         if bank.shape != shape:
             raise InputError(f"The model needs features of shape {shape}, not {bank.shape}.")
-        return _finite(bank)
+        return _refusing_non_finite(bank)
 
-    def _own_noise(self, sentences: int) -> Bank:
+    def _noise_images(self, sentences: int) -> Bank:
+        """Return one draw of noise for every sentence, for a model that was trained on noise."""
         bank = noise([""], self.feature_shape, self.config.system.seed)
         if self.needs_objects:
             say("No objects are given, so this model translates as if none had been detected.")
@@ -168,79 +221,121 @@ class Translator:
         return bank.taken(np.zeros(sentences, int))
 
     def _class_tokens(self, images: Bank) -> np.ndarray:
-        """(N, R, classes, subwords): the source ids of each class's name, padded with -1."""
-        codec, names = self.codec, []
+        """Return the names of the detected objects' classes as source token ids.
+
+        The result is (sentences, regions, classes of a region, subwords), padded with `NO_TOKEN`.
+        """
+        tokens_by_class = []
         for name in map(name_of, images.classes):
-            tokens = zip(codec.encode_source(name), codec.word_of_token(name), strict=True)
-            names.append([token for token, word in tokens if word >= 0])
-        longest = max(1, *map(len, names))
-        table = np.array([ids + [-1] * (longest - len(ids)) for ids in names], np.int32)
-        return table[images.parts["labels"]]
+            tokens = self.codec.encode_source(name)
+            words = self.codec.word_of_token(name)  # A special token has a negative one.
+            of_words = [token for token, word in zip(tokens, words, strict=True) if word >= 0]
+            tokens_by_class.append(of_words)
+
+        longest = max(1, *map(len, tokens_by_class))
+        padded = [tokens + [NO_TOKEN] * (longest - len(tokens)) for tokens in tokens_by_class]
+        return np.array(padded, np.int32)[images.parts["labels"]]
+
+    # Translating
 
     def examples(
         self, source: list[str], target: list[str] | None = None, images: Bank | None = None
     ) -> Examples:
-        """From tokenised sentences, and one row of features for each."""
+        """Encode tokenised sentences, with one row of features for each, as the model's input.
+
+        This is where source words are masked and features are normalised.
+        """
+        source = [self.mask.apply(sentence) for sentence in source]
         if images is not None:
             images = images.mapped(self.normalizer)
-        source = [self.mask.apply(sentence) for sentence in source]
+        inputs = self._fusion_inputs(source, images)
+        of_tokens = {}
+        if self.model.fusion.reads_words:
+            of_tokens["word"] = [self.codec.word_of_token(sentence) for sentence in source]
+
+        source_ids = [self.codec.encode_source(sentence) for sentence in source]
+        target_ids = None
+        if target is not None:
+            target_ids = [self.codec.encode_target(sentence) for sentence in target]
+        return Examples(source_ids, target_ids, inputs, self.device, self.codec.specials, of_tokens)
+
+    def _fusion_inputs(self, source: list[str], images: Bank | None) -> dict[str, Rows]:
+        """Ask the fusion what it wants for each sentence, and refuse an answer of the wrong form.
+
+        The fusion may be a user's plug-in, whose mistake would else surface far from its cause.
+        """
         fusion = self.model.fusion
-        inputs = fusion.inputs([*map(bare_words, source)] if self.codec.is_raw else source, images)
-        for values in inputs.values() if isinstance(inputs, dict) else [inputs]:
-            is_rows = isinstance(inputs, dict) and not isinstance(values, torch.Tensor)
-            if not is_rows or getattr(values, "shape", ())[:1] != (len(source),):
-                expected = (
-                    f"a dict of NumPy arrays, each with a row for all {len(source)} sentences"
-                )
+        words = [bare_words(sentence) for sentence in source] if self.codec.is_raw else source
+        inputs = fusion.inputs(words, images)
+
+        expected = f"a dict of NumPy arrays, each with a row for all {len(source)} sentences"
+        if not isinstance(inputs, dict):
+            raise unexpected(fusion, "inputs", expected, inputs)
+        for values in inputs.values():
+            has_every_row = getattr(values, "shape", ())[:1] == (len(source),)
+            if isinstance(values, torch.Tensor) or not has_every_row:
                 raise unexpected(fusion, "inputs", expected, values)
+
         if fusion.reads_classes and images is not None:
             inputs = inputs | {"class_tokens": self._class_tokens(images)}
-        words = {"word": list(map(self.codec.word_of_token, source))} if fusion.reads_words else {}
-        return Examples(
-            [self.codec.encode_source(sentence) for sentence in source],
-            None if target is None else [self.codec.encode_target(text) for text in target],
-            inputs,
-            self.device,
-            self.codec.specials,
-            words,
-        )
+        return inputs
 
     def batches(self, examples: Examples, tokens: int) -> list[np.ndarray]:
-        """For evaluation, where regional features limit the sentences too."""
-        return examples.plan(tokens, max(1, MAX_REGION_VALUES // int(np.prod(self.feature_shape))))
+        """Split examples into batches of rows for evaluation, with at most `tokens` in each.
+
+        Features of many regions are large, so they limit the number of sentences too.
+        """
+        values_of_an_image = int(np.prod(self.feature_shape))
+        most_sentences = max(1, MAX_REGION_VALUES // values_of_an_image)
+        return examples.plan(tokens, most_sentences)
 
     def search(
         self, examples: Examples, decoding: Decoding | None = None
     ) -> list[list[Hypothesis]]:
-        """Each sentence's hypotheses, best first, in the order of the sentences."""
+        """Run beam search, and return each sentence's hypotheses, the best first.
+
+        `decoding` replaces the settings of search that the model was trained with.
+        """
         decoding = decoding or self.config.decoding
         self.model.eval()
-        found: dict[int, list[Hypothesis]] = {}
-        tokens = int(SEARCH_TOKENS[self.device.type] * self.model.backbone.search_share)
-        longest = self.codec.most_tokens and self.most_subwords
-        batches = self.batches(examples, max(1, tokens // decoding.beam))
+        tokens_of_all_beams = int(
+            SEARCH_TOKENS[self.device.type] * self.model.backbone.search_share
+        )
+        batches = self.batches(examples, max(1, tokens_of_all_beams // decoding.beam))
+        longest = self.most_subwords if self.codec.most_tokens else None
+
+        # Batches hold sentences of like length, so the results must be put back in order.
+        hypotheses_by_row: dict[int, list[Hypothesis]] = {}
         for rows in track(batches, "Translating batches"):
             hypotheses = self.model.translate(examples.batch(rows), decoding, longest)
-            found.update(zip(rows.tolist(), hypotheses, strict=True))
-        return [found[row] for row in range(len(examples))]
+            hypotheses_by_row.update(zip(rows.tolist(), hypotheses, strict=True))
+        return [hypotheses_by_row[row] for row in range(len(examples))]
 
     def best(self, examples: Examples, decoding: Decoding | None = None) -> list[str]:
-        return [self.codec.decode(found[0].tokens) for found in self.search(examples, decoding)]
+        """Return the best translation of each example, as tokenised text."""
+        searched = self.search(examples, decoding)
+        return [self.codec.decode(hypotheses[0].tokens) for hypotheses in searched]
 
     def translate(self, source: list[str], images: Bank | None) -> list[str]:
-        """The best translation of each tokenised sentence, in tokens."""
+        """Return the best translation of each tokenised sentence, as tokenised text."""
         return self.best(self.examples(source, None, images))
 
-    def as_stored(self, translations: list[str]) -> list[str]:
-        """Translations as a trial stores and scores them: detokenised, for a cased corpus."""
-        return list(map(self.detokenized, translations)) if self.cased else translations
+    # Saving and loading
 
     def save(self, folder: Path) -> None:
+        """Write all that `load` needs into a folder, which appears only once it is whole."""
+        moments = [self.normalizer.mean, self.normalizer.deviation]
         with replacing(folder) as temporary:
-            moments = [self.normalizer.mean, self.normalizer.deviation]
+            keys = save_code(self.config, temporary)
+            write_json(temporary / "vocabulary.json", {"format": FORMAT} | self.codec.to_json())
+            write_weights(temporary / "weights.safetensors", self.model.weights())
+            if self.model.prepared is not None:  # such as a retriever's store of images
+                self.model.fusion.save_prepared(self.model.prepared, self.config.fusion, temporary)
+
+            # This comes last, since it records the sizes of the other files.
             description = {
                 "format": FORMAT,
-                "config": save_code(self.config, temporary),
+                "config": keys,
                 "mask": self.mask.to_json(),
                 "feature_shape": self.feature_shape,
                 "moments": [values.tolist() for values in moments if values is not None],
@@ -248,13 +343,10 @@ class Translator:
                 "origin": self.origin,
                 "cased": self.cased,
                 "joins_subwords": self.joins_subwords,
-                "detector": self.detector and self.detector.model_dump(),
+                "detector": self.detector.model_dump() if self.detector else None,
+                "sizes": sizes_in(temporary),
             }
-            write_json(temporary / "vocabulary.json", {"format": FORMAT} | self.codec.to_json())
-            write_weights(temporary / "weights.safetensors", self.model.weights())
-            if (prepared := self.model.prepared) is not None:
-                self.model.fusion.save_prepared(prepared, self.config.fusion, temporary)
-            write_json(temporary / "model.json", description | {"sizes": sizes_in(temporary)})
+            write_json(temporary / "model.json", description)
 
     @classmethod
     def load(
@@ -264,38 +356,55 @@ class Translator:
         trust_code: bool = False,
         config: Config | None = None,
     ) -> Self:
-        """`folder` is a model's, or that of the trial which holds it.
+        """Load the translator in a model's folder, or in that of the trial which holds it.
 
         A caller that has the trial's `config` passes it, and then no code is read from the folder.
         """
-        folder = folder / "model" if (folder / "model").is_dir() else folder
+        if (folder / "model").is_dir():
+            folder = folder / "model"
         stored = Description.read(folder)
         config = config or restore_saved(stored.config, folder, trust_code)
-        codec, shape = _read_codec(folder / "vocabulary.json", config), stored.feature_shape
+        codec = _read_codec(folder / "vocabulary.json", config)
+
+        # Building a model draws random weights, which must not move the caller's random stream.
         with torch.random.fork_rng([]):
-            model = Model(config, Sizes.of(codec, shape), codec.specials)
-            model.use_prepared(
-                model.fusion.load_prepared(config.fusion, folder, device, trust_code)
-            )
+            model = Model(config, Sizes.of(codec, stored.feature_shape), codec.specials)
+            prepared = model.fusion.load_prepared(config.fusion, folder, device, trust_code)
+            model.use_prepared(prepared)
         _load_weights(folder / "weights.safetensors", model)
-        moments = (np.array(values, np.float32) for values in stored.moments)
-        normalizer = Normalizer(config.images.feature_norm if config.images else "none", *moments)
-        mask = Mask(stored.mask[0], frozenset(stored.mask[1]), codec.is_raw, *stored.mask[2:])
-        model = model.to(device).eval()
-        parts = config, codec, mask, model, shape, normalizer, stored.characters, stored.origin
-        return cls(*parts, stored.cased, stored.joins_subwords, stored.detector)
+
+        moments = [np.array(values, np.float32) for values in stored.moments]
+        feature_norm = config.images.feature_norm if config.images else "none"
+        kept_words, hidden_words = stored.mask[:2]
+        hidden_positions = stored.mask[2] if len(stored.mask) > 2 else {}
+        return cls(
+            config=config,
+            codec=codec,
+            mask=Mask(kept_words, frozenset(hidden_words), codec.is_raw, hidden_positions),
+            model=model.to(device).eval(),
+            feature_shape=stored.feature_shape,
+            normalizer=Normalizer(feature_norm, *moments),
+            characters=stored.characters,
+            origin=stored.origin,
+            cased=stored.cased,
+            joins_subwords=stored.joins_subwords,
+            detector=stored.detector,
+        )
 
 
 def _read_codec(path: Path, config: Config) -> Codec:
+    """Read a saved vocabulary with the kind of codec that the model's backbone uses."""
+    codec_class = backbone_of(config).kind.codec
     try:
-        return backbone_of(config).kind.codec.from_json(read_versioned(path, FORMAT, REMEDY))
+        return codec_class.from_json(read_versioned(path, FORMAT, REMEDY))
     except KeyError as error:
-        if "backbone" in config.plug_ins:  # the fault may be in its own codec
-            raise
+        if "backbone" in config.plug_ins:
+            raise  # The fault may be in the plug-in's own codec, which the traceback will show.
         raise damaged(path, f"It lacks {error}. {REMEDY}") from None
 
 
 def _load_weights(path: Path, model: Model) -> None:
+    """Put saved weights into a model, and refuse them if their names or shapes are not its own."""
     weights = read_weights(path)
     try:
         model.load_state_dict(weights)
@@ -305,22 +414,29 @@ def _load_weights(path: Path, model: Model) -> None:
         ) from None
 
 
-def _numbers(given: Any, axes: int) -> np.ndarray:
+def _as_array(features: ArrayLike, axes: int) -> np.ndarray:
+    """Turn a user's features into float32, laid out as the model's are, which have `axes` axes."""
     try:
+        # A value too large for float32 becomes infinite, and is then refused with its row.
         with np.errstate(over="ignore"):
-            values = np.asarray(given, np.float32)
+            values = np.asarray(features, np.float32)
     except (TypeError, ValueError):
         raise InputError("Features must be numbers, in rows of one length.") from None
-    is_pooled = axes == 2 and values.ndim == 4 and rows_first(values).shape[1] == 1
-    return rows_first(values)[:, 0] if is_pooled else rows_first(values)
+    laid_out = rows_first(values)
+    # A network's pooled output is often (N, F, 1, 1), which is one region for each image.
+    is_pooled_map = axes == 2 and values.ndim == 4 and laid_out.shape[1] == 1
+    return laid_out[:, 0] if is_pooled_map else laid_out
 
 
-def _finite(bank: Bank) -> Bank:
+def _refusing_non_finite(bank: Bank) -> Bank:
+    """Return a bank that refuses any row with an infinite or missing value as the row is read."""
+
     def read(rows: np.ndarray) -> np.ndarray:
         values = bank[rows]
-        finite = np.isfinite(values.reshape(len(rows), -1)).all(1)
-        if not finite.all():
-            raise InputError(f"The features of sentence {rows[~finite].min() + 1} are not finite.")
+        is_finite = np.isfinite(values.reshape(len(rows), -1)).all(1)
+        if not is_finite.all():
+            line = rows[~is_finite].min() + 1
+            raise InputError(f"The features of sentence {line} are not finite.")
         return values
 
     return replace(bank, read=read)
