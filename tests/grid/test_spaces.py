@@ -14,6 +14,7 @@ from mmt.resolve import resolve, restore
 from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.run import run_trial
+from tests.planted_trainer import needs_its_image
 from tests.toys import CPU, TOY, plug_in, write_lines
 
 
@@ -52,12 +53,14 @@ CELLS = {
     "pretrained": 5 * 5,
     "pretrained-quick": 3 * 5,
     "demo": 3 * 5 + 3,
+    "own-trainer": 4 * 4,
 }
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("*.yaml")))
 def test_each_shipped_space_spans_its_cells_once(world, tmp_path, name):
-    cells = flats(plan_of(name, world, tmp_path))
+    needed = {"trainer": needs_its_image(tmp_path)} if name == "own-trainer" else {}
+    cells = flats(plan_of(name, world, tmp_path, **needed))
     assert len({json.dumps(cell) for cell in cells}) == len(cells) == CELLS[name]
 
 
@@ -234,4 +237,5 @@ def test_what_would_change_nothing_is_warned_of(world, tmp_path, overrides, mess
 @pytest.mark.parametrize("name", sorted(CELLS))
 def test_no_shipped_space_earns_a_warning(world, tmp_path, tiny, name):
     offline = {"backbone": tiny("t5")} if name.startswith("pretrained") else {}
-    assert not key_warnings(plan_of(name, world, tmp_path, seed=1, **offline))
+    needed = {"trainer": needs_its_image(tmp_path)} if name == "own-trainer" else {}
+    assert not key_warnings(plan_of(name, world, tmp_path, seed=1, **offline, **needed))
