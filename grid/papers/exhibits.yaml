@@ -242,7 +242,7 @@ figures:
   p1-figure-2:
     title: Wu et al. 2021, Figure 2
     caption: >-
-      The mean gate of Gated Fusion after each epoch, as the mean of the seeds that reached it.
+      The mean gate of Gated Fusion after each epoch, as the median of the seeds that reached it.
       Ours is on validation and on a log scale. The paper's is on Test2016: it starts above 0.5, and ends
       below 1e-9.
     spaces: [systems]

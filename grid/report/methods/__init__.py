@@ -10,7 +10,7 @@ from functools import cached_property
 
 from grid.analysis.commands import launch_command
 from grid.analysis.experiment import Experiment, SeedGroup
-from grid.analysis.findings import Findings, find
+from grid.analysis.findings import Findings
 from grid.analysis.results import Results
 from grid.report.methods import appendix, corpus, procedure, provenance
 from grid.report.methods.corpus import Subject
@@ -124,14 +124,5 @@ class Methods:
         )
 
 
-def methods(results: Results) -> str:
-    return Methods(results, find(results)).paragraph
-
-
 def held_out(experiment: Experiment) -> str:
     return corpus.held_out_sentence(experiment)
-
-
-def origin(results: Results) -> dict[str, str]:
-    accounts = [account_of(system) for system in results.systems if system.done]
-    return provenance.origin(results.experiment, accounts)

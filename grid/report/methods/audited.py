@@ -114,7 +114,7 @@ class AuditAccount(Account):
         """Return "photos" or "features", or None if the trial did not record which it was given."""
         if self._kind is not OwnModel:  # only a model of ours can read features
             return "photos"
-        return self.system.provenances[0].get("given")
+        return self.system.origins[0].given
 
     def idle_keys(self) -> set[str]:
         idle = set(PLUMBING)

@@ -101,7 +101,7 @@ def _source_clause(system: SeedGroup, feature_set: str) -> str:
         return "images were given as photos"
     if corpus_of(system.experiment).is_generated:
         return "the corpus has no photos, so each image was a set of generated feature vectors"
-    origin = system.provenances[0].get("features")
+    origin = system.origins[0].features
     if not origin:
         return (
             f"images were given as the corpus's precomputed {literal(quoted(feature_set))} features"

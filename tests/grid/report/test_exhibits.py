@@ -181,6 +181,8 @@ def test_every_published_figure_shows_beside_a_shipped_system(sheets):
 def test_table_1_has_each_system_in_its_place_with_its_marks(plans, sheets):
     sheet = sheets["p1-table-1"]
     rows = rows_of(sheet)
+    lines = csv.DictReader(io.StringIO(sheet.csv()))
+    in_csv = {line["system"]: line for line in lines if line["source"] == "ours"}
     assert sheet.headings() == [("", 2), ("En-De", 4), ("En-Fr", 4)]
     assert rows["GMNMT", WU]["En-De Test2016"] == "39.8" and len(rows) == 2 * 12
     for label, keys in {
@@ -189,7 +191,7 @@ def test_table_1_has_each_system_in_its_place_with_its_marks(plans, sheets):
         "RMMT": {"fusion": "rmmt", "fine_tune_bert": True},
     }.items():
         ours = scores_of(plans["systems"], TESTS[1], "bleu", pair="en-fr", **keys)
-        assert float(rows[label, "ours"]["En-Fr Test2017 mean"]) == mean(ours) and len(ours) == 3
+        assert float(in_csv[label]["En-Fr Test2017"]) == mean(ours) and len(ours) == 3
     assert [rows["RMMT-Static", each]["En-De #Params"] for each in ("ours", WU)] == [
         "1.1M",
         "2.9M",
@@ -200,7 +202,7 @@ def test_table_1_has_each_system_in_its_place_with_its_marks(plans, sheets):
     sure = {"Gated Fusion": "††**", "Imagination": "††", "Balanced Fusion": "‡‡"}
     assert sure.items() <= marks.items() and not marks["Transformer-Base"]
     for label in ("Doubly-ATT", "RMMT-Static", "RMMT"):  # planted with no gain
-        p = float(rows[label, "ours"]["En-De Test2016 p against Transformer-Tiny"])
+        p = float(in_csv[label]["En-De Test2016 p against Transformer-Tiny"])
         assert len(marks[label]) == (p < 0.05) + (p < 0.01)
     assert "Holm" in sheet.caption and "Java Meteor" in sheets["p1-table-6"].caption
 
