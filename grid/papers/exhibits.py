@@ -1,8 +1,14 @@
-"""`exhibits.yaml` as types: each of the papers' tables and figures, and the systems in it."""
+"""`exhibits.yaml` as types: each table and figure of the two papers, and the systems in it.
+
+An *exhibit* is one such table or figure. It names a system by its *words*, such as
+`fusion=gated features=noise`, which give the keys in which it differs from the paper's usual
+recipe. `grid/report/papers/` finds our stored systems for those words, and fills the exhibit in.
+"""
 
 from functools import cache
+from itertools import product
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -10,18 +16,20 @@ from mmt.data.plain_yaml import read_yaml
 
 
 class Strict(BaseModel):
+    """Refuses a field that it does not know, so that a slip in the YAML file is caught."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class Place(Strict):
-    """What a cell shows. Its exhibit, its row and its column each give a part."""
+    """What one cell shows. Its exhibit, its row and its column each give some of these fields."""
 
-    system: str = ""  # words `key=value`, which join the exhibit's `recipe`
+    system: str = ""  # its words, which follow the exhibit's `recipe`
     pair: str = ""
     split: str = ""
     figure: str = ""  # a metric, a key, `parameters`, `seconds`, or any that trials record
-    stage: str = ""  # whose seconds they are
-    minus: str = ""  # a system, whose difference from this one is given in brackets
+    stage: str = ""  # of training, if the figure is its seconds
+    minus: str = ""  # the words of a system whose difference from this one stands in brackets
     style: Literal["score", "percent", "count", "millions"] = "score"
 
 
@@ -30,24 +38,26 @@ class Axis(Place):
 
     label: str
     section: str = ""  # the heading that it shares with its neighbours
-    note: str = ""  # joins the caption if it is shown
+    note: str = ""  # joins the caption if this row or column is shown
 
 
 class Rival(Strict):
-    """The row that others are tested against, and the marks of the outcome."""
+    """The row that the others are tested against, and the marks for each outcome."""
 
-    row: str
+    row: str  # its label
     better: str
     worse: str = ""
 
 
 class Exhibit(Place):
-    title: str
+    """What a paper's tables and figures have in common."""
+
+    title: str  # such as "Wu et al. 2021, Table 1"
     caption: str
     note: str = ""
-    spaces: list[str]  # whose reports show it, and share their systems
+    spaces: list[str]  # whose reports show it, and whose systems it may draw on
     corpus: str = "multi30k"
-    recipe: str = ""  # words `key=value` that all its systems have
+    recipe: str = ""  # words that all its systems have
     rows: list[Axis]
     columns: list[Axis] = []
 
@@ -56,51 +66,74 @@ class Exhibit(Place):
         return self.title.partition(",")[0]
 
     def place(self, *axes: Axis) -> Place:
-        given = [part.model_dump(exclude_unset=True) for part in (self, *axes)]
-        return Place(**{k: v for part in given for k, v in part.items() if k in Place.model_fields})
+        """Return what is shown where these axes meet. A later one's fields overrule."""
+        fields: dict[str, Any] = {}
+        for part in (self, *axes):
+            fields |= part.model_dump(include=set(Place.model_fields), exclude_unset=True)
+        return Place(**fields)
 
     def recipe_of(self, system: str) -> str:
+        """Return all the words of one of its systems: those that they share, and then its own."""
         return f"{self.recipe} {system}".strip()
 
     def systems(self) -> set[str]:
-        """Each that it shows or subtracts, as words `key=value`."""
-        places = [self.place(row, column) for row in self.rows for column in self.columns]
-        named = {words for place in places for words in (place.system, place.minus)}
-        return {*named, *(row.system for row in self.rows)} - {""}
+        """Return the words of each system that it shows or subtracts."""
+        named = {row.system for row in self.rows}
+        for row, column in product(self.rows, self.columns):
+            place = self.place(row, column)
+            named |= {place.system, place.minus}
+        return named - {""}
 
 
 class Numbers(Exhibit):
+    """A table of scores or counts."""
+
     corner: str = "system"  # the title of the rows' labels
-    pairs: list[str] = []  # the columns repeat for each
+    pairs: list[str] = []  # of languages. The columns repeat for each
     rivals: list[Rival] = []
-    marks_note: str = ""
+    marks_note: str = ""  # joins the caption if a published figure has a mark of significance
 
     def every_column(self) -> list[Axis]:
-        repeated = [
+        """List its columns, repeated under a heading for each of its `pairs` if it has any."""
+        if not self.pairs:
+            return self.columns
+        return [
             column.model_copy(update={"pair": pair, "section": pair.title()})
-            for pair in self.pairs
-            for column in self.columns
+            for pair, column in product(self.pairs, self.columns)
         ]
-        return repeated or self.columns
 
 
 class Samples(Exhibit):
-    lines: list[int]  # of the split, from 1
+    """A table of sample translations."""
+
+    lines: list[int]  # of the split, counted from 1
 
 
 class Curves(Exhibit):
-    across: str = "epoch"  # or a key, with its `values`
-    values: list[str] = []
-    from_second_stage: bool = False
+    """A figure, with a panel for each column and a line for each row."""
+
+    across: str = "epoch"  # what the horizontal axis shows: the epoch, or a key
+    values: list[str] = []  # of that key
+    from_second_stage: bool = False  # whether the epochs of the first stage are left out
+
+    def system_at(self, system: str, value: str) -> str:
+        """Return the words of a line's system at one value of the key on the horizontal axis."""
+        return f"{system} {self.across}={value}"
 
     def systems(self) -> set[str]:
-        own = super().systems()
-        return own | {f"{system} {self.across}={value}" for system in own for value in self.values}
+        of_lines = super().systems()
+        of_points = {self.system_at(*point) for point in product(of_lines, self.values)}
+        return of_lines | of_points
 
 
 class Described(Strict):
+    """The whole of `exhibits.yaml`."""
+
+    # A stored system belongs in a row only if it has the row's values for these keys,
     told_by: list[str]
+    # and if these keys are zero just where the row's are.
     told_by_use_of: list[str]
+    # Each exhibit stands under the name of its file in a report.
     tables: dict[str, Numbers]
     samples: dict[str, Samples]
     figures: dict[str, Curves]
@@ -112,4 +145,5 @@ class Described(Strict):
 
 @cache
 def described() -> Described:
+    """Read `exhibits.yaml`, once."""
     return Described(**read_yaml(Path(__file__).with_name("exhibits.yaml")))

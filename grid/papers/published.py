@@ -1,4 +1,6 @@
-"""The papers' figures, and the systems that they may stand beside.
+"""The figures that the two papers print, and the rule for when one may stand beside ours.
+
+It may only if our system has the paper's corpus and the paper's recipe, with no departure.
 
 A line of `published.csv` is one figure of one system, as printed: by split, or under `model` if it
 has none. Qian et al. name no split, and are entered under validation. Wu et al.'s ‡ is
@@ -9,18 +11,19 @@ import csv
 import re
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from grid.analysis.experiment import Experiment
 from grid.design import System
 from mmt.data.names import multi30k_name
 
-MULTI30K_TRAIN = {
+MULTI30K_TRAIN = {  # the hash of the whole training text, for each pair that a paper uses
     "en-de": "80fb7e890def4838",
     "en-fr": "17084e86cb8869bc",
     "en-cs": "e66f3e9042a3ada0",
     "fr-en": "4d571cc080baf772",
 }
-SENTENCES = {
+SENTENCES = {  # in each split of the papers' corpora
     "multi30k": {
         "val": 1014,
         "test_2016_flickr": 1000,
@@ -31,46 +34,69 @@ SENTENCES = {
     "iwslt14": {"train": 160_239, "val": 7283, "test": 6750},
     "vatex": {"train": 129_955, "val": 7500, "test": 7500},
 }
-NO_SPLIT = "model"
+NO_SPLIT = "model"  # the column of a figure that belongs to no split, such as a count of parameters
+
+
+class Printed(NamedTuple):
+    """A published figure."""
+
+    paper: str
+    text: str  # as printed, with any marks of significance or difference in brackets
 
 
 def corpus_of(experiment: Experiment, pair: str) -> str | None:
-    """Which of the papers' corpora this is, if it is all of one."""
-    if pair in MULTI30K_TRAIN and experiment.digests[pair].get("train") == MULTI30K_TRAIN[pair]:
+    """Return which of the papers' corpora an experiment has the whole of, if any."""
+    training_digest = experiment.digests[pair].get("train")
+    if pair in MULTI30K_TRAIN and training_digest == MULTI30K_TRAIN[pair]:
         return "multi30k"
-    sizes = experiment.sizes[pair]
-    return next((name for name, own in SENTENCES.items() if "train" in own and own == sizes), None)
+    for corpus, sizes in SENTENCES.items():
+        is_told_by_size = "train" in sizes
+        if is_told_by_size and sizes == experiment.sizes[pair]:
+            return corpus
+    return None
 
 
 @cache
 def lines() -> list[dict[str, str]]:
+    """Read `published.csv`, once, as a dict for each line."""
     text = Path(__file__).with_suffix(".csv").read_text(encoding="utf-8")
     return list(csv.DictReader(text.splitlines()))
 
 
-def figures(experiment: Experiment, system: System) -> dict[tuple[str, str], tuple[str, str]]:
-    """By figure and split, the paper and its text. Empty unless corpus and recipe are its own."""
-    pair, found = system.settings["pair"], {}
+def figures(experiment: Experiment, system: System) -> dict[tuple[str, str], Printed]:
+    """Return the published figures that apply to a system, by the figure's name and our split's."""
+    pair = system.settings["pair"]
     corpus = corpus_of(experiment, pair)
+    if corpus is None:
+        return {}
+    columns = _columns_of_splits(experiment.sizes[pair], corpus)
+
+    found = {}
     for line in lines():
-        is_its_recipe = system.departures.get(line["settings"]) == {}
-        if not is_its_recipe or (line["corpus"], line["pair"]) != (corpus, pair):
+        has_its_recipe = system.departures.get(line["settings"]) == {}
+        if not has_its_recipe or line["corpus"] != corpus or line["pair"] != pair:
             continue
-        columns = {NO_SPLIT: NO_SPLIT} | {
-            split: multi30k_name(split)
-            for split, size in experiment.sizes[pair].items()
-            if size == SENTENCES[line["corpus"]].get(multi30k_name(split))
-        }
         for split, column in columns.items():
             if line.get(column):
-                found[line["figure"], split] = line["paper"], line[column]
+                found[line["figure"], split] = Printed(line["paper"], line[column])
     return found
 
 
+def _columns_of_splits(sizes: dict[str, int], corpus: str) -> dict[str, str]:
+    """Return the column of `published.csv` for each of our splits that has the paper's size."""
+    columns = {NO_SPLIT: NO_SPLIT}
+    for split, size in sizes.items():
+        column = multi30k_name(split)
+        if size == SENTENCES[corpus].get(column):
+            columns[split] = column
+    return columns
+
+
 def published_bleu(experiment: Experiment, system: System) -> dict[str, str]:
-    """By split, the paper's name and the bare number."""
-    return {
-        split: f"{paper}: {re.split('[ †*]', text)[0]}"
-        for (figure, split), (paper, text) in figures(experiment, system).items()
-        if figure == "bleu"
-    }
+    """Return a system's published BLEU on each split, as the paper's name and the bare number."""
+    by_split = {}
+    for (figure, split), printed in figures(experiment, system).items():
+        if figure == "bleu":
+            number = re.split("[ †*]", printed.text)[0]
+            by_split[split] = f"{printed.paper}: {number}"
+    return by_split

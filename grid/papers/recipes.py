@@ -1,7 +1,9 @@
 """How a system departs from the recipes of the papers' tables, which `recipes.yaml` pins.
 
 A recipe is named by words such as `fusion=gated features=noise`. Where a paper leaves a key in
-doubt, `key=a|b` allows either value. Nothing here reads our own defaults.
+doubt, `key=a|b` allows either value, and each choice among such values is one *reading* of the
+recipe. A *departure* is a setting in which a system differs from the nearest reading. Published
+figures stand only beside a system that has none. Nothing here reads our own defaults.
 """
 
 import json
@@ -17,7 +19,10 @@ from grid.papers.exhibits import described
 from mmt.data.plain_yaml import read_yaml
 
 Settings = dict[str, Any]
+# These say what a system is tested on, and so are no part of its recipe.
 NOT_OF_A_RECIPE = ("pair", "audit_shuffles", "min_test_sentences")
+# The sections of `recipes.yaml`, in the order in which each may overrule the last.
+SECTIONS = ("backbone", "size", "objective", "fusion")
 
 
 def departures(settings: Settings) -> dict[str, Settings]:
@@ -42,6 +47,7 @@ def with_current_departures(design: Design) -> Design:
 
 
 def _differences(ours: Settings, theirs: Settings) -> Settings:
+    """Return our settings that a reading of a recipe lacks, or has another value for."""
     return {key: value for key, value in ours.items() if key not in theirs or theirs[key] != value}
 
 
@@ -50,7 +56,12 @@ def _is_same_kind(ours: Settings, theirs: Settings) -> bool:
     for key in described().told_by:
         if key in ours and ours[key] != theirs.get(key):
             return False
-    return all(bool(ours.get(key)) == bool(theirs.get(key)) for key in described().told_by_use_of)
+    for key in described().told_by_use_of:
+        we_use_it = bool(ours.get(key))
+        they_use_it = bool(theirs.get(key))
+        if we_use_it != they_use_it:
+            return False
+    return True
 
 
 @cache
@@ -65,16 +76,24 @@ def _recipes_with(fusion: str) -> list[str]:
 @cache
 def _readings(recipe: str) -> list[Settings]:
     """Give every key of the recipe, once for each choice among the values that are in doubt."""
-    words = dict(word.split("=") for word in recipe.split())
-    choices = product(*(values.split("|") for values in words.values()))
-    return [_completed(dict(zip(words, choice, strict=True))) for choice in choices]
+    allowed_values = {}
+    for word in recipe.split():
+        key, values = word.split("=")
+        allowed_values[key] = values.split("|")
+
+    readings = []
+    for choice in product(*allowed_values.values()):
+        given = dict(zip(allowed_values, choice, strict=True))
+        readings.append(_completed(given))
+    return readings
 
 
 def _completed(given: dict[str, str]) -> Settings:
     """Add the pinned value of each key that is not given."""
     pinned = _pinned()
     texts = pinned["shared"] | given
-    for key in ("backbone", "size", "objective", "fusion"):
+    for key in SECTIONS:
+        # The value so far, such as the backbone's name, picks that section's entry.
         entry = pinned[key].get(texts.get(key), {})
         texts = texts | entry | given
     return {key: _typed(text) for key, text in texts.items()}
@@ -82,6 +101,7 @@ def _completed(given: dict[str, str]) -> Settings:
 
 @cache
 def _pinned() -> dict[str, Any]:
+    """Read `recipes.yaml`, once, with every value as text."""
     return read_yaml(Path(__file__).with_suffix(".yaml"))
 
 

@@ -1,4 +1,4 @@
-"""A paper's figure: a panel for each of its columns, with a line for each of its rows."""
+"""Draw one of a paper's figures from our results: a panel for each column, a line for each row."""
 
 from collections import Counter, defaultdict
 
@@ -6,60 +6,90 @@ from grid.papers.exhibits import Axis, Curves
 from grid.report.charts import MEANINGS, curve_of, stage_starts
 from grid.report.drawing import Chart, chart
 from grid.report.lines import Layout, Line, Plot, panels
-from grid.report.papers.matching import Match, Matches
+from grid.report.papers.matching import LabelledMatch, Matches
 from mmt.scoring.sentence_metrics import SENTENCE_METRICS
 
-Shown = list[tuple[str, Match]]
+FEWEST_ACROSS = 2  # panels side by side, so that a single one does not fill the page
 
 
 def drawn(name: str, figure: Curves, matches: Matches) -> Chart | None:
-    found, shown = plots(figure, matches)
-    if not found:
+    """Draw a figure under this file name, or return None if we have no line for it."""
+    plot_of_column, shown = plots(figure, matches)
+    if not plot_of_column:
         return None
+
     layout = Layout({row.label: {} for row in figure.rows}, str)
-    caption = " ".join(filter(None, [figure.caption, figure.note, *matches.notes(shown)]))
-    across = max(2, *Counter(column.section for column in found).values())
-    every = [panel for plot in found.values() for panel in panels(plot, layout)]
-    return chart(name, figure.title, caption, every, across)
+    every_panel = []
+    for plot in plot_of_column.values():
+        every_panel += panels(plot, layout)
+    columns_by_section = Counter(column.section for column in plot_of_column)
+    across = max(FEWEST_ACROSS, *columns_by_section.values())
+    sentences = [figure.caption, figure.note, *matches.notes(shown)]
+    return chart(name, figure.title, " ".join(filter(None, sentences)), every_panel, across)
 
 
-def plots(figure: Curves, matches: Matches) -> tuple[dict[Axis, Plot], Shown]:
-    """Those that have a line, by column, and the systems in them."""
-    found, shown = dict[Axis, Plot](), Shown()
+def plots(figure: Curves, matches: Matches) -> tuple[dict[Axis, Plot], list[LabelledMatch]]:
+    """Return the plot of each column that has any line, and the systems in those plots."""
+    plot_column = _against_key if figure.values else _by_epoch
+    plot_of_column = {}
+    shown = []
     for column in figure.columns:
-        plot = (_against_key if figure.values else _by_epoch)(figure, column, matches, shown)
+        plot, its_systems = plot_column(figure, column, matches)
         if plot.lines:
-            found[column] = plot
-    return found, shown
+            plot_of_column[column] = plot
+            shown += its_systems
+    return plot_of_column, shown
 
 
 def _title(column: Axis) -> str:
     return ", ".join(filter(None, [column.section, column.label]))
 
 
-def _against_key(figure: Curves, column: Axis, matches: Matches, shown: Shown) -> Plot:
+def _against_key(
+    figure: Curves, column: Axis, matches: Matches
+) -> tuple[Plot, list[LabelledMatch]]:
+    """Plot a score against a key such as weight decay, with another system for each point."""
     lines: dict[str, Line] = defaultdict(dict)
+    shown = []
     for row in figure.rows:
         place = figure.place(row, column)
         for value in figure.values:
-            match = matches.of(f"{place.system} {figure.across}={value}", place.pair)
-            if match and (values := match.values(place)):
-                lines[row.label][float(value)] = values
-                shown.append((row.label, match))
-    up = SENTENCE_METRICS[figure.figure].label
-    return Plot(_title(column), figure.across.replace("_", " "), up, lines, is_curve=False)
+            match = matches.of(figure.system_at(place.system, value), place.pair)
+            if match and (scores := match.values(place)):
+                lines[row.label][float(value)] = scores
+                shown.append(LabelledMatch(row.label, match))
+
+    across_label = figure.across.replace("_", " ")
+    up_label = SENTENCE_METRICS[figure.figure].label
+    return Plot(_title(column), across_label, up_label, lines, is_curve=False), shown
 
 
-def _by_epoch(figure: Curves, column: Axis, matches: Matches, shown: Shown) -> Plot:
-    places = {row.label: figure.place(row, column) for row in figure.rows}
-    found = {
-        k: match for k, place in places.items() if (match := matches.of(place.system, place.pair))
-    }
-    starts = [epoch for match in found.values() for epoch in stage_starts(match.system)]
-    first = min(starts, default=0) if figure.from_second_stage else 0
-    key, lines = figure.place(column).figure, dict[str, Line]()
-    for label, match in found.items():
-        if line := {x: values for x, values in curve_of(match.system, key).items() if x >= first}:
-            lines[label] = line
-            shown.append((label, match))
-    return Plot(_title(column), figure.across, MEANINGS[key][0], lines, is_log=key == "gate_mean")
+def _by_epoch(figure: Curves, column: Axis, matches: Matches) -> tuple[Plot, list[LabelledMatch]]:
+    """Plot a figure of the training history, such as the gate, with one system for each line."""
+    found = []
+    for row in figure.rows:
+        place = figure.place(row, column)
+        if match := matches.of(place.system, place.pair):
+            found.append(LabelledMatch(row.label, match))
+
+    first_epoch = _start_of_second_stage(found) if figure.from_second_stage else 0
+    key = figure.place(column).figure
+    lines: dict[str, Line] = {}
+    shown = []
+    for labelled in found:
+        curve = curve_of(labelled.match.system, key)
+        line = {epoch: values for epoch, values in curve.items() if epoch >= first_epoch}
+        if line:
+            lines[labelled.label] = line
+            shown.append(labelled)
+
+    up_label = MEANINGS[key][0]
+    return Plot(_title(column), figure.across, up_label, lines, is_log=key == "gate_mean"), shown
+
+
+def _start_of_second_stage(systems: list[LabelledMatch]) -> int:
+    """Return the earliest epoch at which any of these systems began a later stage, or else 0."""
+    starts = []
+    for labelled in systems:
+        starts += stage_starts(labelled.match.system)
+    return min(starts, default=0)

@@ -1,9 +1,14 @@
-"""Which stored system stands for each of an exhibit's, and what its reader must be told of that."""
+"""Find which of our stored systems stands for each system of a paper's table or figure.
+
+The paper's system is named by its *words*, such as `fusion=gated`, which stand for a whole recipe.
+One of ours *matches* if it is the same kind of system. Its *departures* are the settings in which
+it still differs from that recipe (see `grid/papers/recipes.py`), and the caption must tell them.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from grid.analysis.experiment import SeedGroup
 from grid.analysis.results import Results
@@ -18,127 +23,194 @@ from mmt.store.launches import Launch, recorded_launches
 from mmt.store.names import worded
 from mmt.support.console import listed, say
 
-QUICK = "-quick"  # such a space shows the exhibits of the full one
+QUICK = "-quick"  # ends the name of a space that shows the exhibits of the full one
+Departures = dict[str, Any]
 
 
 class StoredSystems:
-    """Those that an exhibit can draw on: this space's, and those of its other spaces."""
+    """The systems that exhibits can draw on: this experiment's, and other spaces' in its folder.
+
+    A paper's table may have rows from several spaces. Each other space is read once, when needed.
+    """
 
     def __init__(self, results: Results) -> None:
-        self.experiment, self.own = results.experiment, results.systems
+        self.experiment = results.experiment
+        self.own = results.systems
         self.space = self.experiment.space.name.removesuffix(QUICK)
         self._of_space = cache(self._read_space)
 
     def others(self, spaces: list[str]) -> list[SeedGroup]:
-        """Those with a finished seed and this space's text, the newest launch's first."""
-        names = (name + end for name in spaces if name != self.space for end in ("", QUICK))
-        return [system for name in names for system in self._of_space(name)]
+        """List the usable systems of these spaces and of their quick forms, but not of this one."""
+        systems = []
+        for name in spaces:
+            if name != self.space:
+                systems += self._of_space(name)
+                systems += self._of_space(name + QUICK)
+        return systems
 
     def _read_space(self, name: str) -> list[SeedGroup]:
-        launches = recorded_launches(self.experiment.store, name)
-        return [system for launch in launches for system in self._read(launch)]
+        """List the usable systems of every launch of a space, with the newest launch's first."""
+        systems = []
+        for launch in recorded_launches(self.experiment.store, name):
+            systems += self._read_launch(launch)
+        return systems
 
-    def _read(self, launch: Launch) -> list[SeedGroup]:
+    def _read_launch(self, launch: Launch) -> list[SeedGroup]:
+        """List a launch's systems that have a finished seed, on this experiment's very text."""
         experiment = self.experiment
-        pairs = [
+        pairs_with_our_text = [
             pair
             for pair, digests in experiment.digests.items()
-            if launch.texts.get(pair) == digests
+            if launch.digests.get(pair) == digests
         ]
-        if not pairs:
+        if not pairs_with_our_text:
             return []
+
         metrics = [name for name in experiment.measures if name in SENTENCE_METRICS]
         try:
             systems = recorded_results(launch, experiment.store, metrics).systems
         except InputError as error:
             say(f"The papers' tables leave out {launch.folder.name}: {describe(error)}")
             return []
-        return [system for system in systems if system.done and system.settings["pair"] in pairs]
+        finished = [system for system in systems if system.done]
+        return [system for system in finished if system.settings["pair"] in pairs_with_our_text]
 
 
 @dataclass(frozen=True)
 class Match:
-    """A system that stands for one of a paper's."""
+    """One of our systems that stands for one of a paper's."""
 
     system: SeedGroup
-    departures: dict[str, Any]  # from the paper's recipe
+    departures: Departures
 
     def split(self, name: str) -> str:
-        """What its corpus calls one of the papers' splits."""
-        return next((split for split in self.system.splits if multi30k_name(split) == name), name)
+        """Return what this system's corpus calls the split that `exhibits.yaml` gives this name."""
+        for split in self.system.splits:
+            if multi30k_name(split) == name:
+                return split
+        return name
 
     def values(self, place: Place) -> list[float]:
-        """Of each finished seed."""
-        system, figure = self.system, place.figure
-        if figure == "parameters":
+        """Return the figure that a cell shows, for each finished seed or once for them all."""
+        system = self.system
+        if place.figure == "parameters":
             return [result["parameters"] for result in system.results[:1]]
-        if figure == "seconds":
-            rows = (
-                [r for r in history if r.get("stage") == place.stage]
-                for history in system.histories
-            )
-            timed = ([row["seconds"] for row in epochs if row.get("seconds")] for epochs in rows)
-            return [sum(seconds) / len(seconds) for seconds in timed if seconds]
-        if not place.split:
-            return [system.settings[figure]]
-        return system.values(self.split(place.split), figure)
+        if place.figure == "seconds":
+            return self._seconds_an_epoch(place.stage)
+        if not place.split:  # It is one of the system's keys.
+            return [system.settings[place.figure]]
+        return system.values(self.split(place.split), place.figure)
+
+    def _seconds_an_epoch(self, stage: str) -> list[float]:
+        """Return the mean time of an epoch of one stage, for each seed that went through it."""
+        means = []
+        for history in self.system.histories:
+            rows = [row for row in history if row.get("stage") == stage]
+            seconds = [row["seconds"] for row in rows if row.get("seconds")]
+            if seconds:
+                means.append(sum(seconds) / len(seconds))
+        return means
+
+
+class LabelledMatch(NamedTuple):
+    """A system that an exhibit shows, with the label of its row or its line."""
+
+    label: str
+    match: Match
 
 
 class Matches:
-    def __init__(self, exhibit: Exhibit, stored: StoredSystems) -> None:
-        self.exhibit, self.experiment, self._stored = exhibit, stored.experiment, stored
-        self.of = cache(self._nearest)
-        recipes = [exhibit.recipe_of(system) for system in exhibit.systems()]
-        own = [system.system.departures for system in stored.own if system.done]
-        self._own_departures = [
-            found[recipe] for found in own for recipe in recipes if recipe in found
-        ]
+    """Finds the systems of one exhibit, and says what its reader must be told of them.
 
-    def _among(self, systems: list[SeedGroup], words: str, pair: str) -> list[Match]:
-        recipe = self.exhibit.recipe_of(words)
-        return [
-            Match(system, system.system.departures[recipe])
-            for system in systems
-            if system.done
-            and system.settings["pair"] == pair
-            and recipe in system.system.departures
-        ]
+    `of(words, pair)` returns the match for one of the paper's systems, or None if we have none.
+    """
+
+    def __init__(self, exhibit: Exhibit, stored: StoredSystems) -> None:
+        self.exhibit = exhibit
+        self.experiment = stored.experiment
+        self._stored = stored
+        self.of = cache(self._nearest)
+        self._own_departures = self._departures_of_own_systems()
+
+    def _departures_of_own_systems(self) -> list[Departures]:
+        """List each way in which this experiment's finished systems depart from the exhibit's."""
+        recipes = {self.exhibit.recipe_of(words) for words in self.exhibit.systems()}
+        found = []
+        for system in self._stored.own:
+            if system.done:
+                by_recipe = system.system.departures
+                found += [by_recipe[recipe] for recipe in recipes if recipe in by_recipe]
+        return found
 
     def _nearest(self, words: str, pair: str) -> Match | None:
-        """The nearest to the recipe. Another space's must depart from it as one here does."""
-        others = self._among(self._stored.others(self.exhibit.spaces), words, pair)
-        found = self._among(self._stored.own, words, pair)
-        found += [match for match in others if match.departures in self._own_departures]
-        return min(found, key=lambda match: len(match.departures), default=None)
+        """Return the matching system that departs least from the recipe.
+
+        Another space's system counts only if it departs just as one of this experiment's does, so
+        that a quick run and a full one never share a table.
+        """
+        candidates = self._matches_among(self._stored.own, words, pair)
+        other_systems = self._stored.others(self.exhibit.spaces)
+        for match in self._matches_among(other_systems, words, pair):
+            if match.departures in self._own_departures:
+                candidates.append(match)
+        return min(candidates, key=lambda match: len(match.departures), default=None)
+
+    def _matches_among(self, systems: list[SeedGroup], words: str, pair: str) -> list[Match]:
+        """List those of these systems that are of this recipe's kind, with runs on this pair."""
+        recipe = self.exhibit.recipe_of(words)
+        matches = []
+        for system in systems:
+            departures = system.system.departures.get(recipe)
+            if departures is not None and system.done and system.settings["pair"] == pair:
+                matches.append(Match(system, departures))
+        return matches
 
     def lacks_metric(self, place: Place) -> bool:
+        """Say whether a cell shows a metric that this report was not asked to compute."""
         return place.figure in SENTENCE_METRICS and place.figure not in self.experiment.measures
 
-    def notes(self, shown: list[tuple[str, Match]]) -> list[str]:
-        """Of the systems that are shown, each with its label."""
-        experiment, systems = self.experiment, list(dict.fromkeys(m.system for _, m in shown))
-        pairs, notes = {system.settings["pair"] for system in systems}, []
-        if any(corpus_of(experiment, pair) != self.exhibit.corpus for pair in pairs):
-            corpus = experiment.data.name
+    def notes(self, shown: list[LabelledMatch]) -> list[str]:
+        """Return the caption's sentences on how these systems differ from the paper's."""
+        notes = []
+        pairs = {match.system.settings["pair"] for _, match in shown}
+        if any(corpus_of(self.experiment, pair) != self.exhibit.corpus for pair in pairs):
+            corpus = self.experiment.data.name
             notes.append(f"The corpus, {corpus}, is not the paper's, so its figures do not apply.")
-        if common := _shared([match.departures for _, match in shown]):
+        common = _shared([match.departures for _, match in shown])
+        if common:
             notes.append(
                 f"The recipe is not the paper's, so its figures do not apply: {_said(common)}."
             )
-        remarks: dict[str, dict[str, None]] = defaultdict(dict)
+
+        systems = list(dict.fromkeys(match.system for _, match in shown))
+        labels_by_remark = defaultdict(list)
         for label, match in shown:
-            if own := {key: value for key, value in match.departures.items() if key not in common}:
-                remarks[f"not the paper's recipe, with {_said(own)}"][label] = None
-            if match.system.experiment is not experiment:
-                remarks[f"from the space {match.system.experiment.space.name}"][label] = None
-            for remark in mixtures(match.system, systems):
-                remarks[remark][label] = None
-        return notes + [f"{listed([*labels])}: {remark}." for remark, labels in remarks.items()]
+            for remark in self._remarks(match, common, systems):
+                if label not in labels_by_remark[remark]:
+                    labels_by_remark[remark].append(label)
+        for remark, labels in labels_by_remark.items():
+            notes.append(f"{listed(labels)}: {remark}.")
+        return notes
+
+    def _remarks(self, match: Match, common: Departures, systems: list[SeedGroup]) -> list[str]:
+        """List what sets one system apart from the other `systems` of the exhibit."""
+        remarks = []
+        own = {key: value for key, value in match.departures.items() if key not in common}
+        if own:
+            remarks.append(f"not the paper's recipe, with {_said(own)}")
+        if match.system.experiment is not self.experiment:
+            remarks.append(f"from the space {match.system.experiment.space.name}")
+        return remarks + mixtures(match.system, systems)
 
 
-def _shared(dicts: list[dict[str, Any]]) -> dict[str, Any]:
-    return {k: v for k, v in dicts[0].items() if all((k, v) in other.items() for other in dicts)}
+def _shared(of_each_system: list[Departures]) -> Departures:
+    """Return the departures that every system has, with the same value."""
+    shared = {}
+    for key, value in of_each_system[0].items():
+        if all(key in other and other[key] == value for other in of_each_system):
+            shared[key] = value
+    return shared
 
 
-def _said(settings: dict[str, Any]) -> str:
-    return ", ".join(worded(key, value) for key, value in settings.items())
+def _said(departures: Departures) -> str:
+    return ", ".join(worded(key, value) for key, value in departures.items())
