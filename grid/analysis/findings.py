@@ -25,7 +25,15 @@ from grid.analysis.results import Results
 from mmt.config import Decoding
 from mmt.scoring.contrastive import CONTRASTIVE
 from mmt.scoring.significance import Comparison, Levels, compare_runs
-from mmt.scoring.verdict import CHANCE, FIXED_SYSTEM_LIMITS, TEXT_ONLY, TUNED, Gap, Verdict
+from mmt.scoring.verdict import (
+    CHANCE,
+    FIXED_SYSTEM_LIMITS,
+    TEXT_ONLY,
+    TUNED,
+    Dependence,
+    Gap,
+    Verdict,
+)
 
 FORMAT = 1  # of verdicts.json
 ADAPTING = "Adapted, with no image, against the model as it comes"
@@ -244,15 +252,24 @@ def _against_itself(group: SeedGroup, text_only: SeedGroup | None) -> Finding:
         key = (CONTRASTIVE, (CONTRASTIVE_SET,))
         finding.matchups[CHANCE] = Matchup(CHANCE, group, [], {key: over_chance})
     if primary.own_set:
-        # The gain is then judged on the contrastive set, and only the dependence on the corpus.
-        finding.verdict = Verdict(
-            rows={CHANCE: over_chance} if over_chance else {},
-            dependence=audit.verdict.dependence,
-            cost=audit.verdict.cost,
-            gaps=[] if over_chance else [NOT_SCORED],
-            next_step="A larger contrastive set would narrow this",
-        )
+        finding.verdict = _verdict_against_chance(over_chance, audit.verdict)
     return finding
+
+
+def _verdict_against_chance(over_chance: Comparison | None, on_corpus: Verdict) -> Verdict:
+    """Judge a fixed system on the contrastive set.
+
+    To beat chance there it must depend on its image. Otherwise the corpus decides that.
+    """
+    if over_chance is None:
+        return Verdict(dependence=on_corpus.dependence, cost=on_corpus.cost, gaps=[NOT_SCORED])
+    verdict = Verdict({CHANCE: over_chance}, next_step="A larger contrastive set would narrow this")
+    if over_chance.shows_gain:
+        verdict.dependence = Dependence.DEPENDS
+    else:
+        verdict.dependence = on_corpus.dependence
+        verdict.cost = on_corpus.cost
+    return verdict
 
 
 def _against_chance(group: SeedGroup) -> Comparison | None:

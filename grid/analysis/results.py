@@ -83,9 +83,9 @@ class Results:
         warnings = trial_warnings(self.systems)
         if self.experiment.contrastive:
             warnings += self.experiment.contrastive.warnings
-        return warnings + self._name_warnings()
+        return warnings + self.name_warnings()
 
-    def _name_warnings(self) -> list[str]:
+    def name_warnings(self) -> list[str]:
         """Return a warning for each `--name`, or entry of `names`, that renames nothing."""
         names = [system.name for system in self.experiment.design.systems.values()]
         names += [cell.name for cell in self.cells]

@@ -7,6 +7,7 @@ text-only, and where another metric or a single test set tells another story.
 from grid.analysis.contrastive import CONTRASTIVE_SET
 from grid.analysis.evidence import QUESTIONS, Evidence
 from grid.analysis.matchups import Matchup
+from mmt.scoring.contrastive import CONTRASTIVE
 from mmt.scoring.significance import Comparison
 from mmt.scoring.verdict import (
     BASELINES,
@@ -34,6 +35,8 @@ def dependence(evidence: Evidence) -> tuple[Dependence, Comparison | None]:
         return Dependence.ONLY_IN_TRAINING, None
     if not evidence.has_learned:
         return Dependence.UNLEARNED, None
+    if _beats_chance(evidence):
+        return Dependence.DEPENDS, None
     with_wrong_images = evidence.matchups.get(WRONG)
     if with_wrong_images is None:
         return Dependence.NOT_AUDITED, None
@@ -51,6 +54,18 @@ def dependence(evidence: Evidence) -> tuple[Dependence, Comparison | None]:
             is_unchanged = bool((right.counts == wrong.counts).all())
             return dependence_of(cost, is_unchanged), cost
     return Dependence.NOT_AUDITED, None
+
+
+def _beats_chance(evidence: Evidence) -> bool:
+    """Return whether the verdict is on contrastive accuracy, and the model beats text-only in it.
+
+    Only the image tells the two lines of a pair apart. So such a model depends on its image, even
+    if the corpus's own sentences do not need one.
+    """
+    verdict = evidence.verdict
+    if evidence.candidate.system.experiment.primary.name != CONTRASTIVE or verdict.has_one_seed:
+        return False
+    return any(row.shows_gain for rival, row in verdict.rows.items() if rival in BASELINES)
 
 
 def matched_by(verdict: Verdict) -> dict[str, bool]:

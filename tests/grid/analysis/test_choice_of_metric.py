@@ -20,8 +20,10 @@ from mmt.scoring.verdict import NONE, TEXT_ONLY, WRONG, Verdict
 from mmt.store.folders import Store
 from mmt.support.randomness import stream
 from mmt.trial.data_folder import DataFolder
+from tests.auditing.conftest import painted  # noqa: F401
 from tests.grid.analysis.test_verdicts import FIXED, arm_of
 from tests.planted import plant, plant_all
+from tests.sweeps import Sweep
 
 PAIRS = 150
 SOURCES = [f"sentence {line // 2}" for line in range(2 * PAIRS)]
@@ -62,6 +64,7 @@ def test_a_model_with_no_gain_in_bleu_can_gain_in_contrastive_accuracy(planted):
     found = verdict_of(plan)
     assert (found["gain"], found["metric"]) == ("gains", "contrastive_accuracy")
     assert found["splits"] == ("contrastive set",)
+    assert found["dependence"] == "depends on the image"  # though wrong images cost it nothing
     assert "In BLEU it has no gain that matters" in found["sentence"]
 
     # The seeds agree, so the interval is a t interval over pairs, at the look's share of the risk.
@@ -77,6 +80,34 @@ def test_contrastive_accuracy_that_a_control_matches_is_no_gain(planted):
     add_hits(plan, {"resnet": 30, "shuffled": 30})
     found = verdict_of(plan)
     assert (found["gain"], found["matched_by"]) == ("no_gain", ["shuffled"])
+
+
+@pytest.mark.parametrize(("seen_pairs", "seeds"), [(60, 3), (5, 5)])
+def test_hits_decide_whether_more_seeds_follow(world, tmp_path, seen_pairs, seeds):
+    sections = {key: FIXED[key] for key in ("products", "controls")}
+    space = Space(name="s", metric="contrastive", contrastive="set", looks=[3, 5], **sections)
+    plan = plant_all(Plan(space, {}, DataFolder(world), Store(tmp_path)), lambda c: plant(c, 0))
+    assert len(plan.cells) == 4 * 3
+    add_hits(plan, {"resnet": seen_pairs})
+    assert len(plan.results().cells) == 4 * seeds
+
+
+def test_a_fixed_system_is_compared_with_chance(painted, tmp_path):  # noqa: F811
+    (tmp_path / "blind.py").write_text(
+        "from tests.auditing.conftest import seeing\n"
+        "def translate(sources, images):\n"
+        "    return [seeing(source, None) for source in sources]"
+    )
+    sections = {"products": {"audit": "blind.py"}, "metric": "contrastive:set"}
+    sweep = Sweep(tmp_path, painted, fixed={}, **sections)
+    sweep.train_here()
+    for seen_pairs, gain in {30: "better_with_image", 0: "no_gain"}.items():
+        plan = sweep.plan()
+        add_hits(plan, {"text": seen_pairs})
+        found = verdict_of(plan)
+        (row,) = found["comparisons"]
+        assert (found["gain"], row["against"], row["b"]) == (gain, "chance", 50)
+        assert found["dependence"].startswith("depends" if seen_pairs else "ignores")
 
 
 def test_a_verdict_in_bleu_lists_and_mentions_contrastive_accuracy(planted):
