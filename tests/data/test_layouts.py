@@ -86,7 +86,9 @@ def test_fairseq_mmt_is_read_and_its_test_sets_are_said_to_be_guessed(tmp_path, 
         torch.save(tokens, tmp_path / f"vit_tiny/{name}.pth")
     assert outcome(root, features="vit_tiny") == expected[1]
     config = resolve({"fusion": "gated", "features": "vit_tiny"})
-    (guess,) = [line for line in trial_of(config, DataFolder(root)).warnings if ".pth" in line]
+    (guess,) = [
+        line for line in trial_of(config, DataFolder(root)).inputs.warnings if ".pth" in line
+    ]
     assert "test.pth" in guess and "taken as test.2016" in guess
 
 

@@ -53,7 +53,7 @@ def given(root, split="val", **settings):
 def told(root, **settings):
     """Why a trial would be refused, if it would."""
     try:
-        trial_of(config(**settings), DataFolder(root)).check_inputs(Store(root / "out"))
+        trial_of(config(**settings), DataFolder(root)).inputs.check(Store(root / "out"))
     except InputError as error:
         return str(error)
     return ""
@@ -143,7 +143,9 @@ def test_a_few_boxes_past_their_photo_are_kept_as_a_warning_and_many_refused(roo
 
     assert (done := extract(3)).returncode == 2 and "3 of 5 boxes reach" in done.stderr
     assert extract(1).returncode == 0
-    assert any("1 of 5 boxes" in line for line in trial_of(config(), DataFolder(root)).warnings)
+    assert any(
+        "1 of 5 boxes" in line for line in trial_of(config(), DataFolder(root)).inputs.warnings
+    )
 
 
 def test_a_transparent_photo_is_seen_on_white_and_its_older_features_are_refused(root, mmt):
