@@ -36,6 +36,7 @@ from mmt.store.records import Status
 from mmt.store.sentence_counts import Measure
 from mmt.support.console import counted
 from mmt.support.files import digest, read_json
+from mmt.trial.kinds import former_forms
 
 BASE_CLASSES = {
     "backbone": Backbone,
@@ -176,7 +177,7 @@ def former_trials(plan: Plan) -> FormerTrials | None:
     overrides_by_age: dict[int, dict[str, list[str]]] = defaultdict(dict)
     for cell in plan.cells:
         trial = plan.trials[cell]
-        for age, keys in enumerate(trial.former_forms(trial.config)):
+        for age, keys in enumerate(former_forms(trial.config)):
             if _has_ended_with(plan, cell, dict(keys)):
                 cells_by_age[age].append(cell)
                 overrides_by_age[age].update({key: [value] for key, value in keys.items()})

@@ -7,7 +7,6 @@ from grid.analysis.looks import remember_looks
 from grid.analysis.results import Results
 from grid.records import finished_in_report
 from grid.report import answers, gaps
-from grid.report.methods import held_out
 from grid.report.page import Report
 from grid.report.saving import save_report
 from grid.tracking import Mirror
@@ -15,8 +14,6 @@ from mmt.store.compare import Outcome, write_reported
 from mmt.store.records import Result, Status
 from mmt.store.sentence_counts import RECORDED
 from mmt.support.console import say
-
-PRINTED_TABLES = ("scores", "contrastive")
 
 
 def summarize(results: Results, mirror: Mirror) -> None:
@@ -78,12 +75,9 @@ def summary(report: Report) -> str:
     """Return what the terminal shows: the scores, any warnings, the verdicts, and the files."""
     experiment = report.experiment
     paragraphs = [experiment.space.description.strip()]
-    for name in PRINTED_TABLES:
-        if name in report.tables:
-            table = report.tables[name].with_names(experiment.space.display)
-            paragraphs.append(table.text())
+    paragraphs += [table.text() for table in report.terminal_tables()]
     paragraphs += [
-        held_out(experiment),
+        report.methods.subject.held_out,
         "\n".join(f"Warning: {line}" for line in report.warnings),
         "\n".join(answers.verdict_lines(experiment, report.findings)),
         f"Report: {experiment.folder / 'report.html'}\nTrials: {experiment.folder / 'results.csv'}",

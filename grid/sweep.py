@@ -134,8 +134,8 @@ def _trials_of(plan: Plan, cells: Sequence[Cell]) -> list[Trial[Any]]:
     contrastive = plan.contrastive_set()
     if contrastive is None:
         return trials
-    audits = [trial.audit_on(contrastive) for trial in trials]
-    return trials + [audit for audit in audits if audit is not None]
+    audits = [trial.answers.audit_on(contrastive) for trial in trials if trial.answers]
+    return trials + audits
 
 
 def _record_so_far(plan: Plan, results: Results) -> None:

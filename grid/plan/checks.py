@@ -58,7 +58,7 @@ def check_trials(plan: Plan, rerun: bool, rehearse: bool, precision: str) -> Non
 
     cells_with_ids = [cell for cell in plan.cells if cell.folder]
     for trial in plan.distinct_inputs(cells_with_ids):
-        trial.check_inputs(plan.store)
+        trial.inputs.check(plan.store)
 
     if rehearse:
         _rehearse(plan, [trial for trial in to_run if trial.identity], precision)

@@ -213,8 +213,10 @@ class Plan:
         # Noise has an id without the real features. But it then has the usual shape and not theirs,
         # so that id may not be the one that was run.
         identity = trial.identity
-        if identity and (trial.has_real_features or self.store.trial(identity.trial).path.exists()):
-            return None
+        if identity:
+            is_stored = self.store.trial(identity.trial).path.exists()
+            if is_stored or trial.inputs.has_real_features:
+                return None
         return self._finished_by_key.get(key)
 
     @cached_property
@@ -229,13 +231,13 @@ class Plan:
 
     def _missing_features(self, trial: Trial[Any]) -> str | None:
         """Say what features a trial waits for, if any. Note those that photos can give."""
-        extractable, missing = trial.to_extract()
+        extractable, missing = trial.inputs.to_extract()
         if not extractable:
             return missing
         if extractable not in self.extracted:
             self.to_extract[extractable] = None
         elif missing:
-            cause = self.extracted[extractable] or trial.missing_features
+            cause = self.extracted[extractable] or trial.inputs.missing_features
             return f"Extracting the {extractable} failed: {cause}"
         return missing
 

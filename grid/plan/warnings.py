@@ -12,7 +12,7 @@ from grid.plan.plan import Plan
 from mmt.store.launches import recorded_launches
 from mmt.store.records import Status
 from mmt.support.console import counted
-from mmt.trial.kinds import kind_of, unused_keys
+from mmt.trial.kinds import overruled_keys, unused_keys
 
 
 def plan_warnings(plan: Plan) -> list[str]:
@@ -32,7 +32,7 @@ def _input_descriptions(plan: Plan) -> list[str]:
     lines = []
     for trial in plan.distinct_inputs(plan.cells):
         pair = trial.config.system.pair
-        lines += [f"{pair}: {line}" for line in trial.describe_inputs()]
+        lines += [f"{pair}: {line}" for line in trial.inputs.describe()]
     return list(dict.fromkeys(lines))
 
 
@@ -42,7 +42,8 @@ def _paid_calls(plan: Plan) -> list[str]:
     for cell in plan.cells:
         if cell.status() == Status.DONE:
             continue
-        calls = plan.trials[cell].paid_calls(plan.store)
+        answers = plan.trials[cell].answers
+        calls = answers.paid_calls(plan.store) if answers else 0
         if calls:
             lines.append(f"{cell.system.name} will make {counted(calls, 'call')} to its server.")
     return lines
@@ -97,7 +98,7 @@ def _use_of_keys(plan: Plan) -> _KeyUse:
             heeded = given.keys() - unused_keys(given, config)
             use.used.update(heeded)
             use.swept_and_used.update(heeded & swept)
-            use.overruled += kind_of(config).overruled(given, config)
+            use.overruled += overruled_keys(given, config)
     return use
 
 

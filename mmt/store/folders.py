@@ -25,7 +25,7 @@ import numpy as np
 from mmt.errors import Damaged, InputError, damaged
 from mmt.store.migrations import FIRST_FORMAT, current_description, current_result
 from mmt.store.on_disk import from_stored
-from mmt.store.records import Description, Epoch, Origin, Result, SentenceFigures, Status
+from mmt.store.records import Description, Origin, Result, SentenceFigures, Status
 from mmt.support.console import say
 from mmt.support.files import (
     check_format,
@@ -199,9 +199,6 @@ class TrialFolder:
             return self.whole_history()
         except Damaged:
             return []
-
-    def epochs(self) -> list[Epoch]:
-        return [Epoch.from_row(row) for row in self.history()]
 
     # The translations. `images` says which images they were made with: right, wrong-1, mean...
 

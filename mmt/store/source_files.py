@@ -35,6 +35,7 @@ BYSTANDERS = (
     "mmt/support/console.py",
     "mmt/trial/card_memory.py",
     "mmt/trial/contrastive_set.py",
+    "mmt/trial/demands.py",
     "mmt/trial/inputs.py",
     "mmt/trial/outdated.py",
     "mmt/trial/own_trainer/files.py",

@@ -43,18 +43,6 @@ class StoredTrial:
         return cls(folder, status, description, origin, result)
 
     @property
-    def described(self) -> dict[str, Any]:
-        return self.records().get("config", {})
-
-    @property
-    def provenance(self) -> dict[str, Any]:
-        return self.records().get("provenance", {})
-
-    @property
-    def result(self) -> dict[str, Any]:
-        return dict(self.finished or {})
-
-    @property
     def id(self) -> str:
         return self.folder.id
 

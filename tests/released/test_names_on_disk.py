@@ -15,12 +15,18 @@ from tests.toys import ROOT
 
 STORED = ROOT / "tests/stored"
 LAUNCHES = ["third/grid/out/spaces/looked", "concat_mlp_equal/out/spaces/reinforcement"]
+NO_LONGER_READ = {
+    "given",  # Only a cell of format 1 has a value there, which the migration reads.
+    "phrase",  # The report now words each system itself.
+}
 
 
 def assert_kept(stored, written, place=""):
     """Later releases may add keys, but every stored key must come back with its value."""
     if isinstance(stored, dict):
         for key, value in stored.items():
+            if key in NO_LONGER_READ:
+                continue
             assert key in written, f"{place}.{key} is no longer written"
             assert_kept(value, written[key], f"{place}.{key}")
     elif isinstance(stored, list):
@@ -41,8 +47,6 @@ def read(path):
 
 def test_a_launch_is_written_as_it_was_stored(folder):
     stored = read(folder / "launch.json")
-    for cell in stored["cells"]:
-        assert cell.pop("given") == ""  # Only format 1 gave it a value.
     read_launch(folder).write()
     assert_kept(stored, read(folder / "launch.json"))
 
