@@ -1,4 +1,8 @@
-"""The end of a post-norm sublayer, in one sweep of memory on a CPU."""
+"""The end of a Transformer sublayer: dropout, the residual sum, and layer normalisation.
+
+Done separately, these three steps each read and write all the states. On a CPU one C kernel does
+them in a single pass over memory, which is faster.
+"""
 
 from typing import Any
 
@@ -10,6 +14,8 @@ from mmt.speed.dropout import Dropout
 
 
 class AddAndNorm(nn.Module):
+    """Computes `LayerNorm(states + dropout(change))`, where `change` is a sublayer's output."""
+
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.dropout = Dropout(dropout)
@@ -19,11 +25,17 @@ class AddAndNorm(nn.Module):
         norm = self.norm
         if not kernels.serve(states):
             return norm(states + self.dropout(change))
-        drawn = self.dropout.draw(change) if self.dropout.drops else (None, 1.0)
-        return _AddAndNorm.apply(states, change, norm.weight, norm.bias, *drawn, norm.eps)
+
+        kept = None
+        boost = 1.0
+        if self.dropout.drops:
+            kept, boost = self.dropout.draw(change)
+        return _AddAndNorm.apply(states, change, norm.weight, norm.bias, kept, boost, norm.eps)
 
 
 class _AddAndNorm(torch.autograd.Function):
+    """Connects the two kernels of `c/norm.c` to autograd."""
+
     @staticmethod
     def forward(
         ctx: Any,
@@ -35,21 +47,39 @@ class _AddAndNorm(torch.autograd.Function):
         boost: float,
         epsilon: float,
     ) -> Tensor:
-        assert states.shape == change.shape and states.dtype == change.dtype == weight.dtype
-        out, normal = states.new_empty(states.shape), states.new_empty(states.shape)
-        scales = torch.empty(states.shape[:-1])
-        ctx.sizes = scales.numel(), len(weight), boost
-        read = states.contiguous(), change.contiguous(), kept, weight, bias
-        kernels.call("add_and_norm", out.dtype, *ctx.sizes, epsilon, *read, out, normal, scales)
-        ctx.save_for_backward(normal, scales, kept, weight)
+        """Return the normalised sum. Dropout keeps the values in `kept`, and scales by `boost`."""
+        assert states.shape == change.shape
+        assert states.dtype == change.dtype == weight.dtype
+        out = states.new_empty(states.shape)
+
+        # The kernel also fills these two, which the backward pass needs.
+        normalized = states.new_empty(states.shape)  # the rows before the weight and the bias
+        inverse_deviations = torch.empty(states.shape[:-1])
+
+        sizes = (inverse_deviations.numel(), len(weight))  # rows, width
+        inputs = (states.contiguous(), change.contiguous(), kept, weight, bias)
+        outputs = (out, normalized, inverse_deviations)
+        kernels.call("add_and_norm", out.dtype, *sizes, boost, epsilon, *inputs, *outputs)
+
+        ctx.sizes = sizes
+        ctx.boost = boost
+        ctx.save_for_backward(normalized, inverse_deviations, kept, weight)
         return out
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        read = upstream.contiguous(), *ctx.saved_tensors
-        states, change = torch.empty_like(read[0]), torch.empty_like(read[0])
-        affine = torch.zeros(torch.get_num_threads(), 2, upstream.size(-1))
+        """Return the gradients for the states, the change, the weight and the bias."""
+        upstream = upstream.contiguous()
+        states_gradient = torch.empty_like(upstream)
+        change_gradient = torch.empty_like(upstream)
+        # Each thread adds up its own part of the weight's and the bias's gradients.
+        sums_by_thread = torch.zeros(torch.get_num_threads(), 2, upstream.size(-1))
+
+        inputs = (upstream, *ctx.saved_tensors)
+        outputs = (states_gradient, change_gradient, sums_by_thread)
         kernels.call(
-            "add_and_norm_backward", states.dtype, *ctx.sizes, *read, states, change, affine
+            "add_and_norm_backward", upstream.dtype, *ctx.sizes, ctx.boost, *inputs, *outputs
         )
-        return states, change, *affine.sum(0), None, None, None
+
+        weight_gradient, bias_gradient = sums_by_thread.sum(0)
+        return states_gradient, change_gradient, weight_gradient, bias_gradient, None, None, None

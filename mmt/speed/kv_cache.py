@@ -1,4 +1,11 @@
-"""The keys and values of earlier decoding steps. A beam reorders numbers that point into them."""
+"""The keys and values that a Transformer decoder keeps from its earlier steps.
+
+Beam search reorders its hypotheses at every step, and moving their keys and values along with them
+is slow. So here each step's keys and values are written once, into numbered *slots*, and never
+move. A hypothesis holds the numbers of its slots, and the search reorders only those numbers.
+
+In shapes, B is the number of hypotheses, T of steps so far and H of heads, and D is the width.
+"""
 
 from typing import NamedTuple
 
@@ -8,37 +15,50 @@ from torch import Tensor
 from mmt.speed import kernels
 from mmt.speed.attention import attend
 
-FIRST_STEPS = 16  # that there is room for
+STEPS_PER_GROWTH = 16  # the further steps that there is room for, each time the storage grows
 
 
 class Past(NamedTuple):
-    room: Tensor  # (slots, 2, H, D / H)
-    used: int
+    """One decoder layer's keys and values, for all the hypotheses of all steps so far."""
+
+    storage: Tensor  # (slots, 2, H, D / H): a key and a value in each slot
+    used: int  # the number of slots that are filled
 
     @classmethod
     def empty(cls) -> "Past":
         return cls(torch.empty(0), 0)
 
     def extended(self, new: Tensor) -> "Past":
-        """The (B, 2, H, D / H) rows of `new` take the next B slots."""
-        room, used = self.room, self.used + len(new)
-        if used > len(room):
-            room = new.new_empty(len(room) + FIRST_STEPS * len(new), *new.shape[1:])
+        """Store one step's (B, 2, H, D / H) keys and values in the next B slots."""
+        storage = self.storage
+        used = self.used + len(new)
+        if used > len(storage):
+            slot_count = len(storage) + STEPS_PER_GROWTH * len(new)
+            storage = new.new_empty(slot_count, *new.shape[1:])
             if self.used:
-                room[: self.used] = self.room[: self.used]
-        room[self.used : used] = new
-        return Past(room, used)
+                storage[: self.used] = self.storage[: self.used]
+        storage[self.used : used] = new
+        return Past(storage, used)
 
     def next_slots(self, earlier: Tensor | None, tokens: Tensor) -> Tensor:
-        """Each row's (B, T) slots: those of its `earlier` steps, and the one it fills next."""
-        slots = torch.arange(len(tokens), device=tokens.device)[:, None] + self.used
-        return slots if earlier is None else torch.cat([earlier, slots], dim=1)
+        """Return each hypothesis's (B, T) slots: its `earlier` ones, and the one it fills next.
+
+        `tokens` are the (B,) inputs of the coming step.
+        """
+        new_slots = torch.arange(len(tokens), device=tokens.device)[:, None] + self.used
+        if earlier is None:
+            return new_slots
+        return torch.cat([earlier, new_slots], dim=1)
 
     def attend(self, queries: Tensor, slots: Tensor) -> Tensor:
-        """Each row's (H, D / H) query, over the (B, T) slots of its own prefix."""
+        """Attend with each of the (B, H, D / H) queries over its own hypothesis's (B, T) slots."""
         if not kernels.serve(queries):
-            keys, values = self.room[slots].permute(2, 0, 3, 1, 4)
-            return attend(queries[:, :, None], keys, values)[:, :, 0]
-        out, read = queries.new_empty(queries.shape), (queries.contiguous(), self.room, slots)
-        kernels.call("attend_past", out.dtype, *queries.shape, slots.size(1), *read, out)
+            keys, values = self.storage[slots].permute(2, 0, 3, 1, 4)  # each (B, H, T, D / H)
+            attended = attend(queries[:, :, None], keys, values)
+            return attended[:, :, 0]
+
+        # The kernel reads the slots where they are, and gathers no copy of them.
+        out = queries.new_empty(queries.shape)
+        inputs = (queries.contiguous(), self.storage, slots)
+        kernels.call("attend_past", out.dtype, *queries.shape, slots.size(1), *inputs, out)
         return out

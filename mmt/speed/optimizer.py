@@ -1,10 +1,16 @@
-"""AdamW over one flat float32 buffer, with a lower-precision copy for the passes."""
+"""AdamW over one flat float32 buffer that holds all of a network's trained weights.
+
+With one buffer, clipping and updating take a few large operations, not several for each parameter.
+The network's parameters become views of it. For mixed precision there is a second buffer, the
+*working copy*, in bf16. The forward and backward passes read that copy, while the float32 weights
+collect the small updates that bf16 would round away.
+"""
 
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from itertools import groupby
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -18,115 +24,194 @@ from mmt.speed.sinks import adding_into
 from mmt.support.torch_private import adamw_step, may_have_hooks
 
 ADAM_EPSILON = 1e-8
+ALIGNMENT = 8  # Matrix kernels are faster on a parameter that starts at a multiple of this.
+
+
+class _RateGroup(NamedTuple):
+    """A stretch of the flat buffers whose parameters all have one learning rate."""
+
+    factor: float  # of the stage's learning rate
+    span: slice
 
 
 def _rate_factors(network: nn.Module) -> dict[Tensor, float]:
-    """From each module that has a method `rate_factors`."""
+    """Return the factor of the learning rate, for each parameter that has one of its own.
+
+    Any module can ask for such factors with a method `rate_factors`, which returns them for some
+    modules or parameters. It may be a user's code, so what it returns is checked.
+    """
     factors: dict[Tensor, float] = {}
-    own = set(network.parameters())
+    known_parameters = set(network.parameters())
     for module in network.modules():
-        given: object = getattr(module, "rate_factors", dict)()
-        if not isinstance(given, dict):
-            raise unexpected(module, "rate_factors", "a dict such as {self.project: 0.1}", given)
-        for part, factor in given.items():
+        if not hasattr(module, "rate_factors"):
+            continue
+        requested = module.rate_factors()  # type: ignore[operator]
+        if not isinstance(requested, dict):
+            raise unexpected(
+                module, "rate_factors", "a dict such as {self.project: 0.1}", requested
+            )
+
+        for part, factor in requested.items():
             parameters = set(part.parameters()) if isinstance(part, nn.Module) else {part}
-            if not parameters <= own:
+            if not parameters <= known_parameters:
                 raise fault(module, "rate_factors", "must name modules or parameters of the model")
             if not (isinstance(factor, int | float) and 0 <= factor < math.inf):
                 raise fault(module, "rate_factors", f"must give numbers from 0 up, not {factor!r}")
-            factors |= dict.fromkeys(parameters, factor)
+            for parameter in parameters:
+                factors[parameter] = factor
     return factors
 
 
+def _lay_out(network: nn.Module) -> tuple[list[nn.Parameter], list[_RateGroup]]:
+    """Put the trained parameters in the order of the flat buffers, and group them by their rate."""
+    factors = _rate_factors(network)
+    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    if not trained:
+        raise InputError("Every parameter is frozen, so there is nothing to train.")
+
+    def factor_of(parameter: Tensor) -> float:
+        return factors.get(parameter, 1)
+
+    def place_of(parameter: Tensor) -> tuple[bool, float]:
+        """Sort parameters of odd sizes last, so that they do not misalign the others."""
+        has_odd_size = parameter.numel() % ALIGNMENT != 0
+        return has_odd_size, factor_of(parameter)
+
+    ordered = sorted(trained, key=place_of)
+    groups = []
+    start = 0
+    for factor, parameters in groupby(ordered, factor_of):
+        end = start + sum(parameter.numel() for parameter in parameters)
+        groups.append(_RateGroup(factor, slice(start, end)))
+        start = end
+    return ordered, groups
+
+
 class Optimizer:
+    """Trains one network, whose passes run in `dtype`.
+
+    Within `working_precision`, call `accumulate` for each batch of an update, and then `step`.
+    """
+
     def __init__(self, module: nn.Module, training: Training, dtype: torch.dtype) -> None:
         self._training = training
-        factors = _rate_factors(module)
-        trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        if not trainable:
-            raise InputError("Every parameter is frozen, so there is nothing to train.")
-        # By rate, and with odd sizes last, so that the rest stay aligned for the matrix kernels.
-        self._parameters = sorted(trainable, key=lambda p: (p.numel() % 8 != 0, factors.get(p, 1)))
-        self._groups = [
-            (factor, sum(parameter.numel() for parameter in group))
-            for factor, group in groupby(self._parameters, lambda p: factors.get(p, 1))
-        ]
-        self._kept, self._untrained = kept_in_float32(module), UntrainedCopies(module, dtype)
-        self._weights = torch.cat([parameter.detach().flatten() for parameter in self._parameters])
-        self._working = self._weights.to(dtype)
+        self._parameters, self._groups = _lay_out(module)
+        self._kept_in_float32 = kept_in_float32(module)
+        self._untrained = UntrainedCopies(module, dtype)
+
+        flat_parameters = [parameter.detach().flatten() for parameter in self._parameters]
+        self._weights = torch.cat(flat_parameters)
+        self._working = self._weights.to(dtype)  # In float32, this is the same tensor.
         self._gradient = torch.zeros_like(self._weights)
-        self._totals = dict(
-            zip(map(id, self._parameters), self._pieces(self._gradient), strict=True)
-        )
+        self._parameter_gradients = self._parameter_views(self._gradient)
+
+        # Checkpoints store Adam's state under these names.
         self.state = {
             "mean": torch.zeros_like(self._weights),
             "square": torch.zeros_like(self._weights),
             "step": self._weights.new_zeros((), dtype=torch.float32),
         }
-        self._point_at(self._weights)
+        self._point_parameters_at(self._weights)
 
-    def _pieces(self, buffer: Tensor) -> list[Tensor]:
-        pieces = buffer.split([parameter.numel() for parameter in self._parameters])
-        return [piece.view(p.shape) for piece, p in zip(pieces, self._parameters, strict=True)]
+    def _parameter_views(self, buffer: Tensor) -> list[Tensor]:
+        """Cut a flat buffer into one view for each parameter, in that parameter's shape."""
+        sizes = [parameter.numel() for parameter in self._parameters]
+        views = []
+        for parameter, piece in zip(self._parameters, buffer.split(sizes), strict=True):
+            views.append(piece.view(parameter.shape))
+        return views
 
-    def _point_at(self, buffer: Tensor) -> None:
-        for parameter, piece in zip(self._parameters, self._pieces(buffer), strict=True):
-            if buffer is self._weights or parameter not in self._kept:
-                parameter.data = piece
+    def _point_parameters_at(self, buffer: Tensor) -> None:
+        """Make the parameters views of `buffer`. Those that need float32 stay with the weights."""
+        for parameter, view in zip(self._parameters, self._parameter_views(buffer), strict=True):
+            if buffer is self._weights or parameter not in self._kept_in_float32:
+                parameter.data = view
 
     @contextmanager
     def working_precision(self) -> Iterator[None]:
-        """Inside, the module's parameters and buffers are the working copies."""
-        self._point_at(self._working.copy_(self._weights))
+        """Switch the network to the working copy for training, and back to float32 afterwards."""
+        self._working.copy_(self._weights)
+        self._point_parameters_at(self._working)
         try:
             with self._untrained.in_use():
                 yield
         finally:
-            self._point_at(self._weights)
+            self._point_parameters_at(self._weights)
 
     def accumulate(self, loss: Tensor, keep_graph: bool = False) -> None:
-        """Add the gradient of a loss that is summed over its batch."""
-        differentiate = partial(torch.autograd.grad, loss, self._parameters, None, keep_graph)
-        if loss.is_cuda:  # few launches
-            gradients = differentiate(materialize_grads=True)
-            self._gradient += torch.cat([gradient.flatten() for gradient in gradients])
-            return
-        # Few copies. A hook must see its parameter's gradient, so that one goes through autograd.
-        unhooked = (
-            id(parameter) for parameter in self._parameters if not may_have_hooks(parameter)
+        """Add the gradient of a loss that is summed over its batch.
+
+        Pass `keep_graph` if another optimiser will differentiate the same loss.
+        """
+        if loss.is_cuda:
+            self._accumulate_on_gpu(loss, keep_graph)
+        else:
+            self._accumulate_on_cpu(loss, keep_graph)
+
+    def _accumulate_on_gpu(self, loss: Tensor, keep_graph: bool) -> None:
+        """Add all the gradients in one operation, since on a GPU each launch costs time."""
+        gradients = torch.autograd.grad(
+            loss, self._parameters, retain_graph=keep_graph, materialize_grads=True
         )
-        with adding_into({key: self._totals[key] for key in unhooked}):
-            gradients = differentiate(allow_unused=True)
-        for total, gradient in zip(self._totals.values(), gradients, strict=True):
+        self._gradient += torch.cat([gradient.flatten() for gradient in gradients])
+
+    def _accumulate_on_cpu(self, loss: Tensor, keep_graph: bool) -> None:
+        """Let our layers add their gradients straight to the buffer, since copies cost time."""
+        sinks = {}
+        for parameter, total in zip(self._parameters, self._parameter_gradients, strict=True):
+            # A hook must see its parameter's gradient, so that one has to go through autograd.
+            if not may_have_hooks(parameter):
+                sinks[id(parameter)] = total
+        with adding_into(sinks):
+            gradients = torch.autograd.grad(
+                loss, self._parameters, retain_graph=keep_graph, allow_unused=True
+            )
+
+        # Autograd returns what the layers have not added themselves.
+        for total, gradient in zip(self._parameter_gradients, gradients, strict=True):
             if gradient is not None:
                 total += gradient
 
     def gradient(self) -> Tensor:
+        """Return the flat gradient that has accumulated since the last step."""
         return self._gradient
 
     def step(self, rate: float, divisor: float) -> None:
-        """Update with the accumulated gradient over `divisor`, clipped. Never waits for a card."""
-        training, state = self._training, self.state
+        """Update the weights with the accumulated gradient over `divisor`, clipped, and clear it.
+
+        On a GPU no value is read back, so this never waits for the card.
+        """
         norm = self._gradient.dot(self._gradient).sqrt()
-        scale = (norm / training.clip_norm).clamp_min(divisor).float()
-        state["step"] += 1
-        factors, sizes = zip(*self._groups, strict=True)
-        buffers = self._weights, self._gradient, state["mean"], state["square"], self._working
-        groups = zip(factors, *(buffer.split(list(sizes)) for buffer in buffers), strict=True)
-        for factor, *parts, working in groups:
-            settings = {
-                "lr": float(rate * factor),
-                "beta1": float(training.adam_beta1),
-                "beta2": float(training.adam_beta2),
-                "weight_decay": float(training.weight_decay),
-                "eps": ADAM_EPSILON,
-            }
-            if kernels.serve(working) and self._weights.dtype == torch.float32:
-                in_order = (settings[k] for k in ("lr", "beta1", "beta2", "weight_decay", "eps"))
-                numbers = float(state["step"]), float(scale), *in_order
-                kernels.call("adamw", working.dtype, len(working), *numbers, *parts, working)
-            else:
-                weights, gradient, mean, square = parts
-                adamw_step(weights, gradient, mean, square, state["step"], scale, **settings)
-                gradient.zero_()
-                working.copy_(weights)
+        # Dividing and then clipping is the same as dividing by the larger of these two numbers.
+        clipping_divisor = (norm / self._training.clip_norm).clamp_min(divisor).float()
+        self.state["step"] += 1
+        for group in self._groups:
+            self._update(group.span, float(rate * group.factor), clipping_divisor)
+
+    def _update(self, span: slice, rate: float, divisor: Tensor) -> None:
+        """Apply AdamW to a stretch of the buffers, clear its gradient, and renew its working copy.
+
+        The gradient is first divided by `divisor`.
+        """
+        weights = self._weights[span]
+        gradient = self._gradient[span]
+        mean = self.state["mean"][span]
+        square = self.state["square"][span]
+        working = self._working[span]
+        step = self.state["step"]
+        settings = {  # in the order in which the C kernel takes them
+            "lr": rate,
+            "beta1": float(self._training.adam_beta1),
+            "beta2": float(self._training.adam_beta2),
+            "weight_decay": float(self._training.weight_decay),
+            "eps": ADAM_EPSILON,
+        }
+
+        if kernels.serve(working) and weights.dtype == torch.float32:
+            numbers = (float(step), float(divisor), *settings.values())
+            buffers = (weights, gradient, mean, square, working)
+            kernels.call("adamw", working.dtype, len(working), *numbers, *buffers)
+        else:
+            adamw_step(weights, gradient, mean, square, step, divisor, **settings)
+            gradient.zero_()
+            working.copy_(weights)

@@ -1,4 +1,9 @@
-"""A recurrent decoder's products. Each matrix gets one gradient for all steps, not one a step."""
+"""The layers of a recurrent decoder, with one gradient product for all the steps of a sentence.
+
+A recurrent decoder multiplies by the same matrix at every step. Autograd would compute and add up
+one full-sized gradient for each step. Within `repeating`, these layers only collect each step's
+inputs and incoming gradients, and get the matrix's gradient from one large product at the end.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,90 +15,133 @@ from torch import Tensor, nn
 from mmt.speed.linear import linear
 from mmt.speed.matmul import multiply
 
+Steps = list[tuple[Tensor, Tensor]]  # each step's inputs, and the gradient at its outputs
+
 
 class Repeated:
-    """values @ weight.T, for any number of (B, inputs) values in one backward pass."""
+    """Computes `values @ weight.T` at any number of steps that share one backward pass."""
 
     def __init__(self, weight: Tensor) -> None:
-        self._weight, self._steps = weight.detach(), list[tuple[Tensor, Tensor]]()
-        self._tie = _AllSteps.apply(weight, self._steps)
+        self._weight = weight.detach()
+        self._steps: Steps = []
+        # A dummy scalar, through which alone the steps depend on the real weight.
+        self._link = _AllSteps.apply(weight, self._steps)
 
     def __call__(self, values: Tensor) -> Tensor:
-        return _OneStep.apply(values, self._tie, self._weight, self._steps)
+        """Multiply one step's (sentences, inputs) values by the weight."""
+        return _OneStep.apply(values, self._link, self._weight, self._steps)
 
 
 class _AllSteps(torch.autograd.Function):
-    """Every step depends on its result, so its backward pass runs after all of theirs."""
+    """Computes the weight's gradient from what all the steps have collected.
+
+    Every step depends on its dummy output, so autograd runs its backward pass after all of theirs.
+    """
 
     @staticmethod
-    def forward(ctx: Any, weight: Tensor, steps: list[tuple[Tensor, Tensor]]) -> Tensor:
+    def forward(ctx: Any, weight: Tensor, steps: Steps) -> Tensor:
         ctx.steps = steps
         return weight.new_zeros(())
 
     @staticmethod
     def backward(ctx: Any, _: Tensor) -> tuple[Tensor, None]:
-        # A pass that did not ask for this weight has left its steps behind.
-        latest = {id(values): (values, upstream) for values, upstream in ctx.steps}
-        values, upstream = map(torch.cat, zip(*latest.values(), strict=True))
+        """Return the weight's gradient, as one product over all the steps."""
+        # An earlier backward pass that did not ask for this weight has left its entries behind, so
+        # only the last entry of each step counts.
+        latest = {}
+        for values, upstream in ctx.steps:
+            latest[id(values)] = (values, upstream)
         ctx.steps.clear()
-        return multiply(upstream.T, values), None
+
+        values_by_step, upstream_by_step = zip(*latest.values(), strict=True)
+        all_values = torch.cat(values_by_step)
+        all_upstream = torch.cat(upstream_by_step)
+        return multiply(all_upstream.T, all_values), None
 
 
 class _OneStep(torch.autograd.Function):
+    """Multiplies one step's values by the weight, and leaves its gradient to `_AllSteps`."""
+
     @staticmethod
-    def forward(ctx: Any, values: Tensor, tie: Tensor, weight: Tensor, steps: list[Any]) -> Tensor:
-        ctx.values, ctx.weight, ctx.steps = values.detach(), weight, steps
+    def forward(ctx: Any, values: Tensor, link: Tensor, weight: Tensor, steps: Steps) -> Tensor:
+        ctx.values = values.detach()
+        ctx.weight = weight
+        ctx.steps = steps
         return multiply(values, weight.T)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        """Return the gradient for the values, and collect what the weight's gradient needs."""
         ctx.steps.append((ctx.values, upstream))
-        return multiply(upstream, ctx.weight), upstream.new_zeros(()), None, None
+        values_gradient = multiply(upstream, ctx.weight)
+        link_gradient = upstream.new_zeros(())
+        return values_gradient, link_gradient, None, None
 
 
 class Cell(nn.LSTMCell):
-    repeated: Repeated | None = None
+    """An LSTM cell that uses our faster products on a CPU, and torch's fused cell on a GPU."""
 
-    def joined(self) -> Tensor:
+    repeated: Repeated | None = None  # set within `repeating`
+
+    def repeated_weight(self) -> Tensor:
+        """Return one matrix for the input and the hidden state, so a step needs one product."""
         return torch.cat([self.weight_ih, self.weight_hh], dim=1)
 
     def forward(self, values: Tensor, state: Any = None) -> tuple[Tensor, Tensor]:
+        """Take one step, and return the new hidden state and cell state."""
         if state is None or not values.is_cpu:
             return super().forward(values, state)
+
+        hidden, cell = state
         if self.repeated:
-            gates = self.repeated(torch.cat([values, state[0]], 1)) + (self.bias_ih + self.bias_hh)
+            gates = self.repeated(torch.cat([values, hidden], 1))
+            gates = gates + (self.bias_ih + self.bias_hh)
         else:
             gates = linear(values, self.weight_ih, self.bias_ih)
-            gates = gates + linear(state[0], self.weight_hh, self.bias_hh)
-        enter, keep, new, leave = gates.chunk(4, dim=-1)
-        cell = torch.addcmul(keep.sigmoid() * state[1], enter.sigmoid(), new.tanh())
-        return leave.sigmoid() * cell.tanh(), cell
+            gates = gates + linear(hidden, self.weight_hh, self.bias_hh)
+
+        input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=-1)
+        remembered = forget_gate.sigmoid() * cell
+        cell = torch.addcmul(remembered, input_gate.sigmoid(), candidate.tanh())
+        hidden = output_gate.sigmoid() * cell.tanh()
+        return hidden, cell
 
 
 class UnbiasedLinear(nn.Linear):
-    repeated: Repeated | None = None
+    """A linear layer with no bias, for use at every step of a recurrent decoder."""
+
+    repeated: Repeated | None = None  # set within `repeating`
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs, bias=False)
 
-    def joined(self) -> Tensor:
+    def repeated_weight(self) -> Tensor:
+        """Return the matrix that every step multiplies by."""
         return self.weight
 
     def forward(self, values: Tensor) -> Tensor:
-        return self.repeated(values) if self.repeated else linear(values, self.weight, None)
+        if self.repeated:
+            return self.repeated(values)
+        return linear(values, self.weight, None)
 
 
 @contextmanager
 def repeating(*modules: nn.Module) -> Iterator[None]:
-    """Around the loop over a sentence's steps. A card's own fused cell is left to it."""
-    ours = [module for module in modules if isinstance(module, Cell | UnbiasedLinear)]
-    for layer in ours:
-        if torch.is_grad_enabled() and all(
-            p.is_cpu and p.requires_grad for p in layer.parameters()
-        ):
-            layer.repeated = Repeated(layer.joined())
+    """Give each of these layers one gradient product for all its calls within the context.
+
+    Put it around the loop over a sentence's steps. It changes nothing for other kinds of layer,
+    for frozen ones, outside training, or on a GPU.
+    """
+    layers = [module for module in modules if isinstance(module, Cell | UnbiasedLinear)]
+    for layer in layers:
+        if torch.is_grad_enabled() and _is_trained_on_cpu(layer):
+            layer.repeated = Repeated(layer.repeated_weight())
     try:
         yield
     finally:
-        for layer in ours:
+        for layer in layers:
             layer.repeated = None
+
+
+def _is_trained_on_cpu(layer: nn.Module) -> bool:
+    return all(parameter.is_cpu and parameter.requires_grad for parameter in layer.parameters())
