@@ -1,13 +1,22 @@
-"""The gate of every gated fusion. Gate statistics find it by its type."""
+"""The gate with which a fusion lets a chosen amount of the image into the text's states.
+
+Every gated fusion uses this class. The statistics of gates find them in a model by that type.
+"""
 
 import torch
 from torch import Tensor, nn
 
 from mmt.speed.linear import linear
 
+NEARLY_SHUT_LOGIT = -4  # its sigmoid is 2%
+
 
 class Gate(nn.Module):
-    """With g = sigmoid(W [text; visual] + b): text + g * visual, or (1 - g) * text + g * visual."""
+    """Mixes visual states into text states, by a learned amount for each token and dimension.
+
+    With g = sigmoid(W [text; visual] + b), the result is text + g * visual. A `convex` gate gives
+    (1 - g) * text + g * visual instead.
+    """
 
     def __init__(self, width: int, convex: bool) -> None:
         super().__init__()
@@ -15,16 +24,23 @@ class Gate(nn.Module):
         self.convex = convex
 
     def nearly_shut(self) -> None:
-        """At 2%. A convex gate scales the text, and one that was wholly shut could not learn."""
+        """Set the gate to 2% everywhere, so that a pretrained model starts almost unchanged.
+
+        A convex gate scales the text down, so it must start low. Wholly shut, it could not learn.
+        """
         nn.init.zeros_(self.linear.weight)
-        nn.init.constant_(self.linear.bias, -4)
+        nn.init.constant_(self.linear.bias, NEARLY_SHUT_LOGIT)
 
     def logits(self, text: Tensor, visual: Tensor) -> Tensor:
-        # In halves, so that one image for a whole sentence is multiplied once.
-        for_text, for_visual = self.linear.weight.chunk(2, dim=1)
-        return linear(text, for_text, None) + linear(visual, for_visual, self.linear.bias)
+        """Return W [text; visual] + b, which is the gate before its sigmoid."""
+        # W is applied in halves, so that one image for a whole sentence is multiplied only once.
+        text_weight, visual_weight = self.linear.weight.chunk(2, dim=1)
+        from_text = linear(text, text_weight, None)
+        from_visual = linear(visual, visual_weight, self.linear.bias)
+        return from_text + from_visual
 
     def forward(self, text: Tensor, visual: Tensor) -> Tensor:
-        """`text` is (B, length, D); `visual` is the same or (B, 1, D)."""
+        """Mix `visual` into the (sentences, length, width) text. Its own length may be 1."""
         gate = self.logits(text, visual).sigmoid()
-        return torch.addcmul(text, gate, visual - text if self.convex else visual)
+        change = visual - text if self.convex else visual
+        return torch.addcmul(text, gate, change)  # text + gate * change

@@ -1,4 +1,11 @@
-"""Carrying a fusion's calls into the layers of a backbone."""
+"""Letting a fusion change the states inside the layers of a backbone.
+
+The backbone is the encoder-decoder, and the fusion brings the image into it. A fusion that acts
+inside layers overrides one of the methods `in_encoder_layer`, `in_decoder_layer` and
+`in_source_attention`. A backbone knows nothing of fusions: it only calls a *hook*, which is a
+function from a layer's number and states to new states. This module makes the hooks from those
+methods.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -12,15 +19,22 @@ from mmt.model.contract import check_states
 from mmt.plugins.blame import fault
 from mmt.speed.output_loss import OutputLayer
 
-CARRIED = "fusion input "  # starts a name in a decoder's state
+# By the keyword under which a backbone's decoder takes a hook, the fusion's method behind it.
 DECODER_HOOKS = {"hook": "in_decoder_layer", "context": "in_source_attention"}
+
+# Names in a decoder's state: the prefix of each input of the fusion, and a tensor that is kept only
+# because its length tells how many sentences a search has left.
+INPUT_PREFIX = "fusion input "
+SENTENCES_LEFT = "fusion sentences left"
 
 
 def overrides(fusion: Fusion, method: str) -> bool:
+    """Say whether the fusion's class has its own version of this method of `Fusion`."""
     return getattr(type(fusion), method) is not getattr(Fusion, method)
 
 
 def check_reachable(fusion: Fusion, backbone: Backbone) -> None:
+    """Refuse a fusion with a method that this backbone would silently never call."""
     offered = {
         "in_encoder_layer": backbone.encoder_layers,
         "in_decoder_layer": backbone.decoder_layers,
@@ -33,58 +47,82 @@ def check_reachable(fusion: Fusion, backbone: Backbone) -> None:
 
 
 def enters_decoder(fusion: Fusion) -> list[str]:
+    """List the methods through which the fusion acts inside the decoder. Most fusions have none."""
     return [method for method in DECODER_HOOKS.values() if overrides(fusion, method)]
 
 
 def fusion_dtype(fusion: Fusion, working: torch.dtype) -> torch.dtype:
-    return torch.float32 if working == torch.bfloat16 and fusion.needs_float32() else working
+    """Return the type of the tensors to give a fusion, while the backbone runs in `working`."""
+    if working == torch.bfloat16 and fusion.needs_float32():
+        return torch.float32
+    return working
 
 
 def encoder_hook(fusion: Fusion, mask: Tensor, inputs: Inputs) -> dict[str, LayerHook]:
-    """The further arguments of `Backbone.encode`."""
+    """Return the keyword arguments with which `Backbone.encode` calls the fusion in each layer.
+
+    There are none if the fusion does not act there, since not every backbone takes a hook.
+    """
+    if not overrides(fusion, "in_encoder_layer"):
+        return {}
 
     def hook(layer: int, states: Tensor) -> Tensor:
-        given = states.to(fusion_dtype(fusion, states.dtype))
-        changed = fusion.in_encoder_layer(layer, given, mask, inputs)
+        fusion_states = states.to(fusion_dtype(fusion, states.dtype))
+        changed = fusion.in_encoder_layer(layer, fusion_states, mask, inputs)
         check_states(fusion, "in_encoder_layer", changed, states.shape)
         return changed.to(states.dtype)
 
-    return {"hook": hook} if overrides(fusion, "in_encoder_layer") else {}
+    return {"hook": hook}
 
 
 @dataclass(frozen=True)
 class HookedDecoder:
-    """A backbone's decoder, with a fusion's inputs following their sentences through a search."""
+    """A backbone's decoder that calls a fusion inside its layers. It is used as the backbone is.
+
+    A search drops each sentence when it is finished. So that the fusion's inputs, such as the
+    images, stay with their sentences, they are carried in the decoder's state.
+    """
 
     backbone: Backbone
     fusion: Fusion
     inputs: Inputs  # with a row for each row of the memories
 
-    def _hook(self, inputs: Inputs, rows: int) -> dict[str, LayerHook]:
-        def hook(method: str, layer: int, states: Tensor) -> Tensor:
-            # A sentence's whole beam reads one copy of its inputs, as if it were several positions.
-            given = states.reshape(rows, -1, states.size(-1))
-            given = given.to(fusion_dtype(self.fusion, states.dtype))
-            changed = getattr(self.fusion, method)(layer, given, inputs)
-            check_states(self.fusion, method, changed, given.shape)
+    def _hooks(self, inputs: Inputs, sentences: int) -> dict[str, LayerHook]:
+        """Return the keyword arguments with which the backbone's decoder calls the fusion."""
+
+        def call_fusion(method: str, layer: int, states: Tensor) -> Tensor:
+            # In a search, a sentence has several hypotheses and one copy of its inputs. The fusion
+            # is shown those hypotheses as if they were positions of that sentence.
+            fusion_states = states.reshape(sentences, -1, states.size(-1))
+            fusion_states = fusion_states.to(fusion_dtype(self.fusion, states.dtype))
+            changed = getattr(self.fusion, method)(layer, fusion_states, inputs)
+            check_states(self.fusion, method, changed, fusion_states.shape)
             return changed.to(states.dtype).reshape(states.shape).contiguous()
 
-        used = enters_decoder(self.fusion)
-        return {
-            name: partial(hook, method) for name, method in DECODER_HOOKS.items() if method in used
-        }
+        hooks: dict[str, LayerHook] = {}
+        for keyword, method in DECODER_HOOKS.items():
+            if overrides(self.fusion, method):
+                hooks[keyword] = partial(call_fusion, method)
+        return hooks
 
     def decode(self, prefix: Tensor, memories: list[Memory]) -> Tensor:
-        return self.backbone.decode(prefix, memories, **self._hook(self.inputs, len(prefix)))
+        """Decode all positions of the target at once, as in training."""
+        return self.backbone.decode(prefix, memories, **self._hooks(self.inputs, len(prefix)))
 
     def start(self, memories: list[Memory]) -> State:
+        """Return the backbone's state before the first step, with the fusion's inputs added."""
         state = self.backbone.start(memories)
-        carried = {CARRIED + name: values for name, values in self.inputs.items()}
-        return state._replace(fixed=state.fixed | carried | {CARRIED: memories[0].mask})
+        fixed = dict(state.fixed)
+        for name, values in self.inputs.items():
+            fixed[INPUT_PREFIX + name] = values
+        fixed[SENTENCES_LEFT] = memories[0].mask
+        return state._replace(fixed=fixed)
 
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
-        inputs = {name: state.fixed[CARRIED + name] for name in self.inputs}
-        return self.backbone.step(tokens, state, **self._hook(inputs, len(state.fixed[CARRIED])))
+        """Decode one position, with the inputs of the sentences that the search has left."""
+        inputs = {name: state.fixed[INPUT_PREFIX + name] for name in self.inputs}
+        sentences = len(state.fixed[SENTENCES_LEFT])
+        return self.backbone.step(tokens, state, **self._hooks(inputs, sentences))
 
     def output_layer(self) -> OutputLayer:
         return self.backbone.output_layer()
