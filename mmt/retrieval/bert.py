@@ -1,4 +1,7 @@
-"""Sentences to BERT's pooled output."""
+"""Turning sentences into vectors with BERT, for the retriever that finds images for a sentence.
+
+A sentence's vector is BERT's pooled output.
+"""
 
 from functools import cached_property
 from pathlib import Path
@@ -20,22 +23,32 @@ MAX_TOKENS = 128
 
 
 def bert_identity(name: str) -> str:
-    """A hub name stands for itself, and a folder for its content."""
-    if not Path(name).is_dir():
+    """Return what stands for this BERT in ids and cache keys: its hub name, or its folder's hash.
+
+    A folder counts by its content, so that it can be moved, and so that an edit is noticed.
+    """
+    folder = Path(name)
+    if not folder.is_dir():
         return name
-    return digest([file_digest(file) for file in sorted(Path(name).iterdir()) if file.is_file()])
+    files = [path for path in sorted(folder.iterdir()) if path.is_file()]
+    return digest([file_digest(file) for file in files])
 
 
 class SentenceEncoder:
+    """A BERT, named by a hub name or a folder. It is loaded only when it is first needed."""
+
     def __init__(
         self, name: str, device: torch.device, remember: bool = True, trust_code: bool = False
     ) -> None:
         """With `remember`, each list of sentences is encoded once and kept in the user's cache."""
-        self.name, self.device, self.remember = name, device, remember
+        self.name = name
+        self.device = device
+        self.remember = remember
         self.trust_code = trust_code
 
     @cached_property
     def network(self) -> Any:
+        """The model itself. Loading it refuses one that lacks some of its trained weights."""
         return hub.trained_model(self.name, trust_code=self.trust_code).to(self.device)
 
     @cached_property
@@ -43,36 +56,49 @@ class SentenceEncoder:
         return hub.load("AutoTokenizer", self.name, self.trust_code)
 
     def pooled(self, sentences: list[str]) -> Tensor:
-        texts = [
-            sentence.replace(MASK, self.tokenizer.mask_token or MASK) for sentence in sentences
-        ]
+        """Run BERT on one batch, and return its (sentences, width) output with its gradient."""
+        # Our mark for a hidden source word becomes BERT's own.
+        mask_token = self.tokenizer.mask_token or MASK
+        texts = [sentence.replace(MASK, mask_token) for sentence in sentences]
         tokens = self.tokenizer(
             texts, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt"
         )
-        pooled = getattr(self.network(**tokens.to(self.device)), "pooler_output", None)
+        outputs = self.network(**tokens.to(self.device))
+        pooled = getattr(outputs, "pooler_output", None)
         if pooled is None:
             raise InputError(f"'{self.name}' has no pooler. Choose a BERT that has one.")
         return pooled
 
     def encode(self, sentences: list[str]) -> np.ndarray:
+        """Return the vectors of any number of sentences, from the cache if they are in it."""
         if not self.remember:
             return self._encode(sentences)
-        key = [bert_identity(self.name), sentences, file_digest(Path(__file__))]
-        # Loading checks its weights. The first release cached a random pooler's vectors too.
-        remembered("bert-loaded", key[0], lambda: [type(self.network).__name__])
-        path = remembered_array("bert", key, lambda path: np.save(path, self._encode(sentences)))
-        return np.load(path).astype(np.float32, copy=False)
+
+        identity = bert_identity(self.name)
+        # Load each BERT at least once, since loading checks its weights. The first release did not
+        # check them, and may have cached the vectors of a random pooler.
+        remembered("bert-loaded", identity, lambda: [type(self.network).__name__])
+
+        def write_vectors(path: Path) -> None:
+            np.save(path, self._encode(sentences))
+
+        key = [identity, sentences, file_digest(Path(__file__))]
+        cached_file = remembered_array("bert", key, write_vectors)
+        return np.load(cached_file).astype(np.float32, copy=False)
 
     @torch.no_grad()
     def _encode(self, sentences: list[str]) -> np.ndarray:
+        """Compute the vectors, once for each distinct sentence, in batches of similar length."""
         distinct = sorted(set(sentences), key=lambda sentence: (len(sentence.split()), sentence))
-        vectors: dict[str, np.ndarray] = {}
+        vector_of: dict[str, np.ndarray] = {}
         for start in track(range(0, len(distinct), BATCH_SENTENCES), "Encoding with BERT"):
             batch = distinct[start : start + BATCH_SENTENCES]
-            vectors.update(zip(batch, self.pooled(batch).cpu().numpy(), strict=True))
-        return np.stack([vectors[sentence] for sentence in sentences])
+            vectors = self.pooled(batch).cpu().numpy()
+            vector_of.update(zip(batch, vectors, strict=True))
+        return np.stack([vector_of[sentence] for sentence in sentences])
 
     def save(self, folder: Path) -> None:
+        """Write the model and its tokenizer to a folder, which can then serve as a `name`."""
         with hub.quiet():
             self.network.save_pretrained(folder)
             self.tokenizer.save_pretrained(folder)

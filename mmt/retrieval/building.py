@@ -1,4 +1,10 @@
-"""From the training data to the pool that a retrieving fusion searches."""
+"""Building, from the training data, the pool of images that a retrieving fusion searches.
+
+Such a fusion looks up training images for each sentence, and never reads a test sentence's own.
+One with `DenseOptions` ranks the images with a learned retriever, which is pre-trained here. The
+retriever always ranks *real* features. The features that are then *delivered* to the model may be
+a control, such as noise.
+"""
 
 from dataclasses import replace
 
@@ -20,50 +26,89 @@ from mmt.vision.banks import Bank
 from mmt.vision.sources import image_names
 from mmt.vision.training_data import TrainingData
 
-RETRIEVER_REVISION = 1
-RETRIEVER_MODULES = [__name__, "mmt.trial.data_folder"]  # the latter reads its captions and images
+RETRIEVER_REVISION = 1  # Raise it when pre-training gives other results.
+# The code that a stored retriever depends on. The second module reads its captions and images.
+RETRIEVER_MODULES = [__name__, "mmt.trial.data_folder"]
 
 
 def retriever_identity(options: Options, data: TrainingData) -> str | None:
+    """Return a hash of all that decides a trial's retriever, or None if it needs no retriever.
+
+    The hash names the retriever's folder, so trials with the same hash share one pre-training.
+    """
     if data.real is None or not isinstance(options, DenseOptions):
         return None
-    folder, pair, hashed = data.folder, data.pair, options.hashed(without={"bert", "retrieved"})
-    content = [folder.captions_digest(pair), data.real.fingerprint("train"), folder.held_out(pair)]
-    return digest([RETRIEVER_REVISION, hashed, bert_identity(options.bert), content])
+    # BERT counts by its content, and the number of images retrieved does not affect pre-training.
+    settings = options.hashed(without={"bert", "retrieved"})
+    content = [
+        data.folder.captions_digest(data.pair),
+        data.real.fingerprint("train"),
+        data.folder.held_out(data.pair),
+    ]
+    return digest([RETRIEVER_REVISION, settings, bert_identity(options.bert), content])
 
 
 def build_pool(options: Options, data: TrainingData, delivered: Bank, device: torch.device) -> Pool:
+    """Gather the training images that may be retrieved, with their sentences and any retriever.
+
+    `delivered` has the features of each training row, as the model is to receive them.
+    """
     splits = data.real.corpus if data.real else data.folder.splits(data.pair)
-    held_out = set(data.folder.held_out(data.pair))
-    names, sentences = image_names(splits["train"]), data.sentences
-    rows = np.array([row for row, name in enumerate(names) if name not in held_out])
-    if not len(rows):
-        raise InputError("Every training image is in another split too, so none can be retrieved.")
-    first, image_of_caption = distinct_images([names[row] for row in rows])
+    names = image_names(splits["train"])
+    rows = _retrievable_rows(names, data)
+    first_positions, image_of_caption = distinct_images([names[row] for row in rows])
+    image_rows = rows[first_positions]  # one training row for each image of the pool
 
     retriever = None
     if isinstance(options, DenseOptions) and data.real:
         banks = data.real.banks(["train", "val"])
         image_of_row = dict(zip(rows.tolist(), image_of_caption.tolist(), strict=True))
-        captions = [
-            caption for caption in data.folder.captions(data.pair) if caption[0] in image_of_row
-        ]
-        retriever = pretrained_retriever(
-            data.shared / str(retriever_identity(options, data)),
-            options,
-            [text for _, text in captions],
-            np.array([image_of_row[row] for row, _ in captions]),
-            banks["train"][rows[first]],
-            device,
-            Makers.of(code_behind(RETRIEVER_MODULES)),
-        )
+        retriever = _retriever(options, data, image_of_row, banks["train"][image_rows], device)
         if "val" in banks:
-            retriever = _with_recall(retriever, splits["val"], banks["val"], data.mask)
-    kept = [sentences[row] for row in rows]
-    return Pool(kept, image_of_caption, delivered[rows[first]], retriever)
+            retriever = _with_validation(retriever, splits["val"], banks["val"], data.mask)
+
+    sentences = data.sentences
+    captions = [sentences[row] for row in rows]
+    return Pool(captions, image_of_caption, delivered[image_rows], retriever)
 
 
-def _with_recall(retriever: Retriever, val: Split, images: Bank, mask: Mask) -> Retriever:
-    first, image_of_sentence = distinct_images(image_names(val))
-    sentences = retriever.encoder.encode(list(map(mask.apply, val.source)))
-    return replace(retriever, held_out=HeldOut(sentences, images[first], image_of_sentence))
+def _retrievable_rows(names: list[str], data: TrainingData) -> np.ndarray:
+    """Return the training rows whose images are in no other split, which they would leak from."""
+    held_out = set(data.folder.held_out(data.pair))
+    rows = [row for row, name in enumerate(names) if name not in held_out]
+    if not rows:
+        raise InputError("Every training image is in another split too, so none can be retrieved.")
+    return np.array(rows)
+
+
+def _retriever(
+    options: DenseOptions,
+    data: TrainingData,
+    image_of_row: dict[int, int],
+    images: np.ndarray,
+    device: torch.device,
+) -> Retriever:
+    """Load or pre-train the retriever, on every caption that the corpus has of the pool's images.
+
+    `image_of_row` gives, for each retrievable training row, its image's place among `images`.
+    """
+    captions = []
+    image_of_caption = []
+    for row, caption in data.folder.captions(data.pair):
+        if row in image_of_row:
+            captions.append(caption)
+            image_of_caption.append(image_of_row[row])
+
+    folder = data.shared / str(retriever_identity(options, data))
+    makers = Makers.of(code_behind(RETRIEVER_MODULES))
+    return pretrained_retriever(
+        folder, options, captions, np.array(image_of_caption), images, device, makers
+    )
+
+
+def _with_validation(retriever: Retriever, val: Split, images: Bank, mask: Mask) -> Retriever:
+    """Attach the validation sentences and their images, on which recall is measured."""
+    image_rows, image_of_sentence = distinct_images(image_names(val))
+    masked = [mask.apply(sentence) for sentence in val.source]
+    vectors = retriever.encoder.encode(masked)
+    return replace(retriever, held_out=HeldOut(vectors, images[image_rows], image_of_sentence))

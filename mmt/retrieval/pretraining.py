@@ -1,4 +1,8 @@
-"""Pre-training the dense retriever to find a caption's image, once for all trials that need it."""
+"""Pre-training the retriever to find a caption's image, once for all the trials that need it.
+
+The retriever's *towers* project BERT's vector of a caption and an image's features into one space.
+They are trained with cross-entropy over all the images, to score the caption's own image highest.
+"""
 
 from pathlib import Path
 
@@ -18,7 +22,7 @@ from mmt.support.locks import locked
 from mmt.support.randomness import stream, stream_seed
 from mmt.support.weights import read_weights, write_weights
 
-SEED = 0  # trials of every seed share one retriever
+SEED = 0  # Trials of every seed share one retriever.
 
 
 def pretrained_retriever(
@@ -30,7 +34,11 @@ def pretrained_retriever(
     device: torch.device,
     makers: Makers,
 ) -> Retriever:
-    """The retriever stored in `folder`. The first to ask trains it, and the rest wait."""
+    """Return the retriever that is stored in `folder`, after training it if it is not there.
+
+    The first trial to ask trains it, and the others wait for that. `makers` describes the code that
+    trains it, and is stored with it, so that a later change to that code is noticed.
+    """
     towers = Towers(options, images.shape[1])
     with locked(folder.with_suffix(".lock")):
         if not _is_whole(folder):
@@ -38,12 +46,14 @@ def pretrained_retriever(
                 temporary.mkdir()
                 _train(temporary, options, captions, image_of_caption, images, device)
                 write_makers(temporary, [makers])
+
     towers.load_state_dict(read_weights(folder / "towers.safetensors"))
     name = str(folder / "bert") if options.fine_tune_bert else options.bert
     return Retriever(SentenceEncoder(name, device), towers, images)
 
 
 def _is_whole(folder: Path) -> bool:
+    """Say whether the folder holds a finished retriever, with none of its files damaged."""
     try:
         read_weights(folder / "towers.safetensors")
         hub.check_files(folder / "bert")
@@ -60,32 +70,42 @@ def _train(
     images: np.ndarray,
     device: torch.device,
 ) -> None:
+    """Train the towers, and BERT too if the options say so, and write them into `folder`."""
     encoder = SentenceEncoder(options.bert, device)
+    # A frozen BERT encodes all captions now. One that is trained encodes one, to show its width.
     vectors = encoder.encode(captions[:1] if options.fine_tune_bert else captions)
     if vectors.shape[1] != options.bert_width:
         raise InputError(f"'{options.bert}' needs the key bert_width={vectors.shape[1]}.")
-    frozen, candidates, wanted = (
-        torch.from_numpy(part).to(device) for part in (vectors, images, image_of_caption)
-    )
+    frozen_vectors = torch.from_numpy(vectors).to(device)
+    candidates = torch.from_numpy(images).to(device)
+    own_images = torch.from_numpy(image_of_caption).to(device)
+
     seed_torch(stream_seed(SEED, "retriever"), device)
     towers = Towers(options, images.shape[1]).to(device)
-    trained = [towers, encoder.network.train()] if options.fine_tune_bert else [towers]
-    optimizer = torch.optim.AdamW(torch.nn.ModuleList(trained).parameters(), options.retriever_rate)
+    trained = torch.nn.ModuleList([towers])
+    if options.fine_tune_bert:
+        trained.append(encoder.network.train())
+    optimizer = torch.optim.AdamW(trained.parameters(), options.retriever_rate)
 
-    orders = (
-        torch.from_numpy(stream(SEED, "retriever", epoch).permutation(len(captions)))
-        for epoch in range(options.retriever_epochs)
-    )
-    batches = [rows for order in orders for rows in order.split(options.retriever_batch)]
-    for rows in track(batches, "Pre-training the retriever"):
+    for rows in track(_batches(options, len(captions)), "Pre-training the retriever"):
         if options.fine_tune_bert:
             sentences = encoder.pooled([captions[row] for row in rows])
         else:
-            sentences = frozen[rows]
-        F.cross_entropy(towers(sentences, candidates), wanted[rows]).backward()
+            sentences = frozen_vectors[rows]
+        loss = F.cross_entropy(towers(sentences, candidates), own_images[rows])
+        loss.backward()
         optimizer.step()
         optimizer.zero_grad()
 
     write_weights(folder / "towers.safetensors", towers.cpu().state_dict())
     if options.fine_tune_bert:
         encoder.save(folder / "bert")
+
+
+def _batches(options: DenseOptions, caption_count: int) -> list[torch.Tensor]:
+    """Return the captions' numbers for every batch of every epoch, shuffled anew in each epoch."""
+    batches: list[torch.Tensor] = []
+    for epoch in range(options.retriever_epochs):
+        order = stream(SEED, "retriever", epoch).permutation(caption_count)
+        batches += torch.from_numpy(order).split(options.retriever_batch)
+    return batches
