@@ -1,1 +1,4 @@
-"""Finding a fusion, backbone, objective or reward: ours, or a user's file or package."""
+"""Plug-ins: a user's own fusion, backbone, objective or reward, from a Python file or a package.
+
+These modules find such a class, run its code, note the files that it reads, and point errors at it.
+"""

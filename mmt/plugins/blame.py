@@ -1,4 +1,9 @@
-"""Messages that point into a user's own code."""
+"""Error messages that point into a plug-in, which is a class in a user's own Python file.
+
+A mistake in a plug-in usually surfaces deep in our code or in torch. These functions make an error
+that names the user's file and method instead, and that a command shows without a traceback. They
+return the error, and the caller raises it or shows it as a warning.
+"""
 
 import inspect
 import traceback
@@ -15,39 +20,55 @@ class PlugInError(InputError):
 
 
 def described(value: Any) -> str:
+    """Describe a value for a message: an array by its type and shape, and the rest by class."""
+    if value is None:
+        return "None"
     if hasattr(value, "shape") and hasattr(value, "dtype"):
-        kind = str(value.dtype).removeprefix("torch.")
-        return f"a {kind} {type(value).__name__} of shape {tuple(value.shape)}"
-    return "None" if value is None else f"a {type(value).__name__}"
+        dtype = str(value.dtype).removeprefix("torch.")
+        return f"a {dtype} {type(value).__name__} of shape {tuple(value.shape)}"
+    return f"a {type(value).__name__}"
 
 
 def fault(owner: Any, member: str, problem: str) -> PlugInError:
-    """Names the file, the class and the method or attribute."""
+    """Make the error "FILE: Class.member PROBLEM.", about a method or an attribute of `owner`.
+
+    `owner` is a class or one of its objects.
+    """
     kind = owner if inspect.isclass(owner) else type(owner)
-    method = getattr(kind, member, None)
     file = getattr(inspect.getmodule(kind), "__file__", "")
+    # A method of the user's may be inherited from another of their files.
+    method = getattr(kind, member, None)
     if inspect.isfunction(method) and not method.__module__.startswith("mmt."):
         file = inspect.unwrap(method).__code__.co_filename
     return PlugInError(f"{file or kind.__module__}: {kind.__name__}.{member} {problem}.")
 
 
 def unexpected(owner: Any, member: str, expected: str, given: Any) -> PlugInError:
+    """Make the error for a method that returned `given`. `expected` describes what it should."""
     return fault(owner, member, f"must return {expected}, but gave {described(given)}")
 
 
 def blamed(error: BaseException, plug_ins: Iterable[Component[Any]]) -> PlugInError:
-    """An exception, at the last line of the user's code that it passed through."""
-    plug_ins = list(plug_ins)
-    files = [
-        name
-        for plug_in in plug_ins
-        for name in [split_name(plug_in.name)[0], *(plug_in.files or [])]
-    ]
+    """Restate an exception at the last line of the plug-ins' code that it passed through.
+
+    If it passed through none, the message names the plug-ins and the function that failed.
+    """
+    names = []
+    files = []
+    for plug_in in plug_ins:
+        names.append(plug_in.name)
+        file_or_module, _ = split_name(plug_in.name)
+        files.append(file_or_module)
+        files.extend(plug_in.files or [])
+
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if frame.filename.endswith(tuple(files))]
-    if not own:
-        names = " and ".join(plug_in.name for plug_in in plug_ins)
-        return PlugInError(f"With {names}, {frames[-1].name} fails: {describe(error)}")
-    frame = own[-1]
-    place = f"{frame.filename}, line {frame.lineno}, in {frame.name}"
-    return PlugInError(f"{place}: {describe(error)}\n  {frame.line}")
+    users_frames = [frame for frame in frames if frame.filename.endswith(tuple(files))]
+    if not users_frames:
+        failed_function = frames[-1].name
+        return PlugInError(
+            f"With {' and '.join(names)}, {failed_function} fails: {describe(error)}"
+        )
+
+    frame = users_frames[-1]
+    line = f"{frame.filename}, line {frame.lineno}, in {frame.name}"
+    return PlugInError(f"{line}: {describe(error)}\n  {frame.line}")

@@ -1,4 +1,7 @@
-"""The files that a plug-in reads besides its code, such as its settings or its weights.
+"""Noting the files that a plug-in reads besides its code, such as its settings or its weights.
+
+A plug-in is a user's own class, in a Python file or a package. A trial stores the hashes of these
+files, so that its result is not reused unasked once one of them has changed.
 
 Python reports each file that it opens to an audit hook. A compiled library such as safetensors or
 h5py does not, so a file also counts if the plug-in's code or one of its options names it.
@@ -22,7 +25,8 @@ from mmt.support.files import cache_folder, file_digest
 
 FILE_MODULE = "user_fusion_"  # the start of the module's name, for a plug-in that is one file
 OUR_PACKAGES = ("mmt", "grid")
-SITES = {"site-packages", "dist-packages"}
+SITES = {"site-packages", "dist-packages"}  # the folders that hold installed libraries
+STORED_FOLDERS = ("trials", "stages", "retrievers", "orders", "locks")  # in a results folder
 SYSTEM_FOLDERS = ("/dev", "/etc", "/proc", "/sys", sysconfig.get_path("stdlib"))
 
 # These stand in place of a file's hash.
@@ -48,18 +52,25 @@ def watch(package: str | None = None) -> None:
 
 @cache
 def _add_hook() -> None:
+    """Install the audit hook. This is cached so that it runs once, as no hook can be removed."""
     sys.addaudithook(_on_event)
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+    """Note a file that a user's code opens or renames. Python calls this for every audit event."""
     if event == "open":
-        target, is_written = arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
+        target = arguments[0]
+        flags = arguments[2]
+        is_written = bool(flags & (os.O_WRONLY | os.O_RDWR))
     elif event == "os.rename":
-        target, is_written = arguments[1], True
+        target = arguments[1]  # the new name
+        is_written = True
     else:
         return
+
     owner = _owner_of(sys._getframe().f_back)
-    if owner is None or not isinstance(target, str | bytes | os.PathLike):
+    is_path = isinstance(target, str | bytes | os.PathLike)  # and not a file descriptor
+    if owner is None or not is_path:
         return
     path = Path(os.fsdecode(target))
     if is_written:
@@ -71,7 +82,11 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _owner_of(frame: FrameType | None) -> str | None:
-    """Find the user's code that is nearest on the stack, unless a library acts for itself."""
+    """Return the user's file or package on whose behalf a file is being opened.
+
+    That is the user's code nearest to `frame` on the stack. Returns None if there is none, or if a
+    library opens the file for itself.
+    """
     while frame:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         file = str(frame.f_globals.get("__file__"))
@@ -87,11 +102,13 @@ def _owner_of(frame: FrameType | None) -> str | None:
 
 @cache
 def _is_library(package: str, file: str) -> bool:
+    """Say whether a module is ours, Python's or an installed library's, and so not the user's."""
     is_ours_or_pythons = package in OUR_PACKAGES or package in sys.stdlib_module_names
     return is_ours_or_pythons or bool(SITES.intersection(Path(file).parts))
 
 
 def _stamp(path: Path) -> Stamp:
+    """Return the file's size and times, which show a change without the cost of hashing it."""
     try:
         status = path.stat()
     except (OSError, ValueError):
@@ -101,14 +118,13 @@ def _stamp(path: Path) -> Stamp:
 
 def forget_changed_files(owner: str) -> bool:
     """Forget the files that have changed since their owner read them. Return whether any had."""
-    changed = [
-        path
-        for path, stamp in list(_read[owner].items())
-        if _is_file(path) and _stamp(path) != stamp and path.absolute() not in _written[owner]
-    ]
-    for path in changed:
-        del _read[owner][path]
-    return bool(changed)
+    any_changed = False
+    for path, stamp in list(_read[owner].items()):
+        has_changed = _is_file(path) and _stamp(path) != stamp
+        if has_changed and path.absolute() not in _written[owner]:
+            del _read[owner][path]
+            any_changed = True
+    return any_changed
 
 
 def _is_file(path: Path) -> bool:
@@ -127,47 +143,57 @@ class PlugInFiles:
         self, plug_ins: Mapping[str, Component[Any]], options: Iterable[Any], data: Path, out: Path
     ) -> None:
         """`options` are the values of the plug-ins' keys, and `out` is the results folder."""
-        self.plug_ins = {key: one for key, one in plug_ins.items() if one.source or one.files}
+        self.plug_ins = {
+            key: plug_in for key, plug_in in plug_ins.items() if plug_in.source or plug_in.files
+        }
         self._options = [value for value in options if isinstance(value, str)]
         self._out = out
-        self._folders = {"{data}": data.absolute()}
-        self._owners: set[str] = set()
+        self._folders = {"{data}": data.absolute()}  # by the label that stands for each in a name
+        self._owners: set[str] = set()  # the plug-ins' files and top-level packages
         self._modules: list[str] = []  # their files, which are part of a trial's id already
         for key, plug_in in self.plug_ins.items():
             file = _file_of(plug_in)
-            self._folders[f"{{{key}}}"] = file.parent
+            self._folders[_folder_label(key)] = file.parent
             self._modules += [str(file), *(plug_in.files or [])]
             self._owners.add(str(file))
             for name in plug_in.files or []:
-                self._owners.add(name.partition("/")[0].removesuffix(".py"))
+                package = name.partition("/")[0].removesuffix(".py")
+                self._owners.add(package)
 
     def as_read(self) -> dict[str, str]:
         """Return the hash of each file that the plug-ins have read so far, or that they name."""
-        found = {path: _hash(path) for path in self._named()}
+        hashes = {path: _hash(path) for path in self._named()}
         for owner in self._owners:
             for path, stamp in list(_read[owner].items()):
                 is_temporary = stamp is not None and not _is_file(path)
                 if self._counts(path) and not is_temporary:
-                    found[path] = _hash(path) if _stamp(path) == stamp else UNKNOWN
-        written = set[Path]().union(*(_written[owner] for owner in self._owners))
-        return {
-            self._name(path): WRITTEN if path.absolute() in written else file_hash
-            for path, file_hash in found.items()
-        }
+                    hashes[path] = _hash(path) if _stamp(path) == stamp else UNKNOWN
+
+        written: set[Path] = set()
+        for owner in self._owners:
+            written |= _written[owner]
+
+        by_name = {}
+        for path, file_hash in hashes.items():
+            by_name[self._name(path)] = WRITTEN if path.absolute() in written else file_hash
+        return by_name
 
     def as_now(self, recorded: Mapping[str, str]) -> dict[str, str]:
         """Return today's hash of each recorded file, and of each that the plug-ins name."""
-        found = {self._name(path): _hash(path) for path in self._named()}
+        hashes = {self._name(path): _hash(path) for path in self._named()}
         for name, earlier in recorded.items():
-            found[name] = WRITTEN if earlier == WRITTEN else _hash(self.path(name))
-        return found
+            hashes[name] = WRITTEN if earlier == WRITTEN else _hash(self.path(name))
+        return hashes
 
     def path(self, name: str) -> Path:
         """Return where a recorded file lies today."""
         folder, _, rest = name.partition("/")
-        return self._folders[folder] / rest if folder in self._folders else Path(name)
+        if folder in self._folders:
+            return self._folders[folder] / rest
+        return Path(name)
 
     def _name(self, path: Path) -> str:
+        """Return the name to record a file under, with a label in place of a folder that moves."""
         innermost_first = sorted(self._folders.items(), key=lambda item: -len(item[1].parts))
         for label, folder in innermost_first:
             if path.is_relative_to(folder):
@@ -175,18 +201,26 @@ class PlugInFiles:
         return str(path)
 
     def _counts(self, path: Path) -> bool:
-        """Leave out code that is in the id, libraries, downloads, and what we store ourselves."""
+        """Say whether a change to this file should count as a change to the plug-ins' inputs.
+
+        That leaves out code that is in the id, libraries, downloads, and what we store ourselves.
+        """
         path = path.absolute()
         if path.as_posix().endswith(tuple(self._modules)):
             return False
-        if SITES.intersection(path.parts):
+        if SITES.intersection(path.parts):  # Among libraries, only a plug-in's own package counts.
             return bool(self._owners.intersection(path.parts))
-        ours = [Path(__file__).parents[1], cache_folder(), *self._stored_folders()]
-        downloads = [Path.home() / ".cache", os.environ.get("HF_HOME")]
-        return not any(map(path.is_relative_to, filter(None, [*SYSTEM_FOLDERS, *ours, *downloads])))
+        return not any(path.is_relative_to(folder) for folder in self._ignored_folders())
 
-    def _stored_folders(self) -> list[Path]:
-        return [self._out / name for name in ("trials", "stages", "retrievers", "orders", "locks")]
+    def _ignored_folders(self) -> list[Path]:
+        """List the folders of the system, of our package and results, and of downloads."""
+        folders = [Path(folder) for folder in SYSTEM_FOLDERS]
+        folders += [Path(__file__).parents[1], cache_folder()]
+        folders += [self._out / name for name in STORED_FOLDERS]
+        folders.append(Path.home() / ".cache")
+        if os.environ.get("HF_HOME"):
+            folders.append(Path(os.environ["HF_HOME"]))
+        return folders
 
     @cached_property
     def trees(self) -> dict[str, list[ast.AST]]:
@@ -199,17 +233,38 @@ class PlugInFiles:
 
     def _named(self) -> Iterator[Path]:
         """Yield the files that an option names, or that a string in the code names beside it."""
-        places = [Path(os.path.expanduser(value)).absolute() for value in self._options if value]  # noqa: PTH111
-        for key, trees in self.trees.items():
-            folder = self._folders[f"{{{key}}}"]
-            strings = set[str]().union(*map(_strings_in, trees))
-            places += [folder / text for text in strings if Path(text).name]
-        for place in places:
-            if _stamp(place) is None:
+        for path in self._possible_paths():
+            if _stamp(path) is None:
                 continue
-            # Of a model's folder, transformers opens all but the weights through Python.
-            files = [place, *place.glob("*.safetensors")] if place.is_dir() else [place]
-            yield from (file for file in files if file.is_file() and self._counts(file))
+            files = [path]
+            if path.is_dir():
+                # Of a model's folder, transformers opens all but the weights through Python.
+                files += path.glob("*.safetensors")
+            for file in files:
+                if file.is_file() and self._counts(file):
+                    yield file
+
+    def _possible_paths(self) -> list[Path]:
+        """Read each option, and each string in the code, as a path. Most will not exist."""
+        paths = []
+        for value in self._options:
+            if value:
+                # Unlike `Path.expanduser`, this does not fail on a text that only starts with ~.
+                expanded = os.path.expanduser(value)  # noqa: PTH111
+                paths.append(Path(expanded).absolute())
+
+        for key, trees in self.trees.items():
+            folder = self._folders[_folder_label(key)]
+            strings: set[str] = set()
+            for tree in trees:
+                strings |= _strings_in(tree)
+            paths += [folder / text for text in strings if Path(text).name]
+        return paths
+
+
+def _folder_label(key: str) -> str:
+    """Return what stands for the folder of this key's plug-in in a name, such as `{fusion}`."""
+    return "{" + key + "}"
 
 
 def _file_of(plug_in: Component[Any]) -> Path:
@@ -221,11 +276,13 @@ def _file_of(plug_in: Component[Any]) -> Path:
 
 
 def _hash(path: Path) -> str:
+    """Return the hash of a file's content, or ABSENT if there is no such file."""
     return file_digest(path) if _is_file(path) else ABSENT
 
 
 @cache
 def _parsed(text: str) -> ast.AST:
+    """Parse a file's text. One that is not valid Python counts as empty."""
     try:
         return ast.parse(text)
     except SyntaxError:  # a file of a package that is never imported
@@ -234,5 +291,9 @@ def _parsed(text: str) -> ast.AST:
 
 @cache
 def _strings_in(tree: ast.AST) -> set[str]:
-    constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
-    return {value for value in constants if isinstance(value, str)}
+    """Return every string that is written out in the code."""
+    strings = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            strings.add(node.value)
+    return strings
