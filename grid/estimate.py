@@ -2,7 +2,7 @@
 
 Timing every trial would take too long. Trials that differ only in keys such as the seed are of one
 *kind*, and take the same time, so one of each kind is timed. If there are too many kinds for about
-a minute, the rest are scaled by `Trial.cost` from a timed kind of their *family*, which has the
+a minute, the rest are scaled by `Demands.cost` from a timed kind of their *family*, which has the
 same backbone, size and stages. A *cell* is one system with one seed, and has one trial.
 """
 
@@ -181,7 +181,7 @@ def _samples(works: list[Work]) -> tuple[list[Work], int]:
     sample_by_kind: dict[Keys, Work] = {}
     for work in sorted(works, key=lambda work: _waits(work.cell)):  # real inputs time best
         if work.trial.identity:
-            cost_by_kind[work.kind] += round(work.trial.cost())
+            cost_by_kind[work.kind] += round(work.trial.demands.cost())
             sample_by_kind.setdefault(work.kind, work)
 
     first_by_family: dict[Keys, Work] = {}
@@ -222,7 +222,11 @@ def _timing_of(work: Work, measured_by_kind: dict[Keys, TimedWork]) -> Timing | 
         return len(set(relative.work.kind) & set(work.kind))
 
     closest, timing = max(relatives, key=shared_keys)
-    ratio = work.trial.cost() / closest.trial.cost() if closest.trial.cost() else 1
+    ratio = (
+        work.trial.demands.cost() / closest.trial.demands.cost()
+        if closest.trial.demands.cost()
+        else 1
+    )
     return replace(timing, stage_seconds=[ratio * seconds for seconds in timing.stage_seconds])
 
 

@@ -16,7 +16,7 @@ def cells_without_images(plan: Plan) -> list[Cell]:
     cells = []
     for cell in plan.cells:
         if cell.missing_features:
-            feature_set, _ = plan.trials[cell].to_extract()
+            feature_set, _ = plan.trials[cell].inputs.to_extract()
             has_been_tried = feature_set in plan.extracted
             if feature_set is None or has_been_tried:
                 cells.append(cell)

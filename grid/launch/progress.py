@@ -59,7 +59,7 @@ class Progress:
     """Prints lines such as `3 of 16 trials ended, 2 running, about 9 min left`.
 
     A *cell* is one system with one seed, and has one trial. *Work* is in the units of
-    `Trial.cost`, which says only how long a trial takes beside the others.
+    `Demands.cost`, which says only how long a trial takes beside the others.
     """
 
     def __init__(self, plan: Plan, cells: list[Cell], tell: Callable[[float], None]) -> None:
@@ -67,7 +67,7 @@ class Progress:
         # Trials that have the same first stage train it only once, and share its cost.
         sharers = Counter(cell.first_stage for cell in cells)
         self._work_of_open_cells = {
-            cell: plan.trials[cell].cost(sharers[cell.first_stage]) for cell in cells
+            cell: plan.trials[cell].demands.cost(sharers[cell.first_stage]) for cell in cells
         }
         self._total_work = sum(self._work_of_open_cells.values())
         self._cell_count = len(cells)

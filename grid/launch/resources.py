@@ -45,9 +45,9 @@ class Request:
         `card_bytes` gives the memory of the smallest card. It may have to start a worker to learn
         that, so it is called only for a trial that uses a card.
         """
-        if not self.wants_card(nodes) or trial.card_share(USUAL_CARD) == 0:
+        if not self.wants_card(nodes) or trial.demands.card_share(USUAL_CARD) == 0:
             return {"CPU": self.cpus}
-        needed_share = trial.card_share(card_bytes())
+        needed_share = trial.demands.card_share(card_bytes())
         return {"CPU": self.cpus, "GPU": self.gpus or needed_share}
 
     def for_photos(self, nodes: list[Resources]) -> Resources:
@@ -119,7 +119,7 @@ def longest_first(plan: Plan, cells: list[Cell]) -> list[Cell]:
     Trials that share a first stage train it once. All but one of them would only wait for that,
     and hold a worker meanwhile, so they go last.
     """
-    by_length = sorted(cells, key=lambda cell: plan.trials[cell].cost(), reverse=True)
+    by_length = sorted(cells, key=lambda cell: plan.trials[cell].demands.cost(), reverse=True)
     leaders: dict[str | None, Cell] = {}  # by first stage
     followers = []
     for cell in by_length:

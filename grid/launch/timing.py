@@ -84,7 +84,7 @@ def _measure(trials: list[Trial[Any]], needed: int, store: Store, hardware: Hard
     timings = []
     for index, trial in enumerate(track(trials, "Timing")):
         is_timed = index < needed or time.monotonic() < deadline
-        timings.append(trial.time(store, hardware) if is_timed else None)
+        timings.append(trial.demands.time(store, hardware) if is_timed else None)
     return Measured(timings, hardware.name, hardware.precision, hardware.device.type == "cuda")
 
 

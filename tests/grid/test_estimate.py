@@ -9,8 +9,9 @@ from grid.estimate import estimate_lines
 from grid.launch import timing
 from grid.launch.cluster import Cluster
 from grid.launch.resources import Request
+from mmt.objectives import stages_of
+from mmt.trial.demands import ModelDemands
 from mmt.trial.timing import Timing
-from mmt.trial.training import TrainingTrial
 from tests.sweeps import Sweep
 from tests.toys import feature_file
 
@@ -22,12 +23,12 @@ def timed(monkeypatch):
     """Every stage takes an hour. The list receives the fusion of each trial that is timed."""
     fusions = []
 
-    def time(trial, *_):
-        fusions.append(trial.config.system.fusion)
-        stages = len(trial.identity.stages)
+    def time(demands, *_):
+        fusions.append(demands.config.system.fusion)
+        stages = len(stages_of(demands.config))
         return Timing([HOUR] * stages, 0, [0] * stages, 0, 0, False)
 
-    monkeypatch.setattr(TrainingTrial, "time", time)
+    monkeypatch.setattr(ModelDemands, "time", time)
     return fusions
 
 
