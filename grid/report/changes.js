@@ -238,6 +238,7 @@
         if (cell.firstChild) cell.append(", ");
         cell.append(button, ` (${Math.round(lost)} of ${Math.round(written)})`);
       }
+      if (!cell.firstChild) cell.append("No word is lost often enough to list.");
     });
   }
 
