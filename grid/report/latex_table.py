@@ -20,17 +20,19 @@ COLUMN_WIDTH = 219
 PAGE_WIDTH = 455
 COLUMN_GAP = 8
 NARROWEST_TEXT = 90  # a column of text is not wrapped to less
+HANGING_INDENT = 8  # of the later lines of a wrapped cell
+NARROWEST_TITLE = 320  # a section's title may widen a table to this, rather than wrap
 LEAST_SCALE = 0.85  # a table may shrink this far, rather than be split
 PAGE_LINES = 44  # which leaves room for the header and a long caption
-RAGGED_SHARE = 0.8  # of a wrapped line that its words fill, on average
+RAGGED_SHARE = 0.75  # of a wrapped line that its words fill, on average
 LABEL_CHARACTERS = 12  # a longer label over a column of figures takes several lines
 SMALL_SCALE = 0.85  # the width of `\scriptsize` text, relative to the table's own
 
 USUAL_LETTER_WIDTH = 5.3
 LETTER_WIDTHS = {
-    **dict.fromkeys(" .,:;!'()[]fijlrstI_-", 3.5),
+    **dict.fromkeys(" .,:;!'()[]fijlrstI-", 3.5),
     **dict.fromkeys("0123456789†‡*", 5.0),
-    **dict.fromkeys("ABCDEFGHJKLNOPQRSTUVXYZw=+±<>&@", 7.6),
+    **dict.fromkeys("ABCDEFGHJKLNOPQRSTUVXYZw=+±<>&@_", 7.6),
     **dict.fromkeys("mMW%#", 9.2),
 }
 BOLD_WIDENING = 1.15
@@ -54,8 +56,9 @@ def tabulars(table: Table, line_width: float = PAGE_WIDTH) -> list[str]:
     sources = []
     for part in _split_by_columns(table, line_width):
         widths = _fitted_widths(part, line_width)
-        for rows in _split_by_rows(part, widths):
-            sources.append(_tabular(replace(part, rows=rows), widths))
+        title_width = min(max(_total(widths), NARROWEST_TITLE), line_width)
+        for rows in _split_by_rows(part, widths, title_width):
+            sources.append(_tabular(replace(part, rows=rows), widths, title_width))
     return sources
 
 
@@ -71,16 +74,15 @@ def _cell_width(cell: object) -> float:
     if not isinstance(cell, Number):
         return _text_width(shown(cell))
     value = _text_width(cell.value_text) * (BOLD_WIDENING if cell.is_best else 1)
-    small_parts = _text_width(cell.marks + _spread_text(cell)) * SMALL_SCALE
-    beside = _text_width(f" {cell.beside}") if cell.beside else 0
-    return value + small_parts + beside
+    return value + _text_width(cell.marks + _small_text(cell)) * SMALL_SCALE
 
 
-def _spread_text(number: Number) -> str:
-    """Return a number's deviation and interval, which are set in smaller type after it."""
+def _small_text(number: Number) -> str:
+    """Return all that follows a number in smaller type: its deviation, interval and any note."""
     deviation = f"±{number.deviation_text}" if number.deviation_text else ""
     interval = f" {number.interval_text}" if number.interval_text else ""
-    return deviation + interval
+    beside = f" {number.beside}" if number.beside else ""
+    return deviation + interval + beside
 
 
 def _holds_text(table: Table, index: int) -> bool:
@@ -151,7 +153,7 @@ def _split_by_columns(table: Table, line_width: float) -> list[Table]:
     return [table.with_columns(part) for part in parts]
 
 
-def _split_by_rows(table: Table, widths: list[float]) -> list[list[Row]]:
+def _split_by_rows(table: Table, widths: list[float], title_width: float) -> list[list[Row]]:
     """Split a table's rows into groups that each fit on a page."""
     pages: list[list[Row]] = [[]]
     lines_used = 0
@@ -159,7 +161,7 @@ def _split_by_rows(table: Table, widths: list[float]) -> list[list[Row]]:
         lines = max(map(_lines_taken, row.cells, widths))
         starts_section = not pages[-1] or row.section != pages[-1][-1].section
         if row.section and starts_section:
-            lines += 1 + _lines_taken(row.section, _total(widths))
+            lines += 1 + _lines_taken(row.section, title_width)
         if pages[-1] and lines_used + lines > PAGE_LINES:
             pages.append([])
             lines_used = 0
@@ -179,7 +181,7 @@ def _lines_taken(cell: object, width: float) -> int:
 # Writing
 
 
-def _tabular(table: Table, widths: list[float]) -> str:
+def _tabular(table: Table, widths: list[float], title_width: float) -> str:
     """Return one `tabular`. It is measured in a box, and shrinks if the line is still too short."""
     wraps = []
     for width, natural_width in zip(widths, _natural_widths(table), strict=True):
@@ -195,7 +197,7 @@ def _tabular(table: Table, widths: list[float]) -> str:
         *_heading_lines(table),
         _row(_label(table, index) for index in range(len(table.columns))),
         r"\midrule",
-        *_body_lines(table, wraps, _total(widths)),
+        *_body_lines(table, wraps, title_width),
         r"\bottomrule",
         r"\end{tabular}}%",
         r"\noindent\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\box0}\else\box0\fi\par}",
@@ -233,14 +235,14 @@ def _label(table: Table, index: int) -> str:
     return rf"\begin{{tabular}}[b]{{@{{}}l@{{}}}}{stacked}\end{{tabular}}"
 
 
-def _body_lines(table: Table, wraps: list[bool], width: float) -> list[str]:
+def _body_lines(table: Table, wraps: list[bool], title_width: float) -> list[str]:
     """Return the rows, each section under its title."""
-    lines = []
+    lines: list[str] = []
     for title, rows in table.sections():
         if lines:
             lines.append(r"\addlinespace")
         if title:
-            lines.append(_section_title(title, len(table.columns), width))
+            lines.append(_section_title(title, len(table.columns), title_width))
         for row in rows:
             # A paper's row is about the row above it, so it does not repeat that row's name.
             cells = ["", *row.cells[1:]] if row.is_quoted else row.cells
@@ -251,7 +253,7 @@ def _body_lines(table: Table, wraps: list[bool], width: float) -> list[str]:
 def _section_title(title: str, columns: int, width: float) -> str:
     """Return a row with a section's title, which wraps so that it does not widen the table."""
     text = rf"\raggedright\itshape {latex.breakable(title)}\strut"
-    box = rf"\parbox[t]{{{max(width, COLUMN_WIDTH):.0f}pt}}{{{text}}}"
+    box = rf"\parbox[t]{{{width:.0f}pt}}{{{text}}}"
     return _row([rf"\multicolumn{{{columns}}}{{@{{}}l@{{}}}}{{{box}}}"])
 
 
@@ -259,16 +261,19 @@ def _cell(cell: object, is_wrapped: bool) -> str:
     """Return a cell as LaTeX. A number's deviation and interval follow it in smaller type."""
     if not isinstance(cell, Number):
         if is_wrapped:
-            return rf"\raggedright {latex.breakable(shown(cell))}"
+            # The indent shows where one row's text ends and the next begins.
+            return (
+                rf"\raggedright\hangindent{HANGING_INDENT}pt\relax {latex.breakable(shown(cell))}"
+            )
         return latex.escaped(shown(cell))
     source = _figure(cell.value_text)
     if cell.is_best:
         source = rf"\textbf{{{source}}}"
     if cell.marks:
         source += f"$^{{{cell.marks.translate(MARKS)}}}$"
-    if spread := _spread_text(cell):
-        source += rf"{{\scriptsize{{}}{_figure(spread)}}}"
-    return f"{source} {_figure(cell.beside)}".strip()
+    if small_text := _small_text(cell):
+        source += rf"{{\scriptsize{{}}{_figure(small_text)}}}"
+    return source
 
 
 def _figure(text: str) -> str:

@@ -126,7 +126,7 @@ class Report:
         exhibit_tables = self._exhibit_tables(audience)
         for_csv = self.methods.tables | self.tables | exhibit_tables
         for_latex = {}
-        for name, table in (self.methods.tables | self._tables_to_read | exhibit_tables).items():
+        for name, table in (self.methods.tables | exhibit_tables | self._tables_to_read).items():
             # Paths are cut now, since LaTeX breaks a long one into pieces that hide it.
             for_latex[name] = audience.table(table)
 
