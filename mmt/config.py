@@ -1,4 +1,9 @@
-"""The keys of a trial. Users see one flat list; each section here belongs to one component."""
+"""The keys of a trial, and the config that holds their values once they are resolved.
+
+Users see one flat list of keys. Here they come in groups, or *sections*, each a subclass of
+`Options`. This file has the sections that all our models share. A backbone, a fusion or an
+objective defines its own beside its code, and `mmt.resolve` puts them together.
+"""
 
 import re
 from collections.abc import Container, Iterable, Mapping
@@ -11,29 +16,38 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from mmt.errors import InputError
 
 Kind = TypeVar("Kind", covariant=True)
+# What may follow a language in its tag, as in zh-CN, zh-Hans and es-419.
+REGION_OR_SCRIPT = re.compile(r"(?<=[a-z])-([A-Z]{2}|[A-Z][a-z]{3}|\d{3})\b")
 
 
 def _lower(value: Any) -> Any:
+    """Strip and lower-case text before it is checked, and leave any other value to the check."""
     return value.strip().lower() if isinstance(value, str) else value
 
 
 def _none_by_name(value: Any) -> Any:
+    """Read the word `none` or `null` as None, since a command line can give only text."""
     return None if _lower(value) in ("none", "null") else value
 
 
 def canonical_pair(value: Any) -> Any:
-    """In lower case, with a language's region or script joined on: en-zh-CN is en-zh_cn."""
+    """Spell a language pair in lower case and with one hyphen, so that en-zh-CN is en-zh_cn."""
     if not isinstance(value, str):
         return value
-    pair = re.sub(r"(?<=[a-z])-([A-Z]{2}|[A-Z][a-z]{3}|\d{3})\b", r"_\1", value.strip())
-    return (pair if pair.count("-") == 1 else value.strip()).lower()
+    typed = value.strip()
+    joined = REGION_OR_SCRIPT.sub(r"_\1", typed)
+    if joined.count("-") != 1:  # as in en-DE, where the capitals are the second language
+        return typed.lower()
+    return joined.lower()
 
 
 MAX_BEAM = 1000
+
+# The types of keys' values. Plug-ins use them too.
 AnyCase = BeforeValidator(_lower)
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(gt=0)]
-Limit = Annotated[Positive | None, BeforeValidator(_none_by_name)]
+Limit = Annotated[Positive | None, BeforeValidator(_none_by_name)]  # `none` is no limit
 Share = Annotated[float, Field(ge=0, lt=1)]
 Amount = Annotated[float, Field(ge=0)]
 Rate = Annotated[float, Field(gt=0)]
@@ -41,10 +55,10 @@ Rate = Annotated[float, Field(gt=0)]
 
 @dataclass(frozen=True)
 class AsBefore:
-    """Marks a key added after the first release.
+    """Marks a key that was added after the first release, with the value that acts as before.
 
-    At this value it is left out of ids, so they stay. It also gives way to a plug-in's option of
-    the same name.
+    At that value the key is left out of ids, so that stored trials keep theirs. Such a key also
+    gives way to a plug-in's option of the same name.
     """
 
     value: Any
@@ -52,13 +66,13 @@ class AsBefore:
 
 @dataclass(frozen=True)
 class AtMost:
-    """A new trial may not pass this value. A stored one that did still opens."""
+    """Marks a key's upper limit for new trials. A stored trial that is above it still opens."""
 
     limit: float
 
 
 def key(default: Any, meaning: str) -> Any:
-    """An option's default, or `...` for none, and the meaning that `mmt keys` shows."""
+    """Define a key by its default, or `...` for none, and the meaning that `mmt keys` shows."""
     return Field(default, description=meaning)
 
 
@@ -70,16 +84,17 @@ class Options(BaseModel):
     )
 
     def hashed(self, without: Container[str] = ()) -> dict[str, Any]:
-        """The keys and values that enter a trial's id."""
+        """Return the keys and values that enter a trial's id, leaving out those in `without`."""
         fields = type(self).model_fields
-        return {
-            key: value
-            for key, value in vars(self).items()
-            if key not in without and AsBefore(value) not in fields[key].metadata
-        }
+        values = {}
+        for name, value in vars(self).items():
+            is_as_before = AsBefore(value) in fields[name].metadata
+            if name not in without and not is_as_before:
+                values[name] = value
+        return values
 
     def without_effect(self, given: Container[str]) -> set[str]:
-        """The keys that change nothing beside the others, when the user has set those `given`."""
+        """Return its keys that change nothing beside the others. The user has set those `given`."""
         return set()
 
 
@@ -89,22 +104,32 @@ Section = TypeVar("Section", bound=Options)
 def section(
     options: type[Section], values: Mapping[str, Any], without: Iterable[str] = ()
 ) -> Section:
-    """Fill a group of keys from `values`. A bad value is refused by name."""
+    """Fill a group of keys from the flat `values`, and refuse a bad value by its key's name.
+
+    The keys in `without` keep their defaults.
+    """
     keys = [key for key in options.model_fields if key in values and key not in without]
     try:
         return options(**{key: values[key] for key in keys})
     except ValidationError as error:
-        fault = error.errors()[0]
-        cause = fault["msg"].removeprefix("Value error, ")
-        if not fault["loc"]:
-            raise InputError(f"Bad settings: {cause}.") from None
-        key = str(fault["loc"][0])
-        if fault["type"] == "missing":
-            raise InputError(f"The key {key} has no default, so it must be set.") from None
-        raise InputError(f"Bad value {key}={values.get(key)}: {cause}.") from None
+        raise InputError(_first_fault(error, values)) from None
+
+
+def _first_fault(error: ValidationError, values: Mapping[str, Any]) -> str:
+    """Put the first fault that pydantic found into one sentence about the user's keys."""
+    fault = error.errors()[0]
+    cause = fault["msg"].removeprefix("Value error, ")
+    if not fault["loc"]:  # it lies in several keys together
+        return f"Bad settings: {cause}."
+    name = str(fault["loc"][0])
+    if fault["type"] == "missing":
+        return f"The key {name} has no default, so it must be set."
+    return f"Bad value {name}={values.get(name)}: {cause}."
 
 
 class System(Options):
+    """The keys that say which model is trained, and on which text."""
+
     pair: Annotated[str, Field(pattern=r"^\w+-\w+$"), BeforeValidator(canonical_pair)] = key(
         "en-de", "The source and target languages: any pair that the data has, either way round."
     )
@@ -129,6 +154,8 @@ class System(Options):
 
 
 class Images(Options):
+    """The keys that say which images a fusion is given. A text-only trial has none of them."""
+
     features: Annotated[str, Field(pattern=r"^\w[\w.-]*(:\w[\w.-]*)?$"), AnyCase] = key(
         "resnet",
         "What the fusion is given: an extracted set such as resnet or vit, or one of the controls "
@@ -140,7 +167,7 @@ class Images(Options):
 
 
 class Training(Options):
-    """The defaults are Wu et al.'s recipe."""
+    """The keys of likelihood training. The defaults are Wu et al.'s recipe."""
 
     label_smoothing: Share = key(0.1, "The share of each target that is spread over all words.")
     weight_decay: Amount = key(0, "AdamW's decoupled decay, on every trained parameter.")
@@ -169,11 +196,14 @@ class Training(Options):
     validate_bleu: bool = key(False, "Also translate validation after each epoch, greedily.")
 
     def without_effect(self, given: Container[str]) -> set[str]:
-        warms_up = self.schedule != "plateau"
-        return {"halve_from_epoch"} if warms_up else {"initial_rate", "warmup_updates"}
+        if self.schedule == "plateau":  # which has no warm-up
+            return {"initial_rate", "warmup_updates"}
+        return {"halve_from_epoch"}
 
 
 class Decoding(Options):
+    """The keys of translating and scoring. Changing one reuses a trial's training."""
+
     beam: Annotated[int, Field(gt=0, le=MAX_BEAM)] = key(
         5, "The width of beam search. 1 is greedy."
     )
@@ -207,6 +237,7 @@ class Component(Generic[Kind]):
 
     @property
     def is_plug_in(self) -> bool:
+        """Whether a user wrote it."""
         return self.member is not None
 
 
@@ -257,7 +288,7 @@ class TrialConfig(Protocol):
 
 @dataclass(frozen=True)
 class Config:
-    """A resolved trial. Sections that do not apply to it are None."""
+    """The resolved keys of a trial that trains a model of ours. Unused sections are None."""
 
     system: System
     backbone: Options
@@ -271,13 +302,14 @@ class Config:
 
     @property
     def plug_ins(self) -> dict[str, Component[Any]]:
+        """The components that a user wrote, by the key that names each."""
         return {
             name: component for name, component in self.components.items() if component.is_plug_in
         }
 
     @property
     def trains_nothing(self) -> bool:
-        """A pretrained model as it comes."""
+        """Whether it is a pretrained model as it comes, with no fusion and every weight frozen."""
         backbone = self.components.get("backbone")
         is_text_only = self.system.fusion == "none"
         return bool(backbone and is_text_only and backbone.kind.is_frozen(self.backbone))
@@ -285,14 +317,18 @@ class Config:
     @property
     def labels(self) -> dict[str, str]:
         """By key, what a name shows in place of a value that is a path."""
-        names = {key: plug_in.name for key, plug_in in self.plug_ins.items()}
-        return {key: Path(name).name for key, name in names.items()}
+        return {key: Path(plug_in.name).name for key, plug_in in self.plug_ins.items()}
 
     def sections(self) -> list[Options]:
+        """List its groups of keys."""
         return [options for options in vars(self).values() if isinstance(options, Options)]
 
     def flat(self) -> dict[str, Any]:
-        """Every key with its value. Where one of ours has given way, the value is the plug-in's."""
-        theirs = (getattr(self, name) or Options() for name in self.plug_ins)
-        sections = [*self.sections(), *theirs]
-        return {key: value for options in sections for key, value in vars(options).items()}
+        """Return every key with its value, as a trial stores them."""
+        values: dict[str, Any] = {}
+        for options in self.sections():
+            values |= vars(options)
+        # Where a plug-in's option has the name of one of our keys, the plug-in's value counts.
+        for name in self.plug_ins:
+            values |= vars(getattr(self, name) or Options())
+        return values

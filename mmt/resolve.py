@@ -1,8 +1,16 @@
-"""From the keys that a user gives to a resolved, canonical `Config`."""
+"""From the keys that a user gives to the resolved `Config` of a trial that trains our own model.
+
+A *component* is a backbone, a fusion, an objective or a reward. Each brings keys of its own, and
+may bring a *recipe*: its paper's values for other keys. A *plug-in* is a component that a user
+wrote. Resolving fills in every default and gives each value one spelling, so that two ways of
+asking for the same trial give the same config, and so the same id.
+"""
 
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+from pydantic.fields import FieldInfo
 
 from mmt.backbones import BACKBONES, find_backbone
 from mmt.backbones.pretrained import Pretrained
@@ -14,6 +22,7 @@ from mmt.config import (
     Config,
     Decoding,
     Images,
+    Options,
     System,
     Training,
     section,
@@ -27,67 +36,68 @@ from mmt.plugins.lookup import Sources, names_plug_in
 from mmt.scoring.rewards import Reward, find_reward
 from mmt.vision.sources import format_features, parse_features
 
-Components = dict[str, Component[Any]]
-FINDERS: dict[str, Any] = {
+Components = dict[str, Component[Any]]  # by the key that names each
+FINDERS: dict[str, Any] = {  # by key, the function that turns its value into a component
     "backbone": find_backbone,
     "fusion": find_fusion,
     "objective": find_objective,
     "reward": find_reward,
 }
-_KINDS: list[Any] = [*BACKBONES.values(), Pretrained, *OBJECTIVES.values(), *FUSIONS.values()]
-KEYS = {
-    key for options in SHARED + [kind.options for kind in _KINDS] for key in options.model_fields
-}
 LARGEST_NUMBER = 1e35  # float32 holds a little more
 LARGEST_COUNT = 10**15
 
 
-def option_keys(key: str, value: str, sources: Sources | None = None) -> set[str]:
-    """The keys that this value of `key` brings, if it names a plug-in."""
-    if key not in FINDERS or not names_plug_in(value):
-        return set()
-    return set(FINDERS[key](value, sources).kind.options.model_fields)
+def _fields_of(groups: Iterable[type[Options]]) -> dict[str, FieldInfo]:
+    """Return the definition of every key in these groups of keys."""
+    fields: dict[str, FieldInfo] = {}
+    for options in groups:
+        fields |= options.model_fields
+    return fields
+
+
+_SHIPPED: list[Any] = [*BACKBONES.values(), Pretrained, *OBJECTIVES.values(), *FUSIONS.values()]
+KEYS = set(_fields_of(SHARED + [component.options for component in _SHIPPED]))  # all of ours
 
 
 def resolve(
     given: Mapping[str, Any], also_known: Iterable[str] = (), sources: Sources | None = None
 ) -> Config:
-    """Defaults, then the backbone's recipe, then the fusion's, then what was given.
+    """Turn a user's keys into a config, and refuse any that are unknown or cannot work together.
 
-    Keys that do not apply, such as `features` with no fusion, are dropped. `key_warnings` tells.
+    A given value overrules the fusion's recipe, which overrules the backbone's, which overrules the
+    defaults. Keys that do not apply, such as `features` with no fusion, are dropped, as are those
+    in `also_known`. `sources` keeps the plug-ins' code, so that it is read only once.
     """
-    sources = {} if sources is None else sources
-    found = _components(given, sources)
-    own = [key for component in found.values() for key in component.kind.options.model_fields]
-    given = spelled_as(given, KEYS.union(own, also_known))
-    backbone, fusion, objective = (found[key] for key in ("backbone", "fusion", "objective"))
+    components = _components(given, {} if sources is None else sources)
+    own_keys = _fields_of(component.kind.options for component in components.values())
+    given = spelled_as(given, KEYS.union(own_keys, also_known))
+    backbone = components["backbone"]
+    fusion = components["fusion"]
+    objective = components["objective"]
     if cause := fusion.kind.unfit(backbone.kind):
         raise InputError(f"fusion={fusion.name} cannot apply to backbone={backbone.name}: {cause}.")
-    recipe = {
-        **backbone.kind.recipe(objective.kind.recipe, given),
-        **fusion.kind.recipes.get(backbone.name, {}),
-    }
-    theirs = _given_way(found)
-    values = {key: value for key, value in recipe.items() if key not in theirs} | given
-    values |= {key: component.name for key, component in found.items()}
-    values["mask"] = canonical_mask(section(System, values, theirs).mask)
-    images, training = section(Images, values, theirs), section(Training, values, theirs)
-    control, name = parse_features(images.features)
-    if fusion.kind.reads == "objects":
-        name = objects_of(section(fusion.kind.options, values))
-    values["features"] = format_features(control, name)
-    options = vars(section(objective.kind.options, values, () if objective.is_plug_in else theirs))
-    if "reward" in options and "reward" not in found:
-        values["reward"] = str(Reward(options["reward"]))
-    if "max_epochs" in given and training.max_epochs:  # a recipe's is meant for MLE alone
-        values |= {key: min(options[key], training.max_epochs) for key in objective.kind.epoch_keys}
-    if not (training.batch_tokens or training.batch_sentences):
-        raise InputError("One of batch_tokens and batch_sentences must be a number.")
-    if not (training.max_updates or training.max_epochs or training.patience):
-        raise InputError("Training would never end: set max_updates, max_epochs or patience.")
-    if training.schedule == "linear" and not (training.max_updates or training.max_epochs):
-        raise InputError("schedule=linear needs to know its end: set max_updates or max_epochs.")
-    config = _config(values, found)
+
+    recipe = dict(backbone.kind.recipe(objective.kind.recipe, given))
+    recipe |= fusion.kind.recipes.get(backbone.name, {})
+    ceded = _keys_ceded_to_plug_ins(components)
+    values = {key: value for key, value in recipe.items() if key not in ceded}
+    values |= given
+    values |= {key: component.name for key, component in components.items()}
+
+    values["mask"] = canonical_mask(section(System, values, ceded).mask)
+    images = section(Images, values, ceded)
+    training = section(Training, values, ceded)
+    values["features"] = _canonical_features(images, fusion, values)
+    objective_options = vars(_options_of(objective, values, ceded))
+    if "reward" in objective_options and "reward" not in components:  # so it is one of ours
+        values["reward"] = str(Reward(objective_options["reward"]))
+    # The user's limit on epochs holds for every stage. A recipe's is meant for MLE alone.
+    if "max_epochs" in given and training.max_epochs:
+        for key in objective.kind.epoch_keys:
+            values[key] = min(objective_options[key], training.max_epochs)
+
+    _check_limits_of_training(training)
+    config = _config(values, components)
     _check_values(config)
     if config.trains_nothing and objective.name != "mle":
         raise InputError(
@@ -97,114 +107,188 @@ def resolve(
 
 
 def restore(flat: Mapping[str, Any], sources: Sources | None = None) -> Config:
-    """The inverse of `Config.flat`."""
-    found = _components(flat, {} if sources is None else sources)
+    """Rebuild a config from the keys that `Config.flat` gave, perhaps in an earlier release."""
+    components = _components(flat, {} if sources is None else sources)
     # A config that was stored before a key was added means what that release did.
-    fields = (entry for kind in found.values() for entry in kind.kind.options.model_fields.items())
-    before = {key: m.value for key, f in fields for m in f.metadata if isinstance(m, AsBefore)}
-    return _config(
-        {**before, **flat} | {key: component.name for key, component in found.items()}, found
-    )
+    values = {}
+    for component in components.values():
+        for key, field in component.kind.options.model_fields.items():
+            if before := _as_before(field):
+                values[key] = before.value
+    values |= flat
+    values |= {key: component.name for key, component in components.items()}
+    return _config(values, components)
 
 
-def idle_keys(config: Config) -> set[str]:
-    """The keys of training, for a model that is taken as it comes."""
-    return vars(config.training).keys() - {"label_smoothing"} if config.trains_nothing else set()
-
-
-def overruled(given: Mapping[str, Any], config: Config) -> list[str]:
-    """A line for each value that another key takes the place of."""
-    return _cut_epochs(given, config) + _unread_features(given, config)
-
-
-def _unread_features(given: Mapping[str, Any], config: Config) -> list[str]:
-    asked = parse_features(str(given.get("features", "resnet")).strip().lower())[1]
-    if config.images is None or asked in ("resnet", parse_features(config.images.features)[1]):
-        return []
-    if config.components["fusion"].kind.reads != "objects":
-        return []
-    return [f"{config.system.fusion} reads the set that `objects` names, and not '{asked}'."]
-
-
-def _cut_epochs(given: Mapping[str, Any], config: Config) -> list[str]:
-    keys = config.components["objective"].kind.epoch_keys
-    values = {key: getattr(config.objective, key) for key in keys if key in given}
-    return [
-        f"max_epochs={config.training.max_epochs} limits every stage, so {key} is {value}."
-        for key, value in values.items()
-        if float(given[key]) != value
-    ]
-
-
-def _components(values: Mapping[str, Any], sources: Sources) -> Components:
-    system = section(System, values)
-    keys = ("backbone", "fusion", "objective")
-    found = {key: FINDERS[key](getattr(system, key), sources) for key in keys}
-    if field := found["objective"].kind.options.model_fields.get("reward"):
-        reward = str(values.get("reward", field.default))
-        found |= {"reward": find_reward(reward, sources)} if names_plug_in(reward) else {}
-    return found
+def option_keys(key: str, value: str, sources: Sources | None = None) -> set[str]:
+    """Return the keys that the setting `key=value` brings, if it names a plug-in."""
+    if key not in FINDERS or not names_plug_in(value):
+        return set()
+    plug_in = FINDERS[key](value, sources)
+    return set(plug_in.kind.options.model_fields)
 
 
 def spelled_as(given: Mapping[str, Any], known: set[str]) -> dict[str, Any]:
-    """`--set` lower-cases its keys, and a plug-in's option may have capitals."""
-    spellings = {key.lower(): key for key in known} | {key: key for key in known}
-    for key in given.keys() - spellings.keys():
-        raise unknown("key", key, known)
+    """Spell each given key as it is `known`, and refuse one that is not known at all.
+
+    `--set` lower-cases its keys, and a plug-in's option may have capitals.
+    """
+    spellings = {key.lower(): key for key in known}
+    spellings |= {key: key for key in known}  # an exact match comes first
+    for key in given:
+        if key not in spellings:
+            raise unknown("key", key, known)
     return {spellings[key]: value for key, value in given.items()}
 
 
-def _given_way(found: Components) -> set[str]:
-    """Our keys that a plug-in has too. Those newer than the first release give way to it."""
-    plug_ins = {key: component for key, component in found.items() if component.is_plug_in}
-    ours = [
-        *SHARED,
-        *(component.kind.options for component in found.values() if not component.is_plug_in),
-    ]
-    fields = {key: field for options in ours for key, field in options.model_fields.items()}
-    taken = {k for k, f in fields.items() if not any(isinstance(m, AsBefore) for m in f.metadata)}
-    newer = fields.keys() - taken
-    for kind, plug_in in plug_ins.items():
-        keys = plug_in.kind.options.model_fields.keys()
+# The steps of resolving
+
+
+def _components(values: Mapping[str, Any], sources: Sources) -> Components:
+    """Find the backbone, the fusion and the objective, and the reward if that is a plug-in."""
+    system = section(System, values)
+    components = {}
+    for key in ("backbone", "fusion", "objective"):
+        components[key] = FINDERS[key](getattr(system, key), sources)
+    reward_field = components["objective"].kind.options.model_fields.get("reward")
+    if reward_field:
+        reward = str(values.get("reward", reward_field.default))
+        if names_plug_in(reward):
+            components["reward"] = find_reward(reward, sources)
+    return components
+
+
+def _as_before(field: FieldInfo) -> AsBefore | None:
+    """Return the mark of a key that was added after the first release, if it has one."""
+    return next((note for note in field.metadata if isinstance(note, AsBefore)), None)
+
+
+def _keys_ceded_to_plug_ins(components: Components) -> set[str]:
+    """Return those of our keys whose names belong to a plug-in's option in this trial.
+
+    A key that we added after the first release gives way, since the plug-in may be older than it.
+    Any other clash of names is refused.
+    """
+    shipped = [one.kind.options for one in components.values() if not one.is_plug_in]
+    our_fields = _fields_of([*SHARED, *shipped])
+    newer = {key for key, field in our_fields.items() if _as_before(field)}
+    taken = our_fields.keys() - newer
+    for role, component in components.items():
+        if not component.is_plug_in:
+            continue
+        keys = component.kind.options.model_fields.keys()
         if clashes := sorted(keys & taken):
             raise InputError(
-                f"The {kind} {plug_in.name} has an option '{clashes[0]}', which is already a key."
+                f"The {role} {component.name} has an option '{clashes[0]}', which is already a key."
             )
         taken |= keys
     return newer & taken
 
 
-def _config(values: Mapping[str, Any], found: Components) -> Config:
-    theirs = _given_way(found)
-    own = {
-        key: section(component.kind.options, values, () if component.is_plug_in else theirs)
-        for key, component in found.items()
-    }
+def _canonical_features(images: Images, fusion: Component[Any], values: Mapping[str, Any]) -> str:
+    """Spell `features` in its one way. A fusion that reads only objects names their set there."""
+    control, name = parse_features(images.features)
+    if fusion.kind.reads == "objects":
+        name = objects_of(section(fusion.kind.options, values))
+    return format_features(control, name)
+
+
+def _options_of(component: Component[Any], values: Mapping[str, Any], ceded: set[str]) -> Options:
+    """Fill a component's own keys. One of ours does not read those that a plug-in has taken."""
+    return section(component.kind.options, values, without=() if component.is_plug_in else ceded)
+
+
+def _config(values: Mapping[str, Any], components: Components) -> Config:
+    """Share the flat values out among a config's sections, each of which checks its own."""
+    ceded = _keys_ceded_to_plug_ins(components)
+    options = {key: _options_of(component, values, ceded) for key, component in components.items()}
     return Config(
-        system=section(System, values, theirs),
-        backbone=own["backbone"],
-        fusion=own["fusion"],
-        images=section(Images, values, theirs) if found["fusion"].kind.reads else None,
-        training=section(Training, values, theirs),
-        objective=own["objective"] if vars(own["objective"]) else None,
-        decoding=section(Decoding, values, theirs),
-        reward=own.get("reward"),
-        components=found,
+        system=section(System, values, ceded),
+        backbone=options["backbone"],
+        fusion=options["fusion"],
+        images=section(Images, values, ceded) if components["fusion"].kind.reads else None,
+        training=section(Training, values, ceded),
+        objective=options["objective"] if vars(options["objective"]) else None,
+        decoding=section(Decoding, values, ceded),
+        reward=options.get("reward"),
+        components=components,
     )
 
 
+def _check_limits_of_training(training: Training) -> None:
+    """Refuse keys with which a batch, or the training itself, would have no end."""
+    if not (training.batch_tokens or training.batch_sentences):
+        raise InputError("One of batch_tokens and batch_sentences must be a number.")
+    if not (training.max_updates or training.max_epochs or training.patience):
+        raise InputError("Training would never end: set max_updates, max_epochs or patience.")
+    if training.schedule == "linear" and not (training.max_updates or training.max_epochs):
+        raise InputError("schedule=linear needs to know its end: set max_updates or max_epochs.")
+
+
 def _check_values(config: Config) -> None:
+    """Refuse a number too large to compute with, and a plug-in's value that cannot be stored.
+
+    Only a new trial is held to this, so that a stored one with such a number still opens.
+    """
     for options in config.sections():
         fields = type(options).model_fields
         for key, value in vars(options).items():
             if type(value) in (int, float) and key != "seed":
-                limits = [note.limit for note in fields[key].metadata if isinstance(note, AtMost)]
-                limit = min([*limits, LARGEST_COUNT if type(value) is int else LARGEST_NUMBER])
-                if value > limit:
-                    raise InputError(f"Bad value {key}={value}: it can be at most {limit:g}.")
+                _check_size(key, value, fields[key])
             elif not isinstance(value, str | int | None):
-                try:
-                    json.dumps(value)
-                except TypeError:
-                    problem = f"must be a number, text, true or false, not a {type(value).__name__}"
-                    raise InputError(f"The option {key} {problem}.") from None
+                _check_storable(key, value)
+
+
+def _check_size(key: str, value: float, field: FieldInfo) -> None:
+    """Refuse a number above its key's own limit, or above that of all numbers."""
+    limits = [note.limit for note in field.metadata if isinstance(note, AtMost)]
+    limits.append(LARGEST_COUNT if type(value) is int else LARGEST_NUMBER)
+    if value > min(limits):
+        raise InputError(f"Bad value {key}={value}: it can be at most {min(limits):g}.")
+
+
+def _check_storable(key: str, value: Any) -> None:
+    """Refuse a value that JSON cannot hold, since a trial's keys are stored and hashed as JSON."""
+    try:
+        json.dumps(value)
+    except TypeError:
+        raise InputError(
+            f"The option {key} must be a number, text, true or false, not a {type(value).__name__}."
+        ) from None
+
+
+# What the user has set in vain, for warnings
+
+
+def idle_keys(config: Config) -> set[str]:
+    """Return the keys of training if the model is taken as it comes, so that they do nothing."""
+    if not config.trains_nothing:
+        return set()
+    return vars(config.training).keys() - {"label_smoothing"}  # which its validation loss has too
+
+
+def overruled(given: Mapping[str, Any], config: Config) -> list[str]:
+    """Return a line for each given value that another key takes the place of."""
+    return _cut_epochs(given, config) + _unread_features(given, config)
+
+
+def _cut_epochs(given: Mapping[str, Any], config: Config) -> list[str]:
+    """Say which of the objective's stages get fewer epochs than were asked, due to `max_epochs`."""
+    lines = []
+    for key in config.components["objective"].kind.epoch_keys:
+        epochs = getattr(config.objective, key)
+        if key in given and float(given[key]) != epochs:
+            limit = config.training.max_epochs
+            lines.append(f"max_epochs={limit} limits every stage, so {key} is {epochs}.")
+    return lines
+
+
+def _unread_features(given: Mapping[str, Any], config: Config) -> list[str]:
+    """Say so if `features` names a set that is not read, since the fusion reads only objects."""
+    _, asked = parse_features(str(given.get("features", "resnet")).strip().lower())
+    if config.images is None or config.components["fusion"].kind.reads != "objects":
+        return []
+    _, read = parse_features(config.images.features)
+    if asked in ("resnet", read):
+        return []
+    return [f"{config.system.fusion} reads the set that `objects` names, and not '{asked}'."]

@@ -1,4 +1,7 @@
-"""`mmt train` and `mmt check`."""
+"""`mmt train`, which runs one trial, and `mmt check`, which looks over its data beforehand.
+
+Both refuse a mistyped key or folder first, and only then import torch, which takes seconds.
+"""
 
 import json
 from typing import Annotated
@@ -10,21 +13,25 @@ from mmt.support import command_line
 from mmt.support.console import say
 from mmt.trial.spelling import check_spelling
 
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Describe the trial, and do not run it.")]
+Rerun = Annotated[bool, typer.Option("--rerun", help="Set any stored work aside, and start again.")]
+Threads = Annotated[int | None, typer.Option(min=1, help="The number of CPU threads to use.")]
+
 
 def train(
     data: command_line.Data = None,
     out: command_line.Out = command_line.RESULTS,
     settings: command_line.Settings = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Describe the trial only.")] = False,
-    rerun: Annotated[bool, typer.Option("--rerun", help="Set a stored result aside.")] = False,
+    dry_run: DryRun = False,
+    rerun: Rerun = False,
     rerun_changed: command_line.RerunChanged = False,
     reuse: command_line.Reuse = False,
     device: command_line.Device = "auto",
     precision: command_line.Precision = "auto",
-    threads: Annotated[int | None, typer.Option(min=1, help="CPU threads.")] = None,
+    threads: Threads = None,
     rehearse: command_line.Rehearse = True,
 ) -> None:
-    """Run one trial, with no Ray and no MLflow. Run it again to resume."""
+    """Run one trial, with no Ray and no MLflow. Run the command again to resume it."""
     if_changed = command_line.if_changed(rerun, reuse, rerun_changed)
     given = command_line.parse_settings(settings)
     check_data(data)
@@ -39,10 +46,10 @@ def train(
     trial = trial_to_train(given, lambda: data_root(data))
     if dry_run:
         result = trial.outline()
-        for obstacle in filter(
-            None, [trial.inputs.missing_features, too_large(result.get("parameters", 0))]
-        ):
-            say(str(obstacle))
+        if lack := trial.inputs.missing_features:
+            say(str(lack))
+        if cause := too_large(result.get("parameters", 0)):
+            say(cause)
     else:
         hardware = prepare(device, precision, threads)
         rerun = command_line.reruns_now(rerun, out)
@@ -55,7 +62,10 @@ def train(
 
 
 def check(data: command_line.Data = None, settings: command_line.Settings = None) -> None:
-    """Show what a data folder holds, and everything that is wrong with it."""
+    """Show what a data folder holds, and everything that is wrong with it.
+
+    A plug-in or a trainer that --set names is also tried on a few sentences.
+    """
     given = command_line.parse_settings(settings)
     check_data(data)
     check_spelling(given.items())
@@ -63,9 +73,9 @@ def check(data: command_line.Data = None, settings: command_line.Settings = None
     from mmt.trial.check import check as check_folder
     from mmt.trial.data_folder import DataFolder
 
-    checked = check_folder(DataFolder(data_root(data)), given)
-    warnings = [f"Warning: {line}" for line in checked.warnings]
-    faults = [f"Fault: {line}" for line in checked.faults] or ["No faults."]
-    print("\n".join(checked.files + checked.found + warnings + faults))
-    if checked.faults:
+    survey = check_folder(DataFolder(data_root(data)), given)
+    warnings = [f"Warning: {line}" for line in survey.warnings]
+    faults = [f"Fault: {line}" for line in survey.faults] or ["No faults."]
+    print("\n".join(survey.files + survey.found + warnings + faults))
+    if survey.faults:
         raise typer.Exit(2)

@@ -1,4 +1,8 @@
-"""From a config and a data folder to an untrained translator, its features and its trainer."""
+"""From a config and a data folder to an untrained translator, its features and its trainer.
+
+A *codec* turns sentences into subword ids and back. A *bank* holds one split's image features.
+Real trials, rehearsals of a plug-in and timings all build their models here, so they agree.
+"""
 
 import os
 from collections.abc import Callable
@@ -32,23 +36,36 @@ from mmt.vision.detection import side_of
 from mmt.vision.extraction import recorded_origin
 from mmt.vision.sources import Normalizer, parse_features
 
+BYTES_A_PARAMETER = 16  # in training: the weight, its gradient and Adam's two moments
+
 
 def training_text(train: Split) -> tuple[list[str], list[str]]:
-    """Both sides, with pairs past the limit on length blanked, so that no row moves."""
-    pairs = zip(train.source, train.target or [], strict=True)
-    kept = [("", "") if any(map(too_long, pair)) else pair for pair in pairs]
-    return [source for source, _ in kept], [target for _, target in kept]
+    """Return the sources and the targets to train on.
+
+    A pair that is past the limit on length is blanked and not removed, so that every later
+    sentence keeps the row of its image.
+    """
+    sources = []
+    targets = []
+    for source, target in zip(train.source, train.target or [], strict=True):
+        is_kept = not (too_long(source) or too_long(target))
+        sources.append(source if is_kept else "")
+        targets.append(target if is_kept else "")
+    return sources, targets
 
 
 def learn_codec(config: Config, folder: DataFolder) -> Codec:
-    folder.check_trainable(config.system.pair)
-    system, mask = config.system, folder.mask(config)
-    source, target = training_text(folder.splits(system.pair)["train"])
-    source = list(map(mask.apply, source))
-    return backbone_of(config).kind.codec_for(config, source, target)
+    """Learn a trial's subwords from its masked training text, or load a pretrained model's."""
+    pair = config.system.pair
+    folder.check_trainable(pair)
+    mask = folder.mask(config)
+    sources, targets = training_text(folder.splits(pair)["train"])
+    masked_sources = list(map(mask.apply, sources))
+    return backbone_of(config).kind.codec_for(config, masked_sources, targets)
 
 
 def feature_shape(config: Config, folder: DataFolder) -> tuple[int, ...]:
+    """Return the shape of one image's features. It is empty for a trial that reads none."""
     source = folder.features(config)
     return source.shape if source else ()
 
@@ -56,39 +73,98 @@ def feature_shape(config: Config, folder: DataFolder) -> tuple[int, ...]:
 def assemble(
     config: Config, folder: DataFolder, retrievers: Path, device: torch.device
 ) -> tuple[Translator, dict[str, Bank]]:
-    """The banks are those of the splits whose own images the fusion reads."""
-    codec, mask = learn_codec(config, folder), folder.mask(config)
-    source, shape = folder.features(config), feature_shape(config, folder)
+    """Build an untrained translator, and the bank of each split whose own images it reads.
+
+    A fusion that retrieves images trains its retriever here, or finds it stored in `retrievers`.
+    """
+    codec = learn_codec(config, folder)
+    mask = folder.mask(config)
+    source = folder.features(config)
+    shape = feature_shape(config, folder)
     sizes = Sizes.of(codec, shape)
     if cause := too_large(count_parameters(config, sizes)):
         raise InputError(cause)
     model = Model(config, sizes, codec.specials)
-    fusion, banks, normalizer, origin, images = model.fusion, {}, Normalizer(), None, None
+    fusion = model.fusion
+
+    banks: dict[str, Bank] = {}
+    normalizer = Normalizer()
+    origin = None  # the network and the weights that the features came from
+    training_images = None
     if source and config.images:
         banks = source.banks(None if fusion.own_image == "always" else ["train"])
         normalizer = Normalizer.fit(config.images.feature_norm, banks["train"])
-        origin = recorded_origin(folder.root, parse_features(config.images.features)[1])
-        images = banks["train"].mapped(normalizer)
-        banks = {} if fusion.borrows_images else banks  # those match none of the sentences
-    data = folder.training_data(config, retrievers)
-    model.use_prepared(fusion.prepare_data(config.fusion, data, images, device))
+        _, feature_set = parse_features(config.images.features)
+        origin = recorded_origin(folder.root, feature_set)
+        training_images = banks["train"].mapped(normalizer)
+        if fusion.borrows_images:
+            banks = {}  # they are a pool to retrieve from, and match none of the sentences
+    training_data = folder.training_data(config, retrievers)
+    model.use_prepared(fusion.prepare_data(config.fusion, training_data, training_images, device))
+
+    detector = None
+    if training_images and training_images.classes:
+        detector = _detector(config, folder, training_images.classes)
     manifest = folder.manifest_of(config.system.pair)
-    characters, model = tuple(manifest.characters), model.to(device)
-    mask = replace(mask, of_raw_text=codec.is_raw)
-    parts = config, codec, mask, model, shape, normalizer, characters, origin
-    joins = manifest.segmented is not False
-    detector = _detector(config, folder, images.classes) if images and images.classes else None
-    return Translator(*parts, manifest.cased or codec.is_raw, joins, detector), banks
+    is_cased = manifest.cased or codec.is_raw
+    joins_subwords = manifest.segmented is not False
+    translator = Translator(
+        config,
+        codec,
+        replace(mask, of_raw_text=codec.is_raw),
+        model.to(device),
+        shape,
+        normalizer,
+        tuple(manifest.characters),
+        origin,
+        is_cased,
+        joins_subwords,
+        detector,
+    )
+    return translator, banks
 
 
 def _detector(config: Config, folder: DataFolder, classes: tuple[str, ...]) -> Detector | None:
+    """Describe the detector that found the objects, so that the model can use it on new photos."""
     origin = recorded_origin(folder.root, objects_of(config.fusion))
     if not origin:
         return None
     return Detector(weights=origin["weights"], classes=classes, side=side_of(origin))
 
 
+def make_trainer(
+    translator: Translator, splits: dict[str, Split], banks: dict[str, Bank], hardware: Hardware
+) -> Trainer:
+    """Encode the training and validation text, and set up what trains the translator on it."""
+    config = translator.config
+    for name, split in splits.items():
+        if name != "train":
+            _check_subwords(translator, split)
+    sources, targets = training_text(splits["train"])
+    examples = translator.examples(sources, targets, banks.get("train"))
+
+    limit = min(config.training.max_training_tokens, translator.most_subwords)
+    # (pairs,): the subwords of the longer side, without the one that ends the sentence.
+    lengths = np.maximum(examples.source.lengths, examples.target.lengths) - 1
+    rows = np.flatnonzero((lengths > 0) & (lengths <= limit))
+    if not len(rows):
+        raise InputError(f"Every training pair is longer than max_training_tokens={limit}.")
+    if left_out := len(examples) - len(rows):
+        say(f"Leaving out {left_out:,} training pairs longer than max_training_tokens={limit}.")
+
+    # The objective's own networks, such as A2C's critic, draw their weights from their own stream.
+    torch.default_generator.manual_seed(stream_seed(config.system.seed, "helpers"))
+    helpers = objective_of(config).helpers(translator.model)
+    helpers = {name: helper.to(translator.device) for name, helper in helpers.items()}
+    learner = Learner(translator.model, helpers, translator.codec, examples, targets)
+
+    val = splits["val"]
+    validation = translator.examples(val.source, val.target, banks.get("val"))
+    return Trainer(translator, learner, rows, validation, val.target or [], hardware)
+
+
 def _check_subwords(translator: Translator, split: Split) -> None:
+    """Refuse a scored split with a sentence too long for the model, before any training."""
     try:
         for side, sentences in enumerate([split.source, split.target or []]):
             translator.check_subwords(sentences, side)
@@ -96,34 +172,11 @@ def _check_subwords(translator: Translator, split: Split) -> None:
         raise InputError(f"{split.name}, line {error.row + 1}: {error.cause}") from None
 
 
-def make_trainer(
-    translator: Translator, splits: dict[str, Split], banks: dict[str, Bank], hardware: Hardware
-) -> Trainer:
-    config, val = translator.config, splits["val"]
-    for split in (text for name, text in splits.items() if name != "train"):
-        _check_subwords(translator, split)
-    source, target = training_text(splits["train"])
-    examples = translator.examples(source, target, banks.get("train"))
-    limit = min(config.training.max_training_tokens, translator.most_subwords)
-    longest = np.maximum(examples.source.lengths, examples.target.lengths) - 1
-    rows = np.flatnonzero((longest > 0) & (longest <= limit))
-    if not len(rows):
-        raise InputError(f"Every training pair is longer than max_training_tokens={limit}.")
-    if left_out := len(examples) - len(rows):
-        say(f"Leaving out {left_out:,} training pairs longer than max_training_tokens={limit}.")
-    torch.default_generator.manual_seed(stream_seed(config.system.seed, "helpers"))
-    helpers = objective_of(config).helpers(translator.model)
-    helpers = {name: helper.to(translator.device) for name, helper in helpers.items()}
-    learner = Learner(translator.model, helpers, translator.codec, examples, target)
-    validation = translator.examples(val.source, val.target, banks.get("val"))
-    return Trainer(translator, learner, rows, validation, val.target or [], hardware)
+class _SkippingNormalDraws(TorchFunctionMode):
+    """Turns `normal_` into nothing, for a model that is built without values just to be counted.
 
-
-BYTES_A_PARAMETER = 16  # the weight, its gradient and Adam's two moments
-
-
-class _Undrawn(TorchFunctionMode):
-    """Drawing normal values that do not exist costs torch two seconds of imports."""
+    Drawing values for such tensors would cost torch two seconds of imports.
+    """
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, arguments: Any = (), keywords: Any = None
@@ -134,15 +187,19 @@ class _Undrawn(TorchFunctionMode):
 
 
 def count_parameters(config: Config, sizes: Sizes) -> int:
-    """The trained ones, of the model and of its objective's own networks."""
+    """Count the trained parameters of the model and of its objective's own networks.
+
+    If it can, it allocates none of them, so that a model too large for memory can be refused.
+    """
 
     def count() -> int:
         model = Model(config, sizes)
-        return sum(map(trained_parameters, [model, *objective_of(config).helpers(model).values()]))
+        helpers = objective_of(config).helpers(model)
+        return trained_parameters(model) + sum(map(trained_parameters, helpers.values()))
 
     with torch.random.fork_rng([]):
         try:
-            with torch.device("meta"), _Undrawn():
+            with torch.device("meta"), _SkippingNormalDraws():
                 return count()
         except Exception as error:
             if "overflow" in str(error).lower():
@@ -151,7 +208,7 @@ def count_parameters(config: Config, sizes: Sizes) -> int:
 
 
 def too_large(parameters: int) -> str | None:
-    """Why this machine cannot train a model."""
+    """Say why this machine's memory cannot train a model of this size, or return None if it can."""
     needed = parameters * BYTES_A_PARAMETER
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     if needed <= memory:

@@ -1,4 +1,9 @@
-"""A data folder: what it holds for a given trial, and what it lacks."""
+"""A data folder: the text, features and photos that it holds for a trial, and what it lacks.
+
+Trials read all their data through one `DataFolder`, which remembers what it has read. A *pair* is
+two languages, such as `en-de`. A *set* of features has a name, such as `resnet`, and a *kind*:
+pooled, regions or objects.
+"""
 
 import difflib
 from collections.abc import Callable
@@ -38,6 +43,9 @@ from mmt.vision.sources import (
 from mmt.vision.stored import LAYERS, FeatureFile, Kind, sets_in
 from mmt.vision.training_data import TrainingData
 
+MOST_LANGUAGES_TRIED = 3  # when looking for a pair that the corpus has
+TYPO_SIMILARITY = 0.8  # from which an absent set's name is taken for a misspelt usual one
+
 
 def has_any_photo(photos: PhotoSource, split: Split) -> bool:
     """Say whether the photo of at least one of a split's lines is there."""
@@ -45,30 +53,38 @@ def has_any_photo(photos: PhotoSource, split: Split) -> bool:
 
 
 class DataFolder:
-    """Each file is read once, so make a new one to see changes."""
+    """A corpus with its images. Each file is read once, so make a new one to see changes."""
 
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
-        self.whole = self  # with nothing held out of its training split
+        self.whole = self  # the same folder with nothing held out of its training split
         self._is_vatex = vatex.is_vatex(self.root)
         self.manifest = read_manifest(self.root, vatex.MANIFEST if self._is_vatex else None)
-        self.opened: dict[tuple[str, str, Kind], dict[str, FeatureFile]] = {}  # by `files`
+        # Each set of features that `files` has found, by its pair, its name and its kind.
+        self.opened: dict[tuple[str, str, Kind], dict[str, FeatureFile]] = {}
+
+        # Each of these is a method below, with a cache that lives only as long as this folder.
         self.corpus: Callable[[str], Corpus | vatex.Vatex] = cache(self._corpus)
+        self.splits: Callable[[str], dict[str, Split]] = cache(self._splits)
+        self.identified: Callable[[str], dict[str, Split]] = cache(self._identified)
+        self.files: Callable[[str, str, Kind], dict[str, FeatureFile]] = cache(self._files)
+        self.photo_source: Callable[..., PhotoSource] = cache(self._photo_source)
+        self.captions: Callable[[str], list[tuple[int, str]]] = cache(self._captions)
+        self.captions_digest: Callable[[str], str] = cache(self._captions_digest)
+        self.held_out: Callable[[str], list[str]] = cache(self._held_out)
         self._surveyed = cache(self._survey)
         self._with_image_ids = cache(self._splits_with_image_ids)
-        self.identified: Callable[[str], dict[str, Split]] = cache(self._identified)
-        self.photo_source: Callable[..., PhotoSource] = cache(self._photo_source)
-        self.splits: Callable[[str], dict[str, Split]] = cache(self._splits)
-        self.files: Callable[[str, str, Kind], dict[str, FeatureFile]] = cache(self._files)
-        self.captions: Callable[[str], list[tuple[int, str]]] = cache(self._captions)
-        self.captions_digest: Callable[[str], str] = cache(lambda pair: digest(self.captions(pair)))
-        self.held_out: Callable[[str], list[str]] = cache(self._held_out)
         self._as_written = cache(self._read_as_written)
         self._mask = cache(self._read_mask)
-        self._other = cache(lambda name: DataFolder(self.root / name))
+        self._other = cache(self._other_folder)
+
+    # Text
 
     def _corpus(self, pair: str) -> Corpus | vatex.Vatex:
-        return (vatex.Vatex if self._is_vatex else Corpus)(self.root, pair, self.manifest)
+        """Find the files that hold a pair's text."""
+        if self._is_vatex:
+            return vatex.Vatex(self.root, pair, self.manifest)
+        return Corpus(self.root, pair, self.manifest)
 
     def manifest_of(self, pair: str) -> Manifest:
         """Return `corpus.yaml`, with what it leaves open about the text settled for this pair."""
@@ -76,12 +92,14 @@ class DataFolder:
         return self.corpus(pair).manifest
 
     def own_pair(self, usual: str) -> str:
-        """For a command that was given no pair: the usual one, or else one that the corpus has."""
+        """Choose a pair for a command that was given none: the usual one, if the corpus has it."""
         try:
             self.corpus(usual)
         except MissingLanguage as error:
-            found = sorted(error.found, key=lambda language: (language != "en", len(language)))
-            for pair in map("-".join, permutations(found[:3], 2)):
+            # English is the likeliest source, and a short name the likeliest to be a language.
+            languages = sorted(error.found, key=lambda language: (language != "en", len(language)))
+            for source, target in permutations(languages[:MOST_LANGUAGES_TRIED], 2):
+                pair = f"{source}-{target}"
                 with suppress(MissingLanguage):
                     self.corpus(pair)
                     return pair
@@ -89,13 +107,15 @@ class DataFolder:
         return usual
 
     def survey(self, pair: str) -> tuple[dict[str, Split], list[str]]:
-        """The splits that can be read, and what is wrong with the others."""
+        """Return the splits that can be read, and the faults of those that cannot."""
         splits, faults = self._surveyed(pair)
-        return splits, list(faults)
+        return splits, list(faults)  # a copy, since `mmt check` adds to it
 
     def _survey(self, pair: str) -> tuple[dict[str, Split], list[str]]:
+        """Read every split, going on after a fault so that the user is told of all at once."""
         corpus = self.corpus(pair)
-        splits, faults = {}, []
+        splits = {}
+        faults = []
         for name in corpus.names:
             try:
                 splits[name] = corpus.read(name)
@@ -104,65 +124,84 @@ class DataFolder:
         return splits, list(dict.fromkeys(faults))
 
     def _splits(self, pair: str) -> dict[str, Split]:
+        """Return every split, with the lines marked that training has too. Refuse any fault."""
         splits, faults = self.survey(pair)
         if faults:
             raise InputError("\n".join(faults))
         return with_seen_rows(splits)
 
     def text(self, config: Config) -> dict[str, Split]:
-        """The splits that a trial trains and is scored on, in the form that its model reads."""
-        self.check_trainable(config.system.pair)
-        is_raw = backbone_of(config).kind.codec.is_raw
-        splits = (self.raw_splits if is_raw else self.splits)(config.system.pair)
+        """Return the splits that a trial trains and is scored on, in the form its model reads."""
+        pair = config.system.pair
+        self.check_trainable(pair)
+        reads_raw_text = backbone_of(config).kind.codec.is_raw
+        splits = dict(self.raw_splits(pair) if reads_raw_text else self.splits(pair))
+
         fusion = fusion_of(config).kind
         if config.images and fusion.reads and fusion.own_image == "always":
-            features = parse_features(config.images.features)[1]
-            known = self._with_image_ids(config.system.pair, features, fusion.reads)
-            splits = {
-                name: split.with_image_ids(known[name].image_ids) for name, split in splits.items()
-            }
-        return {name: split for name, split in splits.items() if name not in self.unmasked(config)}
+            # The trial's own features tell which of its lines have the same image.
+            _, feature_set = parse_features(config.images.features)
+            identified = self._with_image_ids(pair, feature_set, fusion.reads)
+            for name, split in splits.items():
+                splits[name] = split.with_image_ids(identified[name].image_ids)
+        left_out = self.unmasked(config)
+        return {name: split for name, split in splits.items() if name not in left_out}
 
     def check_trainable(self, pair: str) -> None:
+        """Refuse a corpus that can only be audited, such as one with no training split."""
         if fault := self.corpus(pair).untrainable:
             raise fault
 
     def mask(self, config: TrialConfig) -> Mask:
-        return self._mask(config.system.mask, config.system.pair)[0]
+        """Return the mask that hides a trial's source words."""
+        mask, _ = self._mask(config.system.mask, config.system.pair)
+        return mask
 
     def unmasked(self, config: TrialConfig) -> list[str]:
-        """The test sets that a mask's file of positions has no lines for, which are left out."""
-        return self._mask(config.system.mask, config.system.pair)[1]
+        """Name the test sets that a mask's file of positions lacks, and which are left out."""
+        _, uncovered_splits = self._mask(config.system.mask, config.system.pair)
+        return uncovered_splits
 
     def _read_mask(self, value: str, pair: str) -> tuple[Mask, list[str]]:
+        """Return the mask that a value of `mask` names, and the splits that it does not cover."""
         if not value.startswith(POSITIONS):
             return read_mask(value), []
-        return read_positions(value, {name: s.source for name, s in self.splits(pair).items()})
+        sources = {name: split.source for name, split in self.splits(pair).items()}
+        return read_positions(value, sources)
 
     def raw_splits(self, pair: str) -> dict[str, Split]:
-        """The splits as people wrote them, as far as that is known."""
+        """Return the splits as people wrote them, cased and untokenised, where that is known."""
         return {name: split for name, (split, _) in self._as_written(pair).items()}
 
     def without_raw_form(self, pair: str) -> list[str]:
-        return [count for _, lacking in self._as_written(pair).values() for count in lacking]
+        """Count the lines whose raw form is unknown, in phrases such as `12 in train.de`."""
+        phrases = []
+        for _, lacking in self._as_written(pair).values():
+            phrases += lacking
+        return phrases
 
     def _read_as_written(self, pair: str) -> dict[str, tuple[Split, list[str]]]:
+        """Return each split's raw form, with the counts of its lines that have none."""
         languages = pair.split("-")
-        return {
-            n: as_written(split, self.root, languages) for n, split in self.splits(pair).items()
-        }
+        splits = self.splits(pair)
+        return {name: as_written(split, self.root, languages) for name, split in splits.items()}
+
+    # Which lines have which images
 
     def _files(self, pair: str, name: str, kind: Kind) -> dict[str, FeatureFile]:
+        """Find a set's file for each split that has one. The dict is empty if the set is absent."""
         files, faults = find_features(FeatureQuery(self.root, name, kind, self.splits(pair)))
         if faults:
             raise InputError("\n".join(faults))
-        usual = [*CONTROLS, "resnet"]
-        if not files and name != "resnet" and difflib.get_close_matches(name, usual, cutoff=0.8):
-            raise unknown("value of features:", name, usual)
+        usual_names = [*CONTROLS, "resnet"]
+        is_near_a_usual_name = difflib.get_close_matches(name, usual_names, cutoff=TYPO_SIMILARITY)
+        if not files and name != "resnet" and is_near_a_usual_name:
+            raise unknown("value of features:", name, usual_names)
         self.opened[pair, name, kind] = files
         return files
 
     def _splits_with_image_ids(self, pair: str, name: str, kind: Kind) -> dict[str, Split]:
+        """Return the splits, knowing from this set of features which lines share an image."""
         return with_image_ids(self.splits(pair), self.files(pair, name, kind))
 
     def _identified(self, pair: str) -> dict[str, Split]:
@@ -196,99 +235,154 @@ class DataFolder:
             return set()
         return set() if "train" in lacking else lacking
 
+    # For fusions that retrieve images from the training set
+
     def _captions(self, pair: str) -> list[tuple[int, str]]:
-        """What the retriever learns from: the extra captions, or else the training sentences."""
+        """List what a retriever learns from, each caption with its image's row in training.
+
+        They are Multi30k's further English captions, or else the training sentences themselves.
+        """
         train = self.splits(pair)["train"]
         extra = extra_captions(self.root, train) if pair.startswith("en-") else []
         return extra or list(enumerate(train.source))
 
+    def _captions_digest(self, pair: str) -> str:
+        return digest(self.captions(pair))
+
     def _held_out(self, pair: str) -> list[str]:
-        """Training images that also belong to another split, and so are kept out of the pool."""
-        train, *others = self.identified(pair).values()
-        elsewhere = {image for split in others for image in split.image_ids}
+        """Name the training images that another split has too, which must not be retrieved."""
+        train, *other_splits = self.identified(pair).values()
+        elsewhere = set()
+        for split in other_splits:
+            elsewhere.update(split.image_ids)
         lines = zip(train.image_names, train.image_ids, strict=True)
         return sorted({name for name, image in lines if image in elsewhere})
 
+    def pictured(self, config: Config) -> tuple["DataFolder", str]:
+        """Return the folder and the pair that a trial's images come from.
+
+        That is this folder, unless the fusion retrieves images and `corpus.yaml` names another.
+        """
+        pair = config.system.pair
+        other = self.manifest.retrieve_from
+        if other is None or not fusion_of(config).kind.borrows_images:
+            return self, pair
+        source = pair.split("-")[0]
+        return self._other(other), f"{source}-{source}"  # it need not have our target language
+
+    def _other_folder(self, relative_path: str) -> "DataFolder":
+        return DataFolder(self.root / relative_path)
+
+    # Photos
+
     def _photo_source(self, pair: str | None, record_places: tuple[str, ...] = ()) -> PhotoSource:
-        """The photos that the corpus names or holds; else those of a record; else the usual."""
+        """Find the corpus's photos. The source is empty, and false, if there are none.
+
+        `record_places` are where they were when some features were extracted from them.
+        """
         if self.manifest.photos:
-            return PhotoSource.at(
-                [self.root / Path(place).expanduser() for place in self.manifest.photos]
-            )
-        corpus = pair and self.corpus(pair)
+            named = [self.root / Path(place).expanduser() for place in self.manifest.photos]
+            return PhotoSource.at(named)
+        corpus = self.corpus(pair) if pair else None
         if isinstance(corpus, Corpus) and corpus.tables.embedded.columns:
             return PhotoSource([InTables(corpus.tables.embedded)])
-        recorded = [Path(place) for place in record_places if Path(place).exists()]
-        is_of_a_pair = (self.root / COMMUTE_IMAGES).is_file()  # all pairs share the photos above
-        above = usual_places(self.root.parent) if is_of_a_pair else []
-        return PhotoSource.at(recorded or usual_places(self.root) or above)
+
+        places = [Path(place) for place in record_places if Path(place).exists()]
+        if not places:
+            places = usual_places(self.root)
+        if not places and (self.root / COMMUTE_IMAGES).is_file():
+            places = usual_places(self.root.parent)  # CoMMuTE's pairs share one folder of photos
+        return PhotoSource.at(places)
 
     def changed_photos(self, pair: str, record: ImageRecord) -> list[str]:
-        """The images of a file of features whose photo is now another."""
+        """Name the images whose photo has changed since the features of this record were made."""
         photo_source = self.photo_source(pair, tuple(record.places))
-        return record.changed(photo_source.hashes(record.images)) if photo_source else []
+        if not photo_source:
+            return []
+        return record.changed(photo_source.hashes(record.images))
 
     def thumbnails(self, pair: str, split: str) -> list[bytes]:
-        """A small JPEG of each line's photo, empty where there is none. [] without any photos."""
+        """Return a small JPEG of each line's photo, for the report.
+
+        A line without a photo has empty bytes, and a split without any has an empty list.
+        """
         images = self.splits(pair)[split].images
-        records = (f.record for files in self.opened.values() for f in files.values() if f.record)
-        places = next((tuple(record.places) for record in records), ())
         try:
-            source = self.photo_source(pair, places)
+            source = self.photo_source(pair, self._recorded_places())
             return thumbnails(source, images) if source and images else []
         except (InputError, OSError):
             return []
 
-    def pictured(self, config: Config) -> tuple["DataFolder", str]:
-        """The folder and pair that a trial's images come from. A fusion may borrow another's."""
-        pair, other = config.system.pair, self.manifest.retrieve_from
-        if other is None or not fusion_of(config).kind.borrows_images:
-            return self, pair
-        source = pair.split("-")[0]
-        return self._other(other), f"{source}-{source}"
+    def _recorded_places(self) -> tuple[str, ...]:
+        """Return where the photos were when the first of the opened features were extracted."""
+        for files in self.opened.values():
+            for file in files.values():
+                if file.record:
+                    return tuple(file.record.places)
+        return ()
+
+    # A trial's features
 
     def features(self, config: Config, real: bool = False) -> FeatureSource | None:
-        """What the trial is given or, with `real`, the set that a control stands in for."""
+        """Return the features that a trial is given, or None if it reads none.
+
+        With `real`, a trial that has a control gets the real set that the control stands in for.
+        """
         fusion = fusion_of(config).kind
         if config.images is None or fusion.reads is None:
             return None
-        control, name = parse_features(config.images.features)
-        (folder, pair), control = self.pictured(config), None if real else control
+        control, set_name = parse_features(config.images.features)
+        if real:
+            control = None
+        folder, pair = self.pictured(config)
 
-        def source(name: str, kind: Kind) -> FeatureSource:
-            files, splits = folder.files(pair, name, kind), folder._with_image_ids(pair, name, kind)
+        def source_of(name: str, kind: Kind) -> FeatureSource:
+            files = folder.files(pair, name, kind)
+            splits = folder._with_image_ids(pair, name, kind)
             return FeatureSource(control, files, splits, kind, config.system.seed)
 
-        own = source(name, fusion.reads)
+        own = source_of(set_name, fusion.reads)
         if not fusion.reads_classes:
             return own
-        objects = source(objects_of(config.fusion), "objects")
-        for file in (entry for entry in objects.files.values() if not entry.bank().classes):
-            raise InputError(
-                f"{config.system.fusion} needs the classes of the objects, and their names in "
-                f"classes.txt. {file.path} comes without one or the other."
-            )
+        objects = source_of(objects_of(config.fusion), "objects")
+        for file in objects.files.values():
+            if not file.bank().classes:
+                raise InputError(
+                    f"{config.system.fusion} needs the classes of the objects, and their names in "
+                    f"classes.txt. {file.path} comes without one or the other."
+                )
+        if fusion.reads == "objects":
+            return own
         # One shuffle must give a sentence the regions and the objects of one other image.
-        objects = replace(objects, corpus=own.corpus)
-        return own if fusion.reads == "objects" else replace(own, objects=objects)
+        return replace(own, objects=replace(objects, corpus=own.corpus))
 
     def training_data(self, config: Config, shared: Path = Path()) -> TrainingData:
-        mask, real = self.mask(config), self.features(config, real=True)
-        return TrainingData(*self.pictured(config), mask, real, shared)
+        """Gather what a fusion may prepare itself from. `shared` keeps what trials share of it."""
+        mask = self.mask(config)
+        real_features = self.features(config, real=True)
+        folder, pair = self.pictured(config)
+        return TrainingData(folder, pair, mask, real_features, shared)
 
     def missing_features(self, config: Config) -> MissingFeatures | None:
-        """Why the trial cannot run yet. A test set without features is no reason."""
+        """Return the error that says which features a trial waits for, or None if it can run.
+
+        A test set without features is no reason to wait. It is left untranslated.
+        """
         fusion = fusion_of(config).kind
         if fusion.reads:
             self.check_trainable(config.system.pair)
         source = self.features(config, real=fusion.needs_real_features())
         if source is None or config.images is None:
             return None
-        for split in ("train", "val") if fusion.own_image == "always" else ("train",):
-            if not source.covers(split):
-                root = self.pictured(config)[0].root
-                name = parse_features(config.images.features)[1]
-                if source.objects and source.has_own(split):
-                    source, name = source.objects, objects_of(config.fusion)
-                return no_features(root, name, source.kind, source.corpus[split])
+
+        needed_splits = ("train", "val") if fusion.own_image == "always" else ("train",)
+        for split in needed_splits:
+            if source.covers(split):
+                continue
+            folder, _ = self.pictured(config)
+            _, name = parse_features(config.images.features)
+            if source.objects and source.has_own(split):  # only its detected objects are absent
+                source = source.objects
+                name = objects_of(config.fusion)
+            return no_features(folder.root, name, source.kind, source.corpus[split])
         return None

@@ -1,7 +1,10 @@
-"""Holding a fixed part of the training set out, as one more test set."""
+"""Holding a fixed part of the training set out, as one more test set.
+
+A few hundred test sentences are too few for a verdict. The key `min_test_sentences` makes up the
+rest from training, as the split `held_out`, and nothing learns from those lines.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import cache, lru_cache
 
 from mmt.config import Config
@@ -13,63 +16,85 @@ from mmt.support.files import digest
 from mmt.trial.data_folder import DataFolder
 from mmt.vision.stored import FeatureFile, Kind
 
-MOST_SHARE = 0.2  # of the training sentences
+MOST_SHARE = 0.2  # of the training sentences, that may be held out
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=8)  # so that the trials of a space share one folder, and read each file once
 def with_test_sentences(data: DataFolder, wanted: int) -> DataFolder:
-    """The folder as a trial with this `min_test_sentences` sees it."""
+    """Return the data folder as a trial with this `min_test_sentences` sees it."""
     return HeldOutFolder(data.whole, wanted) if wanted else data.whole
 
 
 def held_out_rows(splits: dict[str, Split], wanted: int) -> list[int]:
-    """The training rows that bring the test sets up to `wanted` sentences, whole images at a time.
+    """Choose the training rows that bring the test sets up to `wanted` sentences.
 
+    All the sentences of an image go together, or a model would know the image from training.
     Images are taken in the order of their names' hashes, so no seed or pair changes the choice.
     """
     if "train" not in splits:
         return []
-    tests = (split for name, split in splits.items() if name not in ("train", "val"))
-    lacking = wanted - sum(len(split) for split in tests if split.target)
-    most = MOST_SHARE * len(splits["train"])
-    by_image = defaultdict(list)
-    for row, image in enumerate(splits["train"].image_ids):
-        by_image[image].append(row)
+    train = splits["train"]
+    lacking = wanted
+    for name, split in splits.items():
+        if name not in ("train", "val") and split.target:
+            lacking -= len(split)
+
+    rows_of_image = defaultdict(list)
+    for row, image in enumerate(train.image_ids):
+        rows_of_image[image].append(row)
     rows: list[int] = []
-    for image in sorted(by_image, key=digest):
-        if len(rows) >= lacking or len(rows) + len(by_image[image]) > most:
+    for image in sorted(rows_of_image, key=digest):
+        would_be_too_many = len(rows) + len(rows_of_image[image]) > MOST_SHARE * len(train)
+        if len(rows) >= lacking or would_be_too_many:
             break
-        rows += by_image[image]
-    has_wrong_images = len({splits["train"].image_ids[row] for row in rows}) > 1
-    return sorted(rows) if has_wrong_images else []
+        rows += rows_of_image[image]
+
+    # A test set of one image has no wrong image to give its sentences.
+    images = {train.image_ids[row] for row in rows}
+    return sorted(rows) if len(images) > 1 else []
 
 
 class HeldOutFolder(DataFolder):
-    """Whatever learns from the training split, such as subwords and retrievers, gets the rest."""
+    """A data folder whose training split has lost some lines to the test set `held_out`.
+
+    Whatever learns from the training split, such as subwords and retrievers, sees only the rest.
+    """
 
     def __init__(self, whole: DataFolder, wanted: int) -> None:
         super().__init__(whole.root)
-        self.whole, self._wanted = whole, wanted
-        self.corpus, self._surveyed, self._mask = whole.corpus, whole._surveyed, whole._mask
+        self.whole = whole
+        self._wanted = wanted
+        self._parts = cache(self._part_rows)
+        # What does not depend on the parting is shared, so that no file is read twice.
+        self.corpus = whole.corpus
         self.opened = whole.opened
-        self._parts: Callable[[str], dict[str, list[int]]] = cache(self._part_rows)
+        self._surveyed = whole._surveyed
+        self._mask = whole._mask
 
     def _part_rows(self, pair: str) -> dict[str, list[int]]:
-        """The training rows that stay and those that go, by split. Empty if none go."""
+        """Return the rows of the whole training split that `train` and `held_out` each get.
+
+        The dict is empty if the test sets are large enough as they are.
+        """
         splits = self.whole.identified(pair)
         unjudged = self.whole.without_images(pair)
         judged = {name: split for name, split in splits.items() if name not in unjudged}
-        if not (held := held_out_rows(judged, self._wanted)):
+        going = held_out_rows(judged, self._wanted)
+        if not going:
             return {}
         if HELD_OUT_SET in splits:
             raise InputError(
                 f"min_test_sentences needs the name {HELD_OUT_SET}, which a split has."
             )
-        return {"train": sorted(set(range(len(splits["train"]))) - set(held)), HELD_OUT_SET: held}
+        staying = sorted(set(range(len(splits["train"]))) - set(going))
+        return {"train": staying, HELD_OUT_SET: going}
 
-    def _parted(self, splits: dict[str, Split], pair: str) -> dict[str, Split]:
-        parts = self._parts(pair).items()
-        return splits | {name: splits["train"].taken(rows, name) for name, rows in parts}
+    def _parted(self, whole_splits: dict[str, Split], pair: str) -> dict[str, Split]:
+        """Return these splits with their training split parted into `train` and `held_out`."""
+        splits = dict(whole_splits)
+        for name, rows in self._parts(pair).items():
+            splits[name] = whole_splits["train"].taken(rows, name)
+        return splits
 
     def _splits(self, pair: str) -> dict[str, Split]:
         return with_seen_rows(self._parted(self.whole.splits(pair), pair))
@@ -81,11 +106,16 @@ class HeldOutFolder(DataFolder):
         return self.whole.without_raw_form(pair)
 
     def _files(self, pair: str, name: str, kind: Kind) -> dict[str, FeatureFile]:
-        files, parts = self.whole.files(pair, name, kind), self._parts(pair)
+        """Return a set's files, with the rows of the training file parted as the text is."""
+        files = self.whole.files(pair, name, kind)
+        parts = self._parts(pair)
         if "train" not in files or not parts:
             return files
+
+        # The corpus's first set of features chose the rows, and this one may disagree with it.
         images = self.whole._with_image_ids(pair, name, kind)["train"].image_ids
-        staying, going = ({images[row] for row in rows} for rows in parts.values())
+        staying = {images[row] for row in parts["train"]}
+        going = {images[row] for row in parts[HELD_OUT_SET]}
         if staying & going:
             raise InputError(
                 f"{files['train'].path} has equal rows for images that the corpus's other features "
@@ -95,4 +125,4 @@ class HeldOutFolder(DataFolder):
         return files | {split: files["train"].taken(rows) for split, rows in parts.items()}
 
     def missing_features(self, config: Config) -> MissingFeatures | None:
-        return self.whole.missing_features(config)
+        return self.whole.missing_features(config)  # so the message gives the files' real sizes

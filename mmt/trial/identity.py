@@ -1,4 +1,9 @@
-"""The ids of a trial that trains, and of its stages."""
+"""The id of a trial that trains one of our models, and the ids of its stages.
+
+An id is a hash of all that decides a result, and stored work is found by it. So what enters these
+hashes, in which order and under which names, is frozen. Something new may enter only where it has
+a value that no release could give it.
+"""
 
 from typing import Any
 
@@ -12,18 +17,47 @@ from mmt.trial.base import Identity
 from mmt.trial.data_folder import DataFolder
 
 EVALUATION_REVISION = 1  # raise it when decoding or scoring changes
+# These enter an id in another way: as code, as hidden words, as stages and as the text itself.
+HASHED_OTHERWISE = {"fusion", "mask", "objective", "min_test_sentences"}
 
 
 def identify(config: Config, folder: DataFolder) -> Identity | None:
-    """None while the trial's features are absent."""
+    """Work out a trial's ids. Return None while its features are absent, since they count too."""
     folder.check_trainable(config.system.pair)
     if folder.missing_features(config):
         return None
-    backbone, fusion = backbone_of(config), fusion_of(config)
-    data, training_data = _data(config, folder), folder.training_data(config)
-    system = config.system.hashed(without={"fusion", "mask", "objective", "min_test_sentences"})
-    trained: Any = {
-        "system": system | {"backbone": backbone.identity},
+    data = _data_hashes(config, folder)
+    plug_ins = _training_plug_ins(config)
+
+    # Each stage's id is a hash of the one before it, so it covers all earlier training.
+    trained: Any = _start_of_training(config, folder, data)
+    stage_ids: list[str] = []
+    for stage in stages_of(config):
+        settings = stage.settings()
+        is_shared_by_all_objectives = not stage_ids and objective_of(config).after_mle
+        if not is_shared_by_all_objectives:
+            settings = settings | plug_ins
+        trained = digest([trained, stage.name, stage.revision, settings])
+        stage_ids.append(trained)
+
+    deciding = [trained, EVALUATION_REVISION, config.decoding.hashed(), data]
+    # These count only where there are any, so that earlier trials keep their ids.
+    for addition in (plug_ins, _copies(config, folder), _scored_in_new_form(config, folder)):
+        if addition:
+            deciding.append(addition)
+    return Identity(digest(deciding), stage_ids, data)
+
+
+def _start_of_training(config: Config, folder: DataFolder, data: dict[str, Any]) -> dict[str, Any]:
+    """Gather what every stage depends on: the model, the recipe, and the data that it learns from.
+
+    The test sets are left out, so that a new one reuses the training.
+    """
+    backbone = backbone_of(config)
+    fusion = fusion_of(config)
+    training_data = folder.training_data(config)
+    start = {
+        "system": config.system.hashed(without=HASHED_OTHERWISE) | {"backbone": backbone.identity},
         "mask": training_data.mask.to_json(),
         "backbone": [backbone.kind.revision, config.backbone.hashed()],
         "fusion": [
@@ -34,22 +68,13 @@ def identify(config: Config, folder: DataFolder) -> Identity | None:
         "images": config.images and config.images.hashed(),
         "training": config.training.hashed(),
         "data": [data["train"], data["val"]],
-        "retriever": fusion.kind.data_identity(config.fusion, training_data),  # a released name
+        # Any fusion may add something here. The name is from when only retrievers did.
+        "retriever": fusion.kind.data_identity(config.fusion, training_data),
     }
-    if revision := backbone.kind.base_revision():
-        backbone.kind.codec_for(config, [], [])  # a pair that it does not know is refused here
-        trained["base"] = revision
-    stages, plug_ins = list[str](), _training_plug_ins(config)
-    for stage in stages_of(config):
-        is_shared = not stages and objective_of(config).after_mle
-        settings = stage.settings() | ({} if is_shared else plug_ins)
-        trained = digest([trained, stage.name, stage.revision, settings])
-        stages.append(trained)
-    parts = [trained, EVALUATION_REVISION, config.decoding.hashed(), data]
-    for further in (plug_ins, _copies(config, folder), _scored_in_new_form(config, folder)):
-        if further:
-            parts.append(further)
-    return Identity(digest(parts), stages, data)
+    if pretrained_revision := backbone.kind.base_revision():
+        backbone.kind.codec_for(config, [], [])  # this refuses a pair that the model does not know
+        start["base"] = pretrained_revision
+    return start
 
 
 def _copies(config: Config, folder: DataFolder) -> dict[str, list[str]]:
@@ -57,46 +82,61 @@ def _copies(config: Config, folder: DataFolder) -> dict[str, list[str]]:
 
     They decide which wrong images its sentences are given, and nothing in training.
     """
-    return {
-        name: split.local_image_ids
-        for name, split in folder.text(config).items()
-        if name != "train" and split.local_image_ids != split.image_names
-    }
+    copies = {}
+    for name, split in folder.text(config).items():
+        if name != "train" and split.local_image_ids != split.image_names:
+            copies[name] = split.local_image_ids
+    return copies
 
 
 def _scored_in_new_form(config: Config, folder: DataFolder) -> list[str]:
-    """Name the splits for which releases left a pretrained model's output in the wrong form.
+    """Name the splits for which earlier releases left a pretrained model's output in a wrong form.
 
-    Their references have viramas set apart, or do not show that they are lower-cased tokens.
+    The names give such a trial a new id, so that it is scored again. Either the references have
+    spaces around each virama (a sign of Indic scripts), or they were lower-cased and tokenised
+    without their text showing it.
     """
     names = []
     for name, split in folder.text(config).items():
-        if name == "train" or not split.scored_as or split.references.raw:
+        is_converted = split.scored_as is not None and not split.references.raw
+        if name == "train" or not is_converted or not split.target:
             continue
         form = Form.of(split.references)
-        hides_its_form = "lc.norm.tok" in split.steps and not (form.lower_case and form.tokenized)
-        if split.target and (form.spaced_viramas or hides_its_form):
+        shows_its_form = form.lower_case and form.tokenized
+        hides_its_form = "lc.norm.tok" in split.steps and not shows_its_form
+        if form.spaced_viramas or hides_its_form:
             names.append(name)
     return names
 
 
 def _training_plug_ins(config: Config) -> dict[str, Any]:
-    """The code and options of a user's objective and reward, each in place of its path."""
+    """Return the hash of the code, and the options, of a user's own objective and reward."""
     keys = config.plug_ins.keys() & {"objective", "reward"}
-    options = {key: (getattr(config, key) or Options()).hashed(without=keys) for key in keys}
-    return {key: [config.plug_ins[key].identity, options[key]] for key in keys}
+    found = {}
+    for key in keys:
+        options = getattr(config, key) or Options()
+        # The objective's option `reward` may hold a plug-in's path, which must not enter an id.
+        found[key] = [config.plug_ins[key].identity, options.hashed(without=keys)]
+    return found
 
 
-def _data(config: Config, folder: DataFolder) -> dict[str, Any]:
-    splits, source = folder.splits(config.system.pair), folder.features(config)
-    data: dict[str, Any] = {name: {"text": split.text_digest} for name, split in splits.items()}
+def _data_hashes(config: Config, folder: DataFolder) -> dict[str, Any]:
+    """Return, by split, the hashes of the text and of the features that the trial reads."""
+    data: dict[str, Any] = {}
+    for name, split in folder.splits(config.system.pair).items():
+        data[name] = {"text": split.text_digest}
     for name, split in folder.text(config).items():
-        data[name] |= {"raw": split.text_digest} if split.scored_as else {}
-    if source is not None:
-        own_image = fusion_of(config).kind.own_image
-        for name in data if own_image == "always" else ["train"]:
-            data[name]["features"] = source.fingerprint(name)
-        if own_image == "never":
-            pictured, pair = folder.pictured(config)
-            data["train"]["pool"] = [source.corpus["train"].text_digest, pictured.held_out(pair)]
+        if split.scored_as:  # a pretrained model reads the raw form of the text
+            data[name]["raw"] = split.text_digest
+
+    source = folder.features(config)
+    if source is None:
+        return data
+    own_image = fusion_of(config).kind.own_image
+    splits_with_images = list(data) if own_image == "always" else ["train"]
+    for name in splits_with_images:
+        data[name]["features"] = source.fingerprint(name)
+    if own_image == "never":  # it retrieves images from a pool, which may be another corpus's
+        pictured, pair = folder.pictured(config)
+        data["train"]["pool"] = [source.corpus["train"].text_digest, pictured.held_out(pair)]
     return data

@@ -1,8 +1,13 @@
-"""What each key means, which values it takes and what its default is. `mmt keys` shows this."""
+"""What each key means, which values it takes and what its default is. `mmt keys` shows this.
 
-from collections.abc import Iterator, Mapping
+It is all read from the classes that define the keys, so it cannot fall behind them. A *setting*
+here is text such as `backbone=lstm`, which brings keys of its own or changes others' defaults.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from typing import Annotated, Any
 
 from pydantic import TypeAdapter
@@ -19,20 +24,33 @@ from mmt.scoring.rewards import REWARDS
 from mmt.trial.kinds import config_to_train
 from mmt.trial.own_trainer.options import TrainerProgram, TrainerRegions
 
-SHIPPED: dict[str, Mapping[str, Any]] = {
+SHIPPED: dict[str, Mapping[str, Any]] = {  # our components, by the key that chooses among them
     "backbone": BACKBONES,
     "fusion": FUSIONS,
     "objective": OBJECTIVES,
 }
 HUB_MODEL = "hf:NAME"
-TYPES = {"integer": "a whole number", "number": "a number", "boolean": "true or false"}
-TYPES |= {"string": "text", "null": "none"}
-BOUNDS = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "up to"}
-BOUNDS |= {"exclusiveMaximum": "below", "multipleOf": "divisible by"}
+# Words for the types and the bounds of a JSON schema.
+TYPES = {
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "string": "text",
+    "null": "none",
+}
+BOUNDS = {
+    "minimum": "from",
+    "exclusiveMinimum": "above",
+    "maximum": "up to",
+    "exclusiveMaximum": "below",
+    "multipleOf": "divisible by",
+}
 
 
 @dataclass
 class Key:
+    """One entry of `mmt keys`. These fields are also the names in its JSON."""
+
     key: str
     meaning: str
     values: str
@@ -42,66 +60,104 @@ class Key:
 
 
 def describe_keys(given: Mapping[str, Any]) -> list[Key]:
-    """Ours, and those of any plug-in that `given` names."""
-    owners: list[tuple[str, type[Options]]] = [("", options) for options in SHARED]
-    owners += [(f"{k}={n}", c.options) for k, kinds in SHIPPED.items() for n, c in kinds.items()]
-    owners += [(f"backbone={HUB_MODEL}", PretrainedOptions)]
-    owners += [(f"audit={name}", options) for name, options in KINDS.items()]
-    owners += [("trainer=FILE", TrainerProgram), ("trainer=FILE", TrainerRegions)]
-    config = config_to_train(given)
-    owners += [
-        (f"{k}={plug_in.name}", plug_in.kind.options) for k, plug_in in config.plug_ins.items()
-    ]
-
-    keys: dict[tuple[str, str], Key] = {}
-    for owner, options in owners:
+    """Describe each of our keys, and those of any plug-in that the `given` keys name."""
+    # Two components may use one name in different meanings, and each then has its own entry.
+    entries: dict[tuple[str, str], Key] = {}
+    for setting, options in _groups_of_keys(given):
         for name, field in options.model_fields.items():
             meaning = field.description or "Its plug-in gives no meaning."
-            default = None if field.is_required() else field.get_default(call_default_factory=True)
-            new = Key(name, meaning, _values(name, field), default, {}, [])
-            keys.setdefault((name, meaning), new).applies_to.extend([owner] if owner else [])
-    for key in keys.values():
-        if key.key not in SHIPPED and set(key.applies_to) <= {o for o, _ in _recipes()}:
-            _add_defaults(key)
-    return list(keys.values())
+            if (name, meaning) not in entries:
+                entries[name, meaning] = _new_entry(name, meaning, field)
+            if setting:
+                entries[name, meaning].applies_to.append(setting)
+
+    for entry in entries.values():
+        is_of_our_models = set(entry.applies_to) <= _defaults_by_setting().keys()
+        if entry.key not in SHIPPED and is_of_our_models:
+            _add_defaults(entry)
+    return list(entries.values())
+
+
+def _groups_of_keys(given: Mapping[str, Any]) -> list[tuple[str | None, type[Options]]]:
+    """List each group of keys with the setting that brings it, or None if every model has it."""
+    groups: list[tuple[str | None, type[Options]]] = [(None, options) for options in SHARED]
+    for key, components in SHIPPED.items():
+        for name, component in components.items():
+            groups.append((f"{key}={name}", component.options))
+    groups.append((f"backbone={HUB_MODEL}", PretrainedOptions))
+    for name, options in KINDS.items():
+        groups.append((f"audit={name}", options))
+    groups.append(("trainer=FILE", TrainerProgram))
+    groups.append(("trainer=FILE", TrainerRegions))
+    for key, plug_in in config_to_train(given).plug_ins.items():
+        groups.append((f"{key}={plug_in.name}", plug_in.kind.options))
+    return groups
+
+
+def _new_entry(name: str, meaning: str, field: FieldInfo) -> Key:
+    default = None if field.is_required() else field.get_default(call_default_factory=True)
+    return Key(name, meaning, _describe_values(name, field), default, {}, [])
 
 
 @cache
-def _recipes() -> list[tuple[str, dict[str, Any]]]:
-    """The resolved keys of each shipped component alone, then of each backbone and objective."""
-    settings = [{key: name} for key, kinds in SHIPPED.items() for name in kinds]
-    settings += [{"backbone": b, "objective": o} for b in BACKBONES for o in OBJECTIVES]
-    settings += [{"backbone": HUB_MODEL}, {"backbone": HUB_MODEL, "objective": "a2c"}]
-    return [(" ".join(map("=".join, keys.items())), resolve(keys).flat()) for keys in settings]
+def _defaults_by_setting() -> dict[str, dict[str, Any]]:
+    """Resolve each shipped component alone, and then each backbone with each objective.
+
+    A component brings its paper's recipe, so only resolving it shows the defaults that hold.
+    """
+    choices = []
+    for key, components in SHIPPED.items():
+        choices += [{key: name} for name in components]
+    for backbone, objective in product(BACKBONES, OBJECTIVES):
+        choices.append({"backbone": backbone, "objective": objective})
+    choices.append({"backbone": HUB_MODEL})
+    choices.append({"backbone": HUB_MODEL, "objective": "a2c"})
+
+    defaults = {}
+    for keys in choices:
+        setting = " ".join(f"{key}={value}" for key, value in keys.items())
+        defaults[setting] = resolve(keys).flat()
+    return defaults
 
 
-def _add_defaults(key: Key) -> None:
-    found = {setting: flat[key.key] for setting, flat in _recipes() if key.key in flat}
-    key.default = next(iter(found.values()))
-    for setting, value in found.items():
-        inherited = [
-            key.other_defaults[word] for word in setting.split() if word in key.other_defaults
-        ]
-        if value != (inherited or [key.default])[0]:
-            key.other_defaults[setting] = value
+def _add_defaults(entry: Key) -> None:
+    """Give an entry its usual default, and each other default with the setting that brings it."""
+    by_setting = {}
+    for setting, defaults in _defaults_by_setting().items():
+        if entry.key in defaults:
+            by_setting[setting] = defaults[entry.key]
+    entry.default = next(iter(by_setting.values()))
+
+    for setting, value in by_setting.items():
+        # A setting of two parts is listed only if the line of one part does not already say this.
+        listed_parts = [part for part in setting.split() if part in entry.other_defaults]
+        expected = entry.other_defaults[listed_parts[0]] if listed_parts else entry.default
+        if value != expected:
+            entry.other_defaults[setting] = value
 
 
-def _values(name: str, field: FieldInfo) -> str:
-    names: Any
-    if names := (SHIPPED | {"reward": REWARDS}).get(name):
-        names = [*names, HUB_MODEL] if name == "backbone" else names
+def _describe_values(name: str, field: FieldInfo) -> str:
+    """Put the values that a key takes into words, such as `a whole number above 0, or none`."""
+    components = REWARDS if name == "reward" else SHIPPED.get(name)
+    if components:
+        names = list(components)
+        if name == "backbone":
+            names.append(HUB_MODEL)
         return f"{', '.join(names)}, FILE.py, FILE.py:Class or package:Class"
+
     annotated: Any = Annotated[field.annotation, field]
     schema = TypeAdapter(annotated).json_schema()
     for note in field.metadata:
-        schema |= {"maximum": note.limit} if isinstance(note, AtMost) else {}
-    return ", or ".join(_choices(schema))
+        if isinstance(note, AtMost):
+            schema["maximum"] = note.limit
+    alternatives = schema.get("anyOf", [schema])
+    return ", or ".join(map(_describe_schema, alternatives))
 
 
-def _choices(schema: dict[str, Any]) -> Iterator[str]:
-    for choice in schema.get("anyOf", [schema]):
-        bounds = [
-            f"{words} {choice[bound]:g}" for bound, words in BOUNDS.items() if bound in choice
-        ]
-        kind = " ".join([TYPES.get(choice.get("type", ""), "any"), ", ".join(bounds)]).strip()
-        yield ", ".join(map(str, choice["enum"])) if "enum" in choice else kind
+def _describe_schema(schema: dict[str, Any]) -> str:
+    """Put a JSON schema of one type into words: its choices, or else its type and its bounds."""
+    if "enum" in schema:
+        return ", ".join(map(str, schema["enum"]))
+    type_name = TYPES.get(schema.get("type", ""), "any")
+    bounds = [f"{words} {schema[bound]:g}" for bound, words in BOUNDS.items() if bound in schema]
+    return f"{type_name} {', '.join(bounds)}" if bounds else type_name

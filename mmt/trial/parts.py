@@ -1,7 +1,9 @@
-"""The parts in which a training trial's work is stored, and the files that make each.
+"""The *parts* in which a trial's work is stored, and the files that make each.
 
-A trial's id covers its keys and its data. It cannot cover our own code, or every upgrade would
-train everything again, nor the files that a plug-in reads. So each part keeps their hashes.
+A part is a folder: a retriever's, a stage's, or the trial's own. A trial's id covers its keys and
+its data. It cannot cover our own code, or every upgrade would train everything again, nor the files
+that a user's code reads. So each part keeps a *record* of those files' hashes, which
+`mmt.trial.reuse` holds against today's before the part is used again.
 """
 
 from collections.abc import Iterable, Mapping
@@ -19,17 +21,15 @@ from mmt.plugins.opened import UNKNOWN, WRITTEN, PlugInFiles
 from mmt.retrieval.building import RETRIEVER_MODULES, retriever_identity
 from mmt.store.code import Makers, read_makers, write_makers
 from mmt.store.folders import Store
-from mmt.store.source_files import code_behind, imported_names
+from mmt.store.source_files import PACKAGE, code_behind, imported_names
 from mmt.training.checkpoints import StageFolder
 from mmt.training.trainer import Watcher
 from mmt.trial.data_folder import DataFolder
 
 TRAINING_MODULE = "mmt.trial.training"
 SCORING_MODULES = ("mmt.translation.evaluate", "mmt.scoring.split_scores")  # no stage needs them
-
-
 SHIPPED = [*BACKBONES.values(), *FUSIONS.values(), *OBJECTIVES.values()]
-SHIPPED_MODULES = tuple(kind.__module__ for kind in SHIPPED)
+SHIPPED_MODULES = tuple(component.__module__ for component in SHIPPED)
 
 
 class UsersFiles(Protocol):
@@ -47,14 +47,14 @@ class UsersFiles(Protocol):
 
 @dataclass
 class Part:
-    """A retriever, a stage, or a trial's own folder."""
+    """A folder of stored work, with what it takes to tell which files make that work."""
 
     folder: Path
     signs_of_work: list[Path]  # it holds work if any of these exists
     modules: list[str]  # ours that make it, with all that they import
     files: UsersFiles | None
-    unused: tuple[str, ...] = ()  # components that count only where more than a table imports them
-    without: tuple[str, ...] = ()  # modules that those import for another part
+    unused: tuple[str, ...] = ()  # components that do not count for being in a table of names
+    without: tuple[str, ...] = ()  # modules that are imported only to make another part
 
     @property
     def holds_work(self) -> bool:
@@ -66,23 +66,42 @@ class Part:
         return code_behind(self.modules, self.unused, self.without)
 
     def begin_record(self, earlier: "Part | None") -> None:
-        """Record that today's files make it, with all that plug-ins read for the part before."""
+        """Record that today's files make it, as do the user's that made the `earlier` part."""
         inherited = read_makers(earlier.folder) if earlier else []
         opened = inherited[-1].opened if inherited else {}
         write_makers(self.folder, [Makers.of(self.code, opened)])
         self.add_opened_files()
 
     def add_opened_files(self) -> None:
-        """Add to its record the files that its plug-ins have read by now."""
-        if self.files is None or not (recorded := read_makers(self.folder)):
+        """Add to its record the files that the user's code has read by now."""
+        if self.files is None:
             return
-        opened = dict(recorded[-1].opened)
+        recorded = read_makers(self.folder)
+        if not recorded:
+            return
+        *older, latest = recorded
+        opened = dict(latest.opened)
         for name, file_hash in self.files.as_read().items():
             # The first hash stays, so that an edit in the middle of a run shows at the next one.
             if opened.get(name, UNKNOWN) == UNKNOWN or file_hash == WRITTEN:
                 opened[name] = file_hash
-        if opened != recorded[-1].opened:
-            write_makers(self.folder, [*recorded[:-1], replace(recorded[-1], opened=opened)])
+        if opened != latest.opened:
+            write_makers(self.folder, [*older, replace(latest, opened=opened)])
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How the files that made a stored part differ from today's."""
+
+    part: Part
+    recorded: list[Makers]  # the versions of the files that the part is known to hold for
+    today: Makers
+    changed: list[str]  # the files, as the user is told of them
+
+
+def code_paths(names: list[str]) -> list[str]:
+    """Turn recorded names of our files, such as `mmt/gate.py`, into paths for the user."""
+    return [str(PACKAGE.parent / name) for name in names]
 
 
 @dataclass(frozen=True)
@@ -90,7 +109,7 @@ class RecordingWatcher:
     """Keeps a stage's record as new as its checkpoint, since a plug-in may open a file late."""
 
     stage: Part
-    inner: Watcher
+    inner: Watcher  # which is told of the training too
 
     def epoch_done(self, history: list[Row]) -> None:
         self.stage.add_opened_files()
@@ -101,44 +120,47 @@ class RecordingWatcher:
 
 
 class Parts:
-    """Those of one trial that trains."""
+    """The parts of a trial that trains one of our models: its `stages`, and the `trial` itself."""
 
     def __init__(
         self, config: Config, data: DataFolder, store: Store, trial_id: str, stage_ids: list[str]
     ) -> None:
-        self._config, self._data, self._store = config, data, store
+        self._config = config
+        self._data = data
+        self._store = store
+        all_components = list(config.components)
+        begins_with_mle = config.components["objective"].kind.after_mle
 
         self.stages: list[Part] = []
-        keys, modules = ["backbone", "fusion"], [TRAINING_MODULE]
-        is_first_shared = config.components["objective"].kind.after_mle
+        modules = [TRAINING_MODULE]  # it grows, since a stage depends on the code of those before
         for stage, stage_id in zip(stages_of(config), stage_ids, strict=True):
-            if self.stages or not is_first_shared:  # trials of every objective share MLE's stage
-                keys = list(config.components)
+            # Trials of every objective share the stage of MLE, so their objectives have no say.
+            is_shared = begins_with_mle and not self.stages
+            components = ["backbone", "fusion"] if is_shared else all_components
             modules += _modules_of([type(stage)])
             folder = store.stage(stage_id)
             place = StageFolder(folder)
-            part = self._part(folder, [place.final, place.checkpoint], modules, keys)
+            part = self._part(folder, [place.final, place.checkpoint], modules, components)
             self.stages.append(replace(part, without=SCORING_MODULES))
 
         folder = store.trial(trial_id).path
-        self.trial = self._part(folder, [folder / "result.json"], modules, list(config.components))
+        self.trial = self._part(folder, [folder / "result.json"], modules, all_components)
 
     def in_order(self) -> list[Part]:
-        """List them so that each is made from those before it."""
-        retriever = retriever_identity(self._config.fusion, self._data.training_data(self._config))
-        if retriever is None:
+        """List the parts, with any retriever, so that each is made from those before it."""
+        training_data = self._data.training_data(self._config)
+        retriever_id = retriever_identity(self._config.fusion, training_data)
+        if retriever_id is None:
             return [*self.stages, self.trial]
-        folder = self._store.retrievers / retriever
-        return [self._part(folder, [folder], RETRIEVER_MODULES, []), *self.stages, self.trial]
+        folder = self._store.retrievers / retriever_id
+        retriever = self._part(folder, [folder], RETRIEVER_MODULES, [])
+        return [retriever, *self.stages, self.trial]
 
     def _part(self, folder: Path, signs: list[Path], modules: list[str], keys: list[str]) -> Part:
-        """Make a part that these modules make, together with the components of these keys."""
-        config = self._config
-        plug_ins = {key: config.plug_ins[key] for key in keys if key in config.plug_ins}
-        sections = filter(None, (getattr(config, key) for key in plug_ins))
-        options = [value for section in sections for value in vars(section).values()]
-        files = PlugInFiles(plug_ins, options, self._data.root, self._store.root)
-        modules = [*modules, *_modules_of(config.components[key].kind for key in keys)]
+        """Describe a part that these modules make, with the components that these keys name."""
+        components = [self._config.components[key].kind for key in keys]
+        modules = [*modules, *_modules_of(components)]
+        files = self._files_of_plug_ins(keys)
         if not files.plug_ins:
             return Part(folder, signs, modules, None, unused=SHIPPED_MODULES)
         for trees in files.trees.values():  # a plug-in may build on any of our components
@@ -146,7 +168,20 @@ class Parts:
                 modules += imported_names(tree)
         return Part(folder, signs, modules, files)
 
+    def _files_of_plug_ins(self, keys: list[str]) -> PlugInFiles:
+        """Return the files that are read by those of these keys' components that are plug-ins."""
+        config = self._config
+        plug_ins = {key: config.plug_ins[key] for key in keys if key in config.plug_ins}
+        option_values: list[Any] = []  # any of them may name a file
+        for key in plug_ins:
+            if options := getattr(config, key):
+                option_values += vars(options).values()
+        return PlugInFiles(plug_ins, option_values, self._data.root, self._store.root)
 
-def _modules_of(kinds: Iterable[type[Any]]) -> list[str]:
+
+def _modules_of(classes: Iterable[type[Any]]) -> list[str]:
     """List the modules that define these classes and their bases."""
-    return [base.__module__ for kind in kinds for base in kind.__mro__]
+    modules = []
+    for one_class in classes:
+        modules += [base.__module__ for base in one_class.__mro__]
+    return modules

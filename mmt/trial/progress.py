@@ -1,4 +1,7 @@
-"""A running trial's history and progress, written to its folder and said on the console."""
+"""A running trial's history and progress, which it writes to its folder and says on the console.
+
+The grid reads both files while the trial runs, to show its progress and to copy it into MLflow.
+"""
 
 import time
 
@@ -6,58 +9,83 @@ from mmt.objectives.base import Row
 from mmt.store.folders import TrialFolder
 from mmt.support.console import QUIET_SECONDS, duration, say
 
-PROGRESS_SECONDS = 2
-SPOKEN = ("valid_nll", "valid_bleu", "valid_reward", "gate_mean", "recall_at_5")
+PROGRESS_SECONDS = 2  # between two writes of `progress.json`
+SPOKEN = ("valid_nll", "valid_bleu", "valid_reward", "gate_mean", "recall_at_5")  # of each epoch
 
 
 class ProgressLog:
+    """Watches the training of a trial's stages, one after another."""
+
     def __init__(self, folder: TrialFolder, stages: int = 1) -> None:
-        self.folder, self.stages = folder, stages
-        self.histories: list[list[Row]] = []  # of each stage so far
-        self._written = self._spoken = self._stage_started = time.monotonic()
+        self.folder = folder
+        self.stages = stages
+        self.histories: list[list[Row]] = []  # of each stage so far, with a row for each epoch
+        now = time.monotonic()
+        self._last_written = now
+        self._last_spoken = now
+        # The first update that this process made in the stage, from which its pace is measured.
         self._first_update: int | None = None
+        self._time_of_first_update = now
 
     def begin_stage(self) -> None:
         self.histories.append([])
         self._first_update = None
 
     def history(self) -> list[Row]:
-        """Epochs and updates count on through the stages. A later stage's start is no epoch."""
+        """Join the stages' histories into one, in which epochs and updates go on counting."""
         rows: list[Row] = []
         for history in self.histories:
-            epochs, updates = (rows[-1]["epoch"], rows[-1]["update"]) if rows else (0, 0)
-            rows += [
-                row | {"epoch": epochs + row["epoch"], "update": updates + row["update"]}
-                for row in history[bool(rows) :]
-            ]
+            earlier_epochs = 0
+            earlier_updates = 0
+            if rows:
+                earlier_epochs = rows[-1]["epoch"]
+                earlier_updates = rows[-1]["update"]
+                history = history[1:]  # its epoch 0 is the model that the stage before it left
+            for row in history:
+                epoch = earlier_epochs + row["epoch"]
+                update = earlier_updates + row["update"]
+                rows.append(row | {"epoch": epoch, "update": update})
         return rows
 
     def epoch_done(self, history: list[Row]) -> None:
+        """Store the current stage's history if it has grown, and say its last epoch's figures."""
         if len(history) == len(self.histories[-1]):
             return
-        self.histories[-1], row = list(history), history[-1]
+        self.histories[-1] = list(history)
         self.folder.write_history(self.history())
-        figures = "".join(f", {key} {row[key]:.4g}" for key in SPOKEN if row.get(key) is not None)
-        say(f"{row['stage']} epoch {row['epoch']}, update {row['update']:,}{figures}")
-        self._spoken = time.monotonic()
+
+        row = history[-1]
+        message = f"{row['stage']} epoch {row['epoch']}, update {row['update']:,}"
+        for figure in SPOKEN:
+            if row.get(figure) is not None:
+                message += f", {figure} {row[figure]:.4g}"
+        say(message)
+        self._last_spoken = time.monotonic()
 
     def share_done(self, share: float) -> None:
-        """Note how far the trial is, now and then."""
-        if time.monotonic() - self._written >= PROGRESS_SECONDS:
-            self._written = time.monotonic()
+        """Write down how far the trial is, unless that was done a moment ago."""
+        if time.monotonic() - self._last_written >= PROGRESS_SECONDS:
+            self._last_written = time.monotonic()
             self.folder.write("progress", {"share": share})
 
     def update_done(self, update: int, expected: int | None) -> None:
+        """Note an update, of the `expected` that the stage may make. Speak if an epoch is long."""
         now = time.monotonic()
         if self._first_update is None:
-            self._first_update, self._stage_started = update, now
+            self._first_update = update
+            self._time_of_first_update = now
         if update == self._first_update:
             return
-        done = len(self.histories) - 1 + (update / expected if expected else 0)
-        self.share_done(done / self.stages)
-        if now - self._spoken > QUIET_SECONDS:
-            self._spoken, message = now, f"  update {update:,}"
-            if expected:
-                pace = (now - self._stage_started) / (update - self._first_update)
-                message += f" of {expected:,}, at most {duration(pace * (expected - update))} left"
-            say(message)
+        finished_stages = len(self.histories) - 1
+        share_of_this_stage = update / expected if expected else 0
+        self.share_done((finished_stages + share_of_this_stage) / self.stages)
+
+        if now - self._last_spoken <= QUIET_SECONDS:
+            return
+        self._last_spoken = now
+        message = f"  update {update:,}"
+        if expected:
+            seconds_each = (now - self._time_of_first_update) / (update - self._first_update)
+            left = duration(seconds_each * (expected - update))
+            message += f" of {expected:,}, at most {left} left"
+        say(message)

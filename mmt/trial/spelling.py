@@ -8,7 +8,8 @@ from mmt.errors import unknown
 from mmt.plugins.lookup import PLUG_IN_KEYS, names_plug_in
 from mmt.trial.own_trainer.options import TRAINER_KEYS, is_passed_on
 
-# Listed here, since the classes that define them need torch. A test holds the two equal.
+# The keys of our backbones, fusions and objectives. They are listed again here, since the classes
+# that define them need torch. A test holds the two equal.
 COMPONENT_KEYS = """
     adapt attention_dropout bert bert_width capsules critic_epochs critic_rate dropout feed_forward
     fine_tune_bert graph_layers heads image_attention image_dropout imagination_margin
@@ -21,9 +22,14 @@ SHIPPED_KEYS = SHARED_KEYS | set(COMPONENT_KEYS.split()) | AUDIT_KEYS | TRAINER_
 
 
 def check_spelling(settings: Iterable[tuple[str, str]]) -> None:
-    """Of keys with their values. A plug-in brings keys of its own, which are checked later."""
+    """Refuse the first unknown key among these pairs of a key and its value.
+
+    If a value names a plug-in, nothing is refused here, since a plug-in brings keys of its own.
+    """
     settings = list(settings)
-    if not any(key in PLUG_IN_KEYS and names_plug_in(value) for key, value in settings):
-        for key, _ in settings:
-            if key not in SHIPPED_KEYS and not is_passed_on(key):
-                raise unknown("key", key, SHIPPED_KEYS)
+    for key, value in settings:
+        if key in PLUG_IN_KEYS and names_plug_in(value):
+            return
+    for key, _ in settings:
+        if key not in SHIPPED_KEYS and not is_passed_on(key):
+            raise unknown("key", key, SHIPPED_KEYS)
