@@ -341,9 +341,9 @@ class DataFolder:
             splits = folder._with_image_ids(pair, name, kind)
             return FeatureSource(control, files, splits, kind, config.system.seed)
 
-        own = source_of(set_name, fusion.reads)
+        features = source_of(set_name, fusion.reads)
         if not fusion.reads_classes:
-            return own
+            return features
         objects = source_of(objects_of(config.fusion), "objects")
         for file in objects.files.values():
             if not file.bank().classes:
@@ -352,9 +352,9 @@ class DataFolder:
                     f"classes.txt. {file.path} comes without one or the other."
                 )
         if fusion.reads == "objects":
-            return own
+            return features
         # One shuffle must give a sentence the regions and the objects of one other image.
-        return replace(own, objects=replace(objects, corpus=own.corpus))
+        return replace(features, objects=replace(objects, corpus=features.corpus))
 
     def training_data(self, config: Config, shared: Path = Path()) -> TrainingData:
         """Gather what a fusion may prepare itself from. `shared` keeps what trials share of it."""

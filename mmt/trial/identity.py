@@ -112,12 +112,12 @@ def _scored_in_new_form(config: Config, folder: DataFolder) -> list[str]:
 def _training_plug_ins(config: Config) -> dict[str, Any]:
     """Return the hash of the code, and the options, of a user's own objective and reward."""
     keys = config.plug_ins.keys() & {"objective", "reward"}
-    found = {}
+    plug_ins = {}
     for key in keys:
         options = getattr(config, key) or Options()
         # The objective's option `reward` may hold a plug-in's path, which must not enter an id.
-        found[key] = [config.plug_ins[key].identity, options.hashed(without=keys)]
-    return found
+        plug_ins[key] = [config.plug_ins[key].identity, options.hashed(without=keys)]
+    return plug_ins
 
 
 def _data_hashes(config: Config, folder: DataFolder) -> dict[str, Any]:

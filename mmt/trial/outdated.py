@@ -125,14 +125,14 @@ def _fault_in_stages(
     """Look for a known fault in the stored stages that an unfinished trial would build on."""
     for number, stage in enumerate(stages_of(config)):
         path = store.stage(stages[number])
-        place = StageFolder(path)
-        holds_work = place.final.exists() or place.checkpoint.exists()
+        stage_folder = StageFolder(path)
+        holds_work = stage_folder.final.exists() or stage_folder.checkpoint.exists()
         if not (holds_work and is_unchecked(path)):
             continue
         if _had_leaking_control(config):
             return Outdated(LEAKING_CONTROL, stages)
-        is_averaged = stage.average_last > 1 and place.final.exists()
-        if is_averaged and _holds_bad_average(config, data, store, place):
+        is_averaged = stage.average_last > 1 and stage_folder.final.exists()
+        if is_averaged and _holds_bad_average(config, data, store, stage_folder):
             return Outdated(BAD_AVERAGE, stages[number:])
     return None
 
@@ -169,12 +169,14 @@ def _kept_bad_average(history: list[Row], result: Result) -> bool:
     return False
 
 
-def _holds_bad_average(config: Config, data: DataFolder, store: Store, place: StageFolder) -> bool:
+def _holds_bad_average(
+    config: Config, data: DataFolder, store: Store, stage_folder: StageFolder
+) -> bool:
     """Say whether a stage kept a mean of weights that is far worse than its last epoch.
 
     No finished trial has scored these weights, so they are measured on validation here.
     """
-    weights, history = read_groups(place.final)
+    weights, history = read_groups(stage_folder.final)
     last_epoch = history[-1]
     if AVERAGED_NLL in last_epoch or last_epoch.get("diverged"):
         return False

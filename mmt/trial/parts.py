@@ -139,8 +139,10 @@ class Parts:
             components = ["backbone", "fusion"] if is_shared else all_components
             modules += _modules_of([type(stage)])
             folder = store.stage(stage_id)
-            place = StageFolder(folder)
-            part = self._part(folder, [place.final, place.checkpoint], modules, components)
+            stage_folder = StageFolder(folder)
+            part = self._part(
+                folder, [stage_folder.final, stage_folder.checkpoint], modules, components
+            )
             self.stages.append(replace(part, without=SCORING_MODULES))
 
         folder = store.trial(trial_id).path

@@ -155,6 +155,7 @@ class TrainingTrial(Trial[Config]):
     def run(
         self, store: Store, folder: TrialFolder, hardware: Hardware, origin: Provenance
     ) -> Result:
+        """Build the model, train or resume each stage, and then save the model and score it."""
         parts = self._parts(store)
         if hardware.device.type == "cpu":
             kernels.build_ahead(hardware.dtype)
@@ -281,14 +282,14 @@ def _run_stage(
     origin: Provenance,
 ) -> list[Row]:
     """Train, resume or merely load one stage, whose folder is locked. Return its history."""
-    place = StageFolder(part.folder)
-    is_trained = place.final.exists()
-    is_begun = place.checkpoint.exists()
+    stage_folder = StageFolder(part.folder)
+    is_trained = stage_folder.final.exists()
+    is_begun = stage_folder.checkpoint.exists()
     origin.enter_stage(stage.name, part.folder.name, is_trained, is_begun)
     if not (is_trained or is_begun):
         part.begin_record(previous)
     watcher = log if is_trained else RecordingWatcher(part, log)
-    return trainer.run(stage, place, watcher)
+    return trainer.run(stage, stage_folder, watcher)
 
 
 def _phrase(config: Config) -> str:

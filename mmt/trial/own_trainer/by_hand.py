@@ -38,8 +38,8 @@ def write_jobs(given: Mapping[str, str], data: DataFolder, folder: Path, seeds: 
 
     folder.mkdir(parents=True, exist_ok=True)
     for system, seed in track(list(trials), "Writing jobs"):
-        with replacing(folder / system / f"seed-{seed}") as place:
-            _write_job(trials.pop((system, seed)).job, place)  # which frees its features
+        with replacing(folder / system / f"seed-{seed}") as job_folder:
+            _write_job(trials.pop((system, seed)).job, job_folder)  # which frees its features
 
     commands = []
     for split in real.job.wrong_sets:
@@ -75,10 +75,10 @@ def _check(trial: OwnTrainerTrial, given: Mapping[str, str]) -> None:
         say(f"{split} has no images, so only the text-only jobs translate it.")
 
 
-def _write_job(job: Job, place: Path) -> None:
+def _write_job(job: Job, job_folder: Path) -> None:
     """Write one job's DATA, its empty OUT, and a script that calls a trainer as the grid would."""
-    job.write(place / "data")
-    (place / "out").mkdir()
+    job.write(job_folder / "data")
+    (job_folder / "out").mkdir()
     lines = [
         "#!/bin/sh",
         "# Run this as `job.sh TRAINER`, where TRAINER is your training program.",
@@ -93,8 +93,8 @@ def _write_job(job: Job, place: Path) -> None:
         'cd "$JOB/out"',
         f'exec "$TRAINER" "$JOB/data" "$JOB/out" {job.config.system.seed}',
     ]
-    write_lines(place / "job.sh", lines)
-    (place / "job.sh").chmod(EXECUTABLE)
+    write_lines(job_folder / "job.sh", lines)
+    (job_folder / "job.sh").chmod(EXECUTABLE)
 
 
 def _audit_command(job: Job, split_name: str, folder: Path, systems: list[str]) -> str:

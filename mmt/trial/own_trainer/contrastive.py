@@ -48,8 +48,8 @@ class ContrastiveInputs:
         if self._contrastive.images:
             source = PhotoSource.at([Path(self._contrastive.images)])
         if not source:
-            place = self._contrastive.root / "images"
-            raise InputError(f"The contrastive set needs its photos in {place}.")
+            image_path = self._contrastive.root / "images"
+            raise InputError(f"The contrastive set needs its photos in {image_path}.")
         (split,) = folder.splits(self._pair).values()
         return hashed_photos(source, split)
 
@@ -61,19 +61,23 @@ class ContrastiveInputs:
         split = Split(CONTRASTIVE, self.sentences.source, target=None, images=None)
         source = replace(source, corpus=source.corpus | {CONTRASTIVE: split})
         is_drawn = source.control in ("noise", "matched_noise")
-        place = None if is_drawn else self._contrastive.images_for(reader, data)
+        image_path = None if is_drawn else self._contrastive.images_for(reader, data)
 
         def load() -> Bank:
             files = dict(source.files)
-            if place:
-                path = place if place.is_file() else self._extracted(reader, data, source.shape)
+            if image_path:
+                path = (
+                    image_path
+                    if image_path.is_file()
+                    else self._extracted(reader, data, source.shape)
+                )
                 files[CONTRASTIVE] = from_npy(path)
             return replace(source, files=files).banks([CONTRASTIVE])[CONTRASTIVE]
 
         fingerprint: list[object] = [source.control]
-        if place and place.is_file():
-            fingerprint.append(from_npy(place).checked_digest)
-        elif place:
+        if image_path and image_path.is_file():
+            fingerprint.append(from_npy(image_path).checked_digest)
+        elif image_path:
             # The extracted values would not do, since each machine rounds them differently.
             origin = self._origin(reader, data)
             weights = origin.get("content") or Path(origin["weights"]).name

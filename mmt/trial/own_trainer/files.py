@@ -72,17 +72,17 @@ class TrainerFiles:
         visited = set()
         files: set[Path] = set()
         while waiting:
-            place = Path(os.path.normpath(waiting.pop()))
-            if place in visited or any(map(place.is_relative_to, SYSTEM_FOLDERS)):
+            named_path = Path(os.path.normpath(waiting.pop()))
+            if named_path in visited or any(map(named_path.is_relative_to, SYSTEM_FOLDERS)):
                 continue
-            visited.add(place)
+            visited.add(named_path)
             # Unlike those of Path, these tests are false for a word too long to be a name.
-            if os.path.isdir(place):  # noqa: PTH112
-                files.update(_code_in(place))
-            elif os.path.isfile(place) and os.access(place, os.R_OK):  # noqa: PTH113
-                files.add(place)
-                if place == self._script or place.suffix in SCRIPT_SUFFIXES:
-                    waiting += _places_named_in(place)
+            if os.path.isdir(named_path):  # noqa: PTH112
+                files.update(_code_in(named_path))
+            elif os.path.isfile(named_path) and os.access(named_path, os.R_OK):  # noqa: PTH113
+                files.add(named_path)
+                if named_path == self._script or named_path.suffix in SCRIPT_SUFFIXES:
+                    waiting += _places_named_in(named_path)
         return sorted(files - {self._script})
 
 

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -134,6 +135,7 @@ class HashedPhoto:
         return name
 
     def _is_at(self, path: Path) -> bool:
+        """Say whether the file at this path is this photo, and not another of the same name."""
         if path.is_symlink() and path.readlink() == self.photo.file:
             return True
         return path.read_bytes() == self.photo.read_bytes()
@@ -185,12 +187,12 @@ def real_photos(data: DataFolder, pair: str) -> dict[str, list[HashedPhoto]]:
             f"features=photos needs the photos, and {data.root} has none. Put them in its folder "
             "`images`, or name their place as `photos` in corpus.yaml."
         )
-    found = {}
+    photos_of_split = {}
     for name, split in data.splits(pair).items():
         is_needed = name in ("train", "val")
         if is_needed or has_any_photo(source, split):
-            found[name] = hashed_photos(source, split)
-    return found
+            photos_of_split[name] = hashed_photos(source, split)
+    return photos_of_split
 
 
 def hashed_photos(source: PhotoSource, split: Split) -> list[HashedPhoto]:
@@ -218,19 +220,19 @@ def photos_by_split(
 
     An image that appears in several splits gets the same stand-in in each, as with features.
     """
-    end_to_end = [hashed for photos in real.values() for hashed in photos]
+    end_to_end = list(chain.from_iterable(real.values()))
     names = [hashed.photo.name for hashed in end_to_end]
     all_ids = iter(names_by_content(names, [hashed.content for hashed in end_to_end]))
-    ids = {name: [next(all_ids) for _ in photos] for name, photos in real.items()}
+    ids = {name: list(islice(all_ids, len(photos))) for name, photos in real.items()}
     stand_ins = shuffled_rows(ids, seed) if control == "shuffled" else {}
 
     by_split: dict[str, SplitImages] = {}
     for name, photos in real.items():
-        given: list[HashedPhoto] | list[NoisePhoto] = photos
+        shown: list[HashedPhoto] | list[NoisePhoto] = photos
         if control == "shuffled":
-            given = [end_to_end[row] for row in stand_ins[name]]
+            shown = [end_to_end[row] for row in stand_ins[name]]
         elif control == "noise":
-            given = [NoisePhoto(image_id, seed) for image_id in ids[name]]
-        fingerprint = digest([[photo.key for photo in given], first_rows(ids[name])])
-        by_split[name] = SplitPhotos(ids[name], fingerprint, given)
+            shown = [NoisePhoto(image_id, seed) for image_id in ids[name]]
+        fingerprint = digest([[photo.key for photo in shown], first_rows(ids[name])])
+        by_split[name] = SplitPhotos(ids[name], fingerprint, shown)
     return by_split

@@ -36,7 +36,7 @@ OPTION_VARIABLE = "TRAINER_"  # starts the name of each of the trainer's own opt
 
 
 @dataclass(frozen=True)
-class GivenSet:
+class TextSet:
     """One set of sentences in a DATA folder."""
 
     name: str  # of its files
@@ -51,7 +51,7 @@ class GivenSet:
         """Whether the trainer may write the NLL of its targets."""
         return self.target is not None and self.name != "train"
 
-    def first(self, count: int) -> "GivenSet":
+    def first(self, count: int) -> "TextSet":
         """Return its first lines alone, for trying a trainer out."""
         rows = np.arange(len(self.source)) if self.image_rows is None else self.image_rows
         target = self.target and self.target[:count]
@@ -72,7 +72,8 @@ class Job:
 
         Through it the features are found, checked and extracted just as they are for our models.
         """
-        task, images = self.config.system, self.config.images
+        task = self.config.system
+        images = self.config.images
         if images is None or images.are_photos:
             return None
         fusion = "selective_attention" if images.trainer_regions else "gated"
@@ -97,6 +98,7 @@ class Job:
 
     @cached_property
     def contrastive(self) -> ContrastiveInputs | None:
+        """The contrastive set that the space names, if any."""
         program = self.config.program
         if not program.trainer_contrastive:
             return None
@@ -108,7 +110,8 @@ class Job:
     @cached_property
     def images(self) -> dict[str, SplitImages]:
         """The images of each split that has any, and those of the contrastive set."""
-        task, keys = self.config.system, self.config.images
+        task = self.config.system
+        keys = self.config.images
         if keys is None:
             return {}
         if self.feature_reader is None:
@@ -173,6 +176,7 @@ class Job:
         return split.source, list(split.target or [])
 
     def _masked(self, sentences: list[str]) -> list[str]:
+        """Put `<mask>` in place of the source words that the trial hides."""
         if self.config.system.mask == "none":
             return sentences
         is_raw = self.config.program.trainer_raw or bool(self.splits["train"].written)
@@ -180,7 +184,7 @@ class Job:
         return list(map(mask.apply, sentences))
 
     @cached_property
-    def own_sets(self) -> dict[str, GivenSet]:
+    def own_sets(self) -> dict[str, TextSet]:
         """By the corpus's name for it, each split with its own images."""
         sets = {}
         for name in self.splits:
@@ -188,7 +192,7 @@ class Job:
                 continue
             source, target = self._sides(name)
             is_test = name not in ("train", "val")
-            sets[name] = GivenSet(
+            sets[name] = TextSet(
                 name=f"test_{name}" if is_test and not name.startswith("test") else name,
                 source=self._masked(source),
                 target=None if is_test else target,
@@ -198,24 +202,27 @@ class Job:
         return sets
 
     @cached_property
-    def wrong_sets(self) -> dict[str, list[GivenSet]]:
+    def wrong_sets(self) -> dict[str, list[TextSet]]:
         """By split, its copies with wrong images. They show whether the model uses the image."""
         with_references = [name for name in self.own_sets if self.splits[name].target]
         tests = [name for name in with_references if name not in ("train", "val")]
         return {name: self._with_wrong_images(self.own_sets[name]) for name in tests or ["val"]}
 
-    def _with_wrong_images(self, own: GivenSet) -> list[GivenSet]:
-        if own.images is None or len(set(own.images.ids)) < 2:
+    def _with_wrong_images(self, original: TextSet) -> list[TextSet]:
+        """Copy a set once for each shuffle, so that no line of a copy has its own image."""
+        if original.images is None or len(set(original.images.ids)) < 2:
             return []
         copies = []
         for shuffle in range(self._shuffles):
             # The same draw as for a model of ours with this seed.
-            rows = derangement(own.images.ids, stream(self.config.system.seed, "audit", shuffle))
-            name = f"{own.name}_wrong{shuffle + 1}"
-            copies.append(replace(own, name=name, target=None, image_rows=rows))
+            rows = derangement(
+                original.images.ids, stream(self.config.system.seed, "audit", shuffle)
+            )
+            name = f"{original.name}_wrong{shuffle + 1}"
+            copies.append(replace(original, name=name, target=None, image_rows=rows))
         return copies
 
-    def _contrastive_sets(self) -> list[GivenSet]:
+    def _contrastive_sets(self) -> list[TextSet]:
         """Return the contrastive set three times: to translate, and with each side to score."""
         if self.contrastive is None:
             return []
@@ -223,7 +230,7 @@ class Job:
         source_form, target_form = map(Form.of, self._sides("train"))
         source_language, target_language = self.languages
         source = source_form.convert(sentences.source, source_language)[0]
-        plain = GivenSet(CONTRASTIVE, self._masked(source), None, self.images.get(CONTRASTIVE))
+        plain = TextSet(CONTRASTIVE, self._masked(source), None, self.images.get(CONTRASTIVE))
 
         sets = [plain]
         for name, candidates in ((CORRECT, sentences.correct), (INCORRECT, sentences.incorrect)):
@@ -232,14 +239,14 @@ class Job:
         return sets
 
     @cached_property
-    def sets(self) -> list[GivenSet]:
+    def sets(self) -> list[TextSet]:
         """Every set of the DATA folder."""
         sets = list(self.own_sets.values())
         for copies in self.wrong_sets.values():
             sets += copies
         sets += self._contrastive_sets()
 
-        names = [given.name for given in sets]
+        names = [text_set.name for text_set in sets]
         for name in names:
             if names.count(name) > 1:
                 raise InputError(f"A trainer is given a set named {name}, so rename that split.")
@@ -247,20 +254,20 @@ class Job:
 
     # Handing it over
 
-    def write(self, folder: Path, sets: list[GivenSet] | None = None) -> None:
+    def write(self, folder: Path, sets: list[TextSet] | None = None) -> None:
         """Write the DATA folder, whole or not at all. `sets` takes the place of its own."""
         sets = sets or self.sets
         source_language, target_language = self.languages
         with replacing(folder) as temporary:
             temporary.mkdir()
-            for given in sets:
-                write_lines(temporary / f"{given.name}.{source_language}", given.source)
-                if given.target is not None:
-                    write_lines(temporary / f"{given.name}.{target_language}", given.target)
-                if given.images:
-                    given.images.write(temporary, given.name, given.image_rows)
-            to_translate = [given.name for given in sets if given.to_translate]
-            to_score = [given.name for given in sets if given.to_score]
+            for text_set in sets:
+                write_lines(temporary / f"{text_set.name}.{source_language}", text_set.source)
+                if text_set.target is not None:
+                    write_lines(temporary / f"{text_set.name}.{target_language}", text_set.target)
+                if text_set.images:
+                    text_set.images.write(temporary, text_set.name, text_set.image_rows)
+            to_translate = [text_set.name for text_set in sets if text_set.to_translate]
+            to_score = [text_set.name for text_set in sets if text_set.to_score]
             write_lines(temporary / "to_translate.txt", to_translate)
             write_lines(temporary / "to_score.txt", to_score)
 

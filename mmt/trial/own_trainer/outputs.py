@@ -9,7 +9,7 @@ import numpy as np
 from mmt.data.text import check_length, read_lines
 from mmt.errors import InputError
 from mmt.scoring.output_files import translations_in
-from mmt.trial.own_trainer.job import GivenSet
+from mmt.trial.own_trainer.job import TextSet
 from mmt.trial.own_trainer.process import RunFolder
 
 ROUNDING = 1e-3  # nats by which the NLL of a certain sentence may fall below zero
@@ -23,16 +23,18 @@ class TrainerOutputs:
     nll: dict[str, np.ndarray]  # (sentences, 2): nats, and tokens. Empty if it wrote none
 
 
-def read_outputs(script: Path, sets: list[GivenSet], folder: RunFolder) -> TrainerOutputs:
+def read_outputs(script: Path, sets: list[TextSet], folder: RunFolder) -> TrainerOutputs:
     """Read the outputs that are due for these sets. A fault names its file and the log."""
-    to_translate = [given for given in sets if given.to_translate]
-    to_score = [given for given in sets if given.to_score]
-    if not any(_nll_file(folder, given).exists() for given in to_score):
+    to_translate = [text_set for text_set in sets if text_set.to_translate]
+    to_score = [text_set for text_set in sets if text_set.to_score]
+    if not any(_nll_file(folder, text_set).exists() for text_set in to_score):
         to_score = []  # a trainer need not write any, but one that does must write all
     try:
         return TrainerOutputs(
-            translations={given.name: _translations(folder, given) for given in to_translate},
-            nll={given.name: _nll(folder, given) for given in to_score},
+            translations={
+                text_set.name: _translations(folder, text_set) for text_set in to_translate
+            },
+            nll={text_set.name: _nll(folder, text_set) for text_set in to_score},
         )
     except InputError as error:
         raise InputError(
@@ -41,27 +43,29 @@ def read_outputs(script: Path, sets: list[GivenSet], folder: RunFolder) -> Train
         ) from None
 
 
-def _translations(folder: RunFolder, given: GivenSet) -> list[str]:
-    path = folder.out / f"{given.name}.txt"
+def _translations(folder: RunFolder, text_set: TextSet) -> list[str]:
+    """Read a set's translations, from plain lines or from what `fairseq-generate` prints."""
+    path = folder.out / f"{text_set.name}.txt"
     if not path.exists():
         raise InputError(f"{path} is missing. Translate each set in DATA/to_translate.txt.")
     lines = translations_in(path)
-    _check_count(path, len(lines), given)
+    _check_count(path, len(lines), text_set)
     for number, line in enumerate(lines, 1):
         check_length(line, f"{path}, line {number}")
     return lines
 
 
-def _nll_file(folder: RunFolder, given: GivenSet) -> Path:
-    return folder.out / f"{given.name}.nll"
+def _nll_file(folder: RunFolder, text_set: TextSet) -> Path:
+    return folder.out / f"{text_set.name}.nll"
 
 
-def _nll(folder: RunFolder, given: GivenSet) -> np.ndarray:
-    path = _nll_file(folder, given)
+def _nll(folder: RunFolder, text_set: TextSet) -> np.ndarray:
+    """Read a set's NLL file, as an array of (sentences, 2): nats, and tokens."""
+    path = _nll_file(folder, text_set)
     if not path.exists():
         raise InputError(f"{path} is missing. Score each set in DATA/to_score.txt, or none.")
     lines = read_lines(path)
-    _check_count(path, len(lines), given)
+    _check_count(path, len(lines), text_set)
     rows = []
     for number, line in enumerate(lines, 1):
         try:
@@ -82,8 +86,10 @@ def _nats_and_tokens(line: str) -> tuple[float, float]:
     return nats, tokens
 
 
-def _check_count(path: Path, count: int, given: GivenSet) -> None:
-    if count != len(given.source):
+def _check_count(path: Path, count: int, text_set: TextSet) -> None:
+    """Refuse a file that has another number of lines than its set has sentences."""
+    expected = len(text_set.source)
+    if count != expected:
         raise InputError(
-            f"{path} has {count:,} lines, but {given.name} has {len(given.source):,} sentences."
+            f"{path} has {count:,} lines, but {text_set.name} has {expected:,} sentences."
         )

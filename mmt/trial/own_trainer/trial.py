@@ -103,6 +103,7 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
     @cached_property
     def facts(self) -> dict[str, Any]:
         config = self.config
+        # A contrastive set only adds sets to score, and makes no other system.
         facts = {key: value for key, value in config.flat().items() if "_contrastive" not in key}
         if HELD_OUT_SET not in self.job.splits:
             del facts["min_test_sentences"]
@@ -122,6 +123,7 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
         return RunFolder(store.stage(self.job.identity))
 
     def parts(self, store: Store) -> list[Part]:
+        """List the trainer's run and then its scoring, so that new scoring need not train again."""
         assert self.identity is not None
         files = TrainerFiles(self.config)
         run = self._run_folder(store)
@@ -136,6 +138,7 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
     def run(
         self, store: Store, folder: TrialFolder, hardware: Hardware, origin: Provenance
     ) -> Result:
+        """Call the trainer unless an earlier run has finished, and score what it wrote."""
         training, scoring = self.parts(store)
         run = self._run_folder(store)
         origin.add(**self._origin())
@@ -183,9 +186,9 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
     def try_out(self, hardware: Hardware) -> str:
         """Run the trainer on a few sentences, and say what it did. A failure keeps its folder."""
         sets = []
-        for given in self.job.sets:
-            count = CHECKED_TRAINING_LINES if given.name == "train" else CHECKED_OTHER_LINES
-            sets.append(given.first(count))
+        for text_set in self.job.sets:
+            count = CHECKED_TRAINING_LINES if text_set.name == "train" else CHECKED_OTHER_LINES
+            sets.append(text_set.first(count))
         run = RunFolder(Path(tempfile.mkdtemp(prefix="mmt-check-")))
         self.job.write(run.data, sets)
         images = _images_phrase(self.config)
@@ -226,19 +229,23 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
 
     def _with_image_ids(self, name: str) -> Split:
         """Return a split that knows which lines share an image, to resample those as one."""
-        split, images = self.job.splits[name], self.job.images.get(name)
+        split = self.job.splits[name]
+        images = self.job.images.get(name)
         return split.with_image_ids(images.ids) if images else split
 
     def _score_split(self, split: Split, written: TrainerOutputs) -> SplitScores:
-        given = self.job.own_sets[split.name]
-        translations = written.translations[given.name]
+        """Score one split's translations, with its own images and with wrong ones."""
+        text_set = self.job.own_sets[split.name]
+        translations = written.translations[text_set.name]
         if split.target is None:
-            return SplitScores(SplitOutputs(given.source, {RIGHT: as_plain_words(translations)[0]}))
+            return SplitScores(
+                SplitOutputs(text_set.source, {RIGHT: as_plain_words(translations)[0]})
+            )
 
-        outputs = SplitOutputs(given.source)
+        outputs = SplitOutputs(text_set.source)
         outputs.translations[RIGHT], outputs.steps = self._as_scored(translations, split)
-        if given.name in written.nll:
-            outputs.nll[RIGHT] = written.nll[given.name]
+        if text_set.name in written.nll:
+            outputs.nll[RIGHT] = written.nll[text_set.name]
         for shuffle, copy in enumerate(self.job.wrong_sets.get(split.name, [])):
             assert copy.image_rows is not None
             lines, _ = self._as_scored(written.translations[copy.name], split)
@@ -265,13 +272,14 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
         assert self.job.contrastive is not None
         if outputs.nll:
             return hits_of(mean_of(outputs.nll[INCORRECT]) - mean_of(outputs.nll[CORRECT]))
-        candidates = {given.name: given.target or [] for given in self.job.sets}
+        candidates = {text_set.name: text_set.target or [] for text_set in self.job.sets}
         translations, _ = as_plain_words(outputs.translations[CONTRASTIVE])
         return hits_by_outputs(translations, candidates[CORRECT], candidates[INCORRECT])
 
     def contrastive_hits(
         self, contrastive: ContrastiveSet, store: Store, folder: TrialFolder
     ) -> tuple[np.ndarray, list[str]]:
+        """Return the hits that were stored when the trial ran, since its model cannot be loaded."""
         stored = folder.read("contrastive")
         if stored is None:
             raise damaged(folder.path / "contrastive.json", folder.remedy)

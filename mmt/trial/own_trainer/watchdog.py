@@ -20,12 +20,12 @@ POLL_SECONDS = 0.05
 
 def marked_processes(name: str, value: str) -> list[psutil.Process]:
     """List the live processes that have this environment variable, and their descendants."""
-    found = []
+    marked = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.environ().get(name) == value:
-                found += [process, *process.children(recursive=True)]
-    return list(dict.fromkeys(found))
+                marked += [process, *process.children(recursive=True)]
+    return list(dict.fromkeys(marked))
 
 
 def is_alive(process: psutil.Process) -> bool:
