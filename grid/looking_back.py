@@ -32,15 +32,15 @@ PROGRAM_KEYS = ("audit", "trainer")  # Any value of these may be run.
 
 def results_for_status(invocation: Invocation) -> Results:
     """Return the results that the command means, and write nothing."""
-    found = _launch_or_plan(invocation, for_report=False)
-    return _results_of_launch(found, invocation) if isinstance(found, Launch) else found.results()
+    meant = _launch_or_plan(invocation, for_report=False)
+    return _results_of_launch(meant, invocation) if isinstance(meant, Launch) else meant.results()
 
 
 def results_for_report(invocation: Invocation) -> Results:
     """Return the results that the command means, and record them as the space's latest launch."""
-    found = _launch_or_plan(invocation, for_report=True)
-    if isinstance(found, Launch):
-        results = _results_of_launch(found, invocation)
+    meant = _launch_or_plan(invocation, for_report=True)
+    if isinstance(meant, Launch):
+        results = _results_of_launch(meant, invocation)
         _refuse_to_report_nothing(results)
         with invocation.store.locked(results.experiment.folder):
             record(results)
@@ -48,9 +48,9 @@ def results_for_report(invocation: Invocation) -> Results:
 
     from grid import sweep
 
-    _refuse_to_report_nothing(found.results())
-    sweep.warn(found)
-    return sweep.record_with_data(found)
+    _refuse_to_report_nothing(meant.results())
+    sweep.warn(meant)
+    return sweep.record_with_data(meant)
 
 
 def _launch_or_plan(invocation: Invocation, for_report: bool) -> "Launch | Plan":

@@ -46,28 +46,28 @@ def trials(
     from mmt.store import queries
 
     wanted = {key: value.split(",") for key, value in command_line.parse_settings(where).items()}
-    found = queries.trials(out, wanted, space, sort)[:limit]
+    summaries = queries.trials(out, wanted, space, sort)[:limit]
     if as_json:
-        print(json.dumps(found))
+        print(json.dumps(summaries))
         return
-    if found:
-        print(_table_of_trials(found, sort))
-    statuses = Counter(trial["status"] for trial in found)
+    if summaries:
+        print(_table_of_trials(summaries, sort))
+    statuses = Counter(trial["status"] for trial in summaries)
     counts = [f"{count:,} {status}" for status, count in statuses.items()]
-    say(", ".join([counted(len(found), "trial"), *counts]))
+    say(", ".join([counted(len(summaries), "trial"), *counts]))
 
 
-def _table_of_trials(found: list[dict[str, Any]], sort: str | None) -> str:
+def _table_of_trials(summaries: list[dict[str, Any]], sort: str | None) -> str:
     """Lay out trials with their BLEU on each split, and the column that they are sorted by."""
     wanted = ["id", "status", "system", "seed"]
-    for trial in found:
+    for trial in summaries:
         wanted += [f"{split}_bleu" for split in trial["scores"]]
     wanted.append("val_nll")
     if sort:
         wanted.append(sort.removeprefix("-").lower())
     wanted.append("spaces")
 
-    rows = [_values_by_column(trial) for trial in found]
+    rows = [_values_by_column(trial) for trial in summaries]
     known = {name for row in rows for name in row}
     header = [name for name in dict.fromkeys(wanted) if name in known]
     lines = [header]
@@ -104,13 +104,13 @@ def show(
     """Show one trial: its scores, its model, what produced it, and any failure."""
     from mmt.store import queries
 
-    found = queries.show(trial, out, against)
+    details = queries.show(trial, out, against)
     if as_json:
-        print(json.dumps(found, indent=1))
+        print(json.dumps(details, indent=1))
     elif against:
-        print(_comparison_text(found["comparison"]))
+        print(_comparison_text(details["comparison"]))
     else:
-        print(_details_text(found))
+        print(_details_text(details))
 
 
 def _details_text(trial: dict[str, Any]) -> str:
@@ -218,7 +218,7 @@ def prune(
     if as_json:
         print(json.dumps(removals, indent=1))
     elif removals:
-        lines = [[each["kind"], disk_size(each["bytes"]), each["path"]] for each in removals]
+        lines = [[gone["kind"], disk_size(gone["bytes"]), gone["path"]] for gone in removals]
         print(columns(lines))
 
     total = disk_size(sum(removal["bytes"] for removal in removals))

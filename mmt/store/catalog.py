@@ -41,13 +41,15 @@ class Catalog:
     def find(self, start: str) -> StoredTrial:
         """Return the one trial whose id starts with `start`, which may also be its folder."""
         typed = Path(start.strip()).name.lower()
-        found = [trial_id for trial_id in self.ids if typed and trial_id.startswith(typed)]
-        if not found:
+        matches = [trial_id for trial_id in self.ids if typed and trial_id.startswith(typed)]
+        if not matches:
             raise InputError(f"No trial in {self.store.root} has an id that starts with '{start}'.")
-        if len(found) > 1:
-            some = ", ".join(found[:MOST_IDS_SHOWN])
-            raise InputError(f"{len(found)} trials have an id that starts with '{start}': {some}.")
-        return StoredTrial.read(self.store, found[0])
+        if len(matches) > 1:
+            some = ", ".join(matches[:MOST_IDS_SHOWN])
+            raise InputError(
+                f"{len(matches)} trials have an id that starts with '{start}': {some}."
+            )
+        return StoredTrial.read(self.store, matches[0])
 
     @cached_property
     def spaces(self) -> dict[str, list[str]]:

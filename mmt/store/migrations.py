@@ -116,8 +116,8 @@ def first_use_of_stage(stage: Path, other_than: str) -> dict[str, Any]:
     for trial in _trials_beside(stage):
         if stage.name in _read_if_whole(trial / "config.json").get("stages", []):
             provenances.append(_read_if_whole(trial / "provenance.json"))
-    others = [found for found in provenances if found and found["started"] != other_than]
-    return min(others, key=lambda found: found["started"], default={})
+    others = [record for record in provenances if record and record["started"] != other_than]
+    return min(others, key=lambda record: record["started"], default={})
 
 
 def _sources(provenance: dict[str, Any]) -> set[str]:

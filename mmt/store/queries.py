@@ -45,12 +45,12 @@ def show(trial: str, out: Place = "results", against: str | None = None) -> dict
     With `against`, its `comparison` sets this trial's system against that other trial's.
     """
     catalog = Catalog(Store(Path(out)))
-    found = catalog.find(trial)
-    details = catalog.details(found)
+    stored = catalog.find(trial)
+    details = catalog.details(stored)
     if against is not None:
         from mmt.store.compare import compare_systems  # The metrics are slow to import.
 
-        details["comparison"] = compare_systems(catalog, found, catalog.find(against))
+        details["comparison"] = compare_systems(catalog, stored, catalog.find(against))
     return details
 
 

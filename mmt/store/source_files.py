@@ -182,20 +182,20 @@ def code_behind(
     unused_files = _files_of(unused)
     left_out = _files_of(without)
     waiting = _files_of(modules)
-    found: set[str] = set()
+    reached: set[str] = set()
     while waiting:
         name = waiting.pop()
-        if name in found or name.startswith(BYSTANDERS):
+        if name in reached or name.startswith(BYSTANDERS):
             continue
-        found.add(name)
+        reached.add(name)
         waiting |= _files_of([_package_of(name)])  # Python runs its `__init__.py` first.
         imported = _files_of(files[name]["imports"]) - left_out
         if name.endswith("/__init__.py"):
             imported -= unused_files
         waiting |= imported
 
-    found |= _data_files_beside(found)
-    return {name: files[name]["hash"] for name in sorted(found)}
+    reached |= _data_files_beside(reached)
+    return {name: files[name]["hash"] for name in sorted(reached)}
 
 
 def _data_files_beside(module_files: Iterable[str]) -> set[str]:
