@@ -9,7 +9,7 @@ from collections import Counter
 from functools import cached_property
 
 from grid.analysis.commands import launch_command
-from grid.analysis.experiment import Experiment, SeedGroup
+from grid.analysis.experiment import SeedGroup
 from grid.analysis.findings import Findings
 from grid.analysis.results import Results
 from grid.report.methods import appendix, corpus, procedure, provenance
@@ -60,10 +60,12 @@ class Methods:
         """The appendix's tables, by the names of their files. Empty until a run has finished."""
         if not self._accounts:
             return {}
-        return {
+        tables = {
             "settings": appendix.settings_table(self._accounts, self._groups),
             "systems": appendix.systems_table(self._accounts, self._groups),
+            "software": appendix.software_table(self._accounts),
         }
+        return {name: table for name, table in tables.items() if table.rows}
 
     @property
     def text(self) -> str:
@@ -122,7 +124,3 @@ class Methods:
             f"The experiment was run with {program}, and BLEU was computed with sacreBLEU "
             f"({signatures[0]})."
         )
-
-
-def held_out(experiment: Experiment) -> str:
-    return corpus.held_out_sentence(experiment)

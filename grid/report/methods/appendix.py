@@ -1,4 +1,4 @@
-"""The tables for a paper's appendix: every setting that had an effect, and each system's own.
+"""The tables for a paper's appendix: the settings that had an effect, the systems, the software.
 
 A setting is listed unless its system's account says that it had no effect. So a new key, or an
 option of a plug-in, appears here without any change to this file.
@@ -117,7 +117,6 @@ SECTIONS = {
     },
 }
 OTHER_SECTION = "Other options"  # those of plug-ins and of outside trainers
-SOFTWARE_SECTION = "Software and hardware"
 SETTING_COLUMNS = [Column("setting"), Column("key"), Column("value"), Column("applies to")]
 
 
@@ -170,9 +169,10 @@ def settings_table(accounts: Sequence[Account], groups: Groups) -> Table:
     for key, systems in unlisted.items():
         cells = _setting_cells(key, systems, groups)
         rows += [Row(["", key, *own], OTHER_SECTION) for own in cells]
-    rows += _software_rows(accounts)
 
     caption = "Those that never came into play, such as a limit that no run reached, are left out."
+    if any(row.cells[-1] for row in rows):
+        caption += " A row that names no systems applies to them all."
     return Table(SETTING_COLUMNS, rows, "Settings", caption).without_empty_columns()
 
 
@@ -188,7 +188,8 @@ def _setting_cells(key: str, systems: Systems, groups: Groups) -> list[tuple[str
     return cells
 
 
-def _software_rows(accounts: Sequence[Account]) -> list[Row]:
+def software_table(accounts: Sequence[Account]) -> Table:
+    """Tabulate the hardware, the pretrained models, the metrics' signatures and the versions."""
     systems = [account.system for account in accounts]
     facts = provenance.environment(accounts)
     for metric, texts in provenance.signatures(systems[0].experiment, systems).items():
@@ -198,8 +199,9 @@ def _software_rows(accounts: Sequence[Account]) -> list[Row]:
 
     rows = []
     for label, values in facts.items():
-        rows += [Row([label, "", value, ""], SOFTWARE_SECTION) for value in values]
-    return rows
+        rows += [Row([label, value]) for value in values]
+    caption = "An item has several rows if the trials differ in it."
+    return Table([Column("item"), Column("value")], rows, "Software", caption)
 
 
 def systems_table(accounts: Sequence[Account], groups: Groups) -> Table:

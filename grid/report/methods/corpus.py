@@ -128,27 +128,24 @@ def _language_name(code: str) -> str:
     return f"{name} ({variant.upper()})" if variant else name
 
 
-def _set_name(experiment: Experiment, split: str) -> str:
-    """Return what a paper would call one of the corpus's held-out sets."""
-    if _recognised(experiment) == MULTI30K and multi30k_name(split) in MULTI30K_SETS:
-        return MULTI30K_SETS[multi30k_name(split)]
-    return f"the set {quoted(split)}"
-
-
 def sets_name(experiment: Experiment, splits: Sequence[str]) -> str:
     """Name several held-out sets, as in "the validation set and Test2016"."""
+    known_names = {CONTRASTIVE_SET: "the contrastive set"}
     # To a system that was trained elsewhere, the corpus's validation set is one more test set.
     validates = any(system.traits.trains for system in experiment.design.systems.values())
-    names = []
-    for split in splits:
-        if split == CONTRASTIVE_SET:
-            names.append("the contrastive set")
-        elif split == "val" and validates:
-            names.append("the validation set")
-        elif split == "test" and (validates or len(splits) == 1):
-            names.append("the test set")
-        else:
-            names.append(_set_name(experiment, split))
+    if validates:
+        known_names["val"] = "the validation set"
+    if set(splits) <= {*known_names, "test"}:
+        known_names["test"] = "the test set"
+    if _recognised(experiment) == MULTI30K:
+        for split in splits:
+            if multi30k_name(split) in MULTI30K_SETS:
+                known_names[split] = MULTI30K_SETS[multi30k_name(split)]
+
+    names = [known_names[split] for split in splits if split in known_names]
+    others = [quoted(split) for split in splits if split not in known_names]
+    if others:
+        names.append(f"the {'sets' if len(others) > 1 else 'set'} {listed(others)}")
     return listed(names)
 
 
@@ -207,8 +204,11 @@ def data_sentences(experiment: Experiment, systems: Systems) -> list[str]:
         sizes = f"with {_sizes(experiment, pair, of_pair)}"
         pairs.append(f"translating from {pair_name(pair)}, {sizes}" if pair_name(pair) else sizes)
     sentences = [sentence(f"we used {corpus.in_a_paper}, {'; and '.join(pairs)}")]
-    if held_out := held_out_sentence(experiment):
-        sentences.append(held_out)
+    if held_out_sentence(experiment):
+        sentences.append(
+            f"The set {quoted(HELD_OUT_SET)} was taken out of the training set, whole images at a "
+            "time, to be tested on."
+        )
     return sentences
 
 

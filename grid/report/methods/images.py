@@ -7,7 +7,7 @@ is given other sentences' images. Our own trials and outside trainers share all 
 
 from grid.analysis.experiment import SeedGroup
 from grid.report.methods.corpus import corpus_of, sets_name
-from grid.report.methods.statements import Statement, Systems, Topic
+from grid.report.methods.statements import TRAINED, Statement, Systems, Topic
 from grid.report.methods.words import literal, quoted, span, value_text
 from mmt.store.records import SentenceFigures
 from mmt.vision.sources import parse_features
@@ -17,6 +17,7 @@ TEXT_ONLY = "the text-only {systems}"
 WITH_A_FUSION = "the multimodal {systems}"  # with their controls
 MODELS = "the {systems} given the right images"  # without their controls
 READERS = "the {systems} that read the corpus's images"  # in the right order or not
+RETRIEVING_CONTROLS = "the control {systems} with retrieval"
 TRANSLATOR = ("backbone", "trainer")  # the keys that say which translator a system has
 NETWORKS = {"resnet": "ResNet-50", "vit": "ViT", "clip": "CLIP", "siglip": "SigLIP", "detr": "DETR"}
 CONTROL_PHRASES = {
@@ -31,8 +32,12 @@ CONTROL_CLAUSES = {
     "noise of the features' own mean and standard deviation in place of each image's features, "
     "drawn once for each image and seed",
     "shuffled": "the shuffled control was the multimodal model retrained with each image swapped "
-    "for another of the corpus, a swap that was drawn once for each seed and kept at test time",
+    "for another, a swap that was drawn once for each seed and kept at test time",
 }
+RETRIEVAL_CLAUSE = (
+    "a control with retrieval searched among the original images, and only the features of those "
+    "that it found were replaced"
+)
 PIXEL_NOISE_CLAUSE = (
     "the noise control was the multimodal model retrained with random pixels in place of each "
     "photo, drawn once for each image and seed"
@@ -52,7 +57,7 @@ def given_phrase(system: SeedGroup) -> str:
         return ", given the corpus's photos"
     if corpus_of(system.experiment).is_generated:
         return ", given the corpus's generated image features"
-    return f", given the corpus's images as {feature_set} features"
+    return f", given images as {feature_set} features"
 
 
 def image_groups(system: SeedGroup) -> list[str]:
@@ -63,6 +68,8 @@ def image_groups(system: SeedGroup) -> list[str]:
     groups = [WITH_A_FUSION, _control_group(control) if control else MODELS]
     if control != "noise":
         groups.append(READERS)
+    if control and system.system.traits.own_image == "never":
+        groups.append(RETRIEVING_CONTROLS)
     return groups
 
 
@@ -73,7 +80,7 @@ def _control_group(control: str) -> str:
 def image_statements(system: SeedGroup) -> list[Statement]:
     """Say where a trained system's images came from, and which control it is, if any."""
     if "features" not in system.settings:
-        return [Statement(Topic.CONTROLS, _text_only_clause(system), about=TEXT_ONLY)]
+        return [_text_only_statement(system)]
 
     control, feature_set = parse_features(system.settings["features"])
     statements = []
@@ -83,16 +90,19 @@ def image_statements(system: SeedGroup) -> list[Statement]:
         is_pixel_noise = control == "noise" and feature_set == PHOTOS
         clause = PIXEL_NOISE_CLAUSE if is_pixel_noise else CONTROL_CLAUSES[control]
         statements.append(Statement(Topic.CONTROLS, clause, about=_control_group(control)))
+    if control and system.system.traits.own_image == "never":
+        statements.append(Statement(Topic.CONTROLS, RETRIEVAL_CLAUSE, about=RETRIEVING_CONTROLS))
     return statements
 
 
-def _text_only_clause(system: SeedGroup) -> str:
+def _text_only_statement(system: SeedGroup) -> Statement:
     """Call a text-only system a baseline only if the space gives the same translator images too."""
     for other in system.experiment.design.systems.values():
         is_alike = all(other.settings.get(key) == system.settings.get(key) for key in TRANSLATOR)
         if is_alike and "features" in other.settings:
-            return "the text-only baseline was the same translator trained without images"
-    return "text-only training used no images"
+            clause = "the text-only baseline was the same translator trained without images"
+            return Statement(Topic.CONTROLS, clause, about=TEXT_ONLY)
+    return Statement(Topic.CONTROLS, "training used the text alone", about=TRAINED)
 
 
 def _source_clause(system: SeedGroup, feature_set: str) -> str:
@@ -103,9 +113,7 @@ def _source_clause(system: SeedGroup, feature_set: str) -> str:
         return "the corpus has no photos, so each image was a set of generated feature vectors"
     origin = system.origins[0].features
     if not origin:
-        return (
-            f"images were given as the corpus's precomputed {literal(quoted(feature_set))} features"
-        )
+        return f"images were given as precomputed {literal(quoted(feature_set))} features"
     network = NETWORKS.get(origin["network"], origin["network"])
     weights = value_text("weights", origin["weights"])
     return literal(f"images were given as {network} features (weights {weights})")

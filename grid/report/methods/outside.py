@@ -40,7 +40,7 @@ class OutsideTrainerAccount(Account):
     def statements(self) -> list[Statement]:
         clause = (
             f"the program {literal(self._trainer)} trained each of its models and produced their "
-            "translations, without being given the test references"
+            "translations, without the references of the corpus's test sets"
         )
         return [
             *mask_statements(self.settings["mask"], trains=True),

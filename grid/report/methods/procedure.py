@@ -126,8 +126,8 @@ def _rule(finding: Finding) -> list[str]:
     return [
         f"We compared the multimodal model with {rivals}, {basis}.",
         "We took a model to gain from the image only if it significantly beat every baseline and "
-        "control, and to have no gain that matters if its lead over them, or over any one, was "
-        f"significantly below {scale.margin:g} in {scale.label}.",
+        "control, and to have no gain that matters if its lead over any one of them, or over their "
+        f"mean, was significantly below a margin of {scale.margin:g}.",
     ]
 
 

@@ -1,6 +1,7 @@
 """The methods of each kind of experiment say what happened in it, and nothing that did not."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -8,6 +9,8 @@ from grid.analysis.findings import find
 from grid.records import recorded_results
 from grid.report.methods import Methods
 from grid.report.methods.fusions import FUSION_WORDS
+from grid.report.methods.kinds import account_of
+from mmt.auditing.options import AuditConfig
 from mmt.fusions import FUSIONS
 from mmt.store.folders import Store
 from mmt.store.launches import recorded_launches
@@ -60,7 +63,7 @@ TRUE_AND_FALSE = {
         [
             "All but the first 2 words of each source sentence were hidden",
             "82 training sentences",
-            "“held_out” is 14 sentences",
+            "14 sentences in the set “held_out”. The set “held_out” was taken out of the training",
             "training ended within a warm-up of 2,000 updates",
             "a single random seed",
         ],
@@ -133,6 +136,37 @@ def test_each_shipped_fusion_has_words_that_name_only_its_own_keys():
     assert FUSION_WORDS.keys() == FUSIONS.keys()
     for name, words in FUSION_WORDS.items():
         assert "{" not in words.clause.format_map(vars(FUSIONS[name].options()))
+
+
+@pytest.mark.parametrize(
+    ("keys", "name", "unsaid"),
+    [
+        ({"audit": "hf:lab/seer"}, "the vision-language model lab/seer", "served"),
+        (
+            {"audit": "http://127.0.0.1/v1", "served_model": "x"},
+            "the served chat model x",
+            "greedy",
+        ),
+        ({"audit": "/moved/1a2b/model"}, "the saved model 1a2b", "prompt"),
+    ],
+)
+def test_each_kind_of_audited_system_is_named(experiments, keys, name, unsaid):  # noqa: F811
+    """The program's stored trial stands in for each, so that no model is run and no call made."""
+    (runs,) = experiments("audit").systems
+    system = replace(runs.system, settings=AuditConfig.of(keys).flat())
+    cells = [replace(cell, system=system) for cell in runs.cells]
+    account = account_of(runs.experiment.group(cells))
+    said = " ".join(statement.words for statement in account.statements())
+    assert f"we audited {name} " in said and unsaid not in said
+    assert ("audit" in account.idle_keys()) == ("served_model" in keys)
+
+
+def test_a_control_with_retrieval_says_what_it_replaces(world, tmp_path):
+    methods = planted(tmp_path, world, products={"fusion": "uvr"}, controls=["noise"])
+    assert "up to 3 training images" in methods.paragraph
+    assert "A control with retrieval searched among the original images" in methods.paragraph
+    assert "replaced each retrieved image" in methods.paragraph
+    assert WRONG_IMAGES not in methods.paragraph
 
 
 def finished(tmp_path, data, **space):
