@@ -1,8 +1,13 @@
-"""`mmt audit`."""
+"""`mmt audit`: ask whether a system that was trained elsewhere uses its images.
+
+The command has five modes, which its options choose: run a SYSTEM, judge files of translations,
+judge files of scores, score files on a contrastive set, or write wrong images. The first three end
+in the grid's own verdict and report, so this is the one module of `mmt` that imports `grid`.
+"""
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
 
@@ -17,23 +22,36 @@ from mmt.cli.options import (
     Source,
     TrustCode,
 )
-from mmt.data.readers.download import check_data
+from mmt.data.readers.download import check_data, data_root
 from mmt.errors import InputError
 from mmt.support import command_line
 from mmt.trial.spelling import check_spelling
 
+if TYPE_CHECKING:
+    from mmt.scoring.output_files import FileOptions
+
 Files = list[Path] | None
-# The options of each way to call it, besides those that all take.
-LIVE = {"system", "data", "settings", "photos", "prompt", "trust_code", "dry_run", "rerun"}
-LIVE |= {"out", "device", "limit", "reuse", "extract", "as_is"}
-EXTRACTING = {"extract", "extract_ref", "as_is"}
-WRITING = {"write_wrong", "image_list", "features", "shuffles"}
-RUNS = {"right", "wrong", "text_only", "image_list"}
-FILES = RUNS | EXTRACTING | {"ref", "language", "lowercase", "normalize", "source"}
-SCORES = RUNS | {"scores", "lower_is_better", "margin", "out"}
-JUDGING = {"metric", "margin", "out"}
-CONTRASTIVE = EXTRACTING | {"ref", "right", "incorrect"}
-FLAGS = {"system": "SYSTEM", "settings": "--set", "photos": "--images"}
+Printed = tuple[dict[str, Any], str]  # what is printed with --json, and without it
+
+# The parameters that each mode takes, besides --json.
+_RUNS = {"right", "wrong", "text_only", "noise", "shuffled", "image_list"}
+_EXTRACTING = {"extract", "extract_ref", "as_is"}
+_TEXT_FORM = {"language", "lowercase", "normalize"}
+FOR_A_SYSTEM = {
+    *("system", "data", "settings", "photos", "prompt", "limit", "trust_code", "device"),
+    *("dry_run", "rerun", "reuse", "extract", "as_is", "metric", "margin", "out"),
+}
+FOR_TRANSLATIONS = _RUNS | _EXTRACTING | _TEXT_FORM | {"ref", "source", "metric", "margin", "out"}
+FOR_SCORES = _RUNS | {"scores", "lower_is_better", "margin", "out"}
+FOR_A_CONTRASTIVE_SET = _EXTRACTING | {"ref", "right", "incorrect"}
+FOR_WRITING = {"write_wrong", "image_list", "features", "shuffles"}
+
+UNUSUAL_FLAGS = {"system": "SYSTEM", "settings": "--set", "photos": "--images"}  # by parameter
+DEFAULT_SHUFFLES = 3
+
+
+def _outputs_option(help_text: str) -> Any:
+    return Option(metavar="HYP...", help=help_text)
 
 
 def audit(
@@ -44,27 +62,57 @@ def audit(
     ] = None,
     data: command_line.Data = None,
     photos: Photos = None,
-    prompt: Annotated[str | None, Option(help="For a chat model. It must hold {source}.")] = None,
+    prompt: Annotated[
+        str | None, Option(help="What a chat model is asked. It must hold {source}.")
+    ] = None,
     limit: Annotated[
-        int | None, Option(min=2, metavar="N", help="Only the first N sentences of each set.")
+        int | None, Option(min=2, metavar="N", help="Use only the first N sentences of each set.")
     ] = None,
     settings: command_line.Settings = None,
     out: command_line.Out = command_line.RESULTS,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only count the calls.")] = False,
-    rerun: Annotated[bool, Option("--rerun", help="Set its stored answers aside.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Count the calls to SYSTEM, and make none.")
+    ] = False,
+    rerun: Annotated[
+        bool, Option("--rerun", help="Set the stored answers aside, and ask SYSTEM again.")
+    ] = False,
     reuse: Annotated[
-        bool, Option("--reuse", help="Let its stored answers stand, and repeat no call.")
+        bool, Option("--reuse", help="Trust the stored answers, and repeat no call to check them.")
     ] = False,
     trust_code: TrustCode = False,
     device: command_line.Device = "auto",
-    ref: Annotated[Files, Option(metavar="REF...", help="In place of SYSTEM: references.")] = None,
-    right: Annotated[Files, Option(metavar="HYP...", help="Each run's, right images.")] = None,
-    wrong: Annotated[Files, Option(metavar="HYP...", help="Its shuffles, run after run.")] = None,
-    text_only: Annotated[Files, Option(metavar="HYP...", help="A text-only model's runs.")] = None,
-    scores: Annotated[bool, Option("--scores", help="The files hold sentences' scores.")] = False,
-    lower_is_better: Annotated[bool, Option("--lower-is-better", help="With --scores.")] = False,
-    incorrect: Annotated[Path | None, Option(help="A contrastive set's wrong references.")] = None,
-    image_list: Annotated[Path | None, Option(help="Names each line's image.")] = None,
+    ref: Annotated[
+        Files, Option(metavar="REF...", help="The references of the files that you bring.")
+    ] = None,
+    right: Annotated[
+        Files, _outputs_option("Your model's outputs with the right images, a file for each seed.")
+    ] = None,
+    wrong: Annotated[
+        Files, _outputs_option("The same models' outputs with wrong images, seed after seed.")
+    ] = None,
+    text_only: Annotated[
+        Files, _outputs_option("The outputs of your model trained without images.")
+    ] = None,
+    noise: Annotated[
+        Files, _outputs_option("The outputs of your model trained on noise in place of images.")
+    ] = None,
+    shuffled: Annotated[
+        Files, _outputs_option("The outputs of your model trained on shuffled images.")
+    ] = None,
+    scores: Annotated[
+        bool, Option("--scores", help="The files hold a score for each sentence, as COMET's do.")
+    ] = False,
+    lower_is_better: Annotated[
+        bool, Option("--lower-is-better", help="With --scores: a lower score is the better one.")
+    ] = False,
+    incorrect: Annotated[
+        Path | None,
+        Option(help="A contrastive set's incorrect translations. Gives the accuracy of --right."),
+    ] = None,
+    image_list: Annotated[
+        Path | None,
+        Option(help="Names each line's image. Lines that share one are not independent."),
+    ] = None,
     language: command_line.Language = None,
     lowercase: Lowercase = False,
     normalize: Normalize = True,
@@ -73,81 +121,196 @@ def audit(
     extract_ref: ExtractRef = None,
     as_is: AsIs = False,
     write_wrong: Annotated[
-        Path | None, Option(metavar="DIR", help="Only derange --image-list or --features, to here.")
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Write shuffled copies of --image-list or --features into this folder, and stop.",
+        ),
     ] = None,
-    features: Annotated[Path | None, Option(help="A .npy file with a row for each line.")] = None,
-    shuffles: Annotated[int | None, Option(min=1, max=100, help="To write. Default: 3.")] = None,
-    metric: Annotated[str | None, Option(help=f"{METRIC_NAMES}. Default: bleu.")] = None,
+    features: Annotated[
+        Path | None, Option(help="For --write-wrong: a .npy file with a row for each line.")
+    ] = None,
+    shuffles: Annotated[
+        int | None, Option(min=1, max=100, help="How many copies --write-wrong makes. Default: 3.")
+    ] = None,
+    metric: Annotated[
+        str | None, Option(help=f"The verdict's metric: {METRIC_NAMES}. Default: bleu.")
+    ] = None,
     margin: Annotated[float | None, Option(min=0, help="The least gain that matters.")] = None,
     as_json: command_line.Json = False,
 ) -> None:
-    """Does a system use its images, and gain from them? Runs it, or reads its outputs."""
-    sources = {name: context.get_parameter_source(name) for name in context.params}
-    given = {name for name, origin in sources.items() if origin and origin.name == "COMMANDLINE"}
-    given -= {"as_json"}
+    """Find out whether a system uses its images. Run the SYSTEM, or judge its output files."""
+    by_flag = {"right": right, "wrong": wrong, "text-only": text_only}
+    by_flag |= {"noise": noise, "shuffled": shuffled}
+    files = {flag: paths for flag, paths in by_flag.items() if paths}
+
+    def file_options() -> "FileOptions":
+        from mmt.scoring.output_files import FileOptions
+
+        return FileOptions(language, lowercase, normalize, extract, extract_ref, as_is)
 
     if system:
-        _only(given, LIVE | JUDGING, "SYSTEM")
+        _allow_only(FOR_A_SYSTEM, "SYSTEM", context)
         check_data(data)
         keys = command_line.parse_settings(settings) | {"audit": system}
         check_spelling(keys.items())
-        from mmt.cli.audit_live import audit_live
-
-        more = {"audit_photos": photos, "audit_prompt": prompt, "audit_limit": limit}
-        more["audit_extract"] = extract
-        keys |= {key: str(value) for key, value in more.items() if value is not None}
-        if trust_code:
-            keys["trust_code"] = "true"
-        if as_is:
-            keys["audit_as_is"] = "true"
-        if_changed = command_line.if_changed(rerun, reuse)
-        rerun = not dry_run and command_line.reruns_now(rerun, out)
-        found, text = audit_live(
-            keys, data, out, device, dry_run, rerun, if_changed, metric, margin
-        )
+        keys |= _keys_of_flags(photos, prompt, limit, extract, trust_code, as_is)
+        printed = _audit_system(keys, data, out, device, dry_run, rerun, reuse, metric, margin)
     elif write_wrong:
-        from mmt.auditing.files import write_deranged
-
-        _only(given, WRITING, "--write-wrong")
-        written = list(map(str, write_deranged(write_wrong, image_list, features, shuffles or 3)))
-        found, text = {"files": written}, "\n".join(written)
+        _allow_only(FOR_WRITING, "--write-wrong", context)
+        printed = _write_wrong(write_wrong, image_list, features, shuffles or DEFAULT_SHUFFLES)
     elif incorrect and ref and right:
-        from mmt.auditing.files import contrastive_accuracy
-        from mmt.cli.audit_report import contrastive_text
-        from mmt.scoring.output_files import FileOptions
-
-        _only(given, CONTRASTIVE, "--incorrect")
-        options = FileOptions(extract=extract, extract_ref=extract_ref, as_is=as_is)
-        found = contrastive_accuracy(ref, incorrect, right, options)
-        text = contrastive_text(found)
-    elif right and wrong:
-        from mmt.auditing.files import audit_scores, audit_translations
-        from mmt.cli.audit_report import report_on_files
-        from mmt.scoring.output_files import FileOptions
-        from mmt.scoring.scored_files import ScoredFiles, Sides, check_distinct, metric_named
-
-        check_distinct({"--right": right, "--wrong": wrong, "--text-only": text_only or []})
-        paths = [side for side in (right, wrong, text_only) if side]
-        if scores:
-            _only(given, SCORES, "--scores")
-            sides = Sides.of_scores(paths, lower_is_better, margin)
-            judged = audit_scores(sides, image_list)
-        else:
-            _only(given, FILES | JUDGING, "translations")
-            if not ref:
-                raise InputError("Translations need --ref. For sentences' scores, add --scores.")
-            chosen, outputs = metric_named(metric or "bleu"), [p for side in paths for p in side]
-            options = FileOptions(language, lowercase, normalize, extract, extract_ref, as_is)
-            files = ScoredFiles.read(ref, outputs, source, [chosen], options)
-            sides = Sides.of_translations(paths, files, chosen, margin)
-            judged = audit_translations(sides, files.pair, image_list)
-        found, text = report_on_files(judged, sides, paths, out)
+        _allow_only(FOR_A_CONTRASTIVE_SET, "--incorrect", context)
+        printed = _score_contrastive_set(ref, incorrect, right, file_options())
+    elif not (right and (wrong or noise or shuffled)):
+        raise InputError(
+            "Name a SYSTEM to run, or give its outputs as --right and --wrong. With the outputs "
+            "of retrained controls, as --text-only, --noise and --shuffled, --wrong is optional."
+        )
+    elif scores:
+        _allow_only(FOR_SCORES, "--scores", context)
+        printed = _judge_scores(files, image_list, lower_is_better, margin, out, context)
     else:
-        raise InputError("Name a SYSTEM to run, or give its outputs as --right and --wrong.")
-    print(json.dumps(found, indent=1) if as_json else text)
+        _allow_only(FOR_TRANSLATIONS, "translations", context)
+        if not ref:
+            raise InputError("Translations need --ref. For sentences' scores, add --scores.")
+        printed = _judge_translations(
+            files, ref, source, image_list, metric, margin, file_options(), out, context
+        )
+
+    for_json, text = printed
+    print(json.dumps(for_json, indent=1) if as_json else text)
 
 
-def _only(given: set[str], allowed: set[str], beside: str) -> None:
-    if others := sorted(given - allowed):
-        flag = FLAGS.get(others[0], f"--{others[0].replace('_', '-')}")
-        raise InputError(f"{flag} cannot be used with {beside}.")
+def _typed_parameters(context: Context) -> list[str]:
+    """List the parameters that stand on the command line, other than --json."""
+    typed = []
+    for name in context.params:
+        origin = context.get_parameter_source(name)
+        if origin and origin.name == "COMMANDLINE" and name != "as_json":
+            typed.append(name)
+    return typed
+
+
+def _flag_of(parameter: str) -> str:
+    return UNUSUAL_FLAGS.get(parameter, f"--{parameter.replace('_', '-')}")
+
+
+def _allow_only(allowed: set[str], mode: str, context: Context) -> None:
+    """Refuse an option that this mode would otherwise ignore."""
+    if others := sorted(set(_typed_parameters(context)) - allowed):
+        raise InputError(f"{_flag_of(others[0])} cannot be used with {mode}.")
+
+
+def _typed_words(context: Context) -> list[str]:
+    """Return the words after `mmt audit` that repeat this command, for its report to show."""
+    words = []
+    for name in _typed_parameters(context):
+        value = context.params[name]
+        if isinstance(value, bool):
+            words.append(_flag_of(name if value else f"no_{name}"))
+        elif isinstance(value, list | tuple):
+            words += [_flag_of(name), *map(str, value)]
+        else:
+            words += [_flag_of(name), str(value)]
+    return words
+
+
+def _keys_of_flags(
+    photos: Path | None,
+    prompt: str | None,
+    limit: int | None,
+    extract: str | None,
+    trust_code: bool,
+    as_is: bool,
+) -> dict[str, str]:
+    """Turn the flags that are short for a key of the trial into those keys."""
+    values = {
+        "audit_photos": photos,
+        "audit_prompt": prompt,
+        "audit_limit": limit,
+        "audit_extract": extract,
+        "trust_code": "true" if trust_code else None,
+        "audit_as_is": "true" if as_is else None,
+    }
+    return {key: str(value) for key, value in values.items() if value is not None}
+
+
+def _audit_system(
+    keys: dict[str, str],
+    data: Path | None,
+    out: Path,
+    device: str,
+    dry_run: bool,
+    rerun: bool,
+    reuse: bool,
+    metric_name: str | None,
+    margin: float | None,
+) -> Printed:
+    if_changed = command_line.if_changed(rerun, reuse)
+    from grid.audit.live import LiveAudit
+    from mmt.scoring.scored_files import metric_named
+    from mmt.store.folders import Store
+
+    metric = metric_named(metric_name or "bleu")
+    live_audit = LiveAudit(keys, data_root(data), Store(out), device)
+    if dry_run:
+        return live_audit.count_calls()
+    return live_audit.run(metric, margin, command_line.reruns_now(rerun, out), if_changed)
+
+
+def _judge_translations(
+    files: dict[str, list[Path]],
+    references: list[Path],
+    source: Path | None,
+    image_list: Path | None,
+    metric_name: str | None,
+    margin: float | None,
+    options: "FileOptions",
+    out: Path,
+    context: Context,
+) -> Printed:
+    from mmt.auditing.output_runs import read_translation_runs
+    from mmt.scoring.scored_files import metric_named
+    from mmt.store.folders import Store
+
+    metric = metric_named(metric_name or "bleu")
+    runs = read_translation_runs(files, references, source, image_list, metric, margin, options)
+    from grid.audit.files import audit_files
+
+    return audit_files(runs, metric.name, references, _typed_words(context), Store(out))
+
+
+def _judge_scores(
+    files: dict[str, list[Path]],
+    image_list: Path | None,
+    lower_is_better: bool,
+    margin: float | None,
+    out: Path,
+    context: Context,
+) -> Printed:
+    from mmt.auditing.output_runs import read_score_runs
+    from mmt.store.folders import Store
+
+    runs = read_score_runs(files, image_list, lower_is_better, margin)
+    from grid.audit.files import audit_files
+
+    return audit_files(runs, None, [], _typed_words(context), Store(out))
+
+
+def _score_contrastive_set(
+    references: list[Path], incorrect: Path, runs: list[Path], options: "FileOptions"
+) -> Printed:
+    from mmt.auditing.contrastive_files import contrastive_accuracy, describe_accuracy
+
+    figures = contrastive_accuracy(references, incorrect, runs, options)
+    return figures, describe_accuracy(figures)
+
+
+def _write_wrong(
+    folder: Path, image_list: Path | None, features: Path | None, shuffles: int
+) -> Printed:
+    from mmt.auditing.wrong_copies import write_wrong_copies
+
+    written = [str(path) for path in write_wrong_copies(folder, image_list, features, shuffles)]
+    return {"files": written}, "\n".join(written)

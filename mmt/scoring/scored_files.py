@@ -41,6 +41,19 @@ def key_of(metric: Metric) -> str:
     return label_of(metric).lower() if is_ours else label_of(metric)
 
 
+def read_sources(source: Path, references: Path, count: int) -> tuple[list[str], str]:
+    """Return the source sentences and their language. Refuse any other `count` of them."""
+    if is_wmt(source):
+        sources = segments(source, "src")[0]
+    else:
+        sources = read_aligned([source], blanks=True)[0]
+    if len(sources) != count:
+        raise InputError(
+            f"Line counts differ: {source} has {len(sources)}, {references} has {count}."
+        )
+    return sources, language_of(source, sources)
+
+
 @dataclass(frozen=True)
 class ScoredFiles:
     references: References
@@ -67,13 +80,8 @@ class ScoredFiles:
             return cls(references, outputs, [], f"-{language}", warnings)
         if source is None:
             raise InputError("That metric is given the source sentences: pass --source.")
-        sources = (
-            segments(source, "src") if is_wmt(source) else read_aligned([source], blanks=True)
-        )[0]
-        if len(sources) != len(references):
-            counts = f"{source} has {len(sources)}, {files[0]} has {len(references)}"
-            raise InputError(f"Line counts differ: {counts}.")
-        pair = f"{language_of(source, sources)}-{language}"
+        sources, source_language = read_sources(source, files[0], len(references))
+        pair = f"{source_language}-{language}"
         for metric in metrics:
             prepare_scores(
                 metric, pair, [(sources, output.lines, references) for output in outputs]

@@ -31,11 +31,12 @@ from mmt.store.records import Judged, Result, Status, Traits
 from mmt.support.files import digest
 from mmt.translation.contrastive import incorrect_translations, is_contrastive
 from mmt.trial import inputs
-from mmt.trial.base import Identity, Trial, add_scores, mask_facts, write_outputs
+from mmt.trial.base import Identity, Trial, mask_facts
 from mmt.trial.contrastive_set import ContrastiveSet
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.progress import ProgressLog
 from mmt.trial.provenance import Provenance
+from mmt.trial.stored_outputs import add_scores, write_outputs
 from mmt.vision.extraction import recorded_origin
 from mmt.vision.photo_sources import PhotoSource
 from mmt.vision.photos import check_boxes

@@ -65,12 +65,15 @@ def test_one_run_gives_bleu_accuracy_and_a_report(tmp_path, mmt, mmt_grid, write
     assert "No faults" in mmt("check", "--data", data).stdout
     done = mmt("audit", program(tmp_path, PAINTER), "--data", data, "--out", out, "--json")
     found = json.loads(done.stdout)
-    assert found["config"]["pair"] == pair and found["gain"] == "gains"
+    assert found["config"]["pair"] == pair and found["gain"] == "better_with_image"
     assert [found["scores"]["test"]["bleu"], found["accuracy"]] == pytest.approx([100, 100])
 
     reported = mmt_grid(*shlex.split(done.stderr.splitlines()[-1])[1:])
-    assert "contrastive accuracy" in reported.stdout and "gains from it" in reported.stdout
-    assert "gains from it" in next(out.glob("spaces/*/report.html")).read_text()
+    assert (
+        "contrastive accuracy" in reported.stdout
+        and "does better with the right image" in reported.stdout
+    )
+    assert "does better with the right image" in next(out.glob("spaces/*/report.html")).read_text()
     refused = mmt("train", "--data", data, "--out", out, "--set", f"pair={pair}")
     assert refused.returncode == 2 and "audited, and not trained on" in refused.stderr
 

@@ -2,13 +2,14 @@
 
 import html
 import json
+import re
 
 import numpy as np
 import pytest
 import sacrebleu
 
+from grid.analysis.fixed_systems.rule import Measured, judge
 from mmt.data.text import read_lines
-from mmt.scoring.audit import Measured, judge_audit
 from mmt.scoring.bootstrap import Runs
 from mmt.scoring.metrics import bleu_of, mean_of
 from mmt.scoring.significance import Scale
@@ -62,7 +63,7 @@ def judged(right, wrong, statistic):
     measured = Measured(
         Scale("score", 0.5), Runs(right, statistic), {WRONG: Runs(wrong, statistic)}
     )
-    return judge_audit([measured]).verdict
+    return judge([measured]).verdict
 
 
 def share_said_to_depend(repeats, *system):
@@ -124,15 +125,15 @@ def test_shuffles_that_are_listed_under_the_wrong_run_are_noticed(tmp_path, mmt)
 
 @pytest.mark.parametrize(
     "wrong, text_only, gain",
-    [(-1, -1, "gains"), (-1, 1, "loses"), (-1, 0, "no_gain"), (0, -1, "no_gain")],
+    [(-1, -1, "better_with_image"), (-1, 1, "loses"), (-1, 0, "no_gain"), (0, -1, "no_gain")],
 )
 def test_the_right_image_must_beat_wrong_ones_and_none(scores, mmt, wrong, text_only, gain):
     files = ["--right", scores("a", 0), "--wrong", scores("b", wrong)]
     files += ["--text-only", scores("c", text_only), "--scores", "--margin", 0.1]
     found = audited(mmt, *files)
-    assert found["gain"] == gain and ("gains from it" in found["sentence"]) == (gain == "gains")
+    assert found["gain"] == gain and "gains from it" not in found["sentence"]
     assert "these trained models only" in found["sentence"]
-    if gain == "gains":
+    if gain == "better_with_image":
         assert audited(mmt, *files, "--lower-is-better")["gain"] == "loses"
         assert "does not show" in " ".join(mmt("audit", *files).stdout.split())
 
@@ -150,7 +151,7 @@ def test_a_sentence_that_failed_is_left_out_of_both_sides():
 @pytest.mark.parametrize(
     ("spoiled", "gain"),
     [
-        ("ein blauer ball liegt dort bei {row} .", "gains"),
+        ("ein blauer ball liegt dort bei {row} .", "better_with_image"),
         ("ein roter ball liegt dort bei {row} . das bild passt nicht .", "incomplete"),
         ("ich sehe kein foto .", "incomplete"),
         ("", "incomplete"),
@@ -164,7 +165,7 @@ def test_remarks_and_failures_in_files_make_no_gain(tmp_path, mmt, spoiled, gain
     for flag, text in texts.items():
         arguments += [flag, write_lines(tmp_path / f"{flag[2:]}.de", text)]
     found = audited(mmt, *arguments)
-    assert found["gain"] == gain and (found["dependence"] is None) == (gain != "gains")
+    assert found["gain"] == gain and (found["dependence"] is None) == (gain == "incomplete")
 
 
 def test_deranged_lists_and_features_agree_and_no_line_keeps_its_image(tmp_path, mmt):
@@ -232,9 +233,10 @@ def test_its_report_shows_what_wrong_images_changed_as_text(tmp_path, mmt):
     right, wrong = write_lines(tmp_path / "right", lines), write_lines(tmp_path / "wrong", changed)
     sides = ["--ref", write_lines(tmp_path / "ref", lines), "--right", right, "--wrong", wrong]
     found = audited(mmt, *sides, "--out", tmp_path / "out")
-    (report,) = tmp_path.glob("out/audits/*/report.html")
+    (report,) = tmp_path.glob("out/spaces/*/report.html")
     page = report.read_text()
     assert found["report"] == str(report) and found["sentence"] in html.unescape(page)
-    assert page.count("&lt;b&gt;blauer") == 3 and "<b>roter" not in page
+    shown = json.loads(re.search('id="changed-sentences">(.*?)</script>', page)[1])
+    assert set(changed[:3]) <= set(shown["texts"]) and "<b>roter" not in page
     assert audited(mmt, *sides, "--out", tmp_path / "out", "--metric", "chrf") != found
     assert report.read_text() == page

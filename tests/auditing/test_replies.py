@@ -137,8 +137,10 @@ def audit(tmp_path, mmt):
 
 def test_better_translations_are_a_gain_even_if_they_are_longer(audit):
     found = audit("german if is_right or row % 3 else worse")
-    assert found["gain"] == "gains" and not found["warnings"]
-    assert audit('german if is_right else german.replace("heute ", "")')["gain"] == "gains"
+    assert found["gain"] == "better_with_image" and not found["warnings"]
+    assert (
+        audit('german if is_right else german.replace("heute ", "")')["gain"] == "better_with_image"
+    )
 
 
 def test_replies_score_as_sacrebleu_scores_them(audit):
@@ -203,7 +205,7 @@ def test_a_remark_with_the_right_image_makes_no_gain_in_chrf(audit):
 def test_a_few_blocked_photos_leave_a_gain_standing(audit):
     reply = 'None if image and image.info["name"] == "5.png" else german if is_right else worse'
     found = audit(reply)
-    assert found["gain"] == "gains" and "left out" in found["sentence"]
+    assert found["gain"] == "better_with_image" and "left out" in found["sentence"]
 
 
 def test_a_change_to_a_file_that_the_program_loads_is_noticed(audit, tmp_path):

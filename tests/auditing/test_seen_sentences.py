@@ -39,4 +39,4 @@ def test_a_gain_on_trained_sentences_alone_is_none(tmp_path, mmt, trained, gains
     system = write_lines(tmp_path / "recalls.py", [RECALLS])
     done = mmt("audit", system, "--data", tmp_path, "--set", "audit_splits=test", "--json")
     found = json.loads(done.stdout)
-    assert (found["gain"] == "gains") == gains and said in found["sentence"]
+    assert (found["gain"] == "better_with_image") == gains and said in found["sentence"]

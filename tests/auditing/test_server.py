@@ -98,7 +98,7 @@ def test_it_says_what_it_will_cost_and_repeats_only_a_few_calls(server, audit, t
     found = json.loads(done.stdout)
     assert f"painter: {CALLS} calls to make" in done.stderr and len(server.arrivals) == CALLS
     assert found["scores"]["test"]["bleu"] == pytest.approx(100)
-    assert found["gain"] == "gains" and found["dependence"]["metric"] == "bleu"
+    assert found["gain"] == "better_with_image" and found["dependence"]["metric"] == "bleu"
     assert any(
         "Translate this English sentence into German" in asked[0] for asked in server.answered
     )
@@ -243,7 +243,7 @@ def test_a_server_that_starts_to_reject_everything_stops_the_audit(server, audit
 
 
 def test_another_model_under_the_same_name_is_refused(server, audit):
-    assert json.loads(audit().stdout)["gain"] == "gains"
+    assert json.loads(audit().stdout)["gain"] == "better_with_image"
     server.wrap = lambda reply, _: f"{reply.rpartition(' ')[0]} grau."
     done = audit()
     assert done.returncode == 2 and "model has changed" in done.stderr

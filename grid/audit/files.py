@@ -1,0 +1,211 @@
+"""Judge the output files that a user brings to `mmt audit`, as if the grid had run their trials.
+
+Each run is stored as a finished trial, and a launch is recorded that says how the systems are
+compared. With the outputs of retrained controls, the model gets the verdict of any trained model.
+Without them it is a *fixed* system, which is compared with itself given wrong images.
+"""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from statistics import fmean
+
+from grid.analysis.experiment import Experiment
+from grid.analysis.measures import as_recorded, measures_of
+from grid.analysis.results import Results
+from grid.audit.answer import Printed, report_and_answer
+from grid.design import Arm, Cell, Cells, Design, System
+from grid.records import record
+from grid.space import Space
+from mmt.auditing.output_runs import CONTROLS, SPLIT, TEXT_ONLY, OutputRun, OutputRuns
+from mmt.scoring.metric_lookup import find_metric
+from mmt.scoring.split_scores import RIGHT
+from mmt.store.folders import Store
+from mmt.store.records import Judged, Result, Traits
+from mmt.store.sentence_counts import Measure
+from mmt.support.files import digest
+from mmt.support.version import commit
+from mmt.trial.stored_outputs import add_scores, write_outputs
+
+SCORE = "score"  # the metric's name, where the files hold scores in place of translations
+SCORED_SENTENCES = "the scored sentences"  # what the report then calls the corpus
+PHRASES = {
+    RIGHT: "your model, given the right images",
+    TEXT_ONLY: "your model without images",
+    "noise": "your model, trained on noise in place of images",
+    "shuffled": "your model, trained with each sentence given another's image",
+}
+
+
+def audit_files(
+    outputs: OutputRuns,
+    metric: str | None,
+    references: list[Path],
+    flags: list[str],
+    store: Store,
+) -> Printed:
+    """Store the runs, write their report, and return the verdict.
+
+    `metric` is None if the files hold scores. `flags` are the words that repeat this command.
+    """
+    systems = _systems(outputs)
+    cells = Cells(lambda system, seed, _: _stored_cell(system, seed, outputs, references, store))
+    for run in outputs.runs:
+        cells.of(systems[run.role], [run.seed])
+
+    space = _space(outputs, metric or SCORE, list(cells))
+    measures, primary = measures_of(space, [], lambda name: _measure(name, outputs))
+    experiment = Experiment(
+        store=store,
+        space=space,
+        design=_design(systems, outputs, measures, primary),
+        measures=measures,
+        texts={outputs.pair: {SPLIT: outputs.split}},
+        digests={outputs.pair: {SPLIT: outputs.split.text_digest}},
+        sizes={outputs.pair: {SPLIT: len(outputs.split)}},
+        data=references[0].resolve().parent if references else Path.cwd(),
+        corpus_name=f"the references in {references[0].name}" if references else SCORED_SENTENCES,
+        overrides={},
+        flags=flags,
+        plug_ins=[],
+    )
+    results = Results.of(experiment, cells)
+    with store.locked(experiment.folder):
+        record(results)
+    return _with_facts_of_files(report_and_answer(results), outputs)
+
+
+def _systems(outputs: OutputRuns) -> dict[str, System]:
+    """Describe the system in each role that has files."""
+    first_runs = [run for run in outputs.runs if run.seed == 1]
+    has_controls = any(run.role in CONTROLS for run in first_runs)
+    systems = {}
+    for run in first_runs:
+        judged = Judged.NOT
+        if run.role == RIGHT:
+            judged = Judged.AGAINST_RIVALS if has_controls else Judged.AGAINST_ITSELF
+        own_image = "never" if run.role == TEXT_ONLY else "always"
+        name = "right images" if run.role == RIGHT else run.role
+        settings = {"outputs": run.role, "pair": outputs.pair, "mask": "none"}
+        systems[run.role] = System(
+            id=digest(settings),
+            settings=settings,
+            words={"outputs": name},
+            name=name,
+            traits=Traits(PHRASES[run.role], judged, own_image, trains=has_controls),
+            # A system is known by its first run, so that a verdict on further seeds of the same
+            # model allows for the look at the earlier ones.
+            code={"outputs": _content_hash(run, only_right=True)},
+            departures={},
+        )
+    return systems
+
+
+def _content_hash(run: OutputRun, only_right: bool = False) -> str:
+    """Hash what a run wrote: its translations, or else its scores."""
+    translations = run.scored.outputs.translations
+    content = list(translations.values())
+    if not translations:
+        content = [counts.tolist() for counts in run.scored.counts.values()]
+    return digest(content[:1] if only_right else content)
+
+
+def _stored_cell(
+    system: System, seed: int, outputs: OutputRuns, references: list[Path], store: Store
+) -> Cell:
+    """Store one run as a finished trial. An earlier copy is replaced, since scoring is cheap."""
+    role, split = system.settings["outputs"], outputs.split
+    (run,) = [run for run in outputs.runs if (run.role, run.seed) == (role, seed)]
+    config = system.settings | {"seed": seed}
+    test_set = [split.text_digest, split.groups]
+    trial_id = digest([config, system.code, test_set, _content_hash(run)])
+
+    result = Result(
+        id=trial_id,
+        config=config,
+        vocabulary=0,
+        parameters=0,
+        status="done",
+        scores={},
+        stage_starts={},
+        seconds=0,
+        without_features=[],
+        doubts={SPLIT: run.doubts},
+        warnings=outputs.warnings,
+    )
+    add_scores(result, {SPLIT: run.scored})
+    facts = config | {"outputs code": system.code["outputs"]}
+    provenance = {
+        "started": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        "commit": commit(),
+        "files": run.files,
+        "references": [str(path.resolve()) for path in references],
+        "data": {SPLIT: {"text": split.text_digest}},
+    }
+
+    folder = store.trial(trial_id)
+    with store.locked(folder.path):
+        folder.write("config", {"id": trial_id, "config": config, "stages": [], "system": facts})
+        folder.write("provenance", provenance)
+        write_outputs(folder, {SPLIT: run.scored}, [split])
+        folder.write("result", result)
+    return Cell(system, seed, False, trial_id, folder, stages=[], missing_features=None)
+
+
+def _space(outputs: OutputRuns, metric: str, cells: list[Cell]) -> Space:
+    """Make a space under a name of its own, so that no audit replaces another's report."""
+    scale = outputs.scale
+    content = [[cell.id for cell in cells], metric, scale.margin, scale.higher_is_better]
+    return Space(
+        name=f"audit-files-{digest(content)[:8]}",
+        description="These are the outputs of your own runs, which `mmt audit` read from files.",
+        metric=metric,
+        margin=scale.margin,
+        metrics=[] if metric == SCORE else ["chrf"],
+    )
+
+
+def _measure(name: str, outputs: OutputRuns) -> Measure:
+    if name == SCORE:
+        return Measure(SCORE, outputs.scale, version=[])
+    return Measure.of(find_metric(name))
+
+
+def _design(
+    systems: dict[str, System], outputs: OutputRuns, measures: dict[str, Measure], primary: str
+) -> Design:
+    """Say which systems are the model's rivals. Each has the one setting that its files have."""
+    rivals = {role: system.id for role, system in systems.items() if role != RIGHT}
+    arms = {}
+    for role, system in systems.items():
+        has_rivals = system.traits.judged == Judged.AGAINST_RIVALS
+        arms[system.id] = Arm(
+            system=system.id,
+            choices=[system.id],
+            seeds=[run.seed for run in outputs.runs if run.role == role],
+            family=system.id,
+            is_plain=True,
+            text_only=None if role == TEXT_ONLY else rivals.get(TEXT_ONLY),
+            rivals=rivals if has_rivals else {},
+        )
+    return Design(
+        systems={system.id: system for system in systems.values()},
+        arms=arms,
+        comparisons=[],
+        metrics=[as_recorded(measure) for measure in measures.values()],
+        primary=primary,
+        varying=[],
+        tuned=[],
+        tuning_seeds=[],
+        looks=[],
+    )
+
+
+def _with_facts_of_files(answer: Printed, outputs: OutputRuns) -> Printed:
+    """Add the metric's signature, and how many translations wrong images changed."""
+    facts: dict[str, object] = {"signature": outputs.signature}
+    opening = f"({outputs.signature})"
+    scores = [run.scored.scores for run in outputs.runs]
+    if shares := [of_run["changed_share"] for of_run in scores if "changed_share" in of_run]:
+        facts["changed_share"] = fmean(shares)
+        opening = f"Wrong images changed {fmean(shares):.1%} of the translations. {opening}"
+    return Printed(answer.json | facts, f"{opening}\n\n{answer.text}")
