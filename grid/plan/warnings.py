@@ -77,10 +77,8 @@ def key_warnings(plan: Plan) -> list[str]:
             label = comparison.label
             lines.append(f"The comparison '{label}' matches no pair of cells, so it is not made.")
 
-    system_names = [system.name for system in plan.design.systems.values()]
-    unused_names = [repr(name) for name in plan.space.unused_names(system_names)]
-    if unused_names:
-        lines.append(f"No system's name has {', '.join(unused_names)}, which `names` lists.")
+    if plan.space.names:
+        lines += plan.results().name_warnings()
     return [f"Warning: {line}" for line in dict.fromkeys(lines)]
 
 
