@@ -24,8 +24,8 @@ def timed(monkeypatch):
     fusions = []
 
     def time(demands, *_):
-        fusions.append(demands.config.system.fusion)
-        stages = len(stages_of(demands.config))
+        fusions.append(demands._config.system.fusion)
+        stages = len(stages_of(demands._config))
         return Timing([HOUR] * stages, 0, [0] * stages, 0, 0, False)
 
     monkeypatch.setattr(ModelDemands, "time", time)
