@@ -1,4 +1,4 @@
-"""`mmt features`."""
+"""The command `mmt features`, which turns a corpus's photos into the features that models read."""
 
 from pathlib import Path
 from typing import Annotated
@@ -35,7 +35,8 @@ def features(
     """Turn photos into features, which go into the data folder. Run it again to resume."""
     root = data_root(data)
 
+    # This imports torch, which is slow, so a mistyped folder is refused first.
     from mmt.trial.extraction import extract_features
 
-    made = extract_features(root, images, network, weights, regions, name, device, pair, side)
-    print(made)
+    summary = extract_features(root, images, network, weights, regions, name, device, pair, side)
+    print(summary)

@@ -1,4 +1,4 @@
-"""`mmt fetch`."""
+"""The command `mmt fetch`, which downloads a corpus's photos once the user agrees to its terms."""
 
 from typing import Annotated
 
@@ -8,6 +8,7 @@ from mmt.errors import InputError, unknown
 from mmt.support.console import confirm, is_interactive, say
 
 CORPORA = ["multi30k"]
+INTERRUPTED_STATUS = 130  # what a shell reports for Ctrl-C
 
 
 def fetch(
@@ -22,6 +23,7 @@ def fetch(
     from mmt.vision.flickr30k import fetch_with_photos
 
     def agrees() -> bool:
+        """Say whether the user agrees to the terms, which have just been shown."""
         if yes:
             return True
         if not is_interactive():
@@ -32,7 +34,7 @@ def fetch(
         is_fetched = fetch_with_photos(agrees)
     except KeyboardInterrupt:
         say("Stopped. Run the same command to go on from what has arrived.")
-        raise Exit(130) from None
+        raise Exit(INTERRUPTED_STATUS) from None
     if not is_fetched:
         say("Nothing was downloaded.")
         raise Exit(1)

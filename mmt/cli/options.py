@@ -1,4 +1,4 @@
-"""Options that several commands of `mmt` have."""
+"""The options that several commands of `mmt` have, declared once as annotated types."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -38,16 +38,29 @@ AsIs = Annotated[
 ]
 Source = Annotated[Path | None, Option(help="The source sentences, for COMET and the like.")]
 METRIC_NAMES = "bleu, sacrebleu, chrf, ter, meteor, comet, ambiguous:FILE, colors or FILE.py"
-LISTS = ("--a", "--b", "--ref", "--right", "--wrong", "--text-only")
+LISTS = (  # the options that take several files
+    "--a",
+    "--b",
+    "--ref",
+    "--right",
+    "--wrong",
+    "--text-only",
+)
 
 
 class TakingLists(TyperCommand):
-    """Reads `--a x y` as `--a x --a y`, so that a shell pattern can name the seeds."""
+    """A command that reads `--a x y` as `--a x --a y`.
+
+    Typer gives an option one value. With this, a shell pattern can name the files of all seeds.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spread: list[str] = []
+        """Repeat a list's option before each further value, and then parse as usual."""
+        expanded: list[str] = []
         for argument in args:
-            if len(spread) > 1 and spread[-2] in LISTS and not argument.startswith("-"):
-                spread.append(spread[-2])
-            spread.append(argument)
-        return super().parse_args(ctx, spread)
+            # If the last argument was a value, the one before it is that value's option.
+            last_option = expanded[-2] if len(expanded) >= 2 else ""
+            if last_option in LISTS and not argument.startswith("-"):
+                expanded.append(last_option)
+            expanded.append(argument)
+        return super().parse_args(ctx, expanded)

@@ -1,1 +1,1 @@
-"""Files, locks, messages, random streams and the libraries that need taming."""
+"""Plumbing that every layer uses: files, locks, messages, random streams and outside libraries."""

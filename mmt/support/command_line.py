@@ -1,4 +1,8 @@
-"""Options and behaviour that `mmt` and `mmt-grid` share."""
+"""The options and the start-up that the programs `mmt` and `mmt-grid` share.
+
+An option is declared once here, as an annotated type, and a command gives a parameter that type.
+Nothing here imports torch, so that `--help` and typing errors are answered at once.
+"""
 
 import atexit
 import gc
@@ -15,6 +19,7 @@ from mmt.support.files import digest, write_text
 
 
 def _print_version(is_asked: bool) -> None:
+    """Print the version and stop. Typer calls this whether or not --version was given."""
     if is_asked:
         from mmt.support.version import version_text
 
@@ -52,17 +57,23 @@ RerunChanged = Annotated[
     bool,
     typer.Option("--rerun-changed", help="Set aside only the results whose files have changed."),
 ]
-IfChanged = Literal["stop", "reuse", "rerun"]  # what becomes of a result whose files have changed
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Language = Annotated[
     str | None, typer.Option(help="Of the references, such as de. Default: from their file.")
 ]
+
+# What becomes of a stored result if the code or the other files that made it have changed since.
+IfChanged = Literal["stop", "reuse", "rerun"]
 RESULTS = Path("results")
-COLLECT_EVERY = 20_000  # new objects
-SPINS = 1000  # before an idle thread sleeps. On a busy machine, longer waits starve the others
+COLLECT_EVERY = 20_000  # new objects between two runs of Python's garbage collector
+# How long an idle OpenMP thread spins before it sleeps. On a busy machine, more starves the others.
+SPIN_COUNT = 1000
+INPUT_ERROR_STATUS = 2
+SYSTEM_ERROR_STATUS = 1
 
 
 def new_app(description: str) -> typer.Typer:
+    """Return an empty program with plain help, which also answers to -h."""
     return typer.Typer(
         help=description,
         add_completion=False,
@@ -73,14 +84,17 @@ def new_app(description: str) -> typer.Typer:
 
 
 def key_name(typed: str) -> str:
+    """Return a key as the code spells it, so that `Max-Epochs` is `max_epochs`."""
     return typed.strip().lower().replace("-", "_")
 
 
 def parse_settings(assignments: list[str] | None) -> dict[str, str]:
+    """Turn each `--set KEY=VALUE` into an entry of a dict. Refuse a key that is given twice."""
     settings: dict[str, str] = {}
     for assignment in assignments or []:
-        key, _, value = (part.strip() for part in assignment.partition("="))
-        key = key_name(key)
+        typed_key, _, typed_value = assignment.partition("=")
+        key = key_name(typed_key)
+        value = typed_value.strip()
         if not key or not value:
             raise InputError(f"Cannot read `--set {assignment}`. Write it as KEY=VALUE.")
         if key in settings:
@@ -91,19 +105,27 @@ def parse_settings(assignments: list[str] | None) -> dict[str, str]:
 
 def if_changed(rerun: bool, reuse: bool, rerun_changed: bool = False) -> IfChanged:
     """Return what these flags say about stored results whose files have changed."""
-    if rerun + reuse + rerun_changed > 1:
+    if [rerun, reuse, rerun_changed].count(True) > 1:
         raise InputError("Give only one of --rerun, --rerun-changed and --reuse.")
     if reuse:
         return "reuse"
-    return "rerun" if rerun or rerun_changed else "stop"
+    if rerun or rerun_changed:
+        return "rerun"
+    return "stop"
 
 
 def reruns_now(rerun: bool, out: Path) -> bool:
-    """Whether to heed --rerun. A Slurm job that was requeued goes on from where it was."""
-    if not (rerun and (job := os.environ.get("SLURM_JOB_ID"))):
+    """Say whether to obey --rerun, which sets the stored results in `out` aside.
+
+    Slurm starts a requeued job again with the same arguments. That job must go on from where it
+    was, and not set its own results aside, so its first start leaves a note.
+    """
+    job = os.environ.get("SLURM_JOB_ID")
+    if not rerun or not job:
         return rerun
     note = out.expanduser() / "set-aside" / ".jobs" / digest([job, sys.argv[1:]])
-    if note.exists() and os.environ.get("SLURM_RESTART_COUNT", "0") != "0":
+    was_requeued = os.environ.get("SLURM_RESTART_COUNT", "0") != "0"
+    if note.exists() and was_requeued:
         say("This job was requeued, so it goes on, and --rerun sets nothing aside again.")
         return False
     write_text(note, "")
@@ -117,17 +139,22 @@ def _use_uploaded_data() -> None:
         os.environ.setdefault("MMT_DATA", uploads)
 
 
-def run(app: typer.Typer) -> None:
-    """Faults that the user can put right end in a message, not a traceback."""
-    if not {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"} & os.environ.keys():
-        os.environ["GOMP_SPINCOUNT"] = str(SPINS)  # read when torch is imported
+def _tune_process() -> None:
+    """Set up OpenMP's threads and the garbage collector, before the large imports."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", str(SPIN_COUNT))
     # The large libraries make a million objects. Searching those for garbage as they are imported,
     # and again at the exit, would take a third as long as the imports themselves.
     gc.set_threshold(COLLECT_EVERY)
     atexit.register(gc.freeze)
+
+
+def run(app: typer.Typer) -> None:
+    """Run a program. A fault that the user can put right ends in a message, not a traceback."""
+    _tune_process()
     try:
         _use_uploaded_data()
         app()
     except (InputError, OSError) as error:
         say(f"Error: {describe(error)}")
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        sys.exit(INPUT_ERROR_STATUS if isinstance(error, InputError) else SYSTEM_ERROR_STATUS)

@@ -1,4 +1,7 @@
-"""Messages and progress go to stderr, so that stdout holds only results."""
+"""Prints messages and progress, and puts numbers and lists into words for them.
+
+All of it goes to stderr, so that stdout holds only results and can be piped.
+"""
 
 import sys
 import time
@@ -9,8 +12,8 @@ from typing import TypeVar
 from rich.console import Console
 
 Item = TypeVar("Item")
-QUIET_SECONDS = 15
-SIZES = {"TB": 1e12, "GB": 1e9, "MB": 1e6, "kB": 1e3}
+QUIET_SECONDS = 15  # between two reports of progress. Shorter work reports none
+BYTES_BY_UNIT = {"TB": 1e12, "GB": 1e9, "MB": 1e6, "kB": 1e3}
 
 # Markup is off because messages quote users' names and sentences.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -22,60 +25,85 @@ def say(message: str) -> None:
 
 @cache
 def say_once(message: str) -> None:
+    """Print a message, unless this process has printed it in this way before."""
     say(message)
 
 
 def duration(seconds: float) -> str:
+    """Put a time into words, such as `40 s`, `12 min` or `2.5 h`."""
     if seconds < 100:
         return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+    minutes = seconds / 60
+    if minutes < 100:
+        return f"{minutes:.0f} min"
+    return f"{seconds / 3600:.1f} h"
 
 
 def disk_size(count: float) -> str:
-    unit, scale = next((u, s) for u, s in SIZES.items() if count >= s or u == "kB")
-    return f"{count / scale:.{int(count < 10 * scale)}f} {unit}"
+    """Put a number of bytes into words, such as `4.4 GB` or `120 kB`."""
+    fitting_units = [unit for unit, size in BYTES_BY_UNIT.items() if count >= size]
+    unit = fitting_units[0] if fitting_units else "kB"
+    amount = count / BYTES_BY_UNIT[unit]
+    decimals = 1 if amount < 10 else 0
+    return f"{amount:.{decimals}f} {unit}"
 
 
 def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
+    """Return a number with its noun, such as `1 trial` or `1,200 trials`."""
+    plural_ending = "" if count == 1 else "s"
+    return f"{count:,} {thing}{plural_ending}"
 
 
 def listed(names: Sequence[str]) -> str:
-    """As in `a, b and c`."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    """Join names as a sentence does: `a, b and c`."""
+    if not names:
+        return ""
+    all_but_last = ", ".join(names[:-1])
+    last = names[-1]
+    if all_but_last and last:
+        return f"{all_but_last} and {last}"
+    return all_but_last or last
 
 
 def columns(lines: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    """Lay out rows of cells as text, with each column padded to its widest cell."""
+    widths = []
+    for column in zip(*lines, strict=True):
+        widths.append(max(len(cell) for cell in column))
+    padded_lines = []
+    for cells in lines:
+        padded_cells = [cell.ljust(width) for cell, width in zip(cells, widths, strict=True)]
+        padded_lines.append("  ".join(padded_cells).rstrip())
+    return "\n".join(padded_lines)
 
 
 class Pace:
-    """Says now and then how far some work is. Plain lines suit log files too."""
+    """Says now and then how far some work is. It prints plain lines, which suit log files too."""
 
     def __init__(
         self, label: str, total: int, already: int = 0, shown: Callable[[int], str] = "{:,}".format
     ) -> None:
-        """`already` is the amount that was done before, and `shown` puts an amount into words."""
+        """Start the clock. `already` was done before, and `shown` puts an amount into words."""
         self._label = label
         self._total = total
         self._already = already
         self._shown = shown
-        self._started = self._spoken = time.monotonic()
+        self._start_time = time.monotonic()
+        self._last_report_time = self._start_time
 
     def reach(self, done: int) -> None:
-        """Take note that this much of the total is done."""
+        """Take note that this much of the total is done, and say so if it has been quiet long."""
         now = time.monotonic()
-        if done <= self._already or now - self._spoken <= QUIET_SECONDS:
+        if done <= self._already or now - self._last_report_time <= QUIET_SECONDS:
             return
-        seconds_each = (now - self._started) / (done - self._already)
+        seconds_each = (now - self._start_time) / (done - self._already)
         left = duration(seconds_each * (self._total - done))
         say(f"{self._label}: {self._shown(done)} of {self._shown(self._total)}, about {left} left")
-        self._spoken = now
+        self._last_report_time = now
 
 
 def track(items: Sequence[Item], label: str) -> Iterator[Item]:
-    """Yield the items, saying now and then how far it is."""
+    """Yield the items, and say now and then how many of them the caller has worked through."""
     pace = Pace(label, len(items))
     for done, item in enumerate(items):
         pace.reach(done)

@@ -1,4 +1,8 @@
-"""Whole-or-nothing writes, content hashes and the user's cache."""
+"""Writes files whole or not at all, hashes values and files, and finds the user's cache.
+
+A trial may be killed at any moment, and others read its folder meanwhile. So everything is written
+under a temporary name, and renamed once it is complete.
+"""
 
 import errno
 import hashlib
@@ -16,29 +20,32 @@ import platformdirs
 
 from mmt.errors import InputError, damaged
 
+DIGEST_LENGTH = 16  # hexadecimal digits. Ids are made of these hashes, so this must not change
+FULL_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 @contextmanager
 def naming_a_full_disk(path: Path) -> Iterator[None]:
-    """Have the error say which disk is full, and which file was being written."""
+    """If the block fails for lack of room, make its error name the disk and the file at `path`."""
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            disk = next(folder for folder in path.resolve().parents if folder.is_mount())
-            cause = f"{os.strerror(error.errno)} (the disk mounted at {disk})"
-            raise OSError(error.errno, cause, str(path)) from None
-        raise
+        if error.errno not in FULL_DISK_ERRORS:
+            raise
+        mount_point = next(folder for folder in path.resolve().parents if folder.is_mount())
+        cause = f"{os.strerror(error.errno)} (the disk mounted at {mount_point})"
+        raise OSError(error.errno, cause, str(path)) from None
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary name that becomes `path` only if the block completes."""
+    """Yield a temporary name for a file or folder. It becomes `path` if the block completes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
         with naming_a_full_disk(path):
             yield temporary
-            if temporary.is_dir() and path.exists():
+            if temporary.is_dir() and path.exists():  # renaming cannot replace a full folder
                 shutil.rmtree(path)
             temporary.replace(path)
     finally:
@@ -48,6 +55,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a file in UTF-8, whole or not at all."""
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
@@ -61,10 +69,14 @@ def read_json(path: Path) -> Any:
 
 
 def read_versioned(path: Path, newest: int, remedy: str = "It is not whole JSON.") -> Any:
+    """Read a stored JSON object. Refuse one that is damaged, or of a format after `newest`.
+
+    An object without the key "format" has format 1. `remedy` ends the message about damage.
+    """
     try:
         stored = read_json(path)
     except ValueError:
-        stored = None
+        raise damaged(path, remedy) from None
     if not isinstance(stored, dict):
         raise damaged(path, remedy)
     check_format(path, stored.get("format", 1), newest)
@@ -72,60 +84,79 @@ def read_versioned(path: Path, newest: int, remedy: str = "It is not whole JSON.
 
 
 def check_format(path: Path, version: int, newest: int) -> None:
+    """Refuse a file of a newer format than this program knows, since it might misread that."""
     if version > newest:
         raise InputError(f"{path} was written by a newer mmt-grid. Upgrade to open it.")
 
 
 def digest(value: Any) -> str:
-    """A short hash of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+    """Return a short hash of anything that JSON can hold. The order of keys does not matter."""
+    text = json.dumps(value, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:DIGEST_LENGTH]
 
 
 def cache_folder() -> Path:
+    """Return the folder for downloads, and for whatever else can be made again if it is lost."""
     return Path(os.environ.get("MMT_CACHE") or platformdirs.user_cache_dir("mmt-grid"))
 
 
 def file_digest(path: Path) -> str:
-    """The hash of a file's content, remembered until the file is touched."""
+    """Return the hash of a file's content.
+
+    Features take gigabytes, so the cache keeps the hash until the file is touched.
+    """
     status = path.stat()
     version = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-    memo = cache_folder() / "digests" / digest(version)
-    found = memo.read_text(errors="replace") if memo.exists() else ""
-    if not re.fullmatch("[0-9a-f]{16}", found):
-        write_text(memo, found := _content_digest(path))
-    return found
+    cache_entry = cache_folder() / "digests" / digest(version)
+    if cache_entry.exists():
+        cached_hash = cache_entry.read_text(errors="replace")
+        is_intact = re.fullmatch("[0-9a-f]+", cached_hash) and len(cached_hash) == DIGEST_LENGTH
+        if is_intact:
+            return cached_hash
+    content_hash = _content_digest(path)
+    write_text(cache_entry, content_hash)
+    return content_hash
 
 
 def _content_digest(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
 
 
 def _files_in(path: Path) -> list[Path]:
-    return sorted(file for file in [path, *path.rglob("*")] if file.is_file())
+    """Return all the files under a folder or, if the path is a file, that file alone."""
+    entries = [path, *path.rglob("*")]
+    return sorted(entry for entry in entries if entry.is_file())
 
 
 def size_of(path: Path) -> int:
-    """The bytes of a file, or of all those in a folder."""
+    """Return the bytes of a file, or of all those in a folder."""
     return sum(file.stat().st_size for file in _files_in(path))
 
 
 def free_bytes(path: Path) -> int:
     """Return the room on the disk that a path lies on, or will lie on once it is made."""
-    existing = next(folder for folder in (path, *path.resolve().parents) if folder.exists())
+    nearest_first = [path, *path.resolve().parents]
+    existing = next(folder for folder in nearest_first if folder.exists())
     return shutil.disk_usage(existing).free
 
 
 def made_once(path: Path, make: Callable[[Path], object]) -> Path:
-    """A cached file or folder. `make` writes it again unless it is just as it was left."""
+    """Return the path of a cached file or folder, after `make` has written it if need be.
+
+    A seal beside it holds the hash of what was written. If the content no longer matches that, as
+    after an edit or a cut, it is made again.
+    """
     seal = path.with_name(f"{path.name}.seal")
-
-    def content() -> bytes:
-        files = (file for file in _files_in(path) if "__pycache__" not in file.parts)
-        return digest(list(map(_content_digest, files))).encode()
-
-    if not (seal.exists() and seal.read_bytes() == content()):
+    is_intact = seal.exists() and seal.read_bytes() == _tree_digest(path).encode()
+    if not is_intact:
         with replacing(path) as temporary:
             make(temporary)
-        write_text(seal, content().decode())
+        write_text(seal, _tree_digest(path))
     return path
+
+
+def _tree_digest(path: Path) -> str:
+    """Hash the content of a file or a folder, without the bytecode that importing it leaves."""
+    files = [file for file in _files_in(path) if "__pycache__" not in file.parts]
+    return digest([_content_digest(file) for file in files])

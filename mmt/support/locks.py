@@ -21,7 +21,9 @@ from mmt.support.console import say
 from mmt.support.files import digest
 
 POLL_SECONDS = 0.2
-RECORD_KINDS = {
+STRUCT_FLOCK = "hhqqi4x"  # the layout of C's `struct flock` on 64-bit Linux
+NO_LOCKS_ERRORS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
+RECORD_KINDS = {  # the record lock that stands for each kind of `flock`
     fcntl.LOCK_EX: fcntl.F_WRLCK,
     fcntl.LOCK_SH: fcntl.F_RDLCK,
     fcntl.LOCK_UN: fcntl.F_UNLCK,
@@ -29,22 +31,29 @@ RECORD_KINDS = {
 
 
 def _lock_file(path: Path) -> Path:
-    elsewhere = os.environ.get("MMT_LOCKS")
-    return Path(elsewhere) / digest(str(path.resolve())) if elsewhere else path
+    """Return the file that is really locked for this path.
+
+    On a file system that has no locks, the user names a local folder for them in `MMT_LOCKS`.
+    """
+    lock_folder = os.environ.get("MMT_LOCKS")
+    if not lock_folder:
+        return path
+    return Path(lock_folder) / digest(str(path.resolve()))
 
 
-def _set(file: IO[bytes], kind: int) -> bool:
-    """False if another holds it."""
+def _try_to_set(file: IO[bytes], kind: int) -> bool:
+    """Take or release a file's lock without waiting. Return False if another holder prevents it."""
     try:
         if sys.platform == "linux":
-            whole_file = struct.pack("hhqqi4x", RECORD_KINDS[kind], os.SEEK_SET, 0, 0, 0)
+            # The fields are the kind, the origin, the start, the length (0 is all) and a process.
+            whole_file = struct.pack(STRUCT_FLOCK, RECORD_KINDS[kind], os.SEEK_SET, 0, 0, 0)
             fcntl.fcntl(file, fcntl.F_OFD_SETLK, whole_file)
         else:
             fcntl.flock(file, kind | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         return False
     except OSError as error:
-        if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL):
+        if error.errno not in NO_LOCKS_ERRORS:
             raise
         raise InputError(
             f"The file system of {Path(file.name).parent} has no locks. On one machine, set "
@@ -54,21 +63,27 @@ def _set(file: IO[bytes], kind: int) -> bool:
 
 
 def is_held(path: Path) -> bool:
-    """Whether a live process holds it. Asking writes nothing, and two that ask do not clash."""
+    """Say whether a live process holds this lock.
+
+    Asking writes nothing. It takes a shared lock, so two that ask at once do not see each other.
+    """
     try:
         with _lock_file(path).open("rb") as file:
-            return not _set(file, fcntl.LOCK_SH)
+            return not _try_to_set(file, fcntl.LOCK_SH)
     except (OSError, InputError):
         return False
 
 
 @contextmanager
 def locked(path: Path, waiting: str = "") -> Iterator[None]:
-    """Hold the lock file `path` or, with `MMT_LOCKS` set, its stand-in in that folder."""
+    """Wait for the lock at `path`, and hold it during the block.
+
+    If another holds it, the message `waiting` is printed once.
+    """
     path = _lock_file(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
-        while not _set(file, fcntl.LOCK_EX):
+        while not _try_to_set(file, fcntl.LOCK_EX):
             if waiting:
                 say(waiting)
                 waiting = ""
@@ -76,4 +91,4 @@ def locked(path: Path, waiting: str = "") -> Iterator[None]:
         try:
             yield
         finally:
-            _set(file, fcntl.LOCK_UN)  # a forked child may still have the file open
+            _try_to_set(file, fcntl.LOCK_UN)  # a forked child may still have the file open

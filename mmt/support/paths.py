@@ -1,22 +1,25 @@
-"""Paths that stand inside a value or a sentence."""
+"""Finds the paths that stand inside a key's value or inside a message."""
 
 import os
 import re
 from pathlib import Path
 
 ELIDED = ".../"  # in place of the folders of a path
+# The folders of an absolute path in running text, but not those of a web address.
 FOLDERS = re.compile(r"""(?<![\w./~<-])/(?:[^\s/'"`,;:()]+/)+""")
-PATH_VALUE = re.compile(r"(\w+:)?(/(?!/).*)")  # such as /data/a.txt, or words:/data/a.txt
+PATH_VALUE = re.compile(r"(\w+:)?(?P<path>/(?!/).*)")  # such as /data/a.txt, or words:/data/a.txt
 
 
 def absolute_path_of(value: object) -> Path | None:
-    """Return the path that a key's value is, after any prefix such as `hf:`."""
-    found = PATH_VALUE.fullmatch(value) if isinstance(value, str) else None
-    return Path(found[2]) if found else None
+    """Return the absolute path that a key's value is, after any prefix such as `hf:`, or None."""
+    if not isinstance(value, str):
+        return None
+    match = PATH_VALUE.fullmatch(value)
+    return Path(match["path"]) if match else None
 
 
 def without_folders(text: str) -> str:
-    """Shorten each absolute path in the text to its last part. A web address stays whole."""
+    """Shorten each absolute path in the text to its last part, so that the text can be shared."""
     return FOLDERS.sub(ELIDED, text)
 
 
@@ -25,15 +28,24 @@ def split_paths(joined: str, folder: Path = Path()) -> list[Path]:
 
     Relative paths are found from `folder`.
     """
-    parts, paths = joined.split("+"), []
+    parts = joined.split("+")
+    paths = []
     while parts:
-        readings = [
-            (count, folder / Path("+".join(parts[:count]).strip()).expanduser())
-            for count in range(1, len(parts) + 1)
-        ]
-        # Unlike `Path.is_file`, this takes a name that is too long for the system.
-        existing = [reading for reading in readings if os.path.isfile(reading[1])]  # noqa: PTH113
-        count, path = existing[-1] if existing else readings[0]
-        paths.append(path)
-        del parts[:count]
+        part_count = _parts_in_first_path(parts, folder)
+        paths.append(_path_of(parts[:part_count], folder))
+        parts = parts[part_count:]
     return paths
+
+
+def _parts_in_first_path(parts: list[str], folder: Path) -> int:
+    """Return the most leading parts that together name an existing file, or 1 if none do."""
+    for count in range(len(parts), 1, -1):
+        # For a name that is too long, this gives False where `Path.is_file` raises an error.
+        if os.path.isfile(_path_of(parts[:count], folder)):  # noqa: PTH113
+            return count
+    return 1
+
+
+def _path_of(parts: list[str], folder: Path) -> Path:
+    name = "+".join(parts).strip()
+    return folder / Path(name).expanduser()

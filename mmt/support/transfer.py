@@ -1,4 +1,4 @@
-"""Downloading one large file, so that a cut connection costs only what had not yet arrived.
+"""Downloads one large file, so that a cut connection costs only what had not yet arrived.
 
 The hub's own client discards a partial file when its process ends, so it cannot do this.
 """
@@ -20,6 +20,8 @@ SILENCE_SECONDS = 60
 
 @dataclass(frozen=True)
 class RemoteFile:
+    """A file on a server, with what it must be once it has arrived."""
+
     url: str
     size: int  # in bytes
     sha256: str
@@ -39,8 +41,8 @@ def download(remote: RemoteFile, path: Path) -> None:
 
     say(f"Checking {path.name}")
     with partial.open("rb") as file:
-        found = hashlib.file_digest(file, "sha256").hexdigest()
-    if found != remote.sha256:
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
+    if checksum != remote.sha256:
         partial.unlink()  # nothing tells which of its bytes are wrong
         raise InputError(
             f"{path.name} arrived corrupt: its checksum is not the published one. That copy was "
@@ -52,13 +54,14 @@ def download(remote: RemoteFile, path: Path) -> None:
 def _receive_all(remote: RemoteFile, partial: Path) -> None:
     """Ask for the rest again after each cut, for as long as every try gets further."""
     pace = Pace("Downloading", remote.size, already=_size(partial), shown=disk_size)
-    while (before := _size(partial)) < remote.size:
+    while _size(partial) < remote.size:
+        size_before = _size(partial)
         try:
             _receive_rest(remote, partial, pace)
             cause = "the server ended its reply early"
         except requests.RequestException as error:
             cause = _cause(error)
-        if _size(partial) <= before:
+        if _size(partial) <= size_before:
             raise InputError(
                 f"The download of {remote.url} stopped at {disk_size(_size(partial))} of "
                 f"{disk_size(remote.size)}, because {cause}. What arrived is kept. Run the same "
@@ -73,7 +76,8 @@ def _receive_rest(remote: RemoteFile, partial: Path, pace: Pace) -> None:
     with requests.get(remote.url, headers=headers, stream=True, timeout=SILENCE_SECONDS) as reply:
         reply.raise_for_status()
         # A server may ignore the range, and send the file from its start.
-        start = _size(partial) if reply.status_code == HTTPStatus.PARTIAL_CONTENT else 0
+        sends_only_the_rest = reply.status_code == HTTPStatus.PARTIAL_CONTENT
+        start = _size(partial) if sends_only_the_rest else 0
         with naming_a_full_disk(partial), partial.open("r+b") as file:
             file.seek(start)
             for chunk in reply.iter_content(CHUNK_BYTES):
@@ -84,12 +88,14 @@ def _receive_rest(remote: RemoteFile, partial: Path, pace: Pace) -> None:
 
 
 def _cause(error: requests.RequestException) -> str:
+    """Say why a request failed, in words that can follow "because"."""
     if error.response is not None:
         return f"the server answered with status {error.response.status_code}"
     return "the connection was lost"
 
 
 def _partial(path: Path) -> Path:
+    """Return where a download lies until it is complete and checked."""
     return path.with_name(f"{path.name}.partial")
 
 

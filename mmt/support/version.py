@@ -1,4 +1,4 @@
-"""Which version of mmt-grid this is."""
+"""Finds which version of mmt-grid is running, for `--version` and for the record of a trial."""
 
 import json
 import subprocess
@@ -9,7 +9,8 @@ from pathlib import Path
 CHECKOUT = Path(__file__).parents[2]
 
 
-def _distribution() -> metadata.Distribution | None:
+def _installed_package() -> metadata.Distribution | None:
+    """Return what pip recorded of this package, or None if it runs without being installed."""
     return next(iter(metadata.distributions(name="mmt-grid")), None)
 
 
@@ -17,19 +18,30 @@ def _distribution() -> metadata.Distribution | None:
 def commit() -> str | None:
     """Return the commit of the checkout, or of the repository that the package came from."""
     if (CHECKOUT / ".git").exists():
-        command = ["git", "-C", str(CHECKOUT), "rev-parse", "HEAD"]
-        try:
-            done = subprocess.run(command, capture_output=True, text=True, check=True)
-        except (OSError, subprocess.CalledProcessError):
-            return None
-        return done.stdout.strip()
-    distribution = _distribution()
-    origin = json.loads((distribution and distribution.read_text("direct_url.json")) or "{}")
+        return _commit_of_checkout()
+    package = _installed_package()
+    origin_text = package.read_text("direct_url.json") if package else None
+    if not origin_text:
+        return None
+    origin = json.loads(origin_text)
     return origin.get("vcs_info", {}).get("commit_id")
+
+
+def _commit_of_checkout() -> str | None:
+    """Ask git for the checkout's commit. Return None if git is absent or cannot tell."""
+    command = ["git", "-C", str(CHECKOUT), "rev-parse", "HEAD"]
+    try:
+        process = subprocess.run(command, capture_output=True, text=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return process.stdout.strip()
 
 
 def version_text() -> str:
     """Return what `--version` prints."""
-    distribution, commit_id = _distribution(), commit()
-    text = f"mmt-grid {distribution.version if distribution else '(not installed)'}"
-    return f"{text} (commit {commit_id[:7]})" if commit_id else text
+    package = _installed_package()
+    version = package.version if package else "(not installed)"
+    commit_id = commit()
+    if not commit_id:
+        return f"mmt-grid {version}"
+    return f"mmt-grid {version} (commit {commit_id[:7]})"

@@ -1,4 +1,8 @@
-"""Files of tensors, each with its format and a checksum."""
+"""Writes and reads files of tensors, such as a model's weights or a checkpoint.
+
+They are safetensors files, so reading one runs no code. Each carries its format and a checksum,
+since weights with a few wrong bytes would otherwise load, and give wrong translations.
+"""
 
 import zlib
 from pathlib import Path
@@ -15,32 +19,41 @@ FORMAT = 1
 
 
 def write_weights(path: Path, weights: dict[str, Tensor], **notes: str) -> None:
+    """Write tensors, whole or not at all. `read_with_notes` gives the notes back."""
+    metadata = {"format": str(FORMAT), "crc32": _checksum(weights)} | notes
     with replacing(path) as temporary:
-        own = {"format": str(FORMAT), "crc32": _checksum(weights)}
-        temporary.write_bytes(save(weights, own | notes))
+        temporary.write_bytes(save(weights, metadata))
 
 
 def _checksum(weights: dict[str, Tensor]) -> str:
+    """Return the CRC-32 of the bytes of all the tensors, taken in the order of their names."""
     checksum = 0
     for name in sorted(weights):
         values = weights[name].detach().cpu().reshape(-1)
-        checksum = zlib.crc32(values.view(torch.uint8).numpy().data, checksum)
+        as_bytes = values.view(torch.uint8).numpy().data  # NumPy has no bfloat16
+        checksum = zlib.crc32(as_bytes, checksum)
     return str(checksum)
 
 
 def read_with_notes(path: Path, remedy: str = "") -> tuple[dict[str, Tensor], dict[str, str]]:
+    """Return a file's tensors and notes. Refuse a damaged file, with `remedy` as the advice."""
     try:
         with safe_open(path, framework="pt") as file:
             notes = file.metadata() or {}
-            weights = {name: file.get_tensor(name) for name in list(file.keys())}
+            names = file.keys()
+            weights = {name: file.get_tensor(name) for name in names}
     except SafetensorError:
         raise damaged(path, remedy) from None
-    version = notes.get("format", "")  # other tools write "pt" here
-    check_format(path, int(version) if version.isdecimal() else 1, FORMAT)
+
+    version = notes.get("format", "")
+    if version.isdecimal():  # other tools write "pt" here
+        check_format(path, int(version), FORMAT)
     if "crc32" in notes and notes["crc32"] != _checksum(weights):  # the first release wrote none
         raise damaged(path, remedy)
     return weights, notes
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
-    return read_with_notes(path, "Copy it again, or train it again.")[0]
+    """Return the tensors in a trained model's file."""
+    weights, _ = read_with_notes(path, "Copy it again, or train it again.")
+    return weights
