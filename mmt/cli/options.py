@@ -45,6 +45,8 @@ LISTS = (  # the options that take several files
     "--right",
     "--wrong",
     "--text-only",
+    "--noise",
+    "--shuffled",
 )
 
 
