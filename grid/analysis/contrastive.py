@@ -43,20 +43,20 @@ def contrastive_measure(named_set: ContrastiveSection) -> Measure:
 class ContrastiveScores:
     """The hits that are known so far. A sweep adds to them as its trials finish."""
 
-    named_set: dict[str, Any] | None = None  # the space's `contrastive` section
+    named_set: dict[str, Any]  # the space's `contrastive` section
     sources: dict[str, list[str]] = field(default_factory=dict)  # the set's lines, by language pair
     hits: dict[str, list[float]] = field(default_factory=dict)  # of each line, by trial
     warnings: list[str] = field(default_factory=list)
     _scored_now: set[str] = field(default_factory=set)  # the trials that this command has scored
 
     @classmethod
-    def read(cls, folder: Path, named_set: ContrastiveSection | None = None) -> "ContrastiveScores":
+    def read(cls, folder: Path, named_set: ContrastiveSection) -> "ContrastiveScores":
         """Read the hits in a space's folder. There are none if they are of another set."""
-        section = named_set.model_dump() if named_set else None
+        section = named_set.model_dump()
         with suppress(FileNotFoundError, Damaged):
             stored = read_versioned(folder / RECORD, FORMAT, REMEDY)
             # The first releases did not record the set.
-            if section is None or stored.get("set", section) == section:
+            if stored.get("set", section) == section:
                 return cls(section, stored["sources"], stored["hits"], stored.get("warnings", []))
         return cls(section)
 
@@ -76,7 +76,9 @@ class ContrastiveScores:
         Hits that were read from the folder do not count, since a model or the set's files may have
         changed since they were written.
         """
-        finished = [cell for system in systems for cell in system.done]
+        finished = []
+        for system in systems:
+            finished += system.done
         return [cell for cell in finished if cell.id not in self._scored_now]
 
     def add(self, cell: Cell, sources: list[str], hits: np.ndarray, warnings: list[str]) -> None:

@@ -51,8 +51,8 @@ class Designer:
         for key, value in dict.fromkeys(space.keys_and_values(overrides)):
             self._plug_in_keys |= option_keys(key, value, sources)
 
-        for given in space.settings(overrides):
-            self._list_with_controls(given)
+        for typed in space.settings(overrides):
+            self._list_with_controls(typed)
 
         # These stay empty unless results decide which trials follow.
         self._looks: list[int] = []
@@ -67,13 +67,13 @@ class Designer:
 
     # From typed keys to systems
 
-    def resolve(self, given: Given) -> TrialConfig:
+    def resolve(self, typed: Given) -> TrialConfig:
         """Return the config that typed keys come to. Each set of keys is resolved only once."""
-        cache_key = frozenset(given.items())
+        cache_key = frozenset(typed.items())
         if cache_key not in self._configs:
             if section := self.space.contrastive:
-                given = contrastive_keys(section.data, section.images, section.weights) | given
-            self._configs[cache_key] = resolve_trial(given, self._plug_in_keys, self.sources)
+                typed = contrastive_keys(section.data, section.images, section.weights) | typed
+            self._configs[cache_key] = resolve_trial(typed, self._plug_in_keys, self.sources)
         return self._configs[cache_key]
 
     def given(self, system: str, seed: int) -> Given:
@@ -82,47 +82,47 @@ class Designer:
             return as_listed
         return self.spellings[system][0] | {"seed": str(seed)}
 
-    def _settings(self, given: Given) -> dict[str, Any]:
+    def _settings(self, typed: Given) -> dict[str, Any]:
         """Return the resolved value of every key that applies, but for the seed."""
-        flat = to_jsonable_python(self.resolve(given).flat())
+        flat = to_jsonable_python(self.resolve(typed).flat())
         return {key: value for key, value in flat.items() if key != "seed"}
 
-    def _system_id(self, given: Given) -> str:
-        return digest(self._settings(given))
+    def _system_id(self, typed: Given) -> str:
+        return digest(self._settings(typed))
 
-    def _family(self, given: Given) -> str:
+    def _family(self, typed: Given) -> str:
         """Return the hash that systems share if they differ only in their regularisers."""
-        return digest(_without_regularisers(self._settings(given)))
+        return digest(_without_regularisers(self._settings(typed)))
 
-    def _add_system(self, given: Given) -> str:
+    def _add_system(self, typed: Given) -> str:
         """Make the system that these keys come to a part of the design, and return its id."""
-        system = self._system_id(given)
-        self.spellings.setdefault(system, []).append(given)
+        system = self._system_id(typed)
+        self.spellings.setdefault(system, []).append(typed)
         return system
 
-    def _list_with_controls(self, given: Given) -> None:
+    def _list_with_controls(self, typed: Given) -> None:
         """List one of the space's cells, and its controls if it reads images."""
-        cells = [given]
-        if self.resolve(given).images:
-            cells += [self._with_control(given, control) for control in self.space.controls]
+        cells = [typed]
+        if self.resolve(typed).images:
+            cells += [self._with_control(typed, control) for control in self.space.controls]
         for keys in cells:
             system = self._add_system(keys)
             seed = self.resolve(keys).system.seed
             self._listed.setdefault((system, seed), keys)
 
-    def _with_control(self, given: Given, control: str) -> Given:
+    def _with_control(self, typed: Given, control: str) -> Given:
         """Return the keys of one control, such as `text_only`, for a system that reads images."""
-        config = self.resolve(given)
+        config = self.resolve(typed)
         assert config.images is not None
         if control == "untouched":
             # Only a pretrained model has these keys. For any other, the control is text-only.
             if untouched := kind_of(config).traits(config).untouched:
-                return given | {"fusion": "none", "objective": "mle"} | untouched
-            return given | {"fusion": "none"}
+                return typed | {"fusion": "none", "objective": "mle"} | untouched
+            return typed | {"fusion": "none"}
         if control == "text_only":
-            return given | {"fusion": "none"}
+            return typed | {"fusion": "none"}
         _, feature_set = parse_features(config.images.features)
-        return given | {"features": format_features(control, feature_set)}
+        return typed | {"features": format_features(control, feature_set)}
 
     def _read_seeds(self, typed_seeds: list[str]) -> list[int]:
         """Return typed seeds as numbers, and refuse any that is given twice."""
@@ -151,32 +151,32 @@ class Designer:
 
     def _make_arm(self, system: str, seeds: list[int], tuned_settings: list[Given]) -> Arm:
         """Make the arm of a listed system, and add the systems that its tuning chooses among."""
-        given = self.spellings[system][0]
-        choices = [self._add_system(given | setting) for setting in tuned_settings]
+        typed = self.spellings[system][0]
+        choices = [self._add_system(typed | setting) for setting in tuned_settings]
         text_only = None
-        if self.resolve(given).images:
-            text_only = self._system_id(self._with_control(given, "text_only"))
+        if self.resolve(typed).images:
+            text_only = self._system_id(self._with_control(typed, "text_only"))
         return Arm(
             system=system,
             choices=list(dict.fromkeys(choices)),
             seeds=seeds,
-            family=self._family(given),
-            is_plain=system == self._system_id(_without_regularisers(given)),
+            family=self._family(typed),
+            is_plain=system == self._system_id(_without_regularisers(typed)),
             text_only=text_only,
-            rivals=self._possible_rivals(given),
+            rivals=self._possible_rivals(typed),
         )
 
-    def _possible_rivals(self, given: Given) -> dict[str, str]:
+    def _possible_rivals(self, typed: Given) -> dict[str, str]:
         """Return the family of each rival that a system could have, by the rival's label.
 
         All are listed, since a space may have one among its products and not among its `controls`.
         """
-        config = self.resolve(given)
+        config = self.resolve(typed)
         if kind_of(config).traits(config).judged != Judged.AGAINST_RIVALS:
             return {}
-        rivals = {TEXT_ONLY: self._family(self._with_control(given, "text_only"))}
+        rivals = {TEXT_ONLY: self._family(self._with_control(typed, "text_only"))}
         for control in CONTROLS:
-            rivals[control] = self._family(self._with_control(given, control))
+            rivals[control] = self._family(self._with_control(typed, control))
         return rivals
 
     def first_cells(self) -> list[tuple[str, int, bool]]:
@@ -226,8 +226,8 @@ class Designer:
         typed_keys: list[str] = []
         settings_and_labels = []
         for spellings in self.spellings.values():
-            for given in spellings:
-                typed_keys += given
+            for typed in spellings:
+                typed_keys += typed
             settings = self._settings(spellings[0])
             labels = _short_paths(settings) | self.resolve(spellings[0]).labels
             settings_and_labels.append((settings, labels))
@@ -271,8 +271,8 @@ class Designer:
             if "fusion" in keys and (fusion := self._image_fusion(keys)):
                 fusion_of_side[name] = fusion
         new_fusions = []
-        for typed in self.overrides.get("fusion", []):
-            if fusion := self._image_fusion({"fusion": typed}):
+        for value in self.overrides.get("fusion", []):
+            if fusion := self._image_fusion({"fusion": value}):
                 new_fusions.append(fusion)
 
         old_fusion = next(iter(fusion_of_side.values()), None)
@@ -295,9 +295,9 @@ class Designer:
         """Pair each arm that has the keys `a` with the other arm that the keys `b` make of it."""
         pairs = []
         for arm in self.arms:
-            given = self.spellings[arm][0]
-            has_keys_a = self._system_id(given | section.a) == arm
-            counterpart = self._system_id(given | section.b)
+            typed = self.spellings[arm][0]
+            has_keys_a = self._system_id(typed | section.a) == arm
+            counterpart = self._system_id(typed | section.b)
             if has_keys_a and counterpart != arm and counterpart in self.arms:
                 pairs.append((arm, counterpart))
         return pairs
