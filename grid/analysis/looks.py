@@ -67,8 +67,9 @@ def other_metric_warnings(candidate: Candidate) -> list[str]:
     if not labels:
         return []
     return [
-        f"A verdict on this model was also drawn on {listed(labels)}. Each further metric is "
-        "another chance of a lucky gain, so report them all."
+        f"A verdict on {experiment.space.display(candidate.name)} was also drawn on "
+        f"{listed(labels)}. Each further metric is another chance of a lucky gain, so report "
+        "them all."
     ]
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from grid.analysis.candidates import Candidate
 from grid.analysis.experiment import Experiment, SeedGroup, trial_warnings
+from grid.analysis.looks import other_metric_warnings
 from grid.analysis.procedure import Procedure, Tuning
 from grid.design import Arm, Cell, Cells, System
 from mmt.errors import unknown
@@ -79,10 +80,12 @@ class Results:
 
     @property
     def warnings(self) -> list[str]:
-        """The warnings of the trials and the contrastive set, and of names that match nothing."""
+        """All that a command should warn of, whether or not its user opens the report."""
         warnings = trial_warnings(self.systems)
         if self.experiment.contrastive:
             warnings += self.experiment.contrastive.warnings
+        for candidate in self.candidates:
+            warnings += other_metric_warnings(candidate)
         return warnings + self.name_warnings()
 
     def name_warnings(self) -> list[str]:

@@ -57,15 +57,17 @@ def dependence(evidence: Evidence) -> tuple[Dependence, Comparison | None]:
 
 
 def _beats_chance(evidence: Evidence) -> bool:
-    """Return whether the verdict is on contrastive accuracy, and the model beats text-only in it.
+    """Return whether the model beats text-only in contrastive accuracy, if that was measured.
 
     Only the image tells the two lines of a pair apart. So such a model depends on its image, even
     if the corpus's own sentences do not need one.
     """
-    verdict = evidence.verdict
-    if evidence.candidate.system.experiment.primary.name != CONTRASTIVE or verdict.has_one_seed:
+    text_only = evidence.matchups.get(TUNED) or evidence.matchups.get(TEXT_ONLY)
+    headline = text_only.headline(CONTRASTIVE) if text_only else None
+    if headline is None or evidence.verdict.has_one_seed:
         return False
-    return any(row.shows_gain for rival, row in verdict.rows.items() if rival in BASELINES)
+    _, over_text_only = headline
+    return over_text_only.shows_gain
 
 
 def matched_by(verdict: Verdict) -> dict[str, bool]:

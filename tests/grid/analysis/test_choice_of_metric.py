@@ -115,7 +115,7 @@ def test_a_verdict_in_bleu_lists_and_mentions_contrastive_accuracy(planted):
     add_hits(plan, {"resnet": 30})
     found = verdict_of(plan)
     rows = [row for row in found["other_comparisons"] if row["metric"] == "contrastive_accuracy"]
-    assert found["gain"] == "no_gain"
+    assert (found["gain"], found["dependence"]) == ("no_gain", "depends on the image")
     assert [row["verdict"] for row in rows] == ["better"] * 4
     assert "In contrastive accuracy it is better than every rival" in found["sentence"]
 
