@@ -237,8 +237,9 @@ def advice(random: np.random.Generator, seeds: int, gain: float) -> Comparison |
     """A new run of the advised size, where a comparison is inconclusive and advises one."""
     test = Sentences(MEASURED, random)
     first = two_systems(test, seeds, gain)
-    advises = first.verdict == "inconclusive" and first.seeds_needed
-    return two_systems(test, first.seeds_needed, gain) if advises else None
+    if first.is_settled or first.seeds_needed is None:
+        return None
+    return two_systems(test, first.seeds_needed, gain)
 
 
 def wrong_images(random: np.random.Generator, seeds: int, gain: float) -> Comparison:

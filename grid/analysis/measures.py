@@ -117,7 +117,8 @@ def as_recorded(measure: Measure) -> RecordedMetric:
     is_shipped = measure.code is not None and not measure.code.is_plug_in
     # A record holds no code. So a plug-in's cached counts can serve a later report only if the
     # default statistic, their mean, is its score. Without the version, they are not found.
-    version = measure.version if measure.statistic is SentenceMetric.of else []
+    can_serve = is_shipped or measure.statistic is SentenceMetric.of
+    version = measure.version if can_serve else []
     return RecordedMetric(measure.name, measure.scale, version, is_shipped)
 
 
