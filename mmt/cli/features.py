@@ -12,24 +12,46 @@ from mmt.support import command_line
 def features(
     data: command_line.Data = None,
     images: Annotated[
-        Path | None, Option(help="A folder, zip or tar of photos. Default: the corpus's own.")
+        Path | None,
+        Option(
+            help="The folder, zip file or tar file that holds the photos. By default they are "
+            "looked for in the data folder."
+        ),
     ] = None,
     network: Annotated[
-        str, Option(help="resnet, vit, clip, siglip, or detr for objects.")
+        str,
+        Option(help="The vision network: resnet, vit, clip or siglip, or detr to detect objects."),
     ] = "resnet",
-    weights: Annotated[str | None, Option(help="A file, a folder or a hub name.")] = None,
+    weights: Annotated[
+        str | None,
+        Option(help="The network's weights: a file, a folder or a name on the Hugging Face hub."),
+    ] = None,
     regions: Annotated[
-        str | None, Option(help="Also write regions: res5c or res4f of ResNet, else patches.")
+        str | None,
+        Option(
+            help="Also write a vector for each region of a photo. Give res5c or res4f for resnet, "
+            "and patches for vit, clip or siglip."
+        ),
     ] = None,
     name: Annotated[
         str | None,
-        Option(help="The value of the key `features` or `objects`. Default: the network."),
+        Option(
+            help="The name of this set, which you then give to the key `features` or `objects`. "
+            "By default it is the network's name."
+        ),
     ] = None,
     device: command_line.Device = "auto",
-    pair: Annotated[str | None, Option(help="Chooses among tables of several pairs.")] = None,
+    pair: Annotated[
+        str | None,
+        Option(help="The language pair, such as en-hi, if the corpus has tables for several."),
+    ] = None,
     side: Annotated[
         int | None,
-        Option(min=32, max=2048, help="For detr: resize photos to this many pixels. Default: 512."),
+        Option(
+            min=32,
+            max=2048,
+            help="For detr, resize each photo to a square of this many pixels. The default is 512.",
+        ),
     ] = None,
 ) -> None:
     """Turn photos into features, which go into the data folder. Run it again to resume."""

@@ -13,7 +13,9 @@ INTERRUPTED_STATUS = 130  # what a shell reports for Ctrl-C
 
 def fetch(
     corpus: Annotated[str, Argument(help="The corpus to download: multi30k.")],
-    yes: Annotated[bool, Option("--yes", "-y", help="Agree to its terms, unasked.")] = False,
+    yes: Annotated[
+        bool, Option("--yes", "-y", help="Agree to the corpus's terms without being asked.")
+    ] = False,
 ) -> None:
     """Download a corpus with its photos. Run it again to resume."""
     if corpus.lower() not in CORPORA:

@@ -6,37 +6,61 @@ from typing import Annotated, Any
 from typer import Option
 from typer.core import TyperCommand
 
-Features = Annotated[Path | None, Option(help="A .npy file with a row for each line.")]
-Objects = Annotated[
-    Path | None, Option(help="The -objects.npy file, for a model that reads detected objects.")
+Features = Annotated[
+    Path | None, Option(help="A .npy file of image features, with a row for each sentence.")
 ]
-Photos = Annotated[Path | None, Option("--images", help="A folder, zip or tar of photos.")]
+Objects = Annotated[
+    Path | None,
+    Option(help="The file that ends in -objects.npy, for a model that reads detected objects."),
+]
+Photos = Annotated[
+    Path | None, Option("--images", help="The folder, zip file or tar file that holds the photos.")
+]
 Weights = Annotated[
-    str | None, Option(help="For --images, if the model does not know its features' weights.")
+    str | None,
+    Option(
+        help="The weights of the vision network that turns --images into features. Give this "
+        "only if the model does not record them."
+    ),
 ]
 AnyFeatures = Annotated[
-    bool, Option("--any-features", help="Take features from other weights, or in another order.")
+    bool,
+    Option(
+        "--any-features",
+        help="Accept features even if they came from other weights than the model's, or are in "
+        "another order than their image list.",
+    ),
 ]
-TrustCode = Annotated[bool, Option("--trust-code", help="Run the code that the model brings.")]
-Lowercase = Annotated[bool, Option("--lowercase", help="Ignore case.")]
+TrustCode = Annotated[
+    bool, Option("--trust-code", help="Allow the model to run the code that comes with it.")
+]
+Lowercase = Annotated[bool, Option("--lowercase", help="Ignore case when scoring.")]
 Normalize = Annotated[
     bool,
-    Option(help="Give outputs the references' case, tokens and escapes."),
+    Option(help="Before scoring, give the outputs the references' case, tokenisation and escapes."),
 ]
 Extract = Annotated[
     str | None,
     Option(
         metavar="FIELD|PATTERN",
-        help="Where the translation is in each output: a field of JSON, or a pattern's one group.",
+        help="Take the translation out of each output. Give the name of a JSON field, or a "
+        "regular expression with one group.",
     ),
 ]
 ExtractRef = Annotated[
-    str | None, Option(metavar="FIELD|PATTERN", help="As --extract, for the files of --ref.")
+    str | None,
+    Option(metavar="FIELD|PATTERN", help="Do the same as --extract for the files of --ref."),
 ]
 AsIs = Annotated[
-    bool, Option("--as-is", help="Score the text even if most lines carry more than a translation.")
+    bool,
+    Option(
+        "--as-is",
+        help="Score the outputs even if most lines hold other text beside the translation.",
+    ),
 ]
-Source = Annotated[Path | None, Option(help="The source sentences, for COMET and the like.")]
+Source = Annotated[
+    Path | None, Option(help="The file of source sentences, which metrics such as COMET need.")
+]
 METRIC_NAMES = "bleu, sacrebleu, chrf, ter, meteor, comet, ambiguous:FILE, colors or FILE.py"
 LISTS = (  # the options that take several files
     "--a",

@@ -201,6 +201,7 @@ class Corpus:
     """
 
     def __init__(self, root: Path, pair: str, manifest: Manifest) -> None:
+        """Find the pair's files, and refuse a folder that lacks them. No split is read yet."""
         self.root = root
         self.manifest = manifest
         self.languages = pair.split("-")
@@ -373,9 +374,9 @@ class Corpus:
             steps = (marks.step,)
             self._warn(
                 column.label,
-                f"already cut into subwords with {marks.sign}. They are joined into words, which "
-                f"the key `merges` cuts again. If the marks are text, write `segmented: false` in "
-                f"{MANIFEST}.",
+                f"already cut into subwords with {marks.sign}. They are joined into words, and "
+                "the model learns its own subwords. If the marks are part of the text, write "
+                f"`segmented: false` in {MANIFEST}.",
             )
 
         if split != "train":  # long training pairs are left out later instead
@@ -470,7 +471,7 @@ def _feature_rows(column: TextColumn) -> list[int]:
         if not is_number or int(line) == 0:
             raise InputError(
                 f"{column.describe_row(row)}: '{line[:40]}' is no row of the features. "
-                "They count from 1."
+                "Give each line a whole number, counted from 1."
             )
     return [int(line) - 1 for line in column.lines]
 

@@ -52,7 +52,9 @@ def describe_form(manifest: Manifest) -> str:
             f"Multi30k is, write `raw: true` in {MANIFEST}."
         )
     languages = " and ".join(manifest.characters)
-    return f"the {languages} text is split into characters, since no spaces part its words."
+    return (
+        f"the {languages} text is split into characters, since it has no spaces between its words."
+    )
 
 
 def in_corpus_form(
@@ -67,8 +69,8 @@ def in_corpus_form(
     sample = sampled(lines)
     if runs_together(sample) and not manifest.cased:
         raise InputError(
-            f"{file} has no spaces between its words, and the training text has. Part its words "
-            f"in the same way, or write `characters: [{language}]` in {MANIFEST}."
+            f"{file} has no spaces between its words, but the training text has them. Separate "
+            f"its words in the same way, or write `characters: [{language}]` in {MANIFEST}."
         )
     keeps_case = manifest.cased or not manifest.raw
     if training and keeps_case:

@@ -191,7 +191,10 @@ def read_positions(value: str, sources: dict[str, list[str]]) -> tuple[Mask, lis
         lines = read_lines(path)
         if len(lines) not in allowed_lengths:
             sizes = ", ".join(f"{name} {len(sources[name]):,}" for name in split_names)
-            raise InputError(f"{path} has {len(lines):,} lines, not these end to end: {sizes}.")
+            raise InputError(
+                f"{path} has {len(lines):,} lines. It needs one for each sentence of these "
+                f"splits, end to end: {sizes}."
+            )
         covered_splits = min(covered_splits, split_ends.index(len(lines)) + 1)
         for number, (line, sentence) in enumerate(zip(lines, sentences, strict=False), 1):
             occurrences = _occurrences_at(line, sentence, f"{path}, line {number}")
@@ -219,7 +222,7 @@ def _occurrences_at(line: str, sentence: str, where: str) -> list[Occurrence]:
     if not all(text.isdecimal() and int(text) < len(tokens) for text in positions):
         raise InputError(
             f"{where}: '{line[:40]}' are not positions among that sentence's {len(tokens)} words, "
-            "counted from 0. Those of subwords do not serve."
+            "counted from 0. Positions of subwords cannot be used."
         )
 
     # A token is not always one word: "." holds none, and "and/or" holds two.

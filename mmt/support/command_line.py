@@ -37,29 +37,40 @@ Data = Annotated[
     Path | None,
     typer.Option(
         envvar="MMT_DATA",
-        help="A corpus's folder, or hf:NAME. Default: Multi30k, downloaded.",
+        help="The folder of a corpus, or hf:OWNER/NAME for one on the Hugging Face hub. "
+        "Without this, Multi30k is downloaded.",
     ),
 ]
-Out = Annotated[Path, typer.Option(envvar="MMT_OUT", help="The results folder.")]
+Out = Annotated[Path, typer.Option(envvar="MMT_OUT", help="The folder that results are stored in.")]
 Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="May be repeated.")
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Set one key. Repeat this for several keys."),
 ]
-Device = Annotated[str, typer.Option(envvar="MMT_DEVICE", help="auto, cpu or cuda.")]
-Precision = Annotated[str, typer.Option(help="Of training steps: auto, float32 or bf16.")]
+Device = Annotated[
+    str, typer.Option(envvar="MMT_DEVICE", help="Where to compute: auto, cpu or cuda.")
+]
+Precision = Annotated[
+    str, typer.Option(help="The number format that training uses: auto, float32 or bf16.")
+]
 Rehearse = Annotated[
-    bool, typer.Option(help="Try each plug-in on a few sentences first, on this machine.")
+    bool, typer.Option(help="Before training, try each plug-in on a few sentences on this machine.")
 ]
 Reuse = Annotated[
     bool,
-    typer.Option("--reuse", help="Let stored results stand, though what made them has changed."),
+    typer.Option("--reuse", help="Keep stored results even if files that made them have changed."),
 ]
 RerunChanged = Annotated[
     bool,
-    typer.Option("--rerun-changed", help="Set aside only the results whose files have changed."),
+    typer.Option(
+        "--rerun-changed", help="Set aside and run again only the results whose files have changed."
+    ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Language = Annotated[
-    str | None, typer.Option(help="Of the references, such as de. Default: from their file.")
+    str | None,
+    typer.Option(
+        help="The language of the references, such as de. By default their file's name gives it."
+    ),
 ]
 
 # What becomes of a stored result if the code or the other files that made it have changed since.

@@ -155,7 +155,7 @@ def _check_tokenizer(name: str, tokenizer: Any) -> None:
     if len(words) < LEAST_WORDS:
         file_names = dict.fromkeys(tokenizer.vocab_files_names.values())
         raise InputError(
-            f"'{name}' has no tokeniser, so it can read and write nothing. Copy "
+            f"'{name}' has no tokeniser, so it cannot read or write text. Copy "
             f"{' or '.join(file_names)} beside its weights, from the model that it was made from."
         )
 

@@ -304,7 +304,7 @@ def _image_lists(folder: DataFolder, pair: str | None) -> tuple[str | None, dict
                 lists[split] = names
     if not lists:
         raise InputError(
-            f"{folder.root} lists no images. Name one a line in image_splits/<split>.txt, or in a "
-            "table's column `image`."
+            f"{folder.root} lists no images. Name each sentence's photo on its line of "
+            "image_splits/<split>.txt, or in a table's column `image`."
         )
     return pair, lists

@@ -177,7 +177,10 @@ def _rows_of(images: list[str], tsv_names: list[str], folder: Path, split: str) 
     for row, name in enumerate(tsv_names):
         first_row = row_by_key.setdefault(_image_key(name), row)
         if tsv_names[first_row] != name:
-            raise InputError(f"{folder}: '{name}' and '{tsv_names[first_row]}' clash.")
+            raise InputError(
+                f"{folder}: the names '{name}' and '{tsv_names[first_row]}' clash, since an image "
+                "list could mean either of them. Rename or remove one."
+            )
 
     name_by_key = {_image_key(line): image_name(line) for line in images}
     distinct_names = {image_name(line) for line in images}

@@ -64,7 +64,7 @@ def no_features(root: Path, name: str, kind: Kind, split: Split) -> MissingFeatu
     path = feature_path(root, name, split.name, LAYERS[kind][0])
     if kind == "objects":
         return MissingFeatures(
-            f"No objects '{name}': expected {path}, and a like file for each other split. Extract "
+            f"No objects '{name}': expected {path}, and such a file for each other split. Extract "
             "them from the photos with `mmt features --network detr`, or put bottom-up attention's "
             "TSV files in that folder.",
             name,
@@ -72,7 +72,7 @@ def no_features(root: Path, name: str, kind: Kind, split: Split) -> MissingFeatu
         )
     shape = (len(split), *USUAL_SHAPES[kind]) if name == "resnet" else f"({len(split)}, ...)"
     return MissingFeatures(
-        f"No {kind} '{name}' features: expected {path} with shape {shape}, and a like file for "
+        f"No {kind} '{name}' features: expected {path} with shape {shape}, and such a file for "
         f"each other split. {_how_to_extract(name, kind)}"
     )
 
@@ -83,8 +83,9 @@ def _how_to_extract(name: str, kind: Kind) -> str:
     flags = f" --regions {layer}" if kind == "regions" else ""
     if name == "resnet":
         return (
-            "For Multi30k, `mmt fetch multi30k` downloads the photos; then leave out --data. Given "
-            f"photos, the grid extracts the features, and so does `mmt features{flags}`."
+            "For Multi30k, download the photos with `mmt fetch multi30k`, and leave out --data. "
+            "Once the photos are there, `mmt-grid` extracts the features by itself, or you can run "
+            f"`mmt features{flags}`."
         )
     network = name if name in NETWORKS else f"NETWORK --weights WEIGHTS --name {name}"
     return f"Extract them from the photos with `mmt features --network {network}{flags}`."

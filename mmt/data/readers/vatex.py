@@ -39,6 +39,7 @@ class Vatex:
     untrainable = None
 
     def __init__(self, root: Path, pair: str, manifest: Manifest = MANIFEST) -> None:
+        """Refuse a pair that VaTeX lacks, and warn of keys in `corpus.yaml` that do not apply."""
         self.root = root
         self.languages = pair.split("-")
         self.manifest = manifest

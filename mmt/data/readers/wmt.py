@@ -37,7 +37,7 @@ def segments(path: Path, side: str) -> list[list[str]]:
     lengths = {len(lines) for lines in by_author.values()}
     if len(lengths) > 1:
         counts = ", ".join(f"{author} has {len(lines)}" for author, lines in by_author.items())
-        raise InputError(f"{path} has unlike numbers of <{side}> segments: {counts}.")
+        raise InputError(f"{path} has different numbers of <{side}> segments: {counts}.")
 
     columns = []
     for lines in by_author.values():
