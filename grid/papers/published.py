@@ -71,15 +71,15 @@ def figures(experiment: Experiment, system: System) -> dict[tuple[str, str], Pri
         return {}
     columns = _columns_of_splits(experiment.sizes[pair], corpus)
 
-    found = {}
+    applicable = {}
     for line in lines():
         has_its_recipe = system.departures.get(line["settings"]) == {}
         if not has_its_recipe or line["corpus"] != corpus or line["pair"] != pair:
             continue
         for split, column in columns.items():
             if line.get(column):
-                found[line["figure"], split] = Printed(line["paper"], line[column])
-    return found
+                applicable[line["figure"], split] = Printed(line["paper"], line[column])
+    return applicable
 
 
 def _columns_of_splits(sizes: dict[str, int], corpus: str) -> dict[str, str]:

@@ -28,13 +28,13 @@ SECTIONS = ("backbone", "size", "objective", "fusion")
 def departures(settings: Settings) -> dict[str, Settings]:
     """For each recipe of this kind of system, list the settings that differ from the recipe's."""
     ours = {key: value for key, value in settings.items() if key not in NOT_OF_A_RECIPE}
-    found = {}
+    by_recipe = {}
     for recipe in _recipes_with(settings.get("fusion", "")):
         readings = _readings(recipe)
         if _is_same_kind(ours, readings[0]):
             differences = [_differences(ours, theirs) for theirs in readings]
-            found[recipe] = min(differences, key=len)
-    return found
+            by_recipe[recipe] = min(differences, key=len)
+    return by_recipe
 
 
 def with_current_departures(design: Design) -> Design:

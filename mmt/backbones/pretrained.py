@@ -58,6 +58,8 @@ RECIPE = {
 
 
 class PretrainedOptions(Options):
+    """The keys of a pretrained backbone."""
+
     adapt: Annotated[Literal["lora", "full", "none"], AnyCase, AsBefore("lora")] = key(
         "lora", "What trains: low-rank adapters in its attention (lora), all of it (full), or none."
     )

@@ -38,6 +38,8 @@ Change = Callable[[Tensor], Tensor]  # what a fusion does inside one layer
 
 
 class TransformerOptions(Options):
+    """The keys of the Transformer. The four without a default take theirs from `size`."""
+
     size: Annotated[Literal["tiny", "small", "base"], AnyCase] = key(
         "tiny", "A named size, which gives the defaults of layers, width, feed_forward and heads."
     )

@@ -29,6 +29,8 @@ class ConcatMlpOptions(Options):
 
 
 class ConcatMlp(Fusion):
+    """Gives the decoder one more state, which an MLP makes from the sentence and its image."""
+
     options = ConcatMlpOptions
     revision = 3
     former_keys: ClassVar = {"mlp_form": "literal"}

@@ -84,6 +84,8 @@ class Routing(nn.Module):
 
 
 class Dccn(WithinTransformer):
+    """Routes the image's regions and objects into the last decoder layer's context."""
+
     options = DccnOptions
     reads = "regions"
     reads_classes = True

@@ -135,6 +135,8 @@ class GraphLayer(nn.Module):
 
 
 class Gmnmt(WithinTransformer):
+    """Builds each sentence's graph, and passes its messages inside the encoder's layers."""
+
     options = GmnmtOptions
     reads = "objects"
     reads_words = True

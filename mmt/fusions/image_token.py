@@ -10,6 +10,8 @@ from mmt.fusions.base import Fused, Fusion, Inputs
 
 
 class ImageToken(Fusion):
+    """Lets the source words attend to the image in the encoder, as they do to each other."""
+
     unplaced_tokens = 1
 
     def __init__(self, options: Options, width: int, feature_width: int) -> None:

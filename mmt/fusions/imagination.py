@@ -20,6 +20,8 @@ class ImaginationOptions(Options):
 
 
 class Imagination(Fusion):
+    """Predicts the image from the mean of the encoder's states, as a second loss."""
+
     options = ImaginationOptions
     own_image = "training"
 

@@ -21,6 +21,8 @@ from mmt.vision.banks import Bank
 
 
 class Rmmt(Retrieving):
+    """Gives the decoder K fused copies of each sentence, with the retriever's weight for each."""
+
     options = DenseOptions
     dense = True
     relative_cost = 4

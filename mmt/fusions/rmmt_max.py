@@ -12,6 +12,8 @@ from mmt.retrieval.dense import DenseOptions
 
 
 class RmmtMax(WithFrozenRetriever):
+    """Pools the retrieved images into one vector, so that there is no mixture to search."""
+
     recipes: ClassVar = {"transformer": {"max_updates": 15_000}}
 
     def __init__(self, options: DenseOptions, width: int, feature_width: int) -> None:

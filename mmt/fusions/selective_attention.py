@@ -22,6 +22,8 @@ class SelectiveAttentionOptions(Options):
 
 
 class SelectiveAttention(Fusion):
+    """Returns (1 - g) * text + g * v, where v is what each word gathers from the regions."""
+
     options = SelectiveAttentionOptions
     reads = "regions"
     former_forms: ClassVar = [{"image_dropout": "0", "attention_dropout": "0"}]

@@ -258,6 +258,8 @@ class Joint(ActorCritic):
 
 
 class A2C(Objective):
+    """Likelihood training, then any warm-up of the critic, and then joint training."""
+
     options = Reinforcement
     recipe = "a2c"
     epoch_keys = ("critic_epochs", "joint_epochs")

@@ -165,10 +165,12 @@ def settings_table(accounts: Sequence[Account], groups: Groups) -> Table:
         for key, label in labels.items():
             if key in unlisted:
                 cells = _setting_cells(key, unlisted.pop(key), groups)
-                rows += [Row([label, key, *own], section) for own in cells]
+                rows += [
+                    Row([label, key, *value_and_systems], section) for value_and_systems in cells
+                ]
     for key, systems in unlisted.items():
         cells = _setting_cells(key, systems, groups)
-        rows += [Row(["", key, *own], OTHER_SECTION) for own in cells]
+        rows += [Row(["", key, *value_and_systems], OTHER_SECTION) for value_and_systems in cells]
 
     caption = "Those that never came into play, such as a limit that no run reached, are left out."
     if any(row.cells[-1] for row in rows):

@@ -37,6 +37,8 @@ PLUMBING = {
 
 
 class AuditAccount(Account):
+    """Names the system, and lists the kinds of image that it was given."""
+
     role = "audited as supplied"
 
     @classmethod
@@ -93,7 +95,7 @@ class AuditAccount(Account):
         """Whether `audit_limit` cut any set short."""
         sizes = self.system.experiment.sizes[self.settings["pair"]]
         audited = figures_by_split(self.system)
-        is_cut = any(len(figures.bleu) < sizes[split] for split, figures in audited.items())
+        is_cut = any(len(figures) < sizes[split] for split, figures in audited.items())
         return is_cut and bool(self.settings.get("audit_limit"))
 
     def _images_clause(self) -> str:

@@ -52,6 +52,8 @@ class BackboneAccount:
 
 
 class TransformerAccount(BackboneAccount):
+    """Gives the Transformer's size and its tokens."""
+
     role = "trained from scratch"
     phrase = "a Transformer"
     group = "the Transformer {systems}"
@@ -75,6 +77,8 @@ class TransformerAccount(BackboneAccount):
 
 
 class LstmAccount(BackboneAccount):
+    """Gives the LSTM's form, its width and its tokens."""
+
     role = "trained from scratch"
     phrase = "an LSTM translator"
     group = "the LSTM {systems}"
@@ -89,6 +93,8 @@ class LstmAccount(BackboneAccount):
 
 
 class PretrainedAccount(BackboneAccount):
+    """Names the pretrained model, and says which of its weights were trained, if any."""
+
     role = "built on a pretrained translator"
 
     def __init__(self, settings: Mapping[str, Any]) -> None:

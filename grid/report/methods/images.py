@@ -167,9 +167,9 @@ def _shuffles_and_measures(systems: Systems) -> str:
     measured = []
     for split in figures[0]:
         of_split = [by_split.get(split) for by_split in figures]
-        if all(own and own.wrong_bleu is not None for own in of_split):
+        if all(counts and counts.wrong_bleu is not None for counts in of_split):
             translated.append(split)
-        if all(own and own.wrong_nll is not None for own in of_split):
+        if all(counts and counts.wrong_nll is not None for counts in of_split):
             measured.append(split)
 
     clause = f"({span(map(count_shuffles, systems), 'random shuffle')})"

@@ -21,6 +21,8 @@ PHRASES = {  # by the value of `outputs`
 
 
 class OutputFilesAccount(Account):
+    """Says which system's outputs these are, and how many runs of it were supplied."""
+
     role = "supplied as files of outputs"
 
     @classmethod

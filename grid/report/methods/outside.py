@@ -15,6 +15,8 @@ from grid.report.methods.words import literal, value_text
 
 
 class OutsideTrainerAccount(Account):
+    """Names the trainer, and describes the images, controls and seeds that we gave it."""
+
     role = "trained by an external training program"
 
     @classmethod

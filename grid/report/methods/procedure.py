@@ -4,10 +4,12 @@ Each sentence rests on a tuning that has chosen or a comparison that was compute
 experiment claims neither before it has them.
 """
 
+from grid.analysis.experiment import SeedGroup
 from grid.analysis.findings import Finding, Findings
 from grid.analysis.results import Results
 from grid.design import REGULARISERS
 from grid.report.methods.corpus import contrastive_set_name, sets_name
+from grid.report.methods.images import figures_by_split
 from grid.report.methods.statements import Systems, values_of
 from grid.report.methods.words import either, span
 from mmt.scoring.bootstrap import DRAWS
@@ -23,7 +25,6 @@ RIVAL_NAMES = {  # by their labels in a verdict. Any other label reads well as i
     "matched_noise": "the matched-noise control",
     "shuffled": "the shuffled control",
 }
-BOOTSTRAP = f"a paired bootstrap over sentences ({DRAWS:,} draws, grouped by image)"
 
 
 def unfinished_sentences(results: Results) -> list[str]:
@@ -152,12 +153,13 @@ def interval_sentences(results: Results, findings: Findings) -> list[str]:
     over_seeds = [row for row in comparisons if max(row.runs) > 1]
     if not comparisons:
         return []
+    bootstrap = _bootstrap_phrase(results)
     if not over_seeds:
-        return [f"Each difference has a confidence interval of at least 95%, from {BOOTSTRAP}."]
+        return [f"Each difference has a confidence interval of at least 95%, from {bootstrap}."]
 
     interval = (
         "Each difference has a confidence interval of at least 95%, from a t distribution whose "
-        f"variance joins that between seeds with that of {BOOTSTRAP}"
+        f"variance joins that between seeds with that of {bootstrap}"
     )
     if len(over_seeds) < len(comparisons):
         interval += ", or from the bootstrap alone where each side had one run"
@@ -165,6 +167,22 @@ def interval_sentences(results: Results, findings: Findings) -> list[str]:
     if results.experiment.space.pair_seeds and any(row.paired for row in over_seeds):
         sentences.append("Runs were paired by seed.")
     return sentences + _looks_sentences(results)
+
+
+def _bootstrap_phrase(results: Results) -> str:
+    """Name the bootstrap, and say that it drew sentences in groups if any set has such groups."""
+    phrase = f"a paired bootstrap over sentences ({DRAWS:,} draws)"
+    for system in results.systems:
+        if system.done and _has_related_sentences(system):
+            return f"{phrase}, which kept together the sentences that share an image or a source"
+    return phrase
+
+
+def _has_related_sentences(system: SeedGroup) -> bool:
+    for figures in figures_by_split(system).values():
+        if figures.groups is not None and len(set(figures.groups)) < len(figures.groups):
+            return True
+    return False
 
 
 def _looks_sentences(results: Results) -> list[str]:

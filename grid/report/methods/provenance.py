@@ -15,40 +15,40 @@ SHORT_HASH = 10  # characters of a commit or a revision
 def signatures(experiment: Experiment, systems: Systems) -> dict[str, list[str]]:
     """Return each metric's sacreBLEU signatures, which say exactly how it was computed."""
     labels = {name: measure.scale.label for name, measure in experiment.measures.items()}
-    found: dict[str, dict[str, None]] = {}
+    by_label: dict[str, dict[str, None]] = {}
     for system in systems:
         for result in system.results:
             for metric, signature in result["signatures"].items():
                 if metric in labels:
-                    found.setdefault(labels[metric], {})[signature] = None
-    return {label: list(texts) for label, texts in found.items()}
+                    by_label.setdefault(labels[metric], {})[signature] = None
+    return {label: list(texts) for label, texts in by_label.items()}
 
 
 def versions(accounts: Sequence[Account]) -> dict[str, list[str]]:
     """Return the versions of each package that had a part in the results, by its name."""
-    found: dict[str, set[str]] = {}
+    by_package: dict[str, set[str]] = {}
     for account in accounts:
-        for made in account.system.origins:
+        for trial in account.system.origins:
             for package in account.packages:
-                if package in made.versions:
-                    found.setdefault(package, set()).add(made.versions[package])
-    return {package: sorted(used) for package, used in found.items()}
+                if package in trial.versions:
+                    by_package.setdefault(package, set()).add(trial.versions[package])
+    return {package: sorted(used) for package, used in by_package.items()}
 
 
 def environment(accounts: Sequence[Account]) -> dict[str, list[str]]:
     """Return what the results were computed with, under labels such as "Hardware"."""
     facts: dict[str, set[str]] = {}
     for account in accounts:
-        own = account.environment() | {"Pretrained parts": _pretrained_parts(account)}
-        for label, values in own.items():
+        its_facts = account.environment() | {"Pretrained parts": _pretrained_parts(account)}
+        for label, values in its_facts.items():
             facts.setdefault(label, set()).update(values)
     return {label: sorted(values) for label, values in facts.items() if values}
 
 
 def _pretrained_parts(account: Account) -> list[str]:
     parts = []
-    for made in account.system.origins:
-        for name, revision in made.pretrained.items():
+    for trial in account.system.origins:
+        for name, revision in trial.pretrained.items():
             parts.append(f"{value_text('pretrained', name)} at {revision[:SHORT_HASH]}")
     return parts
 
@@ -79,9 +79,9 @@ def _days(systems: Systems) -> str:
     """Return the day on which the trials began, or the first and the last such day."""
     days = set()
     for system in systems:
-        for made in system.origins:
-            if made.started:
-                days.add(made.started.partition("T")[0])
+        for trial in system.origins:
+            if trial.started:
+                days.add(trial.started.partition("T")[0])
     if len(days) < 2:
         return "".join(days)
     return f"{min(days)} to {max(days)}"

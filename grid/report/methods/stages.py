@@ -15,7 +15,11 @@ from grid.report.methods.words import literal, quoted, share_of_runs, span, valu
 from mmt.store.records import Result
 from mmt.support.console import listed
 
-LIKELIHOOD, CRITIC, JOINT = "mle", "critic", "joint"  # the shipped stages, as histories name them
+# The shipped stages, as histories name them.
+LIKELIHOOD = "mle"
+CRITIC = "critic"
+JOINT = "joint"
+
 WITH_A2C = "the A2C {systems}"
 WITHOUT_A2C = "the {systems} trained on likelihood alone"
 REWARDS = {"bleu": "sentence-level BLEU", "chrf": "sentence-level chrF", "rouge_l": "ROUGE-L"}

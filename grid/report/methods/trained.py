@@ -24,6 +24,8 @@ FEATURE_NORMS = {
 
 
 class TrainedAccount(Account):
+    """Describes the model, its images, its training and its search."""
+
     def __init__(self, system: SeedGroup) -> None:
         super().__init__(system)
         self.backbone = backbone_account(self.settings)
@@ -109,8 +111,8 @@ class TrainedAccount(Account):
     @property
     def packages(self) -> tuple[str, ...]:
         learned_subwords = self.settings["merges"] and "merges" not in self.backbone.idle_keys()
-        own = ("torch", "subword-nmt") if learned_subwords else ("torch",)
-        return super().packages + own
+        of_training = ("torch", "subword-nmt") if learned_subwords else ("torch",)
+        return super().packages + of_training
 
     def environment(self) -> dict[str, list[str]]:
         return {

@@ -44,7 +44,7 @@ class Exhibits:
 def exhibits(results: Results) -> Exhibits:
     """Fill in each exhibit that belongs to this experiment's space. Most spaces have none."""
     stored = StoredSystems(results)
-    made = Exhibits()
+    filled_in = Exhibits()
     titles_by_lacking_metric = defaultdict(list)
     for name, exhibit in sorted(described().exhibits.items()):
         if stored.space not in exhibit.spaces:
@@ -54,14 +54,14 @@ def exhibits(results: Results) -> Exhibits:
             # "Wu et al. 2021, Table 6" becomes "Wu et al. 2021's Table 6", for a list with commas.
             titles_by_lacking_metric[metric].append(exhibit.title.replace(",", "'s"))
         if not matches.lacks_metric(exhibit):
-            made.add(name, exhibit, matches)
+            filled_in.add(name, exhibit, matches)
 
     for metric, titles in titles_by_lacking_metric.items():
-        made.hints.append(
+        filled_in.hints.append(
             f"To complete {listed(titles)}, add `--metrics {metric}` to the command. It trains "
             f"nothing.{NEEDS.get(metric, '')}"
         )
-    return made
+    return filled_in
 
 
 def _lacking_metrics(exhibit: Exhibit, matches: Matches) -> set[str]:

@@ -66,17 +66,17 @@ def _against_key(
 
 def _by_epoch(figure: Curves, column: Axis, matches: Matches) -> tuple[Plot, list[LabelledMatch]]:
     """Plot a figure of the training history, such as the gate, with one system for each line."""
-    found = []
+    matched = []
     for row in figure.rows:
         place = figure.place(row, column)
         if match := matches.of(place.system, place.pair):
-            found.append(LabelledMatch(row.label, match))
+            matched.append(LabelledMatch(row.label, match))
 
-    first_epoch = _start_of_second_stage(found) if figure.from_second_stage else 0
+    first_epoch = _start_of_second_stage(matched) if figure.from_second_stage else 0
     key = figure.place(column).figure
     lines: dict[str, Line] = {}
     shown = []
-    for labelled in found:
+    for labelled in matched:
         curve = curve_of(labelled.match.system, key)
         line = {epoch: values for epoch, values in curve.items() if epoch >= first_epoch}
         if line:
@@ -89,7 +89,7 @@ def _by_epoch(figure: Curves, column: Axis, matches: Matches) -> tuple[Plot, lis
 
 def _start_of_second_stage(systems: list[LabelledMatch]) -> int:
     """Return the earliest epoch at which any of these systems began a later stage, or else 0."""
-    starts = []
+    starts: list[int] = []
     for labelled in systems:
         starts += stage_starts(labelled.match.system)
     return min(starts, default=0)

@@ -135,12 +135,12 @@ class Matches:
     def _departures_of_own_systems(self) -> list[Departures]:
         """List each way in which this experiment's finished systems depart from the exhibit's."""
         recipes = {self.exhibit.recipe_of(words) for words in self.exhibit.systems()}
-        found = []
+        departures = []
         for system in self._stored.own:
             if system.done:
                 by_recipe = system.system.departures
-                found += [by_recipe[recipe] for recipe in recipes if recipe in by_recipe]
-        return found
+                departures += [by_recipe[recipe] for recipe in recipes if recipe in by_recipe]
+        return departures
 
     def _nearest(self, words: str, pair: str) -> Match | None:
         """Return the matching system that departs least from the recipe.
@@ -183,7 +183,7 @@ class Matches:
             )
 
         systems = list(dict.fromkeys(match.system for _, match in shown))
-        labels_by_remark = defaultdict(list)
+        labels_by_remark: dict[str, list[str]] = defaultdict(list)
         for label, match in shown:
             for remark in self._remarks(match, common, systems):
                 if label not in labels_by_remark[remark]:
@@ -195,9 +195,11 @@ class Matches:
     def _remarks(self, match: Match, common: Departures, systems: list[SeedGroup]) -> list[str]:
         """List what sets one system apart from the other `systems` of the exhibit."""
         remarks = []
-        own = {key: value for key, value in match.departures.items() if key not in common}
-        if own:
-            remarks.append(f"not the paper's recipe, with {_said(own)}")
+        own_departures = {
+            key: value for key, value in match.departures.items() if key not in common
+        }
+        if own_departures:
+            remarks.append(f"not the paper's recipe, with {_said(own_departures)}")
         if match.system.experiment is not self.experiment:
             remarks.append(f"from the space {match.system.experiment.space.name}")
         return remarks + mixtures(match.system, systems)

@@ -17,7 +17,7 @@ from mmt.store.launches import recorded_launches
 from tests.experiments import KINDS, experiments, painted, run_pending  # noqa: F401
 from tests.planted import cheaply, plant, plant_all
 from tests.sweeps import Sweep
-from tests.toys import ROOT, TOY, history_of, plug_in, toy_trial
+from tests.toys import ROOT, TOY, history_of, plug_in, text_file, toy_trial, write_lines
 
 OF_OUR_TRAINING = ["AdamW", "learning rate", "epoch", "label smoothing", "warm-up"]
 WRONG_IMAGES = "we gave each sentence another sentence's image"
@@ -167,6 +167,27 @@ def test_a_control_with_retrieval_says_what_it_replaces(world, tmp_path):
     assert "A control with retrieval searched among the original images" in methods.paragraph
     assert "replaced each retrieved image" in methods.paragraph
     assert WRONG_IMAGES not in methods.paragraph
+
+
+def test_output_files_are_described_as_supplied_and_not_as_trained(world, tmp_path, mmt):
+    references = text_file(world, "test", "de")
+    files = {}
+    for words, flag in enumerate(["--text-only", "--noise", "--right"], start=5):
+        lines = [" ".join(line.split()[:words]) for line in references.read_text().splitlines()]
+        files[flag] = write_lines(tmp_path / f"{words}.de", lines)
+    images = write_lines(tmp_path / "images.txt", [f"{row // 2}.jpg" for row in range(len(lines))])
+
+    def paragraph(out, *more):
+        flags = [word for pair in files.items() for word in pair]
+        assert mmt("audit", "--ref", references, *flags, "--out", out, *more).returncode == 0
+        (text,) = out.glob("spaces/*/methods.txt")
+        return text.read_text().partition("\n")[0]
+
+    said = paragraph(tmp_path / "out")
+    assert "We scored the outputs of the multimodal model (1 run), the text-only baseline" in said
+    unknown = [*OF_OUR_TRAINING, "seed", "Gaussian", "shuffled", "English", "share an image"]
+    assert [words for words in unknown if words in said] == []
+    assert "share an image" in paragraph(tmp_path / "grouped", "--image-list", images)
 
 
 def finished(tmp_path, data, **space):
