@@ -12,6 +12,8 @@ import numpy as np
 import psutil
 import pytest
 import sacrebleu
+import torch
+import torchvision
 from PIL import Image
 
 from mmt import api
@@ -192,6 +194,52 @@ def test_a_contrastive_set_is_scored_in_the_run(train, large_world, tmp_path, wr
     assert accuracy() > 0.8
     assert accuracy(fusion="none") == pytest.approx(0.5, abs=0.05)
     assert 0.35 < accuracy(features="shuffled") < 0.65
+
+
+def test_a_contrastive_sets_photos_are_given_or_extracted(train, own_world, tmp_path):
+    with_photos(own_world, packed=False)
+    folder = own_world / "contrastive"
+    write_lines(folder / "img.order", [f"{row}.png" for row in range(16)])
+    with zipfile.ZipFile(tmp_path / "photos.zip", "w") as archive:
+        for row in range(16):
+            Image.new("RGB", (8, 8), (15 * row, 0, 0)).save(tmp_path / "photo.png")
+            archive.write(tmp_path / "photo.png", f"{row}.png")
+    weights = tmp_path / "resnet.pth"
+    torch.save(torchvision.models.resnet50().state_dict(), weights)
+    keys = contrastive_keys(str(folder), str(tmp_path / "photos.zip"), str(weights))
+
+    given = out_of(train(own_world, features="photos", **keys)) / "given"
+    names = lines(given / "image_splits/test_contrastive_incorrect.txt")
+    reds = [Image.open(given / "images" / name).getpixel((0, 0))[0] for name in names]
+    assert reds == list(range(0, 240, 15))
+
+    with pytest.raises(InputError, match=r"features of shape \(64,\), which"):
+        train(own_world, **keys)
+    for split in ("train", "val", "test"):
+        np.save(path := feature_file(own_world, split), np.tile(np.load(path), 32))
+    extracted = features(train(own_world, **keys), "test_contrastive")
+    assert extracted.shape == (16, 2048) and len(np.unique(extracted, axis=0)) == 16
+
+
+def test_a_raw_corpus_and_its_boxes_are_given_as_they_are_meant(train, tmp_path):
+    data = tmp_path / "raw"
+    (data / "images").mkdir(parents=True)
+    for split in ("train", "val", "test"):
+        sentences = [f"The {split} dog, number {row}, isn't here." for row in range(4)]
+        for language in ("en", "de"):
+            write_lines(data / f"{split}.{language}", sentences)
+        names = [f"{split}{row // 2}.png#xywh=0,0,{row + 1},5" for row in range(4)]
+        write_lines(data / f"image_splits/{split}.txt", names)
+        for number in range(2):
+            Image.new("RGB", (9, 9), (len(split), number, 0)).save(
+                data / f"images/{split}{number}.png"
+            )
+    result = train(data, features="photos")
+    given = out_of(result) / "given"
+    assert lines(given / "train.de") == lines(data / "train.de")
+    names = lines(given / "image_splits/test.txt")
+    assert [Image.open(given / "images" / name).width for name in names] == [1, 2, 3, 4]
+    assert result["scores"]["test"]["bleu"] == pytest.approx(100)
 
 
 FAILURES = {

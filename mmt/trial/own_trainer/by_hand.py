@@ -71,6 +71,8 @@ def _check(trial: OwnTrainerTrial, given: Mapping[str, str]) -> None:
     trial.inputs.check()
     for line in key_warnings(given, trial.config) + trial.inputs.describe():
         say(line)
+    if any(split.seen_rows for split in trial.job.splits.values()):
+        say("Only the grid leaves those sentences out. `mmt audit` judges every line of its files.")
     for split in trial.job.without_images:
         say(f"{split} has no images, so only the text-only jobs translate it.")
 

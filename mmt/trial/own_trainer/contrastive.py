@@ -22,7 +22,6 @@ from mmt.trial.own_trainer.images import HashedPhoto, SplitFeatures, hashed_phot
 from mmt.vision.banks import Bank
 from mmt.vision.extraction import describe_origin, recorded_origin
 from mmt.vision.networks import load_extractor, network_of_weights, revision_of
-from mmt.vision.photo_sources import PhotoSource
 from mmt.vision.photos import BATCH_PHOTOS, features_of
 from mmt.vision.sources import FeatureSource, parse_features
 from mmt.vision.stored import from_npy, rows_first
@@ -43,15 +42,11 @@ class ContrastiveInputs:
     @cached_property
     def photos(self) -> list[HashedPhoto]:
         """Each line's real photo."""
-        folder = DataFolder(self._contrastive.folder(self._pair))
-        source = folder.photo_source(self._pair)
-        if self._contrastive.images:
-            source = PhotoSource.at([Path(self._contrastive.images)])
+        source = self._contrastive.photo_source(self._pair)
         if not source:
-            image_path = self._contrastive.root / "images"
-            raise InputError(f"The contrastive set needs its photos in {image_path}.")
-        (split,) = folder.splits(self._pair).values()
-        return hashed_photos(source, split)
+            expected = self._contrastive.images or self._contrastive.root / "images"
+            raise InputError(f"The contrastive set needs its photos in {expected}.")
+        return hashed_photos(source, self._contrastive.split(self._pair))
 
     def features(self, reader: Config, data: DataFolder, source: FeatureSource) -> SplitFeatures:
         """Describe its features, with the same control as those of the corpus, `source`.
@@ -62,20 +57,18 @@ class ContrastiveInputs:
         source = replace(source, corpus=source.corpus | {CONTRASTIVE: split})
         is_drawn = source.control in ("noise", "matched_noise")
         image_path = None if is_drawn else self._contrastive.images_for(reader, data)
+        has_features_file = image_path is not None and image_path.suffix == ".npy"
 
         def load() -> Bank:
             files = dict(source.files)
-            if image_path:
-                path = (
-                    image_path
-                    if image_path.is_file()
-                    else self._extracted(reader, data, source.shape)
-                )
-                files[CONTRASTIVE] = from_npy(path)
+            if image_path and has_features_file:
+                files[CONTRASTIVE] = from_npy(image_path)
+            elif image_path:
+                files[CONTRASTIVE] = from_npy(self._extracted(reader, data, source.shape))
             return replace(source, files=files).banks([CONTRASTIVE])[CONTRASTIVE]
 
         fingerprint: list[object] = [source.control]
-        if image_path and image_path.is_file():
+        if image_path and has_features_file:
             fingerprint.append(from_npy(image_path).checked_digest)
         elif image_path:
             # The extracted values would not do, since each machine rounds them differently.
