@@ -1,9 +1,19 @@
 """What the import contract cannot see: who knows of which component."""
 
+import ast
 import re
 
 from mmt.fusions import FUSIONS
 from tests.toys import ROOT
+
+
+def code_of(path):
+    """Return a file without its comments and docstrings, which may well give an example."""
+    tree = ast.parse(path.read_text())
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value = ast.Constant(...)
+    return ast.unparse(tree)
 
 
 def files_that_mention(pattern, *allowed):
@@ -12,7 +22,8 @@ def files_that_mention(pattern, *allowed):
     # A report needs no torch, so the words for each component live with the report's methods.
     allowed = (*allowed, "methods")
     outside = [p for p in paths if p.parent.name not in allowed and p.name not in lists_of_keys]
-    return [path.name for path in outside if re.search(pattern, path.read_text())]
+    suspects = [path for path in outside if re.search(pattern, path.read_text())]
+    return [path.name for path in suspects if re.search(pattern, code_of(path))]
 
 
 def test_only_objectives_know_of_a_critic():
@@ -21,7 +32,7 @@ def test_only_objectives_know_of_a_critic():
 
 
 def test_only_fusions_and_retrieval_know_one_fusion_from_another():
-    names = [f'"{name}"' for name in FUSIONS if name != "none"]
+    names = [f"[\"']{name}[\"']" for name in FUSIONS if name != "none"]
     classes = [rf"\b{kind.__name__}\b" for kind in FUSIONS.values()]
     pattern = "|".join([*names, *classes, "Retrieving", "DenseOptions"])
     assert "rmmt.py" in files_that_mention(pattern)
