@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from grid.analysis.advice import how_to_add
 from grid.analysis.evidence import TRAIN_LONGER
 from grid.analysis.experiment import Experiment
 from grid.analysis.findings import Finding, Findings
@@ -18,6 +19,8 @@ from mmt.scoring.verdict import (
     CHANCE,
     NOISE,
     NONE,
+    RETRAINED_BASELINES,
+    RETRAINED_CONTROLS,
     TEXT_ONLY,
     TOGETHER,
     TUNED,
@@ -184,15 +187,32 @@ def _next_step(finding: Finding) -> str:
     if verdict.gain == Gain.GAINS:
         return "Report the gain over its closest rival, which is the smallest of its gains"
     if verdict.gain == Gain.BETTER_WITH_IMAGE:
-        return (
-            "To learn whether training with images helped, compare it with a text-only model and "
-            "with copies that were trained on shuffled images and on noise"
-        )
+        return f"To learn whether training with images helped, {_missing_comparisons(finding)}"
     if verdict.gain == Gain.NO_GAIN:
         return f"Do not credit the image with its score. {_harder_test(finding)}"
     if finding.candidate:
         return "Do without the image, or tune this system for itself before judging it"
     return "Do without the image, or read its translations to see what the image does to them"
+
+
+def _missing_comparisons(finding: Finding) -> str:
+    """Ask for the retrained rivals that a system has not met, without which it cannot gain."""
+    rivals = finding.verdict.rows.keys()
+    wanted = []
+    controls = []
+    if not rivals & set(RETRAINED_BASELINES):
+        wanted.append("a text-only model")
+        controls.append("text_only")
+    if not rivals & set(RETRAINED_CONTROLS):
+        wanted.append("copies that were trained on noise and on shuffled images")
+        controls += ["noise", "shuffled"]
+    advice = f"compare it with {' and with '.join(wanted)}"
+
+    # A system that is audited live cannot be retrained by adding to its command.
+    experiment = finding.system.experiment
+    if finding.candidate or experiment.is_of_files:
+        advice += f", by adding {how_to_add(controls, experiment)}"
+    return advice
 
 
 def _harder_test(finding: Finding) -> str:

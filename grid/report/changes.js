@@ -163,7 +163,7 @@
     const isNll = system.harm === "NLL"; // which rises with harm, where chrF falls
     const size = Math.abs(change.harm).toFixed(2);
     const direction = change.harm >= 0 === isNll ? "rose" : "fell";
-    const run = system.hasSeeds ? `Seed ${change.seed}, shuffle` : "Shuffle";
+    const run = system.runLabel ? `${system.runLabel} ${change.seed}, shuffle` : "Shuffle";
     return `${run} ${change.shuffle}: ${system.harm} ${direction} by ${size}${isNll ? " nats a token" : ""}`;
   }
 

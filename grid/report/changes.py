@@ -17,7 +17,7 @@ from grid.analysis.experiment import Experiment, SeedGroup
 from grid.analysis.findings import Findings
 from grid.analysis.results import Results
 from grid.design import Cell
-from grid.report.tables import has_seeds
+from grid.report.tables import has_seeds, word_for_run
 from mmt.data.corpus import Split
 from mmt.data.masking import MASK
 from mmt.scoring.sentence_metrics import sentence_chrf
@@ -194,10 +194,11 @@ def _system_data(changes: Changes, texts: _Pool, photos: _Pool) -> dict[str, Any
         shuffles = len(run.shuffles)
         runs.append({"seed": run.seed, "right": right, "shuffles": shuffles, "changes": listed})
 
+    run_label = word_for_run(changes.system.experiment).capitalize()
     return {
         "split": split.name,
         "language": changes.system.settings["pair"].partition("-")[2],
-        "hasSeeds": has_seeds(changes.system),
+        "runLabel": run_label if has_seeds(changes.system) else "",
         "harm": "NLL" if changes.has_nll else "chrF",
         "runs": runs,
         "sentences": _sentences(changes, sorted(changed_rows), texts),

@@ -52,6 +52,8 @@ class Definitions:
     @property
     def trial(self) -> str:
         """What a trial is."""
+        if self._experiment.is_of_files:
+            return "A trial is one run of one system, whose outputs were given as a file."
         if any(map(has_seeds, self._results.systems)):
             return (
                 "A trial is one run of one system. Its seed is the number that decides its random "
@@ -89,7 +91,7 @@ class Definitions:
             return ""
         primary = self._experiment.primary.scale
         has_several_runs = any(len(system.done) > 1 for system in self._results.systems)
-        luck = "both the seeds and the test sentences" if has_several_runs else "the test sentences"
+        luck = "both training and the test sentences" if has_several_runs else "the test sentences"
         reasons = ["where a gain is bounded by any one of several rivals"]
         if any(finding.candidate for finding in self._findings.verdicts):
             reasons.append("for each look at the results")

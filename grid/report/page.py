@@ -172,6 +172,7 @@ class Report:
             space=self.experiment.space,
             display=self.experiment.space.display,
             is_of_files=self.experiment.is_of_files,
+            word_for_run=tables.word_for_run(self.experiment),
             question=QUESTION,
             headline=answers.headline([verdict.finding for verdict in verdicts]),
             verdicts=verdicts,

@@ -25,6 +25,7 @@ from grid.report.tables import (
     mark_of,
     mixtures,
     seeds_done,
+    word_for_run,
 )
 from mmt.errors import unknown
 from mmt.store.records import first_test_set
@@ -50,6 +51,8 @@ class Scores:
     def __init__(self, results: Results, findings: Findings) -> None:
         self.experiment = results.experiment
         self.systems = results.systems
+        self._run = word_for_run(results.experiment)
+        self._runs = f"{self._run}s"  # also the label of their column
         self._against_text_only = findings.against_text_only
         self._score = cache(self._compute_score)
         # A system's pooled sets are those that all the systems beside it were scored on.
@@ -139,7 +142,7 @@ class Scores:
     def _wide_record(self, system: SeedGroup, every_metric: bool) -> Record:
         """Return a system's row of the wide table. `every_metric` adds all that can be chosen."""
         experiment = self.experiment
-        record: Record = {"system": system.name, "seeds": seeds_done(system)}
+        record: Record = {"system": system.name, self._runs: seeds_done(system)}
         is_pooled = any(len(sets.splits) > 1 for sets in self._judged.values())
         for measure in experiment.measures.values():
             column = Column(measure.scale.label, measure.own_set or POOLED)
@@ -272,7 +275,7 @@ class Scores:
         numbers = table.numbers()
         sentences = []
         if any(number.deviation is not None for number in numbers):
-            sentences.append("Mean ± standard deviation over seeds.")
+            sentences.append(f"Mean ± standard deviation over {self._runs}.")
         if any(column.heading == POOLED for column in table.columns):
             sentences += self._meanings_of_pooled()
         if any(column.label.startswith("contrastive accuracy") for column in table.columns):
@@ -308,11 +311,11 @@ class Scores:
         """Return the number of seeds and the notes, where the table has no column for them."""
         sentences = []
         counts = {len(system.done) for system in self.systems if system.done and has_seeds(system)}
-        if counts and "seeds" not in table.names:
+        if counts and self._runs not in table.names:
             span = f"{min(counts)} to {max(counts)}" if len(counts) > 1 else str(min(counts))
             whose = "The" if all(map(has_seeds, self.systems)) else "The trained systems'"
-            seeds = "seed" if counts == {1} else "seeds"
-            sentences.append(f"{whose} scores are from {span} {seeds} each.")
+            runs = self._run if counts == {1} else self._runs
+            sentences.append(f"{whose} scores are from {span} {runs} each.")
         if any(sets.seen for sets in self._judged.values()) and not self.experiment.space.columns:
             sentences.append("Test sentences that are also in training are left out.")
         if "note" not in table.names:

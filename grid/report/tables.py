@@ -46,6 +46,11 @@ def has_seeds(system: SeedGroup) -> bool:
     return system.system.traits.trains or system.planned > 1
 
 
+def word_for_run(experiment: Experiment) -> str:
+    """Return what to call one of a system's runs. The seeds of a user's own files are unknown."""
+    return "run" if experiment.is_of_files else "seed"
+
+
 def seeds_done(system: SeedGroup) -> Number | None:
     """Return a cell such as "3 of 4" for a system that has seeds."""
     if not has_seeds(system):
