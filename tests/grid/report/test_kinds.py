@@ -2,11 +2,12 @@
 
 import html
 import re
-from functools import cache
+from pathlib import Path
 
 import pytest
 
 from grid.report.page import Report
+from tests.auditing.test_retrained_controls import SEEING, audited, outputs  # noqa: F401
 from tests.experiments import KINDS, experiments, painted  # noqa: F401
 from tests.planted import cheaply
 
@@ -38,34 +39,41 @@ PAGES = {
     "outside": (["seeds"], [*USUAL, "gate", "Transformer", "after each pass"]),
     "mixture": (
         ["For seeing.py, the heading pooled", "as it was released", "an LSTM"],
-        [*all_but(OF_A_FIXED_SYSTEM), "Mean ±"],
+        [*all_but(OF_A_FIXED_SYSTEM), "Mean ±", "seeds of seeing.py"],
     ),
     "part_finished": (["4 of 8 trials", "No answer yet", *OF_GAPS], all_but(OF_GAPS)),
 }
 
 
-@pytest.fixture(scope="module")
-def text_of(experiments):  # noqa: F811
-    """From a kind to all that a reader of its page can see, folded parts included."""
+def seen_in(page):
+    """Return all that a reader of a page can see, folded parts included."""
+    # The controls of the list of changes are hidden where they do not apply.
+    unseen = r'<(script|style)\b.*?</\1>|<div class="controls">.*?</div>'
+    page = re.sub(unseen, " ", page, flags=re.DOTALL)
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
 
-    @cache
-    def read(kind):
-        with cheaply():
-            page = Report(experiments(kind)).files()["report.html"].decode()
-        # The controls of the list of changes are hidden where they do not apply.
-        unseen = r'<(script|style)\b.*?</\1>|<div class="controls">.*?</div>'
-        page = re.sub(unseen, " ", page, flags=re.DOTALL)
-        return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
 
-    return read
+def quotations_of(phrases, text):
+    """Return each of these phrases that the text has, with the words around it."""
+    found = [re.search(rf".{{0,60}}(?<!\w){re.escape(words)}.{{0,60}}", text) for words in phrases]
+    return [match[0] for match in found if match]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_page_says_nothing_false_of_its_kind(text_of, kind):
-    text = text_of(kind)
+def test_a_page_says_nothing_false_of_its_kind(experiments, kind):  # noqa: F811
+    with cheaply():
+        text = seen_in(Report(experiments(kind)).files()["report.html"].decode())
     true, false = PAGES[kind]
     assert [words for words in true if words not in text] == []
-    said = [re.search(rf".{{0,60}}(?<!\w){re.escape(words)}.{{0,60}}", text) for words in false]
-    assert [match[0] for match in said if match] == []
-    assert not re.search(r"[Rr]eal (image|feature)|\bNone\b|\bnan\b", text)
+    assert quotations_of([*false, "real image", "Real image", "None", "nan "], text) == []
     assert "English to German" in text.partition("Verdicts")[0]
+
+
+def test_a_page_of_output_files_speaks_of_runs_and_asks_only_for_what_it_lacks(outputs, mmt):  # noqa: F811
+    rates = {role: SEEING[role] for role in ("right", "wrong", "text-only")}
+    with cheaply():
+        text = seen_in(Path(audited(mmt, *outputs(rates))["report"]).read_text())
+    assert "with 5 runs" in text and "by adding --noise and --shuffled" in text
+    false = ["5 seeds", "over seeds", "system seeds", "Its seed", "compare it with a text-only"]
+    false += ["--set", "NLL", *OF_OUR_TRAINING]
+    assert quotations_of(false, text) == []
