@@ -75,10 +75,6 @@ class Launch(LaunchInputs):
         """The ids of its trials."""
         return [cell.id for cell in self.cells if cell.id]
 
-    @property
-    def texts(self) -> dict[str, dict[str, str]]:
-        return self.digests
-
     def write(self) -> None:
         """Write the record into its folder."""
         stored = to_stored(self)

@@ -9,6 +9,9 @@ import zipfile
 import pytest
 
 from grid.launch.scoring_ahead import ScoringAhead
+from grid.plan.afresh import afresh_warning
+from grid.space import ContrastiveSection
+from grid.sweep import record_with_data
 from mmt import api
 from mmt.errors import InputError
 from mmt.store.folders import ANSWERS, Store
@@ -17,7 +20,7 @@ from mmt.store.names import name_systems
 from mmt.trial.run import run_trial
 from tests.planted import cheaply, plant, plant_all, report_on
 from tests.sweeps import Sweep
-from tests.toys import CPU, ROOT, toy_trial, write_lines
+from tests.toys import CPU, ROOT, text_file, toy_trial, write_lines
 
 SPACE = {"products": {"fusion": "gated"}, "controls": ["text_only"], "seeds": [1, 2]}
 
@@ -128,6 +131,19 @@ def test_pruning_models_keeps_the_verdicts_and_trains_nothing_again(
     assert verdicts_without_commands("toy", out) == before
 
 
+def test_a_pruned_models_contrastive_hits_stand(out, trained_once, world):
+    def hits():
+        plan = trained_once.plan()
+        plan.space.contrastive = ContrastiveSection(data=str(world / "contrastive"))
+        plan.store = Store(out)
+        plan.start_again()
+        return record_with_data(plan).experiment.contrastive.hits
+
+    before = hits()
+    assert api.prune(out, space="toy", models=True, yes=True)
+    assert hits() == before and len(before) == 4
+
+
 def test_pruning_a_space_keeps_a_trial_that_was_asked_for_by_itself(out, world):
     own = toy_trial(world, out, fusion="gated", seed=1)["id"]
     assert own in ids(out, fusion="gated") and len(ids(out)) == 4
@@ -168,6 +184,18 @@ def test_a_command_that_forgets_the_last_launchs_keys_says_so(world, tmp_path, m
     done = mmt_grid(*shlex.split(advice)[1:], "--dry-run")
     assert "6 cells, 4 done" in done.stderr and "does not add" not in done.stderr
     assert "does not add" not in told("--set", "mask=keep:3")
+
+
+def test_other_data_is_warned_of_only_if_none_was_named(world, own_world, tmp_path):
+    sweep = Sweep(tmp_path, world, **SPACE)
+    record_with_data(plant_all(sweep.plan(), lambda cell: plant(cell, 0)))
+    sweep.data = own_world
+    assert afresh_warning(sweep.plan(), names_data=False) is None  # It is a copy.
+
+    references = text_file(own_world, "val", "de")
+    references.write_text("ein " + references.read_text())
+    assert f"which also had --data {world}." in afresh_warning(sweep.plan(), names_data=False)
+    assert afresh_warning(sweep.plan(), names_data=True) is None
 
 
 def test_finished_trials_are_scored_before_the_report_needs_it(out, trained_once, monkeypatch):
