@@ -188,3 +188,11 @@ def test_the_lora_trainer_learns_and_agrees_with_transformers(
         assert (out / f"{split}.txt").read_text().count("\n") == len(
             read_lines(data / f"{split}.en")
         )
+
+
+def test_the_grid_plans_the_documented_command_for_photos(painted, tmp_path, mmt_grid):  # noqa: F811
+    keys = flags(trainer=TRAINERS / "lora.py", features="photos", trainer_raw=True, seed="1,2")
+    places = ["--data", painted, "--out", tmp_path]
+    done = mmt_grid("--space", "own-trainer", *places, *keys, "--dry-run")
+    assert done.returncode == 0, done.stderr
+    assert "8 cells" in done.stdout + done.stderr
