@@ -51,22 +51,6 @@ FUSIONS: dict[str, type[Fusion]] = {
     "dccn": Dccn,
     "image_token": ImageToken,
 }
-PHRASES = {  # each follows "a Transformer", in a report
-    "none": "that is given no image",
-    "balanced": "that adds the image to each source word",
-    "gated": "that adds the image to each source word through a learned gate",
-    "concat_mlp": "that joins the encoded source with the image in a small network",
-    "doubly_attentive": "whose decoder also attends to regions of the image",
-    "selective_attention": "whose source words attend to regions of the image",
-    "imagination": "that learns to predict the image, and translates without it",
-    "uvr": "that attends to training images, found by the sentence's key words",
-    "rmmt_static": "that attends to training images, found by a fixed retriever",
-    "rmmt": "that translates with each of several training images, found by a trained retriever",
-    "rmmt_max": "that adds training images, found by a fixed retriever, through a learned gate",
-    "gmnmt": "whose source words exchange messages with the objects that they name",
-    "dccn": "whose decoder gathers regions and objects of the image in capsules",
-    "image_token": "that reads the image as one more source word",
-}
 _LOOKUP: Lookup[Fusion] = Lookup("fusion", Fusion, FUSIONS)
 find_fusion = _LOOKUP.find
 fusion_of = _LOOKUP.of

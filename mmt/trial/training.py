@@ -12,7 +12,7 @@ import numpy as np
 from mmt.backbones import backbone_of
 from mmt.config import Config
 from mmt.data.vocabulary import Codec
-from mmt.fusions import PHRASES, fusion_of
+from mmt.fusions import fusion_of
 from mmt.model.network import Sizes
 from mmt.objectives import stages_of
 from mmt.objectives.base import Row, Stage
@@ -45,14 +45,6 @@ from mmt.trial.stored_outputs import add_scores, write_outputs
 from mmt.vision.banks import Bank
 from mmt.vision.sources import parse_features
 
-BACKBONE_PHRASES = {"transformer": "a Transformer", "lstm": "an LSTM translator"}
-CONTROL_PHRASES = {
-    "noise": "fixed random numbers in place of each image",
-    "matched_noise": "random numbers of the real features' scale in place of each image",
-    "shuffled": "another sentence's image, in training too",
-}
-OBJECTIVE_PHRASES = {"mle": "", "a2c": ", and trained further by reinforcement (A2C)"}
-
 
 class TrainingTrial(Trial[Config]):
     """One training of a backbone, a fusion and an objective, with one seed."""
@@ -69,7 +61,7 @@ class TrainingTrial(Trial[Config]):
             control, _ = parse_features(config.images.features)
             has_real_images = control is None
         return Traits(
-            phrase=_phrase(config),
+            phrase="",
             judged=Judged.AGAINST_RIVALS if has_real_images else Judged.NOT,
             own_image=fusion_of(config).kind.own_image,
             trains=not config.trains_nothing,
@@ -290,24 +282,3 @@ def _run_stage(
         part.begin_record(previous)
     watcher = log if is_trained else RecordingWatcher(part, log)
     return trainer.run(stage, stage_folder, watcher)
-
-
-def _phrase(config: Config) -> str:
-    system, labels = config.system, config.labels
-    backbone = labels.get("backbone", system.backbone)
-    if backbone_of(config).kind.untouched:
-        backbone = f"the pretrained translator {backbone.removeprefix('hf:')}"
-    elif backbone not in BACKBONE_PHRASES:
-        backbone = f"the translator in {backbone}"
-    backbone = BACKBONE_PHRASES.get(backbone, backbone)
-    if config.trains_nothing:
-        return f"{backbone}, as it comes"
-    fusion = PHRASES.get(system.fusion, f"with the fusion in {labels.get('fusion')}")
-    images = ""
-    if config.images:
-        control, name = parse_features(config.images.features)
-        images = (
-            f", given {CONTROL_PHRASES[control] if control else f'real images ({name} features)'}"
-        )
-    own = f", and trained with the objective in {labels.get('objective')}"
-    return f"{backbone} {fusion}{images}{OBJECTIVE_PHRASES.get(system.objective, own)}"

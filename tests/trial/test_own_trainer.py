@@ -378,3 +378,21 @@ def test_written_jobs_give_what_the_trials_do(mmt, train, world, tmp_path):
     words = subprocess.run(listing, shell=True, capture_output=True, text=True).stdout.splitlines()
     files = [Path(word) for word in words if not word.startswith("--")]
     assert len(files) == 3 + 5 * 2 and all(len(lines(file)) == 16 for file in files)
+
+
+def test_written_jobs_lack_the_test_sentences_that_training_has(mmt, own_world, tmp_path):
+    sources = lines(text_file(own_world, "test", "en"))
+    sources[3] = lines(text_file(own_world, "train", "en"))[0]
+    write_lines(text_file(own_world, "test", "en"), sources)
+    jobs = tmp_path / "jobs"
+    assert "lacks 1 sentence" in mmt("controls", "--data", own_world, "--to", jobs).stderr
+
+    kept = [row for row in range(16) if row != 3]
+    data = jobs / "right/seed-1/data"
+    for path in (data / "test.en", data / "test_wrong1.en", jobs / "text-only/seed-2/data/test.en"):
+        assert lines(path) == [sources[row] for row in kept]
+    references = lines(text_file(own_world, "test", "de"))
+    assert lines(jobs / "references/test.de") == [references[row] for row in kept]
+    real = np.load(feature_file(own_world, "test"))
+    assert rows_in(real, np.load(data / "features/test.npy")) == kept
+    assert all(np.array(kept) != rows_in(real, np.load(data / "features/test_wrong1.npy")))

@@ -10,12 +10,13 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from mmt.data.corpus import Split
 from mmt.errors import InputError
-from mmt.support.console import say, track
+from mmt.support.console import counted, say, track
 from mmt.support.files import replacing
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.kinds import key_warnings, trainer_config_of
-from mmt.trial.own_trainer.job import Job, write_lines
+from mmt.trial.own_trainer.job import Job, TextSet, write_lines
 from mmt.trial.own_trainer.trial import OwnTrainerTrial
 from mmt.vision.sources import format_features, parse_features
 
@@ -71,15 +72,40 @@ def _check(trial: OwnTrainerTrial, given: Mapping[str, str]) -> None:
     trial.inputs.check()
     for line in key_warnings(given, trial.config) + trial.inputs.describe():
         say(line)
-    if any(split.seen_rows for split in trial.job.splits.values()):
-        say("Only the grid leaves those sentences out. `mmt audit` judges every line of its files.")
+    for split in trial.job.wrong_sets:
+        seen = len(trial.job.splits[split].seen_rows)
+        if seen == len(trial.job.splits[split]):
+            raise InputError(
+                f"Every sentence of {split} was met in training, so none can be judged."
+            )
+        if seen:
+            say(f"The jobs' {split} lacks {counted(seen, 'sentence')} that a model has met before.")
     for split in trial.job.without_images:
         say(f"{split} has no images, so only the text-only jobs translate it.")
 
 
+def _unseen_rows(split: Split) -> list[int]:
+    """List the rows of a split that a verdict may rest on: those that training does not have."""
+    return sorted(set(range(len(split))) - set(split.seen_rows))
+
+
+def _sets_to_write(job: Job) -> list[TextSet]:
+    """Return a job's sets, without the judged sentences that a model has met in training.
+
+    The grid leaves those out as it draws its verdict. `mmt audit` cannot tell them from the rest.
+    """
+    sets = {text_set.name: text_set for text_set in job.sets}
+    for name, wrong_copies in job.wrong_sets.items():
+        split = job.splits[name]
+        if split.seen_rows:
+            for text_set in [job.own_sets[name], *wrong_copies]:
+                sets[text_set.name] = text_set.taken(_unseen_rows(split))
+    return list(sets.values())
+
+
 def _write_job(job: Job, job_folder: Path) -> None:
     """Write one job's DATA, its empty OUT, and a script that calls a trainer as the grid would."""
-    job.write(job_folder / "data")
+    job.write(job_folder / "data", _sets_to_write(job))
     (job_folder / "out").mkdir()
     lines = [
         "#!/bin/sh",
@@ -114,7 +140,7 @@ def _audit_command(job: Job, split_name: str, folder: Path, systems: list[str]) 
     words = ["mmt audit"]
     for flag, file, lines in files:
         (folder / file).parent.mkdir(exist_ok=True)
-        write_lines(folder / file, lines)
+        write_lines(folder / file, [lines[row] for row in _unseen_rows(split)])
         words.append(f"{flag} {shlex.quote(str(folder / file))}")
 
     def outputs(system: str, pattern: str) -> str:

@@ -4,6 +4,7 @@ A trial of the grid runs such a job itself, and `mmt controls` writes jobs out f
 their own. Both go through `Job`, so that a control means the same in each.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ from mmt.data.corpus import Split
 from mmt.data.text import composed
 from mmt.data.text_forms import Form
 from mmt.errors import InputError
+from mmt.fusions import FUSIONS
 from mmt.resolve import resolve
 from mmt.support.files import digest, replacing
 from mmt.support.randomness import stream
@@ -51,11 +53,12 @@ class TextSet:
         """Whether the trainer may write the NLL of its targets."""
         return self.target is not None and self.name != "train"
 
-    def first(self, count: int) -> "TextSet":
-        """Return its first lines alone, for trying a trainer out."""
-        rows = np.arange(len(self.source)) if self.image_rows is None else self.image_rows
-        target = self.target and self.target[:count]
-        return replace(self, source=self.source[:count], target=target, image_rows=rows[:count])
+    def taken(self, rows: Sequence[int]) -> "TextSet":
+        """Return only these lines, each with the image that it had."""
+        image_rows = np.arange(len(self.source)) if self.image_rows is None else self.image_rows
+        source = [self.source[row] for row in rows]
+        target = self.target and [self.target[row] for row in rows]
+        return replace(self, source=source, target=target, image_rows=image_rows[list(rows)])
 
 
 class Job:
@@ -76,7 +79,7 @@ class Job:
         images = self.config.images
         if images is None or images.are_photos:
             return None
-        fusion = "selective_attention" if images.trainer_regions else "gated"
+        fusion = _plain_fusion_that_reads("regions" if images.trainer_regions else "pooled")
         keys = {"pair": task.pair, "mask": task.mask, "seed": task.seed}
         return resolve(keys | {"fusion": fusion, "features": images.features})
 
@@ -282,6 +285,14 @@ class Job:
         for name, value in self.config.passed_on.items():
             variables[OPTION_VARIABLE + name.removeprefix(OPTION_PREFIX).upper()] = value
         return variables
+
+
+def _plain_fusion_that_reads(kind: str) -> str:
+    """Name a fusion of ours that reads each sentence's own features of this kind, and no others."""
+    for name, fusion in FUSIONS.items():
+        if fusion.reads == kind and fusion.own_image == "always" and not fusion.reads_classes:
+            return name
+    raise AssertionError(f"No fusion reads {kind} features.")
 
 
 def write_lines(path: Path, lines: list[str]) -> None:

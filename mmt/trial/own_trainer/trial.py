@@ -87,7 +87,7 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
     def traits(cls, config: TrainerConfig) -> Traits:
         has_real_images = config.images is not None and config.images.control is None
         return Traits(
-            phrase=f"the model that {config.script.name} trains, given {_images_phrase(config)}",
+            phrase="",
             judged=Judged.AGAINST_RIVALS if has_real_images else Judged.NOT,
             own_image="always",
             trains=True,
@@ -188,7 +188,7 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
         sets = []
         for text_set in self.job.sets:
             count = CHECKED_TRAINING_LINES if text_set.name == "train" else CHECKED_OTHER_LINES
-            sets.append(text_set.first(count))
+            sets.append(text_set.taken(range(min(count, len(text_set.source)))))
         run = RunFolder(Path(tempfile.mkdtemp(prefix="mmt-check-")))
         self.job.write(run.data, sets)
         images = _images_phrase(self.config)
@@ -293,7 +293,7 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
 
 
 def _images_phrase(config: TrainerConfig) -> str:
-    """Say which images a trial's trainer is given, to follow the word "given"."""
+    """Say which images a trial's trainer is given, for the messages of `mmt check`."""
     if config.images is None:
         return "no images"
     if config.images.control:
