@@ -143,6 +143,8 @@ def test_photos_and_their_controls(train, own_world, packed):
     for others in (shown("shuffled:photos"), shown("photos", "test_wrong1")):
         rows = [real.index(path.read_bytes()) for path in others]
         assert sorted(rows) == list(range(16)) and all(np.arange(16) != rows)
+    with pytest.raises(InputError, match="For photos, use noise"):
+        shown("matched_noise:photos")
     noise = shown("noise:photos")
     assert len({path.read_bytes() for path in noise}) == 16
     assert {Image.open(path).size for path in noise} == {(256, 256)}

@@ -220,6 +220,8 @@ def photos_by_split(
 
     An image that appears in several splits gets the same stand-in in each, as with features.
     """
+    if control == "matched_noise":
+        raise InputError("matched_noise is a control for features. For photos, use noise.")
     end_to_end = list(chain.from_iterable(real.values()))
     names = [hashed.photo.name for hashed in end_to_end]
     all_ids = iter(names_by_content(names, [hashed.content for hashed in end_to_end]))

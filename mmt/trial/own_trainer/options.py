@@ -125,8 +125,6 @@ def is_passed_on(name: str) -> bool:
 def _images_of(values: Mapping[str, Any]) -> TrainerImages:
     """Read the keys of the images, with `features` in its one canonical spelling."""
     control, name = parse_features(section(TrainerImages, values).features)
-    if name == PHOTOS and control == "matched_noise":
-        raise InputError("matched_noise is a control for features. For photos, use noise.")
     return section(TrainerImages, {**values, "features": format_features(control, name)})
 
 
