@@ -7,7 +7,6 @@ choose. `grid/design.py` explains arms and families.
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 from itertools import count, islice
 from typing import Any
 
@@ -177,9 +176,7 @@ class Designer:
             return {}
         rivals = {TEXT_ONLY: self._family(self._with_control(typed, "text_only"))}
         for control in CONTROLS:
-            # Not every system can have every control: photos have no matched noise.
-            with suppress(InputError):
-                rivals[control] = self._family(self._with_control(typed, control))
+            rivals[control] = self._family(self._with_control(typed, control))
         return rivals
 
     def first_cells(self) -> list[tuple[str, int, bool]]:
