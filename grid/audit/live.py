@@ -18,7 +18,7 @@ from grid.sweep import record_with_data
 from mmt.auditing.contrastive_files import describe_accuracy
 from mmt.auditing.options import AUDIT_KEYS, AuditConfig, OwnModel, Server, kind_and_name
 from mmt.auditing.own_model import pair_of
-from mmt.auditing.server import only_model
+from mmt.auditing.server_protocol import only_model
 from mmt.resolve import KEYS, spelled_as
 from mmt.scoring.sentence_metrics import Metric, scale_of
 from mmt.speed.hardware import prepare
@@ -48,8 +48,8 @@ class LiveAudit:
         self._trial = AuditTrial(self._config, self._data)
         for line in key_warnings(self._keys, self._config):
             say(line)
-        if self._trial.hidden_words:
-            say(str(self._trial.hidden_words))
+        if self._trial.inputs.hidden_words:
+            say(str(self._trial.inputs.hidden_words))
 
     def count_calls(self) -> Printed:
         """Say how many calls have no stored answer yet, and make none of them."""

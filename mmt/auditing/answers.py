@@ -1,10 +1,15 @@
-"""A system's answers, each stored as it arrives, so that no call is made twice."""
+"""Make an audit's calls, and store each answer as it arrives, so that no call is made twice.
+
+A *call* asks the audited system about one sentence with one image: for a translation, or for the
+likelihood of a given one. Calls may be slow or cost money. So their answers are kept in a file that
+all audits of that system share, under a hash of what was asked.
+"""
 
 import json
 import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -18,31 +23,38 @@ from mmt.support.console import counted, say, track
 from mmt.support.files import check_format, digest, write_text
 
 FORMAT = 2  # the first has no failures with a cause
+Progress = Callable[[float], None]  # is told the share of the work that is done
+
+
+def ignore_progress(share: float) -> None:
+    """Stand in where nobody follows the progress."""
 
 
 @dataclass(frozen=True)
 class Call:
+    """One question to the system."""
+
     source: str
     picture: Picture | None
-    target: str | None = None  # to score; None asks for a translation
+    target: str | None = None  # the translation to score. None asks the system for its own
 
     @cached_property
     def key(self) -> str:
-        return digest([self.source, self.picture and self.picture.key, self.target])
+        """The hash under which its answer is stored."""
+        picture_key = self.picture.key if self.picture else None
+        return digest([self.source, picture_key, self.target])
 
 
 class Answers:
-    """Those kept in a folder. Hold its lock while asking."""
+    """The answers that are stored in one folder. Hold that folder's lock while asking.
+
+    An answer is a reply to a call for a translation, and otherwise an NLL with its tokens.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self.path, self._writing = folder / ANSWERS, threading.Lock()
-        self._known: dict[str, Any] = {}
-        for line in self.path.read_bytes().splitlines() if self.path.exists() else []:
-            with suppress(ValueError):  # a line that was cut costs only its own call
-                row = json.loads(line)
-                check_format(self.path, row["format"], FORMAT)
-                failure = "fault" in row and Failure(Fault[row["fault"]], row["answer"])
-                self._known[row["call"]] = failure or row["answer"]
+        self.path = folder / ANSWERS
+        self._writing = threading.Lock()
+        self._known = _read_answers(self.path)
 
     def __getitem__(self, call: Call) -> Any:
         return self._known[call.key]
@@ -51,53 +63,61 @@ class Answers:
         return call.key in self._known
 
     def missing(self, calls: Iterable[Call]) -> list[Call]:
+        """List those of these calls that have no answer yet, each once."""
         return distinct(call for call in calls if call not in self)
 
     def ask(
-        self,
-        system: AuditedSystem,
-        calls: Iterable[Call],
-        progress: Callable[[float], None] = lambda share: None,
+        self, system: AuditedSystem, calls: Iterable[Call], progress: Progress = ignore_progress
     ) -> None:
         """Make the calls that have no answer yet."""
         make_calls(system, self.missing(calls), self._add, progress)
 
     def announce(self, system: AuditedSystem, calls: Iterable[Call]) -> None:
+        """Tell the user how many of these calls are still to be made."""
         if missing := self.missing(calls):
             say(f"{system.options.label}: {counted(len(missing), 'call')} to make.")
 
     def forget(self, calls: Iterable[Call]) -> None:
+        """Remove the answers to these calls from the file, so that they are asked again."""
         for call in calls:
             self._known.pop(call.key, None)
-        write_text(self.path, _lines(self._known))
+        write_text(self.path, _as_lines(self._known))
 
     def copy_to(self, folder: Path, calls: Iterable[Call]) -> None:
         """Write the answers to these calls into another folder."""
-        write_text(folder / ANSWERS, _lines({call.key: self[call] for call in calls}))
+        write_text(folder / ANSWERS, _as_lines({call.key: self[call] for call in calls}))
 
-    def _add(self, found: dict[str, Any]) -> None:
+    def _add(self, new_answers: dict[str, Any]) -> None:
+        """Append answers to the file at once. Several threads may call this."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self._writing, self.path.open("a", encoding="utf-8") as file:
-            file.write(_lines(found))
-            self._known |= found
+            file.write(_as_lines(new_answers))
+            self._known |= new_answers
 
 
-def set_aside_answers(system: AuditedSystem, calls: Iterable[Call], store: Store) -> None:
-    """Move the answers to these calls out of the way. Those to other audits' calls stay."""
-    place = store.stage(system.identity)
-    with store.locked(place):
-        answers = Answers(place)
-        answered = [call for call in distinct(calls) if call in answers]
-        if not answered:
-            return
-        aside = store.new_set_aside()
-        answers.copy_to(aside / place.relative_to(store.root), answered)
-        answers.forget(answered)
-    say(f"This audit's earlier answers are now in {aside}")
+def _read_answers(path: Path) -> dict[str, Any]:
+    """Return the answers in a file, by their calls' keys. A file that is absent has none."""
+    if not path.exists():
+        return {}
+    answers = {}
+    for line in path.read_bytes().splitlines():
+        try:
+            row = json.loads(line)
+        except ValueError:  # A line that a crash cut short costs only its own call.
+            continue
+        check_format(path, row["format"], FORMAT)
+        if "fault" in row:
+            answers[row["call"]] = Failure(Fault[row["fault"]], row["answer"])
+        else:
+            answers[row["call"]] = row["answer"]
+    return answers
 
 
-def _lines(answers: dict[str, Any]) -> str:
-    """Each starts with its line break, so that it stands apart from a line that was cut."""
+def _as_lines(answers: dict[str, Any]) -> str:
+    """Return answers as lines of JSON.
+
+    Each line starts with its line break, so that it stands apart from one that was cut short.
+    """
     lines = []
     for key, answer in answers.items():
         row = {"format": FORMAT, "call": key, "answer": answer}
@@ -107,7 +127,22 @@ def _lines(answers: dict[str, Any]) -> str:
     return "".join(lines)
 
 
+def set_aside_answers(system: AuditedSystem, calls: Iterable[Call], store: Store) -> None:
+    """Move the answers to these calls out of the way. Those to other audits' calls stay."""
+    folder = store.stage(system.identity)
+    with store.locked(folder):
+        answers = Answers(folder)
+        answered = [call for call in distinct(calls) if call in answers]
+        if not answered:
+            return
+        aside = store.new_set_aside()
+        answers.copy_to(aside / folder.relative_to(store.root), answered)
+        answers.forget(answered)
+    say(f"This audit's earlier answers are now in {aside}")
+
+
 def distinct(calls: Iterable[Call]) -> list[Call]:
+    """Drop the calls that repeat an earlier one, as those with no image often do."""
     return list({call.key: call for call in calls}.values())
 
 
@@ -115,50 +150,64 @@ def make_calls(
     system: AuditedSystem,
     calls: list[Call],
     receive: Callable[[dict[str, Any]], None],
-    progress: Callable[[float], None] = lambda share: None,
+    progress: Progress = ignore_progress,
 ) -> None:
-    """Hand each batch's answers to `receive` as they arrive, under their calls' keys."""
+    """Ask the system in batches, and hand each batch's answers to `receive`, under their keys."""
     batches = _batches(calls, system.batch)
-    load = lru_cache(max(2, system.parallel))(lambda picture: picture and picture.load())
+
+    @lru_cache(max(2, system.parallel))
+    def load(picture: Picture | None) -> Any:
+        return picture.load() if picture else None
 
     def answer(batch: list[Call]) -> None:
-        sources, images = [c.source for c in batch], [load(c.picture) for c in batch]
+        sources = [call.source for call in batch]
+        images = [load(call.picture) for call in batch]
         answers: list[Any]
         if batch[0].target is None:
             answers = system.translate(sources, images)
         else:
-            answers = system.nll(sources, [c.target or "" for c in batch], images)
+            answers = system.nll(sources, [call.target or "" for call in batch], images)
         receive({call.key: given for call, given in zip(batch, answers, strict=True)})
 
-    with closing(_as_they_end(system, answer, batches)) as ends:
+    with closing(_answer_each(system, answer, batches)) as finished_batches:
         for done, _ in enumerate(track(batches, "Auditing"), 1):
-            next(ends)
+            next(finished_batches)
             progress(done / len(batches))
-        next(ends, None)
+        next(finished_batches, None)  # lets the generator end by itself, so that it stops nothing
 
 
 def _batches(calls: list[Call], size: int) -> list[list[Call]]:
-    """In the order of their pictures, so that each is loaded and encoded once."""
+    """Split calls into batches that either translate or score.
 
-    def shown(call: Call) -> str:
-        return call.picture.key if call.picture else ""
+    They come in the order of their pictures, so that each picture is loaded and encoded once.
+    """
+    translating = [call for call in calls if call.target is None]
+    scoring = [call for call in calls if call.target is not None]
+    batches = []
+    for of_one_kind in (translating, scoring):
+        ordered = sorted(of_one_kind, key=_picture_key)
+        batches += [ordered[start : start + size] for start in range(0, len(ordered), size)]
+    return sorted(batches, key=lambda batch: _picture_key(batch[0]))
 
-    kinds = ([c for c in calls if (c.target is None) == writes] for writes in (True, False))
-    ordered = (sorted(kind, key=shown) for kind in kinds)
-    batches = (group[n : n + size] for group in ordered for n in range(0, len(group), size))
-    return sorted(batches, key=lambda batch: shown(batch[0]))
+
+def _picture_key(call: Call) -> str:
+    return call.picture.key if call.picture else ""
 
 
-def _as_they_end(
+def _answer_each(
     system: AuditedSystem, answer: Callable[[list[Call]], None], batches: list[list[Call]]
 ) -> Generator[None, None, None]:
-    """After a fault or Ctrl-C, the calls that are under way still store their answers."""
+    """Answer the batches, several at once if the system allows, and yield as each one ends.
+
+    After a fault or Ctrl-C, the calls that are under way still store their answers.
+    """
     if system.parallel == 1:
         yield from map(answer, batches)
         return
     pool = ThreadPoolExecutor(system.parallel)
     try:
-        for future in as_completed([pool.submit(answer, batch) for batch in batches]):
+        futures = [pool.submit(answer, batch) for batch in batches]
+        for future in as_completed(futures):
             yield future.result()
     except BaseException:
         system.stop()

@@ -1,4 +1,7 @@
-"""What an audited system is shown."""
+"""The images that an audited system is shown: each line's own, a blank one, and noise.
+
+Most systems are shown photos. One of our own models may be given stored features in their place.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,65 +21,96 @@ from mmt.vision.same_images import names_by_content
 
 SIDE = 512  # of the blank and the noise, in pixels
 GREY = (128, 128, 128)
-MOST_NAMED = 5
+MOST_NAMED = 5  # missing photos, in a message
 
 
 @dataclass(frozen=True)
 class Picture:
+    """An image that is loaded only when a call needs it, since most calls may have answers."""
+
     key: str  # a hash of its content
-    load: Callable[[], Any] = field(compare=False)  # a photo, or one of our own models' features
+    load: Callable[[], Any] = field(compare=False)  # gives a photo, or a row of features
 
 
 @dataclass(frozen=True)
 class ImageConditions:
+    """Every image that the lines of one test set can be given."""
+
     own: list[Picture]  # of each line
-    names: list[str]  # lines with the same one share an image
+    names: list[str]  # of each line's image. Lines with the same name share an image
     blank: Picture
     noise: Picture
     given: str  # "photos", "features", or "none" for a model that reads no image
 
     def wrong_rows(self, seed: int, shuffle: int) -> np.ndarray:
-        """Whose image each line is given, as in the audit of a trained trial with that seed."""
+        """Return, for each line, the line whose image it is given as its wrong one.
+
+        A trial that trains with this seed draws the same, so the two can be compared.
+        """
         return derangement(self.names, stream(seed, "audit", shuffle))
 
 
 def photo_conditions(photo_source: PhotoSource, lines: list[str], seed: int) -> ImageConditions:
-    photos, hashes = photo_source.photos(lines), photo_source.hashes(lines)
-    if lost := list({str(p): p for p, found in zip(photos, hashes, strict=True) if not found}):
-        raise InputError(
-            f"{len(lost):,} photos are missing or cannot be read: {', '.join(lost[:MOST_NAMED])}."
-        )
-    own = [
-        Picture(digest([found, shown_name(photo)]), partial(_photo, photo))
-        for photo, found in zip(photos, hashes, strict=True)
-    ]
-    blank = Picture("blank", lambda: _named(Image.new("RGB", (SIDE, SIDE), GREY), "blank"))
-    pixels = Picture(f"noise {seed}", partial(_pixel_noise, seed))
+    """Return the photos that an image list names, a grey photo, and one of random pixels."""
+    photos = photo_source.photos(lines)
+    hashes = photo_source.hashes(lines)
+    _check_readable(photos, hashes)
+
+    own = []
+    for photo, content_hash in zip(photos, hashes, strict=True):
+        # The name counts too, since a program may look something up by it.
+        key = digest([content_hash, shown_name(photo)])
+        own.append(Picture(key, partial(_load_photo, photo)))
+    blank = Picture("blank", _grey_photo)
+    random_pixels = Picture(f"noise {seed}", partial(_noise_photo, seed))
     names = names_by_content([photo.name for photo in photos], hashes)
-    return ImageConditions(own, names, blank, pixels, "photos")
+    return ImageConditions(own, names, blank, random_pixels, "photos")
 
 
-def _photo(photo: Photo) -> Image.Image:
+def _check_readable(photos: list[Photo], hashes: list[str]) -> None:
+    """Refuse photos that have no hash, which means that they could not be read."""
+    pairs = zip(photos, hashes, strict=True)
+    unreadable = list(dict.fromkeys(str(photo) for photo, hashed in pairs if not hashed))
+    if unreadable:
+        examples = ", ".join(unreadable[:MOST_NAMED])
+        raise InputError(f"{len(unreadable):,} photos are missing or cannot be read: {examples}.")
+
+
+def _load_photo(photo: Photo) -> Image.Image:
     return _named(read_photo(photo), photo.name)
 
 
-def _pixel_noise(seed: int) -> Image.Image:
-    values = stream(seed, "pixels").integers(256, size=(SIDE, SIDE, 3), dtype=np.uint8)
-    return _named(Image.fromarray(values), "noise")
+def _grey_photo() -> Image.Image:
+    return _named(Image.new("RGB", (SIDE, SIDE), GREY), "blank")
+
+
+def _noise_photo(seed: int) -> Image.Image:
+    pixels = stream(seed, "pixels").integers(256, size=(SIDE, SIDE, 3), dtype=np.uint8)
+    return _named(Image.fromarray(pixels), "noise")
 
 
 def _named(image: Image.Image, name: str) -> Image.Image:
-    image.info["name"] = name  # for a system that looks up features of its own
+    """Attach a name to an image, for a program that looks up features of its own by it."""
+    image.info["name"] = name
     return image
 
 
 def feature_conditions(bank: Bank, names: list[str], content: Any, seed: int) -> ImageConditions:
-    """The mean image stands for a blank one, and noise has the features' own scale."""
+    """Return each line's features, their mean as the blank, and noise of the features' scale.
 
-    def picture(name: object, read: Callable[[], np.ndarray]) -> Picture:
-        return Picture(digest([content, name]), lambda: read()[0])
+    `content` identifies the whole bank, so that no row need be read to find its key.
+    """
 
-    own = [picture(row, partial(bank.__getitem__, np.array([row]))) for row in range(len(bank))]
-    blank = picture("mean", lambda: bank.averaged()[np.array([0])])
-    drawn = picture([seed], lambda: noise([""], bank.shape[1:], seed, *bank.moments()).whole())
-    return ImageConditions(own, names, blank, drawn, "features")
+    def load_row(row: int) -> np.ndarray:
+        return bank[np.array([row])][0]
+
+    def load_mean() -> np.ndarray:
+        return bank.averaged()[np.array([0])][0]
+
+    def load_noise() -> np.ndarray:
+        return noise([""], bank.shape[1:], seed, *bank.moments()).whole()[0]
+
+    own = [Picture(digest([content, row]), partial(load_row, row)) for row in range(len(bank))]
+    blank = Picture(digest([content, "mean"]), load_mean)
+    random_features = Picture(digest([content, [seed]]), load_noise)
+    return ImageConditions(own, names, blank, random_features, "features")

@@ -1,17 +1,23 @@
-"""A vision-language model through transformers."""
+"""Audit a vision-language chat model that transformers can load, as `mmt audit hf:NAME` does.
+
+An audit shows each photo with several sentences, and those calls come one after another. So the
+model encodes a photo once, and reads the *prefix* that those prompts share (the photo and the
+instruction) once too. A model whose architecture does not allow that takes one sentence at a time.
+"""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import cached_property, wraps
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from mmt.auditing.prefixes import Prefix, Prompt, continuations, last_logits, read_prefix
 from mmt.auditing.replies import Failure, Fault, Reply
-from mmt.auditing.system import Chatting, Nll
+from mmt.auditing.system import ChatSystem, Nll
 from mmt.errors import InputError
 from mmt.speed.hardware import Hardware
 from mmt.speed.linear import adopt_linears
@@ -20,24 +26,38 @@ from mmt.support.console import say, say_once
 
 KEPT_FIRST = 32  # prefixes: the photos of an audit's first calls come again much later
 TOLERANCE = {4: 0.01, 2: 0.5}  # of a logit, by the bytes of the model's numbers
+Photo = Image.Image | None
 
 
-class VisionLanguageModel(Chatting):
-    """A photo's sentences come one after another. A model whose architecture does not let them
-    share a prefix takes one at a time."""
+class ReplySpan(NamedTuple):
+    """Where a given reply lies at the end of a whole conversation."""
 
-    scores = is_pinned = True
-    _photo: Any = None  # of the call that is under way
-    _encoded: tuple[Any, Any] = None, None  # the last photo, and what the vision tower made of it
+    length: int  # all the tokens that follow the question
+    scored: int  # the first of those, up to the reply's end token, which the model would write
+
+
+class VisionLanguageModel(ChatSystem):
+    """A chat model that takes images, and decodes greedily."""
+
+    scores = True
+    is_pinned = True
+
+    _current_photo: Photo = None  # of the call that is under way
+    _encoded_photo: Photo = None  # the last one that the vision tower was run on
+    _photo_encoding: Any = None  # what it made of that
 
     def start(self, hardware: Hardware) -> None:
         super().start(hardware)
         self.batch = self.options.audit_batch
+        # By the hash of the photo, and the ids of the text.
         self._prefixes: dict[tuple[bytes | None, tuple[int, ...]], Prefix] = {}
-        self._is_verified: dict[bool, bool] = {}  # for prompts with a photo, and without
+        self._can_batch: dict[bool, bool] = {}  # by whether the prompts have a photo
+
+    # Loading
 
     @property
     def name(self) -> str:
+        """Its name on the hub, or its folder."""
         return self.options.audit.removeprefix("hf:")
 
     @cached_property
@@ -49,12 +69,13 @@ class VisionLanguageModel(Chatting):
         return {self.name: self.version}
 
     def _load(self, loader: str, **options: Any) -> Any:
-        return hub.load(
-            loader, self.name, self.options.trust_code, revision=self.version, **options
-        )
+        """Load a part of it with one of transformers' Auto classes, at the hashed revision."""
+        trust_code = self.options.trust_code
+        return hub.load(loader, self.name, trust_code, revision=self.version, **options)
 
     @cached_property
     def processor(self) -> Any:
+        """What turns a conversation and a photo into the model's inputs."""
         processor = self._load("AutoProcessor")
         if not (hasattr(processor, "image_processor") and processor.chat_template):
             raise InputError(
@@ -68,169 +89,235 @@ class VisionLanguageModel(Chatting):
 
     @cached_property
     def model(self) -> Any:
+        """The network, which is loaded only once a call has no stored answer."""
         device = self.hardware.device
         dtype = torch.float32 if device.type == "cpu" else "auto"
         model = self._load("AutoModelForImageTextToText", dtype=dtype).to(device).eval()
         adopt_linears(model)
         self.parameters = sum(parameter.numel() for parameter in model.parameters())
-        if hasattr(owner := model.base_model, "get_image_features"):
-            owner.get_image_features = self._once_a_photo(owner.get_image_features)
+        base = model.base_model
+        if hasattr(base, "get_image_features"):
+            base.get_image_features = self._once_for_each_photo(base.get_image_features)
         return model
 
-    def _once_a_photo(self, encode: Any) -> Any:
+    def _once_for_each_photo(self, encode: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap the vision tower, so that it is not run again while the photo stays the same."""
+
         @wraps(encode)  # `generate` reads its signature
         def remembering(*arguments: Any, **options: Any) -> Any:
-            if self._encoded[0] is not self._photo:
-                self._encoded = self._photo, encode(*arguments, **options)
-            return copy(self._encoded[1])
+            if self._encoded_photo is not self._current_photo:
+                self._photo_encoding = encode(*arguments, **options)
+                self._encoded_photo = self._current_photo
+            return copy(self._photo_encoding)
 
         return remembering
 
-    def _text(self, source: str, photo: Any, reply: str | None = None) -> str:
-        asked = [{"type": "image"}] * (photo is not None)
-        turns = [{"role": "user", "content": [*asked, _said(self.prompt(source))]}]
-        turns += [] if reply is None else [{"role": "assistant", "content": [_said(reply)]}]
-        return self.processor.apply_chat_template(turns, add_generation_prompt=reply is None)
-
-    def _inputs(self, text: str, photo: Any) -> Any:
-        self._photo = photo
-        inputs = self.processor(
-            text=[text],
-            images=None if photo is None else [[photo]],
-            return_tensors="pt",
-            add_special_tokens=self._lacks_start(text),
-        )
-        return inputs.to(self.model.device, self.model.dtype)
-
-    def _lacks_start(self, text: str) -> bool:
-        start = self.processor.tokenizer.bos_token
-        return not (start and text.startswith(start))
-
-    def _ids(self, text: str) -> list[int]:
-        """With one token for the photo, where the processor puts many."""
-        return self.processor.tokenizer.encode(text, add_special_tokens=self._lacks_start(text))
-
-    def _prompt(self, text: str, photo: Any) -> Prompt:
-        ids, (first, second) = self._ids(text), (self._ids(self._text(x, photo)) for x in "AB")
-        shared = min(_shared_length(first, second), _shared_length(first, ids), len(ids) - 1)
-        shared = max(1, shared - 1)  # the last may have joined with the sentence's first letters
-        content = photo and hashlib.sha256(repr(photo.size).encode() + photo.tobytes()).digest()
-        if (key := (content, tuple(ids[:shared]))) not in self._prefixes:
-            if len(self._prefixes) >= KEPT_FIRST + 2 * self.batch:
-                del self._prefixes[list(self._prefixes)[KEPT_FIRST]]
-            inputs = self._inputs(text, photo)
-            length = inputs["input_ids"].size(1) - len(ids[shared:])
-            self._prefixes[key] = read_prefix(self.model, inputs, length)
-        return Prompt(self._prefixes[key], ids[shared:])
-
-    def _takes_batches(self, source: str, photo: Any) -> bool:
-        """Whether a padded prompt that continues its prefix gives what the model gives alone."""
-        kind = photo is not None
-        if kind not in self._is_verified:
-            text, longer = (self._text(words, photo) for words in (source, f"{source} {source}"))
-            alone = self.model(**self._inputs(text, photo), logits_to_keep=1).logits[0, -1]
-            try:
-                prompts = [self._prompt(text, photo), self._prompt(longer, photo)]
-                gap = (last_logits(self.model, prompts, self._pad, 1)[0, -1] - alone).abs().max()
-            except Exception:  # each architecture fails in a way of its own
-                gap = torch.inf
-            has_positions = not hasattr(self.model.base_model, "get_rope_index")  # as Qwen's
-            self._is_verified[kind] = has_positions and bool(gap < TOLERANCE[alone.element_size()])
-            if not self._is_verified[kind]:
-                say_once(f"{self.name} cannot run in batches, so it takes one sentence at a time.")
-        return self._is_verified[kind]
-
-    def _prompts(self, texts: list[str], sources: list[str], photos: list[Any]) -> list[Prompt]:
-        """Empty if they must go one at a time."""
-        if self.batch == 1 or not all(map(self._takes_batches, sources, photos)):
-            return []
-        return list(map(self._prompt, texts, photos))
-
-    @torch.no_grad()
-    def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
-        texts, limit = list(map(self._text, sources, images)), self.options.reply_tokens
-        with hub.quiet():
-            if prompts := self._prompts(texts, sources, images):
-                replies = continuations(self.model, prompts, self._pad, self._ends, limit)
-            else:
-                replies = list(map(self._reply_alone, texts, images))
-        return [
-            Failure(Fault.CUT)
-            if len(reply) >= limit and reply[-1] not in self._ends
-            else self.processor.decode(reply, skip_special_tokens=True)
-            for reply in replies
-        ]
-
-    def _reply_alone(self, text: str, photo: Any) -> list[int]:
-        inputs, limit = self._inputs(text, photo), self.options.reply_tokens
-        tokens = self.model.generate(**inputs, do_sample=False, num_beams=1, max_new_tokens=limit)
-        return tokens[0, inputs["input_ids"].size(1) :].tolist()
+    # Its special tokens
 
     @property
-    def _pad(self) -> int:
-        pad = self.processor.tokenizer.pad_token_id
-        return self._ends[0] if pad is None else pad
+    def _pad_id(self) -> int:
+        pad_id = self.processor.tokenizer.pad_token_id
+        return self._end_ids[0] if pad_id is None else pad_id
 
     @cached_property
-    def _ends(self) -> list[int]:
+    def _end_ids(self) -> list[int]:
         """The ids at which it stops writing."""
-        ends = self.model.generation_config.eos_token_id
-        ends = ends if isinstance(ends, list) else [ends]
-        return [end for end in [*ends, self.processor.tokenizer.eos_token_id] if end is not None]
-
-    @torch.no_grad()
-    def nll(self, sources: list[str], targets: list[str], images: list[Any]) -> list[Nll]:
-        wholes = list(map(self._with_reply, sources, targets, images))
-        spans = list(map(self._reply_span, map(self._text, sources, images), wholes))
-        logits: Iterable[Tensor]
-        if prompts := self._prompts(wholes, sources, images):
-            logits = last_logits(self.model, prompts, self._pad, max(spans)[0] + 1)
-        else:
-            logits = (
-                self.model(**self._inputs(whole, photo), logits_to_keep=length + 1).logits[0]
-                for whole, photo, (length, _) in zip(wholes, images, spans, strict=True)
-            )
-        found = []
-        for row_logits, whole, (length, counted) in zip(logits, wholes, spans, strict=True):
-            wanted = self.processor.tokenizer.encode(whole, add_special_tokens=False)[-length:]
-            losses = torch.nn.functional.cross_entropy(
-                row_logits[-length - 1 : -1].float(),
-                torch.tensor(wanted).to(row_logits.device),
-                reduction="none",
-            )
-            found.append((losses[:counted].sum().item(), counted))
-        return found
-
-    def _with_reply(self, source: str, target: str, photo: Any) -> str:
-        whole = self._text(source, photo, target)
-        if whole.rstrip().endswith(target.strip()):  # as LLaVA-1.5's template, it writes no end
-            return whole.rstrip() + (self.processor.tokenizer.eos_token or "")
-        return whole
+        configured = self.model.generation_config.eos_token_id
+        if not isinstance(configured, list):
+            configured = [configured]
+        candidates = [*configured, self.processor.tokenizer.eos_token_id]
+        return [end_id for end_id in candidates if end_id is not None]
 
     @cached_property
-    def _specials(self) -> set[int]:
+    def _special_ids(self) -> set[int]:
         tokenizer = self.processor.tokenizer
         return {*tokenizer.all_special_ids, *tokenizer.added_tokens_decoder}
 
-    def _reply_span(self, asking: str, whole: str) -> tuple[int, int]:
-        """How many tokens follow the question, and how many of them the model would write."""
+    def _lacks_start_token(self, text: str) -> bool:
+        """Say whether the tokenizer must add the start token, which some chat templates write."""
+        start_token = self.processor.tokenizer.bos_token
+        return not (start_token and text.startswith(start_token))
+
+    # Prompts
+
+    def _conversation(self, source: str, photo: Photo, reply: str | None = None) -> str:
+        """Return the question in the model's chat template, with the reply if one is given."""
+        question = [_text_part(self.prompt(source))]
+        if photo is not None:
+            question.insert(0, {"type": "image"})
+        turns = [{"role": "user", "content": question}]
+        if reply is not None:
+            turns.append({"role": "assistant", "content": [_text_part(reply)]})
+        return self.processor.apply_chat_template(turns, add_generation_prompt=reply is None)
+
+    def _inputs(self, conversation: str, photo: Photo) -> Any:
+        """Return the model's inputs for one conversation, and note whose photo is now shown."""
+        self._current_photo = photo
+        inputs = self.processor(
+            text=[conversation],
+            images=None if photo is None else [[photo]],
+            return_tensors="pt",
+            add_special_tokens=self._lacks_start_token(conversation),
+        )
+        return inputs.to(self.model.device, self.model.dtype)
+
+    def _ids(self, conversation: str) -> list[int]:
+        """Tokenise a conversation, with one token for the photo where the processor puts many."""
+        add_start = self._lacks_start_token(conversation)
+        return self.processor.tokenizer.encode(conversation, add_special_tokens=add_start)
+
+    def _prefix_length(self, ids: list[int], photo: Photo) -> int:
+        """Return how many of a conversation's ids are the same whatever its sentence is."""
+        with_one_sentence = self._ids(self._conversation("A", photo))
+        with_another = self._ids(self._conversation("B", photo))
+        shared = min(
+            _shared_length(with_one_sentence, with_another),
+            _shared_length(with_one_sentence, ids),
+            len(ids) - 1,
+        )
+        return max(1, shared - 1)  # The last may have joined with the sentence's first letters.
+
+    def _as_prompt(self, conversation: str, photo: Photo) -> Prompt:
+        """Split a conversation into its prefix, which the model reads only once, and the rest."""
+        ids = self._ids(conversation)
+        prefix_length = self._prefix_length(ids, photo)
+        rest = ids[prefix_length:]
+        key = _photo_hash(photo), tuple(ids[:prefix_length])
+        if key not in self._prefixes:
+            if len(self._prefixes) >= KEPT_FIRST + 2 * self.batch:
+                oldest_not_kept = list(self._prefixes)[KEPT_FIRST]
+                del self._prefixes[oldest_not_kept]
+            inputs = self._inputs(conversation, photo)
+            length_with_photo = inputs["input_ids"].size(1) - len(rest)
+            self._prefixes[key] = read_prefix(self.model, inputs, length_with_photo)
+        return Prompt(self._prefixes[key], rest)
+
+    def _batched_prompts(
+        self, conversations: list[str], sources: list[str], photos: list[Photo]
+    ) -> list[Prompt]:
+        """Return the conversations as prompts for one batch, or none if they must go singly."""
+        if self.batch == 1 or not all(map(self._takes_batches, sources, photos)):
+            return []
+        return list(map(self._as_prompt, conversations, photos))
+
+    def _takes_batches(self, source: str, photo: Photo) -> bool:
+        """Say whether prompts of this kind can be batched. That is tried out the first time."""
+        has_photo = photo is not None
+        if has_photo not in self._can_batch:
+            self._can_batch[has_photo] = self._batch_gives_same_logits(source, photo)
+            if not self._can_batch[has_photo]:
+                say_once(f"{self.name} cannot run in batches, so it takes one sentence at a time.")
+        return self._can_batch[has_photo]
+
+    def _batch_gives_same_logits(self, source: str, photo: Photo) -> bool:
+        """Check that a padded prompt which continues its prefix gives what it gives alone."""
+        conversation = self._conversation(source, photo)
+        longer = self._conversation(f"{source} {source}", photo)  # which forces the padding
+        alone = self.model(**self._inputs(conversation, photo), logits_to_keep=1).logits[0, -1]
+        try:
+            prompts = [self._as_prompt(conversation, photo), self._as_prompt(longer, photo)]
+            in_batch = last_logits(self.model, prompts, self._pad_id, 1)[0, -1]
+            gap = (in_batch - alone).abs().max()
+        except Exception:  # Each architecture fails in a way of its own.
+            return False
+        # Models such as Qwen2-VL give a photo's tokens positions in several dimensions.
+        has_plain_positions = not hasattr(self.model.base_model, "get_rope_index")
+        return has_plain_positions and bool(gap < TOLERANCE[alone.element_size()])
+
+    # Translating
+
+    @torch.no_grad()
+    def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
+        questions = list(map(self._conversation, sources, images))
+        limit = self.options.reply_tokens
+        with hub.quiet():
+            if prompts := self._batched_prompts(questions, sources, images):
+                replies = continuations(self.model, prompts, self._pad_id, self._end_ids, limit)
+            else:
+                replies = list(map(self._reply_alone, questions, images))
+        return [self._decoded(reply) for reply in replies]
+
+    def _reply_alone(self, question: str, photo: Photo) -> list[int]:
+        """Return the ids of the greedy reply to one question, without any batch or prefix."""
+        inputs = self._inputs(question, photo)
+        limit = self.options.reply_tokens
+        ids = self.model.generate(**inputs, do_sample=False, num_beams=1, max_new_tokens=limit)
+        return ids[0, inputs["input_ids"].size(1) :].tolist()
+
+    def _decoded(self, reply: list[int]) -> Reply:
+        """Return a reply's text, or a failure if it reached the limit before it ended."""
+        if len(reply) >= self.options.reply_tokens and reply[-1] not in self._end_ids:
+            return Failure(Fault.CUT)
+        return self.processor.decode(reply, skip_special_tokens=True)
+
+    # Scoring given translations
+
+    @torch.no_grad()
+    def nll(self, sources: list[str], targets: list[str], images: list[Any]) -> list[Nll]:
+        questions = list(map(self._conversation, sources, images))
+        conversations = list(map(self._conversation_with_reply, sources, targets, images))
+        spans = list(map(self._reply_span, questions, conversations))
+
+        logits: Iterable[Tensor]  # for each conversation: (its last tokens, words)
+        if prompts := self._batched_prompts(conversations, sources, images):
+            longest = max(span.length for span in spans)
+            logits = last_logits(self.model, prompts, self._pad_id, longest + 1)
+        else:
+            logits = self._logits_one_by_one(conversations, images, spans)
+        return list(map(self._reply_nll, logits, conversations, spans))
+
+    def _logits_one_by_one(
+        self, conversations: list[str], photos: list[Photo], spans: list[ReplySpan]
+    ) -> Iterator[Tensor]:
+        for conversation, photo, span in zip(conversations, photos, spans, strict=True):
+            inputs = self._inputs(conversation, photo)
+            yield self.model(**inputs, logits_to_keep=span.length + 1).logits[0]
+
+    def _reply_nll(self, logits: Tensor, conversation: str, span: ReplySpan) -> Nll:
+        """Sum the cross-entropy of a reply's tokens, from the logits at the conversation's end."""
+        ids = self.processor.tokenizer.encode(conversation, add_special_tokens=False)
+        reply_ids = torch.tensor(ids[-span.length :]).to(logits.device)
+        predictions = logits[-span.length - 1 : -1].float()  # Each is for the token after it.
+        losses = torch.nn.functional.cross_entropy(predictions, reply_ids, reduction="none")
+        return losses[: span.scored].sum().item(), span.scored
+
+    def _conversation_with_reply(self, source: str, target: str, photo: Photo) -> str:
+        """Return the conversation in which the model replies with `target`, and then stops."""
+        conversation = self._conversation(source, photo, target)
+        # Some templates, such as LLaVA-1.5's, write no end token after a reply.
+        if conversation.rstrip().endswith(target.strip()):
+            return conversation.rstrip() + (self.processor.tokenizer.eos_token or "")
+        return conversation
+
+    def _reply_span(self, question: str, conversation: str) -> ReplySpan:
+        """Find how many tokens follow the question, and how many of them the model would write."""
         tokenizer = self.processor.tokenizer
-        asked, every = (
-            tokenizer.encode(text, add_special_tokens=False) for text in (asking, whole)
-        )
-        reply = every[_shared_length(asked, every) :]
-        is_end = (
-            n
-            for n, x in enumerate(reply, 1)
-            if x in self._specials and tokenizer.decode([x]).strip()
-        )
-        return len(reply), max(is_end, default=len(reply))  # a template may add a line break
+        question_ids = tokenizer.encode(question, add_special_tokens=False)
+        all_ids = tokenizer.encode(conversation, add_special_tokens=False)
+        reply_ids = all_ids[_shared_length(question_ids, all_ids) :]
+
+        # A template may add a line break after the end token, which the model never writes.
+        scored = len(reply_ids)
+        for count, token in enumerate(reply_ids, 1):
+            if token in self._special_ids and tokenizer.decode([token]).strip():
+                scored = count
+        return ReplySpan(len(reply_ids), scored)
 
 
 def _shared_length(first: list[int], second: list[int]) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((n for n, (a, b) in pairs if a != b), min(len(first), len(second)))
+    """Return how many ids at the start of two lists are the same."""
+    for place, (one, other) in enumerate(zip(first, second, strict=False)):
+        if one != other:
+            return place
+    return min(len(first), len(second))
 
 
-def _said(text: str) -> dict[str, str]:
+def _photo_hash(photo: Photo) -> bytes | None:
+    if photo is None:
+        return None
+    return hashlib.sha256(repr(photo.size).encode() + photo.tobytes()).digest()
+
+
+def _text_part(text: str) -> dict[str, str]:
+    """Wrap text as one part of a chat message."""
     return {"type": "text", "text": text}

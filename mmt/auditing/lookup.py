@@ -1,4 +1,4 @@
-"""From the key `audit` to the system that it names."""
+"""Find the class that runs each kind of audited system, from the key `audit` that names it."""
 
 from mmt.auditing.hub_model import VisionLanguageModel
 from mmt.auditing.options import AuditConfig, HubModel, OwnModel, Program, Server
@@ -7,6 +7,7 @@ from mmt.auditing.program import PythonFile
 from mmt.auditing.server import ChatServer
 from mmt.auditing.system import AuditedSystem
 
+# By the class of its keys. Those are apart, in `options`, so that a report needs no torch.
 SYSTEMS: dict[type, type[AuditedSystem]] = {
     OwnModel: SavedModel,
     Program: PythonFile,
@@ -16,4 +17,5 @@ SYSTEMS: dict[type, type[AuditedSystem]] = {
 
 
 def audited_system(config: AuditConfig) -> AuditedSystem:
+    """Return the system that an audit is about. Nothing large is loaded yet."""
     return SYSTEMS[type(config.audit)](config)

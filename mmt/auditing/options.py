@@ -1,4 +1,9 @@
-"""The keys of a trial that trains nothing: `audit` names a system that is taken as it comes."""
+"""The keys of an audit, which is a trial that questions a given system and trains nothing.
+
+The key `audit` names the system, and its form decides the kind: one of our own models, a program, a
+model from the hub or a chat server. Each kind has a class of keys here. None of this needs torch,
+so that a report can read it.
+"""
 
 import json
 import re
@@ -12,7 +17,6 @@ from pydantic import Field, field_validator
 
 from mmt.config import (
     Component,
-    Config,
     Count,
     Decoding,
     Limit,
@@ -37,7 +41,9 @@ TRUST = "Run the code that the model brings."
 
 
 class Audit(Options):
-    card_share: ClassVar[float] = 1
+    """The keys that every kind of audited system has."""
+
+    card_share: ClassVar[float] = 1  # of a GPU, that its trial asks for
     phrase: ClassVar[str] = "the program"  # before its label, in a report
 
     audit: str = key(
@@ -57,10 +63,11 @@ class Audit(Options):
     @field_validator("audit_extract")
     @classmethod
     def _is_a_field_or_a_pattern(cls, named: str) -> str:
-        pattern_in(named)
+        pattern_in(named)  # which refuses a bad pattern
         return named
 
     def without_effect(self, given: Any) -> set[str]:
+        """An audit runs once, whatever seeds its space has."""
         return {"seed"}
 
     @property
@@ -81,21 +88,29 @@ class Audit(Options):
 
 
 class OwnModel(Audit):
-    card_share, phrase = 0.25, "the trained model"
+    """The keys of a model that was trained here."""
+
+    card_share = 0.25
+    phrase = "the trained model"
 
     trust_code: bool = key(False, TRUST)
 
     @property
     def label(self) -> str:
+        """The name of its folder, or of its trial's, since all trials call theirs `model`."""
         path = Path(self.audit)
         return path.parent.name if path.name == "model" else path.name
 
 
 class Program(Audit):
+    """The keys of a Python file with a `translate` function."""
+
     audit_batch: Positive = key(32, "How many sentences it is given at once.")
 
 
 class Prompted(Audit):
+    """The keys of any chat model, which is asked for its translation in a prompt."""
+
     audit_prompt: str = key(
         PROMPT, "What it is asked, with {source} and perhaps {source_language}, {target_language}."
     )
@@ -106,8 +121,8 @@ class Prompted(Audit):
     @field_validator("audit_prompt")
     @classmethod
     def _has_its_placeholders(cls, prompt: str) -> str:
-        found = set(PLACEHOLDER.findall(prompt))
-        if "source" not in found or found - {*PLACEHOLDERS}:
+        used = set(PLACEHOLDER.findall(prompt))
+        if "source" not in used or not used.issubset(PLACEHOLDERS):
             raise ValueError(
                 "it needs {source}, and may have only {source_language} and {target_language} too"
             )
@@ -115,6 +130,8 @@ class Prompted(Audit):
 
 
 class HubModel(Prompted):
+    """The keys of a vision-language model that transformers loads."""
+
     phrase = "the vision-language model"
 
     audit_batch: Positive = key(32, "How many sentences it is given at once.")
@@ -127,7 +144,10 @@ class HubModel(Prompted):
 
 
 class Server(Prompted):
-    card_share, phrase = 0, "the served chat model"
+    """The keys of a model behind a chat server."""
+
+    card_share = 0
+    phrase = "the served chat model"
 
     request_fields: str = key(
         "", 'Further fields of each request, as {"reasoning_effort": "low"}. null removes one.'
@@ -140,6 +160,7 @@ class Server(Prompted):
     @field_validator("request_fields")
     @classmethod
     def _is_an_object(cls, text: str) -> str:
+        """Check the fields, and write them in one order, since they are part of a trial's id."""
         fields = json.loads(text or "{}")
         if not isinstance(fields, dict) or fields.keys() & {"messages", "model", "stream"}:
             raise ValueError("it must be a JSON object, without messages, model or stream")
@@ -148,13 +169,16 @@ class Server(Prompted):
     @property
     def deciding(self) -> tuple[str, ...]:
         keys = ("audit", "served_model", "audit_prompt", "reply_tokens")
-        return (*keys, "request_fields") if self.request_fields else keys
+        if self.request_fields:  # Only then, so that earlier audits keep their answers.
+            return (*keys, "request_fields")
+        return keys
 
     @property
     def label(self) -> str:
         return self.served_model
 
 
+# By the form that the value of `audit` has, as `mmt keys` shows it.
 KINDS: dict[str, type[Audit]] = {
     "MODEL": OwnModel,
     "FILE.py": Program,
@@ -164,26 +188,38 @@ KINDS: dict[str, type[Audit]] = {
 
 
 def kind_and_name(value: str) -> tuple[type[Audit], str]:
-    """The name is canonical, with any path absolute."""
+    """Return the kind of system that a value of `audit` names, and that value in its one form.
+
+    Any path in it is made absolute.
+    """
     value = value.strip()
     if value.lower().startswith(("http://", "https://")):
-        base, mark, query = value.partition("?")
-        if mark and not re.fullmatch(r"api-version=[\w.-]+", query):
-            raise InputError(
-                "A server's address may have no query but Azure's ?api-version=, since it is "
-                "stored, and any other might hold a key."
-            )
-        if re.search(r"[@#\\]", base) or not urlsplit(base).netloc:
-            raise InputError(
-                "Give a server's address as http://HOST:PORT/v1, with no key in it, since it is "
-                "stored. The key is read from a variable named after the host, as MMT_KEY_MY_HOST "
-                "for my.host."
-            )
-        return Server, base.rstrip("/").removesuffix("/chat/completions") + mark + query
+        return Server, _server_address(value)
     if value.lower().startswith("hf:"):
-        folder = Path(value[3:]).expanduser()
-        return HubModel, f"hf:{folder.resolve() if value[3:] and folder.is_dir() else value[3:]}"
-    return Program if value.endswith(".py") else OwnModel, str(Path(value).expanduser().resolve())
+        name = value[len("hf:") :]
+        folder = Path(name).expanduser()
+        if name and folder.is_dir():
+            name = str(folder.resolve())
+        return HubModel, f"hf:{name}"
+    kind = Program if value.endswith(".py") else OwnModel
+    return kind, str(Path(value).expanduser().resolve())
+
+
+def _server_address(typed: str) -> str:
+    """Return a server's address without its endpoint. Refuse one that might hold a secret."""
+    base, mark, query = typed.partition("?")
+    if mark and not re.fullmatch(r"api-version=[\w.-]+", query):
+        raise InputError(
+            "A server's address may have no query but Azure's ?api-version=, since it is "
+            "stored, and any other might hold a key."
+        )
+    if re.search(r"[@#\\]", base) or not urlsplit(base).netloc:
+        raise InputError(
+            "Give a server's address as http://HOST:PORT/v1, with no key in it, since it is "
+            "stored. The key is read from a variable named after the host, as MMT_KEY_MY_HOST "
+            "for my.host."
+        )
+    return base.rstrip("/").removesuffix("/chat/completions") + mark + query
 
 
 class Task(Options):
@@ -197,7 +233,7 @@ class Task(Options):
 
 @dataclass(frozen=True)
 class AuditConfig:
-    """A resolved audit."""
+    """All the keys of one audit, checked and with their defaults."""
 
     system: Task
     audit: Audit
@@ -206,9 +242,11 @@ class AuditConfig:
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "AuditConfig":
+        """Check the keys that a user gave, and write each path and the mask in one way."""
         kind, name = kind_and_name(str(given["audit"]))
-        photos = given.get("audit_photos") and Path(given["audit_photos"]).expanduser().resolve()
-        values = {**given, "audit": name, "audit_photos": str(photos or "")}
+        values = {**given, "audit": name, "audit_photos": ""}
+        if photos := given.get("audit_photos"):
+            values["audit_photos"] = str(Path(photos).expanduser().resolve())
         values["mask"] = canonical_mask(section(Task, values).mask)
         config = cls(section(Task, values), section(kind, values))
         if not config.system.audit_shuffles:
@@ -217,14 +255,15 @@ class AuditConfig:
 
     @property
     def labels(self) -> dict[str, str]:
+        """What a system's name shows for these keys. An empty label leaves its key out."""
         return {"audit": self.audit.label, "served_model": ""}
 
     def sections(self) -> list[Options]:
         return [self.system, self.audit]
 
     def flat(self) -> dict[str, Any]:
+        """Return every key with its value, as a trial's folder stores them."""
         return vars(self.system) | vars(self.audit)
 
 
-TrialConfig = Config | AuditConfig
 AUDIT_KEYS = {key for options in KINDS.values() for key in options.model_fields}

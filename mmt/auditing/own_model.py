@@ -1,4 +1,8 @@
-"""One of our own models, on any corpus."""
+"""Audit a model that was trained here, on any corpus.
+
+Such a model reads features, and no photos. It is given the corpus's stored features if those came
+from the network that it was trained with, and otherwise features that are extracted as it goes.
+"""
 
 from dataclasses import replace
 from functools import cached_property
@@ -27,10 +31,12 @@ from mmt.vision.extraction import may_be_same_weights
 from mmt.vision.photo_sources import PhotoSource
 from mmt.vision.sources import FeatureSource
 
+# A text-only model gets this for every image, so that each sentence is only one call.
 UNSEEN = Picture("unseen", lambda: None)
 
 
 def model_folder(path: Path) -> Path:
+    """Return the model's folder, from its own path or its trial's. Refuse any other path."""
     folder = path / "model" if (path / "model").is_dir() else path
     if not (folder / "model.json").is_file():
         raise InputError(
@@ -41,20 +47,31 @@ def model_folder(path: Path) -> Path:
 
 
 def pair_of(path: Path) -> str:
+    """Return the language pair that a saved model translates, without loading it."""
     return Description.read(model_folder(path)).config["pair"]
 
 
 class SavedModel(AuditedSystem):
-    batch, tokenized, scores = 512, True, True
-    is_pinned = only_translates = True
+    """The model in the folder that `mmt audit FOLDER` names."""
+
+    batch = 512
+    tokenized = True
+    scores = True
+    is_pinned = True
+    only_translates = True
 
     @property
     def version(self) -> str:
-        files = (path for path in sorted(model_folder(self.path).rglob("*")) if path.is_file())
-        return digest([file_digest(path) for path in files if "__pycache__" not in path.parts])
+        """A hash of every file of the model, with any plug-in's code."""
+        hashes = []
+        for path in sorted(model_folder(self.path).rglob("*")):
+            if path.is_file() and "__pycache__" not in path.parts:
+                hashes.append(file_digest(path))
+        return digest(hashes)
 
     @cached_property
     def translator(self) -> Translator:
+        """The model, on the CPU until `start` moves it. One that cannot be audited is refused."""
         translator = Translator.load(
             model_folder(self.path), torch.device("cpu"), self.options.trust_code
         )
@@ -74,9 +91,11 @@ class SavedModel(AuditedSystem):
         self.parameters = sum(parameter.numel() for parameter in self.translator.model.parameters())
 
     def reads_corpus_text(self, split: Split) -> bool:
+        """Say whether the corpus is tokenised and cased as the model's training text was."""
         if self.translator.codec.is_raw:
             return False
-        return self.translator.cased == split.references.raw and not looks_raw(split.source)
+        has_same_case = self.translator.cased == split.references.raw
+        return has_same_case and not looks_raw(split.source)
 
     def prepared(self, sentence: str, side: int) -> str:
         return self.translator.prepared(sentence, side, raw=True)
@@ -90,38 +109,54 @@ class SavedModel(AuditedSystem):
     def conditions(
         self, split: Split, photo_source: PhotoSource, features: FeatureSource | None
     ) -> ImageConditions:
+        """Return features to give the model: the corpus's stored ones, or else its photos'."""
         if not self.translator.needs_images:
-            return ImageConditions([UNSEEN] * len(split), split.image_names, UNSEEN, UNSEEN, "none")
+            unseen = [UNSEEN] * len(split)
+            return ImageConditions(unseen, split.image_names, UNSEEN, UNSEEN, "none")
         if features and features.covers(split.name):
-            bank = features.banks([split.name])[split.name]
-            self.translator.checked_images(bank, len(split))
-            if seen := SeenFeatures.read(model_folder(self.path)):
-                seen.check_network(bank, features.files[split.name].path)
-            names = features.corpus[split.name].local_image_ids
-            content = features.fingerprint(split.name)
-            return feature_conditions(bank, names, content, self.options.audit_seed)
+            return self._stored_conditions(split, features)
         if not self.translator.origin:
             raise InputError(
                 f"The corpus has no features of {split.name} for this model, which does not know "
                 "the network that its own came from. Make them with `mmt features`."
             )
         photos = super().conditions(split, photo_source, None)
-        blank, noise, *own = map(self._extracted, [photos.blank, photos.noise, *photos.own])
-        return ImageConditions(own, photos.names, blank, noise, "photos")
+        return replace(
+            photos,
+            own=[self._as_features(photo) for photo in photos.own],
+            blank=self._as_features(photos.blank),
+            noise=self._as_features(photos.noise),
+        )
+
+    def _stored_conditions(self, split: Split, features: FeatureSource) -> ImageConditions:
+        """Return a split's stored features. Refuse those of another shape or another network."""
+        bank = features.banks([split.name])[split.name]
+        self.translator.checked_images(bank, len(split))
+        if seen := SeenFeatures.read(model_folder(self.path)):
+            seen.check_network(bank, features.files[split.name].path)
+        names = features.corpus[split.name].local_image_ids
+        content = features.fingerprint(split.name)
+        return feature_conditions(bank, names, content, self.options.audit_seed)
 
     @cached_property
     def _extractor(self) -> PhotoFeatures:
         return PhotoFeatures(self.translator)
 
-    def _extracted(self, photo: Picture) -> Picture:
-        return replace(photo, load=lambda: self._extractor([photo.load()])[0])
+    def _as_features(self, photo: Picture) -> Picture:
+        """Return a picture that loads a photo's features, in place of the photo itself."""
+
+        def extract() -> np.ndarray:
+            return self._extractor([photo.load()])[0]
+
+        return replace(photo, load=extract)
 
     def _bank(self, images: list[Any]) -> Bank | None:
+        """Stack a batch's rows of features, if the model reads any."""
         return Bank.of(np.stack(images)) if self.translator.needs_images else None
 
     def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
         return [*self.translator.translate(sources, self._bank(images))]
 
     def nll(self, sources: list[str], targets: list[str], images: list[Any]) -> list[Nll]:
-        found = likelihoods(self.translator, sources, targets, self._bank(images))
-        return list(zip(found.nll.tolist(), found.tokens.tolist(), strict=True))
+        scored = likelihoods(self.translator, sources, targets, self._bank(images))
+        return list(zip(scored.nll.tolist(), scored.tokens.tolist(), strict=True))

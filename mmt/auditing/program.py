@@ -1,4 +1,7 @@
-"""A Python file with a `translate` function and, if it can score, an `nll` function."""
+"""Audit a user's Python file, which has a `translate` function and perhaps an `nll` function.
+
+The file can wrap any system. Whatever it returns is checked, so that a mistake in it is named.
+"""
 
 import math
 from functools import cached_property
@@ -15,10 +18,15 @@ from mmt.plugins.code import run_file
 from mmt.speed.hardware import Hardware
 from mmt.support.files import digest
 
+LEAST_NLL = -1e-3  # Rounding can take a certain translation's NLL just below zero.
+
 
 class PythonFile(AuditedSystem):
+    """The program `FILE.py` of `mmt audit FILE.py`."""
+
     @cached_property
     def source(self) -> str:
+        """The file's text. It is read once, so that what runs is what was hashed."""
         return read_text(self.path)
 
     @property
@@ -26,6 +34,7 @@ class PythonFile(AuditedSystem):
         return digest(self.source)
 
     def start(self, hardware: Hardware) -> None:
+        """Run the file, and learn from what it defines how it wants to be called."""
         self._module = run_file(self.path, self.source)
         if not callable(getattr(self._module, "translate", None)):
             raise InputError(f"{self.path} defines no function translate(sentences, images).")
@@ -34,39 +43,48 @@ class PythonFile(AuditedSystem):
         self.takes_none = not getattr(self._module, "NEEDS_IMAGE", False)
         self.batch = self.options.audit_batch
 
-    def _call(self, name: str, *lists: list[Any]) -> list[Any]:
-        try:
-            given = getattr(self._module, name)(*lists)
-        except Exception as error:
-            raise blamed(error, [Component(str(self.path), object, "")]) from None
-        found = given.tolist() if hasattr(given, "tolist") else given
-        if not isinstance(found, list | tuple) or len(found) != len(lists[0]):
-            length = f" of {len(found)}" if isinstance(found, list | tuple) else ""
-            raise InputError(
-                f"{self.path}: {name} must return a list with one item for each of its "
-                f"{len(lists[0])} sentences, but gave {described(given)}{length}."
-            )
-        return list(found)
-
     def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
-        found = self._call("translate", sources, images)
-        for reply in (reply for reply in found if not isinstance(reply, str | None)):
-            raise InputError(f"{self.path}: translate must give text, not {described(reply)}.")
-        return found
+        replies = self._call("translate", sources, images)
+        for reply in replies:
+            if not isinstance(reply, str | None):
+                raise InputError(f"{self.path}: translate must give text, not {described(reply)}.")
+        return replies
 
     def nll(self, sources: list[str], targets: list[str], images: list[Any]) -> list[Nll]:
-        found = self._call("nll", sources, targets, images)
-        return [self._checked(answer, text) for answer, text in zip(found, targets, strict=True)]
+        answers = self._call("nll", sources, targets, images)
+        return [self._as_nll(answer, text) for answer, text in zip(answers, targets, strict=True)]
 
-    def _checked(self, given: Any, target: str) -> Nll:
-        is_pair = isinstance(given, list | tuple) and len(given) == 2
-        nats, tokens = given if is_pair else (given, len(target.split()) + 1)
-        is_number = all(
-            isinstance(number, Real) and math.isfinite(number) for number in (nats, tokens)
-        )
-        if not is_number or nats < -1e-3 or tokens < 1:
+    def _call(self, function: str, sentences: list[str], *further: list[Any]) -> list[Any]:
+        """Call one of the file's functions, and check that it gave one item for each sentence."""
+        try:
+            returned = getattr(self._module, function)(sentences, *further)
+        except Exception as error:
+            raise blamed(error, [Component(str(self.path), object, "")]) from None
+
+        items = returned.tolist() if hasattr(returned, "tolist") else returned
+        is_list = isinstance(items, list | tuple)
+        if not is_list or len(items) != len(sentences):
+            length = f" of {len(items)}" if is_list else ""
+            raise InputError(
+                f"{self.path}: {function} must return a list with one item for each of its "
+                f"{len(sentences)} sentences, but gave {described(returned)}{length}."
+            )
+        return list(items)
+
+    def _as_nll(self, answer: Any, target: str) -> Nll:
+        """Check what `nll` gave for one sentence, and add its tokens if it gave a bare number."""
+        if isinstance(answer, list | tuple) and len(answer) == 2:
+            nats, tokens = answer
+        else:
+            nats = answer
+            tokens = len(target.split()) + 1  # its words, and the end of the sentence
+        if not (_is_number(nats) and _is_number(tokens)) or nats < LEAST_NLL or tokens < 1:
             raise InputError(
                 f"{self.path}: nll must give each sentence's negative log-likelihood, which is "
-                f"not below 0, or a pair of that and its number of tokens. It gave {given!r:.60}."
+                f"not below 0, or a pair of that and its number of tokens. It gave {answer!r:.60}."
             )
         return float(nats), int(tokens)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)

@@ -1,9 +1,15 @@
-"""The calls that make up an audit of one test set, and the translations in their answers."""
+"""The calls that make up an audit of one test set, and the translations in their answers.
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+A chat model's replies may hold more than a translation, or none. So they are *read* before they are
+scored: the translation is taken out of each, and the whole is refused if most carry something else.
+A few sentences are tried first, so that a bad prompt does not cost a whole audit.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from mmt.auditing.answers import Answers, Call
+from mmt.auditing.answers import Answers, Call, Progress, ignore_progress
 from mmt.auditing.replies import (
     Failure,
     Reading,
@@ -20,9 +26,10 @@ from mmt.scoring.extras import MOST, Side, check_no_extras
 from mmt.scoring.split_scores import RIGHT
 from mmt.support.console import say
 
-FIRST_CALLS = 24
-NEARLY_ALL = 0.9
-Readings = dict[str, list[Reading]]  # by the name of the images
+FIRST_CALLS = 24  # at most, to try the system out
+NEARLY_ALL = 0.9  # of those. If so many fail, the audit stops
+LONGEST_EXAMPLE = 300  # characters of a reply, in a message
+Readings = dict[str, list[Reading]]  # by the name of the images: right, wrong-1, blank and so on
 
 SHOWN_WITH = {
     RIGHT: "the right image",
@@ -32,6 +39,7 @@ SHOWN_WITH = {
     "none": "no image",
 }
 AS_IS = "pass --as-is. In a space, the keys are audit_extract and audit_as_is"
+# What to do about extra text in the replies, and in the references.
 REMEDIES = (
     "Name the translation with --extract: a field of JSON, or a pattern such as 'German: (.*)'. "
     f"If the replies are meant as they are, {AS_IS}. The answers are stored, so neither asks for "
@@ -42,70 +50,74 @@ REMEDIES = (
 
 @dataclass(frozen=True)
 class Questions:
-    """Those of one test set, by the name of the images."""
+    """The calls about one test set. Both dicts are by the name of the images, and in line order."""
 
     system: AuditedSystem
     references: list[str]  # as people wrote them
-    translating: dict[str, list[Call]]
-    scoring: dict[str, list[Call]]
+    translating: dict[str, list[Call]]  # the calls for a translation
+    scoring: dict[str, list[Call]]  # the calls for the likelihood of a given one
 
     def __iter__(self) -> Iterator[Call]:
-        every = (*self.translating.values(), *self.scoring.values())
-        return (call for calls in every for call in calls)
+        for calls in (*self.translating.values(), *self.scoring.values()):
+            yield from calls
+
+    @property
+    def sources(self) -> list[str]:
+        """The sentences, as the system is given them."""
+        return [call.source for call in self.translating[RIGHT]]
 
     def read(self, answers: Answers, share: float = MOST) -> Readings:
         """Return the text of each reply. Refuse them if over `share` carry something else too."""
-        extraction = Extraction(self.system.options.audit_extract, REPLY_FIELDS)
-        readings = {
-            images: [read_reply(answers[call], extraction) for call in calls]
-            for images, calls in self.translating.items()
-        }
-        if readings and not (self.system.only_translates or self.system.options.audit_as_is):
-            outputs = [
-                Side(self._name_of(images), texts_of(replies))
-                for images, replies in readings.items()
-            ]
-            references = [Side("the references", self.references)]
-            check_no_extras(outputs, references, *REMEDIES, self._sources, share)
-        return readings
+        options = self.system.options
+        extraction = Extraction(options.audit_extract, REPLY_FIELDS)
+        readings = {}
+        for images, calls in self.translating.items():
+            readings[images] = [read_reply(answers[call], extraction) for call in calls]
 
-    def doubts(self, readings: Readings) -> Doubts:
-        """Find the replies that are scored, but may be no translations."""
-        if self.system.only_translates or not readings:
-            return {}
-        outputs = {
-            images: [None if isinstance(reply, Failure) else reply for reply in replies]
-            for images, replies in readings.items()
-        }
-        is_masked = self.system.config.system.mask != "none"
-        languages = self.system.languages
-        return find_doubts(outputs, self.references, languages, self._sources, is_masked)
+        is_taken_whole = self.system.only_translates or options.audit_as_is
+        if readings and not is_taken_whole:
+            outputs = []
+            for images, replies in readings.items():
+                outputs.append(Side(self._name_of(images), texts_of(replies)))
+            references = [Side("the references", self.references)]
+            check_no_extras(outputs, references, *REMEDIES, self.sources, share)
+        return readings
 
     def _name_of(self, images: str) -> str:
         """Name the replies with these images, for a message."""
         kind = images.partition("-")[0]
         return f"what {self.system.options.label} replied with {SHOWN_WITH[kind]}"
 
-    @property
-    def _sources(self) -> list[str]:
-        return [call.source for call in self.translating[RIGHT]]
+    def doubts(self, readings: Readings) -> Doubts:
+        """Find the replies that are scored, but may be no translations."""
+        if self.system.only_translates or not readings:
+            return {}
+        outputs = {}
+        for images, replies in readings.items():
+            outputs[images] = [None if isinstance(reply, Failure) else reply for reply in replies]
+        is_masked = self.system.config.system.mask != "none"
+        languages = self.system.languages
+        return find_doubts(outputs, self.references, languages, self.sources, is_masked)
 
-    def check_first(self, answers: Answers, count: int = FIRST_CALLS) -> None:
+    def check_first(self, answers: Answers) -> None:
         """Ask for a few translations, and stop if nearly all fail, before the rest is paid for."""
         if RIGHT not in self.translating or self.system.only_translates:
             return
-        few = slice(None, None, -(-len(self.references) // count))
-        calls = self.translating[RIGHT][few]
-        first = Questions(self.system, self.references[few], {RIGHT: calls}, {})
+        step = math.ceil(len(self.references) / FIRST_CALLS)
+        calls = self.translating[RIGHT][::step]
+        sample = Questions(self.system, self.references[::step], {RIGHT: calls}, {})
         answers.ask(self.system, calls)
-        causes = first._why_not_translated(first.read(answers, NEARLY_ALL))
+        causes = sample._why_not_translated(sample.read(answers, NEARLY_ALL))
         if len(causes) < NEARLY_ALL * len(calls):
             return
+
         failed = [calls[row] for row in causes]
         example = answers[failed[0]]
-        if said := example.detail if isinstance(example, Failure) else example:
-            say(f"One reply was: {said[:300]!r}")
-        answers.forget(failed)  # the fault may pass
+        if isinstance(example, Failure):
+            example = example.detail
+        if example:
+            say(f"One reply was: {example[:LONGEST_EXAMPLE]!r}")
+        answers.forget(failed)  # The fault may pass, so the next run asks these again.
         raise InputError(
             f"{self.system.options.label} gave no translation of {len(failed)} of the "
             f"{len(calls)} sentences that were tried first, so the rest were not asked. Of the "
@@ -127,28 +139,38 @@ class Questions:
 
 
 def ask_all(
-    answers: Answers,
-    questions: Sequence[Questions],
-    progress: Callable[[float], None] = lambda share: None,
+    answers: Answers, by_set: Sequence[Questions], progress: Progress = ignore_progress
 ) -> None:
-    system, calls = questions[0].system, [call for asked in questions for call in asked]
+    """Make every call that has no answer yet, after trying a few of the largest set."""
+    system = by_set[0].system
+    calls: list[Call] = []
+    for questions in by_set:
+        calls += questions
     answers.announce(system, calls)
-    max(questions, key=lambda asked: len(asked.references)).check_first(answers)
+    largest = max(by_set, key=lambda questions: len(questions.references))
+    largest.check_first(answers)
     answers.ask(system, calls, progress)
 
 
 def reading_warnings(readings: Sequence[Readings], doubts: Sequence[Doubts] = ()) -> list[str]:
     """Say how many replies failed, and how many are doubtful. Both are given for each split."""
-    every = [reply for by_images in readings for replies in by_images.values() for reply in replies]
+    replies: list[Reading] = []
+    for of_split in readings:
+        for with_images in of_split.values():
+            replies += with_images
+    doubt_causes: list[Doubt] = []
+    for doubts_of_split in doubts:
+        for by_row in doubts_of_split.values():
+            doubt_causes += by_row.values()
+
     warnings = []
-    if faults := faults_of(every):
+    if faults := faults_of(replies):
         warnings.append(
-            f"Of {len(every):,} replies, {counted_causes(faults)}. They are not scored."
+            f"Of {len(replies):,} replies, {counted_causes(faults)}. They are not scored."
         )
-    causes = [cause for found in doubts for by_row in found.values() for cause in by_row.values()]
-    if causes:
+    if doubt_causes:
         warnings.append(
-            f"Of {len(every):,} replies, {counted_causes(causes)}. They are scored, and no verdict "
-            "is given that turns on them. result.json lists them as `doubts`."
+            f"Of {len(replies):,} replies, {counted_causes(doubt_causes)}. They are scored, and no "
+            "verdict is given that turns on them. result.json lists them as `doubts`."
         )
     return warnings

@@ -1,10 +1,11 @@
-"""Whether a system still gives the answers that are stored, found out by asking some again.
+"""Find out whether an audited system still gives its stored answers, by asking some again.
 
-Nothing else can tell that a server has another model, or that a program loads another file.
+Nothing else can tell that a server has another model, or that a program loads another file. The
+calls are repeated in rounds of growing size, so that a clear change shows after few of them.
 """
 
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any
 from scipy.special import bdtrc
 
 from mmt.auditing.answers import Answers, Call, distinct, make_calls
-from mmt.auditing.replies import Failure, Fault, without_reasoning
+from mmt.auditing.replies import Failure, Fault, Reply, without_reasoning
 from mmt.auditing.system import AuditedSystem
 from mmt.errors import InputError
 from mmt.store.code import Makers, read_makers, write_makers
@@ -25,7 +26,7 @@ ROUND = 24  # calls, in the first round
 ENOUGH = 459  # calls: a change in one answer of a hundred then shows with a chance of 99%
 ROUND_ENDS = (ROUND, 2 * ROUND, 4 * ROUND, 8 * ROUND, ENOUGH)
 PAID_SHARE = 0.1  # of the stored calls: the most to pay for again while nothing looks changed
-FURTHER_DRAWS = 2
+FURTHER_DRAWS = 2  # of a call whose new answer differs from the stored one
 LEVEL = 0.002  # the chance, in each round, that a system which samples is taken to have changed
 NLL_TOLERANCE = 0.005  # of its value; another batch or device rounds otherwise
 
@@ -43,21 +44,29 @@ class Tally:
     samples: bool = False  # whether it has given two answers to one call today
 
     def add(self, stored: Any, new: Any, draws: list[Any]) -> None:
+        """Count one call, from its stored answer, its new one and its further draws."""
         to_new = sum(_distance(new, draw) for draw in draws)
         to_stored = sum(_distance(stored, draw) for draw in draws)
-        self.nearer_new += to_new < to_stored
-        self.nearer_stored += to_stored < to_new
-        self.samples |= to_new > 0
+        if to_new < to_stored:
+            self.nearer_new += 1
+        elif to_stored < to_new:
+            self.nearer_stored += 1
+        if to_new > 0:
+            self.samples = True
 
     @property
     def leans_to_change(self) -> bool:
+        """Whether more draws were nearer to the new answers, however few."""
         return self.nearer_new > self.nearer_stored
 
     @property
     def shows_change(self) -> bool:
         """Whether a sign test finds the draws nearer to the new answers."""
+        if not self.leans_to_change:
+            return False
         total = self.nearer_new + self.nearer_stored
-        return self.leans_to_change and bdtrc(self.nearer_new - 1, total, 0.5) < LEVEL
+        chance_of_so_many = bdtrc(self.nearer_new - 1, total, 0.5)  # from as many fair coins
+        return chance_of_so_many < LEVEL
 
 
 def has_changed(system: AuditedSystem, answers: Answers, calls: Iterable[Call]) -> bool:
@@ -70,7 +79,8 @@ def has_changed(system: AuditedSystem, answers: Answers, calls: Iterable[Call]) 
     sample = random.Random(0).sample(stored, min(len(stored), ENOUGH))
     say(f"{system.options.label}: repeating some calls, to see that their answers still hold.")
 
-    tally, repeated = Tally(), 0
+    tally = Tally()
+    repeated = 0
     for end in ROUND_ENDS:
         if repeated == len(sample):
             break
@@ -96,6 +106,7 @@ def _is_worth_paying(tally: Tally, round_end: int, stored_calls: int) -> bool:
 
 
 def _repeat(system: AuditedSystem, answers: Answers, calls: list[Call], tally: Tally) -> None:
+    """Make one round of calls again, and add those whose answer differs to the tally."""
     new = _fresh(system, calls)
     _check_accepted(system, [new[call.key] for call in calls if answers[call] is not None])
     differing = [call for call in calls if _distance(answers[call], new[call.key])]
@@ -105,26 +116,43 @@ def _repeat(system: AuditedSystem, answers: Answers, calls: list[Call], tally: T
 
 
 def _fresh(system: AuditedSystem, calls: list[Call]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    make_calls(system, calls, found.update)
-    return found
+    """Ask the system anew, and return its answers by their calls' keys without storing them."""
+    answers: dict[str, Any] = {}
+    make_calls(system, calls, answers.update)
+    return answers
 
 
 def _check_accepted(system: AuditedSystem, answers: list[Any]) -> None:
-    """A server that rejects all that it once answered has a fault, and no other model."""
+    """Stop if a server rejects all that it once answered, which is a fault and no new model."""
     if answers and all(getattr(answer, "fault", None) is Fault.REJECTED for answer in answers):
         raise InputError(f"{system.options.audit} rejects every call: {answers[0].detail}")
 
 
-def _distance(a: Any, b: Any) -> float:
-    """From 0 for the same answer to 1. An answer is a reply, or an NLL with its tokens."""
-    if isinstance(a, list | tuple):
-        share = abs(a[0] - b[0]) / max(a[0], b[0], 1)
-        return share if share > NLL_TOLERANCE else float(a[1] != b[1])
-    a, b = without_reasoning(a), without_reasoning(b)
-    if isinstance(a, str) and isinstance(b, str):
-        return 1 - SequenceMatcher(None, a.split(), b.split()).ratio()
-    return float(isinstance(a, str) != isinstance(b, str))
+def _distance(first: Any, second: Any) -> float:
+    """Return how far apart two answers to one call are, from 0 for the same to 1."""
+    if isinstance(first, list | tuple):
+        return _nll_distance(first, second)
+    return _reply_distance(first, second)
+
+
+def _nll_distance(first: Sequence[float], second: Sequence[float]) -> float:
+    """Return the relative gap between two NLLs, unless it is only rounding."""
+    first_nats, first_tokens = first
+    second_nats, second_tokens = second
+    gap = abs(first_nats - second_nats) / max(first_nats, second_nats, 1)
+    if gap > NLL_TOLERANCE:
+        return gap
+    return 0.0 if first_tokens == second_tokens else 1.0
+
+
+def _reply_distance(first: Reply, second: Reply) -> float:
+    """Return the share of words in which two replies differ. Any two failures are alike."""
+    first_text = without_reasoning(first)
+    second_text = without_reasoning(second)
+    if isinstance(first_text, str) and isinstance(second_text, str):
+        return 1 - SequenceMatcher(None, first_text.split(), second_text.split()).ratio()
+    are_both_failures = isinstance(first_text, Failure) and isinstance(second_text, Failure)
+    return 0.0 if are_both_failures else 1.0
 
 
 def _code_of(system: AuditedSystem) -> Makers:
@@ -133,14 +161,18 @@ def _code_of(system: AuditedSystem) -> Makers:
 
 
 def note_code(system: AuditedSystem, place: Path) -> None:
-    """Record that today's code gives the answers in this folder, if nothing else can change."""
+    """Record that today's code gives the answers in this folder, if nothing else can change them.
+
+    No call then needs to be repeated until that code is edited.
+    """
     if system.is_pinned:
         write_makers(place, [_code_of(system)])
 
 
 def set_aside_changed(system: AuditedSystem, calls: Iterable[Call], store: Store) -> None:
     """Set a system's stored answers aside if it now gives others. For paid ones, stop and ask."""
-    place, label = store.stage(system.identity), system.options.label
+    place = store.stage(system.identity)
+    label = system.options.label
     if system.is_pinned and read_makers(place) == [_code_of(system)]:
         return
     try:

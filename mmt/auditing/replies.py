@@ -1,4 +1,8 @@
-"""From what a system replied to the text that is scored, or to the reason why there is none."""
+"""Turn what an audited system replied into the text to score, or the reason why there is none.
+
+A *reply* is what the system gave. A *reading* is what we make of it: the translation in it, without
+any reasoning or wrapping, or a `Failure`.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -25,21 +29,28 @@ class Failure:
     detail: str = ""  # such as the server's own words
 
 
-Reply = str | Failure | None
-Reading = str | Failure  # the text to score, if there is any
+Reply = str | Failure | None  # None is a failure whose cause the system does not name
+Reading = str | Failure
 
 
 def without_reasoning(reply: Reply) -> Reading:
     """Return what follows a reply's reasoning. One that never ends its reasoning was cut short."""
-    if not isinstance(reply, str):
-        return reply or Failure(Fault.EMPTY)
+    if reply is None:
+        return Failure(Fault.EMPTY)
+    if isinstance(reply, Failure):
+        return reply
     answer = after_reasoning(reply)
-    return Failure(Fault.CUT) if REASONING_START.match(answer) else answer
+    if REASONING_START.match(answer):
+        return Failure(Fault.CUT)
+    return answer
 
 
 def read_reply(reply: Reply, extraction: Extraction) -> Reading:
+    """Return the translation in a reply, or the failure that stands in its place."""
     answer = without_reasoning(reply)
-    return answer if isinstance(answer, Failure) else extraction.translation_in(answer)
+    if isinstance(answer, Failure):
+        return answer
+    return extraction.translation_in(answer)
 
 
 def texts_of(readings: Iterable[Reading]) -> list[str]:
@@ -48,6 +59,7 @@ def texts_of(readings: Iterable[Reading]) -> list[str]:
 
 
 def faults_of(readings: Iterable[Reading]) -> list[Fault]:
+    """Return the cause of each reading that is a failure."""
     return [reading.fault for reading in readings if isinstance(reading, Failure)]
 
 

@@ -1,4 +1,8 @@
-"""What an audit asks of the system that it is about."""
+"""What an audit needs from the system that it questions.
+
+Each kind of system subclasses `AuditedSystem`: a user's program, a chat server, a vision-language
+model from the hub, and one of our own models.
+"""
 
 import re
 from abc import ABC, abstractmethod
@@ -18,72 +22,89 @@ from mmt.support.files import digest
 from mmt.vision.photo_sources import PhotoSource
 from mmt.vision.sources import FeatureSource
 
-Nll = tuple[float, int]  # of one translation: nats, and tokens
+Nll = tuple[float, int]  # of one translation: its negative log-likelihood in nats, and its tokens
+LANGUAGE_NAMES = {code: name.capitalize() for name, code in CODES.items()}
 
 
 class AuditedSystem(ABC):
-    """Making one loads nothing large. `images` has what each picture loads, or None."""
+    """A translator that is taken as it comes. Making one loads nothing large.
 
-    batch, parallel = 1, 1
-    is_paid = False
+    In its methods, `images` has what each sentence's `Picture` loads, or None for no image.
+    """
+
+    batch = 1  # how many sentences it takes in one call
+    parallel = 1  # how many calls may be under way at once
+    is_paid = False  # its calls may cost money, so none is repeated lightly
     is_pinned = False  # its `version` and our own code are all that decide its answers
     takes_none = True  # it can translate with no image
     tokenized = False  # it reads and writes tokens, in place of text as people write it
     only_translates = False  # whatever it writes is its translation, however poor
     scores = False  # it has `nll`
-    parameters = 0
+    parameters = 0  # if their number is known
 
     def __init__(self, config: AuditConfig) -> None:
-        self.config, self.languages = config, config.system.pair.split("-")
-        self.options: Any = config.audit
+        self.config = config
+        self.options: Any = config.audit  # the keys of its own kind
+        self.languages = config.system.pair.split("-")
+
+    @property
+    def path(self) -> Path:
+        """The file or folder that the key `audit` names, for the kinds that have one."""
+        return Path(self.options.audit)
 
     @property
     @abstractmethod
     def version(self) -> Any:
-        """Whatever, besides its keys, decides its answers. Never a path."""
+        """Whatever, besides its keys, decides its answers. This is never a path."""
 
     @property
     def identity(self) -> str:
-        deciding = [getattr(self.options, key) for key in self.options.deciding]
-        return digest(["audit", self.version, deciding, self.languages])
+        """The hash under which its answers are stored, whichever corpus they are about."""
+        deciding_keys = [getattr(self.options, key) for key in self.options.deciding]
+        return digest(["audit", self.version, deciding_keys, self.languages])
 
     @property
     def revisions(self) -> dict[str, str]:
-        """Of each hub model that it stands on."""
+        """The commit of each hub model that it is built on, for the trial's provenance."""
         return {}
 
     def start(self, hardware: Hardware) -> None:
-        """Before the attributes above are read, and before any call."""
+        """Get ready for calls. The attributes above may be read only after this."""
         self.hardware = hardware
 
     def stop(self) -> None:  # noqa: B027
-        """From another thread: let the calls that are under way end soon."""
+        """Let the calls that are under way end soon. This is called from another thread."""
 
     @abstractmethod
     def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
-        """Its replies as they come. None or a `Failure` stands where there is none."""
+        """Return its reply to each sentence. None or a `Failure` stands where there is none."""
 
     def nll(self, sources: list[str], targets: list[str], images: list[Any]) -> list[Nll]:
+        """Return how unlikely it finds each given translation. Only one that `scores` has this."""
         raise NotImplementedError
 
     def reads_corpus_text(self, split: Split) -> bool:
-        """Whether the corpus's tokens are of the kind that it reads."""
+        """Say whether it can be given the corpus's tokens, in place of the text as written."""
         return self.tokenized
 
     def prepared(self, sentence: str, side: int) -> str:
-        """From raw text."""
-        return tokenize(sentence, self.languages[side]) if self.tokenized else sentence
+        """Bring raw text into the form that it reads. `side` is 0 for a source, 1 for a target."""
+        if self.tokenized:
+            return tokenize(sentence, self.languages[side])
+        return sentence
 
     def trained_config(self) -> Config | None:
-        """The config of a trained model, whose stored features may stand for the photos."""
+        """Return the config of one of our own models, whose features may stand for the photos."""
         return None
 
     def takes_features_of(self, origin: dict[str, str] | None) -> bool:
+        """Say whether it can read features that came from this network and these weights."""
         return False
 
     def conditions(
         self, split: Split, photo_source: PhotoSource, features: FeatureSource | None
     ) -> ImageConditions:
+        """Return the images to show it on one test set. These are photos, for most systems."""
         if not photo_source:
             raise InputError(
                 "An audit needs the photos. Put them in images/ of the data folder, or name them "
@@ -93,23 +114,28 @@ class AuditedSystem(ABC):
             raise InputError(f"{split.name} has no list that names each line's photo.")
         return photo_conditions(photo_source, split.images, self.options.audit_seed)
 
-    @property
-    def path(self) -> Path:
-        return Path(self.options.audit)
 
+class ChatSystem(AuditedSystem):
+    """A system that is asked for its translation in a prompt."""
 
-NAMES = {code: name.capitalize() for name, code in CODES.items()}
-
-
-class Chatting(AuditedSystem):
     def prompt(self, source: str) -> str:
-        def filled(match: re.Match[str]) -> str:
-            if match[1] == "source":
-                return source
-            code = self.languages[match[1] == "target_language"]
-            language, _, variant = code.partition("_")
-            if language not in NAMES:
-                raise InputError(f"Name the language '{code}' in the prompt, for {match[0]}.")
-            return f"{NAMES[language]} ({variant.upper()})" if variant else NAMES[language]
+        """Return the user's prompt with the sentence and the names of the languages filled in."""
+        source_code, target_code = self.languages
 
-        return PLACEHOLDER.sub(filled, self.options.audit_prompt)
+        def value_of(placeholder: re.Match[str]) -> str:
+            if placeholder[1] == "source":
+                return source
+            code = target_code if placeholder[1] == "target_language" else source_code
+            return _language_name(code, placeholder[0])
+
+        return PLACEHOLDER.sub(value_of, self.options.audit_prompt)
+
+
+def _language_name(code: str, placeholder: str) -> str:
+    """Turn `de` into "German", and `de_ch` into "German (CH)"."""
+    language, _, variant = code.partition("_")
+    if language not in LANGUAGE_NAMES:
+        raise InputError(f"Name the language '{code}' in the prompt, for {placeholder}.")
+    if variant:
+        return f"{LANGUAGE_NAMES[language]} ({variant.upper()})"
+    return LANGUAGE_NAMES[language]

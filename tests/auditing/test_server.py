@@ -19,6 +19,7 @@ from mmt.auditing import server as client
 from mmt.auditing.options import AuditConfig
 from mmt.auditing.repeating import ROUND
 from mmt.auditing.replies import Fault
+from mmt.auditing.server_protocol import key_variable
 from mmt.errors import InputError
 from tests.auditing.conftest import seeing
 from tests.sweeps import Sweep, wait_until
@@ -104,7 +105,8 @@ def test_it_says_what_it_will_cost_and_repeats_only_a_few_calls(server, audit, t
     )
     assert any("The dog test0 is like that." in asked[0] for asked in server.answered)
 
-    assert json.loads(audit("--set", "parallel_calls=1").stdout) == found
+    again = json.loads(audit("--set", "parallel_calls=1").stdout)
+    assert again | {"report": found["report"]} == found  # other keys make another space
     assert json.loads(audit("--set", "audit_splits=test").stdout)["id"] != found["id"]
     assert len(server.arrivals) == CALLS + 2 * ROUND
     assert not any(KEY.encode() in p.read_bytes() for p in tmp_path.rglob("*") if p.is_file())
@@ -262,13 +264,13 @@ def test_openais_key_goes_only_to_openai(server, audit, monkeypatch):
     monkeypatch.delenv(VARIABLE)
     done = audit()
     assert "Wrong key: None" in done.stderr and VARIABLE in done.stderr
-    assert client.key_variable("https://api.openai.com/v1") == "OPENAI_API_KEY"
+    assert key_variable("https://api.openai.com/v1") == "OPENAI_API_KEY"
     alike = [
         "http://api.openai.com/v1",
         "https://api.openai.com.example/v1",
         "https://api-openai.com",
     ]
-    assert len({"OPENAI_API_KEY", *map(client.key_variable, alike)}) == 4
+    assert len({"OPENAI_API_KEY", *map(key_variable, alike)}) == 4
 
 
 def test_a_model_that_takes_other_settings_gets_them(server, audit):

@@ -61,7 +61,9 @@ def test_an_audit_is_reported_and_keeps_its_answers(stored, mmt, mmt_grid):
     done = mmt_grid("--space", "audit-painter", "--out", out, "--report-only")
     (now,) = api.verdicts("audit-painter", out)
     assert now["sentence"] in done.stdout
-    assert now["sentence"].partition("; ")[2] == before["sentence"].partition("; ")[2]
+    # That release said "gains from it" of the same lead, which now takes retrained controls.
+    assert (before["gain"], now["gain"]) == ("gains", "better_with_image")
+    assert before["sentence"].partition("gains from it: ")[2] in now["sentence"]
     assert now["dependence"] == before["dependence"]
     arguments = ["--data", folder / "data", "--out", out, "--set", "audit_shuffles=1", "--json"]
     done = mmt("audit", folder / "painter.py", *arguments)
