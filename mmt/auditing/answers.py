@@ -20,7 +20,7 @@ from mmt.auditing.replies import Failure, Fault
 from mmt.auditing.system import AuditedSystem
 from mmt.store.folders import ANSWERS, Store
 from mmt.support.console import counted, say, track
-from mmt.support.files import check_format, digest, write_text
+from mmt.support.files import check_format, digest, file_digest, write_text
 
 FORMAT = 2  # the first has no failures with a cause
 Progress = Callable[[float], None]  # is told the share of the work that is done
@@ -61,6 +61,10 @@ class Answers:
 
     def __contains__(self, call: Call) -> bool:
         return call.key in self._known
+
+    def content_hash(self) -> str:
+        """Hash the whole file, so that any change to an answer shows."""
+        return file_digest(self.path)
 
     def missing(self, calls: Iterable[Call]) -> list[Call]:
         """List those of these calls that have no answer yet, each once."""

@@ -5,8 +5,10 @@ system share them. The trial's own folder has the scores that follow from those 
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -32,14 +34,15 @@ from mmt.trial.data_folder import DataFolder
 from mmt.trial.demands import Demands
 from mmt.trial.inputs import Files, Inputs, feature_sets, raw_form_warnings
 from mmt.trial.progress import ProgressLog
-from mmt.trial.provenance import Provenance
+from mmt.trial.provenance import Provenance, code_versions
 from mmt.trial.stored_outputs import add_scores, write_outputs
 from mmt.vision.extraction import recorded_origin
 from mmt.vision.photo_sources import Photo, PhotoSource
 from mmt.vision.photos import check_boxes
 from mmt.vision.sources import FeatureSource, parse_features
 
-REVISION = 1  # Raise it when what is asked changes. A stored result is always scored again.
+REVISION = 1  # Raise it when what is asked changes. A change in scoring is noticed by itself.
+SCORING_LIBRARIES = ("numpy", "sacrebleu", "sacremoses", "py3langid")
 SCORE_TOLERANCE = 1e-6  # relative, between a stored score and today's
 
 
@@ -210,12 +213,30 @@ class AuditTrial(Trial[AuditConfig]):
         if folder.status() != Status.DONE:
             return False
         stored = Answers(self._answers_folder(store))
-        if not stored.missing(self._calls(hardware)):
-            todays_result, _ = self._score(stored)
-            if _are_alike(todays_result, folder.read_if_whole("result")):
-                return False
+        is_answered = not stored.missing(self._calls(hardware))
+        if is_answered and self._follows_from(stored, folder.read_if_whole("result"), store):
+            return False
         store.set_aside([folder.id], [])
         return True
+
+    def _follows_from(self, answers: Answers, result: Mapping[str, Any], store: Store) -> bool:
+        """Say whether today's code gives this result from these answers.
+
+        Scoring takes as long as all the rest of a finished audit, so the finding is cached.
+        """
+
+        def score_again() -> np.ndarray:
+            todays_result, _ = self._score(answers)
+            return np.array(_are_alike(todays_result, result))
+
+        return bool(store.cached(self._scoring_key(answers, result), score_again))
+
+    def _scoring_key(self, answers: Answers, result: Mapping[str, Any]) -> list[Any]:
+        """Return all that decides whether a result follows from the answers."""
+        figures = [result.get(part) for part in ("scores", "failures", "doubts")]
+        libraries = [metadata.version(library) for library in SCORING_LIBRARIES]
+        code = [code_versions()["source"], libraries]
+        return ["audit scoring", self.identity.trial, answers.content_hash(), code, figures]
 
     # Running it
 
@@ -233,6 +254,7 @@ class AuditTrial(Trial[AuditConfig]):
             ask_all(answers, questions, ProgressLog(folder).share_done)
 
         result, scored = self._score(answers)
+        store.cached(self._scoring_key(answers, result), lambda: np.array(True))
         write_outputs(folder, scored, [audited.split for audited in self.sets])
         result["warnings"] += warnings
         return result
@@ -313,7 +335,7 @@ class AuditTrial(Trial[AuditConfig]):
         return audited.contrastive_hits(answers, readings), warnings
 
 
-def _are_alike(result: Result, stored: dict[str, Any]) -> bool:
+def _are_alike(result: Result, stored: Mapping[str, Any]) -> bool:
     """Say whether a stored result has this one's scores, failures and doubts."""
     if result["failures"] != stored.get("failures", {}):
         return False
