@@ -113,7 +113,8 @@ def _stored_cell(
     system: System, seed: int, outputs: OutputRuns, references: list[Path], store: Store
 ) -> Cell:
     """Store one run as a finished trial. An earlier copy is replaced, since scoring is cheap."""
-    role, split = system.settings["outputs"], outputs.split
+    role = system.settings["outputs"]
+    split = outputs.split
     (run,) = [run for run in outputs.runs if (run.role, run.seed) == (role, seed)]
     config = system.settings | {"seed": seed}
     test_set = [split.text_digest, split.groups]
@@ -165,6 +166,7 @@ def _space(outputs: OutputRuns, metric: str, cells: list[Cell]) -> Space:
 
 
 def _measure(name: str, outputs: OutputRuns) -> Measure:
+    """Find a metric by its name. Scores that the user brought have no code of ours behind them."""
     if name == SCORE:
         return Measure(SCORE, outputs.scale, version=[])
     return Measure.of(find_metric(name))

@@ -74,9 +74,11 @@ def read_translation_runs(
     sides = Sides.of_translations(list(files.values()), scored_files, metric, margin)
     shuffles = _shuffles_per_run(dict(zip(files, sides.counts, strict=True)))
 
-    sources, pair = scored_files.sources, scored_files.pair
+    sources = scored_files.sources
+    pair = scored_files.pair
     if source and not sources:  # The metric has no use for them, but the report shows them.
-        sources, source_language = read_sources(source, references[0], len(sides.references))
+        count = len(scored_files.references)
+        sources, source_language = read_sources(source, references[0], count)
         pair = source_language + pair
     split = _test_set(scored_files, sources, sides.groups(image_list))
 

@@ -1,8 +1,8 @@
-"""`mmt score` and `mmt compare`."""
+"""`mmt score` and `mmt compare`, which score any toolkit's output files and need no torch."""
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,11 +11,17 @@ from mmt.errors import InputError
 from mmt.support import command_line
 from mmt.support.console import say
 
+if TYPE_CHECKING:
+    from mmt.scoring.scored_files import Sides
+    from mmt.scoring.significance import Comparison
+
 
 def score(
-    hypotheses: Annotated[list[Path], Argument(metavar="HYP...", help="Translations.")],
+    hypotheses: Annotated[list[Path], Argument(metavar="HYP...", help="Files of translations.")],
     ref: Annotated[list[Path], Option(help="The references. Repeat it for several.")],
-    metrics: Annotated[str, Option(help=f"Of {METRIC_NAMES}.")] = "bleu,sacrebleu,chrf,ter",
+    metrics: Annotated[
+        str, Option(help=f"Any of these, with commas between: {METRIC_NAMES}.")
+    ] = "bleu,sacrebleu,chrf,ter",
     language: command_line.Language = None,
     as_json: command_line.Json = False,
     lowercase: Lowercase = False,
@@ -25,39 +31,45 @@ def score(
     extract_ref: ExtractRef = None,
     as_is: AsIs = False,
 ) -> None:
-    """Score any toolkit's translations. `bleu` is the papers': on the tokens as they are."""
+    """Score any toolkit's translations. `bleu` counts the tokens as they are, as the papers do."""
     from mmt.scoring.output_files import FileOptions
     from mmt.scoring.scored_files import ScoredFiles, key_of, metric_named
 
-    chosen = list(map(metric_named, metrics.split(",")))
+    chosen = [metric_named(name) for name in metrics.split(",")]
     options = FileOptions(language, lowercase, normalize, extract, extract_ref, as_is)
-    scoring = ScoredFiles.read(ref, hypotheses, source, chosen, options)
-    results: list[dict[str, Any]] = []
-    for output in scoring.outputs:
-        scores = {key_of(metric): scoring.score(metric, output) for metric in chosen}
-        signatures = {name: score.signature for name, score in scores.items()}
-        values = {name: score.value for name, score in scores.items()}
-        notes = {"signatures": signatures, "warnings": scoring.warnings}
-        results.append({"file": str(output.path), **values, **notes})
-        if not as_json:
-            digits = {key_of(metric): metric.kind.digits for metric in chosen}
-            rows = (f"  {n:<10}{s.value:6.{digits[n]}f}  {s.signature}" for n, s in scores.items())
-            print(output.path, *rows, sep="\n", flush=True)
+    files = ScoredFiles.read(ref, hypotheses, source, chosen, options)
+    by_name = {key_of(metric): metric for metric in chosen}
+
+    for_json: list[dict[str, Any]] = []
+    for output in files.outputs:
+        scores = {name: files.score(metric, output) for name, metric in by_name.items()}
+        if as_json:
+            values = {name: score.value for name, score in scores.items()}
+            signatures = {name: score.signature for name, score in scores.items()}
+            notes = {"signatures": signatures, "warnings": files.warnings}
+            for_json.append({"file": str(output.path), **values, **notes})
+            continue
+        print(output.path)
+        for name, (value, signature) in scores.items():
+            digits = by_name[name].kind.digits
+            print(f"  {name:<10}{value:6.{digits}f}  {signature}", flush=True)
     if as_json:
-        print(json.dumps(results, indent=1))
+        print(json.dumps(for_json, indent=1))
 
 
 def compare(
-    a: Annotated[list[Path], Option("--a", metavar="HYP...", help="A file for each seed.")],
-    b: Annotated[list[Path], Option("--b", metavar="HYP...", help="The same, of the other.")],
+    a: Annotated[list[Path], Option("--a", metavar="HYP...", help="System a, a file a seed.")],
+    b: Annotated[list[Path], Option("--b", metavar="HYP...", help="System b, a file a seed.")],
     ref: Annotated[list[Path] | None, Option(metavar="REF...", help="The references.")] = None,
     scores: Annotated[
         bool, Option("--scores", help="The files hold a score for each sentence, as COMET's do.")
     ] = False,
-    lower_is_better: Annotated[bool, Option("--lower-is-better", help="With --scores.")] = False,
+    lower_is_better: Annotated[
+        bool, Option("--lower-is-better", help="With --scores: a lower score is the better one.")
+    ] = False,
     margin: Annotated[
         float | None,
-        Option(min=0, help="Of equivalence. Default: the metric's; none for --scores."),
+        Option(min=0, help="The least difference that matters. Default: the metric's own."),
     ] = None,
     language: command_line.Language = None,
     as_json: command_line.Json = False,
@@ -76,11 +88,9 @@ def compare(
     extract_ref: ExtractRef = None,
     as_is: AsIs = False,
 ) -> None:
-    """Is system a better than b? Counts the chance in both seeds and sentences."""
-    from mmt.scoring.bootstrap import Runs
+    """Test whether system a is better than b, allowing for luck in both seeds and sentences."""
     from mmt.scoring.output_files import FileOptions
     from mmt.scoring.scored_files import ScoredFiles, Sides, check_distinct, metric_named
-    from mmt.scoring.significance import compare_runs
 
     check_distinct({"--a": a, "--b": b})
     if scores:
@@ -96,17 +106,33 @@ def compare(
         options = FileOptions(language, lowercase, normalize, extract, extract_ref, as_is)
         files = ScoredFiles.read(ref, a + b, source, [chosen], options)
         sides = Sides.of_translations([a, b], files, chosen, margin)
+    _print_comparison(_compare_sides(sides, image_list, paired), sides, as_json)
+
+
+def _compare_sides(sides: "Sides", image_list: Path | None, paired: bool) -> "Comparison":
+    """Compare the first side's files with the second's, each file as one seed."""
+    from mmt.scoring.bootstrap import Runs
+    from mmt.scoring.significance import compare_runs
+
     groups = sides.groups(image_list)
+    # Runs have an axis for shuffles of the images, of which each file is just one.
     first, second = (Runs(counts[:, None], sides.statistic, groups) for counts in sides.counts)
     if paired and len(first) != len(second):
         sizes = f"{len(first)} and {len(second)}"
         raise InputError(f"--paired needs as many files on each side, not {sizes}.")
-    if (found := compare_runs(first, [second], sides.scale, paired)) is None:
+    comparison = compare_runs(first, [second], sides.scale, paired)
+    if comparison is None:
         raise InputError("Most sentences are blank, so the systems cannot be compared.")
-    signature, digits = "; b: ".join(dict.fromkeys(sides.signatures)), sides.scale.digits
+    return comparison
+
+
+def _print_comparison(comparison: "Comparison", sides: "Sides", as_json: bool) -> None:
+    signature = "; b: ".join(dict.fromkeys(sides.signatures))  # b's only where it differs
     if as_json:
         notes = {"signature": signature, "warnings": sides.warnings}
-        print(json.dumps({"metric": sides.name} | found.to_json() | notes, indent=1))
+        print(json.dumps({"metric": sides.name} | comparison.to_json() | notes, indent=1))
         return
-    print(f"{sides.name}: a {found.a:.{digits}f}, b {found.b:.{digits}f} ({signature})")
-    print(f"a - b = {found.in_full}\n{found.verdict}. {found.note}".rstrip())
+    digits = sides.scale.digits
+    print(f"{sides.name}: a {comparison.a:.{digits}f}, b {comparison.b:.{digits}f} ({signature})")
+    print(f"a - b = {comparison.in_full}")
+    print(f"{comparison.verdict}. {comparison.note}".rstrip())

@@ -1,7 +1,12 @@
-"""`mmt translate` and `mmt contrast`: the commands that use a trained model."""
+"""`mmt translate` and `mmt contrast`: the commands that use a trained model.
+
+`mmt translate` works block by block, so that it can answer a pipe as lines arrive, and can take a
+file of any size. Torch is imported only once the arguments have been checked.
+"""
 
 import json
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
@@ -18,15 +23,16 @@ from mmt.support import command_line
 from mmt.support.console import say
 
 if TYPE_CHECKING:
+    from mmt.translation.trained_model import Translation
     from mmt.translation.translator import Translator
     from mmt.vision.banks import Bank
 
-BLOCK_LINES = 1000
+BLOCK_LINES = 1000  # the most that are translated at once
 
 
 def translate(
     model: Annotated[Path, Argument(help="A model's folder, or a trial's.")],
-    source: Annotated[Path | None, Option("--input", help="Default: stdin.")] = None,
+    source: Annotated[Path | None, Option("--input", help="The text. Default: stdin.")] = None,
     raw: Annotated[
         bool, Option("--raw", help="The input is raw text. Detokenise the output.")
     ] = False,
@@ -34,9 +40,19 @@ def translate(
     photos: Photos = None,
     image_list: Annotated[Path | None, Option(help="Names each line's photo.")] = None,
     weights: Weights = None,
-    beam: Annotated[int | None, Option(min=1, max=1000, help="Default: as trained.")] = None,
-    n_best: Annotated[int | None, Option(min=1, max=1000, help="With scores, as JSON.")] = None,
-    gates: Annotated[bool, Option("--gates", help="Each source word's gate, as JSON.")] = False,
+    beam: Annotated[
+        int | None, Option(min=1, max=1000, help="Its width. Default: as trained.")
+    ] = None,
+    n_best: Annotated[
+        int | None,
+        Option(
+            min=1, max=1000, help="Print so many translations of each line, with scores, as JSON."
+        ),
+    ] = None,
+    gates: Annotated[
+        bool,
+        Option("--gates", help="Print how much of the image each source word lets in, as JSON."),
+    ] = False,
     trust_code: TrustCode = False,
     device: command_line.Device = "auto",
     objects: Objects = None,
@@ -45,76 +61,115 @@ def translate(
     ] = "float32",
     any_features: AnyFeatures = False,
 ) -> None:
-    """Translate text: one line out for each line in."""
+    """Translate text with a trained model. Each line of the input gives one line of output."""
     if not model.expanduser().is_dir():
         raise InputError(f"{model} is not a model folder.")
-
-    import numpy as np
 
     from mmt import api
     from mmt.speed.hardware import prepare
     from mmt.translation.images import check_features, open_images, unless_meant
     from mmt.translation.translator import TooManySubwords
-    from mmt.vision.image_records import record_path
 
     prepare(device, "float32")
-    trained, name = api.load(model, device, trust_code, precision), str(source or "stdin")
-    translator, raw = trained.translator, raw or trained.translator.cased
+    trained = api.load(model, device, trust_code, precision)
+    translator = trained.translator
+    raw = raw or translator.cased
+
     images = open_images(translator, features, photos, image_list, weights, objects)
-    stored = features or objects
+    features_file = features or objects
+    _tell_of_unused_options(images, features, photos, image_list, features_file)
+    seen_features = None  # what the model knows of the features that it was trained and tested on
+    if features_file and images and not any_features:
+        check_features(translator, model.expanduser(), features_file, images, image_list)
+        seen_features = trained.seen
+
+    name = str(source or "stdin")
+    lines_done = 0
+    has_told_of_marks = False
+    for block in _input_blocks(source, name, images, features_file or image_list):
+        has_told_of_marks = has_told_of_marks or _tell_of_marks(block, name, translator)
+        block_images = _images_of_lines(images, lines_done, len(block))
+        if seen_features and features_file and block_images:
+            sources = [translator.prepared(line, 0, raw) for line in block]
+            with unless_meant():
+                seen_features.check_order(sources, block_images, features_file)
+        try:
+            translations = trained.translate(
+                block,
+                block_images,
+                raw=raw,
+                beam=beam,
+                n_best=n_best or 1,
+                gates=gates,
+                any_features=True,  # They were checked above, with their file's name.
+            )
+        except TooManySubwords as error:
+            line_number = lines_done + error.row + 1
+            raise InputError(f"{name}, line {line_number}: {error.cause}") from None
+        _write_translations(translations, as_json=bool(n_best or gates))
+
+        thousands_before = lines_done // BLOCK_LINES
+        lines_done += len(block)
+        if lines_done // BLOCK_LINES > thousands_before:
+            say(f"{lines_done:,} lines")
+
+
+def _tell_of_unused_options(
+    images: "Bank | None",
+    features: Path | None,
+    photos: Path | None,
+    image_list: Path | None,
+    features_file: Path | None,
+) -> None:
+    """Say so if the user gave images, or a list of them, that will have no effect."""
+    from mmt.vision.image_records import record_path
+
+    features_name_their_images = features_file and record_path(features_file).exists()
     if (features or photos) and images is None:
         say("This model reads no image of the sentence's own, so those given are not used.")
-    elif image_list and not photos and not (stored and record_path(stored).exists()):
+    elif image_list and not photos and not features_name_their_images:
         say("--image-list has no effect without --images, or features that record their images.")
-    seen = None
-    if stored and images and not any_features:
-        check_features(translator, model.expanduser(), stored, images, image_list)
-        seen = trained.seen
+
+
+def _input_blocks(
+    source: Path | None, name: str, images: "Bank | None", images_file: Path | None
+) -> Iterator[list[str]]:
+    """Yield the input as it arrives, in blocks. With images, it must have a line for each."""
     with open_bytes(source) if source else nullcontext(sys.stdin.buffer) as file:
-        arriving, done, marked = arriving_lines(file, name), 0, False
-        if images is not None:
-            arriving = counted_blocks(file, name, len(images), stored or image_list)
-        parts = (
-            lines[start : start + BLOCK_LINES]
-            for lines in arriving
-            for start in range(0, len(lines), BLOCK_LINES)
-        )
-        for block in parts:
-            marked = marked or _tell_of_marks(block, name, translator)
-            rows = np.arange(done, done + len(block))
-            # Only blank lines lie past the last row, and they read nothing.
-            given = images.taken(rows.clip(max=len(images) - 1)) if images else None
-            if seen and stored and given:
-                with unless_meant():
-                    seen.check_order([translator.prepared(x, 0, raw) for x in block], given, stored)
-            try:
-                found = trained.translate(
-                    block,
-                    given,
-                    raw=raw,
-                    beam=beam,
-                    n_best=n_best or 1,
-                    gates=gates,
-                    any_features=True,  # they were checked above, with their file's name
-                )
-            except TooManySubwords as error:
-                raise InputError(f"{name}, line {done + error.row + 1}: {error.cause}") from None
-            for translation in found:
-                line = (
-                    json.dumps(asdict(translation), ensure_ascii=False)
-                    if n_best or gates
-                    else translation.text
-                )
-                sys.stdout.buffer.write(f"{line}\n".encode())
-            sys.stdout.buffer.flush()
-            if (done + len(block)) // BLOCK_LINES > done // BLOCK_LINES:
-                say(f"{done + len(block):,} lines")
-            done += len(block)
+        if images is None:
+            arriving = arriving_lines(file, name)
+        else:
+            arriving = counted_blocks(file, name, len(images), images_file)
+        for lines in arriving:
+            for start in range(0, len(lines), BLOCK_LINES):
+                yield lines[start : start + BLOCK_LINES]
+
+
+def _images_of_lines(images: "Bank | None", first: int, count: int) -> "Bank | None":
+    """Return the images of `count` lines, from line `first` on, counting from 0."""
+    import numpy as np
+
+    if not images:
+        return None
+    # Only blank lines lie past the last row, and they read nothing.
+    rows = np.arange(first, first + count).clip(max=len(images) - 1)
+    return images.taken(rows)
+
+
+def _write_translations(translations: Iterable["Translation"], as_json: bool) -> None:
+    """Write a line for each translation, in UTF-8 whatever the locale, and send them at once."""
+    for translation in translations:
+        line = translation.text
+        if as_json:
+            line = json.dumps(asdict(translation), ensure_ascii=False)
+        sys.stdout.buffer.write(f"{line}\n".encode())
+    sys.stdout.buffer.flush()
 
 
 def _tell_of_marks(lines: list[str], name: str, translator: "Translator") -> bool:
-    """Whether any line is cut into subwords."""
-    marks = next(filter(None, (marks_in([line]) for line in lines)), None)
+    """Tell the user what becomes of input that is cut into subwords. Return whether any line is."""
+    marks_by_line = (marks_in([line]) for line in lines)
+    marks = next(filter(None, marks_by_line), None)
     if marks and translator.joins_subwords:
         say(f"{name}: subwords marked with {marks.sign} are joined into words.")
     elif marks:

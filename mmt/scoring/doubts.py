@@ -1,10 +1,13 @@
-"""Which of a system's outputs may be no translations, such as refusals.
+"""Find those of a system's outputs that may be no translations, such as refusals.
 
 That cannot be known for sure, so nothing here changes a text or a score. An audit is only judged a
 second time without these sentences, and gives no verdict that turns on them.
+
+Each sentence has one output for each kind of image. An output's *relatedness* is its chrF against
+its own reference, less what it scores by chance against those of other sentences.
 """
 
-from collections import defaultdict
+import math
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from functools import cache
@@ -16,18 +19,19 @@ from mmt.data.masking import MASK
 from mmt.scoring.extras import words_of
 from mmt.scoring.metrics import chrf_counts, chrf_of
 
-MANY_SOURCES = 3
-LEAST_RELATED = 3  # chrF above that with other sentences' references
-WELL_RELATED = 15
+MANY_SOURCES = 3  # that get the same output, for it to be a stock reply
+LEAST_RELATED = 3  # the relatedness below which an output has nothing to do with its sentence
+WELL_RELATED = 15  # that above which it is surely a translation of it
 CLEARLY_RELATED = 30  # plain chrF, for references that follow a template and so are all as near
-CHANCE_ROWS = 8
-SHORTEST, LONGEST = 1 / 3, 2  # an output's length, over its reference's
-SLACK = 15  # characters
-REMARK_WORDS = 2  # at least
+CHANCE_ROWS = 8  # the other references that show what an output scores by chance
+SHORTEST = 1 / 3  # an output's length, over its reference's
+LONGEST = 2
+SLACK = 15  # characters beyond those limits, which matter for short sentences
+REMARK_WORDS = 2  # the fewest added words that count as a remark
 CHAT_LANGUAGES = "en", "zh"  # that models fall back into
 SURE = 0.95  # of an output's language
 MOST_MISJUDGED = 0.05  # of the references, or else languages are not told apart
-LANGUAGE_ROWS = 200
+LANGUAGE_ROWS = 200  # the references on which that is tried
 
 
 class Doubt(StrEnum):
@@ -41,11 +45,14 @@ class Doubt(StrEnum):
 
 
 class Output(NamedTuple):
+    """A text that was given for one sentence, with any of the images."""
+
     row: int
     text: str
 
 
 Doubts = dict[str, dict[int, Doubt]]  # by the name of the images, and by row
+Columns = Sequence[Sequence[str | None]]  # the outputs with each kind of image, the right one first
 
 
 def find_doubts(
@@ -62,21 +69,10 @@ def find_doubts(
     short, or have nothing to do with its reference.
     """
     columns = list(outputs.values())
-    found: dict[Output, Doubt] = {}
-    far: list[Output] = []  # these share few words with their references, and need a closer look
-    for row, reference in enumerate(references):
-        versions = {text: words_of(text) for column in columns if (text := column[row]) is not None}
-        wanted = set(words_of(reference))
-        for text, words in versions.items():
-            if not text:
-                found[Output(row, text)] = Doubt.EMPTY
-            elif not may_guess and _has_odd_length(text, reference):
-                found[Output(row, text)] = Doubt.UNRELATED
-            if text and not _are_mostly_in(words, wanted):
-                far.append(Output(row, text))
-        for text in _with_remarks(versions, columns[0][row], wanted):
-            found[Output(row, text)] = Doubt.REMARK
+    found, far = _check_each_sentence(columns, references, may_guess)
 
+    # The slower checks look only at the outputs that are far from their references. Where several
+    # checks doubt one output, the last names the cause.
     if not may_guess:
         found |= dict.fromkeys(_unrelated(far, columns, references), Doubt.UNRELATED)
     found |= dict.fromkeys(_in_other_language(far, references, languages), Doubt.LANGUAGE)
@@ -90,86 +86,152 @@ def find_doubts(
     return doubts
 
 
+def _check_each_sentence(
+    columns: Columns, references: Sequence[str], may_guess: bool
+) -> tuple[dict[Output, Doubt], list[Output]]:
+    """Run the quick checks, which need only one sentence's outputs and its reference.
+
+    Returns the doubts that they raise, and the outputs that share few words with their references.
+    """
+    found: dict[Output, Doubt] = {}
+    far: list[Output] = []
+    for row, reference in enumerate(references):
+        words_by_text = {}
+        for column in columns:
+            text = column[row]
+            if text is not None and text not in words_by_text:
+                words_by_text[text] = words_of(text)
+        reference_words = set(words_of(reference))
+
+        for text, words in words_by_text.items():
+            if not text:
+                found[Output(row, text)] = Doubt.EMPTY
+                continue
+            if not may_guess and _has_odd_length(text, reference):
+                found[Output(row, text)] = Doubt.UNRELATED
+            if not _are_mostly_in(words, reference_words):
+                far.append(Output(row, text))
+        for text in _with_remarks(words_by_text, columns[0][row], reference_words):
+            found[Output(row, text)] = Doubt.REMARK
+    return found, far
+
+
 def _has_odd_length(text: str, reference: str) -> bool:
+    """Say whether an output is too short or too long to be a translation of its sentence."""
     shortest = SHORTEST * (len(reference) - SLACK)
-    return not shortest <= len(text) <= LONGEST * len(reference) + SLACK
+    longest = LONGEST * len(reference) + SLACK
+    return not shortest <= len(text) <= longest
 
 
-def _are_mostly_in(words: Sequence[str], wanted: set[str]) -> bool:
-    return 2 * sum(map(wanted.__contains__, words)) > len(words)
+def _are_mostly_in(words: Sequence[str], reference_words: set[str]) -> bool:
+    """Say whether the reference has over half of these words."""
+    shared = sum(word in reference_words for word in words)
+    return 2 * shared > len(words)
 
 
-def _with_remarks(versions: dict[str, list[str]], right: str | None, wanted: set[str]) -> list[str]:
-    """Find the versions that are the right image's plus a remark, or that one if it has a remark.
+def _with_remarks(
+    words_by_text: dict[str, list[str]], right: str | None, reference_words: set[str]
+) -> list[str]:
+    """Find a sentence's outputs that are another one plus words which the reference lacks.
 
-    `versions` has the words of each of a sentence's outputs, and `wanted` those of its reference.
+    Each is held against `right`, the output with the right image, which may itself be the longer.
     """
     if not right:
         return []
-    found = []
-    for other in versions:
-        shorter, longer = sorted([right, other], key=lambda text: len(versions[text]))
-        if not versions[shorter] or len(versions[longer]) < len(versions[shorter]) + REMARK_WORDS:
+    with_remarks = []
+    for other in words_by_text:
+        shorter, longer = sorted([right, other], key=lambda text: len(words_by_text[text]))
+        shorter_words = words_by_text[shorter]
+        longer_words = words_by_text[longer]
+        if not shorter_words or len(longer_words) < len(shorter_words) + REMARK_WORDS:
             continue
-        whole, part = (f" {' '.join(versions[text])} " for text in (longer, shorter))
-        if part in whole and not _are_mostly_in(whole.replace(part, " ", 1).split(), wanted):
-            found.append(longer)
-    return found
+        # With a space at each end, only whole words can match.
+        whole = f" {' '.join(longer_words)} "
+        part = f" {' '.join(shorter_words)} "
+        if part not in whole:
+            continue
+        added_words = whole.replace(part, " ", 1).split()
+        if not _are_mostly_in(added_words, reference_words):
+            with_remarks.append(longer)
+    return with_remarks
 
 
-def _unrelated(
-    far: list[Output], columns: Sequence[Sequence[str | None]], references: Sequence[str]
-) -> list[Output]:
-    """Find those that have nothing to do with a sentence that is translated with another image."""
+def _unrelated(far: list[Output], columns: Columns, references: Sequence[str]) -> list[Output]:
+    """Find the outputs that have nothing to do with a sentence that another image gets translated.
 
-    def rivals_of(output: Output) -> list[Output]:
+    A system that is simply poor has no such other output, and so raises no doubt.
+    """
+
+    def alternatives_to(output: Output) -> list[Output]:
         texts = {column[output.row] for column in columns} - {output.text}
         return [Output(output.row, text) for text in texts if text]
 
-    contested = [output for output in far if rivals_of(output)]
-    own = _relatedness(contested, references)
-    unrelated = [output for output in contested if own[output] < LEAST_RELATED]
-    theirs = _relatedness([rival for one in unrelated for rival in rivals_of(one)], references)
-    return [one for one in unrelated if max(map(theirs.__getitem__, rivals_of(one))) > WELL_RELATED]
+    with_alternatives = [output for output in far if alternatives_to(output)]
+    relatedness = _relatedness(with_alternatives, references)
+    suspects = [output for output in with_alternatives if relatedness[output] < LEAST_RELATED]
+
+    alternatives = []
+    for output in suspects:
+        alternatives += alternatives_to(output)
+    of_alternatives = _relatedness(alternatives, references)
+
+    unrelated = []
+    for output in suspects:
+        best = max(of_alternatives[other] for other in alternatives_to(output))
+        if best > WELL_RELATED:
+            unrelated.append(output)
+    return unrelated
 
 
 def _stock(
-    far: list[Output],
-    columns: Sequence[Sequence[str | None]],
-    references: Sequence[str],
-    sources: Sequence[str],
+    far: list[Output], columns: Columns, references: Sequence[str], sources: Sequence[str]
 ) -> list[Output]:
-    """Find the texts that are given for many sources, and fit them no better than any others."""
-    rows_of: dict[str, set[int]] = {output.text: set() for output in far}
+    """Find the texts that are given for many sources, and fit them no better than any others.
+
+    This finds a refusal in any language, without a list of phrases.
+    """
+    rows_by_text: dict[str, set[int]] = {output.text: set() for output in far}
     for column in columns:
         for row, text in enumerate(column):
-            if text in rows_of:
-                rows_of[text].add(row)
+            if text in rows_by_text:
+                rows_by_text[text].add(row)
 
-    samples: dict[str, list[Output]] = defaultdict(list)
-    for text, rows in rows_of.items():
+    samples: dict[str, list[Output]] = {}  # a few of the places where each repeated text stands
+    sampled: list[Output] = []
+    for text, rows in rows_by_text.items():
         if len(rows) < MANY_SOURCES:
             continue
-        # Sources that differ only in how many words are hidden rightly get the same guess.
-        by_source = {tuple(words_of(sources[row].replace(MASK, ""))): row for row in sorted(rows)}
-        if len(by_source) >= MANY_SOURCES:
-            samples[text] = [Output(row, text) for row in _spread(list(by_source.values()))]
+        distinct_rows = _one_row_for_each_source(rows, sources)
+        if len(distinct_rows) >= MANY_SOURCES:
+            samples[text] = [Output(row, text) for row in _spread(distinct_rows)]
+            sampled += samples[text]
 
-    related = _relatedness([output for sample in samples.values() for output in sample], references)
-    return [
-        Output(row, text)
-        for text, sample in samples.items()
-        if np.mean([related[output] for output in sample]) < LEAST_RELATED
-        for row in rows_of[text]
-    ]
+    relatedness = _relatedness(sampled, references)
+    stock = []
+    for text, sample in samples.items():
+        if np.mean([relatedness[output] for output in sample]) < LEAST_RELATED:
+            stock += [Output(row, text) for row in rows_by_text[text]]
+    return stock
+
+
+def _one_row_for_each_source(rows: set[int], sources: Sequence[str]) -> list[int]:
+    """Keep one of the rows whose sources show the same words.
+
+    Sources that differ only in how many words are hidden rightly get the same guess.
+    """
+    row_by_words = {}
+    for row in sorted(rows):
+        visible_words = tuple(words_of(sources[row].replace(MASK, "")))
+        row_by_words[visible_words] = row
+    return list(row_by_words.values())
 
 
 def _relatedness(outputs: list[Output], references: Sequence[str]) -> dict[Output, float]:
     """Give each output's chrF, less what it scores against other sentences' references."""
 
     def chrf(texts: list[str], rows: list[int]) -> np.ndarray:
-        wanted = [references[row].lower() for row in rows]
-        return chrf_of(chrf_counts([text.lower() for text in texts], wanted))
+        lowered_references = [references[row].lower() for row in rows]
+        return chrf_of(chrf_counts([text.lower() for text in texts], lowered_references))
 
     scores = chrf([output.text for output in outputs], [output.row for output in outputs])
     unclear = np.flatnonzero(scores <= CLEARLY_RELATED)
@@ -180,8 +242,8 @@ def _relatedness(outputs: list[Output], references: Sequence[str]) -> dict[Outpu
 
 
 def _spread(rows: Sequence[int], count: int = CHANCE_ROWS) -> Sequence[int]:
-    """Choose at most `count` of the rows, from all over."""
-    return rows[:: -(-len(rows) // count)]
+    """Choose at most `count` of the rows, at even steps."""
+    return rows[:: math.ceil(len(rows) / count)]
 
 
 def _in_other_language(
@@ -196,16 +258,20 @@ def _in_other_language(
         return []
 
     def is_other(text: str) -> bool:
-        return dict(identifier.rank(text.replace(MASK, "")))[target] < 1 - SURE
+        probabilities = dict(identifier.rank(text.replace(MASK, "")))
+        return probabilities[target] < 1 - SURE
 
     rows = _spread(range(len(references)), LANGUAGE_ROWS)
-    if sum(is_other(references[row]) for row in rows) > MOST_MISJUDGED * len(rows):
+    misjudged = sum(is_other(references[row]) for row in rows)
+    if misjudged > MOST_MISJUDGED * len(rows):
         return []
-    return [one for one in far if is_other(one.text) and not is_other(references[one.row])]
+    in_other = [output for output in far if is_other(output.text)]
+    return [output for output in in_other if not is_other(references[output.row])]
 
 
 @cache
 def _identifier(languages: frozenset[str]) -> Any:
+    """Load a language identifier that chooses among those of these languages that it knows."""
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

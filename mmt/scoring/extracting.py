@@ -1,4 +1,4 @@
-"""Taking the translation out of a reply, or out of a line of a file.
+"""Take the translation out of a reply, or out of a line of a file.
 
 Only what is certain is removed: reasoning in its tags, the JSON around a field of a known name, and
 what the user's own pattern leaves out. The reference is never looked at. Whatever else a line
@@ -34,7 +34,10 @@ class Extraction:
     """How translations are taken out of one side's lines."""
 
     def __init__(self, named: str, usual_fields: Sequence[str]) -> None:
-        """`named` is the user's choice: empty, a field of JSON, or a pattern with one group."""
+        """`named` is the user's choice: empty, a field of JSON, or a pattern with one group.
+
+        `usual_fields` are the fields of JSON that are read without being named.
+        """
         self.pattern = pattern_in(named)
         self._own_field = "" if self.pattern else named
         self._usual_fields = usual_fields
@@ -59,12 +62,13 @@ class Extraction:
         if self._own_field and _text_at(record, self._own_field) is not None:
             return self._own_field
         usual = [name for name in self._usual_fields if _text_at(record, name) is not None]
-        return usual[0] if len(usual) == 1 else None
+        return usual[0] if len(usual) == 1 else None  # Among several, we do not guess.
 
 
 def pattern_in(named: str) -> re.Pattern[str] | None:
     """Compile the user's choice if it is a pattern. A bad one raises `ValueError`."""
-    if re.fullmatch(r"[\w .-]*", named):
+    is_field_name = re.fullmatch(r"[\w .-]*", named)
+    if is_field_name:
         return None
     try:
         pattern = re.compile(named)
@@ -76,6 +80,7 @@ def pattern_in(named: str) -> re.Pattern[str] | None:
 
 
 def _json_object(text: str) -> dict[str, Any] | None:
+    """Parse a text that is one whole JSON object. Return None for any other."""
     if not text.lstrip().startswith("{"):
         return None
     try:
@@ -86,8 +91,9 @@ def _json_object(text: str) -> dict[str, Any] | None:
 
 def _text_at(record: dict[str, Any], field: str) -> str | None:
     """Return a field's text, where `a.b` names a field inside another. JSON's null is empty."""
+    path = [field] if field in record else field.split(".")
     value: Any = record
-    for name in [field] if field in record else field.split("."):
+    for name in path:
         if not isinstance(value, dict) or name not in value:
             return None
         value = value[name]

@@ -1,4 +1,9 @@
-"""Any toolkit's output files: translations, or a score for each sentence."""
+"""Read any toolkit's output files, for `mmt score`, `mmt compare` and `mmt audit`.
+
+`read_outputs` reads translations with their references. It takes each translation out of whatever
+surrounds it, and brings it into the references' *form*: their case, tokens and escapes. Where a
+score would be wrong, it refuses. `read_scores` reads files that have a score for each sentence.
+"""
 
 import json
 import math
@@ -27,8 +32,11 @@ from mmt.scoring.extracting import OUTPUT_FIELDS, REFERENCE_FIELDS, Extraction
 from mmt.scoring.extras import Side, check_no_extras
 from mmt.support.console import counted, say
 
+# A line that `comet-score` prints: the system's name, the sentence's number and its score.
 SEGMENT = re.compile(r"(.*?) ?Segment (\d{1,9}) score: (\S+)$")
-FAIRSEQ_LINES = {  # the letter, the sentence's number and its text
+# What `fairseq-generate` prints for a hypothesis, a detokenised one and a reference. Each pattern
+# gives the sentence's number and its text.
+FAIRSEQ_LINES = {
     "H": re.compile(r"H-(\d{1,9})\t[^\t]*(?:\t|$)(.*)"),
     "D": re.compile(r"D-(\d{1,9})\t[^\t]*(?:\t|$)(.*)"),
     "T": re.compile(r"T-(\d{1,9})\t(.*)"),
@@ -36,6 +44,7 @@ FAIRSEQ_LINES = {  # the letter, the sentence's number and its text
 FAIRSEQ_UNKNOWN = "<<unk>>"
 ELISION = re.compile(r"\w(?:'|&apos;) ")  # l' eau, where English has dog 's
 CLITIC = re.compile(r" (?:'|&apos;)\w")
+LINES_FOR_SCRIPT = 1000  # that are looked at to tell a language by its script
 REMEDY = (
     "Name the translation with {flag}: a field of JSON, or a pattern such as '\\t(.*)' for what "
     "follows a tab. If the text is meant as it is, pass --as-is."
@@ -55,18 +64,24 @@ class FileOptions:
 
 
 class Output(NamedTuple):
+    """The sentences of one file, whether translations or references."""
+
     path: Path
     lines: list[str]
     steps: tuple[str, ...] = ()  # what was done to the file's text, for a signature
 
     def then(self, changed: Changed) -> "Output":
-        return Output(self.path, changed[0], self.steps + changed[1])
+        """Return it with changed lines, and with the steps that changed them added to its own."""
+        lines, steps = changed
+        return Output(self.path, lines, self.steps + steps)
 
 
 class Outputs(NamedTuple):
+    """References and translations, all in one form and ready to be scored."""
+
     references: References
     systems: list[Output]
-    language: str
+    language: str  # empty if it is unknown
     warnings: list[str]
 
 
@@ -75,35 +90,73 @@ def read_outputs(
 ) -> Outputs:
     """Read references and translations, check them, and bring them into one form."""
     options = options or FileOptions()
-    of_references = _extraction("--extract-ref", options.extract_ref, REFERENCE_FIELDS)
-    of_outputs = _extraction("--extract", options.extract, OUTPUT_FIELDS)
-    wanted = [column for path in reference_files for column in _references(path, of_references)]
-    written = [_translations(path, of_outputs) for path in paths]
-    count = len(wanted)
-    as_written = _aligned(wanted, written)
-    texts = [text.then(as_plain_words(text.lines)) for text in as_written]
-    warnings = [warning for text in texts[:count] for warning in _check_references(text)]
-    if not options.as_is:
-        sides = [Side(str(text.path), text.lines) for text in as_written]
-        remedies = REMEDY.format(flag="--extract"), REMEDY.format(flag="--extract-ref")
-        check_no_extras(sides[count:], sides[:count], *remedies)
+    references, outputs = _read_as_written(reference_files, paths, options)
+    as_written = references, outputs
+    references = [text.then(as_plain_words(text.lines)) for text in references]
+    outputs = [text.then(as_plain_words(text.lines)) for text in outputs]
 
-    language = (options.language or language_of(texts[0].path, texts[0].lines)).lower()
+    warnings = []
+    for text in references:
+        warnings += _check_references(text)
+    if not options.as_is:
+        _check_only_translations(*as_written)
+    language = (options.language or language_of(references[0].path, references[0].lines)).lower()
+
+    texts = [*references, *outputs]
     if options.lowercase:
         texts = [text._replace(lines=lowered(text.lines)) for text in texts]
+    first, *others = texts  # The first reference decides the form of all others.
     if options.normalize:
-        texts[1:] = [_in_form_of(texts[0], text, language) for text in texts[1:]]
+        others = [_in_form_of(first, text, language) for text in others]
     else:
-        warnings += _form_warnings(texts[0], texts[1:], language)
-    first, *others = (text.lines for text in texts[:count])
-    steps = tuple(dict.fromkeys(step for text in texts[:count] for step in text.steps))
-    references = References(first, others, by_characters=runs_together(first), steps=steps)
+        warnings += _form_warnings(first, others, language)
+    further_references = others[: len(references) - 1]
+    outputs = others[len(references) - 1 :]
+
     for warning in warnings:
         say(f"Warning: {warning}")
-    return Outputs(references, texts[count:], language, warnings)
+    return Outputs(_joined(first, further_references), outputs, language, warnings)
+
+
+def _read_as_written(
+    reference_files: list[Path], paths: list[Path], options: FileOptions
+) -> tuple[list[Output], list[Output]]:
+    """Return the references and the outputs, each with one line for each sentence."""
+    of_references = _extraction("--extract-ref", options.extract_ref, REFERENCE_FIELDS)
+    of_outputs = _extraction("--extract", options.extract, OUTPUT_FIELDS)
+    references = []
+    for path in reference_files:
+        references += _references(path, of_references)
+    outputs = [_translations(path, of_outputs) for path in paths]
+    texts = _aligned(references, outputs)
+    return texts[: len(references)], texts[len(references) :]
+
+
+def _check_only_translations(references: list[Output], outputs: list[Output]) -> None:
+    """Refuse files in which most lines carry something else too, such as a score or a label."""
+    check_no_extras(
+        [Side(str(text.path), text.lines) for text in outputs],
+        [Side(str(text.path), text.lines) for text in references],
+        REMEDY.format(flag="--extract"),
+        REMEDY.format(flag="--extract-ref"),
+    )
+
+
+def _joined(first: Output, further: list[Output]) -> References:
+    """Join the files of references, with each step that was taken on any of them."""
+    steps: list[str] = []
+    for text in [first, *further]:
+        steps += text.steps
+    return References(
+        first.lines,
+        [text.lines for text in further],
+        by_characters=runs_together(first.lines),
+        steps=tuple(dict.fromkeys(steps)),
+    )
 
 
 def _extraction(flag: str, named: str | None, usual_fields: tuple[str, ...]) -> Extraction:
+    """Build the extraction that a flag asks for, and name the flag if its value is bad."""
     try:
         return Extraction(named or "", usual_fields)
     except ValueError as error:
@@ -119,6 +172,7 @@ def _aligned(references: list[Output], outputs: list[Output]) -> list[Output]:
             raise InputError(f"{text.path} is empty: all its {len(lines)} lines are blank.")
         for number, line in enumerate(lines, 1):
             check_length(" ".join(line.split()), f"{text.path}, line {number}")
+    # Blank lines were added to files that end early. A reference must never be made up so.
     ends_in_blank = not any(lines[-1] for lines in columns[: len(references)])
     if ends_in_blank and len({len(text.lines) for text in texts}) > 1:
         raise InputError(f"{texts[0].path} ends before line {len(columns[0])}, which outputs have.")
@@ -142,6 +196,7 @@ def _check_references(references: Output) -> list[str]:
 
 
 def _in_form_of(references: Output, text: Output, language: str) -> Output:
+    """Bring a file into the references' form. Refuse one that has lost what that would need."""
     if has_lost_case(text.lines, references.lines):
         raise InputError(
             f"{text.path} is lower-cased and {references.path} is not, so its scores would be "
@@ -158,6 +213,7 @@ def _in_form_of(references: Output, text: Output, language: str) -> Output:
 
 
 def _form_warnings(references: Output, texts: list[Output], language: str) -> list[str]:
+    """Warn of each file that `--no-normalize` leaves in another form than the references."""
     wanted = References(references.lines)
     warnings = []
     for text in texts:
@@ -170,18 +226,23 @@ def _form_warnings(references: Output, texts: list[Output], language: str) -> li
 
 
 def _tokenizing_rules(references: list[str]) -> str:
-    """For references of no known language. Moses's rules differ mainly at apostrophes."""
+    """Choose the language whose tokenising rules suit references of no known language.
+
+    Moses's rules differ mainly at apostrophes, where French and English are the two styles.
+    """
     text = "\n".join(references)
     return "fr" if len(ELISION.findall(text)) > len(CLITIC.findall(text)) else "en"
 
 
 def _references(path: Path, extraction: Extraction) -> list[Output]:
+    """Read a file of references. One of WMT's may hold those of several translators."""
     if is_wmt(path):
         return [Output(path, lines) for lines in segments(path, "ref")]
     return [_extracted(path, _sentences(path, "T"), extraction)]
 
 
 def _translations(path: Path, extraction: Extraction) -> Output:
+    """Read one system's file of translations."""
     if not is_wmt(path):
         return _extracted(path, translations_in(path), extraction)
     first, *others = segments(path, "hyp")
@@ -196,12 +257,17 @@ def translations_in(path: Path) -> list[str]:
 
 
 def _sentences(path: Path, letters: str) -> list[str]:
-    """Its lines or, from what `fairseq-generate` prints, those of the first letter that it has."""
+    """Return a file's lines, unless it is what `fairseq-generate` prints.
+
+    In that case return its lines of one kind: the first among `letters` that it has.
+    """
     lines = exact_lines(path)
     for letter in letters:
-        if matches := [match for line in lines if (match := FAIRSEQ_LINES[letter].match(line))]:
+        matches = filter(None, map(FAIRSEQ_LINES[letter].match, lines))
+        numbered = [(int(match[1]), match[2]) for match in matches]
+        if numbered:
             say(f"{path}: reading fairseq's {letter}- lines, in the order of their numbers.")
-            return _by_number(path, letter, [(int(match[1]), match[2]) for match in matches])
+            return _by_number(path, letter, numbered)
     return lines
 
 
@@ -224,78 +290,120 @@ def _extracted(path: Path, lines: list[str], extraction: Extraction) -> Output:
 
 
 def _by_number(path: Path, letter: str, numbered: list[tuple[int, str]]) -> list[str]:
-    """Of a sentence's n-best list, the first."""
-    found: dict[int, str] = {}
-    for place, (number, text) in enumerate(numbered):
-        if number in found and numbered[place - 1][0] != number:
+    """Put fairseq's sentences, which it sorts by length, back into the order of their numbers.
+
+    An n-best list repeats a number at once, and its first entry is kept.
+    """
+    texts: dict[int, str] = {}
+    previous = None
+    for number, text in numbered:
+        if number in texts and number != previous:
             raise InputError(f"{path} has {letter}-{number} twice. Give one run's output a file.")
-        found.setdefault(number, text)
-    for number in (number for number in range(len(found)) if number not in found):
-        raise InputError(f"{path} lacks {letter}-{number}, so a sentence was skipped or cut off.")
-    return [found[number] for number in range(len(found))]
+        texts.setdefault(number, text)
+        previous = number
+    for number in range(len(texts)):
+        if number not in texts:
+            raise InputError(
+                f"{path} lacks {letter}-{number}, so a sentence was skipped or cut off."
+            )
+    return [texts[number] for number in range(len(texts))]
 
 
-def language_of(reference: Path, references: list[str]) -> str:
-    """From the script where spaces do not split words, and otherwise from the file's name."""
-    endings = reference.name.lower().removesuffix(".gz").split(".")[:0:-1]
-    named = (ending for ending in endings[:2] if len(ending) == 2 and ending.isalpha())
-    return unspaced_language(references[:1000]) or next(named, "")
+def language_of(path: Path, lines: list[str]) -> str:
+    """Return a file's language, or "" if it cannot be told.
+
+    A language without spaces between its words is known by its script, and any other by a code at
+    the end of the file's name, as in `test.de` or `test.de.txt`.
+    """
+    if language := unspaced_language(lines[:LINES_FOR_SCRIPT]):
+        return language
+    _, *endings = path.name.lower().removesuffix(".gz").split(".")
+    for ending in reversed(endings[-2:]):
+        if len(ending) == 2 and ending.isalpha():
+            return ending
+    return ""
+
+
+# Files with a score for each sentence
 
 
 def read_scores(paths: list[Path], lower_is_better: bool = False) -> np.ndarray:
-    """(systems, sentences), from one number a line, or from what COMET or MetricX write."""
-    columns = [(path, scores) for path in paths for scores in _systems_in(path, lower_is_better)]
-    if len({len(scores) for _, scores in columns}) > 1:
-        counts = dict.fromkeys(f"{path} has {len(scores)}" for path, scores in columns)
-        raise InputError(f"Line counts differ: {', '.join(counts)}.")
-    return np.array([scores for _, scores in columns])
-
-
-def _systems_in_json(path: Path, lines: list[str], lower_is_better: bool) -> list[list[float]]:
-    """COMET writes one object, with a list for each system. MetricX writes an object a line."""
-    try:
-        if lines[0].endswith("}") and '"prediction"' in lines[0]:
-            rows, key = [[json.loads(line) for line in lines if line]], "prediction"
-        else:
-            rows, key = list(json.loads(" ".join(lines)).values()), "COMET"
-        scores = [[str(row[key]) for row in system_rows] for system_rows in rows]
-    except (ValueError, LookupError, TypeError, AttributeError):
-        scores = []
-    if not (scores and all(scores)):
-        raise InputError(f"{path} is neither COMET's JSON nor MetricX's, or is cut short.")
-    if key == "prediction" and not lower_is_better:
-        raise InputError(
-            f"{path} has MetricX's scores, which count errors: pass --lower-is-better."
-        )
-    if len(scores) > 1:
-        say(f"{path} holds {len(scores)} systems, each taken as a seed.")
-    return [[_number(text, path, n) for n, text in enumerate(column, 1)] for column in scores]
+    """Return (systems, sentences) scores, from a number a line or what COMET or MetricX write."""
+    systems = []
+    line_counts = []  # for a message
+    for path in paths:
+        for scores in _systems_in(path, lower_is_better):
+            systems.append(scores)
+            line_counts.append(f"{path} has {len(scores)}")
+    if len({len(scores) for scores in systems}) > 1:
+        raise InputError(f"Line counts differ: {', '.join(dict.fromkeys(line_counts))}.")
+    return np.array(systems)
 
 
 def _systems_in(path: Path, lower_is_better: bool) -> list[list[float]]:
-    """`comet-score` prints all its systems together, each line with its system's name."""
+    """Return the scores of each system in one file, whichever of the formats it has."""
     lines = [" ".join(line.split()) for line in exact_lines(path)]
     if lines and lines[0].startswith("{"):
         return _systems_in_json(path, lines, lower_is_better)
-    systems: dict[str, dict[int, float]] = defaultdict(dict)
-    for line, match in enumerate(map(SEGMENT.match, lines), 1):
-        if match and int(match[2]) in systems[match[1]]:
-            raise InputError(
-                f"{path}, line {line}: segment {match[2]} of '{match[1]}' comes twice."
-            )
-        if match:
-            systems[match[1]][int(match[2])] = _number(match[3], path, line)
-    if not systems:
-        return [[_number(text, path, n) for n, text in enumerate(read_aligned([path])[0], 1)]]
-    for name, scores in systems.items():
-        if min(scores) > 1 or max(scores) - min(scores) >= len(scores):
-            raise InputError(f"{path} lacks some segments of '{name}'.")
+    if printed := _systems_printed_by_comet(path, lines):
+        return printed
+    return [_numbers(read_aligned([path])[0], path)]
+
+
+def _systems_in_json(path: Path, lines: list[str], lower_is_better: bool) -> list[list[float]]:
+    """Read MetricX's JSON, an object a line, or COMET's, one object with a list for each system."""
+    is_metricx = lines[0].endswith("}") and '"prediction"' in lines[0]
+    systems = []
+    try:
+        if is_metricx:
+            systems.append([str(json.loads(line)["prediction"]) for line in lines if line])
+        else:
+            for rows in json.loads(" ".join(lines)).values():
+                systems.append([str(row["COMET"]) for row in rows])
+    except (ValueError, LookupError, TypeError, AttributeError):
+        systems = []
+    if not (systems and all(systems)):
+        raise InputError(f"{path} is neither COMET's JSON nor MetricX's, or is cut short.")
+    if is_metricx and not lower_is_better:
+        raise InputError(
+            f"{path} has MetricX's scores, which count errors: pass --lower-is-better."
+        )
     if len(systems) > 1:
-        say(f"{path} holds {len(systems)} systems, each taken as a seed: {', '.join(systems)}.")
-    return [[scores[number] for number in sorted(scores)] for scores in systems.values()]
+        say(f"{path} holds {len(systems)} systems, each taken as a seed.")
+    return [_numbers(scores, path) for scores in systems]
+
+
+def _systems_printed_by_comet(path: Path, lines: list[str]) -> list[list[float]]:
+    """Read what `comet-score` prints, where each line names its system. Any other file has none."""
+    by_system: dict[str, dict[int, float]] = defaultdict(dict)  # and by the segment's number
+    for line_number, line in enumerate(lines, 1):
+        match = SEGMENT.match(line)
+        if not match:
+            continue
+        system, segment, score = match.groups()
+        if int(segment) in by_system[system]:
+            raise InputError(
+                f"{path}, line {line_number}: segment {segment} of '{system}' comes twice."
+            )
+        by_system[system][int(segment)] = _number(score, path, line_number)
+
+    systems = []
+    for system, scores in by_system.items():
+        first, last = min(scores), max(scores)  # They may count from 0 or from 1.
+        if first > 1 or last - first >= len(scores):
+            raise InputError(f"{path} lacks some segments of '{system}'.")
+        systems.append([scores[segment] for segment in sorted(scores)])
+    if len(systems) > 1:
+        say(f"{path} holds {len(systems)} systems, each taken as a seed: {', '.join(by_system)}.")
+    return systems
+
+
+def _numbers(texts: list[str], path: Path) -> list[float]:
+    return [_number(text, path, line) for line, text in enumerate(texts, 1)]
 
 
 def _number(text: str, path: Path, line: int) -> float:
+    """Parse one score. Refuse anything but a finite number, and say where it stands."""
     try:
         value = float(text)
     except ValueError:

@@ -1,7 +1,11 @@
-"""Any metric on a user's files, and those files as the runs of systems to compare."""
+"""Score a user's files in any metric, for `mmt score`, `mmt compare` and `mmt audit`.
+
+`ScoredFiles` holds translations with their references. `Sides` groups files into the systems that
+are compared, with a file for each seed. A metric's *counts* are its figures for each sentence,
+whose sums give the score, so that sentences can be resampled. Its *signature* says how it was made.
+"""
 
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Self
 
@@ -30,6 +34,7 @@ from mmt.support.console import say, track
 
 
 def metric_named(name: str) -> Metric:
+    """Find the metric that a user named. Refuse NLL, which files of translations cannot give."""
     metric = find_metric(name.strip())
     if metric.name == "nll":
         raise InputError("NLL needs a model, not its translations. Choose another metric.")
@@ -37,6 +42,7 @@ def metric_named(name: str) -> Metric:
 
 
 def key_of(metric: Metric) -> str:
+    """Return a metric's name in printed results: ours in lower case, and a plug-in's as it is."""
     is_ours = metric.kind.__module__.startswith("mmt.")
     return label_of(metric).lower() if is_ours else label_of(metric)
 
@@ -56,39 +62,41 @@ def read_sources(source: Path, references: Path, count: int) -> tuple[list[str],
 
 @dataclass(frozen=True)
 class ScoredFiles:
+    """Files of translations, in the form of their references."""
+
     references: References
     outputs: list[Output]
-    sources: list[str]
-    pair: str
+    sources: list[str]  # empty unless a metric reads them
+    pair: str  # a language that is unknown is empty, as in "-de"
     warnings: list[str]
 
     @classmethod
     def read(
         cls,
-        ref: Path | list[Path],
+        reference_files: list[Path],
         paths: list[Path],
         source: Path | None,
         metrics: list[Metric],
         options: FileOptions,
     ) -> Self:
-        files = ref if isinstance(ref, list) else [ref]
-        references, outputs, language, warnings = read_outputs(files, paths, options)
-        language = language.replace("_", "-").partition("-")[0]
+        """Read the files, and the sources too if any of these metrics needs them."""
+        references, outputs, language, warnings = read_outputs(reference_files, paths, options)
+        language = language.replace("_", "-").partition("-")[0]  # without any region
         if not any(metric.kind.reads_sources for metric in metrics):
             if source:
                 say("--source has no effect, since none of these metrics reads it.")
             return cls(references, outputs, [], f"-{language}", warnings)
         if source is None:
             raise InputError("That metric is given the source sentences: pass --source.")
-        sources, source_language = read_sources(source, files[0], len(references))
+        sources, source_language = read_sources(source, reference_files[0], len(references))
         pair = f"{source_language}-{language}"
+        texts = [(sources, output.lines, references) for output in outputs]
         for metric in metrics:
-            prepare_scores(
-                metric, pair, [(sources, output.lines, references) for output in outputs]
-            )
+            prepare_scores(metric, pair, texts)
         return cls(references, outputs, sources, pair, warnings)
 
     def counts(self, metric: Metric, output: Output) -> np.ndarray:
+        """Return a file's (sentences, C) counts. Refuse a metric that skips every sentence."""
         counts = sentence_counts(metric, self.pair, self.sources, output.lines, self.references)
         if not applies(metric, counts):
             raise InputError(
@@ -97,75 +105,81 @@ class ScoredFiles:
         return counts
 
     def score(self, metric: Metric, output: Output) -> Score:
+        """Return a file's score with its signature. sacreBLEU's own metrics bring their own."""
         if metric.name not in METRICS:
             value = float(metric.kind.of(self.counts(metric, output).sum(0)))
             return Score(value, self.signature(metric, output))
-        value, signature = METRICS[metric.name](
-            output.lines, self.references, self.pair.split("-")[1]
-        )
+        target_language = self.pair.split("-")[1]
+        value, signature = METRICS[metric.name](output.lines, self.references, target_language)
         return Score(value, with_steps(signature, "hyp", output.steps))
 
     def signature(self, metric: Metric, output: Output) -> str:
+        """Say how a file's score is made, with each step that we took on the text."""
         if metric.name in METRICS:
             return self.score(metric, output).signature
-        own = f"nrefs:{len(self.references.columns)}|code:{metric.identity}"
+        signature = f"nrefs:{len(self.references.columns)}|code:{metric.identity}"
         if issubclass(metric.kind, WordAccuracy):
-            own += f"|words:{self.counts(metric, output)[:, 1].sum():.0f}"
-        return with_steps(with_steps(own, "ref", self.references.steps), "hyp", output.steps)
+            signature += f"|words:{self.counts(metric, output)[:, 1].sum():.0f}"
+        signature = with_steps(signature, "ref", self.references.steps)
+        return with_steps(signature, "hyp", output.steps)
 
 
 @dataclass(frozen=True)
 class Sides:
-    """Several lists of files, each scored alike."""
+    """The systems of a comparison, each a list of files, all scored in one metric."""
 
     name: str  # of the metric, in JSON
     scale: Scale
-    statistic: Statistic
+    statistic: Statistic  # turns summed counts into a score
     counts: list[np.ndarray]  # of each side: (files, sentences, C)
     signatures: list[str]  # of each side
-    translations: list[list[list[str]]]  # of each side's files; none if they hold scores
-    references: list[str]
     warnings: list[str]
 
     @classmethod
     def of_scores(
         cls, sides: list[list[Path]], lower_is_better: bool, margin: float | None
     ) -> Self:
-        """From files with a score for each sentence."""
+        """Read files with a score for each sentence. A system's score is their mean."""
         scores = [read_scores(paths, lower_is_better) for paths in sides]
-        if len({side.shape[1] for side in scores}) > 1:
-            sizes = (f"{p[0]} has {side.shape[1]}" for p, side in zip(sides, scores, strict=True))
-            raise InputError(f"Line counts differ: {', '.join(sizes)}.")
-        counts = [np.stack([side, np.ones_like(side)], axis=2) for side in scores]
-        scale = Scale("score", margin or 0.0, not lower_is_better, digits=4)
-        return cls("score", scale, mean_of, counts, ["mean of sentence scores"], [], [], [])
+        line_counts = [side.shape[1] for side in scores]
+        if len(set(line_counts)) > 1:
+            pairs = zip(sides, line_counts, strict=True)
+            told = ", ".join(f"{paths[0]} has {count}" for paths, count in pairs)
+            raise InputError(f"Line counts differ: {told}.")
+        return cls(
+            name="score",
+            scale=Scale("score", margin or 0.0, not lower_is_better, digits=4),
+            statistic=mean_of,
+            counts=[np.stack([side, np.ones_like(side)], axis=2) for side in scores],
+            signatures=["mean of sentence scores"],
+            warnings=[],
+        )
 
     @classmethod
     def of_translations(
         cls, sides: list[list[Path]], files: ScoredFiles, metric: Metric, margin: float | None
     ) -> Self:
-        """`files` has read the sides, one after another."""
-        counts = np.array(
-            [files.counts(metric, output) for output in track(files.outputs, "Scoring")]
-        )
-        spans = list(pairwise(accumulate(map(len, sides), initial=0)))
-        return cls(
-            name=key_of(metric),
-            scale=scale_of(metric, margin),
-            statistic=metric.kind.of,
-            counts=[counts[start:end] for start, end in spans],
-            signatures=[files.signature(metric, files.outputs[start]) for start, _ in spans],
-            translations=[
-                [output.lines for output in files.outputs[start:end]] for start, end in spans
-            ],
-            references=files.references,
-            warnings=files.warnings,
-        )
+        """Score files of translations. `files` must have read the sides one after another."""
+        every_file = [files.counts(metric, output) for output in track(files.outputs, "Scoring")]
+        counts = []
+        signatures = []
+        start = 0
+        for paths in sides:
+            counts.append(np.array(every_file[start : start + len(paths)]))
+            signatures.append(files.signature(metric, files.outputs[start]))
+            start += len(paths)
+        scale = scale_of(metric, margin)
+        return cls(key_of(metric), scale, metric.kind.of, counts, signatures, files.warnings)
 
     def groups(self, image_list: Path | None) -> list[str] | None:
-        """Each sentence's image, if a list names them."""
+        """Return each sentence's image, if a list names them. Refuse too few to compare on.
+
+        Sentences that share an image are not independent, so they are resampled together.
+        """
         sentences = self.counts[0].shape[1]
-        images = list(map(image_name, read_aligned([image_list])[0])) if image_list else None
+        images = None
+        if image_list:
+            images = [image_name(line) for line in read_aligned([image_list])[0]]
         if images and len(images) != sentences:
             raise InputError(f"{image_list} has {len(images)} lines, for {sentences} sentences.")
         if sentences < 2 or (images and len(set(images)) < 2):
@@ -173,8 +187,8 @@ class Sides:
         return images
 
 
-def check_distinct(sides: dict[str, list[Path]]) -> None:
-    """Each side is under its flag."""
-    for flag, paths in sides.items():
+def check_distinct(files_by_flag: dict[str, list[Path]]) -> None:
+    """Refuse a flag that names one file twice, which would pass for two seeds that agree."""
+    for flag, paths in files_by_flag.items():
         if len({path.resolve() for path in paths}) < len(paths):
             raise InputError(f"{flag} names a file twice, which would count it twice.")
