@@ -40,7 +40,7 @@ class ImageConditions:
     names: list[str]  # of each line's image. Lines with the same name share an image
     blank: Picture
     noise: Picture
-    given: str  # "photos", "features", or "none" for a model that reads no image
+    given: str | None  # "photos" or "features". None for a model that reads no image
 
     def wrong_rows(self, seed: int, shuffle: int) -> np.ndarray:
         """Return, for each line, the line whose image it is given as its wrong one.

@@ -112,7 +112,7 @@ class SavedModel(AuditedSystem):
         """Return features to give the model: the corpus's stored ones, or else its photos'."""
         if not self.translator.needs_images:
             unseen = [UNSEEN] * len(split)
-            return ImageConditions(unseen, split.image_names, UNSEEN, UNSEEN, "none")
+            return ImageConditions(unseen, split.image_names, UNSEEN, UNSEEN, given=None)
         if features and features.covers(split.name):
             return self._stored_conditions(split, features)
         if not self.translator.origin:

@@ -122,7 +122,7 @@ def test_a_batch_gives_what_one_sentence_at_a_time_gives(tiny, painted, monkeypa
         # Common tokens end a reply too, so that the replies end one after another.
         subject.model.generation_config.eos_token_id = list(range(0, 400, 9))
         found = subject.translate(sources, photos), subject.nll(sources, targets, photos)
-        assert list(subject._is_verified.values()) == (
+        assert list(subject._can_batch.values()) == (
             [can_batch] * (1 + can_batch) if batch > 1 else []
         )
         return found

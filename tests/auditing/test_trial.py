@@ -208,11 +208,12 @@ def test_the_command_that_it_prints_gives_the_report(painted, tmp_path, audit, m
         page = (out / "spaces/audit-painter/report.html").read_text()
         assert "does not show whether" in page
         changed = json.loads(re.search('id="changed-sentences">(.*?)</script>', page)[1])
-        (row, *_) = changed["systems"][0]["rows"]
-        right, wrong = (
-            Image.open(io.BytesIO(b64decode(changed["photos"][place]))) for place in row[-2:]
-        )
-        source, _, *outputs = (changed["texts"][place] for place in row[4:8])
+        (system,) = changed["systems"]
+        row, _, _, with_wrong, other_row = system["runs"][0]["changes"][0]
+        photos = (changed["photos"][system["photos"][str(each)]] for each in (row, other_row))
+        right, wrong = (Image.open(io.BytesIO(b64decode(photo))) for photo in photos)
+        places = system["sentences"][str(row)][0], system["runs"][0]["right"][row], with_wrong
+        source, *outputs = (changed["texts"][place] for place in places)
         colours = [seeing(source, photo).split()[-1][:-1] for photo in (right, wrong)]
         assert colours[0] != colours[1] and all(map(str.__contains__, outputs, colours))
         file.unlink(missing_ok=True)
