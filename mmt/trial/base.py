@@ -23,8 +23,6 @@ from mmt.trial.demands import Demands
 from mmt.trial.inputs import Inputs
 from mmt.trial.parts import Part
 from mmt.trial.provenance import Provenance
-from mmt.trial.stored_outputs import add_scores as add_scores
-from mmt.trial.stored_outputs import write_outputs as write_outputs
 
 OwnConfig = TypeVar("OwnConfig", bound=TrialConfig)
 
@@ -90,14 +88,14 @@ class Trial(ABC, Generic[OwnConfig]):
     # What it needs
 
     @property
+    @abstractmethod
     def inputs(self) -> Inputs:
         """Its text and its images, with whatever is wrong with them or missing."""
-        return _FormerInputs(self)
 
     @property
+    @abstractmethod
     def demands(self) -> Demands:
         """The time and the share of a GPU that it takes."""
-        return _FormerDemands(self)
 
     def fetch(self) -> None:
         """Download the models that it needs, so that workers need not."""
@@ -115,8 +113,7 @@ class Trial(ABC, Generic[OwnConfig]):
     @property
     def answers(self) -> StoredAnswers | None:
         """Its stored answers, if it calls a system that is taken as it comes."""
-        former: Any = self
-        return former if hasattr(self, "calls_left") else None
+        return None
 
     def set_aside_outdated(self, store: Store, hardware: Hardware) -> bool:
         """Set aside stored work that is known to be untrue now. Return whether there was any."""
@@ -141,69 +138,6 @@ class Trial(ABC, Generic[OwnConfig]):
 
         A sentence has 1 if the correct translation is preferred, 0 if it is not, and ½ for a tie.
         """
-
-    # FORMER: these go once their callers use `inputs`, `demands` and `answers`.
-
-    @property
-    def missing_features(self) -> Any:
-        return self.inputs.missing_features
-
-    @property
-    def has_real_features(self) -> bool:
-        return self.inputs.has_real_features
-
-    @property
-    def hidden_words(self) -> Any:
-        return self.inputs.hidden_words
-
-    def to_extract(self) -> Any:
-        return self.inputs.to_extract()
-
-    def check_inputs(self, store: Store) -> None:
-        self.inputs.check(store)
-
-    def describe_inputs(self) -> list[str]:
-        return self.inputs.describe()
-
-    def card_share(self, card_bytes: float) -> float:
-        return self.demands.card_share(card_bytes)
-
-    def cost(self, sharers: int = 1) -> float:
-        return self.demands.cost(sharers)
-
-    def time(self, store: Store, hardware: Hardware) -> Any:
-        return self.demands.time(store, hardware)
-
-    def paid_calls(self, store: Store) -> int:
-        return 0
-
-    def audit_on(self, contrastive: ContrastiveSet) -> Any:
-        return None
-
-    @classmethod
-    def overruled(cls, given: Any, config: Any) -> list[str]:
-        from mmt.resolve import overruled
-
-        return overruled(given, config) if hasattr(config, "backbone") else []
-
-    @classmethod
-    def former_forms(cls, config: Any) -> list[Any]:
-        is_ours = hasattr(config, "backbone")
-        return list(config.components["fusion"].kind.former_forms) if is_ours else []
-
-
-class _FormerInputs(Inputs):
-    def __init__(self, trial: Any) -> None:
-        super().__init__(trial.config, trial.data)
-        vars(self).update(text_warnings=trial.text_warnings, feature_sets=trial.feature_sets)
-
-
-class _FormerDemands(Demands):
-    def __init__(self, trial: Any) -> None:
-        super().__init__(trial.card_share(0))
-
-
-# END FORMER
 
 
 def mask_facts(mask: str) -> dict[str, str]:
