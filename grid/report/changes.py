@@ -210,12 +210,13 @@ def _sentences(changes: Changes, rows: list[int], texts: _Pool) -> dict[int, lis
     """Return each row's whole source, its masked source if any word was hidden, and reference."""
     split = changes.split
     as_given = changes.system.folders[0].sources(split.name) or split.source
+    references = split.references  # Each reading of this property copies every line.
     sentences = {}
     for row in rows:
         is_masked = MASK in as_given[row]
         source = split.source[row] if is_masked else as_given[row]
         masked = as_given[row] if is_masked else ""
-        sentences[row] = [texts.number_of(text) for text in (source, masked, split.references[row])]
+        sentences[row] = [texts.number_of(text) for text in (source, masked, references[row])]
     return sentences
 
 
