@@ -75,7 +75,7 @@ class _Checker:
         self.folder = folder
         self.pair = pair
         self.survey = survey
-        self.settings = settings
+        self.trainer_trials = trials_to_try(settings, folder)
         self.model_keys = keys_of_our_model(settings)
         self.config = resolve(self.model_keys)
         self.splits, survey.faults = folder.survey(pair)
@@ -220,7 +220,9 @@ class _Checker:
         ready = ", ".join(name for name, lack in lacks.items() if not lack)
         self.survey.found.append(f"Fusions that can run with features={features}: {ready}")
 
-        # A user who has named a fusion with images need not hear of the others.
+        # A user who has named a trainer, or a fusion with images, need not hear of the others.
+        if self.trainer_trials:
+            return
         of_interest = [self.config.system.fusion] if self.config.images else list(lacks)
         self.survey.warnings += [str(lacks[name]) for name in of_interest if lacks[name]]
 
@@ -246,7 +248,7 @@ class _Checker:
     def _try_trainer(self) -> None:
         """Run the user's own trainer on a few sentences, if the keys name one."""
         try:
-            for trial in trials_to_try(self.settings, self.folder):
+            for trial in self.trainer_trials:
                 if lack := trial.inputs.missing_features:
                     self.survey.warnings.append(f"The trainer is not tried with images. {lack}")
                 else:

@@ -67,7 +67,7 @@ def _reason(path: Path, passed: dict[Path, str]) -> str:
     if path.name.startswith("features_"):
         return "nothing in it is read as this set of features, which the key `features` chooses"
     if path.name == "raw":
-        return "such a folder is read only for pretrained translators and audited systems"
+        return "such a folder is read only for systems that take raw text"
     return "nothing in such a folder is read; if it holds a corpus, pass it as --data"
 
 
