@@ -6,6 +6,7 @@ in the grid's own verdict and report, so this is the one module of `mmt` that im
 """
 
 import json
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -140,6 +141,8 @@ def audit(
     as_json: command_line.Json = False,
 ) -> None:
     """Find out whether a system uses its images. Run the SYSTEM, or judge its output files."""
+    if margin is not None and not math.isfinite(margin):
+        raise InputError(f"--margin must be a finite number, not {margin}.")
     by_flag = {"right": right, "wrong": wrong, "text-only": text_only}
     by_flag |= {"noise": noise, "shuffled": shuffled}
     files = {flag: paths for flag, paths in by_flag.items() if paths}
