@@ -78,7 +78,7 @@ class LiveAudit:
         """Write the space of this one cell, without replacing that of a different audit."""
         resolved = self._config.flat()
         fixed = {key: resolved[key] for key in self._keys if key in resolved and key != "seed"}
-        space = {"fixed": fixed, "metric": metric.name}
+        space: dict[str, Any] = {"fixed": fixed, "metric": metric.name}
         if margin is not None or scale_of(metric).margin:
             space["margin"] = scale_of(metric, margin).margin
         text = yaml.safe_dump(space, allow_unicode=True, sort_keys=False)

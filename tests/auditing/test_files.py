@@ -211,7 +211,7 @@ def test_files_need_no_torch(tmp_path):
         ("--right a --wrong b", "need --ref"),
         ("--ref a --right b", "--right and --wrong"),
         ("--ref a --right b --wrong c c", "twice"),
-        ("--ref a --right b --wrong c --margin nan", "finite number"),
+        ("--ref a --right b --wrong c --margin inf", "finite number"),
         ("--ref a --right b --wrong short", "Line counts differ"),
         ("--ref a --right b --wrong c --prompt x", "--prompt cannot be used with translations"),
         ("--ref a --right b --wrong c --data d", "--data cannot be used"),
