@@ -109,7 +109,7 @@ def answer(finding: Finding) -> Answer:
         gain=gain,
         rival=rival,
         certainty=_certainty(finding),
-        caveats=f"Note that {caveats}." if caveats else "",
+        caveats=f"{caveats}." if caveats else "",
         next_step=f"{_next_step(finding)}.",
     )
 

@@ -10,7 +10,7 @@ from grid.analysis.findings import Findings
 from grid.analysis.matchups import Matchup
 from grid.analysis.results import Results
 from grid.report.charts import GATE_MEANING
-from grid.report.scores import GATE, WRONG_IMAGES_COST
+from grid.report.scores import GATE, MASKED_COLOURS, WRONG_IMAGES_COST
 from grid.report.tables import CONTRASTIVE_MEANING, has_seeds
 from mmt.scoring.contrastive import CONTRASTIVE
 from mmt.store.sentence_counts import Measure
@@ -123,6 +123,11 @@ class Definitions:
             sentences.append("Contrastive accuracy is explained under its own table, below.")
         if GATE in labels:
             sentences.append(GATE_MEANING)
+        if MASKED_COLOURS in labels:
+            sentences.append(
+                "The masked colours are the colour words that were hidden in the first test set. "
+                "Their column has the share that the translations still get right."
+            )
         if WRONG_IMAGES_COST in labels:
             sentences.append(
                 "The cost of wrong images is how much NLL rises when each sentence is given "

@@ -19,7 +19,7 @@ RESUMABLE = {Status.PENDING, Status.STOPPED, Status.FAILED, Status.WAITING}
 MEANINGS = {  # each follows a number of trials
     Status.RUNNING: "still running",
     Status.PENDING: "not started",
-    Status.STOPPED: "stopped part-way, to go on from there",
+    Status.STOPPED: "stopped part-way",
     Status.DIVERGED: "diverged: the loss was not finite. A lower learning_rate may help",
     Status.DAMAGED: "with a damaged result, named below",
 }

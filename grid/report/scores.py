@@ -34,6 +34,7 @@ from mmt.support.console import listed, say
 from mmt.support.table import Column, Number, Table, leading_number
 
 GATE = "gate"
+MASKED_COLOURS = "masked colours right"
 WRONG_IMAGES_COST = "wrong images cost, in NLL"
 Record = dict[Column | str, Number | str | None]  # a row, as `Table.of` takes it
 
@@ -160,9 +161,9 @@ class Scores:
         record[WRONG_IMAGES_COST] = self._cost_of_wrong_images(system)
         if system.done:
             colours = system.values(first_test_set(system.splits), "color_accuracy")
-            record["masked colours right"] = Number.of_seeds(colours)
+            record[MASKED_COLOURS] = Number.of_seeds(colours)
         else:
-            record["masked colours right"] = None
+            record[MASKED_COLOURS] = None
         record["note"] = "; ".join(self._notes(system))
         return record
 
