@@ -38,6 +38,7 @@ AXES_HEIGHT = 1.85  # inches
 GREY = "#555555"
 
 Line = dict[Any, list[float]]  # each x with the value of every seed
+Style = dict[str, Any]  # Matplotlib's arguments for one line
 Settings = Mapping[str, Mapping[str, Any]]  # each line's keys, by its name
 
 
@@ -168,7 +169,7 @@ def _panel(title: str, plot: Plot, names: list[str], layout: Layout) -> Panel:
         axes.set(xlabel=plot.across, ylabel=f"{plot.up} (log scale)" if plot.is_log else plot.up)
         axes.grid(alpha=0.25)
         axes.legend(
-            [Line2D([], [], **styles[name] | {"linewidth": 2}) for name in names],
+            [Line2D([], [], **_changed(styles[name], linewidth=2)) for name in names],
             labels,
             loc="lower left",
             frameon=False,
@@ -192,7 +193,7 @@ def _x_values(plot: Plot, names: list[str]) -> list[Any]:
     return sorted(distinct) if are_numbers else list(distinct)
 
 
-def _styles(plot: Plot, names: list[str], layout: Layout) -> dict[str, dict[str, Any]]:
+def _styles(plot: Plot, names: list[str], layout: Layout) -> dict[str, Style]:
     """Return how to draw each line, such that none is hidden by those in front of it."""
     heights = {name: plot.heights(name) for name in names}
     highest = max(max(line.values()) for line in heights.values())
@@ -219,13 +220,18 @@ def _styles(plot: Plot, names: list[str], layout: Layout) -> dict[str, dict[str,
     return styles
 
 
+def _changed(style: Style, **changes: Any) -> Style:
+    """Return a copy of a style with some of its arguments replaced."""
+    return style | changes
+
+
 def _covers(front: Mapping[Any, float], back: Mapping[Any, float], near: float) -> bool:
     """Return whether one line runs so close to much of another that it would hide it."""
     covered = [x for x in back if x in front and abs(front[x] - back[x]) <= near]
     return len(covered) > COVERED_SHARE * len(back)
 
 
-def _draw_curves(axes: Axes, plot: Plot, styles: dict[str, dict[str, Any]]) -> None:
+def _draw_curves(axes: Axes, plot: Plot, styles: dict[str, Style]) -> None:
     """Draw each line by epoch. Its few markers stand where no other line's do."""
     for number, (name, style) in enumerate(styles.items()):
         centres = plot.centres(name)
@@ -233,9 +239,9 @@ def _draw_curves(axes: Axes, plot: Plot, styles: dict[str, dict[str, Any]]) -> N
         if len(xs) == 1:
             # A single point has no line to widen, so its marker grows in the same way.
             size = style["markersize"] + 3 * (style["linewidth"] - THINNEST)
-            axes.plot(xs, list(centres.values()), **style | {"markersize": size})
+            axes.plot(xs, list(centres.values()), **_changed(style, markersize=size))
             continue
-        axes.plot(xs, [centres[x] for x in xs], **style | {"marker": ""})
+        axes.plot(xs, [centres[x] for x in xs], **_changed(style, marker=""))
 
         offset = (number + 0.5) / len(styles)
         shares = (np.arange(MARKERS_ON_A_CURVE) + offset) / MARKERS_ON_A_CURVE
@@ -243,7 +249,7 @@ def _draw_curves(axes: Axes, plot: Plot, styles: dict[str, dict[str, Any]]) -> N
         heights = plot.heights(name)
         marker_ys = np.interp(marker_xs, xs, [heights[x] for x in xs])
         marker_ys = 10**marker_ys if plot.is_log else marker_ys
-        axes.plot(marker_xs, marker_ys, **style | {"linestyle": "", "zorder": 4})
+        axes.plot(marker_xs, marker_ys, **_changed(style, linestyle="", zorder=4))
 
         if plot.is_log:
             _draw_band(axes, plot.lines[name], xs, style["color"])
@@ -283,7 +289,7 @@ def _draw_stage_starts(axes: Axes, plot: Plot, names: list[str]) -> None:
         )
 
 
-def _draw_points(axes: Axes, plot: Plot, styles: dict[str, dict[str, Any]], xs: list[Any]) -> None:
+def _draw_points(axes: Axes, plot: Plot, styles: dict[str, Style], xs: list[Any]) -> None:
     """Draw each line through evenly spaced points, with the seeds' deviation as error bars."""
     for number, (name, style) in enumerate(styles.items()):
         line = plot.lines[name]
@@ -292,8 +298,8 @@ def _draw_points(axes: Axes, plot: Plot, styles: dict[str, dict[str, Any]], xs: 
         seeds = [line[x] for x in xs if x in line]
         means = [mean(values) for values in seeds]
         deviations = [stdev(values) if len(values) > 1 else 0 for values in seeds]
-        axes.plot(positions, means, **style | {"marker": ""})
-        points = style | {"linestyle": "", "zorder": 4}
+        axes.plot(positions, means, **_changed(style, marker=""))
+        points = _changed(style, linestyle="", zorder=4)
         axes.errorbar(positions, means, deviations, capsize=2, elinewidth=1, **points)
 
 
