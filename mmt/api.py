@@ -1,6 +1,7 @@
 """The Python interface: train a trial, load a model and translate, and read stored results.
 
-Only training and loading import torch, so reading results starts at once.
+A *trial* is one run of one model with one seed, and its *keys* are its settings, which `mmt keys`
+lists. Only training and loading import torch, so reading results starts at once.
 """
 
 from pathlib import Path
@@ -20,8 +21,8 @@ def load(
 ) -> "TrainedModel":
     """Load a trained model, to translate with it.
 
-    `model` is a model's folder, or a trial's. A model with code of its own, such as a user's
-    fusion, is refused unless `trust_code` is given.
+    `model` is a model's folder, or a trial's. A model with code of its own, such as a user's way of
+    fusing the image with the text, is refused unless `trust_code` is given.
     """
     from mmt.translation.trained_model import TrainedModel
 
@@ -37,8 +38,8 @@ def train(
 ) -> dict[str, Any]:
     """Run or resume one trial with these keys, and return what `mmt train` prints.
 
-    `if_changed` says what to do with a stored result whose files have changed since it was made:
-    "stop", "reuse" or "rerun".
+    `data` names the corpus, and `out` is the folder of results. `if_changed` says what to do with a
+    stored result whose files have changed since it was made: "stop", "reuse" or "rerun".
     """
     import torch
 

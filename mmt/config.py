@@ -1,8 +1,12 @@
 """The keys of a trial, and the config that holds their values once they are resolved.
 
-Users see one flat list of keys. Here they come in groups, or *sections*, each a subclass of
-`Options`. This file has the sections that all our models share. A backbone, a fusion or an
-objective defines its own beside its code, and `mmt.resolve` puts them together.
+A *trial* is one run of one model with one seed, and a *key* is one of its settings. A trial's *id*
+is a hash that covers its keys, by which its stored result is found again. Users see one flat list
+of keys. Here the keys come in groups, or *sections*, each a subclass of `Options`. This file has
+the sections that all our models share. The *backbone* (the encoder-decoder), the *fusion* (which
+brings the image into it) and the *objective* (the way to train) each define a section beside their
+code, and `mmt.resolve` puts them together. A *plug-in* is such a part that a user wrote. A
+*control* is a model that trains on noise or on wrong images.
 """
 
 import re
@@ -31,7 +35,11 @@ def _none_by_name(value: Any) -> Any:
 
 
 def canonical_pair(value: Any) -> Any:
-    """Spell a language pair in lower case and with one hyphen, so that en-zh-CN is en-zh_cn."""
+    """Spell a language pair in lower case and with one hyphen, so that en-zh-CN is en-zh_cn.
+
+    Two spellings of a pair must give one trial id, and other code splits a pair at its hyphen. A
+    value that is not text is returned as it is, for pydantic to refuse.
+    """
     if not isinstance(value, str):
         return value
     typed = value.strip()
@@ -94,7 +102,11 @@ class Options(BaseModel):
         return values
 
     def without_effect(self, given: Container[str]) -> set[str]:
-        """Return its keys that change nothing beside the others. The user has set those `given`."""
+        """Return the keys that change nothing, given the values of this section's other keys.
+
+        `given` names the keys that the user has set. A section overrides this method so that the
+        user can be warned of a key that was set in vain.
+        """
         return set()
 
 
@@ -106,7 +118,7 @@ def section(
 ) -> Section:
     """Fill a group of keys from the flat `values`, and refuse a bad value by its key's name.
 
-    The keys in `without` keep their defaults.
+    The keys in `without` keep their defaults. Keys of other groups in `values` are ignored.
     """
     keys = [key for key in options.model_fields if key in values and key not in without]
     try:
@@ -196,6 +208,7 @@ class Training(Options):
     validate_bleu: bool = key(False, "Also translate validation after each epoch, greedily.")
 
     def without_effect(self, given: Container[str]) -> set[str]:
+        """Return the keys that only another `schedule` would read."""
         if self.schedule == "plateau":  # which has no warm-up
             return {"initial_rate", "warmup_updates"}
         return {"halve_from_epoch"}
@@ -231,13 +244,14 @@ class Component(Generic[Kind]):
     name: str  # canonical, with any path absolute
     kind: type[Kind]
     identity: str  # what stands for it in a trial's id: never a path
-    source: str | None = None  # of a single file
-    files: dict[str, str] | None = field(default=None, hash=False, repr=False)  # its modules
+    source: str | None = None  # a plug-in's code, if that is a single file
+    # The code of a plug-in's modules.
+    files: dict[str, str] | None = field(default=None, hash=False, repr=False)
     member: str | None = None  # a plug-in's name in its module
 
     @property
     def is_plug_in(self) -> bool:
-        """Whether a user wrote it."""
+        """Whether a user wrote this component."""
         return self.member is not None
 
 
@@ -269,7 +283,7 @@ class TrialConfig(Protocol):
 
     @property
     def images(self) -> ImageKeys | None:
-        """None unless it trains on images, and so can have controls."""
+        """The keys of its images, or None if it trains on none and so can have no controls."""
 
     @property
     def plug_ins(self) -> Mapping[str, Component[Any]]:
@@ -309,14 +323,17 @@ class Config:
 
     @property
     def trains_nothing(self) -> bool:
-        """Whether it is a pretrained model as it comes, with no fusion and every weight frozen."""
+        """Whether it is a pretrained model as it comes, with no fusion and every weight frozen.
+
+        Such a trial makes no update, and is only scored.
+        """
         backbone = self.components.get("backbone")
         is_text_only = self.system.fusion == "none"
         return bool(backbone and is_text_only and backbone.kind.is_frozen(self.backbone))
 
     @property
     def labels(self) -> dict[str, str]:
-        """By key, what a name shows in place of a value that is a path."""
+        """By key, the short text that stands for a plug-in's path in the name of a model."""
         return {key: Path(plug_in.name).name for key, plug_in in self.plug_ins.items()}
 
     def sections(self) -> list[Options]:
@@ -324,7 +341,10 @@ class Config:
         return [options for options in vars(self).values() if isinstance(options, Options)]
 
     def flat(self) -> dict[str, Any]:
-        """Return every key with its value, as a trial stores them."""
+        """Return every key with its value, as a trial stores them.
+
+        `mmt.resolve.restore` turns the result back into a config.
+        """
         values: dict[str, Any] = {}
         for options in self.sections():
             values |= vars(options)

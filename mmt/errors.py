@@ -20,8 +20,9 @@ class InputError(Exception):
 class MissingFeatures(InputError):
     """A trial needs real image features that the data folder lacks.
 
-    `name` and `kind` say which set that is, if it is not the one that the key `features` chooses.
-    The grid uses them to extract the set from the photos.
+    `name` and `kind` say which set of features that is, if it is not the one that the setting
+    `features` chooses. `mmt-grid`, which runs whole experiments, uses them to extract the set from
+    the photos.
     """
 
     def __init__(self, message: str = "", name: str | None = None, kind: str | None = None) -> None:
@@ -40,7 +41,10 @@ def damaged(path: Path, remedy: str = "") -> Damaged:
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """Return the error for a mistyped name. It suggests the nearest known one, or lists all."""
+    """Return the error for a mistyped name. It suggests the nearest known one, or lists all.
+
+    `kind` says what the name was meant to name, such as "device".
+    """
     choices = sorted(known)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
     if nearest:

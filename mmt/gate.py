@@ -1,6 +1,7 @@
 """The gate with which a fusion lets a chosen amount of the image into the text's states.
 
-Every gated fusion uses this class. The statistics of gates find them in a model by that type.
+A *fusion* is the part of a model that brings in the image. Every fusion with a gate uses this
+class, because `mmt/translation/gates.py` finds the gates to measure by their type.
 """
 
 import torch
@@ -32,7 +33,10 @@ class Gate(nn.Module):
         nn.init.constant_(self.linear.bias, NEARLY_SHUT_LOGIT)
 
     def logits(self, text: Tensor, visual: Tensor) -> Tensor:
-        """Return W [text; visual] + b, which is the gate before its sigmoid."""
+        """Return W [text; visual] + b, which is the gate before its sigmoid.
+
+        This is apart from `forward` so that the code that measures gates can call it too.
+        """
         # W is applied in halves, so that one image for a whole sentence is multiplied only once.
         text_weight, visual_weight = self.linear.weight.chunk(2, dim=1)
         from_text = linear(text, text_weight, None)

@@ -1,9 +1,11 @@
 """From the keys that a user gives to the resolved `Config` of a trial that trains our own model.
 
-A *component* is a backbone, a fusion, an objective or a reward. Each brings keys of its own, and
-may bring a *recipe*: its paper's values for other keys. A *plug-in* is a component that a user
-wrote. Resolving fills in every default and gives each value one spelling, so that two ways of
-asking for the same trial give the same config, and so the same id.
+A *trial* is one run of one model with one seed, and a *key* is one of its settings. A *component*
+is a backbone (the encoder-decoder), a fusion (which brings in the image), an objective (the way to
+train) or a reward (for reinforcement learning). Each brings keys of its own, and may bring a
+*recipe*: its paper's values for other keys. A *plug-in* is a component that a user wrote. Resolving
+fills in every default and gives each value one spelling, so that two ways of asking for the same
+trial give the same config, and so the same id.
 """
 
 import json
@@ -107,7 +109,11 @@ def resolve(
 
 
 def restore(flat: Mapping[str, Any], sources: Sources | None = None) -> Config:
-    """Rebuild a config from the keys that `Config.flat` gave, perhaps in an earlier release."""
+    """Rebuild a config from the keys that `Config.flat` gave, perhaps in an earlier release.
+
+    Stored trials and saved models are opened with this. Unlike `resolve`, it applies no recipe and
+    none of the limits on new trials.
+    """
     components = _components(flat, {} if sources is None else sources)
     # A config that was stored before a key was added means what that release did.
     values = {}
@@ -121,7 +127,10 @@ def restore(flat: Mapping[str, Any], sources: Sources | None = None) -> Config:
 
 
 def option_keys(key: str, value: str, sources: Sources | None = None) -> set[str]:
-    """Return the keys that the setting `key=value` brings, if it names a plug-in."""
+    """Return the keys that the setting `key=value` brings, if it names a plug-in.
+
+    Callers need them in order to tell a plug-in's own keys from mistyped ones.
+    """
     if key not in FINDERS or not names_plug_in(value):
         return set()
     plug_in = FINDERS[key](value, sources)
@@ -129,7 +138,7 @@ def option_keys(key: str, value: str, sources: Sources | None = None) -> set[str
 
 
 def spelled_as(given: Mapping[str, Any], known: set[str]) -> dict[str, Any]:
-    """Spell each given key as it is `known`, and refuse one that is not known at all.
+    """Return `given` with each key spelled as in `known`, and refuse a key that is not there.
 
     `--set` lower-cases its keys, and a plug-in's option may have capitals.
     """
@@ -169,7 +178,7 @@ def _keys_ceded_to_plug_ins(components: Components) -> set[str]:
     A key that we added after the first release gives way, since the plug-in may be older than it.
     Any other clash of names is refused.
     """
-    shipped = [one.kind.options for one in components.values() if not one.is_plug_in]
+    shipped = [part.kind.options for part in components.values() if not part.is_plug_in]
     our_fields = _fields_of([*SHARED, *shipped])
     newer = {key for key, field in our_fields.items() if _as_before(field)}
     taken = our_fields.keys() - newer
@@ -186,7 +195,11 @@ def _keys_ceded_to_plug_ins(components: Components) -> set[str]:
 
 
 def _canonical_features(images: Images, fusion: Component[Any], values: Mapping[str, Any]) -> str:
-    """Spell `features` in its one way. A fusion that reads only objects names their set there."""
+    """Return the one spelling of the key `features`, so that equal trials get equal ids.
+
+    For a fusion that reads only detected objects, the name of their set replaces the set that was
+    given. Any control, such as `shuffled`, is kept.
+    """
     control, name = parse_features(images.features)
     if fusion.kind.reads == "objects":
         name = objects_of(section(fusion.kind.options, values))
@@ -194,7 +207,7 @@ def _canonical_features(images: Images, fusion: Component[Any], values: Mapping[
 
 
 def _options_of(component: Component[Any], values: Mapping[str, Any], ceded: set[str]) -> Options:
-    """Fill a component's own keys. One of ours does not read those that a plug-in has taken."""
+    """Fill a component's own keys. A shipped component skips those `ceded` to a plug-in."""
     return section(component.kind.options, values, without=() if component.is_plug_in else ceded)
 
 
@@ -261,19 +274,22 @@ def _check_storable(key: str, value: Any) -> None:
 
 
 def idle_keys(config: Config) -> set[str]:
-    """Return the keys of training if the model is taken as it comes, so that they do nothing."""
+    """Return the keys of training that do nothing because the model is not trained at all.
+
+    That is so for a frozen pretrained model with no fusion. For any other model the set is empty.
+    """
     if not config.trains_nothing:
         return set()
     return vars(config.training).keys() - {"label_smoothing"}  # which its validation loss has too
 
 
 def overruled(given: Mapping[str, Any], config: Config) -> list[str]:
-    """Return a line for each given value that another key takes the place of."""
+    """Return a warning for each given value that another key overrules."""
     return _cut_epochs(given, config) + _unread_features(given, config)
 
 
 def _cut_epochs(given: Mapping[str, Any], config: Config) -> list[str]:
-    """Say which of the objective's stages get fewer epochs than were asked, due to `max_epochs`."""
+    """Return a warning for each stage of training whose epochs `max_epochs` has cut short."""
     lines = []
     for key in config.components["objective"].kind.epoch_keys:
         epochs = getattr(config.objective, key)
@@ -284,11 +300,11 @@ def _cut_epochs(given: Mapping[str, Any], config: Config) -> list[str]:
 
 
 def _unread_features(given: Mapping[str, Any], config: Config) -> list[str]:
-    """Say so if `features` names a set that is not read, since the fusion reads only objects."""
-    _, asked = parse_features(str(given.get("features", "resnet")).strip().lower())
+    """Return a warning if `features` names a set that a fusion of objects does not read."""
+    _, asked = parse_features(str(given.get("features", "resnet")).strip().lower())  # a set's name
     if config.images is None or config.components["fusion"].kind.reads != "objects":
         return []
     _, read = parse_features(config.images.features)
-    if asked in ("resnet", read):
+    if asked in ("resnet", read):  # The default, resnet, need not be the user's choice.
         return []
     return [f"{config.system.fusion} reads the set that `objects` names, and not '{asked}'."]

@@ -1,7 +1,8 @@
 """The encoder-decoders, under the names that the key `backbone` takes.
 
-`find_backbone` turns a value of that key, which may name a user's file or a pretrained model, into
-its class. `backbone_of` returns the one that a config has. Plug-ins import from here.
+A *key* is a setting. `find_backbone` turns a value of that key, which may name a user's file or a
+pretrained model, into its class. `backbone_of` returns the backbone that a config has. A user's own
+backbone imports what it needs from here.
 """
 
 from mmt.backbones import pretrained

@@ -1,8 +1,13 @@
 """What a backbone is: the encoder-decoder that translates, apart from any image.
 
-Search, fusions and objectives use a backbone only through the `Backbone` class below, so each works
-with the Transformer, the LSTM, a pretrained model or a user's own. A *recipe* is the defaults that
-a backbone gives to other keys, such as the learning rate. docs/plug-ins.md has an example.
+Search, *fusions* (which bring in the image) and *objectives* (the ways to train) use a backbone
+only through the `Backbone` class below, so each works with the Transformer, the LSTM, a pretrained
+model or a user's own. A *recipe* is the defaults that a backbone gives to other keys, such as the
+learning rate. docs/plug-ins.md has an example.
+
+A *trial* is one run of one model with one seed, and its *keys* are its settings. Its result is
+stored under an *id*, which is a hash of what decides that result. A *codec* turns text into token
+ids and back. A *card* is a GPU.
 """
 
 from abc import ABC, abstractmethod
@@ -44,7 +49,10 @@ class State(NamedTuple):
     past: tuple[Past, ...] = ()  # is only ever extended, and `running` points into it
 
     def select(self, rows: Tensor, sentences: Tensor | None = None) -> "State":
-        """Keep these rows of `running` and, if given, these rows of `fixed`."""
+        """Keep these rows of `running` and, if given, these rows of `fixed`.
+
+        A search calls this to reorder its hypotheses, and to drop the sentences that are finished.
+        """
         fixed = self.fixed if sentences is None else _rows_of(self.fixed, sentences)
         return State(fixed, _rows_of(self.running, rows), self.past)
 
@@ -54,7 +62,10 @@ def _rows_of(tensors: dict[str, Tensor], rows: Tensor) -> dict[str, Tensor]:
 
 
 def share_by_width(width: int) -> float:
-    """Return the share of a GPU that a trial with a model of this width asks for."""
+    """Return the share of a GPU that a trial with a model of this width asks for.
+
+    Narrow models leave most of a GPU idle, so several of their trials run on one at once.
+    """
     for largest_width, share in CARD_SHARES.items():
         if width <= largest_width:
             return share
@@ -73,7 +84,7 @@ class Backbone(nn.Module, ABC):
     options: ClassVar[type[Options]] = Options
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # defaults of other keys, by objective
     revision: ClassVar[int] = 1  # raise it when results change, since it is part of a trial's id
-    untouched: ClassVar[Mapping[str, str]] = {}  # if it is pretrained, the keys that leave it so
+    untouched: ClassVar[Mapping[str, str]] = {}  # if pretrained, the keys that freeze it whole
     search_share: ClassVar[float] = 1  # the share of the usual batch that its search has room for
 
     # How it reads text.
@@ -130,20 +141,28 @@ class Backbone(nn.Module, ABC):
 
     @classmethod
     def fetch(cls) -> None:
-        """Download whatever its trials will need. The grid calls it once, before they start."""
+        """Download whatever its trials will need. `mmt-grid` calls this once, before they start."""
 
     @classmethod
     def cost(cls, options: Any) -> float:
-        """Estimate the multiplications for one token. The grid starts costly trials first."""
+        """Estimate the multiplications for one token, so that costly trials can start first.
+
+        `mmt-grid`, which runs the trials of an experiment, also estimates their times from this.
+        The default is for a backbone that gives no estimate of its own.
+        """
         return USUAL_COST
 
     @classmethod
     def card_share(cls, options: Any) -> float:
-        """Return the share of a GPU that one trial asks for."""
+        """Return the least share of a GPU that one trial asks for. The default is all of it."""
         return 1.0
 
     def add_image_attention(self, serial: bool) -> None:
-        """Let the decoder read a second memory, after the first if `serial`, else beside it."""
+        """Let the decoder read a second memory, after the first if `serial`, else beside it.
+
+        A fusion that attends over image regions calls this. The default refuses, so a backbone that
+        can do it overrides this method.
+        """
         raise InputError(f"The backbone {type(self).__name__} has no attention over images.")
 
     @abstractmethod

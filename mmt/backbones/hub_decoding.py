@@ -1,7 +1,8 @@
 """Decode one token at a time with a transformers decoder, inside our own beam search.
 
-transformers keeps the keys and values of earlier steps in a cache of its own. Our search drops and
-reorders rows between steps, so that cache has to be brought into the same order.
+`pretrained.py` uses this. The library transformers keeps the attention's keys and values of earlier
+steps in a cache of its own. Our search drops and reorders rows between steps, so that cache has to
+be brought into the same order.
 """
 
 import inspect
@@ -70,6 +71,9 @@ class CachedDecoding:
 
 
 def with_lead(prefix: Tensor, lead: tuple[int, ...]) -> Tensor:
-    """Put the ids of `lead` in front of each row of the (B, T) `prefix`."""
+    """Put the ids of `lead` in front of each row of the (B, T) `prefix`.
+
+    Some pretrained decoders expect such ids, as M2M-100's does before its language token.
+    """
     columns = [torch.full_like(prefix[:, :1], token) for token in lead]
     return torch.cat([*columns, prefix], dim=1)

@@ -2,6 +2,10 @@
 
 *Input feeding* means that the decoder's output at one position, which has what it attended to, is
 part of its input at the next. B is sentences, S source tokens, T target tokens and D the width.
+
+`Lstm` is a *backbone*, whose methods `Backbone` in `base.py` explains. A *memory* is a sequence
+that the decoder attends over: the encoded source, and perhaps the image's regions. A *hook* is a
+function with which a *fusion*, the part that brings in the image, changes a layer's states.
 """
 
 from typing import Annotated, Any, ClassVar
@@ -40,6 +44,8 @@ RECIPE = {  # Qian et al.'s values of the keys of training and search
 
 
 class LstmOptions(Options):
+    """The LSTM's settings. The width is even, since each direction of the encoder has half."""
+
     width: Annotated[int, Field(gt=0, multiple_of=2)] = key(256, WIDTH)
     dropout: Share = key(0, DROPOUT)
 
@@ -64,7 +70,10 @@ def reverse(states: Tensor, mask: Tensor) -> Tensor:
 
 
 def final_state(text: Memory) -> Tensor:
-    """Join the states at which the encoder's two directions ended: (B, S, D) to (B, D)."""
+    """Join the states at which the encoder's two directions ended: (B, S, D) to (B, D).
+
+    The decoder starts from this summary of the sentence.
+    """
     forwards, backwards = text.states.chunk(2, dim=2)
     at_last_word = reverse(forwards, text.mask)[:, 0]
     at_first_word = backwards[:, 0]
@@ -84,6 +93,7 @@ class Lstm(Backbone):
     def __init__(
         self, options: LstmOptions, source_words: int, target_words: int, headless: bool = False
     ) -> None:
+        """Build the layers. A `headless` copy, such as a critic, has no output layer."""
         super().__init__(options, source_words, target_words, headless)
         width = options.width
         self.width = width
@@ -102,11 +112,13 @@ class Lstm(Backbone):
 
     @classmethod
     def cost(cls, options: LstmOptions) -> float:
+        """Estimate the multiplications for one token, so that costly runs can start first."""
         # The second term stands for the output layer, which all backbones have.
         return options.width * (4 * options.width + 2000)
 
     @classmethod
     def card_share(cls, options: LstmOptions) -> float:
+        """Return the share of a GPU that one run asks for, so that small models can share one."""
         return share_by_width(options.width)
 
     def add_image_attention(self, serial: bool) -> None:
@@ -131,7 +143,11 @@ class Lstm(Backbone):
         return Memory(hook(0, states) if hook else states, mask)
 
     def start(self, memories: list[Memory]) -> State:
-        """Start the decoder from the encoder's final state, and prepare each memory's keys."""
+        """Start the decoder from the encoder's final state, and prepare each memory's keys.
+
+        If `is_given_first_state`, the last memory is not attended over, and gives the first hidden
+        state instead. In the running state, "fed" is the output that input feeding passes on.
+        """
         cell = final_state(memories[0])
         hidden = cell
         if self.is_given_first_state:
@@ -176,6 +192,7 @@ class Lstm(Backbone):
     def step(
         self, tokens: Tensor, state: State, hook: LayerHook | None = None
     ) -> tuple[Tensor, State]:
+        """Decode one more position from each row's last token, as a search does."""
         words = self.dropout(self.target_embedding(tokens))
         return self._advance(words, state, hook)
 

@@ -3,6 +3,12 @@
 `backbone=hf:NAME` names it. We call its encoder and its decoder separately, so that a fusion can
 act between them, and we use our own search. A trial stores only the weights that it trained, and
 finds the rest again by the model's name and revision.
+
+A *backbone* is the encoder-decoder of a model, and `Backbone` in `base.py` explains the methods
+that `Pretrained` overrides. A *fusion* brings the image into it, and may change each layer's states
+through a function called a *hook*. A *trial* is one run with one seed, whose *keys* are its
+settings and whose *id* is a hash of what decides its result. A *codec* turns text into token ids
+and back.
 """
 
 import os
@@ -73,7 +79,10 @@ class PretrainedOptions(Options):
     )
 
     def without_effect(self, given: Container[str]) -> set[str]:
-        """Return `merges`, since the model has its own tokeniser, and any unused `lora_rank`."""
+        """Return the keys that change nothing here, so that a user who sets one is warned.
+
+        The model has its own tokeniser, so `merges` is always among them.
+        """
         return {"merges"} if self.adapt == "lora" else {"merges", "lora_rank"}
 
 
@@ -102,14 +111,17 @@ class Pretrained(Backbone):
 
     @classmethod
     def cost(cls, options: PretrainedOptions) -> float:
+        """Return one rough cost for every model, by which long trials are started first."""
         return T5_SMALL_COST
 
     @classmethod
     def base_revision(cls) -> str:
+        """Return the revision of the released weights, so that other weights give another id."""
         return hub.model_revision(cls.name, cls.pinned)
 
     @classmethod
     def saved_name(cls, name: str) -> str:
+        """Return the name with its revision, so that a saved model finds these very weights."""
         return f"{PREFIX}{cls.name}@{cls.base_revision()}"
 
     @classmethod
@@ -122,6 +134,7 @@ class Pretrained(Backbone):
 
     @classmethod
     def fetch(cls) -> None:
+        """Load the model once before any trial starts, so that its files are in the cache."""
         say(f"Loading {cls.name}")
         cls._base(PretrainedOptions())
 
@@ -132,6 +145,7 @@ class Pretrained(Backbone):
         target_words: int,
         headless: bool = False,
     ) -> None:
+        """Load the released model, choose what trains, and have only that part saved."""
         super().__init__(options, source_words, target_words, headless)
         self.model: Any = self._base(options)
         self._choose_what_trains(options)
@@ -158,14 +172,17 @@ class Pretrained(Backbone):
 
     @classmethod
     def _base(cls, options: PretrainedOptions) -> Any:
-        """Load the model as it was released, with our dropout and without LayerDrop."""
+        """Load the model as it was released, with our dropout and without LayerDrop.
+
+        While parameters are only being counted, on torch's meta device, no weights are loaded.
+        """
         revision = cls.base_revision()
         model_config = _supported_model(cls.name, revision).config
         if torch.empty(0).is_meta:  # Its parameters are only being counted.
             return hub.untrained_model(model_config, "AutoModelForSeq2SeqLM")
 
         # The families name these differently, and each is given the names that it has.
-        wanted = {
+        our_settings = {
             "dropout": float(options.dropout),
             "dropout_rate": float(options.dropout),
             "encoder_layerdrop": 0.0,
@@ -173,7 +190,7 @@ class Pretrained(Backbone):
         }
         its_settings = model_config.to_dict()
         changes: dict[str, Any] = {
-            name: value for name, value in wanted.items() if name in its_settings
+            name: value for name, value in our_settings.items() if name in its_settings
         }
         pinned = hub.at_revision(cls.name, revision)
         with torch.random.fork_rng([]):  # so that loading leaves the trial's random stream alone
@@ -185,6 +202,7 @@ class Pretrained(Backbone):
         return encoder.embed_tokens(source) * getattr(encoder, "embed_scale", 1)
 
     def encode(self, words: Memory, hook: LayerHook | None = None) -> Memory:
+        """Run the model's encoder on embedded words, with a fusion's hook after each layer."""
         encoder = self.model.get_encoder()
         with _hooked(encoder, hook) as hooks, fastest_route(words.states):
             # T5 has no `embed_positions`, since its positions are relative.
@@ -195,13 +213,20 @@ class Pretrained(Backbone):
         return Memory(output.last_hidden_state, words.mask)
 
     def _shift_positions(self, module: nn.Module, arguments: Any, encodings: Tensor) -> Tensor:
-        """Move the position encodings past a fusion's tokens, so that each word keeps its own."""
+        """Move the position encodings past a fusion's tokens, so that each word keeps its own.
+
+        This is a torch hook on the encoder's position embedding. The fusion's tokens get zeros.
+        """
         return F.pad(encodings, (0, 0, self.unplaced_tokens, -self.unplaced_tokens))
 
     def decode(
         self, prefix: Tensor, memories: list[Memory], hook: LayerHook | None = None
     ) -> Tensor:
-        """Decode a known prefix after any ids that the model expects first, and drop theirs."""
+        """Decode a known prefix, and return a state for each of its tokens.
+
+        Some families expect *lead* ids before the prefix. Those are added, and their states
+        dropped.
+        """
         decoder = self.model.get_decoder()
         source = memories[0]
         lead = self.specials.lead
@@ -225,6 +250,7 @@ class Pretrained(Backbone):
     def step(
         self, tokens: Tensor, state: State, hook: LayerHook | None = None
     ) -> tuple[Tensor, State]:
+        """Decode one more position of a search, with the cache that `start` put in the state."""
         decoding: Any = state.past[0]
         with _hooked(self.model.get_decoder(), hook):
             states, state = decoding.step(tokens, state, self.specials.lead)
@@ -281,7 +307,10 @@ def _hooked(stack: Any, hook: LayerHook | None) -> Iterator[ExitStack]:
 def _changed_output(
     hook: LayerHook, number: int, layer: nn.Module, arguments: Any, output: Any
 ) -> Any:
-    """Apply a fusion's hook to a layer's states, which some families return first in a tuple."""
+    """Apply a fusion's hook to a layer's states, which some families return first in a tuple.
+
+    `_hooked` registers this with torch, which passes the last three arguments.
+    """
     if isinstance(output, tuple):
         return (hook(number, output[0]), *output[1:])
     return hook(number, output)
@@ -293,7 +322,10 @@ def _trained_names(backbone: nn.Module) -> set[str]:
 
 
 def _keep_trained(backbone: nn.Module, state: dict[str, Tensor], prefix: str, _: Any) -> None:
-    """Take the frozen weights out of a state dict, so that a trial stores only what it trained."""
+    """Take the frozen weights out of a state dict, so that a trial stores only what it trained.
+
+    torch calls this hook at the end of `state_dict`.
+    """
     trained = _trained_names(backbone)
     for name in list(state):
         if name.startswith(prefix) and name.removeprefix(prefix) not in trained:
@@ -301,7 +333,10 @@ def _keep_trained(backbone: nn.Module, state: dict[str, Tensor], prefix: str, _:
 
 
 def _expect_trained(backbone: nn.Module, keys: Any) -> None:
-    """Keep torch from reporting as missing the weights that `_keep_trained` left out on purpose."""
+    """Keep torch from reporting as missing the weights that `_keep_trained` left out on purpose.
+
+    torch calls this hook at the end of `load_state_dict`.
+    """
     parameters = {name for name, _ in backbone.named_parameters(remove_duplicate=False)}
     buffers = {name for name, _ in backbone.named_buffers()}
     left_out = (parameters | buffers) - _trained_names(backbone)
@@ -331,8 +366,8 @@ def _supported_model(name: str, revision: str) -> ConfigAndTokenizer:
 @lru_cache(8)
 def _codec(name: str, revision: str, pair: str, asked: Direction) -> HubCodec:
     """Build a model's codec for a pair. It is cached, since every trial's id asks for it."""
-    config, tokenizer = _supported_model(name, revision)
-    return HubCodec.of(name, revision, direction(name, config, tokenizer, pair, asked))
+    model_config, tokenizer = _supported_model(name, revision)
+    return HubCodec.of(name, revision, direction(name, model_config, tokenizer, pair, asked))
 
 
 def component(value: str) -> Component[Backbone]:
@@ -341,13 +376,13 @@ def component(value: str) -> Component[Backbone]:
     Nothing is fetched. The functions of `os.path` are used since they take any text, where `Path`
     would raise an error for a name that is too long.
     """
-    given = os.path.expanduser(value.strip()[len(PREFIX) :].strip())  # noqa: PTH111
-    if not given:
+    typed_name = os.path.expanduser(value.strip()[len(PREFIX) :].strip())  # noqa: PTH111
+    if not typed_name:
         raise InputError("Name the pretrained model, as backbone=hf:google-t5/t5-small.")
-    name, _, pinned = given.rpartition("@")
+    name, _, pinned = typed_name.rpartition("@")
     # A folder's own name may hold an @.
-    if not name or os.path.isdir(given):  # noqa: PTH112
-        name = given
+    if not name or os.path.isdir(typed_name):  # noqa: PTH112
+        name = typed_name
         pinned = ""
     if os.path.isdir(name):  # noqa: PTH112
         name = str(Path(name).resolve())

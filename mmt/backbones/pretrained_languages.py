@@ -1,8 +1,9 @@
 """Work out how to tell a pretrained translator which languages it is to translate between.
 
-Each family has its own way. mBART, M2M-100 and NLLB have a token for each language. T5 reads a
-prompt before the sentence. A Marian model knows one pair, or else reads a token for the target.
-Each also has its own codes, such as de, deu, de_DE and deu_Latn, which are matched here to a pair.
+`pretrained.py` calls `direction` with a *pair*, such as en-de. Each family of models has its own
+way. mBART, M2M-100 and NLLB have a token for each language. T5 reads a prompt before the sentence.
+A Marian model knows one pair, or else reads a token for the target. Each also has its own codes,
+such as de, deu, de_DE and deu_Latn, which are matched here to a pair.
 """
 
 import re
@@ -43,8 +44,8 @@ def direction(name: str, config: Any, tokenizer: Any, pair: str, given: Directio
     source, target = pair.split("-")
     if config.model_type in ("mbart", "m2m_100"):
         known = _language_tokens(tokenizer)
-        wanted = given.codes or (source, target)
-        codes = tuple(_one_code(name, language, known) for language in wanted)
+        languages = given.codes or (source, target)
+        codes = tuple(_one_code(name, language, known) for language in languages)
         return given._replace(codes=codes)
 
     if given.codes:
@@ -64,7 +65,7 @@ def _language_tokens(tokenizer: Any) -> set[str]:
 
 
 def _one_code(name: str, language: str, known: set[str]) -> str:
-    """Return the model's code for a language, and ask the user if it has none or several."""
+    """Return the model's code for a language. If it has none or several, refuse and list them."""
     matches = _matching(language, known)
     if len(matches) == 1:
         return matches[0]
@@ -128,15 +129,19 @@ def _marian_prefix(name: str, tokenizer: Any, source: str, target: str) -> str:
 
 
 def _matching(language: str, codes: Iterable[str]) -> list[str]:
-    """List the codes that stand for a language, keeping only the closest matches."""
+    """List the codes that stand for a language, keeping only the closest matches.
+
+    An exact match wins. Otherwise the codes of the same language count, and among those the ones in
+    the same script. More than one result means that the user has to choose.
+    """
     codes = sorted(codes)
     exact = [code for code in codes if code.lower() == language.lower()]
     if exact:
         return exact
 
-    wanted = _standard(language)
-    same_language = [code for code in codes if _standard(code).language == wanted.language]
-    same_script = [code for code in same_language if _standard(code).script == wanted.script]
+    standard = _standard(language)
+    same_language = [code for code in codes if _standard(code).language == standard.language]
+    same_script = [code for code in same_language if _standard(code).script == standard.script]
     closest = same_script or same_language
     # Of cmn and cmn_Hans, a model has learned from the one that names its script.
     naming_a_script = [code for code in closest if "_" in code]
@@ -154,7 +159,10 @@ def _standard(code: str) -> StandardCode:
 
 
 def _is_group(code: str) -> bool:
-    """Say whether a Marian model's code stands for many languages, as gem, mul and ROMANCE do."""
+    """Say whether a Marian model's code stands for many languages, as gem, mul and ROMANCE do.
+
+    Such a model is taken to know any source language, since its code does not list them.
+    """
     if code == "mul" or code.isupper():
         return True
     collections = (entry for entry in parse_registry() if entry.get("Scope") == "collection")

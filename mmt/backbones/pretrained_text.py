@@ -1,7 +1,9 @@
 """A pretrained translator's own tokeniser, behind our `Codec` interface.
 
 A codec turns text into ids and back. This one lets batching, search and rewards treat a model from
-the Hugging Face hub like any other, although it reads raw text and has its own special ids.
+the Hugging Face hub like any other, although it reads raw text and has its own special ids. It
+overrides the methods of `Codec` in `mmt/data/vocabulary.py`. A *hidden word* is a source word that
+an experiment has replaced by `MASK`, so that the model needs the image.
 """
 
 from dataclasses import dataclass
@@ -78,7 +80,8 @@ class HubCodec(Codec):
     def specials(self) -> Specials:
         """The model's special ids, read off how its tokeniser frames an empty target.
 
-        A forced language token counts as the decoder's start, so that no score includes it.
+        A forced language token counts as the decoder's start, so that no score includes it. Any ids
+        before that start are the `lead`.
         """
         tokenizer = self._tokenizer
         empty_target = tokenizer(text_target="")["input_ids"]
@@ -99,6 +102,7 @@ class HubCodec(Codec):
         return [tokenizer.unk_token_id if token in reserved else token for token in ids]
 
     def _source_ids(self, text: str) -> list[int]:
+        """Tokenise a source without special ids, and with the model's own mark for hidden words."""
         return self._ids(text.replace(MASK, self._mask_token), "text")
 
     @cached_property
@@ -119,6 +123,7 @@ class HubCodec(Codec):
         return Frame(before=empty_source[:end_place] + prefix, after=empty_source[end_place:])
 
     def encode_source(self, sentence: str) -> list[int]:
+        """Return a source's ids, inside the prompt and special tokens that the model expects."""
         return [*self._frame.before, *self._source_ids(sentence), *self._frame.after]
 
     def encode_target(self, sentence: str) -> list[int]:
@@ -130,17 +135,23 @@ class HubCodec(Codec):
         return self._tokenizer.unk_token_id in ids
 
     def word_of_token(self, sentence: str) -> list[int]:
-        """Return, for each id of `encode_source`, the place of its word. The frame's ids get -1."""
-        places = []
-        for place, word in enumerate(sentence.split()):
-            places += [place] * len(self._source_ids(word))
+        """Return, for each id of `encode_source`, its word's number. The frame's ids get -1.
+
+        Whatever is known of a word, such as its links to objects, reaches its subwords by this.
+        """
+        word_numbers = []
+        for word_number, word in enumerate(sentence.split()):
+            word_numbers += [word_number] * len(self._source_ids(word))
         # Word by word, a tokeniser may give a few ids more or fewer than for the whole sentence.
         count = len(self._source_ids(sentence))
-        places = places[:count] + [-1] * (count - len(places))
-        return [-1] * len(self._frame.before) + places + [-1] * len(self._frame.after)
+        word_numbers = word_numbers[:count] + [-1] * (count - len(word_numbers))
+        return [-1] * len(self._frame.before) + word_numbers + [-1] * len(self._frame.after)
 
     def words(self, ids: list[int]) -> dict[int, str]:
-        """Return the target's words, each under the position of the token that completes it."""
+        """Return the target's words, each under the position of the token that completes it.
+
+        Reinforcement learning needs the positions, to credit a word's reward to a token.
+        """
         pieces = [self.target.tokens[token] for token in ids if token != self.specials.end]
         words = {}
         word = ""
@@ -159,6 +170,7 @@ class HubCodec(Codec):
         return " ".join(text.split())
 
     def to_json(self) -> dict[str, Any]:
+        """Return what a saved model needs to load this tokeniser again. No vocabulary is saved."""
         return {
             "model": self.name,
             "revision": self.revision,

@@ -1,8 +1,10 @@
 """Wu et al.'s Transformer: post-norm, with one matrix for both embeddings and the output.
 
-It computes what fairseq's does. A fusion can enter it through *hooks*, which are functions that
-each layer calls on its states, or by giving the decoder a second memory to attend over. B is
-sentences, S source tokens, T target tokens, D the width and H the attention heads.
+It computes what fairseq's does, and `Backbone` in `base.py` explains the methods that it overrides.
+A *fusion*, which is the part of a model that brings in the image, can enter it through *hooks*,
+which are functions that each layer calls on its states, or by giving the decoder a second *memory*,
+which is a sequence to attend over beside the source. B is sentences, S source tokens, T target
+tokens, D the width and H the attention heads.
 """
 
 import math
@@ -52,7 +54,10 @@ class TransformerOptions(Options):
     dropout: Share = key(0.3, DROPOUT)
 
     def without_effect(self, given: Container[str]) -> set[str]:
-        """Return `size` if the user has set every key that it would give a default to."""
+        """Return `size` if the user has set every key that it would give a default to.
+
+        The user is then warned that this setting changes nothing.
+        """
         return {"size"} if all(name in given for name in SIZES["tiny"]) else set()
 
     @model_validator(mode="before")
@@ -258,7 +263,11 @@ class DecoderLayer(EncoderLayer):
 def _gather(
     reader: nn.Module, states: Tensor, memory: ProjectedMemory, context: Change | None
 ) -> Tensor:
-    """Attend over a memory. `context` is passed only if given, so any module may be the reader."""
+    """Attend over a memory with `reader`, and return what the states gather from it.
+
+    `context` is passed only if it is given, so that a user may put a module that does not take it
+    in the reader's place.
+    """
     if context:
         return reader(states, *memory, context)
     return reader(states, *memory)
@@ -267,7 +276,8 @@ def _gather(
 def _changes_in(layer_number: int, **hooks: LayerHook | None) -> dict[str, Change]:
     """Bind each hook to one layer, and return them as that layer's further arguments.
 
-    With no hook there are no such arguments, so a plug-in may put any module in a layer's place.
+    With no hook there are no such arguments, so a user's code may put any module in a layer's
+    place.
     """
     return {name: partial(hook, layer_number) for name, hook in hooks.items() if hook}
 
@@ -287,6 +297,10 @@ class Transformer(Backbone):
         target_words: int,
         headless: bool = False,
     ) -> None:
+        """Build the layers. Both languages share one vocabulary, so only `target_words` is read.
+
+        `headless` changes nothing, since the output layer has no weights of its own to omit.
+        """
         super().__init__(options, source_words, target_words, headless)
         self.width = options.width
         self._options = options
@@ -301,12 +315,14 @@ class Transformer(Backbone):
 
     @classmethod
     def cost(cls, options: TransformerOptions) -> float:
+        """Estimate the multiplications for one token, so that costly runs can start first."""
         of_one_layer = 3 * options.width + options.feed_forward
         # The second term stands for the output layer, which all backbones have.
         return options.width * (options.layers * of_one_layer + 2000)
 
     @classmethod
     def card_share(cls, options: TransformerOptions) -> float:
+        """Return the share of a GPU that one run asks for, so that small models can share one."""
         return share_by_width(options.width)
 
     def add_image_attention(self, serial: bool) -> None:
@@ -342,6 +358,7 @@ class Transformer(Backbone):
         return self.dropout(words + encodings)
 
     def encode(self, words: Memory, hook: LayerHook | None = None) -> Memory:
+        """Add positions to the embedded words and run the layers, each with any fusion's hook."""
         states = self._with_positions(words.states, unplaced=self.unplaced_tokens)
         bias = padding_bias(words.mask, states.dtype)
         for layer_number, layer in enumerate(self.encoder):
@@ -379,7 +396,8 @@ class Transformer(Backbone):
         state = self.start(memories)
         states = self._with_positions(self.embed(prefix))
         for layer_number, layer in enumerate(self.decoder):
-            states = layer.after_attention(states, layer.attention(states, None))
+            attended = layer.attention(states, None)  # With no bias, the attention is causal.
+            states = layer.after_attention(states, attended)
             changes = _changes_in(layer_number, change=hook, context=context)
             states = layer.read(states, self._memories(state, layer_number), **changes)
         return states
@@ -391,7 +409,10 @@ class Transformer(Backbone):
         hook: LayerHook | None = None,
         context: LayerHook | None = None,
     ) -> tuple[Tensor, State]:
-        """Decode one more position, as a search does, reusing the earlier keys and values."""
+        """Decode one more position, as a search does, reusing the earlier keys and values.
+
+        Each layer keeps those in a `Past`. A row's `slots` say where in it that row's prefix lies.
+        """
         pasts = list(state.past or [Past.empty()] * len(self.decoder))  # one for each layer
         slots = pasts[0].next_slots(state.running.get("slots"), tokens)  # (B, T)
         position = slots.size(1) - 1

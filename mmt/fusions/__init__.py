@@ -1,7 +1,8 @@
 """The ways in which an image can reach the translator, under the names that `fusion` takes.
 
-`find_fusion` turns a value of that key, which may name a user's file, into its class. `fusion_of`
-returns the one that a config has. A plug-in imports what it needs from here.
+Each way is a *fusion*. `find_fusion` turns a value of that setting, which may name a user's file,
+into its class. `fusion_of` returns the fusion that a config has. A user's own fusion imports what
+it needs from here.
 """
 
 from mmt.backbones.base import Memory

@@ -1,7 +1,13 @@
 """What a fusion is: the way in which an image reaches the translator.
 
-`mmt/model/network.py` joins a fusion to a backbone, and calls its methods at fixed points of each
-pass. Every shipped fusion, and every user's, extends `Fusion`. docs/fusions.md has an example.
+`mmt/model/network.py` joins a fusion to a *backbone*, which is the text-only encoder-decoder, and
+calls the fusion's methods at fixed points of each pass. Every shipped fusion, and every user's,
+extends `Fusion`. docs/fusions.md has an example.
+
+A *trial* is one run of one model with one seed. Its *keys* are its settings, and its *id* is a hash
+of what decides its result. A *bank* holds a row of image features for each sentence. A *control* is
+the same model trained on noise or on wrong images, and a *verdict* says from such comparisons
+whether the model gains from its image.
 
 The axes of a tensor are named by letters throughout this package: B sentences, S source tokens,
 T target tokens, D the backbone's width, R regions of an image, F the features' width, and K images
@@ -52,13 +58,18 @@ class Fused(NamedTuple):
 class ObjectOptions(Options):
     """The keys of a fusion that reads detected objects, or their classes."""
 
+    # `AsBefore` keeps this value out of ids, so that trials from before the key keep theirs.
     objects: Annotated[str, Field(pattern=r"^\w[\w.-]*$"), AnyCase, AsBefore("detr")] = key(
         "detr", "The set of detected objects. A control in `features` applies to them too."
     )
 
 
 def objects_of(options: Options) -> str:
-    """Return the set of objects that a fusion reads. Without that key, it reads the default set."""
+    """Return the name of the set of detected objects that a fusion with these options reads.
+
+    Options that lack the key `objects` give the default name. A user's fusion may read objects
+    without offering that key, and the code that opens their files still needs a name.
+    """
     if isinstance(options, ObjectOptions):
         return options.objects
     return ObjectOptions().objects
@@ -99,7 +110,10 @@ class Fusion(nn.Module):
 
     @classmethod
     def unfit(cls, backbone: type[Backbone]) -> str | None:
-        """Return why it cannot apply to this backbone, if so. The user is told before training."""
+        """Return why the fusion cannot apply to this backbone, or None if it can.
+
+        The user is told before any training.
+        """
         return None
 
     def attach(self, backbone: Backbone) -> None:
@@ -110,7 +124,11 @@ class Fusion(nn.Module):
         """
 
     def start_unchanged(self) -> None:
-        """Set the first weights so that a pretrained backbone's output stays as it is."""
+        """Set the first weights so that a pretrained backbone's output stays as it is.
+
+        The model calls this only if its backbone is pretrained. A fusion whose random first weights
+        would disturb that backbone overrides it.
+        """
 
     def inputs(self, sentences: list[str], images: Bank | None) -> dict[str, Rows]:
         """Return arrays with a row for each sentence of a split. A batch's rows become `inputs`."""
@@ -148,8 +166,8 @@ class Fusion(nn.Module):
     def in_decoder_layer(self, layer: int, states: Tensor, inputs: Inputs) -> Tensor:
         """Change the (B, T, D) states of a decoder layer, after it has attended to the source.
 
-        Treat each of the T states by itself. In a search they are one sentence's rival
-        translations, and in training a later one would give the answer away.
+        Treat each of the T states by itself. In a search they are one sentence's competing
+        hypotheses, and in training a later one would give the answer away.
         """
         return states
 
@@ -183,7 +201,11 @@ class Fusion(nn.Module):
     def prepare_data(
         cls, options: Any, data: TrainingData, images: Bank | None, device: torch.device
     ) -> Any:
-        """Work out anything that it needs once, from `data.sentences` and their `images`."""
+        """Work out anything that it needs once, from `data.sentences` and their `images`.
+
+        An example is a pool of images to retrieve from. The result goes to `use_prepared`, and is
+        saved with the model. None means that there is nothing to keep.
+        """
         return None
 
     def use_prepared(self, prepared: Any) -> None:
@@ -209,7 +231,10 @@ class Fusion(nn.Module):
 
     @classmethod
     def needs_real_features(cls) -> bool:
-        """Say whether it reads the corpus's features even when it is given noise in their place."""
+        """Say whether it reads the corpus's features even when it is given noise in their place.
+
+        If so, even a control cannot run without those features.
+        """
         return False
 
     # What it adds to a trial's id.
@@ -246,7 +271,8 @@ class Fusion(nn.Module):
     def images_seen(self, own: Bank | None, names: list[str]) -> tuple[Bank, list[str]] | None:
         """Return the images that its translations rest on, with their names, or None if none.
 
-        These are the images that the test shuffles. `own` are those of the sentences themselves.
+        These are the images that the test with wrong images shuffles. `own` are the images of the
+        sentences themselves, and `names` are their names.
         """
         if own is None or self.own_image != "always":
             return None
@@ -254,11 +280,19 @@ class Fusion(nn.Module):
 
     @contextmanager
     def seeing_instead(self, images: Bank) -> Iterator[Bank | None]:
-        """Put these images in place of `images_seen`, and yield what the sentences' own now are."""
+        """Have the model see these images in place of `images_seen`, until the block ends.
+
+        Yield the bank to pass as the sentences' own images meanwhile. By default that is `images`.
+        A fusion that keeps its images itself swaps them, and yields None.
+        """
         yield images
 
     def obstacles(self, training: Bank | None) -> list[str]:
-        """List why no verdict may rest on it, as when a control keeps a part of the right image."""
+        """List the reasons why no verdict may rest on a trial with these training images.
+
+        One reason is that a control would keep a part of the right image. The list is stored with
+        the trial's result.
+        """
         return []
 
 
@@ -274,6 +308,7 @@ class WithinTransformer(Fusion):
 
     @classmethod
     def unfit(cls, backbone: type[Backbone]) -> str | None:
+        """Return why any backbone but the Transformer is refused."""
         if issubclass(backbone, Transformer):
             return None
         return "it is defined by the sublayers of backbone=transformer"

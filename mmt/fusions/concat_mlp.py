@@ -3,6 +3,9 @@
 Their paper does not say where the MLP's output enters the decoder, and they released no code. That
 it runs once a sentence is an inference, for which docs/methods.md gives the reasons. Earlier
 releases read the paper otherwise, and their forms are kept in `concat_mlp_former.py`.
+
+A *fusion* brings the image into the *backbone*, which is the encoder-decoder. `Fusion` in `base.py`
+explains its methods. B is the number of sentences, and D the width of a state.
 """
 
 from typing import Annotated, ClassVar, Literal
@@ -38,6 +41,7 @@ class ConcatMlp(Fusion):
     relative_cost = 1.5
 
     def __init__(self, options: ConcatMlpOptions, width: int, feature_width: int) -> None:
+        """Build the MLP. Its first layer is kept apart, since the earlier forms split it in two."""
         super().__init__(options, width, feature_width)
         self.form = getattr(options, "mlp_form", "literal")  # a stored plug-in may lack the key
         hidden_width = options.mlp_width
@@ -59,10 +63,15 @@ class ConcatMlp(Fusion):
             self.starts_lstm = True
 
     def rate_factors(self) -> dict[nn.Module | Tensor, float]:
+        """Return the optimiser's factors of the learning rate. Only some earlier forms have any."""
         return former.rate_factors(self.form, self.first, self.rest)
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
-        """Make one state from the sentence and its image, and hand it to the decoder."""
+        """Make one state from the sentence and its image, and hand it to the decoder.
+
+        An LSTM's decoder starts from that state, and any other decoder attends to it. The earlier
+        forms change every encoder state instead.
+        """
         if self.form in former.FORMS:
             states = former.fuse(self.form, self.first, self.rest, text.states, inputs["image"])
             return Fused([Memory(states, text.mask)])

@@ -1,7 +1,8 @@
 """The forms that `concat_mlp` had in earlier releases, which run its MLP at every source position.
 
-None is Qian et al.'s model. They are here so that stored models still translate, and stored
-checkpoints go on training as they began. Do not change what they compute.
+`concat_mlp.py`, which brings the image into a translator through an MLP, calls these functions.
+None of the forms is Qian et al.'s model. They are here so that stored models still translate, and
+stored checkpoints go on training as they began. Do not change what they compute.
 
 In the form `literal`, the MLP's output replaces each encoder state. In `added` and `equal` it is
 added to the state, and those two differ mainly in how long they make the image's vector. `first`
@@ -21,7 +22,11 @@ SHORTEST_STATE = 1e-6  # keeps a state of zeros from giving 0 / 0
 
 
 def initialize(form: str, first: nn.Linear, rest: nn.Sequential) -> None:
-    """Give the weights that carry the text He's scale. An output that is added starts at zero."""
+    """Set the MLP's first weights, as the releases with these forms did.
+
+    The weights that carry the text get He's initialisation. In the forms that add the MLP's output
+    to the text, the last layer then starts at zero.
+    """
     second, third = [layer for layer in rest if isinstance(layer, nn.Linear)]
     text_width = third.out_features
     for weight in (first.weight[:, :text_width], second.weight, third.weight):
@@ -33,7 +38,7 @@ def initialize(form: str, first: nn.Linear, rest: nn.Sequential) -> None:
 def rate_factors(
     form: str, first: nn.Linear, rest: nn.Sequential
 ) -> dict[nn.Module | Tensor, float]:
-    """Slow the MLP's learning, in the forms that add its output to the text."""
+    """Return the factors that slow the MLP's learning, in the forms that add to the text."""
     if form not in ("added", "equal"):
         return {}
     factor = min(1, FULL_RATE_WIDTH / first.out_features)

@@ -6,7 +6,9 @@ capsules* start as that position's context from the source, and over some rounds
 low-level capsules that correlate with them. The same is done with the detected objects, each
 represented by the embeddings of its class names. A gate mixes the two results.
 
-Axes, besides those of `base.py`: I low-level capsules, and J high-level ones.
+`Fusion` in `base.py` explains when the model calls each method of `Dccn`. In shapes, B is the
+number of sentences, T of target tokens, I of low-level capsules and J of high-level ones, and D is
+the width of a state.
 """
 
 from typing import Annotated
@@ -99,6 +101,10 @@ class Dccn(WithinTransformer):
         self.gate = nn.Linear(2 * width, width, bias=False)
 
     def attach(self, backbone: Backbone) -> None:
+        """Take from the Transformer its embedding, its dropout and the number of its last layer.
+
+        The model calls this once, when it is built. The embedding is for the names of classes.
+        """
         assert isinstance(backbone, Transformer)
         self.embed = backbone.embed
         self.last = backbone.decoder_layers - 1

@@ -1,4 +1,9 @@
-"""The decoder attends over image regions as well as source words (Calixto et al. 2017)."""
+"""The decoder attends over image regions as well as source words (Calixto et al. 2017).
+
+This is a *fusion*: it brings the image into the *backbone*, which is the encoder-decoder. `Fusion`
+in `base.py` explains its methods. A *memory* is a sequence that the decoder attends over. B is the
+number of sentences, R that of regions, and D the width of a state.
+"""
 
 from typing import Annotated, Literal
 
@@ -31,14 +36,16 @@ class DoublyAttentive(Fusion):
 
     @classmethod
     def unfit(cls, backbone: type[Backbone]) -> str | None:
-        """Refuse a backbone that has not overridden `add_image_attention`."""
+        """Return why a backbone without its own `add_image_attention` is refused, or else None."""
         if backbone.add_image_attention is Backbone.add_image_attention:
             return "its decoder has no attention over images"
         return None
 
     def attach(self, backbone: Backbone) -> None:
+        """Have the backbone build its second attention, when the model is put together."""
         backbone.add_image_attention(self.serial)
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:
+        """Leave the text alone, and add the projected regions as the decoder's second memory."""
         regions = self.project(inputs["image"])  # (B, R, D)
         return Fused([text, Memory(regions, regions_mask(inputs))])

@@ -4,7 +4,12 @@ A sentence's words and its image's detected objects are the nodes of one graph. 
 to the objects that it names. In each encoder layer, words attend to words and objects to objects,
 and then gated messages pass both ways along the links. The decoder reads only the words.
 
-Axes, besides those of `base.py`: R is the slots for objects, and K the most links that a word has.
+`Fusion` in `base.py` explains when the model calls each method of `Gmnmt`. The *backbone* is the
+Transformer that it is built into. A *bank* holds each sentence's objects, and its `own` arrays are
+those that link words to them. A *mask* hides source words, so that a model needs the image.
+
+In shapes, B is the number of sentences, S of source tokens and R of slots for objects. K is the
+most links that a word has, and D is the width of a state.
 """
 
 from typing import Annotated, Any, ClassVar
@@ -60,8 +65,8 @@ def _without_hidden_words(links: np.ndarray, sentences: list[str]) -> np.ndarray
     links = links.copy()
     for word_links, sentence in zip(links, sentences, strict=True):
         words = sentence.split()[: len(word_links)]
-        hidden_places = [place for place, word in enumerate(words) if word == MASK]
-        word_links[hidden_places] = NO_LINK
+        hidden_positions = [position for position, word in enumerate(words) if word == MASK]
+        word_links[hidden_positions] = NO_LINK
     return links
 
 
@@ -83,6 +88,7 @@ class GraphLayer(nn.Module):
     """The objects' half of a layer, and the messages. The words' half is the backbone's own."""
 
     def __init__(self, options: TransformerOptions) -> None:
+        """Build the objects' sublayers and the messages' gates, in the Transformer's own sizes."""
         super().__init__()
         width = options.width
         self.heads = options.heads
@@ -161,7 +167,11 @@ class Gmnmt(WithinTransformer):
     def prepare_data(
         cls, options: Any, data: TrainingData, images: Bank | None, device: torch.device
     ) -> None:
-        """Say how many training sentences have a link, and refuse a corpus in which none has."""
+        """Say how many training sentences have a link, and refuse a corpus in which none has.
+
+        Without links the model would silently be text-only. If a mask is in use, that may be meant,
+        and so it is allowed.
+        """
         assert images is not None
         has_link = (links_of(data.sentences, images) >= 0).any((1, 2))
         share = has_link.mean()
@@ -174,7 +184,11 @@ class Gmnmt(WithinTransformer):
         say_once(f"{share:.0%} of the training sentences have a word that is linked to an object.")
 
     def obstacles(self, training: Bank | None) -> list[str]:
-        """Forbid a verdict if the links come from graph files, which tell of the right image."""
+        """Return the reason why no gain may be claimed, if the links come from graph files.
+
+        A gain is shown against *controls*, which train on noise or on wrong images. Graph files
+        describe the right image, so those controls would not be blind to it.
+        """
         if training is None or "links" not in training.own:
             return []
         return [
@@ -183,6 +197,7 @@ class Gmnmt(WithinTransformer):
         ]
 
     def inputs(self, sentences: list[str], images: Bank | None) -> dict[str, Rows]:
+        """Return a split's objects, their mask and each word's links, to be cut into batches."""
         assert images is not None
         links = links_of(sentences, images)
         # One more word, with no links, stands for every later word, for the end and for padding.

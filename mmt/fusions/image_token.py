@@ -1,4 +1,8 @@
-"""The image as one more token of the encoder's input, as in ZeroMMT (Futeral et al. 2025)."""
+"""The image as one more token of the encoder's input, as in ZeroMMT (Futeral et al. 2025).
+
+This is a *fusion*, which brings the image into a translation model. The model calls `before` ahead
+of its encoder, and `forward` after it. B is the number of sentences, and D the width of a state.
+"""
 
 import torch
 from torch import nn
@@ -12,7 +16,7 @@ from mmt.fusions.base import Fused, Fusion, Inputs
 class ImageToken(Fusion):
     """Lets the source words attend to the image in the encoder, as they do to each other."""
 
-    unplaced_tokens = 1
+    unplaced_tokens = 1  # The image's token gets no position, so each word keeps its own.
 
     def __init__(self, options: Options, width: int, feature_width: int) -> None:
         super().__init__(options, width, feature_width)

@@ -1,6 +1,8 @@
 """Imagination (Elliott and Kádár 2017): the encoder also learns to predict the image's features.
 
-The image is only a target in training, so the model translates without one.
+The image is only a target in training, so the model translates without one. The model calls
+`forward` on its encoder's output, and gives the `auxiliary` loss a share of the whole loss. B is
+the number of sentences, and F the width of the features.
 """
 
 import torch

@@ -1,8 +1,13 @@
 """The base of the fusions that look up training images, instead of reading the sentence's own.
 
 The images that can be found are the *pool*. A retriever *ranks* the pool by its real features, and
-the fusion is then *delivered* the features of the best rows. A control or the test with wrong
-images changes only what is delivered, so every version of a system finds the same rows.
+the fusion is then *delivered* the features of the best rows. A *control*, which trains on noise or
+on wrong images, changes only what is delivered. So does the test of a trained model with wrong
+images. Every version of a model therefore finds the same rows.
+
+A *fusion* brings images into a translation model, and `Fusion` in `base.py` explains the methods
+that are overridden here. A *dense* retriever is a learned one, which compares BERT's vector of a
+sentence with each image. A *bank* holds rows of image features.
 """
 
 from collections.abc import Iterator
@@ -46,6 +51,7 @@ class Retrieving(Fusion):
     def prepare_data(
         cls, options: Any, data: TrainingData, images: Bank | None, device: torch.device
     ) -> Pool:
+        """Build the pool from the training images, once, before training."""
         assert images is not None
         return build_pool(options, data, images, device)
 
@@ -54,6 +60,7 @@ class Retrieving(Fusion):
 
     @classmethod
     def save_prepared(cls, prepared: Pool, options: Any, folder: Path) -> None:
+        """Write the pool into a saved model's folder, since the model needs it to translate."""
         prepared.save(folder / "pool", options)
 
     @classmethod
@@ -69,17 +76,24 @@ class Retrieving(Fusion):
 
     @classmethod
     def hashed_options(cls, options: Options) -> dict[str, Any]:
-        """Leave out `bert`, which may be a path. `data_identity` covers that model's content."""
+        """Return the options that enter the id under which a run's result is stored.
+
+        `bert` is left out, since it may be a path. `data_identity` covers that model's content.
+        """
         if isinstance(options, DenseOptions):
             return options.hashed(without={"bert"})
         return options.hashed()
 
     @classmethod
     def data_identity(cls, options: Any, data: TrainingData) -> str | None:
+        """Return a hash of what decides the dense retriever, for the run's id, or else None."""
         return retriever_identity(options, data)
 
     def images_seen(self, own: Bank | None, names: list[str]) -> tuple[Bank, list[str]]:
-        """Return the whole pool, in which each image is named by its row."""
+        """Return the whole pool, in which each image is named by its row.
+
+        The test with wrong images shuffles these, since the sentences' own images are never read.
+        """
         row_names = [str(row) for row in range(len(self.pool.delivered))]
         return Bank.of(self.pool.delivered), row_names
 
@@ -109,6 +123,6 @@ class WithFrozenRetriever(Retrieving):
         return {"retrieved": rows.numpy()}
 
     def figures(self) -> dict[str, float]:
-        """Return the retriever's recall among the validation images."""
+        """Return the retriever's recall among the validation images, to log after each epoch."""
         retriever = self.pool.dense()
         return retriever.towers.recall(retriever.held_out)

@@ -1,8 +1,14 @@
 """RMMT, Wu et al.'s model with retrieval: the image is latent, and the retriever is its prior.
 
-Each sentence is fused with each of K retrieved images, as `gated` would do it, and the model is a
-mixture of those K translators. The retriever's two projections, its *towers*, give the weights of
-the mixture, and so are trained with the translator.
+RMMT is retrieval-augmented multimodal machine translation. Each of K retrieved images is gated into
+a copy of the sentence's encoder states, and the model is a mixture of those K translators. The
+retriever's two projections, its *towers*, give the weights of the mixture, and so are trained with
+the translator.
+
+The *pool* is the training images that can be retrieved. Its `ranked` features are the real ones, by
+which images are chosen. Its `delivered` features are what the translator then gets, which an
+experiment may replace by noise. `Fusion` in `base.py` explains when each method is called. B is the
+number of sentences, D the width of a state, and F that of the features.
 """
 
 from typing import ClassVar
@@ -36,6 +42,7 @@ class Rmmt(Retrieving):
         self.towers = Towers(options, feature_width)
 
     def start_unchanged(self) -> None:
+        """Zero the projection, so that a pretrained translator starts as it was released."""
         silence(self.project)
 
     def use_pool(self, pool: Pool) -> None:
@@ -64,5 +71,5 @@ class Rmmt(Retrieving):
         return Fused([fused], log_prior=scores.log_softmax(1), retrieved=rows)
 
     def figures(self) -> dict[str, float]:
-        """Return the recall of the towers as trained so far, among the validation images."""
+        """Return the towers' recall among the validation images, to log after each epoch."""
         return self.towers.recall(self.pool.dense().held_out)

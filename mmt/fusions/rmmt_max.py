@@ -1,4 +1,10 @@
-"""RMMT as Wu et al. released it with their published paper: `gated`, on retrieved images."""
+"""RMMT as Wu et al. released it with their published paper: a gate on retrieved images.
+
+RMMT is retrieval-augmented multimodal machine translation. A frozen retriever finds K training
+images for each sentence, and the base class holds their features in `delivered`. `Fusion` in
+`base.py` explains when each method is called. B is the number of sentences, and D the width of a
+state.
+"""
 
 from typing import ClassVar
 
@@ -12,16 +18,21 @@ from mmt.retrieval.dense import DenseOptions
 
 
 class RmmtMax(WithFrozenRetriever):
-    """Pools the retrieved images into one vector, so that there is no mixture to search."""
+    """Pools the K retrieved images into one vector v, and returns text + gate * v.
+
+    The decoder thus runs once for a sentence, where that of `rmmt.py` runs once for each image.
+    """
 
     recipes: ClassVar = {"transformer": {"max_updates": 15_000}}
 
     def __init__(self, options: DenseOptions, width: int, feature_width: int) -> None:
+        """Build the projection from features to states, and the gate that adds the result."""
         super().__init__(options, width, feature_width)
         self.project = nn.Linear(feature_width, width)
         self.gate = Gate(width, convex=False)
 
     def start_unchanged(self) -> None:
+        """Zero the projection, so that a pretrained translator starts as it was released."""
         silence(self.project)
 
     def forward(self, text: Memory, inputs: Inputs) -> Fused:

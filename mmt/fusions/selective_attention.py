@@ -1,4 +1,9 @@
-"""Each source word attends over patches or regions, then a gate mixes them (Li et al. 2022)."""
+"""Each source word attends over patches or regions, then a gate mixes them (Li et al. 2022).
+
+This is a *fusion*, which brings the image into a translation model. `Fusion` in `base.py` explains
+when each method is called. B is the number of sentences, S of source tokens and R of regions, and D
+is the width of a state.
+"""
 
 from typing import Annotated, ClassVar
 
@@ -40,6 +45,7 @@ class SelectiveAttention(Fusion):
         self.attention_dropout = Dropout(getattr(options, "attention_dropout", 0))
 
     def start_unchanged(self) -> None:
+        """Shut the image out at first, so that a pretrained translator is hardly disturbed."""
         silence(self.output)
         self.gate.nearly_shut()
 
@@ -54,7 +60,10 @@ class SelectiveAttention(Fusion):
         return Fused([Memory(self.gate(text.states, visual), text.mask)])
 
     def _attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-        """Attend with dropout on the weights, which the faster `attend` never hands out."""
+        """Attend over the regions, with dropout on the attention's weights in training.
+
+        The faster `attend` does not expose its weights, so it serves only when nothing is dropped.
+        """
         if not self.attention_dropout.drops:
             return attend(queries, keys, values, bias)
         scores = queries @ keys.mT * queries.size(-1) ** -0.5 + bias

@@ -1,10 +1,12 @@
 """Checks on what a fusion or a backbone returns, since either may be a user's own class.
 
-A fusion brings the image into a backbone, which is the encoder-decoder. A mistake in one would
-otherwise surface far away, or be broadcast silently. Each check raises an error that names the
-file, the class and the method. They read shapes and never values, so they do not wait for a GPU.
+A fusion brings the image into a backbone, which is the encoder-decoder. The model and the trainer
+call these checks, because a mistake in either part would otherwise surface far away, or be
+broadcast silently. Each check raises an error that names the file, the class and the method. They
+read shapes and never values, so they do not wait for a GPU.
 
-In each check, `owner` is the object whose `method` has returned `given`.
+In each check, `owner` is the object whose `method` has returned `given`. A *memory* is a sequence
+of states with its mask, for the decoder to attend over. *Figures* are numbers to log.
 """
 
 import math

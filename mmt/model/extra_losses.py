@@ -2,7 +2,8 @@
 
 A fusion, which brings the image into the model, can return two kinds of loss. Each of
 `Fused.losses` is a mean, and is added with a weight. `Fused.auxiliary` is a sum, and takes a share
-away from the translation loss.
+away from the translation loss. The model calls `added` for each batch, and the trainer calls
+`take_means` after each epoch.
 """
 
 import torch

@@ -4,7 +4,7 @@ The backbone is the encoder-decoder, and the fusion brings the image into it. A 
 inside layers overrides one of the methods `in_encoder_layer`, `in_decoder_layer` and
 `in_source_attention`. A backbone knows nothing of fusions: it only calls a *hook*, which is a
 function from a layer's number and states to new states. This module makes the hooks from those
-methods.
+methods, for `network.py`.
 """
 
 from dataclasses import dataclass
@@ -29,18 +29,21 @@ SENTENCES_LEFT = "fusion sentences left"
 
 
 def overrides(fusion: Fusion, method: str) -> bool:
-    """Say whether the fusion's class has its own version of this method of `Fusion`."""
+    """Say whether the fusion's class has its own version of this method of `Fusion`.
+
+    A hook is made only for such a method, so that other fusions cost no time in the layers.
+    """
     return getattr(type(fusion), method) is not getattr(Fusion, method)
 
 
 def check_reachable(fusion: Fusion, backbone: Backbone) -> None:
     """Refuse a fusion with a method that this backbone would silently never call."""
-    offered = {
+    hooks_of_backbone = {
         "in_encoder_layer": backbone.encoder_layers,
         "in_decoder_layer": backbone.decoder_layers,
         "in_source_attention": backbone.hooks_context,
     }
-    for method, is_offered in offered.items():
+    for method, is_offered in hooks_of_backbone.items():
         if overrides(fusion, method) and not is_offered:
             problem = f"would never run: the backbone {type(backbone).__name__} has no such hook"
             raise fault(fusion, method, problem)
@@ -52,7 +55,10 @@ def enters_decoder(fusion: Fusion) -> list[str]:
 
 
 def fusion_dtype(fusion: Fusion, working: torch.dtype) -> torch.dtype:
-    """Return the type of the tensors to give a fusion, while the backbone runs in `working`."""
+    """Return the type of the tensors to give a fusion, while the backbone runs in `working`.
+
+    That is float32 for a fusion whose values bf16 would round too much.
+    """
     if working == torch.bfloat16 and fusion.needs_float32():
         return torch.float32
     return working

@@ -1,9 +1,10 @@
 """A mixture over K images (Wu et al.'s equation 4). Nothing outside this file reasons about K.
 
-A fusion that retrieves K images for a sentence has the decoder translate once with each of them.
-The probability of a translation is the mean of those K probabilities, weighted by a prior over the
-images. `log_prior` is that prior's logarithm, of shape (B, K) for B sentences. It is None for every
-other fusion, and then each function here returns its input unchanged. T is the target's length.
+A *fusion* is the part of a model that brings in the image. One that retrieves K images for a
+sentence may have the decoder translate once with each of them. The probability of a translation is
+the mean of those K probabilities, weighted by a prior over the images. `log_prior` is that prior's
+logarithm, of shape (B, K) for B sentences. It is None for every other fusion, and then each
+function here returns its input unchanged. T is the target's length.
 """
 
 import math
@@ -18,7 +19,10 @@ from mmt.model.search import Hypothesis
 
 
 def per_image(values: Tensor, log_prior: Tensor | None) -> Tensor:
-    """Repeat each sentence's row once for each of its images: (B, ...) becomes (B * K, ...)."""
+    """Repeat each sentence's row once for each of its images: (B, ...) becomes (B * K, ...).
+
+    The decoder has a row for each image, so its targets and masks need one too.
+    """
     if log_prior is None:
         return values
     return values.repeat_interleave(log_prior.size(1), dim=0)
@@ -67,7 +71,10 @@ def draw_image(memories: list[Memory], log_prior: Tensor | None) -> list[Memory]
 def merge_hypotheses(
     found: list[list[Hypothesis]], log_prior: Tensor | None
 ) -> list[list[Hypothesis]]:
-    """Merge the hypotheses of the B * K searches, one for each image, into B lists."""
+    """Merge the hypotheses of the B * K searches, one for each image, into B lists.
+
+    Beam search runs under each image apart, but a sentence's translation is chosen by the mixture.
+    """
     if log_prior is None:
         return found
     images = log_prior.size(1)

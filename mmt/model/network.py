@@ -2,12 +2,14 @@
 
 The *backbone* is a text-only encoder-decoder, and the *fusion* brings the image into it. Encoding
 gives `Fused`, which holds the *memories* that the decoder attends over. `Network` goes as far as
-the decoder's states, which is all that a critic needs. `Model` adds the losses and the search.
+the decoder's states, which is all that the critic of reinforcement learning needs. `Model` adds the
+losses and the search.
 
 A fusion may make the model a mixture over several retrieved images. It then gives a `log_prior`,
 and the calls to `mixture` deal with that. Without one, those calls change nothing.
 
-In shapes, B is the number of sentences, T of target tokens, and D the width of a state.
+In shapes, B is the number of sentences, T of target tokens, and D the width of a state. NLL is the
+negative log-likelihood of a target token.
 """
 
 from typing import Any, NamedTuple
@@ -40,7 +42,7 @@ class Sizes(NamedTuple):
 
     @classmethod
     def of(cls, codec: Codec, feature_shape: tuple[int, ...]) -> "Sizes":
-        """Read them off the vocabularies, and off the shape of one image's features."""
+        """Read the sizes off the vocabularies, and off the shape of one image's features."""
         feature_width = feature_shape[-1] if feature_shape else 0
         return cls(len(codec.source), len(codec.target), feature_width)
 
@@ -84,6 +86,7 @@ class Network(nn.Module):
     def __init__(
         self, config: Config, sizes: Sizes, role: str, specials: Specials = FAIRSEQ
     ) -> None:
+        """Build the backbone and the fusion that the config names, and fit them together."""
         super().__init__()
         self.sizes = sizes
         self.specials = specials
@@ -110,7 +113,11 @@ class Network(nn.Module):
             self.fusion.start_unchanged()
 
     def use_prepared(self, prepared: Any) -> None:
-        """Hand the fusion what its class has prepared from the training data, if anything."""
+        """Hand the fusion what its class has prepared from the training data, if anything.
+
+        An example is a pool of images to retrieve from. It is kept here too, to be saved with the
+        model.
+        """
         if prepared is not None:
             self.prepared = prepared
             self.fusion.use_prepared(prepared)
@@ -229,8 +236,11 @@ class Model(Network):
     ) -> tuple[Tensor, Tensor]:
         """Return the weighted sum of the losses, and each token's NLL, faster than `losses` can.
 
-        This computes the logits once for the loss and its gradient. A mixture cannot do that, since
-        there a token's part in the gradient depends on the losses under the other images.
+        The NLL is flat, with a value for each token that `RealTokens` takes, and zero at padding.
+
+        `weighted_loss` works out the gradient along with the loss, so the logits are computed only
+        once. A mixture cannot do that, since there a token's part in the gradient depends on the
+        losses under the other images.
         """
         tokens = RealTokens(mask)
         layer = self.backbone.output_layer()
@@ -268,7 +278,10 @@ class Model(Network):
 
     @torch.no_grad()
     def sample(self, batch: Batch, limit: int) -> tuple[Tensor, Tensor]:
-        """Draw one translation of each sentence. Return the (B, limit) ids and the (B,) lengths."""
+        """Draw one translation of each sentence. Return the (B, limit) ids and the (B,) lengths.
+
+        Reinforcement learning trains on these samples.
+        """
         fused = self.encode(batch)
         memories = mixture.draw_image(fused.memories, fused.log_prior)
         # With one image drawn for each sentence, there is no mixture left.

@@ -1,7 +1,8 @@
 """Beam search and sampling, for any decoder that can go one token at a time.
 
-Both work on a whole batch, and drop each sentence from it once that sentence is finished. In
-shapes, B is the number of sentences that are left. `memories` are the encoder's outputs.
+`Model.translate` runs the first, and reinforcement learning uses the second. Both work on a whole
+batch, and drop each sentence from it once that sentence is finished. In shapes, B is the number of
+sentences that are left. `memories` are the encoder's outputs.
 """
 
 from typing import NamedTuple, Protocol
@@ -58,7 +59,9 @@ class _Continuations(NamedTuple):
 def beam_search(
     backbone: Decoder, memories: list[Memory], caps: Tensor, beam: int, specials: Specials = FAIRSEQ
 ) -> list[list[Hypothesis]]:
-    """Return each sentence's finished hypotheses, which have from one to its `caps` words.
+    """Return each sentence's finished hypotheses, in the order in which they ended.
+
+    `caps` gives the most words of each sentence's translation, and none is empty.
 
     As in fairseq, a hypothesis finishes when its end is among the `beam` best continuations, and
     a sentence is finished when `beam` of its hypotheses are.

@@ -1,4 +1,9 @@
-"""The ways to train, under the names that the key `objective` takes. Each is a list of stages."""
+"""The ways to train, under the names that the setting `objective` takes.
+
+An *objective* is a list of *stages*, each of which is a run of epochs with one loss. A *trial*,
+which is one run of one model, trains the stages of `stages_of` in turn, and makes its id from them.
+A *plug-in* is an objective that a user wrote.
+"""
 
 from mmt.config import Config
 from mmt.objectives.a2c import A2C, CriticWarmUp, Joint

@@ -5,6 +5,9 @@ The *actor* is the translation model. It samples a translation of each sentence,
 a *return*, which is its part of the reward. The *critic* is a second network that learns to predict
 each return. The *advantage* is the return less that prediction, and the actor makes a token more
 likely in proportion to it. An optional stage trains the critic alone, and then both train jointly.
+
+A *stage* is a run of epochs with one loss. The trainer calls the stages' methods, which `Stage` in
+`base.py` explains. In shapes, B is the number of sentences and T that of target tokens.
 """
 
 from collections.abc import Container
@@ -26,7 +29,7 @@ from mmt.speed.optimizer import Optimizer
 
 
 class Critic(Network):
-    """A second copy of the backbone and the fusion, with one number as its output."""
+    """A second copy of the translation network, which gives one number for each token."""
 
     def __init__(self, config: Config, sizes: Sizes, specials: Specials = FAIRSEQ) -> None:
         super().__init__(config, sizes, "critic", specials)
@@ -63,14 +66,18 @@ def token_scores(
 
 
 def returns(scores: np.ndarray, shaping: str) -> np.ndarray:
-    """Turn the score after each token into the return that the token is credited with."""
+    """Turn the score after each token into the return that the token is credited with.
+
+    The setting `shaping` chooses among the gain still to come (`shaped`), the final score
+    (`terminal`), and the score so far (`prefix`).
+    """
     if shaping == "shaped":
         # The gains that are still to come sum to the final score less the present one.
         scores_before = np.concatenate([[0], scores[:-1]])
         return scores[-1] - scores_before
     if shaping == "terminal":
         return np.full_like(scores, scores[-1])
-    return scores
+    return scores  # for `prefix`
 
 
 class Reinforcement(Options):
@@ -96,6 +103,7 @@ class Reinforcement(Options):
     rollout_sentences: Positive = key(64, "The number of sentences sampled for one update.")
 
     def without_effect(self, given: Container[str]) -> set[str]:
+        """Return `critic_rate` if no epoch trains the critic alone, so that the user is warned."""
         return set() if self.critic_epochs else {"critic_rate"}
 
 
@@ -106,6 +114,19 @@ class Rollout(NamedTuple):
     mask: Tensor  # (B, T), true at sampled tokens
     returns: Tensor  # (B, T)
     rewards: Tensor  # (B,), of each whole sample
+
+
+class _Totals(NamedTuple):
+    """An epoch's sums, in the order in which `ActorCritic.learn_from` stacks them."""
+
+    critic_loss: float  # the sum of the squared advantages
+    sample_nll: float
+    rewards: float
+    advantages: float
+    returns: float
+    squared_returns: float
+    tokens: float
+    sentences: float
 
 
 class ActorCritic(Stage):
@@ -120,6 +141,7 @@ class ActorCritic(Stage):
         self._reward = reward_of(config)
 
     def validation_reward(self) -> SentenceReward:
+        """Return the reward of training, so that validation measures the same one."""
         return self._reward
 
     def plan(
@@ -157,7 +179,10 @@ class ActorCritic(Stage):
     def learn_from(
         self, rollout: Rollout, learner: Learner, optimizers: dict[str, Optimizer]
     ) -> Tensor:
-        """Accumulate the gradients of one rollout, and return the sums that `summarize` reads."""
+        """Accumulate the gradients of one rollout, and return the sums that `_Totals` names.
+
+        The critic always learns. The actor learns only if this stage trains it.
+        """
         batch = rollout.batch
         mask = rollout.mask
         predicted_returns = learner.helpers["critic"](batch)
@@ -203,21 +228,29 @@ class ActorCritic(Stage):
         return learn
 
     def divisor(self, examples: Examples, update: Update) -> int:
-        """Count the update's sentences. Its tokens depend on the policy, and would bias it."""
+        """Count the update's sentences, by which the trainer divides its summed loss.
+
+        The number of tokens would bias the gradient, since it depends on the policy.
+        """
         return sum(len(rows) for rows in update)
 
     def summarize(self, sums: list[float]) -> Row:
-        """Turn the totals of `learn_from` into the epoch's reward, entropy and critic's fit."""
-        squared_errors, sample_nll, rewards, errors, all_returns, squared_returns = sums[:6]
-        tokens, sentences = sums[6:]
-        error_variance = squared_errors / tokens - (errors / tokens) ** 2
-        return_variance = squared_returns / tokens - (all_returns / tokens) ** 2
+        """Turn the totals of `learn_from` into the epoch's reward, entropy and critic's fit.
+
+        In the log, these show whether the reward rises, whether the policy collapses, and whether
+        the critic predicts the returns. The reward is scaled to run from 0 to 100, as BLEU does.
+        """
+        totals = _Totals(*sums)
+        tokens = totals.tokens
+        # An advantage is also the error of the critic's prediction.
+        error_variance = totals.critic_loss / tokens - (totals.advantages / tokens) ** 2
+        return_variance = totals.squared_returns / tokens - (totals.returns / tokens) ** 2
         explained_variance = 1 - error_variance / return_variance if return_variance > 0 else 0.0
         return {
-            "sampled_reward": 100 * rewards / sentences,
-            "critic_loss": squared_errors / tokens,
+            "sampled_reward": 100 * totals.rewards / totals.sentences,
+            "critic_loss": totals.critic_loss / tokens,
             "explained_variance": explained_variance,
-            "entropy": sample_nll / tokens,  # The samples' mean -log p estimates it.
+            "entropy": totals.sample_nll / tokens,  # The samples' mean -log p estimates it.
         }
 
 
@@ -232,6 +265,10 @@ class CriticWarmUp(ActorCritic):
         self.epochs = self.options.critic_epochs
 
     def settings(self) -> dict[str, Any]:
+        """Return the settings for this stage's id, without those that only `Joint` reads.
+
+        Runs that differ only in the joint stage can then share one trained warm-up.
+        """
         return self.options.hashed(without={"joint_epochs", "joint_rate"})
 
     def rate(self, update: int, history: list[Row]) -> float:
@@ -249,6 +286,7 @@ class Joint(ActorCritic):
         self.epochs = self.options.joint_epochs
 
     def settings(self) -> dict[str, Any]:
+        """Return the settings for this stage's id, without those that only the warm-up reads."""
         return self.options.hashed(without={"critic_epochs", "critic_rate"})
 
     def rate(self, update: int, history: list[Row]) -> float:
@@ -265,16 +303,21 @@ class A2C(Objective):
     epoch_keys = ("critic_epochs", "joint_epochs")
 
     def stages(self) -> list[Stage]:
+        """List the stages that follow likelihood training. A warm-up of no epochs is left out."""
         warm_up = CriticWarmUp(self.config)
         joint = Joint(self.config)
         return [warm_up, joint] if warm_up.epochs else [joint]
 
     def helpers(self, model: Model) -> dict[str, nn.Module]:
-        """Build the critic, which shares what the actor prepared from the training data."""
+        """Build the critic. It shares what the actor prepared, such as a pool of images."""
         critic = Critic(self.config, model.sizes, model.specials)
         critic.use_prepared(model.prepared)
         return {"critic": critic}
 
     def cost(self) -> float:
-        """Count each epoch once for its sampling, and once more for each network that it trains."""
+        """Estimate the time of these stages, in epochs of likelihood training.
+
+        Each epoch counts once for its sampling, and once more for each network that it trains. The
+        longest runs of an experiment are started first.
+        """
         return sum((1 + len(stage.trains)) * (stage.epochs or 0) for stage in self.stages())

@@ -3,7 +3,12 @@
 An *objective* is a way to train, and it is made of *stages* that run one after another. The trainer
 (`mmt/training/trainer.py`) owns the loop over epochs, the optimisers and the checkpoints. A stage
 supplies what differs: its batches, its loss, its learning rate and when to stop. A stage's
-*history* has one row of figures for each epoch so far, and starts with the untrained epoch 0.
+*history* has one row of logged numbers, or *figures*, for each epoch so far, and starts with the
+untrained epoch 0.
+
+A *trial* is one run of one model with one seed, and its *keys* are its settings. A trained stage is
+stored under an *id*, which is a hash of what decides its result. A *plug-in* is an objective that a
+user wrote.
 """
 
 from abc import ABC, abstractmethod
@@ -51,7 +56,7 @@ class Stage(ABC):
     epochs: int | None = None  # the most that it runs
     patience: int | None = None  # it ends after this many epochs with no better validation loss
     average_last = 1  # it ends with the mean of the weights of this many last epochs
-    reward: str | None = None  # one to measure on validation after each epoch, by greedy search
+    reward: str | None = None  # the name of a reward to measure on validation after each epoch
 
     def __init__(self, config: Config) -> None:
         self.training = config.training
@@ -132,11 +137,14 @@ class Objective:
     def cost(self) -> float:
         """Estimate the time of its own stages, in epochs of likelihood training.
 
-        The grid uses it to start the longest trials first.
+        `mmt-grid`, which runs many trials, uses this to start the longest ones first.
         """
         return sum(stage.epochs or 1 for stage in self.stages())
 
 
 def rises(values: list[float]) -> int:
-    """Count how often a value is above the one before it. Each rise of a loss halves a rate."""
+    """Count how often a value is above the one before it.
+
+    The schedules that halve a learning rate whenever validation gets worse are built on this.
+    """
     return sum(later > earlier for earlier, later in pairwise(values))

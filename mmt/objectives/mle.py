@@ -1,4 +1,9 @@
-"""Maximum likelihood (MLE) with label smoothing: the usual training, and the first stage of all."""
+"""Maximum likelihood (MLE) with label smoothing, which is the usual way to train.
+
+A *stage* is a run of epochs with one loss, and `Likelihood` is normally the first stage of any
+training. The trainer calls its methods, which `Stage` in `base.py` explains. A *plug-in* is a
+user's subclass. NLL is the negative log-likelihood, without smoothing.
+"""
 
 import math
 from contextlib import nullcontext
@@ -19,11 +24,11 @@ from mmt.speed.precision import running_statistics
 
 
 class Mle(Objective):
-    """The likelihood stage alone."""
+    """The default objective. It adds no stage to the likelihood stage that comes first anyway."""
 
 
 class Likelihood(Stage):
-    """Trains on batches of sentence pairs, on the trial's schedule. Override `loss` for another."""
+    """Trains on batches of sentence pairs. Override `loss` to train with another loss."""
 
     name = "mle"
     whole_batches = False  # set it if the loss compares a batch's sentences with each other
@@ -105,10 +110,11 @@ class Likelihood(Stage):
         return returned
 
     def divisor(self, examples: Examples, update: Update) -> int:
-        """Count the update's target tokens."""
+        """Count the update's target tokens, by which the trainer divides its summed loss."""
         return sum(int(examples.target.lengths[rows].sum()) for rows in update)
 
     def summarize(self, sums: list[float]) -> Row:
+        """Turn an epoch's totals of loss, NLL and tokens into means per token, for the log."""
         loss, nll, tokens = sums
         return {"train_loss": loss / tokens, "train_nll": nll / tokens}
 

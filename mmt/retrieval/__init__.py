@@ -1,4 +1,5 @@
 """Finding training images that suit a sentence, for fusions that translate without its own image.
 
-There are two ways: a table of topic words (UVR), and a learned retriever (Wu et al.'s RMMT).
+A *fusion* is the part of a model that brings in images. There are two ways to find them: a table of
+topic words (UVR), and a learned retriever (Wu et al.'s RMMT).
 """

@@ -1,9 +1,11 @@
 """Building, from the training data, the pool of images that a retrieving fusion searches.
 
-Such a fusion looks up training images for each sentence, and never reads a test sentence's own.
-One with `DenseOptions` ranks the images with a learned retriever, which is pre-trained here. The
-retriever always ranks *real* features. The features that are then *delivered* to the model may be
-a control, such as noise.
+A *fusion* is the part of a model that brings in images, and `mmt/fusions/retrieving.py` calls this
+module. A retrieving fusion looks up training images for each sentence, and never reads a test
+sentence's own. One with `DenseOptions` ranks the images with a learned retriever, which is
+pre-trained here. The retriever always ranks *real* features. The features that are then *delivered*
+to the model may be a *control*, such as noise in their place. A *trial* is one run of one model,
+and a *bank* holds a row of features for each sentence.
 """
 
 from dataclasses import replace
@@ -73,7 +75,10 @@ def build_pool(options: Options, data: TrainingData, delivered: Bank, device: to
 
 
 def _retrievable_rows(names: list[str], data: TrainingData) -> np.ndarray:
-    """Return the training rows whose images are in no other split, which they would leak from."""
+    """Return the training rows whose images are in no other split.
+
+    Retrieving any other row could hand a test sentence its own image.
+    """
     held_out = set(data.folder.held_out(data.pair))
     rows = [row for row, name in enumerate(names) if name not in held_out]
     if not rows:

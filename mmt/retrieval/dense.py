@@ -1,7 +1,8 @@
 """Wu et al.'s dense retriever, which finds the training images that best suit a sentence.
 
 It has two *towers*: one projects BERT's vector of the sentence, and the other an image's features.
-An image's score is the dot product of the two projections.
+An image's score is the dot product of the two projections. `pretraining.py` trains the towers, and
+the models in `mmt/fusions/` that retrieve images use them.
 """
 
 from dataclasses import dataclass
@@ -80,7 +81,11 @@ class Towers(nn.Module):
         return torch.cat(best_rows)
 
     def recall(self, held_out: HeldOut | None) -> dict[str, float]:
-        """Return the share of validation sentences whose own image is in the best 1, 5 and 10."""
+        """Return the share of validation sentences whose own image is in the best 1, 5 and 10.
+
+        Training logs these, to show how good retrieval is. Without validation images there are
+        none.
+        """
         if held_out is None:
             return {}
         device = self.text.weight.device
@@ -102,5 +107,5 @@ class Retriever:
 
     encoder: SentenceEncoder
     towers: Towers
-    images: np.ndarray  # the candidates' real features, even in a trial with a control
+    images: np.ndarray  # the candidates' real features, even if the translator is given noise
     held_out: HeldOut | None = None

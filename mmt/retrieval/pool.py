@@ -1,7 +1,8 @@
 """The pool of images that a retrieving fusion may choose from, and its files in a saved model.
 
-Such a fusion looks up images for each sentence, in place of reading the sentence's own. The pool
-holds training images only. A saved model keeps its pool, since it needs that to translate.
+A *fusion* is the part of a model that brings in images. A retrieving one looks up images for each
+sentence, in place of reading the sentence's own. The pool holds training images only. A saved model
+keeps its pool, since it needs that to translate.
 """
 
 from collections.abc import Callable
@@ -25,6 +26,8 @@ def distinct_images(names: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """Number the distinct images among some rows' names, in the order in which they first occur.
 
     Returns the first row of each image, and the number of each row's image.
+
+    Several sentences may describe one image, which the pool must hold only once.
     """
     number_of: dict[str, int] = {}
     first_rows: list[int] = []
@@ -43,7 +46,7 @@ class Pool:
 
     captions: list[str]
     image_of_caption: np.ndarray  # each caption's image, as a row of `delivered`
-    # (images, feature width): what the model receives. In a control, these are not the real ones.
+    # (images, feature width): what the model receives, which an experiment may replace by noise.
     delivered: np.ndarray
     retriever: Retriever | None = None
 

@@ -1,7 +1,8 @@
 """Pre-training the retriever to find a caption's image, once for all the trials that need it.
 
 The retriever's *towers* project BERT's vector of a caption and an image's features into one space.
-They are trained with cross-entropy over all the images, to score the caption's own image highest.
+They are trained with cross-entropy over all the images, to score the caption's own image highest. A
+*trial* is one run of one translation model, and `building.py` asks for its retriever here.
 """
 
 from pathlib import Path

@@ -2,7 +2,7 @@
 
 A sentence's *topics* are its words with the highest TF-IDF. The table counts how often each word is
 a topic of a training caption of each image. To find images for a new sentence, each of its topics
-votes for images by those counts.
+votes for images by those counts. `mmt/fusions/uvr.py` gives the winners to the translator.
 
 scikit-learn and scipy are imported only when a table is used, because their import is slow.
 """

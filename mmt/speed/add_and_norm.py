@@ -22,11 +22,12 @@ class AddAndNorm(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, states: Tensor, change: Tensor) -> Tensor:
+        """Compute the result with the C kernel if that can be used, and otherwise with torch."""
         norm = self.norm
         if not kernels.serve(states):
             return norm(states + self.dropout(change))
 
-        kept = None
+        kept = None  # The kernel then drops nothing.
         boost = 1.0
         if self.dropout.drops:
             kept, boost = self.dropout.draw(change)

@@ -40,7 +40,11 @@ def attend(
 ) -> Tensor:
     """Return each query's weighted mean of the values. All are (B, H, length, D / H).
 
-    `bias` comes from `padding_bias`. With `causal`, a query sees no key at a later position.
+    `bias` comes from `padding_bias`. With `causal`, a query sees no key at a later position. No
+    caller gives both, and none may, since the three ways would not treat that alike. Padding comes
+    last in a sentence, so `causal` already hides it from every real token.
+
+    Our layers all attend through this function, so that the fastest way is chosen in one place.
     """
     scale = queries.size(-1) ** -0.5 if scale is None else float(scale)
     is_training = queries.requires_grad

@@ -39,7 +39,10 @@ def width_multiple(device: torch.device) -> int:
 
 
 def _tensors_in(value: Any) -> list[Tensor]:
-    """List the tensors in nested tuples, lists and dicts, in order."""
+    """List the tensors in nested tuples, lists and dicts, in order.
+
+    A batch is such a nest, and a graph needs each of its tensors copied into a fixed *slot*.
+    """
     if isinstance(value, Tensor):
         return [value]
     parts = value.values() if isinstance(value, dict) else value
@@ -50,7 +53,10 @@ def _tensors_in(value: Any) -> list[Tensor]:
 
 
 def _with_tensors(value: Any, tensors: Iterator[Tensor]) -> Any:
-    """Rebuild nested tuples, lists and dicts, with the next of `tensors` in each tensor's place."""
+    """Rebuild nested tuples, lists and dicts, with the next of `tensors` in each tensor's place.
+
+    This gives the step its usual arguments, but made of the slots that a graph reads.
+    """
     if isinstance(value, Tensor):
         return next(tensors)
     if isinstance(value, dict):

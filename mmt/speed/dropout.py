@@ -27,6 +27,7 @@ class Dropout(nn.Module):
         return self.training and self.share > 0
 
     def forward(self, values: Tensor) -> Tensor:
+        """Apply dropout, with our own mask while training on a CPU, and otherwise with torch's."""
         if values.is_cuda or not self.drops:
             return F.dropout(values, self.share, self.training)
         kept, boost = self.draw(values)

@@ -1,8 +1,8 @@
 """Choosing the device and the precision of training, and setting torch up for them.
 
 A command or a Ray worker owns its process, and calls `prepare`. The Python API runs in someone
-else's program, so it calls `choose`, and changes torch's settings only within `borrowing`.
-A "card" is a GPU.
+else's program, so it calls `choose`, and changes torch's settings only within `borrowing`. A *card*
+is a GPU, and a *trial* is one run of one model.
 """
 
 import ctypes
@@ -76,7 +76,10 @@ def choose(device: str = "auto", precision: str = "auto") -> Hardware:
 
 
 def _choose_device(requested: str) -> torch.device:
-    """Return the GPU if it is allowed and works. Without one, refuse `cuda` and use the CPU."""
+    """Return the GPU if it is allowed and works, and otherwise the CPU.
+
+    If the user asked for `cuda`, the lack of a working GPU is an error instead.
+    """
     if requested == "cpu":
         return torch.device("cpu")
     problem = unusable_card()

@@ -55,7 +55,10 @@ Argument = Tensor | Heads | Lines | int | float | None
 
 
 def serve(like: Tensor) -> bool:
-    """Say whether the kernels can be used for tensors of the device and the type of `like`."""
+    """Say whether the kernels can be used for tensors of the device and the type of `like`.
+
+    The first call for a type on a CPU loads them, and compiles them if they are not in the cache.
+    """
     return like.is_cpu and like.dtype in FLAGS_BY_DTYPE and _library(like.dtype) is not None
 
 
@@ -74,7 +77,7 @@ def _has_multiply(library: ctypes.CDLL | None) -> bool:
 
 
 def build_ahead(dtype: torch.dtype) -> None:
-    """Start compiling the kernels in the background, while a first trial learns its subwords."""
+    """Start compiling the kernels in the background, while a run still prepares its text."""
 
     def build() -> None:
         for needed in {torch.float32, dtype}:  # evaluation is in float32, whatever training uses

@@ -26,6 +26,7 @@ class Past(NamedTuple):
 
     @classmethod
     def empty(cls) -> "Past":
+        """Return the past before a search's first step. `extended` allocates its storage."""
         return cls(torch.empty(0), 0)
 
     def extended(self, new: Tensor) -> "Past":

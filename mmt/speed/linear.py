@@ -47,7 +47,10 @@ class Linear(nn.Linear):
 
 
 def adopt_linears(network: nn.Module) -> None:
-    """Make the plain linear layers of another library's network ours, with the same weights."""
+    """Make the plain linear layers of another library's network ours, with the same weights.
+
+    A pretrained model then gets the faster `linear` too.
+    """
     for module in network.modules():
         if type(module) is nn.Linear:  # A subclass may compute something else.
             module.__class__ = Linear

@@ -1,6 +1,8 @@
-"""Matrix products without gradients, by our C kernel if the processor has it, and else by torch.
+"""Matrix products without gradients, by our C kernel where it can be used, and else by torch.
 
 The hand-written forward and backward passes of the linear layers and the loss are built on these.
+`kernels.serve` says whether our C kernels can be used at all. `kernels.can_multiply` is narrower,
+since the kernel for products is compiled only for processors on which it beats torch.
 """
 
 import torch
@@ -37,7 +39,11 @@ def multiply(
 
 
 def add_product(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
-    """Add `left @ right` to `total` in place. `total` must have the `total_type` of the others."""
+    """Add `left @ right` to `total` in place, and return `total`.
+
+    Backward passes sum a weight's gradient with this, without a new matrix for each product.
+    `total` must have the type that `total_type(left)` gives, since the kernel sums in float32.
+    """
     if not kernels.can_multiply(left):
         return total.addmm_(left, right)
     _call_kernel(left, right, total=total)

@@ -1,4 +1,7 @@
-"""Choosing the next words from a decoder's states, for beam search and for sampling."""
+"""Choosing the next words from a decoder's states, for beam search and for sampling.
+
+`mmt/model/search.py` calls these at every step. A *word* here is any token of the vocabulary.
+"""
 
 from typing import NamedTuple
 

@@ -30,7 +30,7 @@ ALIGNMENT = 8  # Matrix kernels are faster on a parameter that starts at a multi
 class _RateGroup(NamedTuple):
     """A stretch of the flat buffers whose parameters all have one learning rate."""
 
-    factor: float  # of the stage's learning rate
+    factor: float  # of the scheduled learning rate
     span: slice
 
 
@@ -94,6 +94,7 @@ class Optimizer:
     """
 
     def __init__(self, module: nn.Module, training: Training, dtype: torch.dtype) -> None:
+        """Move the network's trained weights into one flat buffer, and start Adam's state at 0."""
         self._training = training
         self._parameters, self._groups = _lay_out(module)
         self._kept_in_float32 = kept_in_float32(module)
@@ -173,13 +174,15 @@ class Optimizer:
                 total += gradient
 
     def gradient(self) -> Tensor:
-        """Return the flat gradient that has accumulated since the last step."""
+        """Return the flat gradient that has accumulated since the last step, for tests to check."""
         return self._gradient
 
     def step(self, rate: float, divisor: float) -> None:
         """Update the weights with the accumulated gradient over `divisor`, clipped, and clear it.
 
-        On a GPU no value is read back, so this never waits for the card.
+        On a GPU no value is read back, so this never waits for the GPU.
+
+        `divisor` is what the losses were summed over, such as the number of tokens.
         """
         norm = self._gradient.dot(self._gradient).sqrt()
         # Dividing and then clipping is the same as dividing by the larger of these two numbers.

@@ -127,13 +127,17 @@ def _sweep(
 
 
 def _chunk_tokens(states: Tensor, vocabulary: int) -> int:
-    """Return the number of tokens in a chunk. Chunks are even, since a short last one is slow."""
+    """Return the number of tokens in a chunk.
+
+    The chunks are made about equal in size, since a short last one is slow.
+    """
     most_tokens = CUDA_CHUNK_LOGITS // vocabulary if states.is_cuda else CPU_CHUNK_TOKENS
     chunk_count = math.ceil(len(states) / most_tokens)
     return math.ceil(len(states) / chunk_count)
 
 
 def _at_least_float32(like: Tensor) -> torch.dtype:
+    """Return the type for sums that bf16 would round: float32, or float64 if `like` is that."""
     return torch.promote_types(like.dtype, torch.float32)
 
 
@@ -331,7 +335,7 @@ class _TokenLosses(torch.autograd.Function):
 class RealTokens:
     """Takes the real tokens out of a padded batch and puts them back, so padding costs no logits.
 
-    On a GPU all tokens are taken, since finding the real ones would make Python wait for the card.
+    On a GPU the padding is taken too, since finding the real tokens would make Python wait.
     """
 
     def __init__(self, mask: Tensor) -> None:

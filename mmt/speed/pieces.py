@@ -1,6 +1,7 @@
 """Splitting a large training batch into pieces whose gradients add up to that of the whole.
 
-On a CPU, pieces of sentences of similar length need less padding and less memory.
+On a CPU, pieces of sentences of similar length need less padding and less memory. Likelihood
+training uses them, unless its loss compares a batch's sentences with each other.
 """
 
 import math

@@ -13,7 +13,10 @@ from torch import Tensor, nn
 
 
 def normalizes_batches(module: nn.Module) -> bool:
-    """Say whether the module is BatchNorm, or another norm that can keep running statistics."""
+    """Say whether the module is BatchNorm, or another norm that can keep running statistics.
+
+    Such a module must stay in float32, and makes a sentence's loss depend on its batch.
+    """
     return hasattr(module, "track_running_stats")
 
 

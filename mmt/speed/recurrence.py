@@ -40,6 +40,7 @@ class _AllSteps(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, weight: Tensor, steps: Steps) -> Tensor:
+        """Keep the list that the steps will fill, and return the dummy scalar."""
         ctx.steps = steps
         return weight.new_zeros(())
 
@@ -60,10 +61,11 @@ class _AllSteps(torch.autograd.Function):
 
 
 class _OneStep(torch.autograd.Function):
-    """Multiplies one step's values by the weight, and leaves its gradient to `_AllSteps`."""
+    """Multiplies one step's values by the weight. `_AllSteps` computes the weight's gradient."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, link: Tensor, weight: Tensor, steps: Steps) -> Tensor:
+        """Return the product. `link` is not read, and only ties this step to `_AllSteps`."""
         ctx.values = values.detach()
         ctx.weight = weight
         ctx.steps = steps
@@ -120,6 +122,7 @@ class UnbiasedLinear(nn.Linear):
         return self.weight
 
     def forward(self, values: Tensor) -> Tensor:
+        """Multiply by the weight, with one shared gradient product if within `repeating`."""
         if self.repeated:
             return self.repeated(values)
         return linear(values, self.weight, None)

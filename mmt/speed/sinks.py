@@ -49,6 +49,7 @@ class _LookUp(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, ids: Tensor, weight: Tensor) -> Tensor:
+        """Return the rows, and note the weight's `id`, by which `backward` finds its sink."""
         ctx.save_for_backward(ids)
         ctx.weight_id = id(weight)
         ctx.weight_shape = weight.shape

@@ -1,7 +1,9 @@
 """Decide whether a stage ends with the mean of its last epochs' weights, or with the last epoch's.
 
-The mean is usually better, but not while the model is still improving fast. So the trainer measures
-both on validation, and writes the mean's figure into the last row of the stage's history.
+A *stage* is a run of epochs with one loss, and its *history* has a row of logged numbers for each
+epoch. The mean is usually better, but not while the model is still improving fast. So the trainer
+measures both on validation, and writes the mean's negative log-likelihood (NLL) into the last row
+of the stage's history.
 """
 
 from mmt.objectives.base import Row
@@ -18,7 +20,7 @@ def keeps_average(last: Row) -> bool:
 
 
 def kept_weights(last: Row, average_last: int) -> str:
-    """Say in words which weights a stage ended with, for the trial's result."""
+    """Say in words which weights a stage ended with, for the run's stored result."""
     epochs = min(average_last, last["epoch"])
     if epochs > 1 and keeps_average(last):
         return f"mean of the last {epochs} epochs"

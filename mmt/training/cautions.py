@@ -1,4 +1,9 @@
-"""Warn of what happened in a stage of training that its final scores do not show."""
+"""Warn of what happened in a stage of training that its final scores do not show.
+
+A *stage* is a run of epochs with one loss, and its *history* has a row of logged numbers for each
+epoch. A *gate* is the learned share of the image that a model lets in. The warnings are stored with
+the run's result.
+"""
 
 from itertools import pairwise
 

@@ -1,8 +1,10 @@
 """A stage's folder, and the writing of its checkpoints in the background.
 
-While a stage trains, `running/` holds its latest checkpoint, from which it can resume, and the
-weights of the last few epochs, which will be averaged. When it ends, one file of final weights
-takes the place of that folder.
+A *stage* is a run of epochs with one loss, and its *history* has a row of logged numbers for each
+epoch. `trainer.py` uses this module. While a stage trains, `running/` holds its latest checkpoint,
+from which it can resume, and the weights of the last few epochs, which will be averaged. When it
+ends, one file of final weights takes the place of that folder. `ACTOR` names the translation model,
+which may have other networks beside it, such as a critic.
 """
 
 import json
@@ -65,7 +67,10 @@ class StageFolder:
         return self.running / f"epoch-{epoch}.safetensors"
 
     def save(self, groups: Groups, history: list[Row], average_last: int) -> None:
-        """Write a checkpoint, and delete the epochs that are now too old to be averaged."""
+        """Write a checkpoint, and delete the epochs that are now too old to be averaged.
+
+        If more than one epoch is averaged, this epoch's weights also get a file of their own.
+        """
         epoch = history[-1]["epoch"]
         if average_last > 1:
             self.save_epoch(epoch, groups[ACTOR])
@@ -118,6 +123,7 @@ class Checkpointer:
         optimizers: dict[str, Optimizer],
         average_last: int,
     ) -> None:
+        """Work out the time between checkpoints from their size, and set up the thread."""
         self._folder = folder
         self._networks = networks
         self._optimizers = optimizers
@@ -139,7 +145,10 @@ class Checkpointer:
         self._thread.shutdown()
 
     def epoch_done(self, history: list[Row], is_last: bool) -> None:
-        """Start a checkpoint if one is due, or else keep this epoch's weights for the average."""
+        """Start a checkpoint if one is due, or else keep this epoch's weights for the average.
+
+        The last epoch gets no checkpoint, since the final weights are written straight after it.
+        """
         epoch = history[-1]["epoch"]
         self._unwritten.pop(epoch - self._average_last, None)
         if time.monotonic() >= self._due and not is_last:

@@ -1,8 +1,12 @@
 """The one trainer, which runs any stage of any objective from wherever its folder left off.
 
-It owns the loop over epochs and updates, validation, checkpoints and the final weights. The stage
+A *stage* is a run of epochs with one loss, and an *objective* is a list of stages. A *trial*, which
+is one run of one model, passes each of its stages to `Trainer.run`. The trainer owns the loop over
+epochs and updates, validation, checkpoints and the final weights. The stage
 (`mmt/objectives/base.py`) supplies the batches, the loss, the learning rate and the end. A stage's
-*history* has a row of figures for each epoch, and starts with the untrained epoch 0.
+*history* has a row of logged numbers, or *figures*, for each epoch, and starts with the untrained
+epoch 0. The *actor* is the translation model, and *helpers* are an objective's other networks, such
+as a critic.
 """
 
 import math
@@ -96,11 +100,11 @@ class Trainer:
         networks = {ACTOR: self.learner.actor, **self.learner.helpers}
         if not set(stage.trains) <= networks.keys():
             raise fault(stage, "trains", f"must be a tuple of names from {', '.join(networks)}")
-        wanted = (ACTOR, *stage.trains)
-        return {name: network for name, network in networks.items() if name in wanted}
+        names_in_use = (ACTOR, *stage.trains)
+        return {name: network for name, network in networks.items() if name in names_in_use}
 
     def run(self, stage: Stage, folder: StageFolder, watcher: Watcher) -> list[Row]:
-        """Train a stage unless its folder has its end, and return its history.
+        """Train a stage unless its folder holds its final weights, and return its history.
 
         Either way, the networks are left at the stage's final weights.
         """
@@ -113,7 +117,10 @@ class Trainer:
         return history
 
     def try_stage(self, stage: Stage, epochs: int = 1) -> list[Row]:
-        """Train a few epochs, store nothing, and return their history. This rehearses a plug-in."""
+        """Train a few epochs, store nothing, and return their history.
+
+        This rehearses a user's own code, so that a bug in it shows before any long training.
+        """
         optimizers = self._optimizers(stage)
         history = [self._first_row(stage)]
         learn = stage.begin(self.learner, optimizers)
@@ -134,7 +141,11 @@ class Trainer:
         return {"stage": stage.name, "epoch": 0, "update": 0} | self.validate(stage)
 
     def _train(self, stage: Stage, folder: StageFolder, watcher: Watcher) -> None:
-        """Train a stage to its end, from its checkpoint if it has one, and store the result."""
+        """Train a stage to its end, from its checkpoint if it has one, and store the result.
+
+        The result has the mean of the last epochs' weights, unless validation prefers the last
+        epoch's.
+        """
         networks = self.networks(stage)
         optimizers = self._optimizers(stage)
         if folder.checkpoint.exists():
@@ -185,11 +196,14 @@ class Trainer:
         figures["learning_rate"] = totals.last_rate
         figures["seconds"] = time.perf_counter() - started
         figures |= self.validate(stage)
-        place = {"stage": stage.name, "epoch": epoch, "update": totals.last_update}
-        return place | _marked_if_diverged(figures)
+        progress = {"stage": stage.name, "epoch": epoch, "update": totals.last_update}
+        return progress | _marked_if_diverged(figures)
 
     def _plan_epoch(self, stage: Stage, epoch: int, updates_done: int) -> list[Update]:
-        """Seed an epoch and return its updates, as many of them as `max_updates` still allows."""
+        """Seed an epoch and return its updates, as many of them as `max_updates` still allows.
+
+        This also tells the stage which update will be its last.
+        """
         config = self.translator.config
         # Each epoch has its own random streams, so a checkpoint needs no generator's state.
         random = stream(config.system.seed, stage.name, "batches", epoch)
@@ -242,7 +256,10 @@ class Trainer:
         return EpochTotals(sums, last_update=update, last_rate=rate)
 
     def validate(self, stage: Stage) -> Row:
-        """Measure the model on validation, and translate that too if the stage has a reward."""
+        """Measure the model on validation, and translate that too if the stage has a reward.
+
+        Return the figures for this epoch's row of the history.
+        """
         translator = self.translator
         likelihoods = measure(translator, self.validation)
         row = {
@@ -265,6 +282,7 @@ class Trainer:
 
 
 def _is_over(stage: Stage, history: list[Row]) -> bool:
+    """Say whether the stage has diverged, or has reached its own end."""
     return bool(history[-1].get("diverged") or stage.finished(history))
 
 
@@ -277,12 +295,14 @@ def _marked_if_diverged(figures: Row) -> Row:
 
 
 def _load_weights(groups: Groups, networks: dict[str, nn.Module]) -> None:
+    """Put the weights of a checkpoint, or of a finished stage, into the networks."""
     for name, network in networks.items():
         # A frozen pretrained model stores no weights, and so has no group.
         network.load_state_dict(groups.get(name, {}))
 
 
 def _load_optimizers(groups: Groups, optimizers: dict[str, Optimizer]) -> None:
+    """Put a checkpoint's state into the optimisers, so that training resumes where it stopped."""
     for name, optimizer in optimizers.items():
         stored_state = groups[optimizer_group(name)]
         for key, tensor in optimizer.state.items():

@@ -2,6 +2,7 @@
 
 Each line of a contrastive set has an ambiguous source sentence, an image, a translation that fits
 the image and one that does not. The model has a *hit* where it finds the fitting one likelier.
+`images` come as a `Bank`, which has a row of features for each line.
 """
 
 from typing import NamedTuple
@@ -27,8 +28,10 @@ class Contrasts(NamedTuple):
     incorrect: list[str]
 
     def hits(self, translator: Translator, images: Bank | None) -> np.ndarray:
-        """Return 1 for each line whose correct translation has the lower perplexity, 0.5 for a tie
-        and 0 for the rest."""
+        """Return 1 for each line whose correct translation has the lower perplexity, and else 0.
+
+        A tie gets 0.5. The mean over the lines is the model's contrastive accuracy.
+        """
         is_raw = not looks_tokenized(self.source)
         source = _prepared(translator, self.source, SOURCE_SIDE, is_raw)
         correct = _prepared(translator, self.correct, TARGET_SIDE, is_raw)
@@ -55,8 +58,8 @@ def is_contrastive(split: Split) -> bool:
 def incorrect_translations(split: Split, correct: list[str]) -> list[str]:
     """Return, for each line of a contrastive set, the translation that does not fit its image.
 
-    CoMMuTE has a file of those. DejaVu has each source twice running, with two images, so that a
-    line's incorrect translation is the correct one of its partner.
+    CoMMuTE has a file of those. DejaVu has each source on two consecutive lines, with two images,
+    so that a line's incorrect translation is the correct one of its partner.
     """
     if split.incorrect:
         return split.incorrect

@@ -1,7 +1,11 @@
 """Scoring a trained model on one split, with the right images and with other ones.
 
-This is the last step of a training trial. The other images show whether the model depends on its
-image: they are the split's own, dealt to the wrong sentences, and then the mean of them all.
+This is the last step of a *trial*, which is one run of one model. The other images show whether the
+model depends on its image: they are the split's own, dealt to the wrong sentences, and then the
+mean of all those images.
+
+A *bank* holds a row of features for each image. The *fusion* is the part of the model that reads
+them. NLL is the negative log-likelihood of the reference translations.
 """
 
 from collections.abc import Iterator
@@ -89,8 +93,8 @@ def _add_outputs_with_other_images(
     assert split.target is not None
     for other in other_images(translator, split, images):
         with translator.model.fusion.seeing_instead(other.bank) as sentence_images:
-            measured = likelihoods(translator, split.source, split.target, sentence_images)
-            outputs.nll[other.name] = measured.counts
+            with_other_images = likelihoods(translator, split.source, split.target, sentence_images)
+            outputs.nll[other.name] = with_other_images.counts
             if translates_wrongly:
                 written = translator.as_stored(translator.translate(split.source, sentence_images))
                 lines, _ = _as_scored(written, split, _target_language(translator))
@@ -102,7 +106,11 @@ def _add_outputs_with_other_images(
 def _scores_on_tokens(
     translator: Translator, split: Split, tokenized: list[str]
 ) -> dict[str, float]:
-    """Return the scores that need the corpus's own tokens: the reward, and masked colours."""
+    """Return the scores that need the corpus's own tokens: the reward, and masked colours.
+
+    The reward is the score that reinforcement learning optimises. The other scores say how often a
+    colour word that was hidden in the source is translated rightly.
+    """
     in_tokens = split.scored_as or split
     sources = in_tokens.source
     references = in_tokens.target or []
@@ -129,9 +137,10 @@ def _as_scored(lines: list[str], split: Split, language: str) -> Changed:
 def other_images(
     translator: Translator, split: Split, sentence_images: Bank | None
 ) -> Iterator[OtherImages]:
-    """Yield the images that the model sees, shuffled in each of several ways, and then their mean.
+    """Yield several shuffles of the images that the model sees, and then their mean image.
 
-    No shuffle leaves an image with its own sentence. A model that sees no image yields nothing.
+    No shuffle leaves an image with its own sentence. Nothing is yielded if the setting
+    `audit_shuffles` is 0, if the model sees no image, or if there is only one image.
     """
     shuffles = translator.config.decoding.audit_shuffles
     if not shuffles:
@@ -144,12 +153,15 @@ def other_images(
         say(f"{split.name} has only one image, so there is no wrong one to audit it with.")
         return
 
-    # A retrieving model sees a store of other images, whose rows are not the split's sentences.
+    # Most models see the very bank that was passed in. A retrieving model sees a pool of training
+    # images instead, whose rows are not the split's sentences.
     follows_sentences = bank is sentence_images
     for shuffle in range(shuffles):
-        rows = derangement(image_ids, stream(translator.config.system.seed, "audit", shuffle))
+        generator = stream(translator.config.system.seed, "audit", shuffle)
+        rows = derangement(image_ids, generator)
         sentence_rows = rows if follows_sentences else None
-        yield OtherImages(wrong_images(shuffle), bank.swapped(rows), sentence_rows)
+        name = wrong_images(shuffle)
+        yield OtherImages(name, bank.swapped(rows), sentence_rows)
     yield OtherImages("mean", bank.averaged())
 
 

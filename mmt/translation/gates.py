@@ -2,8 +2,9 @@
 
 A gate is a number from 0 to 1, for each token and dimension, that weighs the image against the
 text. Wu et al. 2021 argue from its smallness that a model ignores its image. The gates are read by
-hooks on the model's `Gate` modules, so any fusion that uses one is measured without knowing it.
-Shapes use B for sentences and D for the model's width.
+hooks on the model's `Gate` modules, so any *fusion*, which is the part of a model that brings in
+the image, is measured if it uses one. A *trial* is one training run, and its *figures* are the
+numbers that it logs. Shapes use B for sentences and D for the model's width.
 """
 
 import math

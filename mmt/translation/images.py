@@ -1,7 +1,9 @@
 """Opening the images that a user gives a trained model: a file of features, or photos.
 
-Either becomes a `Bank`, which has one row of features for each sentence. Some models read
-*objects* too, or only those: the regions that a detector found in a photo, each with its class.
+Either becomes a `Bank`, which has one row of features for each sentence. Some models read *objects*
+too, or only those: the regions that a detector found in a photo, each with its class. `mmt
+translate` and the Python API call this module. The model's *fusion* is its part that brings in the
+image, and says what it `reads`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -98,7 +100,7 @@ def _open_file(
 
 @contextmanager
 def unless_meant(remedy: str = "--any-features") -> Iterator[None]:
-    """Add to any refusal of features within the block how to give them all the same."""
+    """Add to any `InputError` within the block the flag that makes us accept the features."""
     try:
         yield
     except InputError as error:
@@ -111,6 +113,8 @@ def check_features(
     """Refuse a file that is not from the model's weights, or no longer follows its image list.
 
     `model` is the translator's folder, and `bank` is the file `features`, opened.
+
+    Such features have the right shape, and would silently give worse translations.
     """
     with unless_meant():
         of_model = translator.origin

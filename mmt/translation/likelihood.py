@@ -1,8 +1,9 @@
 """Measuring how likely a model finds given translations, by feeding it each one token by token.
 
 The negative log-likelihood (NLL) of the references is the loss on validation during training, and
-one of a trial's final scores. The same pass also shows what the fusion did: how far its gates
-opened, and which images it retrieved.
+one of a run's final scores. The same pass also measures the *fusion*, which is the part of the
+model that brings in the image. Its *figures* say how far its gates opened, and how varied the
+images were that it retrieved.
 """
 
 from dataclasses import dataclass
@@ -34,7 +35,7 @@ class Likelihoods:
 
     @property
     def counts(self) -> np.ndarray:
-        """Each sentence's nats and tokens, as (sentences, 2), which is how a trial stores them."""
+        """Each sentence's nats and tokens, as (sentences, 2), which is how a run stores them."""
         return np.stack([self.nll, self.tokens], axis=1)
 
 

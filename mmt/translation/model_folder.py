@@ -1,8 +1,10 @@
 """What a saved model's folder holds beside its weights: `model.json`, and any code of its own.
 
-`Translator.save` and `Translator.load` use this. A folder may come from somebody else, or be
-half copied. So its files are checked against their recorded sizes, and the code of its plug-ins
-is run only if the user trusts it.
+`Translator.save` and `Translator.load` use this. A folder may come from somebody else, or be half
+copied. So its files are checked against their recorded sizes, and the code of its plug-ins is run
+only if the user trusts it. A *plug-in* is a part of the model that a user wrote: its backbone (the
+encoder-decoder), its fusion (which brings in the image), or its objective or reward of training.
+*Keys* are settings.
 """
 
 from pathlib import Path
@@ -85,7 +87,10 @@ def sizes_in(folder: Path) -> dict[str, int]:
 
 
 def check_sizes(folder: Path, sizes: dict[str, int]) -> None:
-    """Refuse a folder in which a file is gone or shorter than it was, as after a broken copy."""
+    """Refuse a folder in which a file is gone or shorter than it was, as after a broken copy.
+
+    A shorter file that is still valid JSON was edited and not cut, so it is accepted.
+    """
     for name, size in sizes.items():
         path = folder / name
         is_whole = path.is_file() and (path.stat().st_size >= size or _is_valid_json(path))

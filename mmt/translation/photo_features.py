@@ -1,7 +1,9 @@
 """Turning a user's photos into what a trained model reads, just as its training data was made.
 
 A model understands only features from the network and the weights that it was trained with. Its
-folder records those if `mmt features` made them.
+folder records those if `mmt features` made them. `images.py` calls this module. *Features* are the
+numbers that a vision network gives for a photo, and *objects* are the regions that a detector finds
+in it.
 """
 
 from collections.abc import Iterable, Sequence

@@ -1,8 +1,9 @@
 """`seen-features.json`: enough of a model's own features to notice when it is given others.
 
-Features from another network, or in another order than the sentences, have the right shape and
-give fluent translations that are silently worse. A trial saves this summary with its model, and
-`mmt translate` and the Python API check a user's features against it.
+Features from another network, or in another order than the sentences, have the right shape and give
+fluent translations that are silently worse. A *trial*, which is one training run, saves this
+summary with its model, and `mmt translate` and the Python API check a user's features against it. A
+`Bank` holds a row of features for each sentence, and F is their width.
 """
 
 import hashlib
@@ -78,10 +79,10 @@ class SeenFeatures:
         raise InputError(f"{path} has features from other weights than the model's: {evidence}.")
 
     def _has_other_profile(self, vectors: np.ndarray) -> bool:
-        """Return whether other dimensions are large in these (images, F) vectors than in training.
+        """Say whether the large dimensions of these (images, F) vectors differ from training's.
 
-        Each network has dimensions that are high for any photo. That pattern cannot be compared if
-        it is weak in the model's features, or if there are too few vectors to show it.
+        Each network has dimensions that are high for any photo. The answer is False if that pattern
+        is weak in the model's features, or if there are too few vectors to show it.
         """
         means = vectors.mean(0)
         spread_by_chance = self.deviation / np.sqrt(len(vectors))

@@ -1,7 +1,8 @@
 """A saved model as a user has it: `api.load` returns one, and `mmt translate` runs one.
 
 A `Translator` trusts its caller. This class stands in front of one, checks every argument, and
-turns each mistake into a message before any long work begins.
+turns each mistake into a message before any long work begins. A *gate* is the learned share of the
+image that a model lets in, and a `Bank` holds a row of image features for each sentence.
 """
 
 from collections.abc import Sequence
@@ -42,7 +43,7 @@ class TrainedModel:
 
     @classmethod
     def load(cls, folder: Path, device: str, trust_code: bool, precision: str) -> "TrainedModel":
-        """Load the model in a model's or a trial's folder onto a device, in a given precision."""
+        """Load the model in its own folder or its run's onto a device, in a given precision."""
         hardware = choose(device, precision)
         if hardware.precision == "bf16" and not native_bf16(hardware.device):
             say(f"Warning: {hardware.name} has no bf16 instructions, so float32 is much faster.")
@@ -87,6 +88,7 @@ class TrainedModel:
                 return translations
             if images is not None:
                 images = images.taken(rows)
+                # A bank may compute its rows from photos, which would be slow to do twice.
                 if not isinstance(supplied, Bank):
                     _read_through(images)
                 if features is not None and not any_features:
@@ -153,7 +155,10 @@ class TrainedModel:
     def _of_photos(
         self, photos: Sequence[str | Path], weights: str | None, features: object
     ) -> Bank | None:
-        """Check the argument `photos`, and return their features if the model reads any."""
+        """Check the argument `photos`, and return their features if the model reads any.
+
+        `features` is passed only so that giving both can be refused.
+        """
         if features is not None:
             raise InputError("Give features or photos, not both.")
         is_one_file = isinstance(photos, str | Path)

@@ -3,6 +3,10 @@
 That is its codec, which turns text into token ids and back; the mask that hides source words; and
 the normaliser of its image features. Training, scoring and `mmt translate` all go through a
 translator. It is saved as a folder that can be moved anywhere.
+
+The network is a *backbone*, which is an encoder-decoder, with a *fusion*, which brings in the
+image. A *bank* holds a row of image features for each sentence. *Raw* text is ordinary text, which
+is not tokenised. A *trial* is one training run, and a *plug-in* is a part that a user wrote.
 """
 
 from dataclasses import dataclass, replace
@@ -147,7 +151,10 @@ class Translator:
         return sentence
 
     def written(self, tokens: list[int], raw: bool) -> str:
-        """Turn a translation's token ids into text for a user, detokenised if theirs was raw."""
+        """Turn a translation's token ids into text for a user.
+
+        The text is detokenised if the user's input was `raw`, or if the model's corpus was.
+        """
         text = self.codec.decode(tokens)
         return self.detokenized(text) if raw or self.cased else text
 
@@ -213,22 +220,24 @@ class Translator:
         return _refusing_non_finite(bank)
 
     def _noise_images(self, sentences: int) -> Bank:
-        """Return one draw of noise for every sentence, for a model that was trained on noise."""
+        """Return the same draw of noise for each sentence, for a model trained on noise."""
         bank = noise([""], self.feature_shape, self.config.system.seed)
         if self.needs_objects:
             say("No objects are given, so this model translates as if none had been detected.")
-            bank = nothing_detected(bank, self.model.fusion.reads == "objects")
+            bank = nothing_detected(bank, are_objects=self.model.fusion.reads == "objects")
         return bank.taken(np.zeros(sentences, int))
 
     def _class_tokens(self, images: Bank) -> np.ndarray:
         """Return the names of the detected objects' classes as source token ids.
 
         The result is (sentences, regions, classes of a region, subwords), padded with `NO_TOKEN`.
+
+        A fusion such as DCCN represents an object by the embeddings of these tokens.
         """
         tokens_by_class = []
         for name in map(name_of, images.classes):
             tokens = self.codec.encode_source(name)
-            words = self.codec.word_of_token(name)  # A special token has a negative one.
+            words = self.codec.word_of_token(name)  # A special token's word is negative.
             of_words = [token for token, word in zip(tokens, words, strict=True) if word >= 0]
             tokens_by_class.append(of_words)
 
@@ -249,15 +258,17 @@ class Translator:
         if images is not None:
             images = images.mapped(self.normalizer)
         inputs = self._fusion_inputs(source, images)
-        of_tokens = {}
+        inputs_by_token = {}
         if self.model.fusion.reads_words:
-            of_tokens["word"] = [self.codec.word_of_token(sentence) for sentence in source]
+            inputs_by_token["word"] = [self.codec.word_of_token(sentence) for sentence in source]
 
         source_ids = [self.codec.encode_source(sentence) for sentence in source]
         target_ids = None
         if target is not None:
             target_ids = [self.codec.encode_target(sentence) for sentence in target]
-        return Examples(source_ids, target_ids, inputs, self.device, self.codec.specials, of_tokens)
+        return Examples(
+            source_ids, target_ids, inputs, self.device, self.codec.specials, inputs_by_token
+        )
 
     def _fusion_inputs(self, source: list[str], images: Bank | None) -> dict[str, Rows]:
         """Ask the fusion what it wants for each sentence, and refuse an answer of the wrong form.
@@ -375,6 +386,7 @@ class Translator:
 
         moments = [np.array(values, np.float32) for values in stored.moments]
         feature_norm = config.images.feature_norm if config.images else "none"
+        # Only a mask that hides words by their positions has a third part.
         kept_words, hidden_words = stored.mask[:2]
         hidden_positions = stored.mask[2] if len(stored.mask) > 2 else {}
         return cls(
