@@ -12,4 +12,8 @@ Each step has a type of its own:
 7. A `Finding` is that verdict as it is shown, with its warnings and its next step.
 
 `find` in `findings.py` goes from the third step to the last.
+
+A *space* is the YAML file that lists an experiment's systems and seeds, and a *trial* is one run of
+one system with one seed. A *verdict* says whether a model gains from its image, and whether it
+depends on it.
 """

@@ -1,7 +1,9 @@
-"""What a verdict tells its user to do next.
+"""The advice that a verdict gives when something is missing, in words that suit its user.
 
-A user of the grid changes a space and runs it again. A user of `mmt audit` brings files that they
-made themselves, so the same gap needs other words.
+A *verdict* says whether a model gains from its image. A user of `mmt-grid` improves one by changing
+the *space*, the YAML file that lists the experiment, and running it again. A user of `mmt audit`
+brings output files that they made themselves, so the same advice needs other words. A *control* is
+a model that is trained for comparison: without images, on noise or on shuffled images.
 """
 
 from dataclasses import dataclass
@@ -11,7 +13,7 @@ from grid.analysis.experiment import Experiment
 
 @dataclass(frozen=True)
 class Advice:
-    """Each field is a sentence without its full stop."""
+    """The remedy for each thing that a verdict may lack, as a sentence without its full stop."""
 
     add_controls: str
     add_test_set: str
@@ -43,6 +45,7 @@ FOR_FILES = Advice(
 
 
 def advice_for(experiment: Experiment) -> Advice:
+    """Return the advice for a user who brought output files, or else for one who ran a space."""
     return FOR_FILES if experiment.is_of_files else FOR_A_SPACE
 
 

@@ -1,4 +1,8 @@
-"""The commands that the grid tells its user to run, written so that they can be pasted."""
+"""The commands that `mmt-grid` tells its user to run, written so that they can be pasted.
+
+They appear in a verdict's advice, in `--status` and in the report. A *space* is the YAML file that
+lists an experiment's systems and seeds, and to *launch* it is to run `mmt-grid` on it.
+"""
 
 import shlex
 import shutil
@@ -11,7 +15,11 @@ DEMO_WORLD = "demo-world"  # begins the name of the synthetic corpus's folder in
 
 
 def launch_command(experiment: Experiment, **overrides: list[str]) -> str:
-    """Return the command that launched an experiment, and so resumes it, with any further keys."""
+    """Return the command that launched an experiment, and so resumes it.
+
+    Each of `overrides` adds or replaces a `--set`, as `seed` does to ask for more seeds. For output
+    files that a user brought, the command is their `mmt audit`, and `overrides` has no effect.
+    """
     if experiment.is_of_files:
         return shlex.join(["mmt", "audit", *experiment.flags])
     space = experiment.space
@@ -36,7 +44,10 @@ def ui_command(out: Path, uri: str | None) -> str:
 
 
 def program() -> list[str]:
-    """Return the shortest words that start this environment's grid, which may not be activated."""
+    """Return the shortest command that starts the `mmt-grid` of this Python environment.
+
+    The environment may not be activated, and then the bare name would not be found.
+    """
     installed = Path(sys.executable).with_name("mmt-grid")
     if not installed.exists():
         script = Path(__file__).parents[1] / "run.py"

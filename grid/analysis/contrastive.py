@@ -1,9 +1,13 @@
-"""Every trial's hits on the contrastive set that a space names.
+"""Every trial's hits on the contrastive set that an experiment names.
 
 A contrastive set, such as CoMMuTE, gives each ambiguous sentence two images, each with its own
-translation. A trial *hits* a line if it prefers the translation that fits the image. Scoring needs
-the data and the models, so the sweep does it, and keeps the hits in the space's folder. From there
-the analysis reads them as the counts of one more metric.
+translation. A *trial*, one run of one system with one seed, *hits* a line if it prefers the
+translation that fits the image. A *cell* is the place of one trial in the experiment, and the
+*space* is the YAML file that lists them all.
+
+Scoring needs the data and the models, so `grid/sweep.py` does it as it runs the trials, and keeps
+the hits in the space's folder. From there the analysis reads them as one more metric's *counts*,
+which are the numbers for each sentence whose sums give a score.
 """
 
 from collections.abc import Iterable, Sequence
@@ -34,7 +38,7 @@ CONTRASTIVE_SET = "contrastive set"  # stands for it wherever a split would be n
 
 
 def contrastive_measure(named_set: ContrastiveSection) -> Measure:
-    """Return accuracy on this contrastive set as a metric."""
+    """Return accuracy on this contrastive set as a metric that a verdict can be drawn on."""
     scale = Scale("contrastive accuracy", MARGIN)
     return Measure(CONTRASTIVE, scale, version=[named_set.model_dump()], own_set=CONTRASTIVE_SET)
 
@@ -51,7 +55,11 @@ class ContrastiveScores:
 
     @classmethod
     def read(cls, folder: Path, named_set: ContrastiveSection) -> "ContrastiveScores":
-        """Read the hits in a space's folder. There are none if they are of another set."""
+        """Read the hits in a space's folder.
+
+        The result has no hits if the file is missing or damaged, or is about another contrastive
+        set.
+        """
         section = named_set.model_dump()
         with suppress(FileNotFoundError, Damaged):
             stored = read_versioned(folder / RECORD, FORMAT, REMEDY)
@@ -61,6 +69,7 @@ class ContrastiveScores:
         return cls(section)
 
     def write(self, folder: Path) -> None:
+        """Store the hits in a space's folder, so that a later report needs no data and no model."""
         content = {
             "format": FORMAT,
             "set": self.named_set,
@@ -77,8 +86,8 @@ class ContrastiveScores:
         changed since they were written.
         """
         finished = []
-        for system in systems:
-            finished += system.done
+        for group in systems:
+            finished += group.done
         return [cell for cell in finished if cell.id not in self._scored_now]
 
     def add(self, cell: Cell, sources: list[str], hits: np.ndarray, warnings: list[str]) -> None:
@@ -94,7 +103,11 @@ class ContrastiveScores:
         self.warnings.append(f"{cell.name} is left out of the contrastive set: {cause}")
 
     def _note_scored(self, cell: Cell) -> str:
-        """Count a cell as scored, and return its trial's id. The first replaces what was read."""
+        """Count a cell as scored by this command, and return its trial's id.
+
+        The first call discards the hits and warnings that were read from the folder, since they may
+        be out of date.
+        """
         assert cell.id is not None
         if not self._scored_now:
             self.hits.clear()
@@ -111,7 +124,10 @@ class ContrastiveScores:
         return Runs(hit_counts(hits), mean_of, groups=self.sources[pair])
 
     def chance(self, pair: str) -> Runs:
-        """Return the counts of a system that cannot see the image: it hits half of each pair."""
+        """Return the counts of a system that cannot see the image, and so scores 50%.
+
+        An audited system is compared with these counts, to learn whether it uses its image.
+        """
         ties = np.full((1, 1, len(self.sources[pair])), 0.5)
         return Runs(hit_counts(ties), mean_of, groups=self.sources[pair])
 
@@ -120,9 +136,12 @@ class ContrastiveScores:
         hits = self.hits.get(cell.id or "")
         return 100 * float(np.mean(hits)) if hits else None
 
-    def interval(self, system: "SeedGroup") -> tuple[float, float, float] | None:
-        """Return a system's accuracy over its scored seeds, and the ends of its 95% interval."""
-        hits = [self.hits[folder.id] for folder in system.folders if folder.id in self.hits]
+    def interval(self, group: "SeedGroup") -> tuple[float, float, float] | None:
+        """Return a system's accuracy over its scored seeds, and the ends of its 95% interval.
+
+        Return None if none of its seeds has been scored.
+        """
+        hits = [self.hits[folder.id] for folder in group.folders if folder.id in self.hits]
         if not hits:
             return None
-        return accuracy_interval(np.array(hits), self.sources[system.settings["pair"]])
+        return accuracy_interval(np.array(hits), self.sources[group.settings["pair"]])

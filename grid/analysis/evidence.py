@@ -1,8 +1,14 @@
 """Weighing a model against its rivals, and whether more seeds could settle the result.
 
-`weigh` takes a `Candidate`, which is a model with the rivals that it must beat. It checks that they
-can be compared at all, drops any rival's runs that never learned to translate, and compares the
-rest. The sweep uses it to decide on more seeds, and the report to give the verdict.
+`weigh` takes a `Candidate`, which is a model with the *rivals* that it must beat: text-only, and
+*controls* that were trained on noise or on shuffled images. It checks that they can be compared at
+all, drops any rival's runs that never learned to translate, and compares the rest. `procedure.py`
+uses it to decide on more seeds, and `findings.py` to give the *verdict*, which says whether the
+model gains from its image.
+
+A *look* is a verdict at one number of seeds, and a verdict is *open* while it is inconclusive. A
+*gap* is something that it needs and lacks. Its `rows` hold the deciding comparison with each rival.
+The *space* is the YAML file that describes the experiment.
 """
 
 from dataclasses import dataclass, field
@@ -56,49 +62,62 @@ class Evidence:
     has_learned: bool = True  # whether any of the model's runs learned to translate
 
     def levels(self, rival: str, level: float) -> Levels:
-        """Return the share of a look's error, `level`, for the comparison with one rival."""
+        """Return the error rates for the interval against one rival, out of a look's `level`."""
         return levels_against(rival, self.rival_count, level, is_pooled=self.rival_count > 1)
 
     def is_open(self, rows: Rows) -> bool:
-        """Return whether these comparisons would leave any question of the space unanswered."""
+        """Return whether these comparisons would leave any question of the space unanswered.
+
+        The first question is whether the model gains, which one seed never answers. With
+        `answer_regularization`, the space also asks those in QUESTIONS.
+        """
         if self.verdict.has_one_seed or gain_of(rows) == Gain.INCONCLUSIVE:
             return True
         if not self.candidate.system.experiment.space.answer_regularization:
             return False
         answers = [rows[rival] for rival in QUESTIONS.values() if rival in rows]
-        return not all(row.shows_gain or row.bounds_gain for row in answers)
+        return not all(comparison.shows_gain or comparison.bounds_gain for comparison in answers)
 
     @property
     def is_hopeless(self) -> bool:
-        """Whether the test set is too small for any number of seeds to give a verdict."""
+        """Whether the test set is too small for any number of seeds to give a verdict.
+
+        More seeds remove only the variance between seeds. If the variance from the sentences alone
+        prevents both a gain and a bound on it, further training would be wasted.
+        """
         could_beat_all = True
         could_bound_any = False
-        for rival, row in self.verdict.rows.items():
+        for rival, comparison in self.verdict.rows.items():
             # More seeds may still move the estimate this far.
-            seed_margin = -stdtrit(row.by_seeds.freedom, ALPHA / 2) * row.by_seeds.value**0.5
+            seed_margin = (
+                -stdtrit(comparison.by_seeds.freedom, ALPHA / 2) * comparison.by_seeds.value**0.5
+            )
             # With endless seeds, the interval would still reach this far to either side.
-            sentence_margin = -ndtri(ALPHA / 2) * row.by_sentences.value**0.5
-            could_beat = row.gain.estimate + seed_margin - sentence_margin > 0
+            sentence_margin = -ndtri(ALPHA / 2) * comparison.by_sentences.value**0.5
+            could_beat = comparison.gain.estimate + seed_margin - sentence_margin > 0
             if rival != TOGETHER and not could_beat:
                 could_beat_all = False
-            if row.gain.estimate - seed_margin + sentence_margin < row.scale.margin:
+            if comparison.gain.estimate - seed_margin + sentence_margin < comparison.scale.margin:
                 could_bound_any = True
         return not (could_beat_all or could_bound_any)
 
     def seeds_with(self, count: int) -> list[int]:
-        """Return the model's present seeds, and new ones up to this many in all."""
+        """Return the model's present seeds, and new ones up to `count` in all, for a next look."""
         present = [cell.seed for cell in self.candidate.system.cells]
         first_new = max(present) + 1
         return [*present, *range(first_new, first_new + count - len(present))]
 
     def likely_seeds(self) -> int | None:
-        """Return how many seeds in all would settle it, if the estimates stayed as they are."""
+        """Return how many seeds in all would settle the verdict, if the estimates stayed the same.
+
+        Return None if no sensible number would. The user is given this number as advice.
+        """
 
         def is_settled_by(count: int) -> bool:
             level = level_at(self.candidate.looks, self.seeds_with(count), count)
             predicted = {}
-            for rival, row in self.verdict.rows.items():
-                predicted[rival] = row.with_seeds(count, self.levels(rival, level))
+            for rival, comparison in self.verdict.rows.items():
+                predicted[rival] = comparison.with_seeds(count, self.levels(rival, level))
             return not self.is_open(predicted)
 
         return likely_seeds(self.candidate.system.planned, is_settled_by)
@@ -138,7 +157,10 @@ def weigh(candidate: Candidate, primary_only: bool = False) -> Evidence:
 
 
 def _obstacles(candidate: Candidate, sets: JudgedSets) -> list[Gap]:
-    """Return what keeps a model from being compared at all, if anything does."""
+    """Return the gaps that keep a model from being compared at all, or [] if there are none.
+
+    Only the first cause that applies is given, except that all those which trials name are listed.
+    """
     model = candidate.system
     advice = advice_for(model.experiment)
     if candidate.obstacle:
@@ -176,7 +198,7 @@ class _LearningTest:
     """Tells the runs that learned to translate from those that did not, by their BLEU."""
 
     def __init__(self, rivals: list[SeedGroup], splits: Splits) -> None:
-        """Set the least BLEU on these splits from the best of these finished rivals."""
+        """Set the BLEU that a run must reach on these splits, as a share of the best rival's."""
         self._splits = splits
         mean_bleus = []
         for rival in rivals:
@@ -192,7 +214,10 @@ class _LearningTest:
         return [cell for cell, bleu in zip(group.done, bleus, strict=True) if bleu >= self.floor]
 
     def _bleu_of_runs(self, group: SeedGroup) -> list[float]:
-        """Return each run's mean BLEU over the splits, or none if it came as scores alone."""
+        """Return each run's mean BLEU over the splits.
+
+        Return [] if any run has no BLEU, as when a user brought scores in place of translations.
+        """
         bleus = []
         for result in group.results:
             by_split = [result["scores"][split] for split in self._splits]
@@ -205,24 +230,26 @@ class _LearningTest:
 def _opponents_that_count(evidence: Evidence) -> dict[str, Opponents]:
     """Return the opponents without the rivals' runs that never learned, which are easy to beat.
 
-    The verdict is told of every seed that is missing or left out.
+    The verdict gets a caveat for seeds that are missing or left out, and a gap for each rival that
+    has no finished seed. If neither the model nor any rival learned, it gets a gap, and no
+    opponents are returned.
     """
     planned = evidence.candidate.opponents
     model = evidence.candidate.system
     verdict = evidence.verdict
     finished_rivals = [opponents.rival for opponents in planned.values() if opponents.rival.done]
-    test = _LearningTest(finished_rivals, evidence.sets.shared)
+    learning_test = _LearningTest(finished_rivals, evidence.sets.shared)
 
-    evidence.has_learned = bool(test.learned(model))
-    no_rival_learned = finished_rivals and not any(map(test.learned, finished_rivals))
+    evidence.has_learned = bool(learning_test.learned(model))
+    no_rival_learned = finished_rivals and not any(map(learning_test.learned, finished_rivals))
     if not evidence.has_learned and no_rival_learned:
-        cause = f"it and all its rivals are below {test.floor:g} BLEU"
+        cause = f"it and all its rivals are below {learning_test.floor:g} BLEU"
         verdict.gaps.append(Gap(cause, TRAIN_LONGER))
         return {}
 
     model_settings = [opponents.model for opponents in planned.values()] or [model]
     for group in model_settings:
-        verdict.caveats += _seed_caveats("the model", group, test)
+        verdict.caveats += _seed_caveats("the model", group, learning_test)
 
     counted = {}
     described = set()  # Plain and tuned text-only may be one system, which is described once.
@@ -230,10 +257,10 @@ def _opponents_that_count(evidence: Evidence) -> dict[str, Opponents]:
         if not rival.done:
             verdict.gaps.append(Gap(f"{label} {_why_no_seed(rival)}"))
             continue
-        if learned := test.learned(rival):
+        if learned := learning_test.learned(rival):
             counted[label] = Opponents(model_setting, rival.only(learned))
         if rival.system not in described:
-            verdict.caveats += _seed_caveats(label, rival, test)
+            verdict.caveats += _seed_caveats(label, rival, learning_test)
             described.add(rival.system)
     return counted
 
@@ -256,7 +283,11 @@ def _seed_caveats(label: str, group: SeedGroup, test: _LearningTest) -> list[str
 
 
 def _compare(evidence: Evidence, counted: dict[str, Opponents], primary_only: bool) -> None:
-    """Add the model's matchups to the evidence: with each rival, their mean, and wrong images."""
+    """Add the model's matchups to the evidence: with each rival, their mean, and wrong images.
+
+    A matchup holds all the comparisons of two systems. The main one of each, in the primary metric,
+    becomes a row of the verdict. Wrong images give no row, and `primary_only` leaves them out.
+    """
     candidate = evidence.candidate
     verdict = evidence.verdict
     level = candidate.level
@@ -279,7 +310,7 @@ def _compare(evidence: Evidence, counted: dict[str, Opponents], primary_only: bo
         evidence.matchups[label] = matchup
         if headline := matchup.headline(model.experiment.design.primary):
             _, verdict.rows[label] = headline
-    verdict.has_one_seed = any(1 in row.runs for row in verdict.rows.values())
+    verdict.has_one_seed = any(1 in comparison.runs for comparison in verdict.rows.values())
 
     if not primary_only:
         levels = Levels(level, level)

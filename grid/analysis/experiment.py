@@ -1,6 +1,12 @@
-"""A launched space as the analysis sees it, and each of its systems' finished trials.
+"""An experiment as the analysis sees it, and each of its systems' finished trials.
 
-A *system* is one choice of all the keys but the seed, and a *cell* is a system with one seed.
+A *space* is the YAML file that lists an experiment, and a *launch* is one run of `mmt-grid` on it.
+A *system* is one choice of all the settings, or *keys*, but the seed. A *cell* is a system with one
+seed, and a *trial* is the run that fills it. A *verdict* says whether a system gains from its
+image.
+
+A `Measure` is a metric, and its *counts* are the numbers for each sentence whose sums give the
+score. The verdicts and the report read all trials through the two classes here.
 """
 
 from collections import Counter, defaultdict
@@ -30,7 +36,11 @@ MOST_NAMED = 3  # systems, in a warning that is not about all of them
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Experiment(LaunchInputs):
-    """All that is fixed when a space is launched. It is the same live and from a record."""
+    """All that is fixed when a space is launched.
+
+    It is built from the plan during a launch, or from the launch's record afterwards, so the
+    analysis needs neither the plan nor the data.
+    """
 
     store: Store
     space: Space
@@ -92,7 +102,8 @@ class Experiment(LaunchInputs):
     def _status(self, cell: Cell) -> Status:
         """Return a cell's status, but DAMAGED if it is done and its counts cannot be read.
 
-        Such a trial cannot be compared. One that only serves for tuning needs just its score.
+        Such a trial cannot be compared. A trial that only serves for tuning is not checked, since
+        tuning needs just its score.
         """
         status = cell.status()
         is_compared = status == Status.DONE and not cell.tuning
@@ -102,7 +113,7 @@ class Experiment(LaunchInputs):
 
 
 class Merit(NamedTuple):
-    """What a setting is chosen by. The larger is better, and the first field counts first."""
+    """The rank of a setting in tuning. The larger is better, and the first field counts first."""
 
     finished_share: float  # of its seeds that ended, those that did not diverge
     validation_score: float  # negated where lower is better
@@ -118,7 +129,7 @@ class SeedGroup:
     ended_seeds: list[int]  # of those that are done or have diverged
 
     def only(self, done: Iterable[Cell]) -> "SeedGroup":
-        """Return a group of just these of its finished cells."""
+        """Return a group of just these finished cells, as when some runs are left out of a test."""
         cells = list(done)
         return SeedGroup(self.experiment, cells, cells, [cell.seed for cell in cells])
 
@@ -138,11 +149,15 @@ class SeedGroup:
 
     @property
     def traits(self) -> Traits:
+        """Its kind of system: whether it trains, when it sees its image, and how it is judged."""
         return self.system.traits
 
     @property
     def is_its_own_rival(self) -> bool:
-        """Whether it is a fixed system, whose verdict compares it with itself on other images."""
+        """Whether the system is only audited, so that it is compared with itself on other images.
+
+        Such a system is called *fixed*. No rivals were trained for it.
+        """
         return self.traits.judged == Judged.AGAINST_ITSELF
 
     # Its progress
@@ -164,6 +179,7 @@ class SeedGroup:
 
     @property
     def waits_for_features(self) -> bool:
+        """Whether the system cannot run yet, because its image features are missing."""
         return bool(self.cells[0].missing_features)
 
     # What its finished seeds stored. Each list has an entry for each of `done`.
@@ -174,18 +190,22 @@ class SeedGroup:
 
     @cached_property
     def results(self) -> list[Result]:
+        """Each finished seed's `result.json`, which holds its scores and warnings."""
         return [self.experiment.counts.result(folder.id) for folder in self.folders]
 
     @cached_property
     def histories(self) -> list[list[dict[str, Any]]]:
+        """Each finished seed's log of training, or [] where it has none or a damaged one."""
         return [folder.history_if_whole() for folder in self.folders]
 
     @cached_property
     def provenances(self) -> list[dict[str, Any]]:
+        """Each finished seed's record of when, and from which code and data, it was made."""
         return [folder.read_if_whole("provenance") for folder in self.folders]
 
     @cached_property
     def origins(self) -> list[Origin]:
+        """Where each finished seed was trained, such as its device, precision and commit."""
         return [folder.origin() for folder in self.folders]
 
     @property
@@ -206,14 +226,17 @@ class SeedGroup:
 
     @cached_property
     def mixes_code(self) -> bool:
-        """Whether more than one version of our code had a part in its seeds."""
+        """Whether several versions of our code had a part in its seeds, which the report notes."""
         versions = set()
         for folder in self.folders:
             versions.update(code_of(folder))
         return len(versions) > 1
 
     def trained_with(self, fact: str) -> list[str]:
-        """Return each `precision`, `device` or `commit` that its seeds were trained with."""
+        """Return each `precision`, `device` or `commit` that its seeds were trained with.
+
+        `fact` names one of those three. The report states them, since they can change a result.
+        """
         values = set()
         for origin in self.origins:
             # A trial that was resumed elsewhere has several, joined by a plus.
@@ -229,9 +252,10 @@ class SeedGroup:
         return list(self.results[0]["scores"]) if self.results else []
 
     def values(self, split: str, figure: str) -> list[float]:
-        """Return a figure on a whole split, for each finished seed that has it.
+        """Return one number on a whole split, for each finished seed that has it.
 
-        `figure` names a metric of the space, or anything that trials record, such as `gate_mean`.
+        `figure` names the number: a metric of the space, or anything else that trials record, such
+        as `gate_mean`.
         """
         measure = self.experiment.measures.get(figure)
         if measure is None:
@@ -245,7 +269,12 @@ class SeedGroup:
         return [value for value in values if value is not None]
 
     def runs(self, measure: Measure, splits: Splits, images: str = RIGHT) -> Runs | None:
-        """Return its finished seeds' counts on these splits together, unless any are unknown."""
+        """Return its finished seeds' counts on these splits together, or None if any are unknown.
+
+        `images` names the images that were given at test time, such as "wrong". A metric with a
+        test set of its own, which is contrastive accuracy, has counts only on that set and with the
+        right images.
+        """
         if not measure.own_set:
             return self.experiment.counts.runs(self._trials, measure, splits, images)
         contrastive = self.experiment.contrastive
@@ -254,13 +283,17 @@ class SeedGroup:
         return None
 
     def unseen_runs(self, measure: Measure, splits: Splits, images: str = RIGHT) -> Runs | None:
-        """Return its runs on the sentences that were not trained on, which comparisons use."""
+        """Return what `runs` does, but without the test sentences that are also in training.
+
+        Comparisons use these counts, since a model may have memorised the other sentences.
+        """
         if measure.own_set:  # which is no part of the corpus
             return self.runs(measure, splits, images)
         return self.experiment.counts.unseen_runs(self._trials, measure, splits, images)
 
     @property
     def _trials(self) -> tuple[str, ...]:
+        """The ids of its finished trials."""
         return tuple(folder.id for folder in self.folders)
 
     @property
@@ -270,7 +303,10 @@ class SeedGroup:
         return primary if self.values("val", primary.name) else self.experiment.measures["bleu"]
 
     def merit(self) -> Merit:
-        """Return how good its setting is. One that diverges less often is always better."""
+        """Return the rank by which tuning chooses among settings, from this one's validation.
+
+        A setting that diverges less often is always better, and one with no score comes last.
+        """
         measure = self.tuning_measure
         scores = self.values("val", measure.name)
         if not scores:
@@ -281,7 +317,11 @@ class SeedGroup:
 
 
 def trial_warnings(groups: Iterable[SeedGroup]) -> list[str]:
-    """Return each warning of these systems' trials once, with whose it is unless all gave it."""
+    """Return each warning that these systems' trials stored, once.
+
+    Many trials give the same warning, so a list for each would bury the rare ones. A warning that
+    not all trials gave says which of them did.
+    """
     finished = [group for group in dict.fromkeys(groups) if group.results]
     # For each warning, the number of each system's seeds that gave it.
     seeds_warned: dict[str, Counter[SeedGroup]] = defaultdict(Counter)

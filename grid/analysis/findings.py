@@ -1,9 +1,16 @@
-"""A space's findings: a verdict for each model that is given real images, and other comparisons.
+"""An experiment's findings: a verdict for each model with real images, and other comparisons.
 
-This is the last step of the analysis. The report, the terminal and `verdicts.json` all show what
-`find` returns. A model that was trained for the space is judged against its *rivals*, which are
-other trained systems. A *fixed* system, which is only audited, is judged against itself with other
-images.
+A *verdict* says whether a model gains from its image, and whether it depends on it. This is the
+last step of the analysis. The report, the terminal and `verdicts.json` all show what `find`
+returns.
+
+The *space* is the YAML file that lists the experiment. A model that was trained for it is judged
+against its *rivals*: text-only, and *controls* that were trained on noise or on shuffled images. A
+*fixed* system, which is only audited, is judged against itself with other images. A *matchup* holds
+all the comparisons of two systems, and its *headline* in a metric is the one on the most sentences.
+
+A *contrastive set* gives each ambiguous sentence twice, with two images that call for different
+translations. A system that ignores its image scores 50% there, which is *chance*.
 """
 
 from dataclasses import dataclass, field, replace
@@ -65,7 +72,11 @@ class Finding:
 
     @property
     def matched_by(self) -> dict[str, bool]:
-        """The rivals that have most of its lead over text-only, and whether each is certain."""
+        """The rivals that have most of the model's lead over text-only.
+
+        Such a rival suggests that the lead does not come from the image. Each name maps to whether
+        that match is certain.
+        """
         return wording.matched_by(self.verdict)
 
     def to_json(self) -> dict[str, Any]:
@@ -102,16 +113,16 @@ class Finding:
         deciding = []
         others = []
         for label, matchup in self.matchups.items():
-            for (metric, splits), row in matchup.outcomes.items():
+            for (metric, splits), comparison in matchup.outcomes.items():
                 described = {
                     "against": label,
                     "metric": measures[metric].column,
                     "splits": splits,
                     "system": matchup.a.name,
                     "rival": matchup.b.name if matchup.b else None,
-                    **row.to_json(),
+                    **comparison.to_json(),
                 }
-                if row is self.verdict.rows.get(label):
+                if comparison is self.verdict.rows.get(label):
                     deciding.append(described)
                 else:
                     others.append(described)
@@ -206,9 +217,11 @@ def _missing_control_warnings(candidate: Candidate) -> list[str]:
 
 
 def _adaptation(candidate: Candidate, results: Results) -> Matchup | None:
-    """Compare a pretrained model's text-only rival with that model as it comes, if both are there.
+    """Compare a pretrained model that was fine-tuned without images with that model as it comes.
 
-    That is what it gains from being adapted alone, which must not be credited to the image.
+    The difference is the gain from fine-tuning alone, which must not be credited to the image.
+    Return None unless the candidate's text-only rival is such a fine-tuned model, and the space
+    also has the untrained model on the same task, both with a finished seed.
     """
     opponents = candidate.opponents.get(TUNED) or candidate.opponents.get(TEXT_ONLY)
     if opponents is None:
@@ -230,7 +243,12 @@ def _adaptation(candidate: Candidate, results: Results) -> Matchup | None:
 
 
 def _against_itself(group: SeedGroup, text_only: SeedGroup | None) -> Finding:
-    """Judge a fixed system by what it does with other images, and beside any text-only model."""
+    """Judge a fixed system by what it does with other images, and beside any text-only model.
+
+    An audit that has not ended gets an incomplete verdict. Any comparison with chance on a
+    contrastive set is listed too, and decides the verdict if contrastive accuracy is the primary
+    metric.
+    """
     warnings = trial_warnings([group])
     if not group.done:
         verdict = Verdict(gaps=[Gap("the audit has not ended", "Run the space again")])
@@ -249,17 +267,19 @@ def _against_itself(group: SeedGroup, text_only: SeedGroup | None) -> Finding:
     )
     over_chance = _against_chance(group)
     if over_chance:
-        key = (CONTRASTIVE, (CONTRASTIVE_SET,))
+        key = (CONTRASTIVE, (CONTRASTIVE_SET,))  # the metric's name, and the sets that it is on
         finding.matchups[CHANCE] = Matchup(CHANCE, group, [], {key: over_chance})
-    if primary.own_set:
+    if primary.own_set:  # Only contrastive accuracy has a test set of its own.
         finding.verdict = _verdict_against_chance(over_chance, audit.verdict)
     return finding
 
 
 def _verdict_against_chance(over_chance: Comparison | None, on_corpus: Verdict) -> Verdict:
-    """Judge a fixed system on the contrastive set.
+    """Return a fixed system's verdict where contrastive accuracy is the primary metric.
 
-    To beat chance there it must depend on its image. Otherwise the corpus decides that.
+    Only the image can lift a system above chance, so a system that beats chance depends on its
+    image. Otherwise the dependence is taken from `on_corpus`, the verdict on the ordinary test
+    sets. Without a comparison with chance, the verdict is incomplete.
     """
     if over_chance is None:
         return Verdict(dependence=on_corpus.dependence, cost=on_corpus.cost, gaps=[NOT_SCORED])
@@ -273,7 +293,11 @@ def _verdict_against_chance(over_chance: Comparison | None, on_corpus: Verdict) 
 
 
 def _against_chance(group: SeedGroup) -> Comparison | None:
-    """Compare a fixed system with chance on the contrastive set, if it was scored on one."""
+    """Compare a fixed system's accuracy on the contrastive set with the 50% of chance.
+
+    Beating chance shows that the system uses its image. Return None if the space names no such set,
+    the system has no scores on it, or the set is too small to compare on.
+    """
     contrastive = group.experiment.contrastive
     if contrastive is None:
         return None
@@ -281,5 +305,6 @@ def _against_chance(group: SeedGroup) -> Comparison | None:
     runs = group.runs(measure, (CONTRASTIVE_SET,))
     if runs is None:
         return None
-    row = compare_runs(runs, [contrastive.chance(group.settings["pair"])], measure.scale)
-    return replace(row, in_verdict=True) if row else None
+    comparison = compare_runs(runs, [contrastive.chance(group.settings["pair"])], measure.scale)
+    # It is shown among a verdict's comparisons, and is worded like them even if another decides.
+    return replace(comparison, in_verdict=True) if comparison else None

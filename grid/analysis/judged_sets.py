@@ -3,6 +3,11 @@
 Systems must be compared on the same sentences, and on none that shaped them. So a test set counts
 only if all were scored on it, validation only if nothing was chosen on it, and a sentence only if
 it is not also in training.
+
+A *set* is a split of the corpus, such as "val" or a test set. A `SeedGroup` holds one system's
+runs, one for each seed. A *verdict*, which says whether a model gains from its image, rests on the
+sets that `judged_sets` finds, and states what was left out. The report's scores use the same sets.
+The *space* is the YAML file that describes the experiment.
 """
 
 from collections.abc import Iterable
@@ -22,20 +27,27 @@ class JudgedSets:
     shared: Splits = ()  # every set that all were scored on, validation too
     splits: Splits = ()  # those of them that are judged together
     left_out: Splits = ()  # those that not every system was scored on
-    lack_features: bool = False  # whether missing image features are the reason for that
+    lack_features: bool = False  # whether every set in `left_out`, if any, lacks image features
     validation_choice: str = ""  # such as "chose the settings", if that rules validation out
     sentences: int = 0  # in `splits`
     seen: int = 0  # those of them that are also in training, and so are not compared on
 
     def in_metric(self, measure: Measure) -> "JudgedSets":
-        """Return the sets that a verdict in this metric rests on. A metric may have its own."""
+        """Return the sets that a verdict in this metric rests on.
+
+        Contrastive accuracy has a test set of its own, which replaces the corpus's. For any other
+        metric, or if the systems share no set, nothing changes.
+        """
         if measure.own_set and self.shared:
             return JudgedSets(self.shared, splits=(measure.own_set,))
         return self
 
     @property
     def has_only_validation(self) -> bool:
-        """Whether something was chosen on the only set that there is to judge on."""
+        """Whether validation is the only set to judge on, although something was chosen on it.
+
+        Its scores are then biased, so no verdict is drawn.
+        """
         return bool(self.validation_choice) and self.splits == ("val",)
 
     @property
@@ -58,9 +70,12 @@ class JudgedSets:
 
 
 def judged_sets(groups: Iterable[SeedGroup]) -> JudgedSets:
-    """Find the test sets that every finished run of these systems was scored on.
+    """Find the sets on which these systems can be compared fairly, and note what is left out.
 
-    Validation joins them if the space asks for that and nothing was chosen on it.
+    They are the test sets that every finished run was scored on. Validation joins them if nothing
+    was chosen on it, and either the space asks for that or all the systems are only audited. With
+    no test set at all, validation is returned even if something was chosen on it, and
+    `has_only_validation` then says so. The result is empty if no run has finished.
     """
     finished = [group for group in groups if group.done]
     if not finished:
@@ -68,13 +83,14 @@ def judged_sets(groups: Iterable[SeedGroup]) -> JudgedSets:
     experiment = finished[0].experiment
     shared, left_out, featureless = _sort_sets(finished)
 
-    # A fixed system was not trained here, so it chose nothing on our validation set.
+    # A fixed system, which is only audited, was not trained here and chose nothing on validation.
     are_fixed = all(group.is_its_own_rival for group in finished)
     wants_validation = experiment.space.pool_validation or are_fixed
     choice = ""
-    if "val" in judged_splits(shared, wants_validation) and not are_fixed:
+    would_use_validation = "val" in judged_splits(shared, with_validation=wants_validation)
+    if would_use_validation and not are_fixed:
         choice = _validation_choice(finished)
-    splits = judged_splits(shared, wants_validation and not choice)
+    splits = judged_splits(shared, with_validation=wants_validation and not choice)
 
     sentences = 0
     seen = 0
@@ -131,6 +147,7 @@ def _validation_choice(groups: list[SeedGroup]) -> str:
 
 def _choice_in_training(history: list[dict[str, Any]], settings: dict[str, Any]) -> str:
     """Name something that validation decided in one run of our own trainer, or return ""."""
+    # The stage "mle" trains by likelihood, and "joint" by reinforcement learning.
     # Epoch 0 is the model before training. With a single epoch there is nothing to choose.
     mle_epochs = [row for row in history if row.get("stage") == "mle" and row["epoch"]]
     reinforcement_epochs = [row for row in history if row.get("stage") == "joint"]

@@ -3,6 +3,9 @@
 Each such verdict, or *look*, is another chance of a lucky result, so later ones must be stricter.
 `mmt/scoring/looks.py` says by how much. This module remembers the looks between commands, with a
 file for each *claim*: that one model gains, on one corpus and in one metric.
+
+A *verdict* says whether a model gains from its image. A `Candidate` is such a model with the rivals
+that it must beat, and a *space* is the YAML file that describes an experiment.
 """
 
 from pathlib import Path
@@ -36,7 +39,7 @@ def claim_key(experiment: Experiment, system: System, measure: Measure) -> str:
 
 
 def read_looks(store: Store, key: str) -> list[Look]:
-    """Return the looks that have been taken at a claim, oldest first."""
+    """Return the looks at the claim that `key` names, oldest first, or [] if there were none."""
     try:
         stored = read_versioned(_path(store, key), FORMAT, REMEDY)["looks"]
     except FileNotFoundError:
@@ -45,7 +48,11 @@ def read_looks(store: Store, key: str) -> list[Look]:
 
 
 def remember_looks(store: Store, candidate: Candidate) -> None:
-    """Store a candidate's looks, unless as many are stored already."""
+    """Store a candidate's looks, so that a later verdict with more seeds allows for them.
+
+    Nothing is written if as many looks are stored already, as by another command on the same
+    folder.
+    """
     looks = []
     for look in candidate.looks:
         looks.append({"seeds": sorted(look.seeds), "spent": look.spent, "level": look.level})
@@ -56,7 +63,10 @@ def remember_looks(store: Store, candidate: Candidate) -> None:
 
 
 def other_metric_warnings(candidate: Candidate) -> list[str]:
-    """Warn if verdicts on this model were drawn in other metrics, which no interval allows for."""
+    """Warn if verdicts on this model were also drawn in other metrics.
+
+    Trying several metrics gives more chances of a lucky gain, and no interval allows for that.
+    """
     model = candidate.system
     experiment = model.experiment
     labels = []

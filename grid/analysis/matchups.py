@@ -3,6 +3,11 @@
 A `Comparison` is one interval: two systems, in one metric, on one set of sentences. A `Matchup`
 holds all the comparisons of the same two systems. This module chooses the runs and the sentences
 for each, and `mmt/scoring/significance.py` does the statistics.
+
+A `SeedGroup` holds one system's runs, one for each seed. A *rival* is the system that it is
+compared with. A *verdict* says from several matchups whether a model gains from its image, and the
+*primary* metric decides it. The *space*, the YAML file of an experiment, may name further matchups.
+A `Measure` is a metric, and its *counts* are its numbers for each sentence.
 """
 
 from collections import defaultdict
@@ -45,15 +50,19 @@ class Matchup:
         return self.rivals[0] if len(self.rivals) == 1 else None
 
     def headline(self, metric: str) -> tuple[Splits, Comparison] | None:
-        """Return its comparison in a metric on the most sentences, after the sets that it is on."""
-        for (name, splits), row in reversed(self.outcomes.items()):
+        """Return the main comparison in a metric, as the sets that it is on and the comparison.
+
+        It is the comparison on all the judged sets together, which a verdict rests on and tables
+        show. Return None if the matchup has no comparison in this metric.
+        """
+        for (name, splits), comparison in reversed(self.outcomes.items()):
             if name == metric:
-                return splits, row
+                return splits, comparison
         return None
 
     def reversed(self) -> "Matchup":
         """Return the same comparisons, for its one rival against `a`."""
-        outcomes = {key: row.reversed() for key, row in self.outcomes.items()}
+        outcomes = {key: comparison.reversed() for key, comparison in self.outcomes.items()}
         return replace(self, a=self.rivals[0], rivals=[self.a], outcomes=outcomes)
 
 
@@ -72,6 +81,9 @@ def match(
     what they tell of the variance between seeds. The last outcome in each metric is on the sets
     that they, and any `peers` that are shown beside it, can all be judged on. With `primary_only`
     just that outcome is worked out, and just in the verdict's metric.
+
+    A metric or a set for which some side has no counts is skipped. Systems of different language
+    pairs get a matchup with no outcomes.
     """
     matchup = Matchup(label, a, rivals)
     if any(rival.settings["pair"] != a.settings["pair"] for rival in rivals):
@@ -98,9 +110,9 @@ def match(
             if not runs:
                 continue
             pool = _pool(verdict_sides, measure, splits, paired)
-            if row := compare_runs(runs[0], runs[1:], measure.scale, paired, levels, pool):
-                row = replace(row, in_verdict=bool(verdict_sides))
-                matchup.outcomes[measure.name, splits] = row
+            if comparison := compare_runs(runs[0], runs[1:], measure.scale, paired, levels, pool):
+                comparison = replace(comparison, in_verdict=bool(verdict_sides))
+                matchup.outcomes[measure.name, splits] = comparison
     return matchup
 
 
@@ -128,7 +140,7 @@ def _sets_to_compare_on(a: SeedGroup, others: list[SeedGroup]) -> list[Splits]:
 
 
 def _runs_of(sides: list[tuple[SeedGroup, str]], measure: Measure, splits: Splits) -> list[Runs]:
-    """Return the counts of each system with its kind of images, or none unless all are known."""
+    """Return the counts of each system with its kind of images, or [] if any are unknown."""
     all_runs = []
     for group, images in sides:
         runs = group.unseen_runs(measure, splits, images)
@@ -139,7 +151,11 @@ def _runs_of(sides: list[tuple[SeedGroup, str]], measure: Measure, splits: Split
 
 
 def _with_partners(groups: Sequence[SeedGroup]) -> tuple[list[SeedGroup], bool]:
-    """Return the systems with only the runs to compare, and whether those are paired."""
+    """Return the systems with only the runs to compare, and whether those are paired.
+
+    Runs are partners if they share their seed or their first stage of training. Comparing partners
+    takes the luck of training out of the difference.
+    """
     by_seed = groups[0].experiment.space.pair_seeds
     kept_cells, paired = pair_runs([group.done for group in groups], by_seed)
     kept = []
@@ -151,9 +167,11 @@ def _with_partners(groups: Sequence[SeedGroup]) -> tuple[list[SeedGroup], bool]:
 def _pool(
     groups: Sequence[SeedGroup], measure: Measure, splits: Splits, paired: bool
 ) -> Variance | None:
-    """Estimate the variance between seeds from all of a verdict's systems, if that can be done.
+    """Estimate the variance between seeds from all of a verdict's systems.
 
-    It cannot if the comparison at hand is `paired` and they are not all, or the other way round.
+    A few seeds of two systems give an unsteady estimate, which the other systems improve. Return
+    None if there are too few systems or runs, or if the comparison at hand is `paired` and the
+    systems are not all paired, or the other way round.
     """
     if len(groups) < FEWEST_TO_POOL:
         return None
@@ -168,7 +186,12 @@ def _pool(
 
 
 def correct_together(matchups: Sequence[Matchup]) -> None:
-    """Apply Holm's correction within each metric and set of sentences, but to no planned test."""
+    """Widen these matchups' intervals in place, by Holm's correction for their number.
+
+    Among many comparisons some would be significant by luck. Those in the same metric and on the
+    same sentences are corrected together. A test that the space planned as `primary` is left as it
+    is.
+    """
     corrected_together: dict[OutcomeKey, list[Matchup]] = defaultdict(list)
     for matchup in matchups:
         planned_test = _planned_test(matchup)
@@ -178,12 +201,12 @@ def correct_together(matchups: Sequence[Matchup]) -> None:
 
     for key, members in corrected_together.items():
         corrected = holm([matchup.outcomes[key] for matchup in members])
-        for matchup, row in zip(members, corrected, strict=True):
-            matchup.outcomes[key] = row
+        for matchup, comparison in zip(members, corrected, strict=True):
+            matchup.outcomes[key] = comparison
 
 
 def _planned_test(matchup: Matchup) -> OutcomeKey | None:
-    """Return the key of the one outcome that the space named as `primary`, if this has it."""
+    """Return the key of the outcome that the space named as `primary`, or None if there is none."""
     if matchup.primary is None:
         return None
     headline = matchup.headline(matchup.primary)

@@ -1,7 +1,13 @@
-"""The metrics of a space, found afresh or read from a launch's record.
+"""The metrics of an experiment, found afresh or read from a launch's record.
 
-A `Measure` is a metric together with its margin in this space. The *primary* one is the metric that
-verdicts are drawn on.
+A *space* is the YAML file that describes an experiment, and a *launch* is one run of `mmt-grid` on
+it. The launch's *record* holds its `Design`, so that a report can be made later without the data.
+
+A `Measure` is a metric together with its *margin*, the smallest gain that matters. The *primary*
+measure decides the *verdicts*, which say whether a model gains from its image. A metric is
+*shipped* with this project or is a user's *plug-in*, and its *counts* are its numbers for each
+sentence. A *contrastive set* gives each ambiguous sentence twice, with two images, and accuracy on
+it is one more metric.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -25,6 +31,9 @@ def measures_of(
     """Return a space's measures by name, and the name of the primary one.
 
     `more` are further metrics from the command line. `find` gives the measure for a typed name.
+
+    BLEU and NLL are always among the measures, and so is accuracy on any contrastive set. Each gets
+    the margin that the space gives it, or else keeps its own.
     """
 
     def measure_named(name: str) -> Measure:
@@ -78,7 +87,11 @@ def recorded_measures(
 
 
 def _recorded_contrastive(design: Design, space: Space, typed: Sequence[str]) -> Measure:
-    """Return the measure of the space's contrastive set. Refuse one that was never scored."""
+    """Return the measure of the space's contrastive set, with any margin that was recorded.
+
+    Refuse a set that this command names, as in `contrastive:FOLDER`, and that the launch never
+    scored.
+    """
     assert space.contrastive is not None
     measure = contrastive_measure(space.contrastive)
     for recorded in design.metrics:
@@ -113,7 +126,7 @@ def check_primary(experiment: Experiment) -> None:
 
 
 def as_recorded(measure: Measure) -> RecordedMetric:
-    """Describe a measure for a launch's record."""
+    """Describe a measure for a launch's record, from which `from_record` restores it."""
     is_shipped = measure.code is not None and not measure.code.is_plug_in
     # A record holds no code. So a plug-in's cached counts can serve a later report only if the
     # default statistic, their mean, is its score. Without the version, they are not found.
@@ -123,7 +136,11 @@ def as_recorded(measure: Measure) -> RecordedMetric:
 
 
 def from_record(metric: RecordedMetric) -> Measure:
-    """Return a recorded measure. No record may run code, so a plug-in has only cached counts."""
+    """Restore a measure from a launch's record.
+
+    A shipped metric is looked up by its name. Reading a record must never run a user's code, so a
+    plug-in comes back without its code, and has only the counts that were cached.
+    """
     if metric.is_shipped:
         return Measure.of(find_metric(metric.name, {ONLY_STAND_INS: True}), metric.scale.margin)
     return Measure(metric.name, metric.scale, metric.version)

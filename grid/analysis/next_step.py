@@ -1,4 +1,10 @@
-"""What would settle an open verdict, and the command that goes on to do it."""
+"""What would settle an open verdict, and the command that goes on to do it.
+
+A *verdict* says whether a model gains from its image, and is *open* while it is inconclusive. Its
+*gaps* are what it needs and lacks. The *space* is the YAML file that lists the experiment's systems
+and seeds. It may plan several *looks*, which are verdicts at ever more seeds. `findings.py` shows
+the advice beside each verdict.
+"""
 
 from typing import NamedTuple
 
@@ -9,14 +15,18 @@ from mmt.scoring.looks import FEWEST_PLANNED
 
 
 class NextStep(NamedTuple):
-    """Both fields are empty where there is nothing to settle."""
+    """Advice on an open verdict. Both fields are empty where there is nothing to settle."""
 
     sentence: str = ""  # without its full stop
     command: str = ""  # empty too if no command of ours would help
 
 
 def next_step(evidence: Evidence) -> NextStep:
-    """Advise on a verdict that is open. An incomplete one has the remedies of its gaps instead."""
+    """Advise more seeds for an open verdict, or a larger test set if no seeds would settle it.
+
+    A settled verdict gets no advice. Nor does an incomplete one, since each of its gaps has a
+    remedy of its own.
+    """
     verdict = evidence.verdict
     if verdict.gaps or not evidence.is_open(verdict.rows):
         return NextStep()

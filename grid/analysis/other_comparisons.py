@@ -2,6 +2,11 @@
 
 Two systems are compared only once, so that they have one interval wherever it is shown. If a
 verdict has compared them, that interval serves.
+
+A *verdict* says whether a model gains from its image, and a *look* is a verdict at one number of
+seeds. The *space* is the YAML file of the experiment, and an *arm* is a system as it is listed
+there. A *matchup* holds all the comparisons, or *outcomes*, of two systems. `findings.py` is the
+caller.
 """
 
 from collections.abc import Iterable
@@ -49,7 +54,11 @@ class OtherComparisons:
         return self._with_outcomes(requests)
 
     def _with_outcomes(self, requests: list[Matchup]) -> list[Matchup]:
-        """Return these empty matchups filled in. The ones that are new are corrected together."""
+        """Return these empty matchups with their outcomes filled in.
+
+        Two systems that were compared before keep those outcomes. The new comparisons are corrected
+        together for their number, since some of many would be significant by luck.
+        """
         new = {}
         for request in requests:
             if _system_ids(request) in self._known:
@@ -81,14 +90,16 @@ class OtherComparisons:
 
 
 def _system_ids(matchup: Matchup) -> SystemIds:
+    """Return the ids of a matchup's two systems, by which an earlier comparison is found."""
     return matchup.a.system.id, matchup.rivals[0].system.id
 
 
 def _planned_level(group: SeedGroup) -> float:
     """Return the one-sided error for a comparison of this system outside a verdict.
 
-    If the space added seeds while a verdict was open, their number depends on the results. So the
-    comparison is as strict as that verdict's latest look.
+    It is the usual 2.5%, unless the space plans several looks. Seeds are then added until a verdict
+    is settled, so their number depends on the results, and the comparison must be as strict as that
+    verdict's latest look.
     """
     seed_counts = group.experiment.design.looks
     if len(seed_counts) < 2:

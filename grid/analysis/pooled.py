@@ -1,6 +1,10 @@
 """Each trial's pooled scores: those on all the sentences that its verdict is drawn on.
 
 `results.csv` lists them, so that a reader can get from the trials to a verdict's difference.
+
+A *trial* is one run of one system with one seed, and a *cell* is its place in the experiment. A
+*verdict* says whether a model gains from its image, from its *matchups*: its comparisons with each
+rival system.
 """
 
 from typing import NamedTuple
@@ -14,6 +18,8 @@ from mmt.store.sentence_counts import Splits
 
 
 class PooledScores(NamedTuple):
+    """One trial's score in each metric, on several splits taken together."""
+
     splits: Splits  # that are pooled. A metric with a set of its own is scored on that instead
     by_column: dict[str, float]  # under each metric's name in files, such as `bleu`
 
@@ -26,18 +32,21 @@ def pooled_scores(results: Results, findings: Findings) -> dict[str, PooledScore
     """
     judged = _splits_of_verdicts(findings)
     pooled = {}
-    for system in results.systems:
-        splits = judged.get(system.system) or judged_sets(results.peers(system)).splits
+    for group in results.systems:
+        splits = judged.get(group.system) or judged_sets(results.peers(group)).splits
         if not splits:
             continue
-        for cell in system.done:
+        for cell in group.done:
             assert cell.id is not None
-            pooled[cell.id] = PooledScores(splits, _scores_of_run(system.only([cell]), splits))
+            pooled[cell.id] = PooledScores(splits, _scores_of_run(group.only([cell]), splits))
     return pooled
 
 
 def _splits_of_verdicts(findings: Findings) -> dict[System, Splits]:
-    """Return the splits that each model and rival is compared on. Its first verdict counts."""
+    """Return the splits on which each model and rival is compared in BLEU.
+
+    A system that has a part in several verdicts gets the splits of the first.
+    """
     judged: dict[System, Splits] = {}
     for finding in findings.verdicts:
         for matchup in finding.matchups.values():

@@ -5,6 +5,12 @@ values of those keys, on seeds that serve only for that choice. The model and it
 fresh seeds. If the space has `looks`, they get more seeds for as long as the verdict is open.
 
 Each step follows from the trials that are stored, so a stopped sweep needs no state to resume.
+
+A *verdict* says whether a model gains from its image, by comparing it with its *rivals*: text-only,
+and copies trained on noise or on shuffled images. A *look* is a verdict at one number of seeds, and
+is *open* if it is inconclusive. The *space* is the YAML file of the experiment, and the *sweep* is
+what runs it. A *cell* is a system with one seed, and a *trial* is its run. To *ask for* a cell is
+to add it to those that the sweep will run. `results.py` is the caller.
 """
 
 from dataclasses import dataclass
@@ -60,7 +66,7 @@ class Procedure:
         return rivals_by_model
 
     def advance(self) -> None:
-        """Add to the cells whatever the stored results call for."""
+        """Ask for every cell that the stored results call for next, so that the sweep runs it."""
         # Working these out asks for the cells of each step that has been reached.
         _ = self.tunings
         _ = self.candidates
@@ -82,14 +88,21 @@ class Procedure:
         return {name: self._tune(arm) for name, arm in self.design.arms.items() if arm.is_tuned}
 
     def chosen(self, arm: Arm) -> System | None:
-        """Return the system that an arm comes to, or None while its tuning is unfinished."""
+        """Return an arm's system at the values that tuning chose, or None until it has chosen.
+
+        An arm without tuning has just one system.
+        """
         if not arm.is_tuned:
             return self.design.systems[arm.choices[0]]
         winner = self.tunings[arm.system].chosen
         return winner.system if winner else None
 
     def _tune(self, arm: Arm) -> Tuning:
-        """Try every setting on one seed, and the best few on more, since one often misleads."""
+        """Ask for an arm's tuning trials, and return how far they have come.
+
+        Every setting is tried on one seed. The best few then get more seeds, since a single seed
+        often misleads.
+        """
         seeds = self.design.tuning_seeds
         first_round = []
         for choice in arm.choices:
@@ -143,7 +156,11 @@ class Procedure:
         return self.design.systems[arm.system]
 
     def _candidate(self, family: str, key: str, most_seeds: int | None) -> Candidate:
-        """Gather a model and its rivals, with at most this many seeds each."""
+        """Gather a model and its rivals for one look, with at most `most_seeds` seeds each.
+
+        `key` names the model's stored looks. While any side is still being tuned, the candidate has
+        no rivals, and its `obstacle` says why.
+        """
         as_listed = self._as_listed(self.design.families[family][0])
         name = self.design.name_without(as_listed, {*REGULARISERS, *self.design.tuned})
 
@@ -190,14 +207,20 @@ class Procedure:
         return arms
 
     def _first_tuning_trial(self, family: str) -> SeedGroup | None:
-        """Return the first setting that a model tries, which stands for it until it has chosen."""
+        """Return the first setting that a model tries, which stands for it until it has chosen.
+
+        Return None if no arm of the family is tuned.
+        """
         for arm in self.design.families[family]:
             if arm.is_tuned:
                 return self.tunings[arm.system].tried[0]
         return None
 
     def _without_rivals(self, name: str, key: str, model_arms: list[ArmRuns]) -> Candidate:
-        """Begin a candidate with the model at its best setting."""
+        """Begin a candidate with the model at its best setting.
+
+        It also counts the settings that the model chose from, and notes any that are still missing.
+        """
         candidate = Candidate(name, key, best_of(model_arms).runs)
         for model in model_arms:
             candidate.groups.append(model.runs)

@@ -1,7 +1,10 @@
-"""A space's trials as they stand, with the settings that tuning chose and the cells needed next.
+"""An experiment's trials as they stand, with the settings chosen and the cells needed next.
 
-A *cell* is a system with one seed, whether or not its trial has run. An *arm* is a system as the
-space lists it, before any tuning.
+The *space* is the YAML file that lists the experiment, and the *sweep* is what runs it. A *cell* is
+a system with one seed, whether or not its run, the *trial*, has taken place. An *arm* is a system
+as the space lists it, before any tuning. A *verdict* says whether a model gains from its image, by
+comparing it with *rival* systems. A space may plan several *looks*, which are verdicts at ever more
+seeds.
 """
 
 from dataclasses import dataclass
@@ -60,7 +63,10 @@ class Results:
 
     @cached_property
     def by_arm(self) -> dict[str, SeedGroup]:
-        """Each arm's seeds at the setting that it chose, by its id, once it has chosen."""
+        """Each arm's runs at the setting that tuning chose, by the arm's id.
+
+        An arm whose tuning has not ended is left out.
+        """
         group_of_system = {group.system: group for group in self.systems}
         by_arm = {}
         for name, arm in self.experiment.design.arms.items():
@@ -70,7 +76,11 @@ class Results:
         return by_arm
 
     def peers(self, group: SeedGroup) -> list[SeedGroup]:
-        """Return the systems whose scores stand beside its own: those of its pair and its kind."""
+        """Return the systems whose scores are shown beside this one's, itself included.
+
+        They have its language pair, and are trained or only audited as it is. Callers judge them
+        all on the same test sets, so that their scores can be compared.
+        """
         peers = []
         for other in self.systems:
             has_same_pair = other.settings["pair"] == group.settings["pair"]
@@ -89,7 +99,11 @@ class Results:
         return warnings + self.name_warnings()
 
     def name_warnings(self) -> list[str]:
-        """Return a warning for each `--name`, or entry of `names`, that renames nothing."""
+        """Return a warning for each `--name`, or entry of `names`, that renames nothing.
+
+        Those options give systems other names in the report, and a misspelt one would pass
+        unnoticed.
+        """
         names = [system.name for system in self.experiment.design.systems.values()]
         names += [cell.name for cell in self.cells]
         names += [candidate.name for candidate in self.candidates]
@@ -98,7 +112,11 @@ class Results:
         return [f"{unknown('name', entry, words)} It renames nothing." for entry in unused]
 
     def trial_bounds(self) -> tuple[int, int]:
-        """Return the least and the most trials that a space with tuning or looks can come to."""
+        """Return the least and the most trials that a space with tuning or looks can come to.
+
+        The number depends on how soon each verdict is settled, so `--estimate` and `--status` give
+        this range.
+        """
         design = self.experiment.design
         first_look = design.looks[0]
         last_look = design.looks[-1]

@@ -2,6 +2,12 @@
 
 That is whether the model depends on its image, which rivals explain a lead that it has over
 text-only, and where another metric or a single test set tells another story.
+
+A *verdict* says whether a model gains from its image, by comparing it with *rivals*: text-only,
+which is *plain* or *tuned*, and *controls* trained on noise or on shuffled images. Its `rows` hold
+the deciding comparison with each rival, and its `gaps` say what it lacks. A *matchup* holds all the
+comparisons with one rival, and its *headline* in a metric is the one on the most sentences. A
+*contrastive set* gives each ambiguous sentence twice, with two images. `findings.py` is the caller.
 """
 
 from grid.analysis.contrastive import CONTRASTIVE_SET
@@ -28,7 +34,10 @@ from mmt.support.console import listed
 def dependence(evidence: Evidence) -> tuple[Dependence, Comparison | None]:
     """Return whether the model depends on its image, and any cost of wrong images to state.
 
-    It is judged on NLL where the model has that. Otherwise the sentence says what it was judged on.
+    A model that sees images only in training, or that never learned, is described as such. A model
+    that beats text-only on a contrastive set depends on its image. Any other is judged on what
+    wrong images do to its NLL. Only if it has no NLL is it judged on its translations, and then
+    that comparison is returned too, so that the sentence can say what it was judged on.
     """
     model = evidence.candidate.system
     if model.traits.own_image == "training":
@@ -73,23 +82,28 @@ def _beats_chance(evidence: Evidence) -> bool:
 def matched_by(verdict: Verdict) -> dict[str, bool]:
     """Return the rivals that have most of the model's lead over plain text-only.
 
-    Such a rival suggests that the lead is not from the image. Each comes with whether that is
-    certain, which it is if any gain over that rival is too small to matter.
+    Such a rival suggests that the lead is not from the image. Each name maps to whether the match
+    is certain, which it is if any gain over that rival is too small to matter. The result is empty
+    if there is no lead, or if the verdict is incomplete or rests on one seed.
     """
     lead = verdict.rows.get(TEXT_ONLY)
     if verdict.gaps or verdict.has_one_seed or lead is None or not lead.shows_gain:
         return {}
     matching = {}
     for rival in single_rivals(verdict.rows):
-        row = verdict.rows[rival]
-        if not row.shows_gain and row.gain.estimate < lead.gain.estimate / 2:
+        comparison = verdict.rows[rival]
+        if not comparison.shows_gain and comparison.gain.estimate < lead.gain.estimate / 2:
             name = "tuning" if rival == TUNED else rival
-            matching[name] = row.bounds_gain
+            matching[name] = comparison.bounds_gain
     return matching
 
 
 def remarks(evidence: Evidence) -> list[str]:
-    """Return the sentences that follow a verdict's answer, each without its full stop."""
+    """Return the sentences that follow a verdict's answer, each without its full stop.
+
+    They name any rival that matches the model's lead, explain a gain and a dependence that seem to
+    conflict, and report other metrics or test sets that disagree.
+    """
     verdict = evidence.verdict
     sentences = _on_matched_lead(verdict)
     if verdict.gain == Gain.GAINS and verdict.dependence != Dependence.DEPENDS:
@@ -118,7 +132,11 @@ def _on_matched_lead(verdict: Verdict) -> list[str]:
 
 
 def _other_views(evidence: Evidence) -> list[str]:
-    """Return a sentence for each other metric, and each single test set, that disagrees."""
+    """Return a sentence for each other metric, and each single test set, that disagrees.
+
+    A reader of the verdict alone would otherwise not learn that it holds in just one metric, or
+    only on the test sets taken together.
+    """
     verdict = evidence.verdict
     if verdict.gaps or verdict.has_one_seed:
         return []
@@ -136,12 +154,15 @@ def _other_views(evidence: Evidence) -> list[str]:
             view = f"On {splits[0]} alone"
         else:
             continue
-        rows = {}
+        comparisons = {}
         for matchup in matchups:
-            if row := matchup.outcomes.get((metric, splits)):
-                rows[matchup.label] = row
+            if comparison := matchup.outcomes.get((metric, splits)):
+                comparisons[matchup.label] = comparison
         chosen_on = model.tuning_measure.scale.label
-        clauses = [_where_better(verdict, rows, chosen_on), _where_worse(verdict, rows)]
+        clauses = [
+            _where_better(verdict, comparisons, chosen_on),
+            _where_worse(verdict, comparisons),
+        ]
         if story := ", but ".join(clause for clause in clauses if clause):
             sentences.append(f"{view} it {story}")
     return sentences
@@ -153,53 +174,61 @@ def _headline_splits(matchup: Matchup, metric: str) -> Splits:
     return headline[0] if headline else ()
 
 
-def _where_better(verdict: Verdict, rows: Rows, chosen_on: str) -> str:
+def _where_better(verdict: Verdict, comparisons: Rows, chosen_on: str) -> str:
     """Say whom the model beats in these comparisons but not in the verdict's, or return "".
 
     Beating only a control is not worth saying. `chosen_on` is the metric that tuning went by.
     """
-    beaten = [rival for rival, row in rows.items() if row.shows_gain]
+    beaten = [rival for rival, comparison in comparisons.items() if comparison.shows_gain]
     newly_beaten = [rival for rival in beaten if not verdict.rows[rival].shows_gain]
     if newly_beaten and len(beaten) == len(single_rivals(verdict.rows)):
-        if TUNED in rows:  # Text-only might have done better, had it been tuned for this view.
+        if (
+            TUNED in comparisons
+        ):  # Text-only might have done better, had it been tuned for this view.
             return f"is better than every rival, at the settings chosen on {chosen_on}"
         return "is better than every rival"
     baselines = [rival for rival in newly_beaten if rival in BASELINES]
     return f"is better than {listed(baselines)}" if baselines else ""
 
 
-def _where_worse(verdict: Verdict, rows: Rows) -> str:
+def _where_worse(verdict: Verdict, comparisons: Rows) -> str:
     """Say where the model does worse in these comparisons than in the verdict's, or return ""."""
-    lost_to = [rival for rival, row in rows.items() if row.shows_loss]
+    lost_to = [rival for rival, comparison in comparisons.items() if comparison.shows_loss]
     newly_lost_to = [rival for rival in lost_to if not verdict.rows[rival].shows_loss]
     if newly_lost_to:
         return f"is worse than {listed(newly_lost_to)}"
-    tied_with = [rival for rival, row in rows.items() if row.bounds_gain and not row.shows_gain]
+    tied_with = [
+        rival
+        for rival, comparison in comparisons.items()
+        if comparison.bounds_gain and not comparison.shows_gain
+    ]
     if verdict.gain == Gain.GAINS and tied_with:
         return f"has no gain that matters over {listed(tied_with)}"
     return ""
 
 
 def regularization_answer(evidence: Evidence) -> str:
-    """Say whether noise, and whether tuned regularisers, do for the model what the image does."""
+    """Say whether noise, and whether tuned regularisers, do for the model what the image does.
+
+    That answers whether the image is only a regulariser, and is shown beside the verdict.
+    """
     answers = []
     for question, rival in QUESTIONS.items():
-        row = evidence.verdict.rows.get(rival)
-        if row is None or not evidence.has_learned:
+        comparison = evidence.verdict.rows.get(rival)
+        if comparison is None or not evidence.has_learned:
             answers.append(f"{question}: not measured")
         else:
-            answers.append(
-                f"{question}: {_does_as_well(row)} (the image's gain is {row.gain_text})"
-            )
+            answer = _does_as_well(comparison)
+            answers.append(f"{question}: {answer} (the image's gain is {comparison.gain_text})")
     return "; ".join(answers)
 
 
-def _does_as_well(row: Comparison) -> str:
+def _does_as_well(comparison: Comparison) -> str:
     """Answer whether a rival does as well as the model, from their comparison."""
-    if 1 in row.runs:
+    if 1 in comparison.runs:  # Some side has a single run.
         return "not settled by one seed"
-    if row.shows_gain:
+    if comparison.shows_gain:
         return "no, the image does more"
-    if row.bounds_gain:
+    if comparison.bounds_gain:
         return "yes, it does as well as the image"
     return "not settled"

@@ -1,5 +1,6 @@
 """What `mmt audit` does after it has read its arguments.
 
-It records a system (`live`) or a user's output files (`files`) as trials with a launch. From there
-on the grid's own analysis and report take over, so a verdict means the same wherever it is given.
+It stores the runs of a system (`live`), or a user's output files (`files`), in the form that
+`mmt-grid` gives its own experiments. From there on the same analysis and report take over. So a
+verdict, which says whether a system gains from its image, means the same wherever it is given.
 """

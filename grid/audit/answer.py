@@ -1,4 +1,8 @@
-"""Write an audit's report, and put its verdict into what `mmt audit` prints."""
+"""Write an audit's report, and put its verdict into what `mmt audit` prints.
+
+The *verdict* says whether a system gains from its image, and whether it depends on it. `live.py`
+and `files.py` both end here, once they have stored the audit as an experiment of `mmt-grid`.
+"""
 
 import textwrap
 from typing import Any, NamedTuple
@@ -19,7 +23,7 @@ class Printed(NamedTuple):
 
 
 def report_and_answer(results: Results) -> Printed:
-    """Write the grid's report on a recorded launch that has one verdict, and return the verdict."""
+    """Write the report on a stored audit, and return its one verdict as JSON and as text."""
     report = write_report(results)
     (finding,) = report.findings.verdicts
 
@@ -41,8 +45,8 @@ def _verdict_json(finding: Finding) -> dict[str, Any]:
     the comparison with wrong images, with what that `says`, or None if nothing can be said.
     """
     entry = finding.to_json()
-    deciding = [row | {"decides": True} for row in entry["comparisons"]]
-    others = [row | {"decides": False} for row in entry.pop("other_comparisons")]
+    deciding = [comparison | {"decides": True} for comparison in entry["comparisons"]]
+    others = [comparison | {"decides": False} for comparison in entry.pop("other_comparisons")]
 
     dependence = None
     cost = finding.verdict.cost

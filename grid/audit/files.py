@@ -1,8 +1,13 @@
-"""Judge the output files that a user brings to `mmt audit`, as if the grid had run their trials.
+"""Judge the output files that a user brings to `mmt audit`, as if `mmt-grid` had made them.
 
-Each run is stored as a finished trial, and a launch is recorded that says how the systems are
-compared. With the outputs of retrained controls, the model gets the verdict of any trained model.
+The *verdict* says whether the user's model gains from its image. Each file has a *role*: the model
+with the right images, the text-only model, or a *control* that was retrained on noise or on
+shuffled images. With the outputs of controls, the model gets the verdict of any trained model.
 Without them it is a *fixed* system, which is compared with itself given wrong images.
+
+The analysis reads only the experiments of `mmt-grid`, so this module builds one. Each run is stored
+as a finished *trial*, and a `Cell` points to it. A `Space` names the experiment and its metrics,
+and a `Design` says which systems are the model's *rivals*, those that it must beat.
 """
 
 from datetime import UTC, datetime
@@ -71,11 +76,11 @@ def audit_files(
     results = Results.of(experiment, cells)
     with store.locked(experiment.folder):
         record(results)
-    return _with_facts_of_files(report_and_answer(results), outputs)
+    return _with_signature_and_changes(report_and_answer(results), outputs)
 
 
 def _systems(outputs: OutputRuns) -> dict[str, System]:
-    """Describe the system in each role that has files."""
+    """Return a `System` for each role that has files, by that role."""
     first_runs = [run for run in outputs.runs if run.seed == 1]
     has_controls = any(run.role in CONTROLS for run in first_runs)
     systems = {}
@@ -101,7 +106,11 @@ def _systems(outputs: OutputRuns) -> dict[str, System]:
 
 
 def _content_hash(run: OutputRun, only_right: bool = False) -> str:
-    """Hash what a run wrote: its translations, or else its scores."""
+    """Hash what a run wrote: its translations, or else its scores.
+
+    The hash goes into ids, so that other outputs give another trial. `only_right` keeps just the
+    first entry, which is that with the right images.
+    """
     translations = run.scored.outputs.translations
     content = list(translations.values())
     if not translations:
@@ -112,7 +121,11 @@ def _content_hash(run: OutputRun, only_right: bool = False) -> str:
 def _stored_cell(
     system: System, seed: int, outputs: OutputRuns, references: list[Path], store: Store
 ) -> Cell:
-    """Store one run as a finished trial. An earlier copy is replaced, since scoring is cheap."""
+    """Store one run as a finished trial, and return the cell that points to it.
+
+    An earlier copy is replaced, since scoring is cheap. The fields about training, which files
+    cannot tell, are zero or empty.
+    """
     role = system.settings["outputs"]
     split = outputs.split
     (run,) = [run for run in outputs.runs if (run.role, run.seed) == (role, seed)]
@@ -134,7 +147,7 @@ def _stored_cell(
         warnings=outputs.warnings,
     )
     add_scores(result, {SPLIT: run.scored})
-    facts = config | {"outputs code": system.code["outputs"]}
+    system_identity = config | {"outputs code": system.code["outputs"]}
     provenance = {
         "started": datetime.now(UTC).isoformat(timespec="milliseconds"),
         "commit": commit(),
@@ -145,11 +158,14 @@ def _stored_cell(
 
     folder = store.trial(trial_id)
     with store.locked(folder.path):
-        folder.write("config", {"id": trial_id, "config": config, "stages": [], "system": facts})
+        folder.write(
+            "config", {"id": trial_id, "config": config, "stages": [], "system": system_identity}
+        )
         folder.write("provenance", provenance)
         write_outputs(folder, {SPLIT: run.scored}, [split])
         folder.write("result", result)
-    return Cell(system, seed, False, trial_id, folder, stages=[], missing_features=None)
+    is_for_tuning = False
+    return Cell(system, seed, is_for_tuning, trial_id, folder, stages=[], missing_features=None)
 
 
 def _space(outputs: OutputRuns, metric: str, cells: list[Cell]) -> Space:
@@ -175,7 +191,10 @@ def _measure(name: str, outputs: OutputRuns) -> Measure:
 def _design(
     systems: dict[str, System], outputs: OutputRuns, measures: dict[str, Measure], primary: str
 ) -> Design:
-    """Say which systems are the model's rivals. Each has the one setting that its files have."""
+    """Return the design, which tells the analysis each system's seeds and the model's rivals.
+
+    Nothing is tuned, so each system is one `Arm` with a single choice of settings.
+    """
     rivals = {role: system.id for role, system in systems.items() if role != RIGHT}
     arms = {}
     for role, system in systems.items():
@@ -202,12 +221,15 @@ def _design(
     )
 
 
-def _with_facts_of_files(answer: Printed, outputs: OutputRuns) -> Printed:
-    """Add the metric's signature, and how many translations wrong images changed."""
-    facts: dict[str, object] = {"signature": outputs.signature}
+def _with_signature_and_changes(answer: Printed, outputs: OutputRuns) -> Printed:
+    """Add to the answer how the metric was computed, and what share wrong images changed.
+
+    That share of the translations is left out if no run has outputs with wrong images.
+    """
+    added_json: dict[str, object] = {"signature": outputs.signature}
     opening = f"({outputs.signature})"
     scores = [run.scored.scores for run in outputs.runs]
     if shares := [of_run["changed_share"] for of_run in scores if "changed_share" in of_run]:
-        facts["changed_share"] = fmean(shares)
+        added_json["changed_share"] = fmean(shares)
         opening = f"Wrong images changed {fmean(shares):.1%} of the translations. {opening}"
-    return Printed(answer.json | facts, f"{opening}\n\n{answer.text}")
+    return Printed(answer.json | added_json, f"{opening}\n\n{answer.text}")

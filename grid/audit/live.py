@@ -1,7 +1,11 @@
-"""`mmt audit SYSTEM`: question a system in this process, and give the grid's verdict on it.
+"""`mmt audit SYSTEM`: run a finished system in this process, and give the verdict on it.
 
-The audit is one trial. It is then written down as a space of that one cell, so that the grid can
-report on it like on any other space, now and later.
+The *verdict* says whether the system does better with the right images than with others. *Keys* are
+the user's settings, and a *call* is one request to the system.
+
+The audit is one *trial*, which is a stored run. It is then written down as a *space*, the YAML file
+that describes an experiment of `mmt-grid`, with just that trial. So the same analysis and report
+serve for it, now and later. `mmt/cli/audit.py` is the caller.
 """
 
 import re
@@ -40,6 +44,7 @@ class LiveAudit:
     """One system on one data folder, as the keys of `mmt audit` describe it."""
 
     def __init__(self, keys: Keys, data_root: Path, store: Store, device: str) -> None:
+        """Resolve the keys and prepare the trial. Print any warnings, and what a mask hides."""
         self._data = DataFolder(data_root)
         self._store = store
         self._keys = _with_inferred_keys(keys, self._data)
@@ -52,7 +57,10 @@ class LiveAudit:
             say(str(self._trial.inputs.hidden_words))
 
     def count_calls(self) -> Printed:
-        """Say how many calls have no stored answer yet, and make none of them."""
+        """Say how many calls have no stored answer yet, and make none of them.
+
+        A user can so learn the size of an audit before it takes any time or money.
+        """
         calls = self._trial.calls_left(self._store, self._hardware)
         return Printed({"calls": calls}, f"It would make {counted(calls, 'call')}.")
 
@@ -75,7 +83,11 @@ class LiveAudit:
         return self._with_result(answer, result)
 
     def _write_space(self, metric: Metric, margin: float | None) -> Path:
-        """Write the space of this one cell, without replacing that of a different audit."""
+        """Write the space that describes this audit, and return its path.
+
+        If a different audit has a file of that name, a hash is added, so that neither replaces the
+        other.
+        """
         resolved = self._config.flat()
         fixed = {key: resolved[key] for key in self._keys if key in resolved and key != "seed"}
         space: dict[str, Any] = {"fixed": fixed, "metric": metric.name}
@@ -91,7 +103,11 @@ class LiveAudit:
         return path
 
     def _with_result(self, answer: Printed, result: dict[str, Any]) -> Printed:
-        """Add the trial's own scores to the verdict, with its accuracy on any contrastive set."""
+        """Add the trial's own scores to the verdict, with its accuracy on any contrastive set.
+
+        Such a set gives each ambiguous sentence twice, with two images. It is known here by having
+        an interval of that accuracy among its scores.
+        """
         as_json = answer.json | {key: result[key] for key in RESULT_KEYS}
         paragraphs = [f"{self._config.audit.label}, on {' + '.join(result['scores'])}"]
         for name, scores in result["scores"].items():
@@ -111,7 +127,11 @@ class LiveAudit:
 
 
 def _with_inferred_keys(keys: Keys, data: DataFolder) -> Keys:
-    """Add the keys that the system or the data can tell, so that the user need not give them."""
+    """Add the keys that the system or the data can tell, so that the user need not give them.
+
+    A server is asked for the name of its only model. The language pair is that of a model which was
+    trained by this project, or else that of the data folder.
+    """
     kind, name = kind_and_name(keys["audit"])
     if kind is Server and "served_model" not in keys:
         keys = keys | {"served_model": only_model(name)}

@@ -3,6 +3,11 @@
 A chat model can score higher with the right image just because it remarks on a wrong one, refuses
 to translate with it, or fails on other sentences. Each check here looks for one such cause, in the
 comparison with one *rival*: the same system given other images, or a text-only model.
+
+A *fixed* system is a finished one that is only audited, and its *verdict* says whether it does
+better with its image. The verdict's `rows` hold its deciding comparison with each rival. *Counts*
+are a metric's numbers for each sentence. An output is *doubtful* if `mmt/scoring/doubts.py` finds
+that it may be no translation, as a refusal is. `stored.py` calls `judge_translations`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -30,7 +35,7 @@ def judge_translations(
     whether any output in that comparison may be no translation.
     """
     judgement = judge(metrics)
-    if metrics[0].scale.is_per_token:  # The verdict rests on probabilities, and on no output.
+    if metrics[0].scale.is_per_token:  # The verdict rests on NLL, which no output affects.
         return judgement
     if cause := _cause_of_distrust(judgement, metrics, bleu, doubtful):
         judgement.withhold(cause)
@@ -44,13 +49,13 @@ def _cause_of_distrust(
     doubtful: Mapping[str, np.ndarray],
 ) -> str | None:
     """Return the first reason why the verdict cannot be trusted, if there is any."""
-    for rival, row in judgement.verdict.rows.items():
+    for rival, comparison in judgement.verdict.rows.items():
         words = WordCounts(bleu, rival)
         if cause := words.unequal_failures():
             return cause
-        if row.shows_gain and (cause := words.added_text() or words.convenient_failures()):
+        if comparison.shows_gain and (cause := words.added_text() or words.convenient_failures()):
             return cause
-    return _turns_on_doubts(judgement, metrics, doubtful)
+    return _cause_in_doubtful_outputs(judgement, metrics, doubtful)
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,11 @@ class WordCounts:
     rival: str
 
     def unequal_failures(self) -> str | None:
-        """Check that both sides fail, or write nothing, on about as many sentences."""
+        """Check that both sides fail, or write nothing, on about as many sentences.
+
+        Failed sentences are left out of a comparison, which is fair only if the image does not
+        decide which ones fail.
+        """
         is_empty = [lengths == 0 for lengths in self._output_lengths()]
         if not any(side.any() for side in is_empty):
             return None
@@ -96,7 +105,11 @@ class WordCounts:
         )
 
     def convenient_failures(self) -> str | None:
-        """Check that the system does not just fail where it would have done badly."""
+        """Check that the system does not just fail where it would have done badly.
+
+        Failed sentences are left out of a comparison. So the lead must also show in recall when
+        they count as empty translations.
+        """
         if self.bleu.right.answered.all():
             return None
         recall_with_failures = self._compare_ratios(self._matches(), self._reference_lengths())
@@ -106,6 +119,7 @@ class WordCounts:
 
     @property
     def _sides(self) -> tuple[Runs, Runs]:
+        """The counts with the right images, and then the rival's."""
         return self.bleu.right, self.bleu.others[self.rival]
 
     def _output_lengths(self) -> list[np.ndarray]:
@@ -121,8 +135,11 @@ class WordCounts:
 
         With several references, BLEU gives each output the length of the nearest one.
         """
-        right, other = (side.counts[..., REFERENCE_LENGTH].max((0, 1)) for side in self._sides)
-        return np.maximum(right, other)
+        right, other = self._sides
+        # Each is the longest over that side's runs and shuffles.
+        right_lengths = right.counts[..., REFERENCE_LENGTH].max((0, 1))
+        other_lengths = other.counts[..., REFERENCE_LENGTH].max((0, 1))
+        return np.maximum(right_lengths, other_lengths)
 
     def _compare_ratios(
         self, values: Sequence[np.ndarray], weights: np.ndarray, levels: Levels = USUAL_LEVELS
@@ -138,7 +155,8 @@ class WordCounts:
             counts = np.stack([numerators, denominators], axis=-1)
             sides.append(Runs(counts, mean_of, self.bleu.right.groups))
         right, other = sides
-        return Measured(Scale("", 0), right, {self.rival: other}).against(self.rival, levels)
+        plain_scale = Scale(label="", margin=0)  # This comparison is never shown.
+        return Measured(plain_scale, right, {self.rival: other}).against(self.rival, levels)
 
 
 def _shows_gain(comparison: Comparison | None) -> bool:
@@ -146,25 +164,32 @@ def _shows_gain(comparison: Comparison | None) -> bool:
 
 
 def _differ(comparison: Comparison | None) -> bool:
+    """Return whether a comparison could be made, and shows a difference in either direction."""
     return comparison is not None and (comparison.shows_gain or comparison.shows_loss)
 
 
-def _turns_on_doubts(
+def _cause_in_doubtful_outputs(
     judgement: Judgement, metrics: Sequence[Measured], doubtful: Mapping[str, np.ndarray]
 ) -> str | None:
-    """Judge again without the doubtful outputs, and return a cause if the verdict then changes."""
+    """Judge again without the doubtful outputs, and return a cause if the verdict then changes.
+
+    A verdict that rests on refusals or remarks must be withheld. Return None if the verdict stays
+    the same, if no output is doubtful, or if wrong images could not be compared, which makes the
+    verdict incomplete already.
+    """
     rivals = list(judgement.verdict.rows)
     doubtful_sentences = np.any([doubtful[rival] for rival in rivals], axis=0).sum()
     if not doubtful_sentences or WRONG not in rivals:
         return None
 
-    # A row of zeros stands for a sentence that failed, which comparisons leave out.
+    # Counts of zero mark a sentence that failed, which comparisons leave out on both sides.
     primary = metrics[0]
     others = {}
     for rival, runs in primary.others.items():
         if rival in rivals:
             is_sound = ~doubtful[rival]
             others[rival] = replace(runs, counts=runs.counts * is_sound[:, None])
+    # NLL, the one metric per token, scores the references and no output, so it keeps all sentences.
     in_nll = [metric for metric in metrics if metric.scale.is_per_token]
     without_doubts = judge([replace(primary, others=others), *in_nll])
 

@@ -1,7 +1,13 @@
 """Draw the verdict on a fixed system from its scores with each kind of image.
 
-A fixed system was not retrained with control images, so it is compared with itself. Its *rivals*
-are the same system given wrong images or none, and any text-only model that the user supplies.
+A *fixed* system is a finished one that is only audited. No copy of it was retrained on noise or on
+shuffled images, so it is compared with itself. Its *rivals* are the same system given wrong images
+or none, and any text-only model that the user supplies. The *verdict* says whether it does better
+with the right image, and whether it depends on the image. The verdict's `rows` hold the deciding
+comparison with each rival, and its `gaps` say what it needs and lacks.
+
+*Counts* are a metric's numbers for each sentence, whose sums give the score. `stored.py` gathers
+them, and `false_gains.py` checks the verdict that `judge` draws.
 """
 
 from collections.abc import Mapping, Sequence
@@ -52,7 +58,10 @@ class Judgement:
     dependence_rests_on_translations: bool  # as it does if the system gives no probabilities
 
     def withhold(self, cause: str) -> None:
-        """Take back whatever the verdict says on the strength of the translations."""
+        """Make the verdict incomplete, because `cause` shows that the translations mislead.
+
+        What it says of dependence is taken back too, unless that was read from probabilities.
+        """
         self.verdict.gaps.append(Gap(cause, READ_THEM))
         if self.dependence_rests_on_translations:
             self.verdict.dependence = Dependence.NOT_AUDITED
@@ -71,10 +80,10 @@ def judge(metrics: Sequence[Measured]) -> Judgement:
 
     verdict = Verdict()
     for rival in rivals:
-        if row := _in_metric(comparisons[rival], primary):
-            verdict.rows[rival] = row
+        if comparison := _in_metric(comparisons[rival], primary):
+            verdict.rows[rival] = comparison
 
-    in_nll = [metric for metric in metrics if metric.scale.is_per_token]
+    in_nll = [metric for metric in metrics if metric.scale.is_per_token]  # Only NLL is per token.
     most_sensitive = in_nll[0] if in_nll else primary
     is_unchanged = bool((most_sensitive.others[WRONG].counts == most_sensitive.right.counts).all())
     verdict.cost = _in_metric(comparisons[WRONG], most_sensitive)
@@ -82,13 +91,16 @@ def judge(metrics: Sequence[Measured]) -> Judgement:
 
     _note_failed_sentences(verdict, primary, rivals)
     _note_limits(verdict, rivals)
-    return Judgement(verdict, comparisons, most_sensitive is primary)
+    return Judgement(
+        verdict, comparisons, dependence_rests_on_translations=most_sensitive is primary
+    )
 
 
 def _deciding_rivals(primary: Measured) -> list[str]:
-    """List the rivals that the right images must beat: the baselines, and wrong images.
+    """List the rivals that the right images must beat: text-only, no image and wrong images.
 
-    A blank image stands in for none, where the system cannot translate without one.
+    The first two count only if they were measured. If neither was, a blank image stands in for
+    them, as for a system that cannot translate without an image.
     """
     baselines = [rival for rival in (TEXT_ONLY, NONE) if rival in primary.others]
     if not baselines and BLANK in primary.others:
@@ -97,7 +109,11 @@ def _deciding_rivals(primary: Measured) -> list[str]:
 
 
 def _compare_with(rival: str, metrics: Sequence[Measured], deciding: list[str]) -> list[Comparison]:
-    """Compare the right images with one rival, in every metric that it was measured in."""
+    """Compare the right images with one rival, in every metric that it was measured in.
+
+    The rivals in `deciding` share the verdict's allowed error. Any other rival is only shown, and
+    gets a plain 95% interval.
+    """
     levels = Levels()
     if rival in deciding:
         levels = levels_against(rival, len(deciding), ALPHA / 2)
@@ -109,6 +125,7 @@ def _compare_with(rival: str, metrics: Sequence[Measured], deciding: list[str]) 
 
 
 def _in_metric(comparisons: list[Comparison], metric: Measured) -> Comparison | None:
+    """Pick the comparison in this metric, or return None if it could not be made."""
     for comparison in comparisons:
         if comparison.scale == metric.scale:
             return comparison
@@ -139,6 +156,6 @@ def _note_limits(verdict: Verdict, rivals: list[str]) -> None:
     if TEXT_ONLY in verdict.rows and 1 in verdict.rows[TEXT_ONLY].runs:
         verdict.caveats.append("with one run on a side, this holds for these trained models only")
 
-    has_several_runs = any(max(row.runs) > 1 for row in verdict.rows.values())
+    has_several_runs = any(max(comparison.runs) > 1 for comparison in verdict.rows.values())
     more = "More sentences or more runs" if has_several_runs else "More sentences"
     verdict.next_step = f"{more} would narrow this, and more shuffles hardly would"

@@ -1,7 +1,13 @@
-"""Gather a fixed system's figures from its stored trials, and judge it.
+"""Gather a fixed system's scores from its stored runs, and judge it, for `findings.py`.
 
-A fixed system is one that `mmt audit` questioned, or whose output files it was given without those
-of retrained controls. It is judged on all its splits together.
+A *fixed* system is one that `mmt audit` questioned, or whose output files it was given without
+those of retrained copies. Its *verdict* says whether it does better with its image than its
+*rivals*: itself with other images or none, and any text-only model. It is judged on all its splits
+together.
+
+A `Measure` is a metric. Its *counts* are its numbers for each sentence, whose sums give the score,
+and a `Measured` holds them for the right images and for every rival. An output is *doubtful* if it
+may be no translation, as a refusal is.
 """
 
 from typing import NamedTuple
@@ -28,82 +34,93 @@ class Audit(NamedTuple):
     matchups: dict[str, Matchup]  # by rival
 
 
-def audit_of(system: SeedGroup, text_only: SeedGroup | None) -> Audit:
-    """Judge a finished system in the space's metric, or else in the first one that it has.
+def audit_of(group: SeedGroup, text_only: SeedGroup | None) -> Audit:
+    """Judge a finished system in the experiment's primary metric, or else in the first it has.
 
-    `text_only` is a model without images that the user has supplied as a further rival.
+    `text_only` is a model without images that the user has supplied as a further rival. If no
+    metric can be read, the stored run is damaged, and an InputError says how.
     """
-    experiment = system.experiment
+    experiment = group.experiment
     measures = list(dict.fromkeys([experiment.primary, *experiment.measures.values()]))
+    # Contrastive accuracy has a test set of its own, on which `findings.py` judges the system.
     measures = [measure for measure in measures if not measure.own_set]
-    figures = _Figures(system, text_only)
+    reader = _SentenceReader(group, text_only)
 
     metrics = []
     for measure in measures:
-        if measured := figures.measured(measure):
-            metrics.append(measured)
+        if metric := reader.counts_in(measure):
+            metrics.append(metric)
     if not metrics:
-        raise InputError(" ".join(system.folders[0].damage()))
+        raise InputError(" ".join(group.folders[0].damage()))
 
-    if bleu := figures.measured(experiment.measures["bleu"]):
-        judgement = judge_translations(metrics, bleu, figures.doubtful())
+    if bleu := reader.counts_in(experiment.measures["bleu"]):
+        judgement = judge_translations(metrics, bleu, reader.doubtful())
     else:  # The user gave only a score for each sentence, so there is no text to check.
         judgement = judge(metrics)
 
-    _note_trained_sentences(judgement.verdict, figures.is_unseen)
-    wanted, used = measures[0].scale, metrics[0].scale
-    if used != wanted:
-        judgement.verdict.caveats.append(f"it has no {wanted.label}, so {used.label} decides")
-    _withhold_if_untranslated(judgement, system, metrics[0])
-    return Audit(judgement.verdict, _matchups(judgement, system, text_only, measures))
+    _note_trained_sentences(judgement.verdict, reader.is_unseen)
+    primary_scale = measures[0].scale
+    deciding_scale = metrics[0].scale
+    if deciding_scale != primary_scale:
+        caveat = f"it has no {primary_scale.label}, so {deciding_scale.label} decides"
+        judgement.verdict.caveats.append(caveat)
+    _withhold_if_untranslated(judgement, group, metrics[0])
+    return Audit(judgement.verdict, _matchups(judgement, group, text_only, measures))
 
 
-class _Figures:
-    """Reads a fixed system's figures for each sentence, on the sentences that a verdict may use.
+class _SentenceReader:
+    """Reads a fixed system's counts and doubtful outputs, on the sentences that a verdict may use.
 
     A system may have been trained on the corpus's training set, so the sentences that are in it
     too are left out. If that would leave none, all are kept, and there is no verdict anyway.
     """
 
-    def __init__(self, system: SeedGroup, text_only: SeedGroup | None) -> None:
-        self._system = system
+    def __init__(self, group: SeedGroup, text_only: SeedGroup | None) -> None:
+        self._group = group
         self._text_only = text_only
-        self._splits = tuple(system.splits)
-        self.is_unseen = system.experiment.counts.unseen(system.folders[0].id, self._splits)
-        self._is_kept = self.is_unseen if self.is_unseen.any() else ~self.is_unseen
+        self._splits = tuple(group.splits)
+        self.is_unseen = group.experiment.counts.unseen(group.folders[0].id, self._splits)
+        self._is_kept = self.is_unseen if self.is_unseen.any() else np.ones_like(self.is_unseen)
 
-    def measured(self, measure: Measure) -> Measured | None:
-        """Return the counts in one metric for every rival, or None if the system lacks it."""
-        right = self._system.runs(measure, self._splits, RIGHT)
+    def counts_in(self, measure: Measure) -> Measured | None:
+        """Return one metric's counts with the right images, and for each rival that has them.
+
+        Return None if the system lacks this metric with the right images or with wrong ones, since
+        every verdict needs both.
+        """
+        right = self._group.runs(measure, self._splits, RIGHT)
         if right is None:
             return None
         others = {}
         if self._text_only and (runs := self._text_only.runs(measure, self._splits)):
             others[TEXT_ONLY] = runs.on(self._is_kept)
         for kind, rival in RIVALS.items():
-            if runs := self._system.runs(measure, self._splits, kind):
+            if runs := self._group.runs(measure, self._splits, kind):
                 others[rival] = runs.on(self._is_kept)
         if WRONG not in others:
             return None
         return Measured(measure.scale, right.on(self._is_kept), others)
 
     def doubtful(self) -> dict[str, np.ndarray]:
-        """Mark, by rival, each sentence that has a doubtful output on either side."""
-        with_right_image = self._doubtful_with(self._system, RIGHT)
+        """Mark, by rival, each sentence that has a doubtful output on either side.
+
+        The verdict is drawn again without these sentences, to see whether it rests on them.
+        """
+        with_right_image = self._doubtful_with(self._group, RIGHT)
         marks = {}
         for kind, rival in RIVALS.items():
-            marks[rival] = with_right_image | self._doubtful_with(self._system, kind)
+            marks[rival] = with_right_image | self._doubtful_with(self._group, kind)
         if self._text_only:
             marks[TEXT_ONLY] = with_right_image | self._doubtful_with(self._text_only, RIGHT)
         return marks
 
-    def _doubtful_with(self, system: SeedGroup, kind: str) -> np.ndarray:
+    def _doubtful_with(self, group: SeedGroup, kind: str) -> np.ndarray:
         """Mark each sentence for which any run has a doubtful output with this kind of image."""
-        figures = system.experiment.counts.figures(system.folders[0].id)
+        stored_counts = group.experiment.counts.figures(group.folders[0].id)
         by_split = []
         for split in self._splits:
-            is_doubtful = np.zeros(len(figures[split]), bool)
-            for result in system.results:
+            is_doubtful = np.zeros(len(stored_counts[split]), bool)
+            for result in group.results:
                 rows_by_images = result.get("doubts", {}).get(split, {})
                 for images in images_of_kind(kind, rows_by_images):
                     is_doubtful[rows_by_images[images]] = True
@@ -121,11 +138,11 @@ def _note_trained_sentences(verdict: Verdict, is_unseen: np.ndarray) -> None:
         verdict.caveats.append(f"it leaves out the {share} that are also in training")
 
 
-def _withhold_if_untranslated(judgement: Judgement, system: SeedGroup, primary: Measured) -> None:
+def _withhold_if_untranslated(judgement: Judgement, group: SeedGroup, primary: Measured) -> None:
     """Give no verdict on a system that hardly translates, since any image may move its score."""
     bleu_scores = []
-    for split in system.splits:
-        bleu_scores += system.values(split, "bleu")
+    for split in group.splits:
+        bleu_scores += group.values(split, "bleu")
     scores_zero = primary.scale.higher_is_better and not primary.right.scores.any()
     if bleu_scores and max(bleu_scores) < LEAST_BLEU:
         judgement.withhold(f"it scores under {LEAST_BLEU} BLEU, so it hardly translates at all")
@@ -134,14 +151,19 @@ def _withhold_if_untranslated(judgement: Judgement, system: SeedGroup, primary: 
 
 
 def _matchups(
-    judgement: Judgement, system: SeedGroup, text_only: SeedGroup | None, measures: list[Measure]
+    judgement: Judgement, group: SeedGroup, text_only: SeedGroup | None, measures: list[Measure]
 ) -> dict[str, Matchup]:
-    """Put each rival's comparisons under the names of their metrics and splits."""
+    """Put each rival's comparisons under the names of their metrics and splits.
+
+    That is the form in which a trained model's comparisons come, so the report can show both alike.
+    """
     metric_names = {measure.scale: measure.name for measure in measures}
-    splits = tuple(system.splits)
+    splits = tuple(group.splits)
     matchups = {}
-    for rival, rows in judgement.comparisons.items():
+    for rival, comparisons in judgement.comparisons.items():
         other_systems = [text_only] if text_only and rival == TEXT_ONLY else []
-        outcomes = {(metric_names[row.scale], splits): row for row in rows}
-        matchups[rival] = Matchup(rival, system, other_systems, outcomes)
+        outcomes = {
+            (metric_names[comparison.scale], splits): comparison for comparison in comparisons
+        }
+        matchups[rival] = Matchup(rival, group, other_systems, outcomes)
     return matchups
