@@ -1,1 +1,1 @@
-"""The tables and figures of the two papers, and the numbers that they print."""
+"""The tables, figures and published numbers of Wu et al. (2021) and Qian et al. (2018)."""

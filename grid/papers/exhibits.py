@@ -1,8 +1,10 @@
 """`exhibits.yaml` as types: each table and figure of the two papers, and the systems in it.
 
-An *exhibit* is one such table or figure. It names a system by its *words*, such as
-`fusion=gated features=noise`, which give the keys in which it differs from the paper's usual
-recipe. `grid/report/papers/` finds our stored systems for those words, and fills the exhibit in.
+The papers are those that this project reproduces, by Wu et al. and by Qian et al. An *exhibit* is
+one of their tables or figures. It names a system by its *words*, such as `fusion=gated
+features=noise`. These give the settings, or *keys*, in which the system differs from the paper's
+usual *recipe* of training. `grid/report/papers/` finds our stored systems for those words, and
+fills the exhibit in. A *space* is the YAML file of one of our experiments.
 """
 
 from functools import cache
@@ -22,12 +24,12 @@ class Strict(BaseModel):
 
 
 class Place(Strict):
-    """What one cell shows. Its exhibit, its row and its column each give some of these fields."""
+    """What one cell of a table shows. Its exhibit, row and column each give some of the fields."""
 
     system: str = ""  # its words, which follow the exhibit's `recipe`
     pair: str = ""
     split: str = ""
-    figure: str = ""  # a metric, a key, `parameters`, `seconds`, or any that trials record
+    figure: str = ""  # the number shown: a metric, a key, `parameters`, `seconds`, or the like
     stage: str = ""  # of training, if the figure is its seconds
     minus: str = ""  # the words of a system whose difference from this one stands in brackets
     style: Literal["score", "percent", "count", "millions"] = "score"
@@ -63,21 +65,30 @@ class Exhibit(Place):
 
     @property
     def paper(self) -> str:
+        """The paper's authors and year, with which the title begins."""
         return self.title.partition(",")[0]
 
     def place(self, *axes: Axis) -> Place:
-        """Return what is shown where these axes meet. A later one's fields overrule."""
+        """Return what is shown where these rows and columns meet.
+
+        The exhibit gives the defaults, and each axis in turn overrules the fields that it sets.
+        """
         fields: dict[str, Any] = {}
-        for part in (self, *axes):
-            fields |= part.model_dump(include=set(Place.model_fields), exclude_unset=True)
+        for exhibit_or_axis in (self, *axes):
+            fields |= exhibit_or_axis.model_dump(
+                include=set(Place.model_fields), exclude_unset=True
+            )
         return Place(**fields)
 
     def recipe_of(self, system: str) -> str:
-        """Return all the words of one of its systems: those that they share, and then its own."""
+        """Return all the words of one system: the exhibit's shared ones, and then its own."""
         return f"{self.recipe} {system}".strip()
 
     def systems(self) -> set[str]:
-        """Return the words of each system that it shows or subtracts."""
+        """Return the words of each system that the exhibit shows or subtracts.
+
+        `recipes.py` collects these, to learn which recipes a stored system must be compared with.
+        """
         named = {row.system for row in self.rows}
         for row, column in product(self.rows, self.columns):
             place = self.place(row, column)
@@ -121,6 +132,7 @@ class Curves(Exhibit):
         return f"{system} {self.across}={value}"
 
     def systems(self) -> set[str]:
+        """Extend `Exhibit.systems` with the system at each value on the horizontal axis."""
         of_lines = super().systems()
         of_points = {self.system_at(*point) for point in product(of_lines, self.values)}
         return of_lines | of_points
@@ -129,9 +141,9 @@ class Curves(Exhibit):
 class Described(Strict):
     """The whole of `exhibits.yaml`."""
 
-    # A stored system belongs in a row only if it has the row's values for these keys,
+    # A stored system belongs in a row only if it has the row's values for these keys.
     told_by: list[str]
-    # and if these keys are zero just where the row's are.
+    # It must also have each of these keys at zero just where the row does.
     told_by_use_of: list[str]
     # Each exhibit stands under the name of its file in a report.
     tables: dict[str, Numbers]
@@ -140,6 +152,7 @@ class Described(Strict):
 
     @property
     def exhibits(self) -> dict[str, Numbers | Samples | Curves]:
+        """Every table, table of samples and figure, by the name of its file in a report."""
         return {**self.tables, **self.samples, **self.figures}
 
 

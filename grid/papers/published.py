@@ -1,10 +1,12 @@
-"""The figures that the two papers print, and the rule for when one may stand beside ours.
+"""The numbers that the two reproduced papers print, and when one may stand beside ours.
 
-It may only if our system has the paper's corpus and the paper's recipe, with no departure.
+A *figure* here is such a number, as a BLEU score or a count of parameters. The report shows it only
+if our system has the paper's corpus and the paper's *recipe*, its settings of training, with no
+*departure*: no setting that differs. Otherwise a reader would compare unlike things.
 
 A line of `published.csv` is one figure of one system, as printed: by split, or under `model` if it
-has none. Qian et al. name no split, and are entered under validation. Wu et al.'s ‡ is
-entered as ††.
+has no split. Qian et al. name no split, and their figures are entered under validation. Wu et al.'s
+‡ is entered as ††.
 """
 
 import csv
@@ -45,7 +47,10 @@ class Printed(NamedTuple):
 
 
 def corpus_of(experiment: Experiment, pair: str) -> str | None:
-    """Return which of the papers' corpora an experiment has the whole of, if any."""
+    """Return which of the papers' corpora an experiment has the whole of, or None.
+
+    Multi30K is known by the hash of its training text, and the others by the sizes of their splits.
+    """
     training_digest = experiment.digests[pair].get("train")
     if pair in MULTI30K_TRAIN and training_digest == MULTI30K_TRAIN[pair]:
         return "multi30k"
@@ -64,7 +69,11 @@ def lines() -> list[dict[str, str]]:
 
 
 def figures(experiment: Experiment, system: System) -> dict[tuple[str, str], Printed]:
-    """Return the published figures that apply to a system, by the figure's name and our split's."""
+    """Return the published figures that apply to a system, by the figure's name and our split's.
+
+    A figure applies if the system has its corpus, language pair and recipe, and the split has as
+    many sentences as the paper's.
+    """
     pair = system.settings["pair"]
     corpus = corpus_of(experiment, pair)
     if corpus is None:
@@ -73,6 +82,7 @@ def figures(experiment: Experiment, system: System) -> dict[tuple[str, str], Pri
 
     applicable = {}
     for line in lines():
+        # A recipe of another kind of system has no entry, and one that is met has an empty entry.
         has_its_recipe = system.departures.get(line["settings"]) == {}
         if not has_its_recipe or line["corpus"] != corpus or line["pair"] != pair:
             continue
@@ -93,7 +103,10 @@ def _columns_of_splits(sizes: dict[str, int], corpus: str) -> dict[str, str]:
 
 
 def published_bleu(experiment: Experiment, system: System) -> dict[str, str]:
-    """Return a system's published BLEU on each split, as the paper's name and the bare number."""
+    """Return a system's published BLEU on each split, as the paper's name and the bare number.
+
+    The report's table of scores shows these beside ours. Marks of significance are dropped.
+    """
     by_split = {}
     for (figure, split), printed in figures(experiment, system).items():
         if figure == "bleu":

@@ -1,9 +1,13 @@
 """How a system departs from the recipes of the papers' tables, which `recipes.yaml` pins.
 
-A recipe is named by words such as `fusion=gated features=noise`. Where a paper leaves a key in
-doubt, `key=a|b` allows either value, and each choice among such values is one *reading* of the
-recipe. A *departure* is a setting in which a system differs from the nearest reading. Published
-figures stand only beside a system that has none. Nothing here reads our own defaults.
+A *recipe* is all the settings, or *keys*, with which a reproduced paper trained one system. It is
+named by words such as `fusion=gated features=noise`, where the *fusion* is the way that the image
+enters the model. Where a paper leaves a key in doubt, `key=a|b` allows either value, and each
+choice among such values is one *reading* of the recipe.
+
+A *departure* is a setting in which a system differs from the nearest reading. The report shows
+published numbers only beside a system that has none. Nothing here reads our own defaults, so a
+change to them cannot pass for the paper's recipe.
 """
 
 import json
@@ -26,7 +30,11 @@ SECTIONS = ("backbone", "size", "objective", "fusion")
 
 
 def departures(settings: Settings) -> dict[str, Settings]:
-    """For each recipe of this kind of system, list the settings that differ from the recipe's."""
+    """For each recipe of this kind of system, return the settings that differ from the recipe's.
+
+    An empty dict says that the system follows that recipe. Recipes of other kinds of system have no
+    entry.
+    """
     ours = {key: value for key, value in settings.items() if key not in NOT_OF_A_RECIPE}
     by_recipe = {}
     for recipe in _recipes_with(settings.get("fusion", "")):
@@ -38,7 +46,10 @@ def departures(settings: Settings) -> dict[str, Settings]:
 
 
 def with_current_departures(design: Design) -> Design:
-    """Compare a recorded design with the recipes again: its release may have misread a paper."""
+    """Return a stored experiment's design with each system's departures worked out afresh.
+
+    The release that recorded the design may have misread a paper, and its departures with it.
+    """
     systems = {
         name: replace(system, departures=departures(system.settings))
         for name, system in design.systems.items()
@@ -52,7 +63,11 @@ def _differences(ours: Settings, theirs: Settings) -> Settings:
 
 
 def _is_same_kind(ours: Settings, theirs: Settings) -> bool:
-    """Tell whether a system belongs in the recipe's row at all, if only with departures."""
+    """Tell whether a system belongs in the recipe's row of a table, if only with departures.
+
+    It must have the recipe's values for the keys in `told_by`. For those in `told_by_use_of`, it
+    need only be zero where the recipe is zero, and not elsewhere.
+    """
     for key in described().told_by:
         if key in ours and ours[key] != theirs.get(key):
             return False
@@ -66,7 +81,7 @@ def _is_same_kind(ours: Settings, theirs: Settings) -> bool:
 
 @cache
 def _recipes_with(fusion: str) -> list[str]:
-    """List the recipes with this fusion that an exhibit or a published figure names."""
+    """List the recipes with this fusion that a paper's tables, plots or published numbers name."""
     recipes = {line["settings"] for line in published.lines()}
     for exhibit in described().exhibits.values():
         recipes.update(exhibit.recipe_of(system) for system in exhibit.systems())
@@ -75,7 +90,7 @@ def _recipes_with(fusion: str) -> list[str]:
 
 @cache
 def _readings(recipe: str) -> list[Settings]:
-    """Give every key of the recipe, once for each choice among the values that are in doubt."""
+    """Return the recipe's full settings, once for each choice among the values in doubt."""
     allowed_values = {}
     for word in recipe.split():
         key, values = word.split("=")
@@ -83,13 +98,13 @@ def _readings(recipe: str) -> list[Settings]:
 
     readings = []
     for choice in product(*allowed_values.values()):
-        given = dict(zip(allowed_values, choice, strict=True))
-        readings.append(_completed(given))
+        named_values = dict(zip(allowed_values, choice, strict=True))
+        readings.append(_completed(named_values))
     return readings
 
 
 def _completed(given: dict[str, str]) -> Settings:
-    """Add the pinned value of each key that is not given."""
+    """Return a reading's full settings: the `given` ones, and the pinned value of every other."""
     pinned = _pinned()
     texts = pinned["shared"] | given
     for key in SECTIONS:

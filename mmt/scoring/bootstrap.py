@@ -42,7 +42,11 @@ class Resampled:
 
     @property
     def disagreement(self) -> float:
-        """The part of the variance between runs that comes from which sentences were drawn."""
+        """The part of the variance between runs that comes from which sentences were drawn.
+
+        The variance between seeds holds this part already, so `significance.py` subtracts it from
+        the bootstrap's variance, and does not count it twice.
+        """
         centred = self.draws - self.draws.mean(1, keepdims=True)
         return float(centred.var(0, ddof=1).mean())
 
@@ -65,7 +69,7 @@ class Runs:
 
     @cached_property
     def answered(self) -> np.ndarray:
-        """For each sentence, whether every run has counts for it."""
+        """For each sentence, whether every run translated it. Comparisons use only those."""
         has_counts = self.counts.any(-1)  # (runs, shuffles, sentences)
         return np.asarray(np.all(has_counts, axis=(0, 1)))
 
@@ -78,7 +82,9 @@ class Runs:
     @cached_property
     def resampled(self) -> Resampled:
         """The score of each run on every resample of the sentences."""
-        flat_counts = self.counts.reshape(-1, *self.counts.shape[2:])  # (runs * shuffles, N, C)
+        flat_counts = self.counts.reshape(
+            -1, *self.counts.shape[2:]
+        )  # runs and shuffles in one axis
         by_shuffle = resample(flat_counts, self.statistic, self.groups)
         draws = by_shuffle.draws.reshape(len(self), -1, DRAWS).mean(1)
         return Resampled(self.scores, draws, by_shuffle.sentences)
@@ -94,7 +100,11 @@ class Runs:
 
 
 def resample(counts: np.ndarray, statistic: Statistic, groups: Groups | None = None) -> Resampled:
-    """Score (runs, sentences, C) counts on the test set, and on each resample of its sentences."""
+    """Score (runs, sentences, C) counts on the test set, and on each resample of its sentences.
+
+    Sentences with the same label in `groups`, such as those of one image, are not independent, and
+    so are drawn together.
+    """
     runs, sentences, _ = counts.shape
     # A unit is what is drawn: a sentence, or a group. One product then resamples all the runs.
     unit_counts = counts.swapaxes(0, 1).reshape(sentences, -1).astype(np.float64)

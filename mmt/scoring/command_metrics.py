@@ -1,7 +1,7 @@
-"""Metrics that are a command, so that they can have an environment of their own.
+"""Metrics that run an outside program, so that it can have a Python environment of its own.
 
-COMET is the shipped one, since its libraries conflict with ours. A user's plug-in can extend
-`CommandMetric` to run any other.
+COMET is the one that comes with this project, since its libraries conflict with ours. A user's
+*plug-in*, a Python file of their own, can extend `CommandMetric` to run any other program.
 """
 
 import os
@@ -36,8 +36,8 @@ Triple = tuple[str, str, str]  # a source, its hypothesis and its reference
 class CommandMetric(SentenceMetric):
     """Runs `command`, whose words may hold {sources}, {hypotheses}, {references} and {scores}.
 
-    The first three are files of raw text, with a sentence on each line. The command writes each
-    sentence's score to the last, or else prints them.
+    The first three are files of untokenised text, with a sentence on each line. The command writes
+    each sentence's score to the file {scores}, or else prints the scores.
     """
 
     command: ClassVar[Sequence[str]]
@@ -51,7 +51,10 @@ class CommandMetric(SentenceMetric):
     def scores(
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> list[float]:
-        """Return each sentence's score. The command is run only on those that it has not seen."""
+        """Return each sentence's score, as `SentenceMetric` asks.
+
+        The command is slow to start, so it is run only on the sentences that it has not scored yet.
+        """
         triples = list(zip(sources, hypotheses, references, strict=True))
         unseen = [triple for triple in dict.fromkeys(triples) if triple not in self._known]
         if unseen:
@@ -59,7 +62,10 @@ class CommandMetric(SentenceMetric):
         return [self.scale * self._known[triple] for triple in triples]
 
     def words(self) -> list[str]:
-        """Return the command's words. A subclass may work them out only when they are needed."""
+        """Return the program and its arguments, with the placeholders still in them.
+
+        A subclass overrides this to look for its program only when a score is needed.
+        """
         return list(self.command)
 
     def _run(self, triples: list[Triple]) -> list[float]:
@@ -134,7 +140,11 @@ class Comet(CommandMetric):
 
 
 def comet_metric(model: str) -> type[Comet]:
-    """Return the metric `comet:MODEL`, for a name on the hub, a .ckpt file, or "" for the usual."""
+    """Return the metric `comet:MODEL`, for `metric_lookup.py`.
+
+    `model` is a name on the Hugging Face hub, a .ckpt file, or "" for the usual model. A file is
+    identified by its content, so that cached scores are not reused once it changes.
+    """
     if not model.endswith(".ckpt"):
         name = model or USUAL_COMET
         return _comet_class(name, identity=name)

@@ -4,6 +4,9 @@ Such a set gives each ambiguous source twice, with two images, and each image ha
 translation. A line is a *hit* (1) if the system prefers that translation to the other, a miss (0)
 if it prefers the other, and a tie (0.5) if it prefers neither. A system that ignores the image
 therefore scores 50%.
+
+Trained models and audited systems both get their hits and their accuracy from here. A *trial* is
+one stored run of a system.
 """
 
 from collections.abc import Sequence
@@ -22,14 +25,18 @@ TIE = 1e-5  # in nats a token, or in chrF. A smaller lead is only rounding.
 
 
 def hits_of(leads: np.ndarray) -> np.ndarray:
-    """Return each line's hit, from how much better its correct translation did than the other."""
+    """Return each line's hit (1), miss (0) or tie (0.5).
+
+    `leads` says for each line how much better its correct translation scored than the other.
+    """
     return np.where(abs(leads) < TIE, 0.5, leads > 0)
 
 
 def hits_by_outputs(outputs: list[str], correct: list[str], incorrect: list[str]) -> np.ndarray:
     """Return the hits of a system that gives no probabilities, from its translations.
 
-    It prefers the translation that its own is nearer to, in chrF and without case.
+    The system counts as preferring whichever of the two translations its output is nearer to, in
+    chrF and without case.
     """
     to_correct = sentence_chrf(lowered(outputs), lowered(correct))
     to_incorrect = sentence_chrf(lowered(outputs), lowered(incorrect))
@@ -50,6 +57,7 @@ class ContrastiveByOutputs(SentenceMetric):
     def scores(
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> list[float] | list[None]:
+        """Return 100 times each line's hit, or None for every line if the set is not in pairs."""
         if not sources or sources[::2] != sources[1::2]:
             return [None] * len(hypotheses)
         incorrect = list(references)
@@ -60,7 +68,10 @@ class ContrastiveByOutputs(SentenceMetric):
 
 
 def hit_counts(hits: np.ndarray) -> np.ndarray:
-    """Turn (..., sentences) hits into (..., sentences, 2) counts, whose ratio is a percentage."""
+    """Turn (..., sentences) hits into (..., sentences, 2) counts, whose ratio is a percentage.
+
+    That is the form in which the bootstrap resamples every metric.
+    """
     return np.stack([100 * hits, np.ones_like(hits)], axis=-1)
 
 
@@ -77,7 +88,7 @@ def accuracy_interval(hits: np.ndarray, source: Sequence[str]) -> tuple[float, f
 def contrastive_scores(hits: np.ndarray, pairs: Sequence[str]) -> dict[str, float]:
     """Return one run's accuracy and its interval, under the names that a trial's result has.
 
-    `pairs` names each line's pair. One pair is too few for an interval.
+    `pairs` names each line's pair. One pair is too few for an interval, and gets only the accuracy.
     """
     if len(set(pairs)) < 2:
         return {"contrastive_accuracy": float(100 * hits.mean())}

@@ -1,10 +1,13 @@
-"""Find those of a system's outputs that may be no translations, such as refusals.
+"""Find those of a system's outputs that may be no translations, such as a chat model's refusals.
 
-That cannot be known for sure, so nothing here changes a text or a score. An audit is only judged a
-second time without these sentences, and gives no verdict that turns on them.
+That cannot be known for sure, so nothing here changes a text or a score. An *audit*, which tests
+whether a system does better with the right images, is only judged a second time without these
+sentences. It gives no verdict if the two judgements differ.
 
-Each sentence has one output for each kind of image. An output's *relatedness* is its chrF against
-its own reference, less what it scores by chance against those of other sentences.
+Each sentence is a *row*, and has one output for each kind of image, such as the right one or a
+wrong one. The outputs with one kind of image are a *column*. An output is *far* if at most half of
+its words are in its reference. Its *relatedness* is its chrF against its own reference, less what
+it scores by chance against those of other sentences.
 """
 
 import math
@@ -69,17 +72,23 @@ def find_doubts(
     short, or have nothing to do with its reference.
     """
     columns = list(outputs.values())
-    found, far = _check_each_sentence(columns, references, may_guess)
+    doubt_of_output, far_outputs = _check_each_sentence(columns, references, may_guess)
 
     # The slower checks look only at the outputs that are far from their references. Where several
     # checks doubt one output, the last names the cause.
     if not may_guess:
-        found |= dict.fromkeys(_unrelated(far, columns, references), Doubt.UNRELATED)
-    found |= dict.fromkeys(_in_other_language(far, references, languages), Doubt.LANGUAGE)
-    found |= dict.fromkeys(_stock(far, columns, references, sources or references), Doubt.STOCK)
+        doubt_of_output |= dict.fromkeys(
+            _unrelated(far_outputs, columns, references), Doubt.UNRELATED
+        )
+    doubt_of_output |= dict.fromkeys(
+        _in_other_language(far_outputs, references, languages), Doubt.LANGUAGE
+    )
+    doubt_of_output |= dict.fromkeys(
+        _stock(far_outputs, columns, references, sources or references), Doubt.STOCK
+    )
 
     doubts: Doubts = {images: {} for images in outputs}
-    for (row, text), doubt in sorted(found.items()):
+    for (row, text), doubt in sorted(doubt_of_output.items()):
         for images, column in outputs.items():
             if column[row] == text:
                 doubts[images][row] = doubt
@@ -93,8 +102,8 @@ def _check_each_sentence(
 
     Returns the doubts that they raise, and the outputs that share few words with their references.
     """
-    found: dict[Output, Doubt] = {}
-    far: list[Output] = []
+    doubts: dict[Output, Doubt] = {}
+    far_outputs: list[Output] = []
     for row, reference in enumerate(references):
         words_by_text = {}
         for column in columns:
@@ -105,15 +114,15 @@ def _check_each_sentence(
 
         for text, words in words_by_text.items():
             if not text:
-                found[Output(row, text)] = Doubt.EMPTY
+                doubts[Output(row, text)] = Doubt.EMPTY
                 continue
             if not may_guess and _has_odd_length(text, reference):
-                found[Output(row, text)] = Doubt.UNRELATED
+                doubts[Output(row, text)] = Doubt.UNRELATED
             if not _are_mostly_in(words, reference_words):
-                far.append(Output(row, text))
+                far_outputs.append(Output(row, text))
         for text in _with_remarks(words_by_text, columns[0][row], reference_words):
-            found[Output(row, text)] = Doubt.REMARK
-    return found, far
+            doubts[Output(row, text)] = Doubt.REMARK
+    return doubts, far_outputs
 
 
 def _has_odd_length(text: str, reference: str) -> bool:
@@ -132,9 +141,10 @@ def _are_mostly_in(words: Sequence[str], reference_words: set[str]) -> bool:
 def _with_remarks(
     words_by_text: dict[str, list[str]], right: str | None, reference_words: set[str]
 ) -> list[str]:
-    """Find a sentence's outputs that are another one plus words which the reference lacks.
+    """Find a sentence's outputs that are another output plus words which the reference lacks.
 
-    Each is held against `right`, the output with the right image, which may itself be the longer.
+    Such words are probably a remark, as on a wrong image. Each output is compared with `right`, the
+    output with the right image, and the longer of the two is the one that is returned.
     """
     if not right:
         return []
@@ -157,9 +167,9 @@ def _with_remarks(
 
 
 def _unrelated(far: list[Output], columns: Columns, references: Sequence[str]) -> list[Output]:
-    """Find the outputs that have nothing to do with a sentence that another image gets translated.
+    """Find the outputs unrelated to their sentence, where another image gave a real translation.
 
-    A system that is simply poor has no such other output, and so raises no doubt.
+    A system that is simply poor has no such better output, and so raises no doubt.
     """
 
     def alternatives_to(output: Output) -> list[Output]:
@@ -177,8 +187,8 @@ def _unrelated(far: list[Output], columns: Columns, references: Sequence[str]) -
 
     unrelated = []
     for output in suspects:
-        best = max(of_alternatives[other] for other in alternatives_to(output))
-        if best > WELL_RELATED:
+        best_relatedness = max(of_alternatives[other] for other in alternatives_to(output))
+        if best_relatedness > WELL_RELATED:
             unrelated.append(output)
     return unrelated
 
@@ -186,7 +196,7 @@ def _unrelated(far: list[Output], columns: Columns, references: Sequence[str]) -
 def _stock(
     far: list[Output], columns: Columns, references: Sequence[str], sources: Sequence[str]
 ) -> list[Output]:
-    """Find the texts that are given for many sources, and fit them no better than any others.
+    """Find stock replies: texts that are given for many sources, and fit those only by chance.
 
     This finds a refusal in any language, without a list of phrases.
     """
@@ -227,7 +237,11 @@ def _one_row_for_each_source(rows: set[int], sources: Sequence[str]) -> list[int
 
 
 def _relatedness(outputs: list[Output], references: Sequence[str]) -> dict[Output, float]:
-    """Give each output's chrF, less what it scores against other sentences' references."""
+    """Return each output's chrF, less what it scores against other sentences' references.
+
+    Any text in the right language shares some characters with a reference, and that part says
+    nothing. A chrF above CLEARLY_RELATED is returned as it is.
+    """
 
     def chrf(texts: list[str], rows: list[int]) -> np.ndarray:
         lowered_references = [references[row].lower() for row in rows]
@@ -242,15 +256,21 @@ def _relatedness(outputs: list[Output], references: Sequence[str]) -> dict[Outpu
 
 
 def _spread(rows: Sequence[int], count: int = CHANCE_ROWS) -> Sequence[int]:
-    """Choose at most `count` of the rows, at even steps."""
+    """Choose at most `count` of the rows at even steps, as a sample that is always the same."""
     return rows[:: math.ceil(len(rows) / count)]
 
 
 def _in_other_language(
     far: list[Output], references: Sequence[str], languages: Sequence[str]
 ) -> list[Output]:
-    """Find those in the source's language, English or Chinese, where the reference is not."""
-    source, target = (language.partition("_")[0] for language in languages)
+    """Find the outputs in the source's language, English or Chinese, where the reference is not.
+
+    Return [] if the target language is unknown to the identifier, or if it misjudges too many of
+    the references to be trusted.
+    """
+    source_code, target_code = languages
+    source = source_code.partition("_")[0]  # without any region, as in `zh_CN`
+    target = target_code.partition("_")[0]
     if not (far and target):
         return []
     identifier = _identifier(frozenset({source, target, *CHAT_LANGUAGES}))

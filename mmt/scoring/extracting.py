@@ -3,6 +3,9 @@
 Only what is certain is removed: reasoning in its tags, the JSON around a field of a known name, and
 what the user's own pattern leaves out. The reference is never looked at. Whatever else a line
 carries is left for `extras.py` to find.
+
+A *reply* is what an audited chat model answers. A *side* is either the outputs or the references.
+`output_files.py` uses this module for files, and `mmt/auditing/replies.py` for replies.
 """
 
 import json
@@ -26,7 +29,7 @@ REFERENCE_FIELDS = ("label", "reference", "ref")
 
 
 def after_reasoning(text: str) -> str:
-    """Return what follows the last tag that ends a model's reasoning."""
+    """Return what follows the last tag that ends a model's reasoning, or else the whole text."""
     return REASONING_END.split(text)[-1].strip()
 
 
@@ -34,7 +37,7 @@ class Extraction:
     """How translations are taken out of one side's lines."""
 
     def __init__(self, named: str, usual_fields: Sequence[str]) -> None:
-        """`named` is the user's choice: empty, a field of JSON, or a pattern with one group.
+        """Take `named`, the user's choice: empty, a field of JSON, or a pattern with one group.
 
         `usual_fields` are the fields of JSON that are read without being named.
         """
@@ -43,7 +46,11 @@ class Extraction:
         self._usual_fields = usual_fields
 
     def translation_in(self, text: str) -> str:
-        """Return the translation. A text that lacks the field or the pattern stays whole."""
+        """Return the translation in a reply or a line.
+
+        Reasoning and the fence of a code block are removed, then a field of JSON is read, and then
+        the user's pattern is applied. A step that finds nothing leaves the text as it is.
+        """
         if _json_object(text) is None:  # in JSON, any reasoning lies inside a field
             text = after_reasoning(text)
             if block := CODE_BLOCK.fullmatch(text):
@@ -55,7 +62,11 @@ class Extraction:
         return text.strip()
 
     def field_of(self, text: str) -> str | None:
-        """Return the name of the field that is read, if the text is JSON and has one."""
+        """Return the name of the field of JSON that holds this text's translation.
+
+        That is the user's field, or else the only usual field that the text has. Return None if the
+        text is no JSON object, or has none or several of the usual fields.
+        """
         record = _json_object(text)
         if record is None:
             return None
@@ -66,7 +77,10 @@ class Extraction:
 
 
 def pattern_in(named: str) -> re.Pattern[str] | None:
-    """Compile the user's choice if it is a pattern. A bad one raises `ValueError`."""
+    """Compile the user's choice if it is a pattern, or return None if it is a field's name or "".
+
+    A pattern that is invalid, or does not have exactly one group, raises `ValueError`.
+    """
     is_field_name = re.fullmatch(r"[\w .-]*", named)
     if is_field_name:
         return None
@@ -90,7 +104,10 @@ def _json_object(text: str) -> dict[str, Any] | None:
 
 
 def _text_at(record: dict[str, Any], field: str) -> str | None:
-    """Return a field's text, where `a.b` names a field inside another. JSON's null is empty."""
+    """Return a field's text, where `a.b` names a field inside another.
+
+    JSON's null gives "". A field that is missing, or that holds no text, gives None.
+    """
     path = [field] if field in record else field.split(".")
     value: Any = record
     for name in path:

@@ -1,11 +1,14 @@
-"""The one check on what is about to be scored: do most lines carry something that their
-counterparts lack?
+"""Refuse text that is about to be scored, if most lines carry something besides a translation.
 
 An *extra* is anything in a line that is no part of the translation, such as a score, a tag, a label
 or a remark. It would be scored as if it were. A line's *counterparts* are the lines that it is
 scored against: an output's references, or a reference's output. Translations of one sentence differ
 too, but seldom by the same thing in most lines. So this finds extras in files and in a model's
 replies alike, whoever wrote them.
+
+A *side* is the outputs of one system, or one file of references, and a *column* is a sample of its
+lines. A *sign* is a character or a label that extras tend to hold. `output_files.py` checks files
+here, and an audit checks a model's replies.
 """
 
 import html
@@ -100,6 +103,9 @@ def check_no_extras(
     """Refuse outputs or references, if over `share` of them carry what the other side lacks.
 
     The remedies tell the user what to do about the outputs, and about the references.
+
+    `sources`, if given, show whether the sentences follow a template. A phrase that most references
+    share is then a translation, and no extra.
     """
     reference_columns = [_read_column(side.lines) for side in references]
     sources_have_template = _follow_a_template(sampled(list(sources)))
@@ -138,7 +144,7 @@ def _read_line(line: str) -> Line:
     text = html.unescape(SPECIAL_TOKEN.sub("", line)).strip(f" {TAB}{LINE_BREAK}")
     signs = set()
     for match in ANY_SIGN.finditer(text):
-        group = match.lastindex or 1
+        group = match.lastindex or 1  # Groups count from 1, and one always matches.
         signs.add(SIGN_NAMES[group - 1])
     if ":" in text or "：" in text:  # The search for labels is slow.
         signs |= {f"the label '{word}:'" for word in LABEL.findall(text)}
@@ -191,8 +197,9 @@ def _added_foreign_words(lines: Column, counterparts: list[Column]) -> list[Extr
 def _rows_that_add(lines: Column, counterparts: list[Column], words: int) -> dict[str, list[int]]:
     """For each phrase of this many words, find the rows in which it is added to the translation.
 
-    It is so where the counterparts lack it, and the line would be nearer to their length without
-    it. A system's pet phrase takes the place of other words, and makes no line longer.
+    A phrase counts as added where the counterparts lack it, and the line would be nearer to their
+    length without it. That spares a phrase which a system merely favours, since such a phrase takes
+    the place of other words and makes no line longer.
     """
     rows_with: dict[str, list[int]] = {}
     for row, line, others in _by_row(lines, counterparts):
@@ -225,7 +232,10 @@ def _phrases_in(words: list[str], length: int) -> list[str]:
 
 
 def _follow_a_template(sources: list[str]) -> bool:
-    """Return whether most sources share a phrase. One that most references share translates it."""
+    """Return whether most sources share a phrase.
+
+    If they do, a phrase that most references share is probably its translation, and no extra.
+    """
     lines_with: Counter[str] = Counter()
     for source in sources:
         lines_with.update(_phrases_in(words_of(source), PHRASE_WORDS))
@@ -235,7 +245,11 @@ def _follow_a_template(sources: list[str]) -> bool:
 def _first_in_most_lines(
     suspects: list[Extra], lines: Column, counterparts: Column, share: float
 ) -> Extra | None:
-    """Return the first suspect that over `share` of the lines carry. Blank lines do not count."""
+    """Return the first suspected extra that over `share` of the lines carry, or None.
+
+    Blank lines do not count. Lines that have nothing to do with their counterparts have no extra,
+    unless they are JSON.
+    """
     filled_rows = {row for row, line in enumerate(lines) if line.text and counterparts[row].text}
     most_allowed = max(share * len(filled_rows), FEWEST_LINES - 1)
     for suspect in suspects:

@@ -7,6 +7,10 @@ afterwards: each doubling spends half of what is left.
 
 A look's *level* is the one-sided p-value that it must beat. It is a little more than the look's
 share of the error, since the looks use the same first seeds and so tend to err together.
+
+The result is a *verdict*, which says whether a model gains from its image. `grid/analysis/` asks
+here how strict each verdict must be. `planned` is always the most seeds that the experiment plans
+for.
 """
 
 from collections.abc import Collection, Sequence
@@ -44,7 +48,7 @@ class _EarlierTest(NamedTuple):
 
 
 def with_look(earlier: Sequence[Look], seeds: Collection[int], planned: int) -> list[Look]:
-    """Return the earlier looks, and one more at these seeds of a space that plans for `planned`.
+    """Return the earlier looks, followed by a look at these seeds with its share and its level.
 
     No look is added if there is no new seed, or only one seed, which gives no verdict.
     """
@@ -61,7 +65,11 @@ def with_look(earlier: Sequence[Look], seeds: Collection[int], planned: int) -> 
 
 
 def level_at(earlier: Sequence[Look], seeds: Collection[int], planned: int) -> float:
-    """Return the one-sided level at which to test these seeds, given the earlier looks."""
+    """Return the one-sided level at which to test these seeds, given the earlier looks.
+
+    Seeds that were tested before get the same level again. A single seed gives no verdict, and gets
+    the usual level.
+    """
     if len(seeds) < 2:
         return ALPHA / 2
     looks = with_look(earlier, seeds, planned)
@@ -74,7 +82,11 @@ def level_at(earlier: Sequence[Look], seeds: Collection[int], planned: int) -> f
 
 
 def _share_of_error(spent: float, seeds_before: int, seeds_now: int, planned: int) -> float:
-    """Return the share of the error that a look may spend, for the seeds that it adds."""
+    """Return the share of the error that a look may spend, for the seeds that it adds.
+
+    `spent` is the share that earlier looks have used. Until the planned share is used up, a look
+    takes a part of that. Afterwards it takes a part of whatever is left.
+    """
     if spent < PLANNED_SHARE - ROUNDING:
         seeds_at_end = max(planned, seeds_now, FEWEST_PLANNED)
         added = seeds_now**2 - seeds_before**2

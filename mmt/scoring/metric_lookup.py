@@ -1,4 +1,4 @@
-"""Finding the metric that a user names, among the shipped ones or in a plug-in."""
+"""Finding the metric that a user names: one of this project's, or a plug-in in their own file."""
 
 from mmt.plugins.lookup import Lookup, Sources
 from mmt.scoring.command_metrics import comet_metric

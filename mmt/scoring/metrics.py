@@ -5,7 +5,8 @@ it. `bleu_counts` gives a few counts for each sentence, and `bleu_of` turns thei
 score. The last two let the bootstrap resample a test set without scoring its text again.
 
 A list of references may be a `References`, which also holds any further references, and says
-whether the text is raw or tokenised.
+whether the text is *raw*, which means untokenised. A *trial* is one run of a system with one seed,
+and "the papers" are those that this project reproduces.
 """
 
 import re
@@ -79,8 +80,8 @@ def _score_with(metric: BLEU | TER, hypotheses: list[str], references: list[str]
 def _are_lower_case(hypotheses: list[str], references: list[str]) -> bool:
     """Return whether all the text is lower-cased.
 
-    The signature must then say that case is ignored, since the score would not hold against the
-    cased references otherwise.
+    The signature must then say that case is ignored. Otherwise a reader would compare the score
+    with scores on cased text, which are lower.
     """
     lines = list(hypotheses)
     for column in References.of(references).columns:
@@ -118,7 +119,7 @@ def bleu_counts(hypotheses: list[str], references: list[str], language: str = ""
 
 
 def bleu_of(sums: np.ndarray) -> np.ndarray:
-    """Return corpus BLEU from (..., 10) summed counts."""
+    """Return corpus BLEU from (..., 10) summed counts, for many resamples at once."""
     precisions = sums[..., MATCHES] / np.maximum(sums[..., TOTALS], 1)
     shortness = sums[..., REFERENCE_LENGTH] / np.maximum(sums[..., OUTPUT_LENGTH], 1)
     brevity_penalty = np.exp(np.minimum(0, 1 - shortness))
@@ -228,6 +229,7 @@ def chrf_counts(hypotheses: list[str], references: list[str]) -> np.ndarray:
 
 def chrf_of(sums: np.ndarray) -> np.ndarray:
     """Return chrF from (..., 18) summed counts. An order that either side lacks is skipped."""
+    # Each order has three neighbouring counts.
     output_totals = sums[..., 0::3]
     reference_totals = sums[..., 1::3]
     matches = sums[..., 2::3]
@@ -240,6 +242,7 @@ def chrf_of(sums: np.ndarray) -> np.ndarray:
 
 
 def _without_spaces(lines: list[str]) -> list[str]:
+    """Remove all white space from each line, since chrF ignores it."""
     return ["".join(line.split()) for line in lines]
 
 
@@ -256,7 +259,10 @@ def ter(hypotheses: list[str], references: list[str], language: str) -> Score:
 
 
 def ter_counts(hypotheses: list[str], references: list[str], language: str) -> np.ndarray:
-    """Return (sentences, 2) counts: a hundred times the edits, and the references' mean length."""
+    """Return (sentences, 2) counts: a hundred times the edits, and the references' mean length.
+
+    The ratio of their sums is the corpus's TER.
+    """
     hypotheses, references = _split_for_ter(hypotheses, references, language)
     metric = _ter_metric(language)
     counts = []
@@ -334,6 +340,7 @@ def _is_unspaced(references: References, language: str) -> bool:
 
 
 def _characters(text: str) -> list[str]:
+    """Split a text into the tokens that METEOR matches where there are no spaces between words."""
     return split_characters(text).split()
 
 

@@ -1,8 +1,9 @@
 """Counting the n-grams that translations share with their references, many sentences at a time.
 
-BLEU and chrF in `metrics.py` rest on these counts, which are the same as sacreBLEU's. That takes
-one sentence at a time, which is too slow for an audit, where each sentence has seven translations.
-Here each word or character becomes a number, and NumPy counts a block of sentences at once.
+BLEU and chrF in `metrics.py` rest on these counts, which are the same as sacreBLEU's. But sacreBLEU
+takes one sentence at a time. That is too slow when each sentence is translated seven times, with
+the right image and with others. Here each word or character becomes a number, and NumPy counts a
+block of sentences at once.
 """
 
 from collections.abc import Callable, Sequence
@@ -77,8 +78,8 @@ def _matches(symbols: np.ndarray, lengths: np.ndarray, orders: int) -> np.ndarra
     end_at = np.cumsum(lengths)[text_at]
     alphabet_size = symbols.max(initial=0) + 1
 
-    # Each n-gram gets a number, from that of the shorter one which it extends. The empty n-gram's
-    # is its sentence's, so two numbers are equal only for equal n-grams of one sentence.
+    # Each n-gram gets a number, made from the number of the shorter n-gram that it extends. The
+    # empty n-gram has its sentence's number, so only equal n-grams of one sentence share a number.
     starts = np.arange(len(symbols))  # of the n-grams that may still match
     ngram_numbers = sentence_at
     matches = np.zeros((sentences, orders), dtype=np.int64)

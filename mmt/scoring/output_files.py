@@ -2,7 +2,8 @@
 
 `read_outputs` reads translations with their references. It takes each translation out of whatever
 surrounds it, and brings it into the references' *form*: their case, tokens and escapes. Where a
-score would be wrong, it refuses. `read_scores` reads files that have a score for each sentence.
+score would be wrong, it refuses. Each change to the text is noted as a *step*, for the *signature*
+that tells a reader how a score was made. `read_scores` reads files with a score for each sentence.
 """
 
 import json
@@ -71,7 +72,7 @@ class Output(NamedTuple):
     steps: tuple[str, ...] = ()  # what was done to the file's text, for a signature
 
     def then(self, changed: Changed) -> "Output":
-        """Return it with changed lines, and with the steps that changed them added to its own."""
+        """Return this file with changed lines, and with the steps that changed them added."""
         lines, steps = changed
         return Output(self.path, lines, self.steps + steps)
 
@@ -88,10 +89,15 @@ class Outputs(NamedTuple):
 def read_outputs(
     reference_files: list[Path], paths: list[Path], options: FileOptions | None = None
 ) -> Outputs:
-    """Read references and translations, check them, and bring them into one form."""
+    """Read references and translations, check them, and bring them into one form.
+
+    `paths` are the files of translations. Files that would get a wrong score are refused. Lesser
+    faults are printed as warnings, and are returned too.
+    """
     options = options or FileOptions()
     references, outputs = _read_as_written(reference_files, paths, options)
-    as_written = references, outputs
+    references_as_written = references
+    outputs_as_written = outputs
     references = [text.then(as_plain_words(text.lines)) for text in references]
     outputs = [text.then(as_plain_words(text.lines)) for text in outputs]
 
@@ -99,7 +105,7 @@ def read_outputs(
     for text in references:
         warnings += _check_references(text)
     if not options.as_is:
-        _check_only_translations(*as_written)
+        _check_only_translations(references_as_written, outputs_as_written)
     language = (options.language or language_of(references[0].path, references[0].lines)).lower()
 
     texts = [*references, *outputs]
@@ -164,7 +170,11 @@ def _extraction(flag: str, named: str | None, usual_fields: tuple[str, ...]) -> 
 
 
 def _aligned(references: list[Output], outputs: list[Output]) -> list[Output]:
-    """Return the references and then the outputs, with one line for each sentence."""
+    """Return the references and then the outputs, with one line for each sentence.
+
+    Refuse a file that is all blank, a line that is too long, and references that end before the
+    outputs do.
+    """
     texts = [*references, *outputs]
     columns = aligned([text.path for text in texts], [text.lines for text in texts], blanks=True)
     for text, lines in zip(texts, columns, strict=True):
@@ -180,8 +190,9 @@ def _aligned(references: list[Output], outputs: list[Output]) -> list[Output]:
 
 
 def _check_references(references: Output) -> list[str]:
-    """Refuse references that are not the real ones. Returns any warnings."""
-    path, lines = references.path, references.lines
+    """Refuse references in which fairseq replaced words. Return a warning of any blank lines."""
+    path = references.path
+    lines = references.lines
     if unknown := sum(FAIRSEQ_UNKNOWN in line for line in lines):
         raise InputError(
             f"{path} has {FAIRSEQ_UNKNOWN} in {counted(unknown, 'line')}, where fairseq lost a "
@@ -196,7 +207,11 @@ def _check_references(references: Output) -> list[str]:
 
 
 def _in_form_of(references: Output, text: Output, language: str) -> Output:
-    """Bring a file into the references' form. Refuse one that has lost what that would need."""
+    """Bring a file into the references' form.
+
+    Refuse a file whose form cannot be undone: one that is lower-cased where the references are not,
+    or one whose words were split at each virama, a sign within words in Indic scripts.
+    """
     if has_lost_case(text.lines, references.lines):
         raise InputError(
             f"{text.path} is lower-cased and {references.path} is not, so its scores would be "
@@ -237,8 +252,8 @@ def _tokenizing_rules(references: list[str]) -> str:
 def _references(path: Path, extraction: Extraction) -> list[Output]:
     """Read a file of references. One of WMT's may hold those of several translators."""
     if is_wmt(path):
-        return [Output(path, lines) for lines in segments(path, "ref")]
-    return [_extracted(path, _sentences(path, "T"), extraction)]
+        return [Output(path, sentences) for sentences in segments(path, "ref")]
+    return [_extracted(path, _sentences(path, letters="T"), extraction)]
 
 
 def _translations(path: Path, extraction: Extraction) -> Output:
@@ -253,26 +268,31 @@ def _translations(path: Path, extraction: Extraction) -> Output:
 
 def translations_in(path: Path) -> list[str]:
     """Return a file's lines, or the translations in it if `fairseq-generate` printed it."""
-    return _sentences(path, "HD")
+    return _sentences(path, letters="HD")
 
 
 def _sentences(path: Path, letters: str) -> list[str]:
     """Return a file's lines, unless it is what `fairseq-generate` prints.
 
-    In that case return its lines of one kind: the first among `letters` that it has.
+    In that case return its sentences of one kind, in the corpus's order. `letters` lists the kinds
+    by preference: H for hypotheses, D for detokenised ones, and T for references.
     """
     lines = exact_lines(path)
     for letter in letters:
         matches = filter(None, map(FAIRSEQ_LINES[letter].match, lines))
-        numbered = [(int(match[1]), match[2]) for match in matches]
-        if numbered:
+        numbered_sentences = [(int(match[1]), match[2]) for match in matches]
+        if numbered_sentences:
             say(f"{path}: reading fairseq's {letter}- lines, in the order of their numbers.")
-            return _by_number(path, letter, numbered)
+            return _by_number(path, letter, numbered_sentences)
     return lines
 
 
 def _extracted(path: Path, lines: list[str], extraction: Extraction) -> Output:
-    """Take the translation out of each line, and say what was read."""
+    """Take the translation out of each line, and tell the user which field or pattern was used.
+
+    If any line is JSON with such a field, every line that is not blank must have the same field.
+    Otherwise some lines would be scored with their JSON around them.
+    """
     fields = {number: extraction.field_of(line) for number, line in enumerate(lines, 1)}
     if field := next(filter(None, fields.values()), None):
         for number, line in enumerate(lines, 1):
@@ -292,7 +312,8 @@ def _extracted(path: Path, lines: list[str], extraction: Extraction) -> Output:
 def _by_number(path: Path, letter: str, numbered: list[tuple[int, str]]) -> list[str]:
     """Put fairseq's sentences, which it sorts by length, back into the order of their numbers.
 
-    An n-best list repeats a number at once, and its first entry is kept.
+    An n-best list repeats a number at once, and its first entry is kept. A number that comes again
+    later, or that is missing, is refused.
     """
     texts: dict[int, str] = {}
     previous = None
@@ -328,7 +349,10 @@ def language_of(path: Path, lines: list[str]) -> str:
 
 
 def read_scores(paths: list[Path], lower_is_better: bool = False) -> np.ndarray:
-    """Return (systems, sentences) scores, from a number a line or what COMET or MetricX write."""
+    """Return (systems, sentences) scores, from files with a number a line or from COMET or MetricX.
+
+    One file may hold several systems. All must have the same number of sentences.
+    """
     systems = []
     line_counts = []  # for a message
     for path in paths:
@@ -351,7 +375,11 @@ def _systems_in(path: Path, lower_is_better: bool) -> list[list[float]]:
 
 
 def _systems_in_json(path: Path, lines: list[str], lower_is_better: bool) -> list[list[float]]:
-    """Read MetricX's JSON, an object a line, or COMET's, one object with a list for each system."""
+    """Read MetricX's JSON, an object a line, or COMET's, one object with a list for each system.
+
+    MetricX counts errors, so its file is refused without `lower_is_better`, which would turn every
+    comparison round.
+    """
     is_metricx = lines[0].endswith("}") and '"prediction"' in lines[0]
     systems = []
     try:
@@ -374,7 +402,10 @@ def _systems_in_json(path: Path, lines: list[str], lower_is_better: bool) -> lis
 
 
 def _systems_printed_by_comet(path: Path, lines: list[str]) -> list[list[float]]:
-    """Read what `comet-score` prints, where each line names its system. Any other file has none."""
+    """Read each system's scores from what `comet-score` prints, or return [] for any other file.
+
+    A segment that is repeated or missing is refused.
+    """
     by_system: dict[str, dict[int, float]] = defaultdict(dict)  # and by the segment's number
     for line_number, line in enumerate(lines, 1):
         match = SEGMENT.match(line)
@@ -389,7 +420,8 @@ def _systems_printed_by_comet(path: Path, lines: list[str]) -> list[list[float]]
 
     systems = []
     for system, scores in by_system.items():
-        first, last = min(scores), max(scores)  # They may count from 0 or from 1.
+        first = min(scores)  # Segments may count from 0 or from 1.
+        last = max(scores)
         if first > 1 or last - first >= len(scores):
             raise InputError(f"{path} lacks some segments of '{system}'.")
         systems.append([scores[segment] for segment in sorted(scores)])
@@ -399,6 +431,7 @@ def _systems_printed_by_comet(path: Path, lines: list[str]) -> list[list[float]]
 
 
 def _numbers(texts: list[str], path: Path) -> list[float]:
+    """Parse a score on each line. `path` is only for the message about a bad one."""
     return [_number(text, path, line) for line, text in enumerate(texts, 1)]
 
 

@@ -1,7 +1,9 @@
 """Which runs of different systems belong together, and so are compared one by one.
 
 Two runs are *partners* if luck in training should affect them alike. Comparing partners takes that
-luck out of the difference. The grid's verdicts and `mmt show --against` both pair runs here.
+luck out of the difference. Each *side* of a comparison is one system's runs. A *stage* is one part
+of training, and two systems may go on from the same first stage, as when reinforcement learning
+follows training by likelihood. `mmt-grid` and `mmt show --against` both pair runs here.
 """
 
 from collections.abc import Sequence
@@ -26,7 +28,8 @@ def pair_runs(sides: Sequence[Sequence[AnyRun]], by_seed: bool) -> tuple[list[li
     """Return the runs to compare on each side, and whether they are paired row by row.
 
     Partners share their seed if `by_seed`, and otherwise their first stage of training. If at least
-    two runs have a partner on every side, only those are kept.
+    two runs have a partner on every side, only those are kept. Otherwise all runs are kept, and
+    they count as paired only if each side is a single run and those are partners.
     """
     keyed_sides = [_by_key(side, by_seed) for side in sides]
     shared_keys = []

@@ -1,8 +1,10 @@
 """Rewards for reinforcement learning: the score of one sampled translation, from 0 to 1.
 
-The A2C objective rewards each word with how much it raised the score of the translation so far. So
-a reward is needed for every prefix. The shipped rewards yield those one word at a time, without
-starting again for each, and a plug-in extends `SentenceReward`.
+Training by advantage actor-critic (A2C) rewards each word with how much it raised the score of the
+translation so far. So a reward is needed for every prefix. The rewards that are *shipped* with this
+project yield those one word at a time, without starting again for each. A *plug-in*, a user's own
+Python file, extends `SentenceReward`. A *key* is a setting of a *trial*, which is one run of
+training.
 """
 
 import math
@@ -61,7 +63,7 @@ def bleu(words: list[str], reference: list[str]) -> Iterator[float]:
             total = max(length - order, 0)
             precisions.append((matched + 1) / (total + 1))
         brevity_penalty = math.exp(min(0, 1 - len(reference) / length))
-        yield math.prod(precisions) ** 0.25 * brevity_penalty
+        yield math.prod(precisions) ** 0.25 * brevity_penalty  # the geometric mean of four
 
 
 def chrf(words: list[str], reference: list[str]) -> Iterator[float]:
@@ -76,7 +78,7 @@ def chrf(words: list[str], reference: list[str]) -> Iterator[float]:
         # These are sums over the orders. Dividing the F-score by their number makes them means.
         precision = sum(matched / (matches.length - order) for order, matched in enumerate(counts))
         recall = sum(matched / (len(characters) - order) for order, matched in enumerate(counts))
-        if precision:
+        if precision:  # The F-score with beta = 2 has the factors 1 + beta**2 and beta**2.
             yield 5 * precision * recall / (4 * precision + recall) / len(counts)
         else:
             yield 0
@@ -119,7 +121,11 @@ class SentenceReward:
         raise fault(self, "score", "is missing")
 
     def prefixes(self, words: list[str], reference: str) -> list[float]:
-        """Return the score after no words, which is 0, and after each. END_WORD may close them."""
+        """Return the score of each prefix of `words`, beginning with 0 for the empty one.
+
+        A2C rewards each word with the difference between two neighbouring scores. The last of
+        `words` is END_WORD if the translation is finished.
+        """
         scores = [0.0]
         for length, word in enumerate(words, 1):
             finished = word == END_WORD
@@ -143,6 +149,7 @@ class Reward(SentenceReward):
     """One of the shipped rewards or a weighted sum of them, written like `0.5*bleu+0.5*chrf`."""
 
     def __init__(self, text: str) -> None:
+        """Parse the sum into a weight for each reward. Refuse an unknown name or a bad term."""
         weights: dict[str, float] = {}
         without_spaces = "".join(text.lower().split())
         for term in without_spaces.split("+"):
@@ -163,11 +170,13 @@ class Reward(SentenceReward):
         return "+".join(terms)
 
     def score(self, words: list[str], reference: list[str], finished: bool) -> float:
+        """Score one prefix, as `SentenceReward` asks. Training calls the faster `prefixes`."""
         if finished:
             words = [*words, END_WORD]
         return self.prefixes(words, " ".join(reference))[-1]
 
     def prefixes(self, words: list[str], reference: str) -> list[float]:
+        """Override `SentenceReward.prefixes`, to score all prefixes in one pass for each reward."""
         totals = [0.0] * (len(words) + 1)
         reference_words = [*reference.split(), END_WORD]
         for name, weight in self.weights.items():
@@ -191,7 +200,10 @@ def find_reward(value: str, sources: Sources | None = None) -> Component[Sentenc
 
 
 def reward_of(config: Config) -> SentenceReward:
-    """Return a trial's reward: its plug-in, its objective's, or BLEU if the objective has none."""
+    """Return a trial's reward: its plug-in, or else the sum that its objective names.
+
+    An objective without a reward, such as training by likelihood, gets BLEU.
+    """
     if plug_in := config.components.get("reward"):
         return plug_in.kind(config.reward)
     return Reward(getattr(config.objective, "reward", "bleu"))

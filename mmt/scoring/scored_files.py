@@ -1,8 +1,11 @@
 """Score a user's files in any metric, for `mmt score`, `mmt compare` and `mmt audit`.
 
 `ScoredFiles` holds translations with their references. `Sides` groups files into the systems that
-are compared, with a file for each seed. A metric's *counts* are its figures for each sentence,
+are compared, with a file for each seed. A metric's *counts* are its numbers for each sentence,
 whose sums give the score, so that sentences can be resampled. Its *signature* says how it was made.
+
+A *side* is one system of a comparison. A *plug-in* is a metric in a user's own Python file. In the
+shapes below, C is the number of counts that a metric has for one sentence.
 """
 
 from dataclasses import dataclass
@@ -48,7 +51,10 @@ def key_of(metric: Metric) -> str:
 
 
 def read_sources(source: Path, references: Path, count: int) -> tuple[list[str], str]:
-    """Return the source sentences and their language. Refuse any other `count` of them."""
+    """Return the source sentences and their language.
+
+    Refuse a file that does not have `count` sentences, as the file `references` does.
+    """
     if is_wmt(source):
         sources = segments(source, "src")[0]
     else:
@@ -79,7 +85,10 @@ class ScoredFiles:
         metrics: list[Metric],
         options: FileOptions,
     ) -> Self:
-        """Read the files, and the sources too if any of these metrics needs them."""
+        """Read the files, and the sources too if any of these metrics needs them.
+
+        A metric that is slow to start, such as COMET, scores all the files here in one go.
+        """
         references, outputs, language, warnings = read_outputs(reference_files, paths, options)
         language = language.replace("_", "-").partition("-")[0]  # without any region
         if not any(metric.kind.reads_sources for metric in metrics):
@@ -105,7 +114,11 @@ class ScoredFiles:
         return counts
 
     def score(self, metric: Metric, output: Output) -> Score:
-        """Return a file's score with its signature. sacreBLEU's own metrics bring their own."""
+        """Return a file's corpus score with its signature.
+
+        The metrics in METRICS, such as BLEU, have a standard signature. Any other metric is scored
+        from its counts, and gets a signature of ours.
+        """
         if metric.name not in METRICS:
             value = float(metric.kind.of(self.counts(metric, output).sum(0)))
             return Score(value, self.signature(metric, output))
@@ -119,6 +132,7 @@ class ScoredFiles:
             return self.score(metric, output).signature
         signature = f"nrefs:{len(self.references.columns)}|code:{metric.identity}"
         if issubclass(metric.kind, WordAccuracy):
+            # The second count is the number of words that the accuracy is about.
             signature += f"|words:{self.counts(metric, output)[:, 1].sum():.0f}"
         signature = with_steps(signature, "ref", self.references.steps)
         return with_steps(signature, "hyp", output.steps)
@@ -148,7 +162,7 @@ class Sides:
             raise InputError(f"Line counts differ: {told}.")
         return cls(
             name="score",
-            scale=Scale("score", margin or 0.0, not lower_is_better, digits=4),
+            scale=Scale("score", margin or 0.0, higher_is_better=not lower_is_better, digits=4),
             statistic=mean_of,
             counts=[np.stack([side, np.ones_like(side)], axis=2) for side in scores],
             signatures=["mean of sentence scores"],
@@ -172,9 +186,10 @@ class Sides:
         return cls(key_of(metric), scale, metric.kind.of, counts, signatures, files.warnings)
 
     def groups(self, image_list: Path | None) -> list[str] | None:
-        """Return each sentence's image, if a list names them. Refuse too few to compare on.
+        """Return each sentence's image from the file `image_list`, or None if none is given.
 
-        Sentences that share an image are not independent, so they are resampled together.
+        Sentences that share an image are not independent, so they are resampled together. Refuse a
+        list of the wrong length, and a test set of just one sentence or one image.
         """
         sentences = self.counts[0].shape[1]
         images = None

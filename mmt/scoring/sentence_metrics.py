@@ -1,8 +1,10 @@
-"""Metrics as counts for each sentence, whose sums give the corpus score and can be resampled.
+"""Metrics as *counts*: a few numbers for each sentence, whose sums give the corpus score.
 
-`SentenceMetric` is the base class of the shipped metrics and of a user's plug-in. The usual metrics
-follow it here, and `metric_lookup.py` finds any metric by its name. In the shapes below, C is the
-number of counts that a metric has for one sentence.
+A resample of a test set is then scored by adding up counts, without scoring any text again.
+`SentenceMetric` is the base class of the metrics that are *shipped* with this project, and of a
+*plug-in* in a user's own file. The usual metrics follow it here, and `metric_lookup.py` finds any
+metric by its name. In the shapes below, C is the number of counts that a metric has for one
+sentence.
 """
 
 import math
@@ -77,7 +79,12 @@ class SentenceMetric:
 
     @staticmethod
     def of(sums: np.ndarray) -> np.ndarray:
-        """Return the score from (..., C) counts summed over sentences, or NaN if none counts."""
+        """Return the corpus score of (..., C) counts that were summed over sentences.
+
+        By default it is the summed numerators over the summed denominators, which is NaN if every
+        sentence was skipped. The bootstrap calls this on all its resamples at once. A metric with
+        another formula, such as BLEU, overrides it.
+        """
         with np.errstate(invalid="ignore", divide="ignore"):
             return metrics.mean_of(sums)
 
@@ -118,6 +125,7 @@ class Bleu(_InPoints):
     def counts(
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> np.ndarray:
+        """Override the default counts with BLEU's: matching and total n-grams, and both lengths."""
         return metrics.bleu_counts(hypotheses, references, self.languages[1])
 
 
@@ -140,6 +148,7 @@ class SacreBleu(_InPoints):
     def counts(
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> np.ndarray:
+        """Override the default counts with BLEU's, taken on sacreBLEU's standard tokens."""
         return metrics.sacrebleu_counts(hypotheses, references, self.languages[1])
 
     @staticmethod
@@ -164,6 +173,7 @@ class Chrf(_InPoints):
     def counts(
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> np.ndarray:
+        """Override the default counts with chrF's numbers of character n-grams."""
         return metrics.chrf_counts(hypotheses, references)
 
 
@@ -176,6 +186,7 @@ class Ter(_InPoints):
     def counts(
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> np.ndarray:
+        """Override the default counts with the edits and the reference's length."""
         return metrics.ter_counts(hypotheses, references, self.languages[1])
 
 
@@ -187,6 +198,7 @@ class Meteor(_InPoints):
     def scores(
         self, sources: list[str], hypotheses: list[str], references: list[str]
     ) -> list[float]:
+        """Return each sentence's METEOR, which the base class then averages."""
         return metrics.meteor_scores(hypotheses, references, self.languages[1])
 
 
@@ -201,12 +213,16 @@ SENTENCE_METRICS: dict[str, type[SentenceMetric]] = {
 
 
 def sentence_chrf(hypotheses: list[str], references: list[str]) -> np.ndarray:
-    """Return each sentence's own chrF."""
+    """Return each sentence's own chrF, for callers that compare single translations."""
     return metrics.chrf_of(metrics.chrf_counts(hypotheses, references))
 
 
 def applies(metric: Metric, counts: np.ndarray) -> bool:
-    """Return whether (..., sentences, C) counts give a score, and not every sentence is skipped."""
+    """Return whether (..., sentences, C) counts give a finite score.
+
+    They do not if the metric skips every sentence, as accuracy on colours does where there are
+    none.
+    """
     scores = metric.kind.of(counts.sum(-2))
     return bool(np.isfinite(scores).all())
 
@@ -217,7 +233,10 @@ def label_of(metric: Metric) -> str:
 
 
 def scale_of(metric: Metric, margin: float | None = None) -> Scale:
-    """Return how a metric's figures are read, with its own margin unless another is given."""
+    """Return how a metric's scores are compared and shown.
+
+    `margin`, the smallest gain that matters, replaces the metric's own if it is given.
+    """
     kind = metric.kind
     return Scale(
         label=label_of(metric),
@@ -235,6 +254,7 @@ def version_of(metric: Metric) -> list[object]:
 
 @cache
 def _library_versions() -> list[str]:
+    """Return the installed versions of the scoring libraries, which are looked up only once."""
     return [metadata.version(name) for name in SCORING_LIBRARIES]
 
 

@@ -8,6 +8,10 @@ the bootstrap alone.
 Every interval in the project comes from `compare`, as a `Comparison`. Its *difference* is the first
 system's score minus the second's. Its *gain* is that difference turned so that more is better for
 the first system, which matters for metrics such as NLL and TER, where lower is better.
+
+A *run* is a system with one seed, and a *side* is one system's runs. A *rival* is the system that
+the first is compared with. The *margin* is the smallest gain that matters. A *verdict* joins a
+model's comparisons with several rivals, to say whether the model gains from its image.
 """
 
 from collections.abc import Callable, Sequence
@@ -34,7 +38,7 @@ SEED_COUNTS = (*range(2, 21), 25, 30, 40, 50, 75, 100)  # that advice on more se
 
 @dataclass(frozen=True)
 class Scale:
-    """How a metric's figures are read and shown."""
+    """How a metric's scores are compared and shown."""
 
     label: str
     margin: float  # the smallest gain that matters
@@ -43,7 +47,7 @@ class Scale:
     is_per_token: bool = False  # If so, two systems compare only where their tokens are the same.
 
     def signed(self, figure: float) -> str:
-        """Write a figure with its sign. One that rounds to zero gets a plus."""
+        """Write a number with its sign. A number that rounds to zero gets a plus."""
         return f"{figure:+z.{self.digits}f}"
 
 
@@ -106,6 +110,7 @@ class Comparison:
 
     @property
     def difference(self) -> float:
+        """The first system's score minus the second's, or zero if only rounding parts them."""
         difference = self.a - self.b
         return difference if abs(difference) > NO_DIFFERENCE else 0.0
 
@@ -152,10 +157,12 @@ class Comparison:
 
     @property
     def shows_gain(self) -> bool:
+        """Whether the first system is significantly better: the whole interval is above zero."""
         return self.gain.low > 0
 
     @property
     def shows_loss(self) -> bool:
+        """Whether the first system is significantly worse: the whole interval is below zero."""
         return self.gain.high < 0
 
     @property
@@ -185,11 +192,16 @@ class Comparison:
 
     @property
     def is_settled(self) -> bool:
+        """Whether the interval gives an answer, so that no more seeds are needed."""
         return self.verdict != Standing.INCONCLUSIVE
 
     @property
     def too_few(self) -> str:
-        """The word "seeds" or "sentences" if there are too few of them to tell anything, or ""."""
+        """What there are too few of to tell anything: "seeds", "sentences", or else "".
+
+        An inconclusive interval is then too wide to be worth showing, and the text says this
+        instead.
+        """
         if self.is_settled or self.bounds_gain:
             return ""
         sentences = self.by_sentences.freedom + 1
@@ -207,7 +219,10 @@ class Comparison:
         return replace(self, a=self.b, b=self.a, runs=self.runs[::-1], levels=levels)
 
     def with_seeds(self, seeds: int, levels: Levels) -> "Comparison":
-        """Predict the comparison at this many seeds a side, if its estimates stayed the same."""
+        """Predict the comparison at this many seeds a side, if its estimates stayed the same.
+
+        Advice on how many seeds to add rests on this. Only the variance from seeds shrinks.
+        """
         present = min(self.runs)
         by_seeds = Variance(
             value=self.by_seeds.value * present / seeds,
@@ -221,7 +236,11 @@ class Comparison:
 
     @cached_property
     def seeds_needed(self) -> int | None:
-        """The number of seeds a side that would settle it, or None if that cannot be said."""
+        """The number of seeds a side that would settle the comparison, or its own if it is settled.
+
+        It is None if a side has one run, if the comparison is part of a verdict, which gives its
+        own advice, or if no number in SEED_COUNTS would do.
+        """
         if self.is_settled:
             return min(self.runs)
         if 1 in self.runs or self.in_verdict:
@@ -236,7 +255,11 @@ class Comparison:
 
     @property
     def reading(self) -> str:
-        """`verdict` in words for a person. They agree with any mark of significance."""
+        """The standing in words for a person.
+
+        A significant difference within the margin is called better or worse, and not equivalent, so
+        that the words agree with a table's mark of significance.
+        """
         if self.is_within_margin and self.shows_gain:
             return "better, by less than the margin"
         if self.is_within_margin and self.shows_loss:
@@ -308,7 +331,10 @@ class Comparison:
 
 
 def likely_seeds(present: int, is_settled_by: Callable[[int], bool]) -> int | None:
-    """Return the fewest seeds above `present` that settle a question, if a sensible number does."""
+    """Return the fewest seeds above `present` that settle a question, for advice to the user.
+
+    Only the numbers in SEED_COUNTS are tried. Return None if none of them is enough.
+    """
     for seeds in SEED_COUNTS:
         if seeds > present and is_settled_by(seeds):
             return seeds
@@ -346,7 +372,11 @@ def compare_runs(
 
 
 def _have_same_tokens(sides: Sequence[Runs]) -> bool:
-    """Return whether systems cut each reference into as many tokens. That is its second count."""
+    """Return whether the systems cut each reference into the same number of tokens.
+
+    A score for each token, such as NLL, cannot be compared otherwise. That number is a sentence's
+    second count, and is the same in all of a system's runs.
+    """
     token_counts = {tuple(side.counts[0, 0, :, 1]) for side in sides}
     return len(token_counts) == 1
 
@@ -398,9 +428,13 @@ def compare(
 
 
 def mean_interval(runs: Resampled) -> tuple[float, float, float]:
-    """Return a system's mean score, and the two ends of its 95% interval."""
+    """Return a system's mean score, and the two ends of its 95% interval.
+
+    The system is compared with a constant zero, so its interval counts seeds and sentences just as
+    that of a difference does.
+    """
     zero = Resampled(np.zeros(1), np.zeros((1, DRAWS)), runs.sentences)
-    against_zero = compare(runs, [zero], Scale("", 0))
+    against_zero = compare(runs, [zero], Scale(label="", margin=0))
     return against_zero.a, against_zero.low, against_zero.high
 
 
@@ -449,13 +483,17 @@ def _with_pool(of_pair: Variance, pooled: Variance) -> Variance:
 
 
 def _summed_run_by_run(terms: Sequence[Resampled]) -> Resampled:
-    """Add up the terms of a difference within each set of paired runs."""
+    """Add up the terms of a difference within each set of paired runs.
+
+    What a seed does to all its runs then cancels, and does not count as variance.
+    """
     scores = np.sum([term.scores for term in terms], axis=0)
     draws = np.sum([term.draws for term in terms], axis=0)
     return Resampled(scores, draws, terms[0].sentences)
 
 
 def _variance_of_mean(scores: np.ndarray) -> Variance:
+    """Estimate the variance of the mean of these runs' scores, from their spread."""
     return Variance(scores.var(ddof=1) / len(scores), len(scores) - 1)
 
 

@@ -1,9 +1,10 @@
 """Scoring what a system gave on one split, with the right images and with others.
 
-Every kind of trial ends here, so that their results have the same names and meanings. A split may
-be translated several times, each time with other *images*: `right`, `wrong-1`, `wrong-2` and so on
-for shuffles of the images, or a stand-in such as `blank`. A *kind* of images is such a name without
-its number.
+Every kind of *trial*, one run of a trained or an audited system, ends here, so that all results
+have the same names and meanings. A split may be translated several times, each time with other
+*images*: `right`, `wrong-1`, `wrong-2` and so on for shuffles of the images, or a stand-in such as
+`blank`. A *kind* of images is such a name without its number. A metric's *counts* are its numbers
+for each sentence, which are stored so that systems can be compared later by resampling.
 """
 
 from collections.abc import Iterable
@@ -29,7 +30,7 @@ OTHER_IMAGES = {
 
 
 def wrong_images(shuffle: int) -> str:
-    """Return the name of one shuffle of the images. `shuffle` counts from 0."""
+    """Return the name under which one shuffle's outputs are stored: `wrong-1` for shuffle 0."""
     return f"wrong-{shuffle + 1}"
 
 

@@ -7,6 +7,10 @@ A verdict answers two questions about a system that reads images:
 - Does it *depend* on them? It does if wrong images, given only at test time, make it worse.
 
 Every command that gives a verdict uses this one rule, whoever trained the system.
+
+A *baseline* is a rival that does without the image. The *margin* is the smallest gain that matters.
+A *fixed* system is only audited, and its rivals are itself with other images. `rows` always holds
+the deciding comparison with each rival. A verdict is *open* while it is inconclusive.
 """
 
 from collections.abc import Collection, Mapping
@@ -103,7 +107,7 @@ def gain_of(rows: Rows) -> Gain:
             return Gain.GAINS
         return Gain.BETTER_WITH_IMAGE
     # The least gain is at most the mean gain, so a bound on the mean serves too.
-    if any(row.bounds_gain for row in rows.values()):
+    if any(comparison.bounds_gain for comparison in rows.values()):
         return Gain.NO_GAIN
     return Gain.INCONCLUSIVE
 
@@ -123,7 +127,7 @@ def dependence_of(cost: Comparison | None, is_unchanged: bool = False) -> Depend
 
 
 def single_rivals(rows: Rows) -> list[str]:
-    """Return the labels of the rivals, without that of their mean."""
+    """Return the labels of the real rivals, without TOGETHER, which stands for their mean."""
     return [rival for rival in rows if rival != TOGETHER]
 
 
@@ -157,12 +161,13 @@ class Verdict:
 
     @property
     def beats_every_rival(self) -> bool:
+        """Whether the system is shown to be better than each rival, for whatever reason."""
         return self.gain in (Gain.GAINS, Gain.BETTER_WITH_IMAGE)
 
     @property
     def deciding_rival(self) -> str:
         """The rival that the sentence names, since its comparison best supports the answer."""
-        gains = {rival: row.gain for rival, row in self.rows.items()}
+        gains = {rival: comparison.gain for rival, comparison in self.rows.items()}
         if self.beats_every_rival:
             return min(single_rivals(self.rows), key=lambda rival: gains[rival].estimate)
         if self.gain == Gain.NO_GAIN:
@@ -191,22 +196,22 @@ class Verdict:
             return f"the verdict is incomplete: {causes}"
 
         rival = self.deciding_rival
-        row = self.rows[rival]
+        comparison = self.rows[rival]
         if self.gain == Gain.GAINS:
-            return f"gains from it: {row.gain_text} over its closest rival, {rival}"
+            return f"gains from it: {comparison.gain_text} over its closest rival, {rival}"
         if self.gain == Gain.BETTER_WITH_IMAGE:
             return (
-                f"does better with the right image: {row.gain_text} over its closest rival, "
+                f"does better with the right image: {comparison.gain_text} over its closest rival, "
                 f"{rival}. {self._lacking_rival()}, so this does not show that training with "
                 "images helps"
             )
         if self.gain == Gain.LOSES:
-            return f"loses to {rival}: {row.gain_text}"
+            return f"loses to {rival}: {comparison.gain_text}"
         if self.gain == Gain.NO_GAIN:
-            bound = f"{row.scale.signed(row.gain.high)} {row.scale.label}"
+            bound = f"{comparison.scale.signed(comparison.gain.high)} {comparison.scale.label}"
             return (
                 f"no gain that matters: over {rival} it is at most {bound}, and the margin is "
-                f"{row.scale.margin:g}"
+                f"{comparison.scale.margin:g}"
             )
         return self._inconclusive_words(rival)
 

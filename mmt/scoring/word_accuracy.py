@@ -2,6 +2,9 @@
 
 An image can decide only a few words of a sentence, and BLEU hardly notices them. These metrics
 count just such words: the percentage of those in the reference that the translation has too.
+
+The MLT (Multimodal Lexical Translation) dataset lists the ambiguous words. A *mask* hides words of
+the source, so that a model needs the image, and a *trial* is one run of a model.
 """
 
 from collections import defaultdict
@@ -59,7 +62,7 @@ class WordAccuracy(SentenceMetric):
     digits = 2
 
     def wanted(self, source: str, reference: str) -> list[ExpectedWord]:
-        """Return the words that a translation of this sentence should have."""
+        """Return the words that this sentence's translation should have. Subclasses say which."""
         raise NotImplementedError
 
     def scores(
@@ -80,7 +83,10 @@ class WordAccuracy(SentenceMetric):
         return scores
 
     def _as_tokens(self, lines: list[str], are_raw: bool) -> list[str]:
-        """Return lines of the target language as lower-cased tokens."""
+        """Return lines of the target language as lower-cased tokens, so that words can be matched.
+
+        `are_raw` says that the lines are not tokenised yet.
+        """
         if are_raw:
             return [tokenizing.tokenize(line, self.languages[1] or "en") for line in lines]
         return [line.lower() for line in lines]
@@ -96,6 +102,7 @@ class Ambiguous(WordAccuracy):
     words: ClassVar[dict[str, list[ExpectedWord]]]
 
     def wanted(self, source: str, reference: str) -> list[ExpectedWord]:
+        """Return the ambiguous words that the files list for this reference, if they list any."""
         return self.words.get(letters(reference), [])
 
 
@@ -134,6 +141,7 @@ class Colors(WordAccuracy):
     label = "colors"
 
     def wanted(self, source: str, reference: str) -> list[ExpectedWord]:
+        """Return the translation of each colour in the source, if the reference has it too."""
         return _expected_colors(source.split(), reference, self.languages[1])
 
 
