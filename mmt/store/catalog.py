@@ -1,6 +1,10 @@
 """Finds, names, filters and sorts the trials of a results folder, whichever command made them.
 
 `mmt trials`, `mmt show` and `mmt prune` are built on it. It needs neither torch nor the data.
+
+A *trial* is one run of a *system*, which is one choice of all the settings (or *keys*) but the
+seed. A *space* is an experiment that lists trials. A trial's *figures* are all that it can be
+filtered or sorted by: its keys, its scores, and details such as its status.
 """
 
 from collections import defaultdict
@@ -29,13 +33,14 @@ class Catalog:
         self.store = store
         self.ids = [path.name for path in store.listed("trials") if path.is_dir()]
         if space:
-            wanted: set[str] = set()
+            ids_of_space: set[str] = set()
             for folder in folders_of_known_space(store, space):
-                wanted.update(trial_ids_of(folder))
-            self.ids = [trial_id for trial_id in self.ids if trial_id in wanted]
+                ids_of_space.update(trial_ids_of(folder))
+            self.ids = [trial_id for trial_id in self.ids if trial_id in ids_of_space]
 
     @cached_property
     def trials(self) -> list[StoredTrial]:
+        """Every trial of the catalog, read on first use, since `find` needs only the ids."""
         return [StoredTrial.read(self.store, trial_id) for trial_id in self.ids]
 
     def find(self, start: str) -> StoredTrial:
@@ -62,6 +67,7 @@ class Catalog:
 
     @cached_property
     def _names(self) -> dict[str, str]:
+        """The name of each system, by its id. A name depends on what it must be told from."""
         systems = {trial.system_id: trial.facts for trial in self.trials if trial.config}
         return name_systems(systems)
 
@@ -83,9 +89,9 @@ class Catalog:
         if not self.trials:
             return []
         chosen = list(self.trials)
-        for typed, wanted in where.items():
+        for typed, accepted in where.items():
             figure = self._figure_named(typed)
-            chosen = [trial for trial in chosen if _matches(trial.figures.get(figure), wanted)]
+            chosen = [trial for trial in chosen if _matches(trial.figures.get(figure), accepted)]
         chosen.sort(key=lambda trial: (self.name(trial), trial.config.get("seed", 0)))
         if not sort:
             return chosen
@@ -93,8 +99,14 @@ class Catalog:
         return _sorted_by(chosen, figure, worst_first=sort.startswith("-"))
 
     def _figure_named(self, typed: str) -> str:
-        """Return the key or score that the user typed in any case. Refuse one that none has."""
-        known = {name.lower(): name for trial in self.trials for name in trial.figures}
+        """Return the stored spelling of a key or a score, which the user may type in any case.
+
+        Refuse a name that no trial has.
+        """
+        known: dict[str, str] = {}
+        for trial in self.trials:
+            for name in trial.figures:
+                known[name.lower()] = name
         if typed.lower() not in known:
             raise unknown("key or score", typed, known)
         return known[typed.lower()]
@@ -174,5 +186,7 @@ def _sorted_by(trials: list[StoredTrial], figure: str, worst_first: bool) -> lis
 
 def _is_score(figure: str, trials: Iterable[StoredTrial]) -> bool:
     """Say whether a figure is a score on a split, such as `val_bleu`."""
-    splits = {split for trial in trials for split in trial.scores}
+    splits: set[str] = set()
+    for trial in trials:
+        splits.update(trial.scores)
     return any(figure.startswith(f"{split}_") for split in splits)

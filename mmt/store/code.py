@@ -4,6 +4,9 @@ A trial's id covers its keys and data, but not our own code, nor the files that 
 each trial, stage and retriever keeps the hashes of those, and `mmt/trial/reuse.py` compares them
 with today's before it reuses the work. If the user says that a change does not matter, today's
 hashes are added, so the file may list several versions.
+
+A *trial* is one run of a system, a *stage* is one part of its training, and a *retriever* is a
+model that finds images for sentences. A *plug-in* is a user's own class.
 """
 
 from collections.abc import Mapping
@@ -37,9 +40,10 @@ class Makers:
 
 
 def read_makers(folder: Path) -> list[Makers]:
-    """List the versions that a folder's work holds for, with the one that was used last at the end.
+    """List the versions of the files for which a folder's work is known to be valid.
 
-    The list is empty if the record is absent or damaged.
+    The version that was used last is at the end. The list is empty if the record is absent or
+    damaged.
     """
     try:
         stored = read_versioned(folder / MADE_BY, FORMAT)
@@ -49,15 +53,17 @@ def read_makers(folder: Path) -> list[Makers]:
 
 
 def write_makers(folder: Path, makers: list[Makers]) -> None:
-    """Record the versions that a folder's work holds for, in place of any that it had."""
+    """Record the versions for which a folder's work is valid, in place of any earlier list."""
     versions = [to_stored(version) for version in makers]
     write_json(folder / MADE_BY, {"format": FORMAT, "makers": versions})
 
 
 def code_of(trial: TrialFolder) -> set[str]:
-    """Name the code that a trial's result was last known to hold for.
+    """Return a name for the version of our code under which a trial's result was last valid.
 
-    A report compares these names, to mark a system whose seeds were made by different code.
+    A report compares these names, to mark a system whose seeds were made by different code. A trial
+    with no `made-by.json` gets a name for each version in its provenance, so perhaps several or
+    none.
     """
     recorded = read_makers(trial.path)
     if not recorded:

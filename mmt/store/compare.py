@@ -1,8 +1,12 @@
-"""Any two stored systems against each other, from the results folder alone.
+"""Compares any two stored systems, from the results folder alone.
 
 This is what `mmt show A --against B` gives. A *system* is all the trials that differ only in their
 seed. If a report has compared just the same runs, its interval is given again, so that one pair of
 systems never has two. For that, each report leaves its comparisons in its space's folder.
+
+A *space* is an experiment, and a *launch* is the record of one run of it, which keeps the text of
+its test sets. A *split* is validation or one test set. An *interval* is a confidence interval for
+the difference between two systems.
 """
 
 from collections.abc import Iterable, Mapping
@@ -38,8 +42,8 @@ class Outcome(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         """Return the splits, and under each metric's name its figures and their text."""
         content: dict[str, Any] = {"splits": list(self.splits)}
-        for metric, row in self.rows.items():
-            content[metric] = row.to_json() | {"text": row.in_full}
+        for metric, comparison in self.rows.items():
+            content[metric] = comparison.to_json() | {"text": comparison.in_full}
         return content
 
 
@@ -70,7 +74,8 @@ def compare_systems(catalog: Catalog, a: StoredTrial, b: StoredTrial) -> dict[st
     seeds_of_a = catalog.seeds_of(a)
     seeds_of_b = catalog.seeds_of(b)
     launches = recorded_launches(catalog.store)
-    # A report allowed for its other rivals and its earlier looks, so its interval comes first.
+    # A report's interval is preferred, since it allows for the report's other comparisons and for
+    # any earlier verdicts on fewer seeds.
     outcome = _as_reported(launches, seeds_of_a, seeds_of_b)
     if outcome is None:
         outcome = _compare_afresh(catalog, launches, seeds_of_a, seeds_of_b).to_json()
@@ -85,7 +90,10 @@ def compare_systems(catalog: Catalog, a: StoredTrial, b: StoredTrial) -> dict[st
 def write_reported(
     folder: Path, outcomes: Iterable[tuple[SeedResults, SeedResults, Outcome]]
 ) -> None:
-    """Store a report's comparisons. Each comes after the results of its two sides."""
+    """Store a report's comparisons in its space's folder, for `compare_systems` to give again.
+
+    Each item has the first system's results, the second system's, and how the two compared.
+    """
     by_key = {}
     for results_of_a, results_of_b, outcome in outcomes:
         by_key[_outcome_key(results_of_a, results_of_b)] = outcome.to_json()
@@ -106,7 +114,10 @@ def _outcome_key(results_of_a: SeedResults, results_of_b: SeedResults) -> str:
 def _as_reported(
     launches: list[Launch], seeds_of_a: list[StoredTrial], seeds_of_b: list[StoredTrial]
 ) -> dict[str, Any] | None:
-    """Return the newest report's comparison of just these runs, with a note that names it."""
+    """Return the newest report's comparison of just these runs, with a note that names it.
+
+    Return None if no report has compared these runs.
+    """
     results_of_a = [trial.finished for trial in seeds_of_a if trial.finished]
     results_of_b = [trial.finished for trial in seeds_of_b if trial.finished]
     key = _outcome_key(results_of_a, results_of_b)
@@ -118,8 +129,9 @@ def _as_reported(
         if not outcome:
             continue
         for metric in RECORDED:
-            if row := outcome.get(metric):
-                row["note"] = f"As in the report of {launch.folder.name}. {row['note']}".rstrip()
+            if comparison := outcome.get(metric):
+                note = f"As in the report of {launch.folder.name}. {comparison['note']}"
+                comparison["note"] = note.rstrip()
         return dict(outcome)
     return None
 
@@ -130,7 +142,10 @@ def _compare_afresh(
     seeds_of_a: list[StoredTrial],
     seeds_of_b: list[StoredTrial],
 ) -> Outcome:
-    """Compare two systems in BLEU and NLL, pairing and resampling them as a report would."""
+    """Compare two systems in BLEU and NLL, pairing and resampling them as a report would.
+
+    Sentences that also occur in training are left out. Refuse if too few remain to compare BLEU.
+    """
     a = seeds_of_a[0]
     b = seeds_of_b[0]
     splits = _shared_splits(a, b)
@@ -145,25 +160,31 @@ def _compare_afresh(
 
     counts = SentenceCounts(catalog.store, _recorded_texts(with_either, a, splits))
     unseen = _unseen_by_all(counts, seeds_of_a + seeds_of_b, splits)
-    rows = {}
+    comparisons = {}
     for metric in RECORDED:
         measure = Measure.of(find_metric(metric))
         runs_of_a = counts.runs(tuple(run.id for run in kept_of_a), measure, splits)
         runs_of_b = counts.runs(tuple(run.id for run in kept_of_b), measure, splits)
         if not (runs_of_a and runs_of_b and unseen.any()):
             continue
-        if row := compare_runs(runs_of_a.on(unseen), [runs_of_b.on(unseen)], measure.scale, paired):
-            rows[metric] = row
-    if "bleu" not in rows:
+        comparison = compare_runs(
+            runs_of_a.on(unseen), [runs_of_b.on(unseen)], measure.scale, paired
+        )
+        if comparison:
+            comparisons[metric] = comparison
+    if "bleu" not in comparisons:
         raise InputError(
             f"{a.id} and {b.id} have too few translated sentences in common, once those that are "
             "also in training are left out."
         )
-    return Outcome(splits, rows)
+    return Outcome(splits, comparisons)
 
 
 def _shared_splits(a: StoredTrial, b: StoredTrial) -> Splits:
-    """Return the test sets on whose very text both trials were scored. Refuse if there is none."""
+    """Return the test sets on which both trials were scored, with exactly the same text.
+
+    If they share only validation, return that. Refuse if they share no split.
+    """
     shared = []
     for split in a.scores:
         if split in b.scores and a.origin.text_digest(split) == b.origin.text_digest(split):

@@ -1,8 +1,11 @@
-"""Copies the least of a results folder from which somebody else can repeat a space's verdicts.
+"""Copies just enough of a results folder for somebody else to repeat a space's verdicts.
 
 The copy is itself a results folder. It has the launch's record and each trial's scores and
 translations, and no models, checkpoints, photos or other spaces. `mmt-grid --report-only` draws the
 verdicts from it again, and writes the report.
+
+This is `mmt export`. A *space* is an experiment, and a *launch* is the record of one run of it. A
+*trial* is one system with one seed, and a *verdict* says whether a model gains from its image.
 """
 
 import shlex
@@ -63,7 +66,11 @@ class Export:
 
 
 def export_space(store: Store, space: str, target: Path | None = None) -> Export:
-    """Write a space's latest launch to `target`, as a zip file if it ends in `.zip` or a folder."""
+    """Write a space's latest launch to `target`, which is `SPACE.zip` by default.
+
+    The copy is a zip file if `target` ends in `.zip`, and otherwise a folder. Refuse a target that
+    exists, and a launch with no finished trial.
+    """
     launch = _launch_to_export(store, space)
     name = launch.space["name"]
     target = (target or Path(f"{name}.zip")).expanduser().absolute()
@@ -118,6 +125,7 @@ def _launch_files(launch: Launch) -> dict[Path, Path]:
 
 
 def _trial_files(store: Store, launch: Launch) -> list[Path]:
+    """List the files to send from each of the launch's trials, which leaves out its model."""
     paths: list[Path] = []
     for trial_id in dict.fromkeys(launch.ids):
         folder = store.trial(trial_id).path
@@ -128,7 +136,10 @@ def _trial_files(store: Store, launch: Launch) -> list[Path]:
 
 
 def _looks(store: Store, launch: Launch) -> list[Path]:
-    """List the records of earlier verdicts on the launch's models, which widen its intervals."""
+    """List the records of earlier verdicts on the launch's models, which widen its intervals.
+
+    An earlier release did not record which of those belong to a launch, so then all are listed.
+    """
     every = store.listed("looks")
     if launch.look_keys is None:
         return every
@@ -136,7 +147,10 @@ def _looks(store: Store, launch: Launch) -> list[Path]:
 
 
 def _stored_counts(store: Store, launch: Launch, done: list[str]) -> list[Path]:
-    """List the trials' stored counts in further metrics, which may need code that is not sent."""
+    """List the cached per-sentence scores of the trials, in metrics other than BLEU and NLL.
+
+    The recipient may be unable to compute them again, since a user's own metric is not sent.
+    """
     assert launch.design is not None
     counts = SentenceCounts(store, read_held_out(launch))
     paths = []
@@ -150,6 +164,7 @@ def _stored_counts(store: Store, launch: Launch, done: list[str]) -> list[Path]:
 
 
 def _write_zip(archive: Path, top_folder: Path, files: dict[Path, Path], note: str) -> None:
+    """Zip the note and the files into `top_folder`. `files` maps new paths to the originals."""
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as zipped:
         zipped.writestr(str(top_folder / "README.txt"), note)
         for path_in_copy in track(list(files), "Copying files"):
@@ -157,6 +172,7 @@ def _write_zip(archive: Path, top_folder: Path, files: dict[Path, Path], note: s
 
 
 def _write_folder(folder: Path, files: dict[Path, Path], note: str) -> None:
+    """Copy the note and the files into a new folder. `files` maps new paths to the originals."""
     folder.mkdir()
     (folder / "README.txt").write_text(note, encoding="utf-8")
     for path_in_copy in track(list(files), "Copying files"):

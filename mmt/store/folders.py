@@ -6,6 +6,10 @@ trials that differ only in a later stage or in decoding share that. docs/results
 
 Every file is written whole or not at all. One that is damaged all the same raises `Damaged` with a
 remedy. The methods that end in `_if_whole` return nothing in that case, for callers that go on.
+
+A *stage* is one part of a training, such as likelihood or reinforcement learning. A *space* is an
+experiment, which the *grid* (`mmt-grid`) runs. A *split* is validation or a test set. A sentence's
+*counts*, or *figures*, are the numbers that are summed to give a score such as BLEU.
 """
 
 import json
@@ -166,6 +170,7 @@ class TrialFolder:
     # The history of the training, with a line for each epoch
 
     def write_history(self, history: list[dict[str, Any]]) -> None:
+        """Write `history.jsonl` afresh, with a line for each epoch so far."""
         lines = [json.dumps(row | {"format": FORMAT}) + "\n" for row in history]
         write_text(self.path / "history.jsonl", "".join(lines))
 
@@ -208,6 +213,7 @@ class TrialFolder:
         return self.path / folder / f"{split}.txt"
 
     def write_hypotheses(self, split: str, sentences: list[str], images: str = "right") -> None:
+        """Store a split's translations with these images, one to a line."""
         text = "".join(f"{sentence}\n" for sentence in sentences)
         write_text(self.hypotheses(split, images), text)
 
@@ -223,7 +229,11 @@ class TrialFolder:
         self.write_hypotheses(split, sentences, "source")
 
     def sources(self, split: str) -> list[str]:
-        """Return what `write_sources` kept. Only a split that got wrong images has them."""
+        """Return a split's source sentences as the system saw them, for the report's examples.
+
+        They are kept only for a split that was also translated with wrong images. Otherwise the
+        list is empty.
+        """
         return self.translations(split, "source")
 
     def _read_lines(self, path: Path) -> list[str]:
@@ -236,6 +246,7 @@ class TrialFolder:
     # The counts of each sentence, which comparisons resample
 
     def write_sentences(self, arrays: dict[str, Any]) -> None:
+        """Write `sentences.npz` from named arrays. `write_figures` gives them their names."""
         with replacing(self.path / "sentences.npz") as temporary:
             np.savez_compressed(temporary, format=FORMAT, **arrays)
 
@@ -289,13 +300,19 @@ class Store:
         return {trial for trial in trial_ids if self.trial(trial).path.exists()}
 
     def stage(self, stage_id: str) -> Path:
+        """Return the folder of a stage of training, which holds its checkpoint and weights."""
         return self.root / "stages" / stage_id
 
     def space(self, name: str) -> Path:
+        """Return the folder of an experiment, which holds its record and its report."""
         return self.root / "spaces" / name
 
     def listed(self, kind: str) -> list[Path]:
-        """List what lies in `trials`, `spaces` or the like under a name that we would give it."""
+        """List the entries of one of the results folder's subfolders, such as `trials`.
+
+        Where our own names follow a pattern, any other entry is the user's and is left out, so that
+        it is never read as a result or pruned.
+        """
         pattern = NAME_PATTERNS.get(kind, ".*")
         # A name that starts with a dot is that of something that is still being written.
         paths = sorted((self.root / kind).glob("[!.]*"))
@@ -335,7 +352,7 @@ class Store:
         return is_held(self._lock_file(folder))
 
     def _lock_file(self, folder: Path) -> Path:
-        """Return a folder's lock file. It lies apart, so that the folder can be moved under it."""
+        """Return a folder's lock file. That is in `locks/`, so a locked folder can be moved."""
         name = "-".join(folder.relative_to(self.root).parts)
         return self.root / "locks" / name
 
@@ -345,7 +362,7 @@ class Store:
         return self.root / "set-aside" / name
 
     def set_aside(self, trial_ids: list[str], stage_ids: list[str]) -> None:
-        """Move these trials and stages out of the way."""
+        """Move these trials and stages into `set-aside/`, so that they will be run again."""
         trials = [self.trial(trial_id).path for trial_id in trial_ids]
         stages = [self.stage(stage_id) for stage_id in stage_ids]
         self.set_aside_folders(trials + stages)

@@ -3,6 +3,9 @@
 A *space* describes an experiment. A *launch* is one space as it was run, with its `--set` keys and
 its data. A *cell* is one system with one seed, and a trial is what runs it. Each launch has a
 folder in `spaces/`, which holds its record, the text that it was scored on, and its report.
+
+The *grid* is the command `mmt-grid`, and a *sweep* is that command while it runs trials. These
+types lie outside the grid because `mmt trials`, `mmt prune` and `mmt export` read them too.
 """
 
 import csv
@@ -54,7 +57,10 @@ class LaunchInputs:
     corpus_name: str = ""  # as its manifest gives it, if it does
 
     def inputs(self) -> dict[str, Any]:
-        """Return these fields by name, to build another kind of `LaunchInputs` from."""
+        """Return the fields of `LaunchInputs` by name, without those of a subclass.
+
+        They are copied like this from a running experiment into its record, and back.
+        """
         return {member.name: getattr(self, member.name) for member in fields(LaunchInputs)}
 
 
@@ -141,7 +147,10 @@ def recorded_launches(store: Store, name: str | None = None) -> list[Launch]:
 
 
 def reported_ids(folder: Path, status: Status | None = None) -> list[str]:
-    """List the trials in a space's `results.csv`, or only those that it shows with this status."""
+    """List the trials in a space's `results.csv`, or only those that it shows with this status.
+
+    The list is empty if the file is absent or cannot be read.
+    """
     try:
         lines = (folder / "results.csv").read_text(encoding="utf-8").splitlines()
         rows = list(csv.DictReader(lines))
@@ -153,7 +162,7 @@ def reported_ids(folder: Path, status: Status | None = None) -> list[str]:
 
 
 def trial_ids_of(folder: Path) -> list[str]:
-    """List the trials of a space's folder. Its report tells if the record is absent or damaged."""
+    """List the trials of a space's folder, from its record or, failing that, its `results.csv`."""
     launch = read_launch_if_whole(folder)
     return launch.ids if launch else reported_ids(folder)
 

@@ -6,6 +6,10 @@ types, and are handled in `grid/migrations.py`.
 
 The *early releases* are the first three. They did not record the hash of each file that made a
 result, but only one hash of all their code, as `source` in the result's provenance.
+
+A *trial* is one run of a system, and a *stage* is one part of its training, which trials may share.
+A *retriever* finds images for sentences. Their *provenance* records what made them. A *fusion* is
+the part of a model that takes in the image, and a *control* gets other input in the image's place.
 """
 
 from collections.abc import Iterator, Mapping
@@ -51,19 +55,30 @@ def current_result(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def has_leaking_controls(result: Mapping[str, Any]) -> bool:
-    """Say whether `current_result` found that a result's controls saw part of the real image."""
+    """Say whether `current_result` found that a result's controls saw part of the real image.
+
+    `mmt/trial/outdated.py` then treats the result as outdated.
+    """
     return REAL_EDGES in result.get("obstacles", [])
 
 
 def current_description(stored: dict[str, Any], model: Path) -> dict[str, Any]:
-    """Return a trial's `config.json`, with the facts that the first release lacks."""
+    """Return the content of a trial's `config.json`, with the entry `system` added if absent.
+
+    That entry holds the settings and hashes of code that identify the trial's system. The first
+    release did not write it.
+    """
     if stored.get("system"):
         return stored
     return stored | {"system": _first_release_facts(stored["config"], model)}
 
 
 def _first_release_facts(config: dict[str, Any], model: Path) -> dict[str, Any]:
-    """Return a trial's keys, with the hash of a user's fusion, whose code only its model kept."""
+    """Return a trial's settings, with the hash of its fusion's code if that is a user's file.
+
+    The first release kept that code only in the model's folder. If it cannot be read there, the
+    settings are returned as they are.
+    """
     if ".py" not in config.get("fusion", ""):
         return config
     try:
@@ -87,7 +102,10 @@ def is_unchecked(folder: Path) -> bool:
 
 
 def is_from_an_early_release(folder: Path) -> bool:
-    """Say whether only unedited early releases had a part in a folder's work."""
+    """Say whether only unedited early releases had a part in a folder's work.
+
+    Such work records no hashes of files, but the release vouches for it, so it may be reused.
+    """
     checked_by = _read_if_whole(folder / CHECKED).get("code", THIRD_RELEASE)
     if checked_by != THIRD_RELEASE:
         return False
@@ -101,7 +119,11 @@ def is_from_an_early_release(folder: Path) -> bool:
 
 
 def unrecorded_code(source: str | None, released: str) -> set[str]:
-    """Name each version of the code in a trial's `source`. An early release is named `released`."""
+    """Name each version of the code that made a trial which has no `made-by.json`.
+
+    `source` has their hashes, joined by ` + `. An early release's hash is replaced by `released`,
+    so that a report does not take two releases for different code.
+    """
     versions = [version for version in (source or "").split(" + ") if version]
     return {released if version in EARLY_RELEASES else version for version in versions}
 
@@ -138,7 +160,8 @@ def _trials_beside(folder: Path) -> list[Path]:
 def _early_users(folder: Path) -> Iterator[Path]:
     """Yield the early releases' trials that used a stage.
 
-    Trials did not record which retriever they used, so for one of those, yield all that used any.
+    `folder` may also be a retriever. Trials did not record which retriever they used, so in that
+    case every early trial that used any retriever is yielded.
     """
     is_retriever = folder.parent.name == "retrievers"
     for trial in _trials_beside(folder):
@@ -159,6 +182,9 @@ def current_order_note(stored: dict[str, Any] | list[str]) -> dict[str, Any]:
     """Return a note of the order that a file of features was used in, in today's form.
 
     Earlier releases wrote the order's hash alone, in a list.
+
+    `mmt/vision/row_order.py` keeps such notes, to notice when a corpus's lines have been reordered
+    and its features have not.
     """
     if isinstance(stored, dict):
         return stored

@@ -7,6 +7,11 @@ by the same keys, so a word that one name lacks never hides a value that the sys
 Only the choice of keys differs between the two callers. A space names its systems by the keys that
 it sets (`words_of_systems`). `mmt trials` may list trials of no space, so it takes as few keys as
 will tell them apart (`name_systems`).
+
+A *key* is one setting, such as `dropout`, and a *space* is an experiment's YAML file. A system's
+*facts* are its keys and, under names such as `fusion code`, the hash of each file of the user's
+that a key names. The *fusion* is the part of a model that takes in the image. A *mask* hides source
+words, and may be read from files, as in `mask=words:FILE+FILE`.
 """
 
 from collections import defaultdict
@@ -34,13 +39,14 @@ Labels = Mapping[str, str]  # by key, what to show for a value that is a path. "
 def without_paths(facts: Facts) -> dict[str, Any]:
     """Return the facts with each path of a user's file cut down to the file's name.
 
-    The facts also hold the hash of that file, so a system stays the same if its files are moved.
+    `StoredTrial` and the grid's plan hash the result to recognise a system, which must stay the
+    same if its files are moved. The hashes among the facts still tell different files apart.
     """
     shortened_facts = dict(facts)
     for key in CODE_KEYS:
         if key in facts:
             shortened_facts[key] = Path(facts[key]).name
-    if "mask code" in facts:
+    if "mask code" in facts:  # This hash is there only if the mask is read from files.
         kind = facts["mask"].partition(":")[0]
         files = "+".join(path.name for path in mask_files(facts["mask"]))
         shortened_facts["mask"] = f"{kind}:{files}"
@@ -67,7 +73,7 @@ def shortened(key: str, text: str) -> str:
 
 
 def _words(values: Facts, keys: Iterable[str]) -> dict[str, str]:
-    """Return the word for each of these keys that the system has, in their order."""
+    """Return the system's word for each of `keys` that it has a value for, in that order."""
     return {key: worded(key, values[key]) for key in keys if key in values}
 
 
@@ -114,7 +120,9 @@ def name_systems(systems: Mapping[str, Facts]) -> dict[str, str]:
     A name has the fusion, the main keys that vary, any mask, and as few further keys as it takes.
     The mask is named even if all have the same one, since it changes what their scores mean.
     """
-    further_keys = [key for facts in systems.values() for key in facts]
+    further_keys: list[str] = []
+    for facts in systems.values():
+        further_keys.extend(facts)
     every_key = list(dict.fromkeys([*MAIN_KEYS, *OUTSIDE_KEYS, *USUAL_KEYS, *further_keys]))
     words = {system: _words(facts, every_key) for system, facts in systems.items()}
 
@@ -144,7 +152,11 @@ def _enough_keys(
     """Add candidates to `keys`, the most telling first, until no more names can be told apart."""
 
     def count_names(using: set[str]) -> int:
-        return len({tuple(words.get(key) for key in using) for words in all_words})
+        """Count the different names that the systems would have with these keys."""
+        names = set()
+        for words in all_words:
+            names.add(tuple(words.get(key) for key in using))
+        return len(names)
 
     most_names = count_names(set(candidates))
     while count_names(keys) < most_names:
@@ -154,7 +166,11 @@ def _enough_keys(
 
 
 def _labels_that_clash(systems: Sequence[tuple[Facts, Labels]]) -> dict[str, str]:
-    """Return a longer label for each path that has the same label as another path."""
+    """Return a longer label for each path that has the same label as another path.
+
+    A label is usually a file's name, so two files of one name in different folders would otherwise
+    give two systems the same name.
+    """
     paths_by_label: dict[str, set[str]] = defaultdict(set)
     for settings, labels in systems:
         for key in labels.keys() & settings.keys():

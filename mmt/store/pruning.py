@@ -6,6 +6,11 @@ holds the results that a rerun replaced.
 
 Only what is known to be ours and unwanted goes, unless the user names it. An audit's answers may
 have been paid for, so they go only when their own trial or set-aside folder is named.
+
+A *trial* is one run of a system, and a stage is one part of its training. An *audit* is a trial
+that only questions a finished system. A *space* is an experiment that the *grid* (`mmt-grid`) runs,
+and a *sweep* is such a run that is under way. A *general* prune names nothing,
+and is not limited to models.
 """
 
 import shutil
@@ -76,6 +81,7 @@ def removable(catalog: Catalog, selection: Selection) -> list[Removal]:
 
 
 def _sized(kind: Kind, paths: Iterable[Path]) -> list[Removal]:
+    """Describe each folder as a removal, with its size, so that the user sees what it frees."""
     return [Removal(path, kind, size_of(path)) for path in paths]
 
 
@@ -123,12 +129,14 @@ class _Pruner:
         return list({trial.id: trial for trial in trials}.values())
 
     def _named_trials(self) -> list[StoredTrial]:
+        """List the trials that the user named. A name may also be a set-aside folder's."""
         names = [name for name in self.selection.names if Path(name).name not in self.set_aside]
         trials = [self.catalog.find(name) for name in names]
         self._refuse_busy(trials)
         return trials
 
     def _refuse_busy(self, trials: Iterable[StoredTrial]) -> None:
+        """Raise InputError if any of these trials is running, or belongs to a running sweep."""
         for trial in trials:
             if trial.id in self._busy_ids:
                 raise InputError(
@@ -156,12 +164,18 @@ class _Pruner:
         return going
 
     def _unused_trials(self) -> list[StoredTrial]:
+        """List the trials that the grid made, that no space lists any more, and that are idle."""
         in_use = self._busy_ids | self.catalog.spaces.keys()
         unused = [trial for trial in self.catalog.trials if trial.id not in in_use]
         return [trial for trial in unused if trial.folder.is_the_grids_own]
 
     def stages_to_remove(self, going: list[StoredTrial]) -> list[Path]:
-        """List the stages that only the going trials used. A general prune adds finished ones."""
+        """List the stages that no trial uses but those in `going`, which are being removed.
+
+        A general prune also lists every stage that has finished, since each ended trial has its own
+        copy of its model. A stage that is locked or still needed always stays, and so do an audit's
+        answers if only models are to go.
+        """
         going_ids = {trial.id for trial in going}
         staying = [trial for trial in self.catalog.trials if trial.id not in going_ids]
         orphaned = _stages_of(going) - _stages_of(staying)
@@ -197,10 +211,15 @@ class _Pruner:
         return needed
 
     def set_aside_to_remove(self) -> list[Path]:
-        """List the set-aside folders that are named, or in a general prune all but any answers."""
+        """List the set-aside folders that the user named.
+
+        A general prune lists every set-aside folder instead, but spares any answers of an audit.
+        """
         if self._is_general:
-            folders = self.set_aside.values()
-            return [path for folder in folders for path in _all_but_answers(folder)]
+            paths: list[Path] = []
+            for folder in self.set_aside.values():
+                paths += _all_but_answers(folder)
+            return paths
         typed = {Path(name).name for name in self.selection.names}
         named = [folder for name, folder in self.set_aside.items() if name in typed]
         if named and self.selection.models_only:
@@ -209,7 +228,11 @@ class _Pruner:
 
 
 def _stages_of(trials: Iterable[StoredTrial]) -> set[str]:
-    return {stage for trial in trials for stage in trial.stages}
+    """Return the id of every stage that any of these trials uses."""
+    stages: set[str] = set()
+    for trial in trials:
+        stages.update(trial.stages)
+    return stages
 
 
 def _is_ours(aside: Path) -> bool:

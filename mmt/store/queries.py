@@ -2,6 +2,9 @@
 
 `mmt.api` offers them to Python, and the commands in `mmt/cli/results.py` print what they return. So
 they take plain paths and names, and return plain lists and dicts. None of them imports torch.
+
+`out` is the results folder. A *trial* is one run of a system with one seed, a *space* is an
+experiment that lists trials, and a *verdict* says whether one of its models gains from the image.
 """
 
 import csv
@@ -84,11 +87,12 @@ def prune(
 
 
 def _as_list(names: Sequence[str]) -> list[str]:
+    """Return names as a list, so that a single name is not taken for a sequence of letters."""
     return [names] if isinstance(names, str) else list(names)
 
 
 def export(space: str, out: Place = "results", to: Place | None = None) -> dict[str, Any]:
-    """Write the least from which somebody else can repeat a space's verdicts.
+    """Copy just enough of the results for somebody else to repeat a space's verdicts.
 
     `to` is a zip file or a folder, and defaults to `SPACE.zip`. Returns its `path` and `bytes`, the
     `space`, and the numbers of `ended_trials` and `planned_trials`.

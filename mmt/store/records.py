@@ -2,6 +2,10 @@
 
 A *trial* is one system trained or audited with one seed. A *split* is a part of the corpus: `val`
 or a test set. `mmt/store/folders.py` reads and writes these types. Their keys on disk never change.
+
+A *key* is a setting, a *figure* is a measured number, and a *stage* is one part of a training. A
+sentence's *counts* are the numbers that are summed to give a score. The *grid* runs many trials,
+and draws a *verdict* on whether a model gains from its image.
 """
 
 from collections import defaultdict
@@ -45,13 +49,17 @@ class Status(StrEnum):
 def first_test_set(splits: Sequence[str]) -> str:
     """Return the first test set among the scored splits, or validation if there is no other.
 
-    Validation always comes first in `splits`.
+    Validation always comes first in `splits`. A trained model translates only this split with wrong
+    images too, so the report takes its examples from there.
     """
     return splits[1] if len(splits) > 1 else splits[0]
 
 
 def judged_splits(splits: Sequence[str], with_validation: bool = False) -> tuple[str, ...]:
-    """Return the splits that a verdict is drawn on: the test sets, or validation if it is alone."""
+    """Return the splits that a verdict is drawn on, which are usually the test sets.
+
+    Validation is kept too if there is no test set, or with `with_validation`.
+    """
     test_sets = tuple(split for split in splits if split != "val")
     if with_validation or not test_sets:
         return tuple(splits)
@@ -173,7 +181,7 @@ class Epoch:
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Self:
-        """Read a line of the history. Each number in it that is not its place is a figure."""
+        """Read a line of the history. Every number but the epoch's and the update's is a figure."""
         figures = {}
         for key, value in row.items():
             is_number = type(value) in (int, float)  # `isinstance` would take True and False too.
@@ -188,7 +196,7 @@ class Epoch:
         )
 
     def to_row(self) -> dict[str, Any]:
-        """Return its line of the history."""
+        """Return the epoch as a line of the history, with the figures beside the other fields."""
         row: dict[str, Any] = {"stage": self.stage, "epoch": self.epoch, "update": self.update}
         row.update(self.figures)
         if self.diverged:
@@ -246,5 +254,5 @@ class SentenceFigures:
         return 0 if counts is None else len(counts)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Return the arrays that it has, by name."""
+        """Return the arrays that are not None, by name, which are those that get stored."""
         return {name: values for name, values in vars(self).items() if values is not None}

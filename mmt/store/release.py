@@ -15,7 +15,7 @@ RECORD = PACKAGE.parent / RELEASE_RECORD
 
 @cache
 def released_hashes() -> dict[str, str]:
-    """Return the hash that each file had in the release."""
+    """Return the hash that each file had in the release, or {} if there is no record."""
     if not RECORD.exists():
         return {}
     hashes = {}
@@ -26,7 +26,10 @@ def released_hashes() -> dict[str, str]:
 
 
 def edited_files(code: Mapping[str, str]) -> list[str]:
-    """List those of these files whose hash is not the release's."""
+    """List those of these files whose hash is not the release's.
+
+    `code` maps files to their hashes. Work that a release stored is valid only for unedited files.
+    """
     released = released_hashes()
     return [name for name, file_hash in code.items() if released.get(name) != file_hash]
 

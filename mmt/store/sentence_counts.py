@@ -7,6 +7,10 @@ computed here from its stored translations, and cached in the results folder.
 A trial may have translated a split with several *kinds* of images: the right ones, wrong ones in a
 few shuffles, or a stand-in such as a blank. In the shapes below, C is the number of a metric's
 counts for one sentence.
+
+A *trial* is one run of a system with one seed, and a *split* is validation or a test set. An
+*audit* is a trial that questions a finished system. `Runs` holds the counts of several seeds, ready
+to be resampled. The report and `mmt show --against` get their counts here.
 """
 
 from collections import defaultdict
@@ -42,7 +46,10 @@ Splits = tuple[str, ...]  # the names of splits whose sentences are taken togeth
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """A metric as stored results are read in it, with the margin that it has there."""
+    """A metric with what is needed to read stored results in it, and to compare them.
+
+    Its `scale` has its label and its *margin*, the smallest difference that matters.
+    """
 
     name: str  # as a user would type it
     scale: Scale
@@ -67,6 +74,7 @@ class Measure:
 
     @property
     def is_stored_by_trials(self) -> bool:
+        """Whether a trial stores these counts itself, so that they need not be computed here."""
         return self.name in (*RECORDED, GIVEN_SCORES)
 
 
@@ -106,6 +114,7 @@ class SentenceCounts:
         self._say_once = cache(say)
 
     def _result(self, trial: str) -> Any:
+        """Read a trial's `result.json`. Callers use `result`, which remembers it."""
         return self.store.trial(trial).result()
 
     def _figures(self, trial: str) -> dict[str, SentenceFigures]:
@@ -116,12 +125,16 @@ class SentenceCounts:
             return {}
 
     def _pair(self, trial: str) -> str:
+        """Return a trial's language pair, by which its text is found."""
         return self.result(trial)["config"]["pair"]
 
     # Scores and runs
 
     def score(self, trial: str, measure: Measure, split: str) -> float | None:
-        """Return a trial's score on a whole split with the right images, if it can be had."""
+        """Return a trial's score on a whole split with the right images.
+
+        Return None if the trial was not scored on that split, or has no counts in this metric.
+        """
         recorded = self.result(trial)["scores"].get(split)
         if recorded is None:
             return None
@@ -194,7 +207,12 @@ class SentenceCounts:
     # The counts of one trial on one split
 
     def _counts(self, trial: str, measure: Measure, split: str, kind: str) -> np.ndarray | None:
-        """Return (shuffles, sentences, C) counts with one kind of images, if they can be had."""
+        """Return one trial's (shuffles, sentences, C) counts on a split, with one kind of images.
+
+        They are read if the trial stored them, and otherwise computed from its translations. Return
+        None if the trial lacks that split or those images, if the counts cannot be computed, or if
+        the metric is scored on a set of its own.
+        """
         figures = self.figures(trial).get(split)
         if figures is None or measure.own_set:
             return None
@@ -239,11 +257,15 @@ class SentenceCounts:
         return counts
 
     def _translated(self, trial: str, split: str, images: str) -> TranslatedSplit | None:
-        """Return a trial's translations with their text, unless either is missing or cut."""
+        """Return a trial's translations of a split, with the sources and the references.
+
+        Return None if the split has no references here, or if translations are missing.
+        """
         pair = self._pair(trial)
         text = self.texts[pair].get(split)
         if text is None or text.target is None:
             return None
+        # An audit may have been limited to the first sentences of each split.
         text = text.first(self.result(trial)["config"].get("audit_limit"))
         hypotheses = self.store.trial(trial).translations(split, images)
         if len(hypotheses) != len(text):
@@ -253,7 +275,10 @@ class SentenceCounts:
     # The cache of further metrics
 
     def cache_keys(self, trial: str, version: list[Any]) -> list[list[Any]]:
-        """Return the keys under which a metric's counts for this trial are cached, if they are."""
+        """Return the keys under which a metric's counts for this trial are cached, if they are.
+
+        `mmt export` sends those files of the cache along.
+        """
         keys = []
         for split, figures in self.figures(trial).items():
             for kind in (RIGHT, *OTHER_IMAGES):
@@ -283,7 +308,11 @@ class SentenceCounts:
                 self.counts(trial, measure, split, kind)
 
     def _start_once(self, trials: Sequence[str], metric: Metric, version: list[Any]) -> None:
-        """Give a metric all the translations whose counts are not cached, in one call a pair."""
+        """Give a metric all the translations that have no cached counts, in one call for each pair.
+
+        A metric that is slow to start, such as COMET, then loads once for a language pair, and not
+        once for each file.
+        """
         waiting = defaultdict(list)
         for trial in trials:
             result = self.result(trial)

@@ -3,6 +3,8 @@
 Stored work is reused only while the files that made it are unchanged (see `mmt/trial/reuse.py`). So
 that an edit to one fusion, or to a comment, does not call every result into doubt, a file's hash
 covers only what it does, and a result depends only on the files that its own code imports.
+
+A *fusion* is the part of a model that takes in the image, and each has a module of its own.
 """
 
 import ast
@@ -81,7 +83,10 @@ def source_files() -> dict[str, SourceFile]:
 
 
 def code_hashes() -> dict[str, str]:
-    """Return the hash of every file of the package."""
+    """Return the hash of every file of the package.
+
+    A release records these hashes, and a trial's provenance has a hash of them all.
+    """
     return {name: file["hash"] for name, file in source_files().items()}
 
 
@@ -126,6 +131,7 @@ def _plain(node: Any) -> Any:
 
 
 def _is_docstring(node: Any) -> bool:
+    """Say whether a statement is a bare constant, such as a docstring, and so has no effect."""
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
@@ -152,7 +158,10 @@ def _absolute_module(statement: ast.ImportFrom, package: str) -> str:
 
 
 def file_of(dotted_name: str) -> str | None:
-    """Return the file of one of our modules, or of the module that a name is taken from."""
+    """Return the file of one of our modules, or of the module that a name is taken from.
+
+    Return None for a name that is not in this package.
+    """
     files = source_files()
     parts = dotted_name.split(".")
     while parts:
@@ -177,6 +186,9 @@ def code_behind(
 
     A package's `__init__.py` imports every fusion, backbone or objective for its table of names.
     That alone does not bring in the `unused` modules. Nothing brings in those of `without`.
+
+    These are the files whose change makes a stored result doubtful. `BYSTANDERS` are never among
+    them.
     """
     files = source_files()
     unused_files = _files_of(unused)

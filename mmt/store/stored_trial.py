@@ -1,6 +1,10 @@
 """One trial as its folder tells of it, whether it is finished, running, failed or damaged.
 
 `mmt trials`, `mmt show`, the report and the MLflow mirror all read trials through `StoredTrial`.
+
+A *trial* is one run of a *system*, which is one choice of all the settings (or *keys*) but the
+seed. Its *stages* are the parts of its training, and a *figure* is a value that it records. A
+*sweep* is a running `mmt-grid` command, whose own process is the *driver*.
 """
 
 import shlex
@@ -73,6 +77,7 @@ class StoredTrial:
 
     @property
     def warnings(self) -> list[str]:
+        """The warnings that were stored with its result, such as about its data."""
         return self.finished.get("warnings", []) if self.finished else []
 
     def epochs(self) -> list[Epoch]:
@@ -107,9 +112,10 @@ class StoredTrial:
 
     @property
     def seconds(self) -> float:
-        """The time spent on it.
+        """The seconds spent on the trial.
 
-        A result counts only the command that finished it, so the history may tell of more.
+        The result counts only the command that finished the trial. If it was resumed, the epochs in
+        its history may add up to more, so the larger of the two is taken.
         """
         history = self.folder.history_if_whole()
         in_training = sum(row.get("seconds") or 0 for row in history)
@@ -131,6 +137,7 @@ class StoredTrial:
 
     @property
     def has_model(self) -> bool:
+        """Whether it is done and has a model to translate with. Pruning may have removed that."""
         return self.status == Status.DONE and self.folder.model.is_dir()
 
     @property
@@ -165,7 +172,10 @@ class StoredTrial:
 
 
 def flat_scores(scores: dict[str, dict[str, float]]) -> dict[str, float]:
-    """Return scores that are given by split and figure under names such as `val_bleu`."""
+    """Flatten scores by split and metric into one dict, with names such as `val_bleu`.
+
+    These are the names of the columns in `results.csv`, and of the metrics in MLflow.
+    """
     flat = {}
     for split, figures in scores.items():
         for figure, value in figures.items():
@@ -174,6 +184,7 @@ def flat_scores(scores: dict[str, dict[str, float]]) -> dict[str, float]:
 
 
 def _result_if_whole(folder: TrialFolder) -> Result | None:
+    """Return a trial's result, or None if it has none yet or the file is damaged."""
     try:
         return folder.result()
     except Damaged:
