@@ -2,6 +2,11 @@
 
 Torch, Ray and MLflow each take seconds to import. So each step imports what it needs when it is
 reached, and `--help` or a mistyped flag is answered at once.
+
+A *space* is a YAML file that lists the systems and seeds of an experiment. A *trial* trains one
+system with one seed, and a *cell* is a trial that the space asks for, whether or not it has run. A
+*plan* has read the space and the data, and so knows each cell's trial. The *mirror* copies the
+results into MLflow.
 """
 
 import signal
@@ -220,9 +225,9 @@ def _check_modes(modes: list[str], space: str | None, rerun: bool, port: int | N
     """Refuse flags that do not go together. A *mode* is a flag that replaces running the trials."""
     if rerun and "--report-only" in modes:
         raise typer.BadParameter("--rerun with --report-only would leave nothing to report.")
-    given = [*modes, "--rerun"] if rerun else modes
-    if len(given) > 1 and any(mode in SOLITARY_MODES for mode in modes):
-        raise typer.BadParameter(f"Give {given[0]} or {given[1]}, not both.")
+    flags = [*modes, "--rerun"] if rerun else modes
+    if len(flags) > 1 and any(mode in SOLITARY_MODES for mode in modes):
+        raise typer.BadParameter(f"Give {flags[0]} or {flags[1]}, not both.")
     if port and "--ui" not in modes:
         raise typer.BadParameter("--port is for --ui.")
     if space is None and "--ui" not in modes:
@@ -252,7 +257,10 @@ def _column_titles(given: list[str] | None) -> dict[str, str]:
 
 
 def _resuming_flags(metrics: str | None, metric: str | None, precision: str) -> list[str]:
-    """Return the flags that a later command must repeat, besides the space, its keys and data."""
+    """Return the flags that a later command must repeat, besides the space, its keys and data.
+
+    They are recorded with the results, so that a report can print the command that resumes them.
+    """
     flags = []
     if metrics:
         flags += ["--metrics", metrics]
@@ -264,6 +272,7 @@ def _resuming_flags(metrics: str | None, metric: str | None, precision: str) -> 
 
 
 def _print_status(invocation: "Invocation") -> None:
+    """Do `--status`: say how many of the space's trials are done, and which are running."""
     from grid.looking_back import results_for_status
     from grid.status import status_lines
 
@@ -271,6 +280,7 @@ def _print_status(invocation: "Invocation") -> None:
 
 
 def _report(invocation: "Invocation", mirror: "Mirror") -> None:
+    """Do `--report-only`: write the report from the stored trials, and train nothing."""
     from grid.looking_back import results_for_report
     from grid.summary import summarize
 
@@ -278,7 +288,11 @@ def _report(invocation: "Invocation", mirror: "Mirror") -> None:
 
 
 def _warn(invocation: "Invocation", plan: "Plan") -> None:
-    """Say all that the user should know before the plan runs."""
+    """Print the plan's warnings, so that the user can stop before anything is trained.
+
+    One of them says that the command will train everything afresh. That one is left out with
+    `--rerun`, where the user has asked for just that.
+    """
     from grid import sweep
     from grid.plan.afresh import afresh_warning
 
@@ -291,6 +305,7 @@ def _warn(invocation: "Invocation", plan: "Plan") -> None:
 
 
 def _print_cells(invocation: "Invocation", plan: "Plan") -> None:
+    """Do `--dry-run`: give the warnings of a real run, and list the cells with their status."""
     from grid.status import list_cells
 
     _warn(invocation, plan)
@@ -298,6 +313,7 @@ def _print_cells(invocation: "Invocation", plan: "Plan") -> None:
 
 
 def _print_estimate(invocation: "Invocation", plan: "Plan", options: RunOptions) -> None:
+    """Do `--estimate`: give the warnings of a real run, and say what time and disk it needs."""
     from grid.estimate import estimate_lines
 
     _warn(invocation, plan)
@@ -305,7 +321,10 @@ def _print_estimate(invocation: "Invocation", plan: "Plan", options: RunOptions)
 
 
 def _run(invocation: "Invocation", plan: "Plan", options: RunOptions, mirror: "Mirror") -> None:
-    """Check the plan, run its trials, and report. The exit status is 1 if any trial failed."""
+    """Check the plan, run its trials, and report.
+
+    The exit status is 1 if any cell did not end well, and 130 if the user stopped the command.
+    """
     from grid import missing_images, sweep
     from grid.plan.checks import check_scoring
     from grid.summary import summarize
@@ -316,6 +335,7 @@ def _run(invocation: "Invocation", plan: "Plan", options: RunOptions, mirror: "M
     _warn(invocation, plan)
 
     def after_extraction() -> None:
+        """Check the plan again, now that the trials which lacked image features have them."""
         check_scoring(plan)
         _get_ready(plan, options)
 
@@ -337,7 +357,10 @@ def _run(invocation: "Invocation", plan: "Plan", options: RunOptions, mirror: "M
 
 
 def _get_ready(plan: "Plan", options: RunOptions) -> None:
-    """Check the trials that are about to run, and only then set any stored results aside."""
+    """Check the trials that are about to run, and only then set any stored results aside.
+
+    In that order, a `--rerun` that is refused leaves the earlier results where they were.
+    """
     from grid import missing_images, sweep
     from grid.plan.checks import check_trials
 
@@ -349,7 +372,10 @@ def _get_ready(plan: "Plan", options: RunOptions) -> None:
 
 
 def _ended_well(cell: "Cell") -> bool:
-    """Say whether a cell is done. One of tuning may diverge, since tuning is there to find that."""
+    """Say whether a cell's trial is done, or diverged while it was trying a setting for tuning.
+
+    The second case is no failure, since tuning is there to find the settings that do not work.
+    """
     from mmt.store.records import Status
 
     status = cell.status()
@@ -357,4 +383,5 @@ def _ended_well(cell: "Cell") -> bool:
 
 
 def main() -> None:
+    """Run the command. This is the entry point of `mmt-grid` and of `grid/run.py`."""
     command_line.run(app)

@@ -1,11 +1,14 @@
 """A space with its keys resolved: its systems, how they are compared, and their trials.
 
-`grid/plan/designer.py` makes a `Design` from a space. All of it is plain data, which a launch
-records in `launch.json`, so a report needs no corpus, plug-in or torch.
+A *space* is the YAML file that describes an experiment, and a *key* is one setting in it, such as
+`dropout`. `grid/plan/designer.py` makes a `Design` from a space. A design is plain data, which each
+run of the space (a *launch*) records in `launch.json`, so a report needs no corpus or torch.
 
 - A `System` is one choice of all the keys but the seed.
 - An `Arm` is a system as the space lists it. Tuning may try several systems for one arm.
-- A *family* is the arms that differ only in their regularisers. A verdict takes its best.
+- A *family* is the arms that differ only in their regularisers. The *verdict*, which says whether a
+  model gains from its image, compares the best arm of each family.
+- A *rival* is a system that a model must beat: text-only, or trained on noise or shuffled images.
 - A `Cell` is a system with one seed, and so stands for one trial.
 """
 
@@ -32,9 +35,8 @@ class System:
     name: str
     traits: Traits
     code: dict[str, str]  # the hash of each plug-in, by key
-    departures: dict[
-        str, dict[str, Any]
-    ]  # for each like recipe of the papers, the keys that differ
+    # For each published recipe that the system resembles, the keys in which it differs.
+    departures: dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Arm:
 
     @property
     def is_tuned(self) -> bool:
+        """Whether tuning has several systems to choose among for this arm."""
         return len(self.choices) > 1
 
 
@@ -70,7 +73,7 @@ class RecordedMetric:
 
     name: str
     scale: Scale
-    version: list[Any]  # finds its cached counts
+    version: list[Any]  # what decides its scores, by which cached ones are found again
     is_shipped: bool  # If so, its code is ours, and can be found again by its name.
 
 
@@ -100,13 +103,19 @@ class Design:
 
     @property
     def chooses_settings(self) -> bool:
-        """Whether any system takes the best of several settings, which it does on validation."""
+        """Whether any model or rival takes the best of several settings, judged on validation.
+
+        Validation scores are then biased upwards, which matters if a verdict is to use them.
+        """
         is_tuned = any(arm.is_tuned for arm in self.arms.values())
         lists_several = any(len(arms) > 1 for arms in self.families.values())
         return is_tuned or lists_several
 
     def name_without(self, system: System, keys: Container[str]) -> str:
-        """Return a system's name without the words for these keys, as for a whole family."""
+        """Return a system's name without the words for these keys.
+
+        That gives one name to several systems that differ only in those keys, such as a family.
+        """
         return name_from(system.words, self.varying, keys)
 
 
@@ -117,17 +126,21 @@ class Cell:
     system: System
     seed: int
     tuning: bool  # whether it only serves to choose a setting
-    key: str  # a hash of all that decides it but the features, which finds it when they are absent
+    # This is no setting's name, but a hash of the settings and the text. It leaves out the image
+    # features, so that a finished trial can be found again on a machine that lacks them.
+    key: str
     folder: TrialFolder | None  # None while it waits for features, since its id depends on them
     stages: list[str]  # the ids of its stages of training
     missing_features: str | None  # says what it waits for, and how to get that
 
     @property
     def id(self) -> str | None:
+        """The id of the cell's trial, or None while the cell waits for image features."""
         return self.folder.id if self.folder else None
 
     @property
     def system_name(self) -> str:
+        """The system's name, marked if this cell only serves tuning and counts in no verdict."""
         return f"{self.system.name} (tuning)" if self.tuning else self.system.name
 
     @property
@@ -136,16 +149,22 @@ class Cell:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The value of every key, with the seed."""
+        """The trial's whole configuration: its system's settings, and the seed that those lack.
+
+        The report's tables and MLflow show these even for a trial that has stored nothing yet.
+        """
         return {"seed": self.seed} | self.system.settings
 
     @property
     def first_stage(self) -> str | None:
-        """The id of its first stage. Cells with the same one train it once between them."""
+        """The id of the first stage of its training, or None if it has no stages.
+
+        Cells with the same first stage train it only once between them.
+        """
         return self.stages[0] if self.stages else None
 
     def status(self) -> Status:
-        """Read from its trial's folder how far it has come."""
+        """Read from the trial's folder how far the trial has come. Without one, it is waiting."""
         return self.folder.status() if self.folder else Status.WAITING
 
 
@@ -167,7 +186,10 @@ class Cells:
         return iter(list(self._distinct.values()))
 
     def of(self, system: System, seeds: Iterable[int], tuning: bool = False) -> list[Cell]:
-        """Return a system's different cells for these seeds, and make any that are new."""
+        """Return a system's cells for these seeds, and make any that are new.
+
+        Seeds that come to the same trial give one cell, so that no result is counted twice.
+        """
         cells = []
         for seed in seeds:
             if (system.id, seed) not in self.asked_for:
@@ -188,6 +210,6 @@ class Cells:
         return copied
 
     def _add(self, system_id: str, seed: int, cell: Cell) -> None:
-        """Keep a cell for a system and a seed, or the earlier cell of the same trial."""
+        """File a cell under a system and a seed. If its trial has a cell already, file that one."""
         first_of_its_trial = self._distinct.setdefault(cell.id or cell, cell)
         self.asked_for[system_id, seed] = first_of_its_trial

@@ -4,6 +4,10 @@ Timing every trial would take too long. Trials that differ only in keys such as 
 *kind*, and take the same time, so one of each kind is timed. If there are too many kinds for about
 a minute, the rest are scaled by `Demands.cost` from a timed kind of their *family*, which has the
 same backbone, size and stages. A *cell* is one system with one seed, and has one trial.
+
+A *launch* is one run of `mmt-grid` on a *space*, which is an experiment's YAML file, and the *plan*
+lists its cells. A *stage* is one part of a trial's training, such as likelihood or reinforcement
+learning. A *slot* is the room for one running trial, and a *card* is a GPU.
 """
 
 import heapq
@@ -25,6 +29,7 @@ from mmt.vision.sources import format_features, parse_features
 
 STARTING_SECONDS = 25  # Ray, its workers and the report
 RECORD_BYTES = 600_000  # a trial's translations, figures and MLflow run
+# These keys do not change how long a trial takes, and nor do those that end in `_rate`.
 KEYS_OF_NO_COST = {
     "seed",
     "weight_decay",
@@ -46,7 +51,7 @@ class Work:
     """A cell that is left to run."""
 
     cell: Cell
-    trial: Trial[Any]  # its own or, while its features are absent, the same on noise
+    trial: Trial[Any]  # the cell's trial or, while its features are absent, that trial on noise
     kind: Keys
     family: Keys
 
@@ -60,7 +65,7 @@ class TimedWork(NamedTuple):
 
 @dataclass(frozen=True)
 class Cost:
-    """What the trials that are left take, and so what any number of trials like them would."""
+    """The time and disk that the remaining trials take, which can be scaled to any number."""
 
     seconds: list[float]  # of each trial
     stored_bytes: int  # of all
@@ -89,10 +94,10 @@ def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[st
     if not works:
         return nothing
 
-    samples, needed = _samples(works)
+    samples, required_count = _samples(works)
     say(f"Timing a few updates of up to {counted(len(samples), 'kind')} of trial")
     with Cluster(request, address) as cluster:
-        measured = measure(plan, [sample.trial for sample in samples], needed, cluster)
+        measured = measure(plan, [sample.trial for sample in samples], required_count, cluster)
         slot_count = slots(cluster, measured.is_on_card)
         machine = "this machine's" if cluster.address is None else "the workers'"
 
@@ -115,7 +120,11 @@ def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[st
 
 
 def _cost_lines(plan: Plan, cost: Cost) -> list[str]:
-    """State the cost. A space that adds seeds as it goes gets a least and a greatest one."""
+    """Return the sentences on the time and the disk that the remaining trials take.
+
+    A space that adds seeds until its results are conclusive has no fixed number of trials. It gets
+    one sentence for the fewest trials that it can come to, and another for the most.
+    """
     timed_count = len(cost.seconds)
     if not plan.design.looks:
         return [cost.of(timed_count)]
@@ -151,12 +160,15 @@ def _waits(cell: Cell) -> bool:
 
 
 def _work_of(plan: Plan, cell: Cell) -> Work:
-    """Find a cell's kind and family, and a trial that can be timed in its place."""
+    """Find a cell's kind and family, and the trial to time for it.
+
+    A cell that lacks its image features is timed on noise in their place.
+    """
     settings = dict(cell.system.settings)
     trial = plan.trials[cell]
     if "features" in settings:
         _, feature_set = parse_features(settings["features"])
-        settings["features"] = feature_set  # a control is as large as the set that it stands for
+        settings["features"] = feature_set  # noise or shuffled features cost what real ones do
         if _waits(cell):
             trial = plan.trial_with(cell, {"features": format_features("noise", feature_set)})
 
@@ -173,13 +185,14 @@ def _work_of(plan: Plan, cell: Cell) -> Work:
 
 
 def _samples(works: list[Work]) -> tuple[list[Work], int]:
-    """Choose one trial of each kind to time, and count those that must be: one of each family.
+    """Return one trial of each kind to time, and how many at the start of that list are required.
 
-    Those come first. Otherwise, the more a kind adds to the total, the sooner it is timed.
+    One of each family is required, since the family's other kinds are scaled from it. Otherwise,
+    the more a kind adds to the total, the sooner it is timed, in case the time runs out.
     """
     cost_by_kind: Counter[Keys] = Counter()
     sample_by_kind: dict[Keys, Work] = {}
-    for work in sorted(works, key=lambda work: _waits(work.cell)):  # real inputs time best
+    for work in sorted(works, key=lambda work: _waits(work.cell)):  # prefer real features to noise
         if work.trial.identity:
             cost_by_kind[work.kind] += round(work.trial.demands.cost())
             sample_by_kind.setdefault(work.kind, work)
@@ -211,7 +224,10 @@ def _time_all(works: list[Work], measured_by_kind: dict[Keys, TimedWork]) -> lis
 
 
 def _timing_of(work: Work, measured_by_kind: dict[Keys, TimedWork]) -> Timing | None:
-    """Return the timing of a trial's kind, or else scale that of the most similar in its family."""
+    """Return the timing of a trial's kind, or else scale that of the most similar timed kind.
+
+    Only a kind of the same family may be scaled. Return None if no such kind was timed.
+    """
     if work.kind in measured_by_kind:
         return measured_by_kind[work.kind].timing
     relatives = [timed for timed in measured_by_kind.values() if timed.work.family == work.family]
@@ -222,18 +238,15 @@ def _timing_of(work: Work, measured_by_kind: dict[Keys, TimedWork]) -> Timing | 
         return len(set(relative.work.kind) & set(work.kind))
 
     closest, timing = max(relatives, key=shared_keys)
-    ratio = (
-        work.trial.demands.cost() / closest.trial.demands.cost()
-        if closest.trial.demands.cost()
-        else 1
-    )
+    closest_cost = closest.trial.demands.cost()
+    ratio = work.trial.demands.cost() / closest_cost if closest_cost else 1
     return replace(timing, stage_seconds=[ratio * seconds for seconds in timing.stage_seconds])
 
 
 def _totals(plan: Plan, timed_works: list[TimedWork]) -> tuple[list[float], int]:
     """Return each trial's seconds, and the bytes that all of them will store.
 
-    A stage of training that several trials share counts once, and one that is stored not at all.
+    A stage that several trials share counts once. A stage that is already stored does not count.
     """
     seconds_by_trial = []
     stored_bytes = 0
@@ -252,7 +265,11 @@ def _totals(plan: Plan, timed_works: list[TimedWork]) -> tuple[list[float], int]
 
 
 def _stage_names(work: Work, count: int) -> list[str]:
-    """Name a trial's stages, so that two trials which share a stage give it the same name."""
+    """Name a trial's stages, so that two trials which share a stage give it the same name.
+
+    `_totals` then counts that stage once. If the stages' ids are unknown, or are not `count` in
+    number, the names are made from the cell's own hash.
+    """
     identity = work.trial.identity
     if identity is None or len(identity.stages) != count:
         return [f"{work.cell.key}-{number}" for number in range(count)]
@@ -262,7 +279,10 @@ def _stage_names(work: Work, count: int) -> list[str]:
 
 
 def _side_by_side(seconds: list[float], slot_count: int) -> float:
-    """Return when the last trial ends, if each slot that is free takes the longest that is left."""
+    """Return the seconds until all the trials have ended, if `slot_count` run at a time.
+
+    Each slot that becomes free takes the longest trial that is left, as the real scheduler does.
+    """
     end_times = [0.0] * slot_count  # a heap, so the slot that is free first is at index 0
     for length in sorted(seconds, reverse=True):
         heapq.heapreplace(end_times, end_times[0] + length)

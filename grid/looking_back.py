@@ -1,7 +1,8 @@
 """Finds the results that `--report-only` and `--status` are about.
 
-A *launch* is a space as it was run, and the results folder keeps a record of it. A *plan* is the
-space as the user's files give it today. One rule chooses between them:
+A *space* is an experiment's YAML file, and its *keys* are settings, which `--set` can override. A
+*launch* is a space as it was run, and the results folder keeps a record of it. A *plan* is the
+space as the user's files give it today. One rule chooses between a launch and a plan:
 
     The command means the latest recorded launch, unless the user gives something new: a data
     folder, keys that no launch had, or a space's file that has changed.
@@ -54,7 +55,11 @@ def results_for_report(invocation: Invocation) -> Results:
 
 
 def _launch_or_plan(invocation: Invocation, for_report: bool) -> "Launch | Plan":
-    """Apply the rule at the top of this file."""
+    """Return the recorded launch that the command means, or a new plan if it means none.
+
+    `NAME@HASH` names an earlier launch outright. Otherwise the `--set` keys choose the launch. If
+    no launch had those keys, the space is planned, by default on the latest launch's data.
+    """
     store = invocation.store
     name = _name_of(invocation.space)
     launches = recorded_launches(store, name) or recorded_launches(store, name.lower())
@@ -86,7 +91,10 @@ def _name_of(space: str) -> str:
 
 
 def _launch_with(overrides: dict[str, list[str]], launches: list[Launch]) -> Launch | None:
-    """Return the latest launch that had just these keys. With none given, any launch will do."""
+    """Return the latest launch that had just these `--set` keys, or None if none had.
+
+    If no keys are given and every launch had some, return the latest launch of all.
+    """
     for launch in launches:
         if launch.overrides == overrides:
             return launch
@@ -96,7 +104,11 @@ def _launch_with(overrides: dict[str, list[str]], launches: list[Launch]) -> Lau
 def _planned_again_if_new(
     launch: Launch, invocation: Invocation, for_report: bool
 ) -> "Launch | Plan":
-    """Return the launch, or a plan with its keys if the user gives data or a changed file."""
+    """Return the launch, or a plan with its keys if the user gives data or a changed file.
+
+    The launch is also returned if planning fails, or if planning would run code that only the
+    record names.
+    """
     if launch.overrides != invocation.overrides:
         name = _name_of(invocation.space)
         say(f"This is about the latest launch of {name}, which had {set_flags(launch.overrides)}")
@@ -120,7 +132,10 @@ def _planned_again_if_new(
 
 
 def _names_code(overrides: dict[str, list[str]]) -> bool:
-    """Say whether these keys name a plug-in, or a program of the user's."""
+    """Say whether these keys name a plug-in, or a program of the user's.
+
+    A results folder may come from somebody else, so such keys are never taken from its record.
+    """
     if any(key in overrides for key in PROGRAM_KEYS):
         return True
     return any(names_plug_in(value) for value in chain.from_iterable(overrides.values()))
@@ -129,7 +144,8 @@ def _names_code(overrides: dict[str, list[str]]) -> bool:
 def _gives_something_new(invocation: Invocation, launch: Launch) -> bool:
     """Say whether the user gave data, or a space's file that differs from the launch's.
 
-    A shipped space that a later release has changed is refused, since the user changed nothing.
+    If a later release has changed a space that ships with the package, raise InputError. The user
+    did not make that change, so the caller then falls back on the record.
     """
     if invocation.data is None and not Path(invocation.space).is_file():
         return False
@@ -141,7 +157,11 @@ def _gives_something_new(invocation: Invocation, launch: Launch) -> bool:
 
 
 def _plan(invocation: Invocation, for_report: bool) -> "Plan":
-    """Plan the space. A report shows an earlier form of a fusion if only that form has been run."""
+    """Plan the space from the user's files. For a report, also check that it can be scored.
+
+    A release may have mended a fusion, the part of a model that takes in the image, and so given
+    its trials new ids. If only the earlier form has been run, a report's plan is of that form.
+    """
     plan = invocation.make_plan()
     if not for_report:
         return plan
@@ -176,7 +196,11 @@ def _with_metric(flags: list[str], metric: str | None) -> list[str]:
 
 
 def _refuse_to_report_nothing(results: Results) -> None:
-    """Refuse to put an empty report in the place of one that has results."""
+    """Refuse to put an empty report in the place of one that has results.
+
+    That would happen if the reported trials have all been deleted, or if `--set` names settings
+    that were never run. A space that simply has not run yet is let through.
+    """
     experiment = results.experiment
     store = experiment.store
     name = experiment.space.name

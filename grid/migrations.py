@@ -7,6 +7,10 @@ There are two cases:
   records the design, so this happens once.
 - A fusion that was mended has new trial ids. `former_trials` finds the trials of its earlier form,
   and the keys that still name them.
+
+A *space* is an experiment's YAML file, and a *launch* is the record of one run of it. Its *design*
+lists the systems, with every key (or setting) resolved, and a *cell* is one system with one seed. A
+*fusion* is the part of a model that takes in the image. A *plug-in* is a user's own class.
 """
 
 from collections import defaultdict
@@ -63,13 +67,17 @@ class _Format1Designer(Designer):
     """Resolves keys with the defaults that they had when format 1 was written."""
 
     def resolve(self, given: Given) -> TrialConfig:
+        """Override `Designer.resolve`, to give a fusion's unset keys their former defaults."""
         config = super().resolve(given)
         defaults = FORMAT_1_DEFAULTS.get(config.flat().get("fusion", ""))
         return super().resolve(defaults | given) if defaults else config
 
 
 def with_design(launch: Launch) -> Launch:
-    """Return a launch of format 1 as one of today's."""
+    """Return a launch of format 1 with the design, cells and split sizes of today's format.
+
+    `grid/records.py` calls this when it is asked for the results of a launch that has no design.
+    """
     space = Space(**launch.space)
     designer = _Format1Designer(space, launch.overrides, _stand_ins(launch.plug_ins))
     measures, primary = measures_of(space, [], partial(_measure, launch.plug_ins))
@@ -87,22 +95,22 @@ def _cells_in_design(launch: Launch, designer: Designer, design: Design) -> list
     """Give each of the launch's cells its system and seed in the design.
 
     Format 1 knew a cell only by `given`, a hash of its keys as they were typed. So every way of
-    typing each of the design's cells is hashed, and looked up.
+    typing each of the design's cells is hashed, and looked up. A cell with no match is left out.
     """
-    by_given: dict[str, dict[str, Any]] = {}
+    fields_by_hash: dict[str, dict[str, Any]] = {}
     for arm in design.arms.values():
         systems = {arm.system, *arm.choices}
         for system, seed in product(systems, arm.seeds + design.tuning_seeds):
-            place = {"system": system, "seed": seed, "tuning": seed not in arm.seeds}
-            spellings = [given | {"seed": str(seed)} for given in designer.spellings[system]]
-            for given in [designer.given(system, seed), *spellings]:
-                by_given[digest(sorted(given.items()))] = place
+            cell_fields = {"system": system, "seed": seed, "tuning": seed not in arm.seeds}
+            spellings = [typed | {"seed": str(seed)} for typed in designer.spellings[system]]
+            for typed in [designer.given(system, seed), *spellings]:
+                fields_by_hash[digest(sorted(typed.items()))] = cell_fields
 
     cells = []
     stored_cells = read_json(launch.folder / RECORD)["cells"]
     for cell, stored in zip(launch.cells, stored_cells, strict=True):
-        if stored["given"] in by_given:
-            cells.append(replace(cell, **by_given[stored["given"]]))
+        if stored["given"] in fields_by_hash:
+            cells.append(replace(cell, **fields_by_hash[stored["given"]]))
     return cells
 
 
@@ -129,7 +137,10 @@ def _measure(plug_ins: list[PlugInRecord], name: str) -> Measure:
 
 
 def _stand_ins(plug_ins: list[PlugInRecord]) -> Sources:
-    """Return a stand-in for each plug-in, so that no file of code is needed or run."""
+    """Return a stand-in for each plug-in, so that no file of code is needed or run.
+
+    The entry `ONLY_STAND_INS` tells the look-up of plug-ins that it must not run any code.
+    """
     sources: Sources = {ONLY_STAND_INS: True}
     for plug_in in plug_ins:
         if plug_in["key"] in BASE_CLASSES:
@@ -169,10 +180,12 @@ class FormerTrials(NamedTuple):
 
 
 def former_trials(plan: Plan) -> FormerTrials | None:
-    """Find the plan's cells that have ended in an earlier form of their fusion.
+    """Find the plan's cells that have ended in an earlier form of their fusion, or return None.
 
-    A fusion lists its earlier forms from the latest back. The latest that has any trial is chosen.
+    A sweep warns that those trials no longer count, and a report shows them if there are no others.
+    Of a fusion's earlier forms, the latest that has any trial is chosen.
     """
+    # A form's age is its place in the fusion's list of earlier forms, where 0 is the latest.
     cells_by_age: dict[int, list[Cell]] = defaultdict(list)
     overrides_by_age: dict[int, dict[str, list[str]]] = defaultdict(dict)
     for cell in plan.cells:
@@ -192,8 +205,8 @@ def former_trials(plan: Plan) -> FormerTrials | None:
 
 def _has_ended_with(plan: Plan, cell: Cell, former_keys: dict[str, str]) -> bool:
     """Say whether the cell's trial has ended in the earlier form that these keys choose."""
-    given = plan.designer.given(cell.system.id, cell.seed)
-    if former_keys.keys() & given.keys():
+    typed_keys = plan.designer.given(cell.system.id, cell.seed)
+    if former_keys.keys() & typed_keys.keys():
         return False  # The user has chosen a form.
     identity = plan.trial_with(cell, former_keys).identity
     return identity is not None and plan.store.trial(identity.trial).status().has_ended

@@ -1,7 +1,10 @@
-"""Deals with trials whose images are not there, before anything is trained.
+"""Deals with trials whose image features are not there, before anything is trained.
 
-Without those trials a launch cannot reach its verdict, and the user would pay for the others in
-vain. A *cell* is one system with one seed, and has one trial.
+Models read features, which a vision network extracts from photos. If a data folder has neither,
+only some trials can run. The experiment then cannot reach its *verdict* on whether the image helps,
+and the user would pay for those trials in vain. `grid/cli.py` calls this before it trains.
+
+A *plan* lists the *cells* of an experiment, each of which is one system with one seed.
 """
 
 from grid.design import Cell
@@ -12,7 +15,10 @@ from mmt.vision.flickr30k import fetch_with_photos, lacks_photos
 
 
 def cells_without_images(plan: Plan) -> list[Cell]:
-    """Return the cells that lack features which this command cannot extract."""
+    """Return the cells that lack features which this command cannot extract.
+
+    Either there is nothing to extract them from, or the extraction has been tried and has failed.
+    """
     cells = []
     for cell in plan.cells:
         if cell.missing_features:
@@ -39,7 +45,11 @@ def offer_photos(plan: Plan) -> None:
 
 
 def check_images(plan: Plan, must_stop: bool) -> None:
-    """Say if the verdict is out of reach for lack of images. With `must_stop`, refuse to go on."""
+    """Warn if some trials lack their image features, so that a verdict is out of reach.
+
+    With `must_stop`, raise InputError instead. The command sets that on a cluster, whose time costs
+    money, unless the user has passed `--without-images`.
+    """
     cells = cells_without_images(plan)
     if not cells:
         return

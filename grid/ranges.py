@@ -2,6 +2,9 @@
 
 Each tuned key has a list of values, or one range such as `uniform:0.1..0.4`, `log:1e-4..1e-2` or
 `whole:2..6`. Values stay text, as if a user had typed them.
+
+A *space* is an experiment's YAML file, and a *key* is one option in it, such as `dropout`. A
+*setting* here gives one value to each tuned key. `grid/space.py` asks for the settings to try.
 """
 
 import math
@@ -27,7 +30,7 @@ class Range(NamedTuple):
 
     @property
     def is_valid(self) -> bool:
-        """Whether it rises, is finite, and has ends that suit its kind."""
+        """Whether the range rises and is finite, and its ends are positive or whole if need be."""
         if not (self.low < self.high and math.isfinite(self.high - self.low)):
             return False
         if self.kind == "log":
@@ -37,7 +40,10 @@ class Range(NamedTuple):
         return True
 
     def value_at(self, share: float) -> str:
-        """Return the value that lies this share of the way through it, from 0 up to 1."""
+        """Return, as text, the value that lies `share` (0 up to 1) of the way through the range.
+
+        It is rounded to a few digits, so that a user can read it in a name and type it again.
+        """
         if self.kind == "whole":
             return str(math.floor(self.low + share * (self.high + 1 - self.low)))
         if self.kind == "log":

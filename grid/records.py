@@ -3,6 +3,10 @@
 A *launch* is a space as it was run, with its keys and its data. Its record holds the design and the
 id of each cell's trial, so that a report can be made with nothing but the results folder. The
 latest launch of a space is in `spaces/NAME`, and an earlier one is moved to `spaces/NAME@HASH`.
+
+A *space* is an experiment's YAML file. Its *design* lists the systems and how they are compared,
+and a *cell* is one system with one seed. A sweep calls `record`, and `--report-only`, `--status`
+and `--ui` call `recorded_results`.
 """
 
 from collections.abc import Sequence
@@ -105,7 +109,11 @@ def _make_way(new: Launch, store: Store) -> None:
 
 
 def _supersedes(new: Launch, folder: Path, store: Store) -> bool:
-    """Say whether a new launch is of the same space as a folder's, and has all of its trials."""
+    """Say whether a new launch may overwrite the one in `folder`, with no result lost from view.
+
+    It may if it is of the same space, and has every trial of the folder's that is stored or was
+    reported as done. If the folder's record cannot be read, the trials alone decide.
+    """
     old_trials = store.stored(trial_ids_of(folder)) | finished_in_report(folder)
     if not old_trials <= set(new.ids):
         return False
@@ -129,17 +137,20 @@ def _move_beside(folder: Path) -> Path:
         beside = folder.with_name(f"{folder.name}@{digest(to_hash)[:HASH_LENGTH]}")
         if not beside.exists():
             return folder.rename(beside)
-        to_hash.append("again")
+        to_hash.append("again")  # The name is taken, and any addition gives another hash.
 
 
 def finished_in_report(folder: Path) -> set[str]:
-    """Return the trials whose scores a space's last report shows, even those removed since."""
+    """Return the trials whose scores a space's last report shows, even those removed since.
+
+    Once a trial is pruned, that report is all that is left of it, and must not be overwritten.
+    """
     return set(reported_ids(folder, Status.DONE))
 
 
 def recorded_results(launch: Launch, store: Store, metrics: Sequence[str] = ()) -> Results:
     """Build a launch's results from the results folder alone, with any further `metrics`."""
-    if launch.design is None:
+    if launch.design is None:  # An earlier release wrote the record.
         from grid.migrations import with_design  # It imports torch, which is otherwise not needed.
 
         launch = with_design(launch)

@@ -4,6 +4,12 @@ A *space* lists the systems and seeds of an experiment. `docs/spaces.md` and `do
 describe its sections, which are the fields of `Space`. The values of keys stay text here, as if a
 user had typed them, and `grid/plan/designer.py` resolves them. *Overrides* are the keys that a
 command gives with `--set`.
+
+A *key* is one option, such as `dropout`. A *system* is one choice of all the keys but the seed, and
+a *cell* is a system with one seed. A *verdict* says whether a model gains from its image, and a
+*look* is a verdict at some number of seeds, after which more seeds may follow. A *contrastive set*
+gives each ambiguous sentence twice, with images that call for different translations. A *shipped*
+space is one that comes with the package, in `search_spaces/`.
 """
 
 import math
@@ -141,7 +147,11 @@ class Space(BaseModel):
     # What the report shows
 
     def display(self, name: str) -> str:
-        """Rename a system as `names` asks. That may list a whole name, a word, or a word's key."""
+        """Return a system's name as the report shows it, after the renamings in `names`.
+
+        An entry of `names` may match the whole name, one word of it, or the key in a word
+        `key=value`.
+        """
         if whole := self.names.get(name):
             return whole
         words = []
@@ -154,7 +164,10 @@ class Space(BaseModel):
         return " ".join(words) or name
 
     def unused_names(self, shown: Iterable[str]) -> list[str]:
-        """Return the entries of `names` that change none of these names, as a mistyped one."""
+        """Return the entries of `names` that match none of the systems' names in `shown`.
+
+        Such an entry is probably mistyped, so the user is warned of it.
+        """
         matched = set()
         for name in shown:
             matched.add(name)
@@ -163,7 +176,11 @@ class Space(BaseModel):
         return [entry for entry in self.names if entry not in matched]
 
     def contrastive_set_for(self, metrics: Iterable[str]) -> ContrastiveSection | None:
-        """Return the set that one of these metrics names after a colon, or else the space's."""
+        """Return the contrastive set that the trials are to be scored on, or None if there is none.
+
+        A metric written as `contrastive:FOLDER` names a set, which replaces the space's own.
+        Metrics that name two different sets are refused.
+        """
         folders = set()
         for metric in metrics:
             folder = metric.partition(":")[2].strip()
@@ -182,7 +199,10 @@ class Space(BaseModel):
     # The settings that it spans
 
     def keys_and_values(self, overrides: Axes) -> list[tuple[str, str]]:
-        """Return every value that the space or the overrides give to any key, after that key."""
+        """Return a (key, value) pair for every value in the space or the overrides.
+
+        Callers use the pairs to check spelling and to find plug-ins, before any system is resolved.
+        """
         pairs = []
         for axes in [overrides, self.fixed, self.tune, *self.products]:
             for key, values in axes.items():
@@ -190,9 +210,9 @@ class Space(BaseModel):
         return pairs
 
     def tuned(self, overrides: Axes) -> Axes:
-        """Return the keys that are tuned, with what each tries.
+        """Return the keys that are tuned, each with the values or the range that it tries.
 
-        `--set` with one value fixes a key of `tune`, and with several or a range replaces its own.
+        `--set` replaces the values of a key of `tune`. A key left with a single value is not tuned.
         """
         tuned = {}
         for key, listed_values in self.tune.items():
@@ -202,7 +222,10 @@ class Space(BaseModel):
         return tuned
 
     def tuned_settings(self, overrides: Axes) -> list[dict[str, str]]:
-        """Return the settings that each system chooses among. Without tuning, one is empty."""
+        """Return the combinations of tuned keys that each system chooses among.
+
+        If nothing is tuned, the list holds one empty combination.
+        """
         tuned = self.tuned(overrides)
         if _combinations(tuned) > MAX_CELLS:
             raise InputError(f"`tune` spans more than the limit of {MAX_CELLS:,} cells.")
@@ -211,7 +234,8 @@ class Space(BaseModel):
     def fresh_seeds(self, overrides: Axes) -> tuple[list[str], tuple[int, ...]]:
         """Return the seeds that verdicts are drawn on, and how many of them each look has.
 
-        A plain list of seeds, in the space or from `--set`, is a single look.
+        They are *fresh* in that tuning uses other seeds. A plain list of seeds, in the space or
+        from `--set`, is a single look.
         """
         if self.looks and "seed" not in overrides:
             seeds = [str(seed) for seed in range(1, self.looks[-1] + 1)]
@@ -244,11 +268,12 @@ class Space(BaseModel):
 
 
 def _combinations(axes: Axes) -> int:
+    """Count the ways to choose one value for each key, without listing them."""
     return math.prod(len(values) for values in axes.values())
 
 
 class Shown(NamedTuple):
-    """What a command's flags ask of the report. They change no trial."""
+    """The choices that a command's flags make about the report. They change no trial."""
 
     names: dict[str, str]  # from --name
     columns: dict[str, str]  # from --column
@@ -261,7 +286,11 @@ class Shown(NamedTuple):
         return [*self.metrics, self.metric] if self.metric else self.metrics
 
     def applied_to(self, space: Space) -> Space:
-        """Return a copy of a space with these choices in its sections."""
+        """Return a copy of a space with these choices in its sections.
+
+        If `--metric` changes the metric of the verdicts, the space's margin is dropped, and its own
+        metric is kept as a further one.
+        """
         sections: dict[str, Any] = {
             "names": space.names | self.names,
             "columns": self.columns or space.columns,
@@ -287,7 +316,10 @@ def _is_same_metric(typed: str, of_space: str) -> bool:
 
 
 def read_space(name: str) -> Space:
-    """Read and check a shipped space by its name, or any space by its file."""
+    """Read and check a shipped space by its name, or any space by its file.
+
+    A relative path in the space is taken to start from the folder of the space's file.
+    """
     shipped = {path.stem: path for path in SHIPPED.glob("*.yaml")}
     path = shipped.get(name.lower(), Path(name).expanduser())
     if not path.is_file() and not path.suffix:
@@ -302,13 +334,19 @@ def read_space(name: str) -> Space:
 
 
 def write_space(path: Path, space: Space) -> None:
-    """Write a space as YAML, with only the sections that differ from their defaults."""
+    """Write a space as YAML, with only the sections that differ from their defaults.
+
+    This gives a file that `--space` can name, for a space that has no file of its own.
+    """
     sections = space.model_dump(mode="json", exclude={"name", "file"}, exclude_defaults=True)
     write_text(path, yaml.safe_dump(sections, sort_keys=False, allow_unicode=True))
 
 
 def is_outdated(recorded: Space) -> bool:
-    """Return whether a recorded space was shipped, and that space asks for other trials now."""
+    """Say whether a recorded space is a shipped one that now asks for other trials.
+
+    After such an upgrade, the space's name no longer resumes what was recorded.
+    """
     if recorded.file or not (SHIPPED / f"{recorded.name}.yaml").exists():
         return False
     current = read_space(recorded.name)
@@ -387,7 +425,11 @@ def _anchor_paths(space: Space, folder: Path) -> None:
 
 
 def _anchored(folder: Path, key: str, value: str) -> str:
-    """Return a key's value with any path in it starting from `folder`."""
+    """Return a key's value with any path in it starting from `folder`.
+
+    Which part of a value is a path depends on the key. It may be the whole value, as for a plug-in,
+    or the part after a colon, as in `words:FILE`. A value with no path is returned unchanged.
+    """
     if key in (*PLUG_IN_KEYS, "metric") and names_file(value):
         return str(folder / Path(value).expanduser())
     if key in MAYBE_PATH_KEYS or (key == "backbone" and value.startswith("hf:")):

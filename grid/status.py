@@ -1,7 +1,8 @@
 """Says how far a space is, for `--status` and `--dry-run`. It reads folders, and writes nothing.
 
-A *cell* is one system with one seed. In a space with *looks*, results decide which cells follow, so
-the final number of trials is known only within bounds.
+A *space* is an experiment's YAML file, and a *sweep* is a command that is running its trials. A
+*cell* is one system with one seed, and has one trial. A space with *looks* adds seeds until its
+results are conclusive, so its final number of trials is known only within bounds.
 """
 
 from collections.abc import Mapping
@@ -19,7 +20,10 @@ States = Mapping[Status, list[Cell]]  # the cells that have each status
 
 
 def list_cells(results: Results) -> None:
-    """Print each cell with its status, and then say what the space fixes and how large it is."""
+    """Print each cell with its status, the keys that all share, and the size of the space.
+
+    This is the output of `--dry-run`.
+    """
     rows = [{"id": cell.id, "status": cell.status(), "cell": cell.name} for cell in results.cells]
     print(Table.of(rows).text())
 
@@ -65,14 +69,17 @@ def _progress_of(cell: Cell) -> str:
     """Return a line that says which stage and epoch a running cell has reached."""
     assert cell.folder is not None
     history = cell.folder.history_if_whole()
-    place = f"{history[-1]['stage']} epoch {history[-1]['epoch']}" if history else "starting"
-    line = f"{cell.folder.id}  {cell.name}: {place}"
+    reached = f"{history[-1]['stage']} epoch {history[-1]['epoch']}" if history else "starting"
+    line = f"{cell.folder.id}  {cell.name}: {reached}"
     share = cell.folder.read_if_whole("progress").get("share", 0)
     return f"{line}, {share:.0%} trained" if share else line
 
 
 def _time_left_or_next_step(results: Results, states: States) -> list[str]:
-    """Give the time left if a sweep is running these trials, or else the command that resumes."""
+    """Give the time left if a sweep is running these trials, or else the command that resumes.
+
+    Return no line if nothing runs and no trial is left to resume.
+    """
     experiment = results.experiment
     ids = {cell.id for cell in results.cells}
     sweeps = [

@@ -1,4 +1,9 @@
-"""The end of a command: it writes the report, prints a summary, and brings MLflow up to date."""
+"""The end of a command: it writes the report, prints a summary, and brings MLflow up to date.
+
+`grid/cli.py` calls `summarize` after the trials have run, and for `--report-only`. A *verdict* says
+whether a model gains from its image. A *space* is the experiment, and has a folder of its own among
+the results. The *mirror* is the copy of the results in MLflow.
+"""
 
 from collections.abc import Iterator
 
@@ -53,9 +58,11 @@ def write_report(results: Results) -> Report:
 
 
 def _outcomes(findings: Findings) -> Iterator[tuple[list[Result], list[Result], Outcome]]:
-    """Yield the results of each two systems that were compared, and how the comparison came out.
+    """Yield each compared pair of systems as the seeds' results of both, and their comparisons.
 
-    `mmt show --against` reads these, and may be given the two either way round.
+    They are stored so that `mmt show --against` gives the same intervals as the report. The user
+    may name the two systems in either order, so each pair is yielded both ways round. A pair with
+    no single second system, or no comparison in BLEU, is left out.
     """
     for one_way in findings.every:
         headline = one_way.headline("bleu")
@@ -63,12 +70,12 @@ def _outcomes(findings: Findings) -> Iterator[tuple[list[Result], list[Result], 
             continue
         splits = headline[0]
         for matchup in (one_way, one_way.reversed()):
-            rows = {}
+            comparisons = {}
             for metric in RECORDED:
-                row = matchup.outcomes.get((metric, splits))
-                if row:
-                    rows[metric] = row
-            yield matchup.a.results, matchup.rivals[0].results, Outcome(splits, rows)
+                comparison = matchup.outcomes.get((metric, splits))
+                if comparison:
+                    comparisons[metric] = comparison
+            yield matchup.a.results, matchup.rivals[0].results, Outcome(splits, comparisons)
 
 
 def summary(report: Report) -> str:

@@ -3,6 +3,11 @@
 A *cell* is one system with one seed. A sweep works in *rounds*: it runs every cell that is known so
 far, and then asks the stored results whether they call for more. They do when tuning has chosen a
 setting, or when a verdict needs more seeds. `grid/cli.py` calls the steps here in their order.
+
+A *space* is an experiment's YAML file, a *plan* lists its cells on some data, and a *launch* is the
+record of running it. A *verdict* says whether a model gains from its image. A *contrastive set*
+gives each ambiguous sentence twice, with two images, and a trial scores a *hit* when it prefers the
+translation that fits the image. The *mirror* copies results into MLflow.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -107,6 +112,8 @@ def _extract_features(plan: Plan, cluster: Cluster) -> bool:
     """Extract the features that cells lack, and return whether there were any.
 
     This comes before any trial, since even a control's id follows the shape of the real features.
+
+    A control is the same model trained on noise or on shuffled features.
     """
     extracted_before = len(plan.extracted)
     # Reading `plan.cells` makes the cells again after an extraction, which finds what they lack.
@@ -116,11 +123,12 @@ def _extract_features(plan: Plan, cluster: Cluster) -> bool:
 
 
 def _set_aside_outdated(plan: Plan, checked_ids: set[str | None], if_changed: IfChanged) -> bool:
-    """Check whether the stored work of unchecked cells may be reused, and add them to the set.
+    """Check whether stored work may be reused, and return whether any was set aside instead.
 
-    Returns whether any work was set aside.
+    Work is outdated if the code that made it has changed since, and `if_changed` says what to do
+    then. Each trial is checked once in a sweep, so its id is added to `checked_ids`.
     """
-    # A recalled trial lacks its features here, so it could not be made again.
+    # A recalled trial finished earlier and lacks its features here, so it could not be run again.
     to_skip = checked_ids | plan.recalled
     unchecked = [cell for cell in plan.cells if cell.id not in to_skip]
     checked_ids.update(cell.id for cell in unchecked)
@@ -128,7 +136,11 @@ def _set_aside_outdated(plan: Plan, checked_ids: set[str | None], if_changed: If
 
 
 def _trials_of(plan: Plan, cells: Sequence[Cell]) -> list[Trial[Any]]:
-    """List the cells' trials, each once, and what their audits ask on the contrastive set."""
+    """List the trials whose stored work belongs to these cells, each once.
+
+    A trial that audits a finished system puts the contrastive set to it in a second trial, which is
+    listed too.
+    """
     by_id = {cell.id: plan.trials[cell] for cell in cells if cell.id}
     trials = list(by_id.values())
     contrastive = plan.contrastive_set()
@@ -174,10 +186,14 @@ def _run_round(
             cell.folder.remove("failure")
             cell.folder.remove("progress")
 
+    stages: list[str] = []
+    for cell in results.cells:
+        stages += cell.stages
+    # This note tells `--status` what is running, and keeps `mmt prune` from removing it.
     running = Running(
         space=plan.space.name,
         trials=[cell.id for cell in results.cells if cell.id],
-        stages=[stage for cell in results.cells for stage in cell.stages],
+        stages=stages,
     )
     announce(running)
 
@@ -232,7 +248,11 @@ def _add_hits(
     scores: ContrastiveScores,
     earlier_hits: Mapping[str, list[float]],
 ) -> None:
-    """Add one finished cell's hits on the contrastive set to `scores`, or say why it has none."""
+    """Add one finished cell's hits on the contrastive set to `scores`, or say why it has none.
+
+    `earlier_hits` has the hits that were recorded before, by trial. They stand in if the trial's
+    model has been removed since.
+    """
     folder = cell.folder
     assert folder is not None
     sources = contrastive.sentences(cell.settings["pair"]).source

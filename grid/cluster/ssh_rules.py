@@ -22,7 +22,10 @@ SSH = {"IpProtocol": "tcp", "FromPort": 22, "ToPort": 22}
 
 
 def allowed_ranges(named: list[str] | str, client: str) -> set[str]:
-    """Return the ranges of addresses that may connect, and refuse any that shut the user out."""
+    """Return the ranges of addresses that may connect, and refuse any that shut the user out.
+
+    `named` is the config's `ssh_from`. If that is empty, only the user's address, `client`, may.
+    """
     ranges = [named] if isinstance(named, str) else named
     if not ranges:
         ranges = [client]
@@ -74,6 +77,7 @@ def _ssh_ranges(group: dict[str, Any]) -> dict[str, str | None]:
 
 
 def main(config_file: str, instance_id: str, client: str) -> None:
+    """Apply the config's rules to the head's security group, or exit with a message on why not."""
     config = json.loads(Path(config_file).read_text())
     try:
         allowed = allowed_ranges(config["provider"].get("ssh_from") or [], client)

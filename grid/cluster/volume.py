@@ -4,6 +4,8 @@
 
 Each head is launched with a blank volume that AWS never deletes. The first is kept. A later head
 swaps its blank one for that. This runs before the project is installed, and needs only boto3.
+
+The *head* is the machine that `ray up` starts first, and /shared is where the results are kept.
 """
 
 import sys
@@ -27,7 +29,11 @@ def say(message: str) -> None:
 
 
 def take_over(ec2: Any, instance_id: str) -> str:
-    """See that the cluster's volume of results is attached to this head, and return its id."""
+    """See that the cluster's volume of results is attached to this head, and return its id.
+
+    A cluster's first head tags its blank volume as that volume. A later head attaches the tagged
+    one, grows it if the blank one is larger, and deletes the blank one.
+    """
     head = ec2.describe_instances(InstanceIds=[instance_id])["Reservations"][0]["Instances"][0]
     cluster = _tags(head)[CLUSTER]
     attached = _volumes(ec2, "attachment.instance-id", instance_id)
@@ -121,10 +127,12 @@ def _volumes(ec2: Any, key: str, value: str) -> list[Volume]:
 
 
 def _tags(resource: dict[str, Any]) -> dict[str, str]:
+    """Return the tags of an instance or a volume as a dict. EC2 gives them as a list."""
     return {tag["Key"]: tag["Value"] for tag in resource.get("Tags", [])}
 
 
 def _wait(ec2: Any, state: str, volume: Volume) -> None:
+    """Wait until a volume reaches a state, which is the name of one of boto3's waiters."""
     ec2.get_waiter(state).wait(VolumeIds=[volume["VolumeId"]], WaiterConfig=PATIENCE)
 
 

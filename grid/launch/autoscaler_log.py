@@ -2,6 +2,9 @@
 
 Only the log says why the cloud refused a worker, or that a worker's set-up failed. The status
 that Ray reports has neither.
+
+`launch_guard.py` uses this to stop launching workers that keep failing, and `capacity.py` to tell
+the user why trials are waiting.
 """
 
 import re
@@ -30,6 +33,9 @@ def set_up_output(folder: Path) -> list[str]:
     """Return what workers printed while they were set up, as far as the last failure.
 
     Every worker and every try prints much the same, so a line is kept only where it came last.
+
+    The result is shown to the user as the reason why no more workers are launched. `folder` holds
+    Ray's logs.
     """
     text = (folder / "monitor.out").read_text(errors="replace")
     text = RAYS_TRACEBACK.sub(END_OF_FAILURE, TERMINAL_CODE.sub("", text))
@@ -41,6 +47,7 @@ def set_up_output(folder: Path) -> list[str]:
     for line in [*text.splitlines(), rays_error]:
         if line.strip() and not RAYS_LINE.search(line) and UPTIME not in line:
             lines.append(line.rstrip())
+    # A dict keeps the first of equal keys, so going backwards keeps each line's last place.
     latest_first = dict.fromkeys(reversed(lines))
     return list(reversed(latest_first))
 
@@ -83,7 +90,10 @@ class AutoscalerLog:
             self.refusal = refusal["cause"]
 
     def _follow(self, machine: str, kind: str, old: str, new: str) -> None:
-        """Record that a machine went from the state `old` to `new`, and count failed set-ups."""
+        """Record that a machine went from the state `old` to `new`, and count failed set-ups.
+
+        `kind` is the machine's node type. One set-up that succeeds puts the count back to 0.
+        """
         if new in WORKING:
             self._working[machine] = kind
         else:

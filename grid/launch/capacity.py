@@ -2,6 +2,9 @@
 
 The cause may be that a worker is still starting, that the cloud refuses to give one, that their
 set-up keeps failing, or that other work has filled the cluster.
+
+`Cluster.explaining_waits` puts a `Capacity` around each wait. A *node* is a machine, and the *head*
+is the node that starts the others. `launch_guard.py` stops those starts if they keep failing.
 """
 
 import _thread
@@ -58,7 +61,11 @@ class Capacity:
             raise
 
     def _look(self, stop: threading.Event) -> None:
-        """Ask Ray how the cluster stands, and explain any wait. End the wait if it is hopeless."""
+        """Ask Ray how the cluster stands, and tell the user why our work waits, if it does.
+
+        If no node fits the work and no more will be launched, interrupt the main thread, so that
+        `watching` raises an error. Setting `stop` ends these calls.
+        """
         now = time.monotonic()
         if now - self._last_asked < ASK_SECONDS:
             return
@@ -68,7 +75,7 @@ class Capacity:
             why_stopped = why_launches_stopped()
             status = autoscaler_status(self._ray)
             is_free = fits(self._wanted, self._ray.available_resources())
-        except Exception:  # a head that does not answer is for the sweep itself to find
+        except Exception:  # if the head does not answer, the main thread will meet that itself
             return
 
         has_node = any(fits(self._wanted, node) for node in nodes)
@@ -97,16 +104,19 @@ class Capacity:
         if self._full_since is None:
             self._full_since = now
         elif now - self._full_since >= OWN_START_SECONDS:
-            wanted = in_words(self._wanted)
-            self._say("full", f"Waiting for {wanted}, which other work on the cluster is using.")
+            needs = in_words(self._wanted)
+            self._say("full", f"Waiting for {needs}, which other work on the cluster is using.")
 
     def _recent_refusal(self, status: Any) -> str | None:
-        """Return the cloud's reason, if it is refusing workers now."""
+        """Return the cloud's reason for refusing a worker just now.
+
+        Return None if there was no recent refusal, or if another worker is starting all the same.
+        """
         since = time.time() - RECENT_SECONDS
         recent = [launch for launch in status.failed_launches if launch.failed_ts_s > since]
         if not recent or status.pending_nodes:
             return None
-        self._log.read_on()  # which is empty unless this is the head
+        self._log.read_on()  # Only the head has this log. Elsewhere, Ray's words serve.
         return (self._log.refusal or recent[-1].details)[:LONGEST_CAUSE]
 
     def _say(self, topic: str, message: str) -> None:

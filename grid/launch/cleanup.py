@@ -5,6 +5,8 @@
 The driver starts this script with a pipe as its standard input. The pipe closes when the driver
 ends, even if it is killed, and the script then acts. It is needed because Ray's own agents outlive
 a killed driver by minutes, trying to report to a server that is gone.
+
+The *driver* is the `mmt-grid` process that the user started.
 """
 
 import shutil

@@ -2,6 +2,9 @@
 
 Ray starts when it is first needed, so that a command with nothing to train never starts it. It
 then serves every round of trials, until the `with` block of the `Cluster` ends.
+
+A *trial* trains one system with one seed, on one of Ray's workers. A *node* is a machine, and a
+*card* is a GPU. The sweep, the extraction of features and `--estimate` all reach Ray through here.
 """
 
 from collections.abc import Callable
@@ -59,12 +62,14 @@ class Cluster(ExitStack):
 
         If the user asked for a GPU in so many words, the command is refused instead.
         """
+        # Would the flags choose a GPU on a machine that has one?
         would_use_a_card = self.request.wants_card(nodes=[{"GPU": 1}])
         if not would_use_a_card:
             return
         fault, _ = look_at_card()
         if not fault:
             return
+        # Would they ask for one even where no machine has any?
         insists_on_a_card = self.request.wants_card(nodes=[])
         if insists_on_a_card:
             raise InputError(fault)
@@ -96,7 +101,10 @@ class Cluster(ExitStack):
         return Capacity(self.ray, wanted, has_begun).watching()
 
     def check_cards(self) -> None:
-        """Refuse to go on if a worker has a GPU that torch cannot use."""
+        """Refuse to go on if a worker has a GPU that torch cannot use.
+
+        The check is a part of working out `card_bytes`, so the workers are asked only once.
+        """
         _ = self.card_bytes
 
     @cached_property

@@ -1,4 +1,8 @@
-"""Starts Ray on this machine or on a Slurm job's nodes, or joins a cluster that already runs."""
+"""Starts Ray on this machine or on a Slurm job's nodes, or joins a cluster that already runs.
+
+`Cluster` calls `connected` when it first has work. A *node* is one machine of a Ray, the *head* is
+the node that the others join, and *workers* are the processes that run trials.
+"""
 
 import logging
 import os
@@ -115,7 +119,11 @@ def scratch_folder() -> Iterator[str]:
 
 
 def _start(ray: Any, address: str, options: dict[str, Any]) -> None:
-    """Call `ray.init`, and try again after a pause if it was merely slow, as on a busy machine."""
+    """Call `ray.init`, and try again after a pause if it was merely slow, as on a busy machine.
+
+    The address `local` starts a new Ray, and any other joins one. Raise InputError if the address
+    cannot be reached, or after the last try.
+    """
     pauses = list(START_PAUSES)
     while True:
         try:

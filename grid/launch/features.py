@@ -2,6 +2,10 @@
 
 `extract_next` runs in the driver, and `extract` in the worker. The worker's progress reaches the
 user through a log file in the *marker*, which is a temporary folder that both can see.
+
+*Features* are what a vision network gives for a photo: one *pooled* vector, or one for each region.
+The *driver* is the process that the user started, and the *plan* lists its trials and what they
+lack. `grid/sweep.py` calls `extract_next` until nothing is left to extract.
 """
 
 import json
@@ -70,7 +74,11 @@ def _relay(log: Path) -> Callable[..., None]:
 
 
 def extract(parameters: dict[str, str]) -> dict[str, str]:
-    """Do an extraction job, in the worker. Return the cause of a fault that no retry would mend."""
+    """Extract the features that a job names. Ray Tune calls this in the worker.
+
+    Return the `cause` of a fault that no retry would mend, or an empty one after a success. Any
+    other fault is raised, so that the job is tried again.
+    """
     job = json.loads(parameters["job"])
     try:
         device = settle_in(job).device.type

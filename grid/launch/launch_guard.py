@@ -6,6 +6,9 @@ This runs on the head for as long as Ray does, whether or not a grid is running.
 the autoscaler's config, which Ray reads again every few seconds, by lowering each limit on workers
 to the number that already work. The old limits and the reason are kept in the same file, so the
 grid can show the reason, and the next `ray up` brings the limits back.
+
+The *head* is the machine on which Ray's autoscaler starts the workers, and the *grid* is the
+command `mmt-grid`. A worker's *set-up* is the commands that install the project on it.
 """
 
 import json
@@ -80,7 +83,10 @@ def _read_config() -> dict[str, Any]:
 
 
 def _allow_launches() -> None:
-    """Undo an earlier stop. `ray up` sends the config again only if something has changed."""
+    """Put back the limits on workers that an earlier stop lowered, when the guard starts.
+
+    `ray up` cannot be relied on for that, since it sends the config again only if it has changed.
+    """
     config = _read_config()
     if stop := config["provider"].pop(STOP, None):
         config["available_node_types"] = stop["node_types"]

@@ -71,7 +71,10 @@ def end_failed_start(error: BaseException) -> None:
 
 
 def run_ray_command(arguments: list[str]) -> None:
-    """Run the command `ray` in this process, so that our switches apply to it."""
+    """Run the command `ray` in this process, so that our switches apply to it.
+
+    `slurm_node.py` starts a node like this. A separate `ray start` would contact the outside.
+    """
     import_ray(local=False, starts_nodes=True)
     from ray.scripts.scripts import cli
 
@@ -79,14 +82,20 @@ def run_ray_command(arguments: list[str]) -> None:
 
 
 def autoscaler_status(ray: Any) -> Any:
-    """Return what `ray status` shows. It lists launches only under Ray's second autoscaler."""
+    """Return what `ray status` shows, such as the nodes that are starting or were refused.
+
+    `capacity.py` explains a wait from it. Only version 2 of Ray's autoscaler lists those nodes.
+    """
     from ray.autoscaler.v2.sdk import get_cluster_status
 
     return get_cluster_status(ray.get_runtime_context().gcs_address, timeout=5)
 
 
 def logs_folder() -> Path:
-    """Return where this node keeps the logs of the Ray that is connected."""
+    """Return where this node keeps the logs of the Ray that is connected.
+
+    On a cluster's head, the autoscaler's log lies there.
+    """
     from ray._private.worker import global_worker
 
     return Path(global_worker.node.get_logs_dir_path())

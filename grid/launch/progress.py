@@ -1,4 +1,8 @@
-"""Tells the user how far a round of trials is, by reading the trials' folders while they run."""
+"""Tells the user how far a round of trials is, by reading the trials' folders while they run.
+
+A *trial* trains one system with one seed, and a *round* is the trials that are handed to Ray
+together. The workers send no messages, so `grid/sweep.py` calls `Progress.show` every few seconds.
+"""
 
 import threading
 import time
@@ -59,7 +63,7 @@ class Progress:
     """Prints lines such as `3 of 16 trials ended, 2 running, about 9 min left`.
 
     A *cell* is one system with one seed, and has one trial. *Work* is in the units of
-    `Demands.cost`, which says only how long a trial takes beside the others.
+    `Demands.cost`, which says only how long a trial takes compared with the others.
     """
 
     def __init__(self, plan: Plan, cells: list[Cell], tell: Callable[[float], None]) -> None:
@@ -77,7 +81,10 @@ class Progress:
         self._causes_said: dict[Cell, str] = {}
 
     def show(self, *_: object) -> None:
-        """Print a line if a trial has ended, or if nothing has been said for a while."""
+        """Print a line if a trial has ended, or if nothing has been said for a while.
+
+        It ignores its arguments, so that `repeating` can call it.
+        """
         survey = self._survey()
         seconds_left = self._seconds_left(survey.work_left)
         now = time.monotonic()
@@ -93,7 +100,11 @@ class Progress:
         say(line)
 
     def _survey(self) -> _Survey:
-        """Read the folder of each open cell, and stop following those that have ended."""
+        """Count the trials that run or have failed, and the work that is left, from their folders.
+
+        A cell is *open* until its trial has a result. A cell that has one is no longer followed,
+        and any new failure is printed.
+        """
         survey = _Survey()
         for cell, work in list(self._work_of_open_cells.items()):
             assert cell.folder is not None

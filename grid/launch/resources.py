@@ -2,6 +2,9 @@
 
 Resources are written as Ray writes them, such as `{"CPU": 1, "GPU": 0.25}`, both for what a trial
 wants and for what a node, or machine, has. A *card* is a GPU, which small trials share.
+
+A *cell* is one system with one seed, and has one trial. The *head* is the node that starts the
+others. `scheduler.py` asks these questions before it hands trials to Ray.
 """
 
 import os
@@ -43,7 +46,8 @@ class Request:
         """Return what to ask of Ray for one trial.
 
         `card_bytes` gives the memory of the smallest card. It may have to start a worker to learn
-        that, so it is called only for a trial that uses a card.
+        that, so it is called only for a trial that uses a card. A trial that needs no GPU memory
+        gets no card, even if the cluster has some.
         """
         if not self.wants_card(nodes) or trial.demands.card_share(USUAL_CARD) == 0:
             return {"CPU": self.cpus}
@@ -75,8 +79,9 @@ def cpu_limits() -> list[int]:
 def promised_nodes(alive: int) -> list[Resources]:
     """Return the resources of each worker that the autoscaler may add to the `alive` nodes.
 
-    There are none unless this is a head made by `ray up`. A lab's machines declare no resources
-    before they join, so theirs are empty.
+    A cluster may have no worker until there is work, so requests are checked against these too.
+    There are none unless this is a head made by `ray up`. Machines that are listed by address, as
+    in a lab, declare no resources before they join, so each of those gets an empty dict.
     """
     config = autoscaler_config()
     running_workers = alive - 1  # the head is no worker

@@ -2,6 +2,9 @@
 
 Ray Tune's own retries would count a lost machine against a trial, and cannot ask for a larger
 share of a GPU, or *card*. So the grid retries by itself. This file knows nothing of Ray.
+
+A *job* is one piece of work for a worker, usually a trial. `scheduler.py` takes jobs from the
+queue, and calls `Queue.retry` for each that crashes.
 """
 
 import re
@@ -14,7 +17,8 @@ from mmt.support.console import say
 from mmt.trial.card_memory import larger_share
 
 Job = dict[str, Any]  # plain values for a worker, among them an `id`, a `name` and `resources`
-MOST_FORGIVEN = 20  # a trial that itself brings its nodes down must end too
+# The most deaths of one job that lost machines excuse, in case the job itself brings them down.
+MOST_FORGIVEN = 20
 OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemoryError|ALLOC_FAILED")
 NOT_SHARED = "busy or unavailable"  # CUDA's words to a second process, in exclusive-process mode
 
@@ -75,7 +79,11 @@ class Queue:
 
 
 def _share_that_would_help(job: Job, cause: str | None) -> float | None:
-    """Return a larger share of the card, and say so, if the job failed for lack of one."""
+    """Return a larger share of the card if the job failed for lack of one, and tell the user.
+
+    That is so if it ran out of memory, or if the card allows only one process. Return None for any
+    other failure, and if there is no larger share.
+    """
     share = job["resources"].get("GPU")
     if not cause or not share:
         return None

@@ -3,6 +3,9 @@
 A *job* is a dict of plain values, which one worker carries out. Tune only schedules the jobs. It
 keeps no result, since every result is written into the results folder, and it retries nothing,
 since the grid's own queue does that. What Tune calls a trial is one try of one job.
+
+One of our own *trials* trains one system with one seed, and a *cell* is the plan's entry for it.
+The *marker* is a temporary folder that the command and its workers share (see `marked`).
 """
 
 import json
@@ -68,7 +71,10 @@ def run_trials(plan: Plan, cells: list[Cell], cluster: Cluster) -> None:
 
 
 def _record_ending(store: Store, job: Job, cause: str) -> None:
-    """Write the failure of a trial whose worker could not: it died, or cannot see the folder."""
+    """Tidy a trial's folder after its last try, and record a failure that its worker could not.
+
+    A worker records nothing if it died, or cannot see the folder. `cause` is empty after a success.
+    """
     folder = store.trial(job["id"])
     try:
         if cause and not folder.read("failure") and not folder.read("result"):
@@ -89,7 +95,8 @@ def run_jobs(
     """Have workers call `function` on each job, in this order, and try again those that crash.
 
     Each job has an `id`, a `name` and `resources`. The function gets it as JSON under the key
-    `job`, with the paths `data`, `out` and `marker` added.
+    `job`, with the paths `data`, `out` and `marker` added. `ending` is called after each job's last
+    try.
     """
     os.environ |= TUNE_SETTINGS
     os.environ.setdefault("TUNE_MAX_PENDING_TRIALS_PG", MOST_PENDING)
@@ -123,6 +130,7 @@ def _job_in(config: dict[str, str]) -> Job:
 
 
 def _count_lost_nodes() -> int:
+    """Count the machines that have left the cluster, so that the queue can excuse their jobs."""
     nodes = import_ray(local=False).nodes()
     return sum(not node["Alive"] for node in nodes)
 
@@ -140,6 +148,7 @@ def _make_feed(tune: Any, queue: Queue) -> Any:
 
     class NextJob(tune.search.Searcher):
         def suggest(self, trial_id: str) -> dict[str, str]:
+            """Give Tune the next job, as the config of a new trial. Tune calls this."""
             return {"job": json.dumps(queue.waiting.popleft())}
 
         def on_trial_complete(self, *_: Any, **__: Any) -> None:
@@ -147,6 +156,7 @@ def _make_feed(tune: Any, queue: Queue) -> Any:
 
     class Feed(tune.search.SearchGenerator):
         def is_finished(self) -> bool:
+            """Tell Tune that there is no job to start now. A retry may still add one."""
             return not queue.waiting
 
     return Feed(NextJob())
@@ -162,9 +172,11 @@ def _make_watcher(tune: Any, queue: Queue, ending: Ending) -> Any:
             self.has_begun = True
 
         def on_trial_complete(self, trial: Any, **_: Any) -> None:
+            """Report a job that returned, perhaps with a fault that no retry would mend."""
             ending(_job_in(trial.config), trial.last_result.get("cause", ""))
 
         def on_trial_error(self, trial: Any, **_: Any) -> None:
+            """Queue a job that raised or whose worker died, or report it if no try is left."""
             job = _job_in(trial.config)
             cause = _error_raised_by(trial)
             is_queued_again = queue.retry(job, cause)

@@ -3,6 +3,9 @@
 A trial records only BLEU and NLL. The counts of any other metric are computed from its translations
 and stored in the results folder. If that were left to the report, the user would wait for all of it
 after the last trial.
+
+*Counts* are the numbers for each sentence from which a score is summed. A *cell* is one system with
+one seed, and has one trial. The *driver* is the process that the user started.
 """
 
 import threading
@@ -41,6 +44,7 @@ class ScoringAhead:
                     self._score(cell)
 
     def _score(self, cell: Cell) -> None:
+        """Compute a finished trial's counts, which leaves them in the cache for the report."""
         assert cell.id is not None
         # The experiment's own `counts` remembers what it reads, and belongs to the main thread.
         counts = SentenceCounts(self._experiment.store, self._experiment.texts)

@@ -1,4 +1,8 @@
-"""Runs one job on a worker, for work other than trials: extracting features, or timing."""
+"""Runs one job on a worker, for work other than trials: extracting features, or timing.
+
+A *job* is a dict of plain values that tells the worker what to do. The *marker* is a temporary
+folder that the command and the worker share, where the job can leave its output.
+"""
 
 from collections.abc import Callable
 from pathlib import Path

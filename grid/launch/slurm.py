@@ -1,6 +1,9 @@
 """`--address slurm`: starts a Ray of a Slurm job's own, across the nodes that the job was given.
 
 The node that runs the command becomes Ray's head. `srun` starts `slurm_node.py` on each other one.
+
+A *node* is a machine, and the *head* is the one that the others join. `connection.py` calls
+`prepare_head` before it starts Ray, and `other_nodes_joined` afterwards.
 """
 
 import os
@@ -20,7 +23,7 @@ from mmt.support.console import say
 ADDRESS = "slurm"
 JOIN_SECONDS = 600
 LEAVE_SECONDS = 30
-ANY_PORT = 9
+ANY_PORT = 9  # Choosing a route needs some port, though nothing is sent to it.
 
 
 def node_count() -> int:

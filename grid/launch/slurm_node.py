@@ -3,6 +3,8 @@
     python -m grid.launch.slurm_node HEAD:PORT
 
 `slurm.py` starts this through `srun`, with a pipe from the driver as its standard input.
+
+The *driver* is the `mmt-grid` process, and runs on Ray's *head*, the node that this one joins.
 """
 
 import os

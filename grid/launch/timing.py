@@ -2,6 +2,10 @@
 
 On a cluster that is a worker, which leaves its figures in the *marker*, a temporary folder that the
 driver can see too.
+
+The *driver* is the process that the user started, and a *card* is a GPU. `grid/estimate.py` chooses
+the trials, and scales the time of all the others from them. It cannot do without the first few in
+its list, whose number is passed as `needed`.
 """
 
 import json
@@ -29,7 +33,7 @@ from mmt.trial.data_folder import DataFolder
 from mmt.trial.kinds import restore_trial, trial_of
 from mmt.trial.timing import Timing
 
-BUDGET_SECONDS = 45  # after these, only the trials that are needed are begun
+BUDGET_SECONDS = 45  # after this long, only the trials that the estimate needs are still timed
 MEASURED = "measured.json"  # in the marker's folder
 
 
@@ -44,13 +48,16 @@ class Measured:
 
 
 def measure(plan: Plan, trials: list[Trial[Any]], needed: int, cluster: Cluster) -> Measured:
-    """Time the first `needed` trials, and as many of the others as the budget allows."""
+    """Time the first `needed` trials, and as many of the others as the time budget allows.
+
+    They are timed on a worker if there is a cluster, and otherwise in this process.
+    """
     if cluster.address is not None:
         return _measure_on_worker(plan, trials, needed, cluster)
     request = cluster.request
     device = "cpu" if request.gpus == 0 else request.device
     hardware = prepare(device, request.precision, request.cpus)
-    return _measure(trials, needed, plan.store, hardware)
+    return _measure_here(trials, needed, plan.store, hardware)
 
 
 def slots(cluster: Cluster, is_on_card: bool) -> int:
@@ -62,24 +69,30 @@ def slots(cluster: Cluster, is_on_card: bool) -> int:
         return torch.cuda.device_count()
     if cluster.address is None:
         return max(1, usable_cpus() // cluster.request.cpus)
-    wanted = _resources(cluster)
+    per_trial = _resources(cluster)
     count = 0
     for node in cluster.nodes():
-        if fits(wanted, node):
-            count += int(min(node[name] // amount for name, amount in wanted.items()))
+        if fits(per_trial, node):
+            count += int(min(node[name] // amount for name, amount in per_trial.items()))
     return max(1, count)
 
 
 def _resources(cluster: Cluster) -> Resources:
-    """Return what one trial has to itself while it is timed."""
+    """Return the CPUs, and the whole card if any, that one trial has while it is timed."""
     resources: Resources = {"CPU": cluster.request.cpus}
     if cluster.request.wants_card(cluster.nodes()):
         resources["GPU"] = 1
     return resources
 
 
-def _measure(trials: list[Trial[Any]], needed: int, store: Store, hardware: Hardware) -> Measured:
-    """Time the trials in this process, and skip those after the first `needed` once time is up."""
+def _measure_here(
+    trials: list[Trial[Any]], needed: int, store: Store, hardware: Hardware
+) -> Measured:
+    """Time a few updates of each trial in this process, which is the driver or a worker.
+
+    The first `needed` trials are always timed, since the estimate scales the others from them. A
+    later one is skipped, and gets None, once `BUDGET_SECONDS` have passed.
+    """
     deadline = time.monotonic() + BUDGET_SECONDS
     timings = []
     for index, trial in enumerate(track(trials, "Timing")):
@@ -115,14 +128,17 @@ def _measure_on_worker(
 
 
 def time_job(parameters: dict[str, str]) -> dict[str, str]:
-    """In the worker, time a job's trials, and leave the figures where the driver finds them."""
+    """In the worker, time a job's trials, and leave the figures where the driver finds them.
+
+    Ray Tune calls this. It returns the `cause` of a fault in the input, or an empty one.
+    """
     job = json.loads(parameters["job"])
     try:
         hardware = settle_in(job)
         data = DataFolder(Path(job["data"]))
         sources = read_json(Path(job["marker"], SOURCES))
         trials = [trial_of(restore_trial(config, sources), data) for config in job["configs"]]
-        measured = _measure(trials, job["needed"], Store(Path(job["out"])), hardware)
+        measured = _measure_here(trials, job["needed"], Store(Path(job["out"])), hardware)
     except InputError as error:
         return {"cause": str(error)}
     write_json(Path(job["marker"], MEASURED), asdict(measured))

@@ -3,6 +3,9 @@
 `grid/launch/scheduler.py` makes the jobs. Each names the launch's *marker*, a folder that the
 driver makes inside the results folder and keeps locked. A worker that cannot see the marker does
 not share the results folder, and one that finds it unlocked does not share its locks.
+
+A *trial* trains one system with one seed, and its id is a hash of its settings and data. The
+*driver* is the process that the user started, and a *launch* is one run of it. A *card* is a GPU.
 """
 
 import json
@@ -60,7 +63,10 @@ def _run_job(job: dict[str, Any]) -> None:
 
 
 def settle_in(job: dict[str, Any]) -> Hardware:
-    """Check that this worker sees the job's folders, and set torch up for its share of hardware."""
+    """Check that this worker sees the job's folders, and set torch up for its share of hardware.
+
+    Every kind of job begins with this: a trial, an extraction of features, or a timing.
+    """
     if not Path(job["marker"]).exists():
         raise _not_shared(job["out"])
     if not Path(job["data"]).exists():
@@ -76,6 +82,7 @@ def settle_in(job: dict[str, Any]) -> Hardware:
 
 
 def _not_shared(folder: str) -> InputError:
+    """Return the error for a folder that the driver has and this worker's machine lacks."""
     return InputError(
         f"The worker {socket.gethostname()} cannot see {folder}. Every node needs the data and "
         "results folders shared, under the same path."
@@ -86,6 +93,8 @@ def look_at_card() -> tuple[str | None, int | None]:
     """Return why torch cannot use this machine's GPUs, and the memory of the smallest in bytes.
 
     The reason is None if it can use them. The memory is None unless there is a usable one.
+
+    `Cluster` runs this on each machine that has a GPU, before any trial is sent there.
     """
     fault = unusable_card()
     if fault or not torch.cuda.is_available():

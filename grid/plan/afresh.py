@@ -2,6 +2,9 @@
 
 A command takes nothing over from the last launch of its space. So somebody who returns after a week
 with one new `--set`, and forgets the others or `--data`, would train every trial again.
+
+A *space* is an experiment's YAML file, and a *launch* is the record of one run of it, with the
+settings (or *keys*) that `--set` gave. `grid/cli.py` prints the warning before anything trains.
 """
 
 from dataclasses import replace
@@ -18,7 +21,8 @@ def afresh_warning(plan: Plan, names_data: bool) -> str | None:
     """Return a warning if the command leaves out keys or data that the last launch's trials had.
 
     `names_data` says whether the user gave a data folder. Another folder, or another value for a
-    key, is a choice that the user made, and is not warned of.
+    key, is a choice that the user made, and is not warned of. Return None in that case, and also if
+    the command resumes an earlier launch, has nothing to run, or leaves no finished trial out.
     """
     experiment = plan.experiment
     launches = recorded_launches(plan.store, plan.space.name)
@@ -58,7 +62,10 @@ def _resumes(experiment: Experiment, launch: Launch) -> bool:
 
 
 def _has_other_data(experiment: Experiment, launch: Launch) -> bool:
-    """Say whether the command reads other text, from another folder. A moved folder is the same."""
+    """Say whether the command reads other text than a launch did, from another folder.
+
+    The hashes of the text are compared, so that a data folder which was only moved is the same.
+    """
     if experiment.data == launch.data:
         return False
     shared_pairs = experiment.digests.keys() & launch.digests.keys()

@@ -1,4 +1,9 @@
-"""Finds, before any trial starts, the faults that would otherwise show only after hours."""
+"""Finds, before any trial starts, the faults that would otherwise show only after hours.
+
+`grid/cli.py` runs these checks on a *plan*, which lists an experiment's trials. A *cell* is one
+system with one seed, and a *plug-in* is a user's own class. A *contrastive set* is an extra test
+set of ambiguous sentences, on which the trials are scored after they have trained.
+"""
 
 from typing import Any
 
@@ -28,7 +33,10 @@ def check_scoring(plan: Plan) -> None:
 
 
 def _try_metrics(plan: Plan) -> None:
-    """Score a few references against themselves, in each metric that trials do not record."""
+    """Score a few references against themselves, in each metric that trials do not record.
+
+    Such a metric is first computed once trials have finished, so a fault in it would show late.
+    """
     further = [measure for measure in plan.measures.values() if measure.name not in RECORDED]
     for pair, splits in plan.experiment.texts.items():
         with_references = next(split for split in splits.values() if split.target)
@@ -65,7 +73,10 @@ def check_trials(plan: Plan, rerun: bool, rehearse: bool, precision: str) -> Non
 
 
 def _rehearse(plan: Plan, trials: list[Trial[Any]], precision: str) -> None:
-    """Try the trials' plug-ins on this machine's CPU, since the driver should hold no GPU."""
+    """Try the trials' plug-ins on a few sentences, and raise InputError if one fails.
+
+    This runs on the CPU, so that the command's own process takes no GPU memory from the trials.
+    """
     try:
         check_plugins(trials, plan.store, choose("cpu", precision))
     except PlugInError as error:

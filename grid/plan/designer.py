@@ -3,7 +3,13 @@
 A space gives keys as text, and different text may mean the same system: a key may have its default
 value, or not apply. So each set of typed keys is resolved into a config, and a system's id is a
 hash of that. The designer adds the controls, finds each model's rivals, and lists what tuning may
-choose. `grid/design.py` explains arms and families.
+choose.
+
+A *space* is an experiment's YAML file, a *key* is one setting, and a *system* is one choice of all
+the keys but the seed. A *cell* is a system with one seed. An *arm* is a system as the space lists
+it, before tuning, and a *family* is the arms that differ only in weight decay and dropout. A
+*fusion* is the part of a model that takes in the image. A model's *controls*, or *rivals*, are the
+same model without real images, which it must beat.
 """
 
 from collections.abc import Mapping
@@ -77,7 +83,10 @@ class Designer:
         return self._configs[cache_key]
 
     def given(self, system: str, seed: int) -> Given:
-        """Return typed keys that come to this system, by its id, with this seed."""
+        """Return keys, as a user would type them, that give the system of this id with this seed.
+
+        The plan resolves them again, perhaps with some changed, to make a cell's trial.
+        """
         if as_listed := self._listed.get((system, seed)):
             return as_listed
         return self.spellings[system][0] | {"seed": str(seed)}
@@ -88,6 +97,7 @@ class Designer:
         return {key: value for key, value in flat.items() if key != "seed"}
 
     def _system_id(self, typed: Given) -> str:
+        """Return the hash of the resolved settings, which every spelling of one system shares."""
         return digest(self._settings(typed))
 
     def _family(self, typed: Given) -> str:
@@ -95,7 +105,7 @@ class Designer:
         return digest(_without_regularisers(self._settings(typed)))
 
     def _add_system(self, typed: Given) -> str:
-        """Make the system that these keys come to a part of the design, and return its id."""
+        """Add to the design the system that these keys resolve to, and return its id."""
         system = self._system_id(typed)
         self.spellings.setdefault(system, []).append(typed)
         return system
@@ -111,7 +121,11 @@ class Designer:
             self._listed.setdefault((system, seed), keys)
 
     def _with_control(self, typed: Given, control: str) -> Given:
-        """Return the keys of one control, such as `text_only`, for a system that reads images."""
+        """Return the keys of one control, such as `text_only`, for a system that reads images.
+
+        `text_only` drops the fusion. `untouched` is a pretrained model with no further training.
+        Any other control replaces the features, with noise or with those of other sentences.
+        """
         config = self.resolve(typed)
         assert config.images is not None
         if control == "untouched":
@@ -169,7 +183,8 @@ class Designer:
     def _possible_rivals(self, typed: Given) -> dict[str, str]:
         """Return the family of each rival that a system could have, by the rival's label.
 
-        All are listed, since a space may have one among its products and not among its `controls`.
+        Every kind of rival is listed, since a space may run one without naming it in `controls`.
+        A system that is not judged against rivals, such as a control itself, has none.
         """
         config = self.resolve(typed)
         if kind_of(config).traits(config).judged != Judged.AGAINST_RIVALS:
@@ -180,7 +195,11 @@ class Designer:
         return rivals
 
     def first_cells(self) -> list[tuple[str, int, bool]]:
-        """Return the system and seed of each cell that no result decides, and whether it tunes."""
+        """Return a plan's first cells, each as (system's id, seed, whether it is for tuning).
+
+        In a plain space, those are all its cells. With `tune` or `looks`, they are the cells that
+        must run before any result can decide which others follow.
+        """
         if not self.space.is_adaptive:
             return [(system, seed, False) for system, seed in self._listed]
 
@@ -203,7 +222,7 @@ class Designer:
     # The design
 
     def design(self, metrics: list[RecordedMetric], primary: str) -> Design:
-        """Return the design, with these metrics, of which `primary` names that of the verdicts."""
+        """Return the finished design. `primary` names the metric that verdicts are drawn on."""
         systems, varying = self._named_systems()
         if "min_test_sentences" in varying:
             raise InputError(
@@ -222,7 +241,10 @@ class Designer:
         )
 
     def _named_systems(self) -> tuple[dict[str, System], list[str]]:
-        """Return every system by its id, and the keys that differ among them, which name them."""
+        """Return every system by its id, and the keys that differ among the systems.
+
+        The systems are built together, because each is named by its values for those keys.
+        """
         typed_keys: list[str] = []
         settings_and_labels = []
         for spellings in self.spellings.values():
@@ -286,13 +308,20 @@ class Designer:
         return variants
 
     def _image_fusion(self, keys: Given) -> str | None:
-        """Return the resolved fusion of the first cell with these keys, if it reads images."""
+        """Return the fusion that the space's first cell would have with these keys changed.
+
+        Return None if that cell would read no images. Resolving makes two spellings comparable.
+        """
         first_cell = next(iter(self._listed.values()))
         config = self.resolve(first_cell | keys)
         return config.flat()["fusion"] if config.images else None
 
     def _matching_arms(self, section: ComparisonSection) -> list[tuple[str, str]]:
-        """Pair each arm that has the keys `a` with the other arm that the keys `b` make of it."""
+        """Return the pairs of arms, by their ids, that one of the space's comparisons is about.
+
+        The first of a pair already has the keys `section.a`. The second is that arm with the keys
+        `section.b`. A pair is left out if the space lacks the second arm, or if both are the same.
+        """
         pairs = []
         for arm in self.arms:
             typed = self.spellings[arm][0]

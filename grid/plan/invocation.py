@@ -2,6 +2,9 @@
 
 Planning imports torch, which takes seconds. So this file imports it only after the space has been
 read and checked, and `--status` or `--report-only` can use the file without ever planning.
+
+A *space* is the experiment's YAML file. A *plan* has read the space and the data, and so knows
+which trials they come to. `grid/cli.py` builds the `Invocation`.
 """
 
 from dataclasses import dataclass
@@ -36,6 +39,7 @@ class Invocation:
         space = self.shown.applied_to(read_space(self.space))
         with space.named_in_errors():
             check_spelling(space.keys_and_values(self.overrides))
+        # `space.data` is set only by a space that runs on the generated demo corpus by default.
         root = _demo_world() if space.data and not self.data else data_root(self.data)
 
         from grid.plan.plan import Plan

@@ -2,6 +2,10 @@
 
 A *cell* is one system with one seed. Its trial's id is a hash of its keys and of the data, so only
 a plan, which has read both, can tell which stored trial a cell is. A sweep runs a plan's cells.
+
+A *space* is an experiment's YAML file, and its *keys* are settings. A *launch* is the record that
+one run of a space leaves in the results folder. *Features* are what a vision network gives for the
+photos. A *measure* is a metric, such as BLEU, with what is needed to compare systems in it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -82,6 +86,7 @@ class Plan:
         self.start_again(data)
 
     def _find_measure(self, name: str) -> Measure:
+        """Look a metric up by name. A user's own is read into `sources`, like any plug-in."""
         return Measure.of(find_metric(name, self.sources))
 
     def start_again(self, data: DataFolder | None = None) -> None:
@@ -99,6 +104,7 @@ class Plan:
 
     @cached_property
     def _cells(self) -> Cells:
+        """The collection of cells, which starts with those that no result has to decide."""
         cells = Cells(self._make_cell)
         for system, seed, tuning in self.designer.first_cells():
             cells.of(self.design.systems[system], [seed], tuning)
@@ -106,6 +112,7 @@ class Plan:
 
     @property
     def cells(self) -> list[Cell]:
+        """The cells that are known so far, with one for each trial."""
         return list(self._cells)
 
     def results(self) -> Results:
@@ -130,13 +137,17 @@ class Plan:
 
     @cached_property
     def experiment(self) -> Experiment:
-        """All that the analysis needs to know of this plan, and that a launch records."""
-        held_out = {}
+        """All that the analysis needs to know of this plan, as plain data.
+
+        A launch records it, so the same analysis can run later with no plan and no data folder. Of
+        the text it keeps only validation and the test sets, and each split's hash and size.
+        """
+        scored_texts = {}
         digests = {}
         sizes = {}
         for pair, folder in self.folders.items():
-            splits = folder.identified(pair)
-            held_out[pair] = {name: split for name, split in splits.items() if name != "train"}
+            splits = folder.identified(pair)  # These also say which sentences share an image.
+            scored_texts[pair] = {name: split for name, split in splits.items() if name != "train"}
             digests[pair] = _text_digests(splits)
             sizes[pair] = {name: len(split) for name, split in splits.items()}
         return Experiment(
@@ -147,7 +158,7 @@ class Plan:
             flags=self.flags,
             data=self.data.root,
             corpus_name=self.data.manifest.name,
-            texts=held_out,
+            texts=scored_texts,
             digests=digests,
             sizes=sizes,
             measures=self.measures,
@@ -155,7 +166,10 @@ class Plan:
         )
 
     def _plug_ins(self) -> list[dict[str, Any]]:
-        """List the name of each plug-in that the trials use, with the hash of its code."""
+        """List the name of each plug-in that the trials use, with the hash of its code.
+
+        A launch records the list, so that a later command can say which plug-in has been edited.
+        """
         identities = {}
         for trial in self.trials.values():
             for plug_in in trial.config.plug_ins.values():
@@ -163,7 +177,11 @@ class Plan:
         return [{"name": name, "identity": identity} for name, identity in identities.items()]
 
     def contrastive_set(self) -> ContrastiveSet | None:
-        """Open the contrastive set, such as CoMMuTE, if the space names one."""
+        """Open the contrastive set, such as CoMMuTE, if the space names one.
+
+        Such a set gives each ambiguous sentence twice, with images that call for different
+        translations.
+        """
         named = self.space.contrastive
         return ContrastiveSet(named.data, named.images, named.weights) if named else None
 
@@ -176,12 +194,20 @@ class Plan:
         return list(by_inputs.values())
 
     def trial_with(self, cell: Cell, keys: dict[str, str]) -> Trial[Any]:
-        """Return the trial that a cell would have with these keys changed."""
-        given = self.designer.given(cell.system.id, cell.seed) | keys
-        return trial_of(self.designer.resolve(given), self.data)
+        """Return the trial that a cell would have with these keys changed.
+
+        `--estimate` uses it to put noise in place of absent features, and `grid/migrations.py` to
+        find the trials of a model's earlier form.
+        """
+        typed_keys = self.designer.given(cell.system.id, cell.seed) | keys
+        return trial_of(self.designer.resolve(typed_keys), self.data)
 
     def _make_cell(self, system: System, seed: int, tuning: bool) -> Cell:
-        """Make the cell of a system and a seed, and keep its trial in `trials`."""
+        """Make the cell of a system and a seed, and keep its trial in `trials`.
+
+        If the trial's features are absent, the cell takes the trial that an earlier launch finished
+        for it, or else says what it waits for.
+        """
         config = self.designer.resolve(self.designer.given(system.id, seed))
         trial = trial_of(config, self.data)
         identity = trial.identity  # None while it lacks its features
@@ -206,7 +232,8 @@ class Plan:
         """Return the trial that this cell once finished, if its features are absent now.
 
         A trial's id covers its features, so it cannot be worked out without them. The cell's `key`
-        covers all else, and finds the trial in the record of an earlier launch.
+        covers all else, and finds the trial in the record of an earlier launch. Return None if
+        there is no such trial, if the id can be worked out after all, or if `recall` is off.
         """
         if not self.recall:
             return None
@@ -221,7 +248,7 @@ class Plan:
 
     @cached_property
     def _finished_by_key(self) -> dict[str, Identity]:
-        """The ended trials of every recorded launch, by their cells' keys. The newest counts."""
+        """The ended trials of every recorded launch, by `Cell.key`. The newest launch wins."""
         finished = {}
         for launch in reversed(recorded_launches(self.store)):
             for cell in launch.cells:
@@ -230,7 +257,11 @@ class Plan:
         return finished
 
     def _missing_features(self, trial: Trial[Any]) -> str | None:
-        """Say what features a trial waits for, if any. Note those that photos can give."""
+        """Return a message on the features that a trial waits for, or None if it lacks none.
+
+        Features that can be extracted from photos are added to `to_extract`, for the sweep. If
+        their extraction has been tried already, the message says why it failed.
+        """
         extractable, missing = trial.inputs.to_extract()
         if not extractable:
             return missing

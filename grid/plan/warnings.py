@@ -1,6 +1,10 @@
 """What a user should know of a plan before it runs: what it reads, costs, and leaves unused.
 
 Nothing here stops a run. The faults that do are found by `grid/plan/checks.py`.
+
+A *space* is an experiment's YAML file, and a *plan* lists its *cells*, each of which is one system
+with one seed. A *key* is one option, and is *swept* if the space gives it several values. A
+*launch* is the record of an earlier run. `grid/sweep.py` prints these lines.
 """
 
 from collections.abc import Iterator
@@ -37,7 +41,10 @@ def _input_descriptions(plan: Plan) -> list[str]:
 
 
 def _paid_calls(plan: Plan) -> list[str]:
-    """Say how many calls each unfinished audit of a server will make, since they may cost money."""
+    """Say how many calls each unfinished audit of a server will make, since they may cost money.
+
+    An audit puts the test sentences to a finished system, such as a hosted chat model.
+    """
     lines = []
     for cell in plan.cells:
         if cell.status() == Status.DONE:
@@ -91,24 +98,31 @@ def _use_of_keys(plan: Plan) -> _KeyUse:
         use.named.update(axes)
         use.swept.update(swept)
         for setting in _settings_of_one_seed(axes):
-            given = setting | tuned
-            config = plan.designer.resolve(given)
-            heeded = given.keys() - unused_keys(given, config)
+            typed_keys = setting | tuned
+            config = plan.designer.resolve(typed_keys)
+            heeded = typed_keys.keys() - unused_keys(typed_keys, config)
             use.used.update(heeded)
             use.swept_and_used.update(heeded & swept)
-            use.overruled += overruled_keys(given, config)
+            use.overruled += overruled_keys(typed_keys, config)
     return use
 
 
 def _settings_of_one_seed(axes: dict[str, list[str]]) -> Iterator[dict[str, str]]:
-    """Yield each combination of the keys' values, with the first seed only."""
+    """Yield each combination of the keys' values, with the first seed only.
+
+    The seed does not change which keys have an effect, so the other seeds need not be resolved.
+    """
     with_one_seed = axes | {"seed": axes["seed"][:1]}
     for values in product(*with_one_seed.values()):
         yield dict(zip(with_one_seed, values, strict=True))
 
 
 def _edited_plug_ins(plan: Plan) -> list[str]:
-    """Say which stored trials do not count here, because their plug-in has been edited since."""
+    """Say which stored trials do not count here, because their plug-in has been edited since.
+
+    A trial's id covers the code of a user's class. After an edit everything trains again, and the
+    user might think that the earlier results were lost.
+    """
     plug_ins = plan.experiment.plug_ins
     if not plug_ins:
         return []

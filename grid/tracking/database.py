@@ -3,6 +3,8 @@
 By default that is an SQLite file in the results folder, called our *own* database here. With
 `--tracking-uri` it may be another file, a database server or an MLflow server. The kind of address
 decides who may read what is sent there, and where the runs' files, or *artifacts*, are kept.
+
+A *space* is one experiment, whose runs keep their files in a folder of its name.
 """
 
 import os
@@ -49,7 +51,10 @@ def is_served(uri: str) -> bool:
 
 
 def is_on_this_machine(uri: str) -> bool:
-    """Say whether the address is a file or a folder, so that nothing leaves the user's machine."""
+    """Say whether the address is a file or a folder, so that nothing leaves the user's machine.
+
+    Only then may MLflow be given this machine's paths and the corpus's text without asking.
+    """
     if uri.startswith((SQLITE, "file:")):
         return True
     return not is_served(uri) and "://" not in uri

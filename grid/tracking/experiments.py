@@ -1,6 +1,8 @@
 """Finds or makes the MLflow experiment that holds the runs of a search space.
 
 A user may rename an experiment in MLflow's UI, so it is known by a tag and not by its name.
+
+A *space* is one of our experiments, as a YAML file describes it. It is passed here by its name.
 """
 
 from collections.abc import Iterator

@@ -3,6 +3,10 @@
 Every figure is logged under its own name, such as `val_bleu`. The main ones are logged a second
 time in groups, such as `BLEU/val`, because MLflow gives each group a section of charts. On a laptop
 it shows only twelve letters of a chart's title, so the names in a group differ within those.
+
+A *trial* is one training run, and a *figure* is any number that it records. Its *stages* are the
+parts of its training: likelihood first, and then any of reinforcement learning (RL). The *gate* is
+a learned number from 0 to 1 that lets the image in. `run_writer.py` sends the points to MLflow.
 """
 
 import math
@@ -84,7 +88,10 @@ def _point(key: str, value: float, milliseconds: int, epoch: int) -> Point:
 
 
 def _figures_of_epoch(epoch: Epoch) -> dict[str, float]:
-    """Return an epoch's figures, with the gate's logarithm, in which its closing can be seen."""
+    """Return an epoch's figures, with the update's number and the logarithm of the mean gate.
+
+    A gate that closes falls by orders of magnitude, which a linear chart would not show.
+    """
     figures = {"update": epoch.update, **epoch.figures}
     if figures.get("gate_mean"):
         figures["gate_mean_log10"] = math.log10(figures["gate_mean"])
@@ -107,7 +114,10 @@ def _final_figures(trial: StoredTrial, epochs: list[Epoch]) -> dict[str, float]:
 
 
 def _scores_in_groups(split: str, scores: dict[str, float]) -> dict[str, float]:
-    """Return a split's main scores under names such as `BLEU/2016_flickr`."""
+    """Return a split's main scores under names such as `BLEU/2016_flickr`.
+
+    The group `cost` has how much the negative log-likelihood rises when the images are wrong.
+    """
     short_split = split.removeprefix("test_")
     grouped = {}
     for key, group in FINAL_GROUPS.items():

@@ -2,6 +2,11 @@
 
 No result depends on MLflow. So whatever goes wrong with it is remembered and told to the user,
 training goes on, and a later pass makes up for what was missed.
+
+A *space* is an experiment's YAML file, and a *launch*, or *sweep*, is one run of it. A *trial*
+trains one system with one seed, and gets one MLflow run. A *cell* is the launch's entry for a
+trial. A *verdict* says whether a model gains from its image. An `Audience` removes what its readers
+may not see: `OWNER` sees everything, while a server gets no local paths, and by default no text.
 """
 
 import json
@@ -31,7 +36,7 @@ from mmt.support.console import say, track
 from mmt.support.files import write_text
 
 REPORT_FOLDER = "report"  # among a run's artifacts
-RUNS_PAGE = "#/experiments/{}/runs?workflowType=machine_learning"  # else it opens its GenAI view
+RUNS_PAGE = "#/experiments/{}/runs?workflowType=machine_learning"  # or it opens the GenAI view
 # Only our own link can choose the view. MLflow's list of experiments goes by the browser's memory.
 VIEW_HINT = 'If an experiment looks empty, click "Model training" at the top left.'
 LAST_WRITER = "locks/mlflow-writer"  # in the results folder
@@ -53,7 +58,7 @@ class Mirror:
 
     def open(self, results: Results) -> None:
         """Import MLflow and make its database, which takes seconds, but write no run yet."""
-        self._while_connected(results, lambda _: None)
+        self._while_connected(results, work=lambda _: None)
 
     def sync(self, results: Results, stop: threading.Event | None = None) -> None:
         """Bring every run up to date.
@@ -115,6 +120,7 @@ class Mirror:
         return notes.text(self._audience.text(description))
 
     def _writer(self, runs: ExperimentRuns) -> RunWriter:
+        """Return a writer of runs that leaves out what this address's readers may not see."""
         data_folder = self._results.experiment.data
         return RunWriter(
             runs, self.store, self.uri, self._audience, self._server_audience, data_folder
@@ -134,7 +140,9 @@ class Mirror:
             return
         self._trials |= {trial.id: trial for trial in trials}
         names = naming_tags(self._trials, runs.by_trial, cells, self._audience)
-        for trial in trials if stop else track(trials, "Updating MLflow"):
+        # A background pass shows no progress, since the sweep is printing its own.
+        trials_in_turn = trials if stop else track(trials, "Updating MLflow")
+        for trial in trials_in_turn:
             if stop and stop.is_set():
                 return
             writer.write(trial, cells.get(trial.id), names[trial.id])
@@ -158,7 +166,10 @@ class Mirror:
         return trials
 
     def mark_running(self) -> None:
-        """Say in the experiment's description that any verdicts in it are of an earlier sweep."""
+        """Say in the experiment's description that any verdicts in it are of an earlier sweep.
+
+        Do nothing if MLflow is not connected, or if the verdicts are another results folder's.
+        """
         runs = self._runs
         if runs is None:
             return
@@ -254,5 +265,6 @@ class Mirror:
 
 
 def _tag_experiment(runs: ExperimentRuns, tags: dict[str, str]) -> None:
+    """Set these tags on the experiment, one by one, as MLflow's client takes them."""
     for key, value in tags.items():
         runs.client.set_experiment_tag(runs.experiment_id, key, value)

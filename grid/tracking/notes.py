@@ -3,6 +3,10 @@
 A description is Markdown, kept in one tag, and users may add to it in MLflow's UI. Our lines come
 first, and a user's own lines must survive when we replace ours. To tell the two apart, a second,
 hidden tag holds a short hash of each line that we wrote.
+
+A run shows one *trial*, which trains one system with one seed, in one or more *stages*. An
+experiment's description has its *verdicts* on whether the image helps. An `Audience` says what the
+readers of this MLflow may see, such as local paths or sentences.
 """
 
 import re
@@ -30,9 +34,10 @@ REMOVED = (
 
 
 def merged(tags: dict[str, str], our_lines: list[str]) -> dict[str, str]:
-    """Return the two tags that put `our_lines` in place of those that we wrote before.
+    """Return the description's two tags, with `our_lines` in place of our earlier lines.
 
-    If the description would be too long, our last lines are dropped, and never the user's.
+    `tags` are the present ones, whose lines by the user are kept. If the description would be too
+    long, our last lines are dropped, and never the user's.
     """
     users_text = typed_by_user(tags)
     our_lines = [line for line in our_lines if line]
@@ -54,7 +59,10 @@ def typed_by_user(tags: dict[str, str]) -> str:
 
 
 def with_first_line(tags: dict[str, str], first_line: str) -> dict[str, str]:
-    """Return the two tags that put one more line of ours at the top of a description."""
+    """Return the two tags that put one more line of ours at the top of a description.
+
+    The mirror uses it to say that a sweep is running, above the verdicts of the last one.
+    """
     our_hashes = tags.get(OUR_LINES, "").split()
     our_lines = [first_line]
     for line in tags.get(NOTE, "").splitlines():
@@ -106,7 +114,10 @@ def code(plain: str) -> str:
 
 
 def run_lines(trial: StoredTrial, store: Store, audience: Audience) -> list[str]:
-    """Return our lines of a run's description: why its trial failed, or how to use its model."""
+    """Return our lines of a run's description: why its trial failed, or how to use its model.
+
+    A stopped trial gets a line on how to resume it, and a running one gets none.
+    """
     if trial.status == Status.STOPPED:
         return ["**Stopped** before its end. The sweep's own command resumes it."]
 
@@ -139,7 +150,8 @@ def run_lines(trial: StoredTrial, store: Store, audience: Audience) -> list[str]
 def failure_of(trial: StoredTrial, audience: Audience) -> dict[str, str]:
     """Return why a trial has no scores, with only as much detail as this audience may read.
 
-    The error of a failed trial may quote a sentence. The other causes are in our own words.
+    The error of a failed trial may quote a sentence of the corpus, so it is filtered more strictly.
+    The other causes, divergence and damage, are in our own words. If nothing is wrong, return {}.
     """
     if trial.status == Status.FAILED:
         return audience.failure(trial.failure)
@@ -151,8 +163,8 @@ def _place_of_failure(traceback: str) -> str:
     frame = failing_frame(traceback)
     if frame is None:
         return ""
-    place = code(f"{frame.file}:{frame.line}")
-    return f"It failed in {code(frame.function)}, at {place}: {code(frame.statement)}"
+    file_and_line = code(f"{frame.file}:{frame.line}")
+    return f"It failed in {code(frame.function)}, at {file_and_line}: {code(frame.statement)}"
 
 
 def _lines_on_stages(trial: StoredTrial) -> list[str]:

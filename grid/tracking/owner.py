@@ -2,6 +2,9 @@
 
 Several results folders may track on one server, and may even hold the same trials. So each folder
 has a random id, which its runs carry as a tag, and it never changes another folder's runs.
+
+A *trial* trains one system with one seed, and has one run. `runs.py` asks `Owner.claims` of each
+run that it finds in an experiment.
 """
 
 import getpass
@@ -37,12 +40,14 @@ class Owner:
         tagged_id = _without_login(tags[TAG]) if TAG in tags else None
         if tagged_id == self.id:
             return True
-        if in_own_database:
-            if tagged_id is None or tagged_id in self.copied_from:
-                return True
-        elif tagged_id:
+        # An earlier release wrote no such tag, and a copied folder's runs have the original's id.
+        is_inherited = tagged_id is None or tagged_id in self.copied_from
+        if in_own_database and is_inherited:
+            return True
+        if not in_own_database and tagged_id:
             return False
-        # The tag does not settle it, so compare the moment at which the trial started.
+        # Two cases are left: an unknown id in our own database, and no id in a shared one. The run
+        # is then ours if it started at the very moment that our folder records for its trial.
         started = self.store.trial(tags["trial"]).origin().started
         return bool(started) and started == tags.get("started")
 
@@ -88,6 +93,7 @@ def _read_record(root: Path) -> dict[str, Any]:
 
 
 def _login() -> str:
+    """Return the user's login name, which helps to tell a moved folder from a copied one."""
     with suppress(KeyError, OSError):  # a container's user may have no name
         return getpass.getuser()
     return "user"

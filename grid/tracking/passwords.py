@@ -50,5 +50,6 @@ def described(error: Exception, uri: str) -> str:
 
 
 def _passwords_in(uri: str) -> list[str]:
+    """List the passwords and tokens in an address, both before the host and in the query."""
     matches = [IN_ADDRESS.search(uri), *IN_QUERY.finditer(uri)]
     return [match[2] for match in matches if match]

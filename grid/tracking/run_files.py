@@ -1,4 +1,8 @@
-"""Chooses the files of a trial that its MLflow run shows, as the run's artifacts."""
+"""Chooses the files of a trial that its MLflow run shows, as the run's artifacts.
+
+A *trial* trains one system with one seed. An `Audience` says what the readers of this MLflow may
+see: everything on the user's own machine, and less on a server. `run_writer.py` sends the files.
+"""
 
 import shutil
 from pathlib import Path
@@ -43,7 +47,10 @@ def _write_records_without_paths(trial: StoredTrial, target: Path, audience: Aud
 
 
 def lacks_files(copies: Path, trial: StoredTrial) -> bool:
-    """Say whether any of the trial's files is missing or cut short in a run's folder of copies."""
+    """Say whether any of the trial's files is missing or cut short in a run's folder of copies.
+
+    The writer then copies the files again.
+    """
     for name in _matching_files(trial, [*RECORDS, HISTORY, TRANSLATIONS]):
         original = trial.folder.path / name
         copy = copies / name

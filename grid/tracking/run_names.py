@@ -3,6 +3,10 @@
 A *system* is all that a trial's keys say but its seed, such as `gated noise`. A run has its
 system's full name in the tag `system`, and its own name adds the seed. MLflow's list of runs shows
 only the start of a name, so a long one is shortened to its initials.
+
+A *trial* trains one system with one seed, and its *keys* are its settings. A system's *facts* are
+its keys with the hashes of its code and data. A *launch* is one run of the experiment, and a *cell*
+is the current launch's entry for a trial. An `Audience` hides local paths from a server.
 """
 
 import re
@@ -29,7 +33,7 @@ class NameStart(NamedTuple):
 
 
 class _Placement(NamedTuple):
-    """Where a trial stands in its experiment."""
+    """What a trial's run is named by: its system, its seed, and whether it served tuning."""
 
     system_id: str
     seed: object
@@ -110,7 +114,8 @@ def _without_seed(keys: Mapping[str, Any]) -> dict[str, Any]:
 def run_names(systems: set[str]) -> dict[str, NameStart]:
     """Return how the runs of each system are to be named: in full where that fits, or in short.
 
-    Initials are used only if no two systems have the same ones.
+    Initials are used only if no two systems have the same ones. Otherwise a long name stays whole,
+    and only `seed=` is cut to `s`.
     """
     initials = {system: _initials(system) for system in systems}
     are_initials_distinct = len(set(initials.values())) == len(systems)

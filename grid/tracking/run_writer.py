@@ -1,4 +1,9 @@
-"""Copies one trial into its MLflow run: its keys, metrics, files, status and description."""
+"""Copies one trial into its MLflow run: its keys, metrics, files, status and description.
+
+A *trial* trains one system with one seed, and its *keys* are its settings. A *cell* is the entry
+for the trial in the current run of the experiment, or None for a trial of an earlier one.
+`mirror.py` decides which trials to write, and `run_names.py` makes their *naming tags*.
+"""
 
 import json
 import tempfile
@@ -19,7 +24,8 @@ from mmt.store.stored_trial import StoredTrial
 
 MLFLOW_STATUS = {Status.DONE: "FINISHED", Status.STOPPED: "KILLED"}  # any other end is a failure
 NEW = "new"  # the tag `status` of a run that has not been filled yet
-REMOVED = "removed"  # the same of a run whose trial is gone
+REMOVED = "removed"  # the tag `status` of a run whose trial is gone
+# Any other tag, apart from MLflow's own, is taken to be the user's.
 OUR_TAGS = {
     "trial",
     "started",
@@ -105,7 +111,10 @@ class RunWriter:
         return self.runs.create(trial.id, start_time(trial) or None, tags)
 
     def _typed_by_user(self, run: TrackedRun) -> dict[str, str]:
-        """Return the name, the note and the tags that a user gave a run, for its successor."""
+        """Return the name, the note and the tags that a user gave a run, for its successor.
+
+        A trial that is trained afresh gets a new run, and the old one is deleted.
+        """
         current = self.runs.client.get_run(run.id)
         tags = current.data.tags
         typed = {}
@@ -143,7 +152,10 @@ class RunWriter:
         self.runs.set_tags(run, {"data": name})
 
     def _state_tags(self, trial: StoredTrial) -> dict[str, str]:
-        """Return the tags that say how far a trial is. While they hold, its run is up to date."""
+        """Return the tags that say how far a trial is, and where it ran.
+
+        If its run already has just these tags, nothing new has happened and nothing need be sent.
+        """
         history = trial.folder.history_if_whole()
         cause = notes.failure_of(trial, self.audience).get("cause", "")
         return {

@@ -2,6 +2,9 @@
 
 Each trial has one run, which carries the trial's id in the tag `trial`. The runs are read from
 MLflow once and then kept here, so that only what has changed is sent.
+
+A *trial* trains one system with one seed. Several results folders may share an experiment on a
+server, and `owner.py` tells whose each run is. `mirror.py` and `run_writer.py` write through here.
 """
 
 from dataclasses import dataclass
@@ -25,6 +28,7 @@ class TrackedRun:
 
     @classmethod
     def from_mlflow(cls, run: Any) -> "TrackedRun":
+        """Keep what we need of one of MLflow's own `Run` objects."""
         artifacts = database.local_path(run.info.artifact_uri)
         return cls(run.info.run_id, dict(run.data.tags), dict(run.data.params), artifacts)
 
@@ -49,7 +53,7 @@ class ExperimentRuns:
             trial_id = run.tags.get("trial")
             if not trial_id or not folder.claims(run.tags, in_own_database):
                 self.ids_of_others.add(run.id)
-            elif trial_id in self.by_trial:
+            elif trial_id in self.by_trial:  # The newest came first, so this run is an older one.
                 client.delete_run(run.id)
             else:
                 self.by_trial[trial_id] = run

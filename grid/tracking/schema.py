@@ -43,7 +43,11 @@ def match_installed_mlflow(path: Path, copies: Path) -> None:
 
 
 def _convert(path: Path, revision: str, converted: Path) -> None:
-    """Write a new database at `converted`, with the contents of `path` in today's tables."""
+    """Write a new database at `converted`, with the contents of `path` in today's tables.
+
+    An older database is copied and then migrated. For a newer one, empty tables are made, and the
+    columns that both versions have are copied in.
+    """
     if revision in known_revisions():
         _copy(path, converted)
         _migrate(converted)
@@ -53,10 +57,14 @@ def _convert(path: Path, revision: str, converted: Path) -> None:
 
 
 def known_revisions() -> list[str]:
-    """Return the schemas that the installed MLflow knows, newest first."""
+    """Return the revisions that the installed MLflow has migrations for, newest first.
+
+    A database at one of these can be upgraded. Any other revision is that of a later MLflow.
+    """
     from alembic.script import ScriptDirectory
 
-    scripts = ScriptDirectory.from_config(_migrations()._get_alembic_config(""))
+    no_database_url = ""  # Listing the migrations opens no database.
+    scripts = ScriptDirectory.from_config(_migrations()._get_alembic_config(no_database_url))
     return [script.revision for script in scripts.walk_revisions()]
 
 
@@ -114,6 +122,9 @@ def _copy_shared_columns(source: Path, target: Path) -> None:
 
 
 def _columns(database: sqlite3.Connection, schema: str, table: str) -> set[str]:
-    """Return the names of a table's columns, or an empty set if there is no such table."""
+    """Return the names of a table's columns, or an empty set if there is no such table.
+
+    `schema` is SQLite's name for one of the connection's files: `main`, or an attached one.
+    """
     rows = database.execute("SELECT name FROM pragma_table_info(?, ?)", (table, schema))
     return {name for (name,) in rows}

@@ -2,6 +2,9 @@
 
 "Our own" database is the default one, which lies in the results folder. It holds nothing but
 a view of the trials and the user's notes, so a damaged one can be made again.
+
+A *trial* is one training run, whose own folder is the real record. `mirror.py` and `ui.py` call
+`repair` before they open the database.
 """
 
 import os
@@ -42,11 +45,13 @@ def flushed_once_if_new(store: Store, uri: str) -> Iterator[None]:
 
 
 def _stop_waiting_for_disk(connection: object, *_: object) -> None:
+    """Let a connection that leaves SQLAlchemy's pool commit without flushing to the disk."""
     if isinstance(connection, sqlite3.Connection):
         connection.execute("PRAGMA synchronous = OFF")
 
 
 def _resume_waiting_for_disk(connection: object, *_: object) -> None:
+    """Make a connection that returns to the pool flush again, since later writes reuse it."""
     if isinstance(connection, sqlite3.Connection):
         connection.execute("PRAGMA synchronous = FULL")
 

@@ -1,4 +1,8 @@
-"""`mmt-grid --ui`: starts MLflow's web server on a results folder, for this machine only."""
+"""`mmt-grid --ui`: starts MLflow's web server on a results folder, for this machine only.
+
+A *space* is one experiment, a *launch* is the record of one run of it, and a *sweep* is a command
+that is running its trials. An `Audience` says what the readers of a report may see.
+"""
 
 import os
 import socket
@@ -46,6 +50,7 @@ def serve(store: Store, uri: str | None, port: int, space: str | None) -> None:
 
 
 def _check_port_is_free(port: int) -> None:
+    """Refuse a port that is taken, before a link to it is printed that would lead elsewhere."""
     try:
         socket.create_server((LOOPBACK, port)).close()
     except OSError:

@@ -1,6 +1,10 @@
 """Words a space's verdicts for MLflow: as its experiment's description, and as its runs' tags.
 
 The verdicts are taken from the report's `verdicts.json`, so that the two cannot disagree.
+
+A *space* is an experiment's YAML file. A *verdict* is about one model. Its `gain` says whether the
+model beats those trained without real images, and its `dependence` whether wrong images make it
+worse. `mirror.py` sends the text to MLflow.
 """
 
 from typing import Any
@@ -36,6 +40,7 @@ def description_lines(verdicts: list[StoredVerdict], space: Space) -> list[str]:
 
 
 def _in_full(verdict: StoredVerdict, space: Space) -> str:
+    """Return a verdict's whole sentence, after the name of its model."""
     return f"{space.display(verdict['system'])}: {verdict['sentence']}."
 
 
