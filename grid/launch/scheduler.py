@@ -166,6 +166,8 @@ def _make_watcher(tune: Any, queue: Queue, ending: Ending) -> Any:
     """Return a callback of Tune's that queues a crashed job again, or reports a job's end."""
 
     class Watcher(tune.Callback):
+        """Follows the jobs. Tune calls each method when one of its trials reaches that point."""
+
         has_begun = False  # whether any job has got its resources
 
         def on_trial_start(self, **_: Any) -> None:
