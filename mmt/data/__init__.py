@@ -1,1 +1,1 @@
-"""The text side of a trial: reading a corpus, cutting it into subwords, and batching it."""
+"""Reads a parallel corpus, cuts its sentences into subwords, and groups them into batches."""

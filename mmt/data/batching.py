@@ -2,6 +2,8 @@
 
 Training and decoding both wrap a split in `Examples`, ask its `plan` for lists of rows, and turn
 each list into a `Batch`. A row is the number of a sentence in its split.
+A split is a training, validation or test set. The fusion is the part of a model that brings image
+features into the translator, and the `inputs` of a batch are whatever it reads.
 
 These letters name the axes of tensors, here and in the models: B sentences, S source tokens,
 T target tokens, D width, H heads, V vocabulary, K retrieved images, R image regions and
@@ -23,7 +25,7 @@ from mmt.data.vocabulary import FAIRSEQ, Specials
 
 # As in fairseq, a full batch holds a multiple of this many sentences, which suits a GPU's kernels.
 SENTENCE_MULTIPLE = 8
-TOKEN_INPUT_PADDING = -1
+TOKEN_INPUT_PADDING = -1  # fills out the rows of `token_inputs`, as the padding id does for text
 
 
 class Batch(NamedTuple):
@@ -40,6 +42,7 @@ def shift_right(target: Tensor, specials: Specials = FAIRSEQ) -> Tensor:
 
 
 def round_up(value: int, multiple: int) -> int:
+    """Return the least multiple of `multiple` that is at least `value`, as for a padded length."""
     shortfall = -value % multiple
     return value + shortfall
 
@@ -118,6 +121,8 @@ class Examples:
         A batch holds at most `sentences` sentences, and at most `tokens` tokens on either side,
         padding included. Rows are sorted by source length and then by target length. Ties keep
         their order in `rows`, so a caller varies the batches by shuffling that.
+
+        Either limit may be None, and without `rows` the whole split is planned.
         """
         if rows is None:
             rows = np.arange(len(self))
@@ -135,13 +140,20 @@ class Examples:
         return batches
 
     def expect(self, batches: list[np.ndarray]) -> None:
-        """Say which batches come next, in order, so that their features can be ready."""
+        """Announce which batches come next, in order, so that their features can be ready in time.
+
+        The trainer calls this. It has an effect only on features that are too large for the GPU,
+        which threads then gather ahead of their turn.
+        """
         for values in self._inputs.values():
             if isinstance(values, Prefetched):
                 values.expect(batches)
 
     def batch(self, rows: np.ndarray, multiple: int = 1) -> Batch:
-        """Return these rows as a batch, with the width of both sides rounded up to `multiple`."""
+        """Return these rows as a batch on the device, with their text padded and their images.
+
+        The lengths of the source and of the target are each rounded up to a multiple of `multiple`.
+        """
         device_rows = self._to_device(rows)
         source_width = round_up(int(self.source.lengths[rows].max()), multiple)
         target_width = round_up(int(self.target.lengths[rows].max()), multiple)
@@ -174,7 +186,7 @@ def _batch_size(lengths: np.ndarray, most_tokens: int | None) -> int:
 
     A sentence that is longer than `most_tokens` gets a batch of its own.
     """
-    widths = np.maximum.accumulate(lengths)  # of a batch that ends with each sentence
+    widths = np.maximum.accumulate(lengths)  # the batch's width, if it ended at each sentence
     if not most_tokens or len(lengths) * widths[-1] <= most_tokens:
         return len(lengths)
 

@@ -1,8 +1,9 @@
 """Keeps slow results, such as tokenised text, in the user's cache folder.
 
 A result is filed under its `kind`, which names a subfolder, and under the hash of a `key`, which
-must hold everything that decides the result. One that is absent or damaged is computed again. A
-lock makes trials that start together wait for one computation instead of each repeating it.
+must hold everything that decides the result. A result that is absent or damaged is computed again.
+Many training runs may start together, so a lock makes them wait for one computation instead of
+each repeating it.
 """
 
 import os
@@ -51,7 +52,11 @@ def remembered(kind: str, key: object, compute: Callable[[], Value]) -> Value:
 
 
 def remembered_array(kind: str, key: object, write: Callable[[Path], object]) -> Path:
-    """Return the path of the cached .npy file for this key. If there is none, `write` makes it."""
+    """Return the path of the cached .npy file for this key. If there is none, `write` makes it.
+
+    This is `remembered` for arrays that are too large to load whole, such as image features.
+    `write` is given a temporary path, so that no reader ever sees a half-written file.
+    """
     path = cache_file(kind, key, ".npy")
     with locked(path.with_suffix(".lock")):
         if not is_whole_array(path):
@@ -79,7 +84,10 @@ def new_array(path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> np.memmap
 
 
 def is_whole_array(path: Path) -> bool:
-    """Say whether a .npy file exists and is as long as its header promises."""
+    """Say whether a .npy file exists and is as long as its header promises.
+
+    A file that fails this, as after a crash or on a full disk, must be made again.
+    """
     try:
         np.lib.format.open_memmap(path, mode="r")
     except (OSError, *BAD_ARRAY):
@@ -90,7 +98,8 @@ def is_whole_array(path: Path) -> bool:
 def stamp(path: Path) -> list[str | int]:
     """Return a cache key that changes whenever the file does, without reading the file.
 
-    It includes the time of the last change of status, which no program can put back.
+    The key includes the time of the last change of status (ctime). A program can put back the time
+    of modification, but not that one.
     """
     status = path.stat()
     return [str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns]

@@ -3,6 +3,12 @@
 A `Corpus` finds the files of one language pair in a data folder. Its `read` gives a `Split`, such
 as train, val or a test set, whose text is in the form that a model reads. A row is the number of
 a line in its split, counted from 0. The manifest is the folder's optional `corpus.yaml`.
+
+A corpus's form is its case and its tokenisation, and raw text is text as people write it. A
+reference is a human translation. An image list is a file that names the image of each line. A
+contrastive set is a test set that gives each ambiguous sentence twice, with two images that call
+for different translations. A trial is one training run, whose id is a hash of its settings and its
+data. Trials read their splits through `trial.data_folder`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -45,7 +51,7 @@ class Split:
     others: list[list[str]] = field(default_factory=list)
     # In a corpus that keeps its case, all the references as they were before tokenising.
     originals: list[list[str]] = field(default_factory=list)
-    # What was done to the references after reading them, for the signature of a score.
+    # The names of the changes made to the references, such as "detok". Each score lists them.
     steps: Sequence[str] = field(default=(), compare=False)
     # The source and the target as their files have them, if they were tokenised here.
     written: tuple[list[str], ...] = field(default=(), compare=False)
@@ -55,7 +61,7 @@ class Split:
     incorrect: list[str] = field(default_factory=list)
     # The `image_ids`, once the images have been compared by their content.
     content_names: list[str] | None = None
-    # The lines that a model meets in training, which verdicts therefore leave out.
+    # The rows that a model meets in training, which comparisons of models therefore leave out.
     seen_rows: list[int] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -63,18 +69,24 @@ class Split:
 
     @property
     def references(self) -> References:
-        """Return what translations of this split are scored against."""
+        """Return what translations of this split are scored against.
+
+        Those are the untokenised references if the corpus keeps its case, and otherwise the
+        tokenised ones. The raw form of a split is scored against the references of its usual form.
+        """
         if self.scored_as:
             return self.scored_as.references
         steps = tuple(self.steps)
         if self.originals:
             first, *others = self.originals
-            return References(first, others, True, runs_together(first), steps)
+            return References(
+                first, others, raw=True, by_characters=runs_together(first), steps=steps
+            )
         return References(self.target or [], self.others, steps=steps)
 
     @cached_property
     def image_names(self) -> list[str]:
-        """Return the name of each line's image. Without an image list, its row names it."""
+        """Return the name of each line's image. Without an image list, a name is like `val/3`."""
         if self.images is None:
             feature_rows = self.rows or range(len(self))
             return names_by_row(self.name, first_rows(feature_rows))
@@ -82,22 +94,37 @@ class Split:
 
     @property
     def image_ids(self) -> list[str]:
-        """Return for each line a name that all lines with the same image share, in any split."""
+        """Return for each line a name that all lines with the same image share, in any split.
+
+        Two files with different names may hold one photo. Until `with_image_ids` has supplied that
+        knowledge, these are just the `image_names`.
+        """
         return self.content_names or self.image_names
 
     def with_image_ids(self, ids: list[str]) -> "Split":
-        """Return this split with what `vision.same_images` has found out about its images."""
+        """Return this split with new `image_ids`, which `vision.same_images` finds by content.
+
+        If the split has no image list, lines with the same id are also given the same row, so that
+        their `image_names` agree too.
+        """
         rows = first_rows(ids) if self.images is None else self.rows
         return replace(self, content_names=ids, rows=rows)
 
     @property
     def local_image_ids(self) -> list[str]:
-        """Return `image_ids` in this split's own names, so that no other split changes them."""
+        """Return for each line the name of the first line of this split that has the same image.
+
+        An id in `image_ids` may be a name from another split. Wrong images for testing are drawn by
+        these local names instead, so that a change to another split does not change the draw.
+        """
         return [self.image_names[row] for row in first_rows(self.image_ids)]
 
     @cached_property
     def is_in_pairs(self) -> bool:
-        """Say whether each source comes twice running with two images, as in a contrastive set."""
+        """Say whether the lines come in pairs with one source and two different images.
+
+        That is how a contrastive set is recognised. The two lines of a pair must stay together.
+        """
         if self.images is None or self.source[::2] != self.source[1::2]:
             return False
         pairs = zip(self.image_names[::2], self.image_names[1::2], strict=False)
@@ -115,7 +142,10 @@ class Split:
         return self.image_ids
 
     def first(self, count: int | None) -> "Split":
-        """Return the first `count` lines, and one more where that keeps a pair together."""
+        """Return the first `count` lines, and one more where that keeps a pair together.
+
+        With None, return the whole split. This serves to test a system on only a part of a set.
+        """
         if count is None or count >= len(self):
             return self
         if self.is_in_pairs and count % 2 == 1:
@@ -123,7 +153,11 @@ class Split:
         return self.taken(range(count))
 
     def taken(self, rows: Sequence[int], name: str | None = None) -> "Split":
-        """Return a split of only these rows, in this order, and perhaps under another name."""
+        """Return a split of only these rows, in this order, and perhaps under another name.
+
+        Every field that has a value for each line is cut alike, so that sentences, references and
+        images stay in step.
+        """
 
         def select(column: list[Item]) -> list[Item]:
             return [column[row] for row in rows] if column else column
@@ -198,6 +232,9 @@ class Corpus:
     `names` lists the splits: train and val if they exist, and then the test sets. Read them in
     that order, since the training text decides the form of the others. Reading a split adds to
     `uses`, which says what each file was read as, and to `warnings`.
+
+    If the folder has only test sets, `untrainable` is the error to raise when somebody tries to
+    train on it. Otherwise that attribute is None.
     """
 
     def __init__(self, root: Path, pair: str, manifest: Manifest) -> None:
@@ -239,7 +276,10 @@ class Corpus:
 
     @property
     def warnings(self) -> list[str]:
-        """Return each warning so far once, after the names of all the files that it is about."""
+        """Return the warnings so far. Each comes once, led by the names of the files it is about.
+
+        They include a warning for each unread file that the user probably meant to be read.
+        """
         files_by_warning = {text: list(files) for text, files in self._files_by_warning.items()}
         for path, passed in self.layout.passed.items():
             if passed.surprising and path not in self.uses:
@@ -253,11 +293,16 @@ class Corpus:
         return warnings
 
     def _warn(self, file: str, warning: str) -> None:
+        """Note a warning about a file. `warnings` joins the files that get the same warning."""
         self._files_by_warning.setdefault(warning, []).append(file)
 
     @property
     def passed(self) -> dict[Path, str]:
-        """Return the reason why each file is not read. It holds only for those not in `uses`."""
+        """Return the reason why each file is passed over, which `mmt check` shows to the user.
+
+        The result also has entries for files that were read, so the caller must look in `uses`
+        first.
+        """
         files_of_splits: list[Path] = []
         for by_language in self.layout.texts.values():
             files_of_splits += by_language.values()
@@ -306,6 +351,7 @@ class Corpus:
         return replace(split, images=images, rows=rows, incorrect=incorrect)
 
     def _files_of(self, name: str) -> _SplitFiles:
+        """Collect a split's text files. The usual reference comes before any further ones."""
         by_language = self.layout.texts.get(name, {})
         references = list(self.layout.references.get(name, []))
         if self.target in by_language:
@@ -332,7 +378,11 @@ class Corpus:
         return {path: _column_of_file(path, lines) for path, lines in contents}
 
     def _first_version(self, versions: list[TextColumn]) -> list[TextColumn]:
-        """Keep only the first of several versions of a text, and warn that the rest are unused."""
+        """Keep only the first of several versions of a text, and warn that the rest are unused.
+
+        A corpus may give a sentence in several wordings. Scoring can use several references, but a
+        model reads one source, and trains on one target.
+        """
         if len(versions) > 1:
             self._warn(versions[0].label, "only the first of each sentence's versions is used.")
         return versions[:1]
@@ -362,7 +412,8 @@ class Corpus:
     ) -> tuple[TextColumn, tuple[str, ...]]:
         """Join any subwords into words, since the model learns its own subwords.
 
-        Return the text with the steps that this took. Refuse a held-out sentence that is too long.
+        Return the text, with the names of the steps that changed it. For the training split, also
+        remember its subword marks. For any other split, refuse a sentence that is too long.
         """
         marks = self._subword_marks(column.lines, language)
         if split == "train":
@@ -386,9 +437,10 @@ class Corpus:
         return column, steps
 
     def _subword_marks(self, lines: list[str], language: str) -> Marks | None:
-        """Return the marks, such as @@, that cut these lines into subwords.
+        """Return the marks, such as @@, that cut these lines into subwords, or None.
 
-        A small test set may have too few to tell, so it then takes those of the training text.
+        A small test set may have too few marks to recognise. It is then taken to have the marks of
+        the training text.
         """
         marks = None
         if self.manifest.segmented is not False:
@@ -396,7 +448,11 @@ class Corpus:
         return marks or self._training_marks.get(language)
 
     def _settle_form(self, sides: list[TextColumn]) -> None:
-        """Decide from the first text that is read what `corpus.yaml` leaves open, and say so."""
+        """Complete the manifest with the form of this source and target, such as whether it is raw.
+
+        The training split decides this for all the others. In a corpus without one, each split that
+        is read may add to it. A warning tells the user what was decided from a training split.
+        """
         texts = {}
         for language, column in zip(self.languages, sides, strict=False):
             texts[language] = column.lines
@@ -407,7 +463,11 @@ class Corpus:
         self.manifest = settled
 
     def _in_training_form(self, split: str, column: TextColumn, language: str) -> Changed:
-        """Give a text of whole words the case and the tokenisation of the training text."""
+        """Give a text of whole words the case and the tokenisation of the training text.
+
+        Return the lines, with the names of the steps that changed them. The training text itself is
+        remembered here, as the pattern for the splits that are read after it.
+        """
         training = None if split == "train" else self._training_text.get(language)
         lines, steps = in_corpus_form(column.lines, training, language, self.manifest, column.label)
         if split == "train":
@@ -423,13 +483,20 @@ def prepared_split(
     """Tokenise sentences as the manifest asks, and return them as a split without images.
 
     `targets` has a list of sentences for each reference, and is empty if there is none.
+
+    Both `Corpus` and the reader of VaTeX make their splits with this. The split keeps what scoring
+    and pretrained models need later: the text as it was written, and the name of any change to the
+    references. "char" is splitting into characters, and "lc.norm.tok" is lower-casing, normalising
+    punctuation and tokenising.
     """
     source_language = languages[0]
     target_language = languages[1]
     prepared_source = manifest.prepare_all(source, source_language)
     references = [manifest.prepare_all(column, target_language) for column in targets]
     first_reference = references[0] if references else []
-    split = Split(name, prepared_source, first_reference or None, None, others=references[1:])
+    split = Split(
+        name, prepared_source, target=first_reference or None, images=None, others=references[1:]
+    )
 
     is_split_into_characters = any(language in manifest.characters for language in languages)
     if manifest.raw or is_split_into_characters:
@@ -451,6 +518,7 @@ def prepared_split(
 
 
 def _column_of_file(path: Path, lines: list[str]) -> TextColumn:
+    """Wrap a text file's lines, so that `Corpus` can treat them like a column of a table."""
     return TextColumn(path.name, lines, describe_row=lambda row: f"{path}, line {row + 1}")
 
 
@@ -465,7 +533,11 @@ def _check_line_counts(columns: dict[Path, TextColumn], table: Path, row_count: 
 
 
 def _feature_rows(column: TextColumn) -> list[int]:
-    """Return each line's row of features, counted from 0. The file counts from 1."""
+    """Return each line's row of features, counted from 0. Refuse a line that is no row number.
+
+    Some corpora have one file of image features for all splits, and a text file for each split that
+    gives each sentence's row in it. That text file counts from 1.
+    """
     for row, line in enumerate(column.lines):
         is_number = line.isdecimal() and len(line) <= MOST_ROW_DIGITS
         if not is_number or int(line) == 0:
@@ -479,8 +551,8 @@ def _feature_rows(column: TextColumn) -> list[int]:
 def image_lists(root: Path, manifest: Manifest) -> dict[str, Path]:
     """Return for each split the file that names the image of each of its lines.
 
-    Where a split has several, the manifest's wins, then one in `image_splits`, and then one that is
-    named as in the 3AM corpus.
+    Where a split has several lists, the one that the manifest names wins. Next comes a list in
+    `image_splits`, and last `images-SPLIT.txt`, as the 3AM corpus names its lists.
     """
     lists = {}
     named_as_in_3am = [*(root / "data").glob("images-*.txt"), *root.glob("images-*.txt")]

@@ -3,6 +3,10 @@
 A text's form is its case and its tokenisation. Raw text is as people write it. The training text
 decides the form, unless the manifest (`corpus.yaml`) does. A test set in another form would be
 full of words that the model has never seen, and its score would mean nothing.
+
+`corpus.Corpus` calls these functions as it reads each split. In the manifest, `raw: true` has the
+text lower-cased and tokenised, `raw: cased` has it only tokenised, and `characters` lists the
+languages to split into characters.
 """
 
 from dataclasses import replace
@@ -12,16 +16,19 @@ from mmt.data.text_forms import Changed, Form, has_lost_case, is_tokenized
 from mmt.data.tokenizing import detokenize, looks_raw, looks_tokenized, runs_together, sampled
 from mmt.errors import InputError
 
-LEAST_LINES = 10  # to judge a file's case by. Fewer may all be in lower case by chance
+# A file's case is judged only from this many lines on. Fewer may all be in lower case by chance.
+LEAST_LINES = 10
 
 
 def settled_manifest(
     manifest: Manifest, texts: dict[str, list[str]], is_trained_on: bool
 ) -> Manifest:
-    """Fill in what `corpus.yaml` does not say about the form of this text, given by language.
+    """Return the manifest with whatever it leaves unsaid about the form filled in from the text.
 
-    Raw text keeps its case, so that it is scored against the user's own references. Where `raw`
-    asks for something else, a language that has no spaces between words is split into characters.
+    `texts` has the lines of each language, the source first. If `raw` is unset and the text looks
+    raw, it becomes `raw: cased`, so that scores are on the user's own references. If the user has
+    set `raw` to true or false, any language without spaces between its words is added to
+    `characters`. `is_trained_on` is False for a corpus that has only test sets.
     """
     if manifest.cased:
         return manifest
@@ -45,7 +52,7 @@ def settled_manifest(
 
 
 def describe_form(manifest: Manifest) -> str:
-    """Say how the text is read, where `settled_manifest` has decided that."""
+    """Return the warning that tells the user what `settled_manifest` has decided about the text."""
     if manifest.cased:
         return (
             "read as raw text that keeps its case, as with `raw: cased`. To lower-case it as "
@@ -60,9 +67,14 @@ def describe_form(manifest: Manifest) -> str:
 def in_corpus_form(
     lines: list[str], training: list[str] | None, language: str, manifest: Manifest, file: str
 ) -> Changed:
-    """Return a file's lines as `Manifest.prepare` expects them, with the steps that this took.
+    """Convert a file's lines into the form of the corpus. Return them with the steps' names.
 
-    `training` is the training text in the same language, or None if these lines are that text.
+    In a raw corpus, a file that is already tokenised is detokenised. In any other corpus, the lines
+    take the case, tokenisation and escapes of the training text. A file is refused if it has lost
+    its capitals or lacks spaces between its words, since neither can be put back.
+
+    `training` is the training text in the same language. It is None if these lines are that text,
+    or if the corpus has none. `file` names the file in messages.
     """
     if language in manifest.characters:
         return lines, ()

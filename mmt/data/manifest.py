@@ -1,6 +1,8 @@
-"""Reads `corpus.yaml`, the optional file in a data folder that says what file names cannot.
+"""Reads `corpus.yaml`, the optional file in which a user describes the corpus in a data folder.
 
-The code calls that file the manifest. docs/data.md describes its keys for users.
+The code calls that file the manifest. It gives what cannot be told from the files' names, and
+docs/data.md describes its keys for users. A split is a training, validation or test set. Raw text
+is as people write it, and Moses is the standard tokeniser of machine translation.
 """
 
 from importlib import metadata
@@ -19,7 +21,7 @@ from mmt.support.console import track
 from mmt.support.files import file_digest
 
 MANIFEST = "corpus.yaml"
-CACHED_FROM = 2000  # lines. Fewer are tokenised so soon that they are not worth caching
+CACHED_FROM = 2000  # a text of fewer lines is tokenised so quickly that it is not worth caching
 
 
 def as_list(value: Any) -> list[Any]:
@@ -60,7 +62,7 @@ class Manifest(BaseModel):
     segmented: bool | None = None
     # The languages to split into characters.
     characters: Annotated[Names, AfterValidator(_language_codes)] = []
-    # The data folder whose training images are searched by a fusion that retrieves.
+    # For a model that retrieves images for a sentence: the data folder whose images it searches.
     retrieve_from: str | None = None
     # Whether many held-out sentences are meant to be in training too.
     overlap: bool = False
@@ -105,7 +107,10 @@ def manifest_file(root: Path) -> Path:
 
 
 def read_manifest(root: Path, defaults: Manifest | None = None) -> Manifest:
-    """Read and check a data folder's manifest. Keys that it lacks come from `defaults`."""
+    """Read and check a data folder's manifest. Keys that it lacks come from `defaults`.
+
+    A folder without a manifest gets only defaults. An unknown key or a bad value is refused.
+    """
     path = manifest_file(root)
     written = read_yaml(path) if path.exists() else {}
     for key in written:

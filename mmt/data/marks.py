@@ -14,25 +14,29 @@ class Marks(NamedTuple):
     """One toolkit's way of marking where a word was cut into subwords."""
 
     sign: str
-    step: str  # what the signature of a score calls the joining of these subwords
+    step: str  # the name of this joining, in the list of changes that is shown with a score
     pattern: str  # matches a line that is cut in this way
-    least_share: float  # of the lines that must match. In fewer, the sign is taken to be text
+    least_share: float  # if no more than this share of lines match, the sign is ordinary text
     join: Callable[[str], str]  # turns one line into words
 
 
 def _join_bpe(line: str) -> str:
+    """Join the subwords of subword-nmt: `wal@@ king` becomes `walking`."""
     return re.sub(r"@@ |(?<=\S)@@$", "", line)
 
 
 def _join_sentencepiece(line: str) -> str:
+    """Join the subwords of SentencePiece: `▁a ▁wal king` becomes ` a walking`."""
     return line.replace(" ", "").replace("▁", " ")
 
 
 def _join_wordpiece(line: str) -> str:
+    """Join the subwords of WordPiece: `wal ##king` becomes `walking`."""
     return re.sub(r" ##(?=\S)", "", line)
 
 
 def _join_opennmt(line: str) -> str:
+    """Join the subwords of OpenNMT: `wal￭ king` becomes `walking`."""
     return re.sub(" ?￭ ?", "", line)
 
 
@@ -55,7 +59,8 @@ LANGUAGE_TAG = re.compile(
 def marks_in(lines: list[str], *, rare_too: bool = False) -> Marks | None:
     """Return the marks that cut these lines into subwords, or None if they are whole words.
 
-    With `rare_too`, a single `@@` is enough.
+    A sign may also be ordinary text, so it counts only if enough of the lines have it. With
+    `rare_too`, a single `@@` is enough.
     """
     for marks in SUBWORD_MARKS:
         # Looking for the sign is much quicker than the pattern, and rules out most lines.

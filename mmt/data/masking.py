@@ -1,8 +1,11 @@
 """Hides source words, so that only the image can supply them (Caglayan et al. 2019).
 
-The key `mask` says which words: `keep:N` hides all but the first N, `colors` and `people` hide the
-words of a built-in list, `words:FILE` those of the user's list, and `positions:FILE` those at given
-positions in each sentence. A canonical value is such a value as `canonical_mask` spells it.
+The setting `mask` says which words: `keep:N` hides all but the first N, `colors` and `people` hide
+the words of a built-in list, `words:FILE` those of the user's list, and `positions:FILE` those at
+given positions in each sentence. A canonical value is such a value as `canonical_mask` spells it.
+
+`trial.data_folder` reads the mask of each trial, which is one training run. Raw text is as people
+write it, before tokenising. A split is a training, validation or test set.
 """
 
 import re
@@ -72,6 +75,7 @@ class Mask:
         return sentence
 
     def _hide_raw_word(self, match: re.Match[str]) -> str:
+        """Return the replacement for one word of a raw sentence: `<mask>`, or the word itself."""
         word = match[0]
         return MASK if word.lower() in self.words else word
 
@@ -84,12 +88,16 @@ class Mask:
 
 
 def sentence_key(sentence: str) -> str:
-    """Return a hash that is the same for the raw and the tokenised form of a sentence."""
+    """Return a hash that is the same for the raw and the tokenised form of a sentence.
+
+    A pretrained model reads raw text, and must have the same words hidden as a model that reads the
+    tokenised text.
+    """
     return digest(letters(sentence))
 
 
 def _occurrences(sentence: str) -> list[tuple[re.Match[str], Occurrence]]:
-    """Return each word of a sentence, as where it stands and as which occurrence it is."""
+    """Return each word of a sentence, as its match in the text and as an `Occurrence`."""
     times_seen: Counter[str] = Counter()
     occurrences = []
     for match in RAW_WORD.finditer(sentence):
@@ -100,7 +108,10 @@ def _occurrences(sentence: str) -> list[tuple[re.Match[str], Occurrence]]:
 
 
 def canonical_mask(value: str) -> str:
-    """Check a value of the key `mask`, and return it in one spelling, with absolute paths."""
+    """Check a value of `mask`, and return it in one spelling, with absolute paths.
+
+    Settings that mean the same mask then compare as equal, from any working directory.
+    """
     kind, _, argument = value.strip().partition(":")
     kind = kind.lower()
     if kind == "keep" and argument.strip().isdecimal():
@@ -120,7 +131,7 @@ def _absolute(file_name: str) -> str:
 
 
 def mask_files(value: str) -> list[Path]:
-    """Return the files that a canonical value names."""
+    """Return the files that a canonical value names, for callers that read, hash or show them."""
     kind, _, argument = value.partition(":")
     if kind == "words":
         return [Path(argument)]
@@ -176,6 +187,8 @@ def read_positions(value: str, sources: dict[str, list[str]]) -> tuple[Mask, lis
 
     A file has a line for each sentence of the splits, end to end and in Multi30k's order. The line
     lists the tokens to hide, counted from 0, or is -1. A file may stop short of the last test sets.
+
+    `sources` has the source sentences of each split.
     """
     split_names = sorted(sources, key=_rank_in_multi30k)
     sentences = []
@@ -214,7 +227,10 @@ def _rank_in_multi30k(split: str) -> int:
 
 
 def _occurrences_at(line: str, sentence: str, where: str) -> list[Occurrence]:
-    """Return the words of a sentence that its line in a file of positions points to."""
+    """Return the words of a sentence that its line in a file of positions points to.
+
+    Refuse a position that the sentence does not have. `where` names the line in that message.
+    """
     positions = [text for text in line.replace(",", " ").split() if text != NOTHING_TO_HIDE]
     if not positions:
         return []

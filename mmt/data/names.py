@@ -3,6 +3,9 @@
 Corpora spell one thing in many ways: `valid` and `dev` are both the split `val`, and `a.jpg#3` is
 the image `a.jpg`. An image list is a file that names the image of each line of a split. A line of
 it may end in a box, to which the photo is cropped.
+
+A split is a training, validation or test set. The readers of corpora and of image features share
+these rules, so that they agree on which split and which image a name means.
 """
 
 import re
@@ -71,7 +74,7 @@ class MissingLanguage(InputError):
 
 
 def canonical(split: str) -> str:
-    """Return `val` for `valid` and `dev`, and any other name as it is."""
+    """Return our name for a split: `val` for `valid` and `dev`, and any other name unchanged."""
     return SYNONYMS.get(split, split)
 
 
@@ -86,7 +89,10 @@ def split_named(word: str) -> str | None:
 
 
 def multi30k_name(split: str) -> str:
-    """Return Multi30k's own name for a test set that others renamed, and any other as it is."""
+    """Return Multi30k's own name for a test set that others renamed, and any other as it is.
+
+    `test2016` gives `test_2016_flickr`. Published scores and files are matched by that name.
+    """
     for name, other_names in MULTI30K.items():
         if split in other_names:
             return name
@@ -128,7 +134,10 @@ def box_of(line: str) -> Box | None:
 
 
 def with_box(name: str, box: Box | None) -> str:
-    """Return the line of an image list that stands for this image, cropped to any box."""
+    """Return the line of an image list that stands for this image, cropped to any box.
+
+    For example `a.jpg#xywh=10,20,100,50`. `image_name` and `box_of` take such a line apart.
+    """
     if not box:
         return name
     numbers = ",".join(str(number) for number in box)
@@ -144,7 +153,10 @@ def name_and_box(line: str) -> str:
 
 
 def first_rows(values: Iterable[Hashable]) -> list[int]:
-    """Return for each value the row in which it first came: a, b, a gives 0, 1, 0."""
+    """Return for each value the row in which it first came: a, b, a gives 0, 1, 0.
+
+    Callers use this to stand for a group of lines with the same image by its first line.
+    """
     first_row_of: dict[Hashable, int] = {}
     rows = []
     for row, value in enumerate(values):

@@ -1,14 +1,17 @@
 """Finds the sentences of a validation or test set that a model meets before it is scored on them.
 
-A model can recall such a sentence instead of translating it. Verdicts therefore leave it out, and
-a corpus that has too many is refused.
+A model can recall such a sentence instead of translating it. So it is left out of the verdict,
+which is the conclusion on whether a model gains from its image. `trial.inputs` refuses a corpus
+that has too many such sentences. A row is the number of a line in its split, counted from 0.
 """
 
 from dataclasses import replace
 
 from mmt.data.corpus import Split
 
-MOST_OVERLAP = 0.25  # of a split's sentence pairs. Hindi Visual Genome's short captions have 13%
+# The share of a split's sentence pairs that may be repeats. Short captions repeat by chance: in
+# Hindi Visual Genome, 13% do.
+MOST_OVERLAP = 0.25
 FULL_STOPS = ".。।"  # Latin, Chinese and Indic
 
 
@@ -27,7 +30,8 @@ def is_too_many(rows: list[int], split: Split) -> bool:
 def copied_from_validation(split: Split, splits: dict[str, Split]) -> list[int]:
     """Return the rows that a test set shares with validation, if it is largely that set.
 
-    A few shared sentences do not count, since no choice on validation turns on them.
+    Models are chosen by their validation scores, so such a test set would flatter them. A few
+    shared sentences cannot sway that choice, so the result is then empty.
     """
     if split.name == "val" or "val" not in splits:
         return []
@@ -38,9 +42,10 @@ def copied_from_validation(split: Split, splits: dict[str, Split]) -> list[int]:
 def with_seen_rows(splits: dict[str, Split]) -> dict[str, Split]:
     """Return the splits, each with the rows that no verdict may rest on as its `seen_rows`.
 
-    Those are the lines whose source is in training, whatever their translation. To leave out only
-    those with the same translation would keep just the ones where memory misleads a text-only
-    model. A test set that is largely the validation set also loses the lines that it shares.
+    Those are the lines whose source is in training, whatever their translation. If only lines with
+    the same translation were left out, the repeats that remained would be just those on which
+    memory misleads a text-only model. A test set that is largely the validation set also loses the
+    lines that the two share. Without a training split, nothing is marked.
     """
     if "train" not in splits:
         return splits
@@ -59,6 +64,6 @@ def with_seen_rows(splits: dict[str, Split]) -> dict[str, Split]:
 
 
 def _comparable(sentence: str) -> str:
-    """Return the sentence without its case, its spaces and its final stop."""
+    """Return the sentence without its case, spaces and final stop, so that near copies match."""
     without_spaces = "".join(sentence.lower().split())
     return without_spaces.rstrip(FULL_STOPS)

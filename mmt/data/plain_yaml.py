@@ -1,4 +1,6 @@
-"""Reads a user's YAML file, such as `corpus.yaml` or a space, as plain dicts, lists and strings.
+"""Reads a user's YAML file as plain dicts, lists and strings.
+
+Such a file describes a corpus (`corpus.yaml`) or an experiment for `mmt-grid`.
 
 Every scalar stays a string, and the key that it belongs to decides its type later. YAML's own rules
 would make `no`, the code of Norwegian, a boolean, and would not take `1e-4` as a number. The limits
@@ -20,7 +22,7 @@ MERGE_KEY = "<<"  # brings in the keys of another mapping
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """Return the mapping that a YAML file holds. Any fault is refused with the file's name."""
+    """Return the mapping that a YAML file holds. Refuse a faulty file, and give its name."""
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 1024} KB.")
     text = read_text(path)
@@ -70,7 +72,10 @@ class _Builder:
         return node.value
 
     def _build_mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
-        """Return a mapping as a dict. Refuse a repeated key, of which YAML would keep the last."""
+        """Return a mapping as a dict, with any keys that `<<` merges in beneath its own.
+
+        A repeated key is refused, since YAML would silently keep only its last value.
+        """
         written: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for key, value in node.value:

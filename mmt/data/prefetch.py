@@ -3,6 +3,10 @@
 Small features lie on the GPU as they are, and larger ones lie there in float16. Those that do not
 fit stay on the host, where threads gather each batch before its turn. `batching.Examples` is the
 only user.
+
+A split is a training, validation or test set, and its features have a row for each sentence. The
+host is the machine's main memory or disk, and "card" means the GPU. A trial is one training run,
+and several trials may share a GPU.
 """
 
 import hashlib
@@ -22,8 +26,8 @@ from mmt.data.staging import staged
 from mmt.support.console import say, track
 
 EXACT_BYTES = 2**30  # up to this size, features lie on the GPU without rounding
-FEATURES_SHARE = 1 / 3  # of a trial's share of the GPU's memory
-BLOCK_VALUES = 2**23  # are converted to float16 at a time
+FEATURES_SHARE = 1 / 3  # features may take this much of a trial's share of the GPU's memory
+BLOCK_VALUES = 2**23  # this many values are converted to float16 at a time
 THREADS = 4
 BATCHES_AHEAD = 8
 FLOAT32_BYTES = 4
@@ -34,7 +38,7 @@ FLOAT16_UPPER_LIMIT = 6e4
 
 
 class Rows(Protocol):
-    """Anything that has a row for each sentence, such as an array or a feature bank."""
+    """Anything that has a row for each sentence, such as an array or a `vision.banks.Bank`."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -95,7 +99,11 @@ def _threads() -> ThreadPoolExecutor:
 
 
 def place_for_batching(values: Rows, device: torch.device) -> Rows | Tensor | Prefetched:
-    """Put the values where batches are quickest to take: on the GPU, if there is room for them."""
+    """Put the values where batches are quickest to take: on the GPU, if there is room for them.
+
+    The result is the values themselves if the device is a CPU, a tensor if they are now on the GPU,
+    and otherwise a `Prefetched`. Values that float16 would spoil are never rounded.
+    """
     if device.type != "cuda":
         return values  # a CPU reads them where they are
 
@@ -122,7 +130,7 @@ def place_for_batching(values: Rows, device: torch.device) -> Rows | Tensor | Pr
 def room_on_card() -> float:
     """Return the bytes of GPU memory that one split's features may take.
 
-    Where several trials share a GPU, the grid gives each its share in `MMT_CARD_SHARE`.
+    Where several trials share a GPU, `mmt-grid` gives each its share in `MMT_CARD_SHARE`.
     """
     try:
         free_bytes, total_bytes = torch.cuda.mem_get_info()
@@ -133,9 +141,10 @@ def room_on_card() -> float:
 
 
 def _ready_to_send(values: Rows) -> Rows:
-    """Return the values in float16 on this machine's disk, if their scale allows that.
+    """Return a float16 copy of the values that lies on this machine's disk.
 
-    A batch then needs no conversion, and is half as large to send.
+    A batch then needs no conversion, and is half as large to send to the GPU. If the values are too
+    large or too small for float16, they are returned as they are.
     """
     content_hash = hashlib.sha256(repr(values.shape).encode())
     largest = 0.0

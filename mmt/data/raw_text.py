@@ -2,6 +2,8 @@
 
 A pretrained model has its own tokeniser, and translates badly from Multi30k's lower-cased tokens.
 So it is given the raw form, while its output is still scored in the corpus's own form.
+
+A split is a training, validation or test set. `trial.data_folder` asks for the raw splits.
 """
 
 import re
@@ -22,7 +24,10 @@ SIGNS_AROUND_A_WORD = re.compile(r"^\W+|(['’]s)?\W*$")  # with any possessive 
 def as_written(split: Split, root: Path, languages: list[str]) -> tuple[Split, list[str]]:
     """Return the raw form of a split, and notes on the files for which that is largely unknown.
 
-    A note is such as `300 in val.de`. A line with no raw form is detokenised instead.
+    The raw text comes from the corpus's own files if we tokenised those, and otherwise from
+    Multi30k's raw files under `root`. Text that does not look tokenised is raw already. A line
+    whose raw form is not found is detokenised instead. A note counts such lines, as `300 in
+    val.de`.
     """
     sides = []
     notes = []
@@ -77,6 +82,7 @@ def _find_originals(lines: list[str], raw_lines: list[str]) -> list[str | None]:
 def _original_or_detokenized(
     originals: list[str | None], lines: list[str], language: str
 ) -> list[str]:
+    """Return each line's raw original or, where none was found, the line detokenised."""
     sentences = []
     for original, line in zip(originals, lines, strict=True):
         sentence = original or detokenize(line, language)
@@ -87,7 +93,8 @@ def _original_or_detokenized(
 def bare_words(sentence: str) -> str:
     """Lower-case a raw sentence and strip the punctuation from its words, keeping their number.
 
-    A fusion that looks words up, as in a list of objects, can then treat raw text as tokenised.
+    Some models look source words up, as in a list of the classes of objects. With this, they find
+    the words of raw text as they would those of tokenised text, at the same positions.
     """
     words = []
     for word in sentence.lower().split():

@@ -1,4 +1,8 @@
-"""Holds the human translations that a system's output is scored against."""
+"""Holds the human translations that a system's output is scored against.
+
+The metrics read them, and also need to know in which form they are written. The signature of a
+score is the line that says how the score was computed, so that others can compare it.
+"""
 
 from collections.abc import Callable, Iterable
 
@@ -31,7 +35,7 @@ class References(list[str]):
 
     @classmethod
     def of(cls, given: list[str]) -> "References":
-        """Return a plain list of sentences as `References`, and `References` as they are."""
+        """Wrap a plain list of sentences as `References`, so that a function can accept either."""
         return given if isinstance(given, References) else cls(given)
 
     @property
@@ -41,11 +45,14 @@ class References(list[str]):
 
     @property
     def by_sentence(self) -> list[list[str]]:
-        """Return a list of all the references for each sentence."""
+        """Return a list of all the references for each sentence, as TER and METEOR need them."""
         return [list(row) for row in zip(*self.columns, strict=True)]
 
     def changed(self, change: Callable[[list[str]], list[str]], step: str = "") -> "References":
-        """Apply a change to every reference. If that makes a difference, record it as `step`."""
+        """Return a copy in which `change` has been applied to each of the `columns`.
+
+        If that makes any difference, the name `step` is added to the copy's `steps`.
+        """
         columns = [change(column) for column in self.columns]
         steps = self.steps
         if step and columns != self.columns:

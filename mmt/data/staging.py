@@ -1,7 +1,7 @@
-"""Keeps float16 copies of large features on this machine's own disk.
+"""Keeps float16 copies of large image features on this machine's own disk.
 
-`prefetch` stages features here when they do not fit on the GPU. All the trials on the machine then
-map one file, and so share one copy in memory.
+`prefetch` stages features here when they do not fit on the GPU. All the trials (training runs) on
+the machine then map one file, and so share one copy in memory. A set is one such file.
 """
 
 import os
@@ -35,7 +35,10 @@ def staged(content: str, shape: tuple[int, ...], fill: Callable[[np.ndarray], No
 
 
 def _own_folder() -> Path:
-    """Return this user's temporary folder. The cache will not do, since a cluster shares it."""
+    """Return this user's temporary folder for the copies. Refuse it if another user owns it.
+
+    The user's cache would not do, since the machines of a cluster share that over the network.
+    """
     folder = Path(tempfile.gettempdir(), f"mmt-grid-features-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     if folder.lstat().st_uid != os.getuid():

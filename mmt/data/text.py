@@ -46,6 +46,7 @@ def is_text(value: object) -> TypeGuard[str]:
 
 
 def too_long(sentence: str) -> bool:
+    """Say whether a line has more words or characters than one sentence may have."""
     return len(sentence) > MAX_CHARACTERS or sentence.count(" ") >= MAX_WORDS
 
 
@@ -108,7 +109,8 @@ def lines_of(text: str, path: Path) -> list[str]:
 def _check_line_ends(inner_returns: int, line_count: int, name: str | Path) -> None:
     """Refuse a file whose lines end in a carriage return alone.
 
-    A stray return within a line is white space. As many as there are lines were meant as ends.
+    `inner_returns` counts the carriage returns inside lines. A stray one is just white space. If
+    there are as many as there are lines, they were meant to end lines.
     """
     if inner_returns >= max(line_count, 1):
         raise InputError(
@@ -162,7 +164,10 @@ def aligned(paths: list[Path], columns: list[list[str]], *, blanks: bool) -> lis
 
 
 def _count_to_last_filled(lines: list[str]) -> int:
-    """Count the lines up to the last one that is not blank."""
+    """Count the lines up to the last one that is not blank.
+
+    Editors often leave blank lines at the end of a file, and those are not sentences.
+    """
     count = len(lines)
     while count > 0 and not lines[count - 1]:
         count -= 1
@@ -170,7 +175,10 @@ def _count_to_last_filled(lines: list[str]) -> int:
 
 
 def stream_lines(file: IO[bytes], name: str) -> Iterator[str]:
-    """Yield the lines that `read_lines` would give, holding only a part of the file at a time."""
+    """Yield the lines that `read_lines` would give, holding only a part of the file at a time.
+
+    `mmt translate` reads its input like this. A line that is too long is refused.
+    """
     return chain.from_iterable(arriving_lines(file, name))
 
 
@@ -210,7 +218,11 @@ def arriving_lines(file: Any, name: str) -> Iterator[list[str]]:
 
 
 def _read_available(file: Any, name: str) -> bytes:
-    """Read what is there without waiting for more. The result is empty only at the file's end."""
+    """Read the bytes that have arrived, and wait only if there are none yet.
+
+    A plain `read` on a pipe would wait until its whole buffer is full. The result is empty only at
+    the file's end. A damaged gzip stream is refused.
+    """
     read = getattr(file, "read1", file.read)
     try:
         return read(READ_BYTES)

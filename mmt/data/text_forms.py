@@ -4,6 +4,10 @@ A form is a text's case, whether it is tokenised, and which signs it escapes as 
 does (`&apos;`). BLEU compares strings, so a system's output must take its references' form before
 it is scored, and a test set must take that of the training text. Each conversion names its steps,
 such as `lc` for lower-casing, and a score's signature lists them.
+
+References are the human translations that an output is scored against. A score's signature is the
+line that says how the score was computed. Raw text is as people write it. A virama is the sign that
+joins two consonants in Indic scripts, which Moses wrongly sets apart.
 """
 
 import re
@@ -21,7 +25,7 @@ from mmt.data.tokenizing import looks_raw, looks_tokenized, runs_together, sampl
 
 FEW_CAPITALS = 0.05  # text is lower-cased if at most this share of its lines has a capital
 MANY_CAPITALS = 0.2  # and it is cased if at least this share has one
-FEW_TOKENS = 0.02  # of a vocabulary. So few tokens with a capital or a stop are exceptions
+FEW_TOKENS = 0.02  # up to this share of a vocabulary, tokens with a capital or a stop are ignored
 NEGLIGIBLE_CHANCE = 1e-3
 
 ESCAPES = {  # how Moses writes each of its special signs
@@ -77,7 +81,11 @@ def is_lower_case(lines: list[str]) -> bool | None:
 
 
 def has_lost_case(lines: list[str], like: list[str]) -> bool:
-    """Say whether the lines have far fewer capitals than chance allows, beside the text `like`."""
+    """Say whether the lines seem to have been lower-cased, although the text `like` is cased.
+
+    That needs far fewer capitals than `like` has, and too many lines for that to be chance. Lost
+    capitals cannot be put back, so callers must treat such a text specially.
+    """
     filled_lines = [line for line in lines if line]
     share = _share_with_capitals(filled_lines)
     usual_share = _share_with_capitals(like)
@@ -150,7 +158,7 @@ class _Conversion:
 
 @dataclass(frozen=True)
 class Form:
-    """How a text is written. None stands where the text does not tell, and nothing is converted."""
+    """How a text is written. A field is None if the text does not tell, and is then not imposed."""
 
     lower_case: bool | None
     has_capitals: bool  # lower-cased text may keep a few, as in placeholders
@@ -160,7 +168,7 @@ class Form:
 
     @classmethod
     def of(cls, lines: list[str]) -> Self:
-        """Recognise the form of a text."""
+        """Recognise the form of a text, so that `convert` can bring other text into that form."""
         sample = sampled(lines)
         return cls(
             lower_case=is_lower_case(sample),
@@ -190,7 +198,10 @@ class Form:
         )
 
     def convert(self, lines: list[str], language: str) -> Changed:
-        """Bring lines of any one form into this form. Case that was lost cannot be put back."""
+        """Bring lines of any one form into this form. Case that was lost cannot be put back.
+
+        Return the lines, with the names of the steps that changed them.
+        """
         current = Form.of(lines)
         text = _Conversion(lines)
 
@@ -218,10 +229,10 @@ class Form:
 
     def _escapes_unlike(self, lines: list[str]) -> dict[str, bool]:
         """Return the entries of `escaped` for the signs that these lines write in the other way."""
-        in_lines = escaped_signs(lines)
+        escaped_in_lines = escaped_signs(lines)
         unlike = {}
         for sign, is_escaped in self.escaped.items():
-            if sign in in_lines and in_lines[sign] != is_escaped:
+            if sign in escaped_in_lines and escaped_in_lines[sign] != is_escaped:
                 unlike[sign] = is_escaped
         return unlike
 
@@ -233,7 +244,11 @@ class Form:
         return with_escapes(_moses_tokens(line, language), escapes)
 
     def is_broken_by(self, line: str) -> bool:
-        """Say whether one line, judged by itself, is plainly not in this tokenised form."""
+        """Say whether one line, judged by itself, is plainly not in this tokenised form.
+
+        The signs are an unexpected capital, punctuation that touches a word, or different escapes.
+        A trained model uses this to decide whether an input line still needs tokenising.
+        """
         if not self.has_capitals and line != line.lower():
             return True
         if looks_raw([line]):
@@ -242,10 +257,12 @@ class Form:
 
 
 def _join_viramas(line: str) -> str:
+    """Remove the spaces that Moses put around viramas, so that the words are whole again."""
     return SPACED_VIRAMA.sub(r"\1", line)
 
 
 def _space_viramas(line: str) -> str:
+    """Put spaces around each virama, to match a text that Moses has tokenised."""
     return VIRAMA.sub(r" \2 ", line).strip()
 
 
@@ -254,7 +271,7 @@ def _detokenize(line: str, language: str) -> str:
     return SPACED_DANDA.sub("", tokenizing.detokenize(line, language))
 
 
-@lru_cache(maxsize=2**15)  # an audit gets the same translation with many images
+@lru_cache(maxsize=2**15)  # a system often gives one translation for many images
 def _moses_tokens(line: str, language: str) -> str:
     """Normalise and tokenise a line as Moses does, but keep `<unk>` and `<mask>` whole."""
     pieces = []
@@ -276,7 +293,9 @@ def as_plain_words(lines: list[str]) -> Changed:
 def in_references_form(lines: list[str], references: References, language: str) -> Changed:
     """Bring a system's output into the form in which it is scored against these references.
 
-    This serves files, audited systems and pretrained models alike, so that their scores compare.
+    Output from files, from other people's systems and from pretrained models all passes through
+    here, so that their scores can be compared. In the references' `steps`, "char" means that we
+    split them into characters, and "lc.norm.tok" that we lower-cased and tokenised them.
     """
     if "char" in references.steps:
         return [tokenizing.split_characters(line) for line in lines], ("char",)
@@ -292,7 +311,11 @@ def in_references_form(lines: list[str], references: References, language: str) 
 
 
 def detokenized_if_tokens(line: str, language: str) -> str:
-    """Detokenise one line if it shows signs of being tokenised, and leave a raw line as it is."""
+    """Detokenise one line if it shows signs of being tokenised, and leave a raw line as it is.
+
+    This serves where raw text is needed and each line must be judged alone, as with the input of a
+    pretrained model or the replies of a chat model.
+    """
     has_spaced_stop = line.endswith(" .") or " , " in line
     has_escape = "&apos;" in line or "&quot;" in line
     if has_escape or (has_spaced_stop and not looks_raw([line])):

@@ -3,6 +3,10 @@
 Raw text is as people write it. Multi30k's text is lower-cased, has its punctuation normalised, and
 is tokenised, so that `It's red.` becomes `it &apos;s red .`. Scores compare with published ones
 only in that form.
+
+Moses is the standard toolkit for this in machine translation, and sacremoses is its Python port. A
+stop is a mark of punctuation such as `.`, `!` or `?`. Users do not say what form their files are
+in, so the readers of corpora and the metrics rely on the guesses here.
 """
 
 import re
@@ -94,6 +98,7 @@ def tokenize_cased(sentence: str, language: str) -> str:
 
 
 def detokenize(sentence: str, language: str) -> str:
+    """Turn tokens back into text as people write it: `it &apos;s red .` becomes `it's red.`."""
     return _moses("MosesDetokenizer", language).detokenize(sentence.split())
 
 
@@ -138,7 +143,10 @@ def looks_raw(sentences: list[str]) -> bool:
 
 
 def unspaced_language(sentences: list[str]) -> str | None:
-    """Return the language, if most of the text is in a script that has no spaces between words."""
+    """Return the language, if most of the text is in a script that has no spaces between words.
+
+    Return None for any other text. Scoring uses this to recognise a language that was not given.
+    """
     characters = "".join("".join(sentences).split())
     counts = {}
     for language, script in UNSPACED_SCRIPTS.items():
@@ -150,7 +158,10 @@ def unspaced_language(sentences: list[str]) -> str | None:
 
 
 def runs_together(sentences: list[str]) -> bool:
-    """Say whether the text's script has no spaces between words, and nobody has put them in."""
+    """Say whether the text's script has no spaces between words, and nobody has put them in.
+
+    Such a text cannot be trained on or scored by its words, so callers go by its characters.
+    """
     sample = [sentence for sentence in sampled(sentences) if sentence]
     language = unspaced_language(sample)
     if language is None:

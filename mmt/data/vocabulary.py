@@ -1,8 +1,11 @@
 """Turns sentences into token ids and back, for a model that is trained from scratch.
 
 A `Segmenter` cuts words into subwords by byte-pair encoding (BPE), and a `Vocabulary` numbers
-them. A `Codec` joins the two, and is all that the rest of the code sees. A pretrained backbone
+them. A `Codec` joins the two, and is all that the rest of the code sees. A pretrained model
 brings its own subclass of `Codec`.
+
+BPE starts from characters, and repeatedly merges the most frequent pair of neighbours. A
+`Segmenter` holds those merges as text, and `Codec.learn` is told how many to learn.
 """
 
 import io
@@ -48,6 +51,7 @@ class Segmenter:
         """
 
         def learn_now() -> dict[str, Any]:
+            """Return the merges and each word's subwords, in a form that the cache can store."""
             say(f"Learning {count:,} subword merges (once for this text)")
             words: set[str] = set()
             for sentence in sentences:
@@ -78,6 +82,8 @@ class Segmenter:
         """Join tokens into words, and return each under the position of the token that ends it.
 
         A word that is left unfinished comes one position past the last token.
+
+        The positions let a caller tie each word to the step of decoding that completed it.
         """
         words = {}
         unfinished = ""
@@ -147,18 +153,24 @@ class Codec:
 
     @property
     def most_tokens(self) -> int | None:
-        """Return the longest sentence that the model has positions for, or None if any will do."""
+        """Return the most tokens that a sentence may have, or None if there is no limit.
+
+        A pretrained model's codec overrides this, since such a model has a fixed number of
+        positions.
+        """
         return None
 
     @property
     def specials(self) -> Specials:
+        """Return the ids of padding, start and end. A pretrained model's codec overrides this."""
         return FAIRSEQ
 
     @classmethod
     def learn(cls, source: list[str], target: list[str], merges: int, joint: bool) -> Self:
-        """Learn subwords from both sides of the training text, and count their vocabularies.
+        """Learn subwords from both sides of the training text, and build their vocabularies.
 
-        With no `merges`, the tokens are whole words. With `joint`, the sides share a vocabulary.
+        `merges` is the number of BPE merges to learn. If it is 0, the tokens are whole words. With
+        `joint`, the source and the target share one vocabulary.
         """
         both_sides = source + target
         segmenter = Segmenter.learn(both_sides, merges) if merges else Segmenter()
@@ -176,14 +188,17 @@ class Codec:
         return self.target.encode(self.segmenter.split(sentence))
 
     def has_unknown(self, sentence: str, side: int) -> bool:
-        """Say whether a source (side 0) or target (side 1) sentence has a token with no id."""
+        """Say whether a source (side 0) or target (side 1) sentence has a token with no id.
+
+        Before training, this is used to find letters that a model could not read or write.
+        """
         ids = self.encode_target(sentence) if side else self.encode_source(sentence)
         return UNKNOWN in ids
 
     def word_of_token(self, sentence: str) -> list[int]:
         """Return, for each id that `encode_source` gives, the position of its word in the sentence.
 
-        The end-of-sentence id gets -1. A fusion uses this to link tokens to objects in the image.
+        The end-of-sentence id gets -1. Some models use this to link tokens to objects in the image.
         """
         positions = []
         for position, word in enumerate(sentence.split()):
@@ -212,6 +227,7 @@ class Codec:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
+        """Rebuild the codec of a saved model from what `to_json` gave."""
         source = Vocabulary(stored["source"])
         target = Vocabulary(stored["target"])
         return cls(Segmenter(stored["merges"]), source, target)

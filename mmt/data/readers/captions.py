@@ -2,6 +2,8 @@
 
 The corpus's task 2 gives five independent captions of each training image. One of them was
 translated, and is the source sentence that a model trains on. The other four are read here.
+
+The retriever is the network with which some models find images that fit a sentence.
 """
 
 import html
@@ -15,7 +17,7 @@ TASK_2 = Path("data/task2")
 
 
 def extra_captions(root: Path, train: Split) -> list[tuple[int, str]]:
-    """Return each further caption, after the row of its image in the training split.
+    """Return pairs of a row of the training split and a further caption of that row's image.
 
     The list is empty for a corpus that has no such captions.
     """
@@ -36,9 +38,10 @@ def extra_captions(root: Path, train: Split) -> list[tuple[int, str]]:
 
 
 def _without_translated(captions: list[str], source: str) -> list[str]:
-    """Leave out the caption that became this source sentence.
+    """Return an image's captions without the one that became this source sentence.
 
-    That is the most similar one. It need not be equal, since some were corrected for translation.
+    That caption is taken to be the most similar one. It need not equal the source, since some
+    captions were corrected for translation.
     """
     source_words = _words(source)
 

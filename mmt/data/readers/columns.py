@@ -1,8 +1,11 @@
 """Works out which columns of a table hold the sentences, the image and its box, and reads them.
 
-What a column holds is its role: a language, `image` or `box`. The role follows from the column's
-name, unless `columns` in `corpus.yaml` gives it. Here `named` is always that key's value, which
-lists the columns of each role. An index is a column's position in `Table.names`.
+What a column holds is its role: a language, `image` or `box`. A box is the rectangle of the photo
+that a sentence describes. The role follows from the column's name, unless the user gives it under
+`columns` in `corpus.yaml`. The parameter `named` is always that setting, which lists the columns of
+each role. An index is a column's position in `Table.names`.
+
+`table_corpus` calls these functions for each file of a corpus that comes as tables.
 """
 
 import re
@@ -98,6 +101,7 @@ def _table_without_header(
 def _visual_genome_table(
     path: Path, rows: NumberedRows, other_language: str
 ) -> tuple[Table, list[str]]:
+    """Name the columns of a Visual Genome file, and repair its known fault with a warning."""
     repaired_lines = visual_genome.restore_missing_tabs(rows)
     table = table_files.from_rows(path, rows, [*visual_genome.COLUMNS, other_language])
     if not repaired_lines:
@@ -152,7 +156,11 @@ def find_roles(table: Table, languages: list[str], named: dict[str, list[str]]) 
 
 
 def _language_columns(table: Table, language: str, named: dict[str, list[str]]) -> list[int]:
-    """Return the columns of a language: those in `corpus.yaml`, or else the one named after it."""
+    """Return the columns of a language: those in `corpus.yaml`, or else the one named after it.
+
+    The list is empty if there is no such column. If several names suggest the language, the table
+    is refused, so that the user chooses.
+    """
     exactly_named = _indices_of(table, [language])
     if language in named:
         return _indices_of(table, named[language])
@@ -168,7 +176,10 @@ def _language_columns(table: Table, language: str, named: dict[str, list[str]]) 
 
 
 def _indices_of(table: Table, names: list[str]) -> list[int]:
-    """Return the index of each of these columns that the table has, whatever its case."""
+    """Return the index of each of these columns that the table has, whatever its case.
+
+    A name that two columns have is refused.
+    """
     table_names = [name.lower() for name in table.names]
     indices = []
     for name in names:
@@ -212,7 +223,11 @@ def check_training_roles(
 def no_column(
     table: Table, language: str, languages: list[str], named: dict[str, list[str]]
 ) -> MissingLanguage:
-    """Return the error for a table in which no column has this language."""
+    """Return the error for a table in which no column has this language.
+
+    The error lists the languages that the table does have, so that a command that was given no
+    language pair can try those.
+    """
     available_languages = named.keys() - OTHER_ROLES
     for name in table.names:
         code = _language(name)
@@ -230,7 +245,10 @@ def no_column(
 
 
 def _its_columns(table: Table) -> str:
-    """Return a sentence that lists a table's columns, cut short in case the header is text."""
+    """Return a sentence that lists a table's columns, for an error message.
+
+    The list is cut short, since a file without a header has whole sentences as its names.
+    """
     names = [name[:30] for name in table.names[:20]]
     return f"Its columns are: {', '.join(names)}."
 
@@ -258,7 +276,10 @@ def _as_text(value: object, table: Table, row: int) -> str:
 
 
 def boxes(table: Table, indices: list[int]) -> list[Box | None]:
-    """Return each row's box from its four columns, or None where it is incomplete or empty."""
+    """Return each row's box from its four columns, or None where it is incomplete or empty.
+
+    A box is x, y, width and height, in pixels.
+    """
     box_columns = [texts(table, index) for index in indices]
     row_boxes: list[Box | None] = []
     for row, cells in enumerate(zip(*box_columns, strict=True)):

@@ -27,7 +27,7 @@ HUB_ADDRESS = re.compile(
     r"(?:@(?P<revision>\w[\w./-]*))?"
 )
 RECORD = ".downloaded.json"
-ABSENT_SIZE = -1
+ABSENT_SIZE = -1  # the size of a missing file, which equals no size in a record
 
 
 class _DownloadRecord(TypedDict):
@@ -43,7 +43,10 @@ def data_root(given: Path | None) -> Path:
 
 
 def check_data(given: str | Path | None) -> None:
-    """Refuse a data folder that does not exist. Commands ask this before their slow imports."""
+    """Refuse a data folder that does not exist. Commands call this before their slow imports.
+
+    A data set on the hub, or no `--data` at all, passes, since that is downloaded later.
+    """
     if not given or str(given).startswith(HUB_PREFIX):
         return
     folder = Path(given).expanduser()
@@ -59,7 +62,8 @@ def multi30k_folder() -> Path:
 def fetch_multi30k(checksums: Path | None = None) -> Path:
     """Download what is missing of Multi30k's text, and return its folder.
 
-    It comes from the mirror in `MMT_MULTI30K_URL`, if that is set.
+    The text comes from the mirror in `MMT_MULTI30K_URL`, if that is set. `checksums` lists the
+    files with their hashes, and by default is the list that ships with this package.
     """
     import pooch
 
@@ -105,7 +109,8 @@ def located(data: str | Path) -> Path:
 def _update_copy(root: Path, name: str, folder: str, revision: str | None) -> None:
     """Bring the copy of a data set in `root` up to date. Offline, a complete copy is used as it is.
 
-    What the user has added there, such as `corpus.yaml` and features, stays.
+    Only the files under the data set's `folder` are downloaded. What the user has added to the
+    copy, such as `corpus.yaml` and features, stays.
     """
     record = _read_record(root)
     sizes = record["sizes"]

@@ -3,6 +3,8 @@
 Data sets on the Hugging Face hub hold each row's photo as bytes, with a name that may be missing,
 or may be the same for different photos. The rest of the code knows an image by its name, so such a
 photo is named after the hash of its content.
+
+`table_corpus` takes the names for its image lists from here, and `vision.archives` the bytes.
 """
 
 import hashlib
@@ -17,10 +19,11 @@ from mmt.data.names import image_name
 from mmt.data.readers.table_files import Table, parquet_values
 from mmt.support.console import track
 
-BATCH_PHOTOS = 16  # are read into memory at a time
+BATCH_PHOTOS = 16  # this many photos are read into memory at a time
 
 
 def content_hash(data: bytes) -> str:
+    """Return a short hash of a photo's bytes, by which equal photos are recognised."""
     return hashlib.sha256(data).hexdigest()[:16]
 
 
@@ -42,7 +45,10 @@ class EmbeddedPhotos:
         self._rows: dict[Path, list[_RowPhoto]] = {}
 
     def add(self, table: Table, column: str, names: list[str]) -> None:
-        """Take in a table's column of photos, with the name that each row gives its photo."""
+        """Take in a table's column of photos, with the name that each row gives its photo.
+
+        Every photo is hashed, so that `names` can tell different photos of one name apart.
+        """
 
         def hash_photos() -> list[str]:
             progress = track(names, f"Reading the photos of {table.path.name}")
@@ -63,7 +69,7 @@ class EmbeddedPhotos:
 
     @cached_property
     def _unusable_names(self) -> set[str]:
-        """Return the names that do not tell a photo: the empty one, and any that several share."""
+        """Return the names that identify no photo: the empty one, and any that several share."""
         hashes_by_name = defaultdict(set)
         for rows in self._rows.values():
             for photo in rows:
@@ -73,7 +79,10 @@ class EmbeddedPhotos:
         return shared_names | {""}
 
     def names(self, path: Path) -> list[str]:
-        """Return the name of each row's photo in one file. Add every file before asking."""
+        """Return the name of each row's photo in one file, or its hash if that name is unusable.
+
+        Call `add` for every file first, since a name may clash with a name in another file.
+        """
         names = []
         for photo in self._rows[path]:
             if photo.content_hash and image_name(photo.name) in self._unusable_names:

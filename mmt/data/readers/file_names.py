@@ -3,6 +3,9 @@
 `news-train.tok.en.gz` has the stem `news-train.tok` and the language `en`. It belongs to the family
 `news-train.tok.{lang}`, and so does `news-dev.tok.de`. A shard is one of the numbered files that a
 large table is cut into.
+
+A split is a training, validation or test set, and a reference is a human translation. A table is a
+file with columns, such as TSV or Parquet.
 """
 
 import re
@@ -43,7 +46,11 @@ class Family(NamedTuple):
         return f"{self.prefix}train{self.suffix}.{ending}"
 
     def middle(self, name: "FileName") -> str:
-        """Return the part of a name between the prefix and the suffix, or "" if it does not fit."""
+        """Return the part of a file's stem in which this family has the split's name.
+
+        That is what lies between the prefix and the suffix. The result is "" if the stem lacks
+        those, or if the file has another format than the family.
+        """
         pattern = f"{re.escape(self.prefix)}(.+){re.escape(self.suffix)}"
         match = re.fullmatch(pattern, name.stem)
         if match and name.table == self.table:
@@ -51,12 +58,15 @@ class Family(NamedTuple):
         return ""
 
     def split_of(self, name: "FileName") -> str | None:
-        """Return the split that a file holds as a member of this family, or None if it is none."""
+        """Return the split that a file holds, or None if the file is no member of this family."""
         return split_named(self.middle(name))
 
     @property
     def languages(self) -> set[str]:
-        """Return the languages that the stem mentions, as in `train.en-de` or `hindi-train`."""
+        """Return the languages that the stem mentions, as in `train.en-de` or `hindi-train`.
+
+        `layout` uses them to pass over the files of other language pairs.
+        """
         affixes = f"{self.prefix} {self.suffix}".lower()
         words = re.findall(r"[a-z]+", affixes)
         languages = {CODES[word] for word in words if word in CODES}
@@ -86,7 +96,7 @@ class FileName(NamedTuple):
 def parse_name(path: Path) -> FileName | None:
     """Take a file's name apart. Return None if the file can be neither text nor a table."""
     name = path.name.removesuffix(".gz")
-    name = LANGUAGE_WITH_REGION.sub(_as_in_pair, name)
+    name = LANGUAGE_WITH_REGION.sub(_with_underscore, name)
     for pattern in FURTHER_REFERENCES:
         match = pattern.fullmatch(name)
         if match:
@@ -107,8 +117,8 @@ def parse_name(path: Path) -> FileName | None:
     return None
 
 
-def _as_in_pair(match: re.Match[str]) -> str:
-    """Spell `.zh-CN` as `.zh_cn`, as the key `pair` does, in which a hyphen parts two languages."""
+def _with_underscore(match: re.Match[str]) -> str:
+    """Spell `.zh-CN` as `.zh_cn`, since a hyphen separates the languages of a pair like `en-de`."""
     language, region = match.groups()
     return f".{language}_{region}".lower()
 

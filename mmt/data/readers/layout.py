@@ -4,6 +4,12 @@ Corpora are read as they are distributed, so nothing is known of the names befor
 files are found first. Their names give a `Family`, such as `news.train.{lang}`, and its other
 members are the other splits. The manifest (`corpus.yaml`) then overrules any of this. Where two
 readings are possible, the folder is refused, with a message that says how to choose.
+
+`corpus.Corpus` calls `find_layout`. A split is a training, validation or test set, and `languages`
+is always the source and the target. A reference is a human translation. A table is a file with
+columns, which may be cut into numbered shards. To audit is to test a system that was trained
+elsewhere, which needs only test sets. CoMMuTE is a contrastive test set, which gives each sentence
+a right and a wrong translation for its image.
 """
 
 import glob
@@ -53,10 +59,11 @@ class Layout:
 
     @property
     def splits(self) -> set[str]:
+        """Return the names of the splits that were found, as text files or as tables."""
         return {*self.texts, *self.tables}
 
     def has(self, split: str, language: str) -> bool:
-        """Say whether a split has text in this language. A table is taken to have every one."""
+        """Say whether a split has text in this language. A table counts as having any language."""
         return split in self.tables or language in self.texts.get(split, {})
 
 
@@ -69,7 +76,11 @@ class _Candidates(NamedTuple):
 
 
 def find_layout(root: Path, languages: list[str], manifest: Manifest) -> Layout:
-    """Find the files of a language pair. Refuse a folder with nothing to train on or to audit."""
+    """Find the files of a language pair. Refuse a folder with nothing to train on or to audit.
+
+    A folder with only test sets is accepted, and its layout's `untrainable` then says why nothing
+    can be trained. Training files without their validation files are refused.
+    """
     check_data(root)
     contrastive_folder = commute_folder(root, languages)
     if contrastive_folder:
@@ -118,7 +129,10 @@ def commute_folder(root: Path, languages: list[str]) -> Path | None:
 
 
 def _commute_layout(folder: Path, languages: list[str]) -> Layout:
-    """Return the layout of a CoMMuTE folder, which is one test set with wrong translations too."""
+    """Return the layout of a CoMMuTE folder, which is one test set with wrong translations too.
+
+    A folder that lacks the source or the correct translations of this pair is refused.
+    """
     source, target = languages
     texts = {source: folder / f"src.{source}", target: folder / f"correct.{target}"}
     missing = [path for path in texts.values() if not path.is_file()]
@@ -141,7 +155,12 @@ def _commute_layout(folder: Path, languages: list[str]) -> Layout:
 
 
 def _choose_candidates(root: Path, languages: list[str], manifest: Manifest) -> _Candidates:
-    """Decide by the training files in which folder, and by which names, the splits are sought."""
+    """Choose the folder that holds the corpus, and the family of file names to read there.
+
+    If the manifest names the training files, the usual folder is kept. Otherwise the first of the
+    likely folders that has training files for this language pair is chosen. Without any such files,
+    the choice serves to read test sets, or to explain what is missing.
+    """
     if (root / TEXT_FOLDER).is_dir():
         usual = _Candidates(root / TEXT_FOLDER, names_in(root / TEXT_FOLDER), MULTI30K_FAMILY)
         subfolders = []
@@ -153,16 +172,16 @@ def _choose_candidates(root: Path, languages: list[str], manifest: Manifest) -> 
         family = _family_beside_manifest(root, usual, languages, manifest)
         return usual._replace(family=family)
 
-    of_other_pairs = []
+    candidates_of_other_pairs = []
     for folder in [usual.folder, *(root / subfolder for subfolder in subfolders)]:
         names = usual.names if folder == usual.folder else names_in(folder)
         training_family = _training_family(names, languages, usual.family)
         if training_family:
             return _Candidates(folder, names, training_family)
         if any(name.family for name in names):
-            of_other_pairs.append(_Candidates(folder, names, usual.family))
-    if of_other_pairs:  # so that the refusal can say which languages there are
-        return of_other_pairs[0]
+            candidates_of_other_pairs.append(_Candidates(folder, names, usual.family))
+    if candidates_of_other_pairs:  # so that the refusal can say which languages there are
+        return candidates_of_other_pairs[0]
 
     # Nothing is named like training files, so these can only be test sets.
     if any(name.language in languages for name in usual.names):
@@ -176,8 +195,9 @@ def _family_beside_manifest(
 ) -> Family:
     """Return the family of the other splits, where the manifest names the training files.
 
-    Plain names come first, if a validation set has one. Otherwise, unless the manifest names that
-    set too, the other splits are taken to be named like the training files.
+    If a validation file has a plain name, such as `val.en`, the plain family is chosen. Otherwise
+    the other splits are taken to be named like the training files, unless the manifest names the
+    validation set too.
     """
     template = manifest.splits["train"]
     is_text = "{lang}" in template
@@ -194,9 +214,14 @@ def _family_beside_manifest(
 
 
 def _training_family(names: list[FileName], languages: list[str], usual: Family) -> Family | None:
-    """Return the family with the plainest names of those that have training text in this pair."""
+    """Return the family with the plainest names of those that have training text in this pair.
+
+    Return None if no family has. If two are equally plain, refuse the folder, so that the user
+    chooses between them.
+    """
 
     def has_pair(family: Family) -> bool:
+        """Say whether a family's training files may hold both languages of the pair."""
         mentions_other_language = bool(family.languages - {"en", *languages})
         if mentions_other_language and family != usual:
             return False
@@ -243,7 +268,7 @@ class _Sorter:
         )
 
     def sort_files(self) -> Layout:
-        """Place every file. Plain names come first, so that they win over rivals for a split."""
+        """Place every file. Plain names come first, so that they win if two files fit a split."""
 
         def rank(name: FileName) -> tuple[bool, int]:
             return not self._is_plain(name), name.reference or 0
@@ -258,7 +283,10 @@ class _Sorter:
         return ends_in_language and bool(re.fullmatch(SPLIT_NAME, self._family.middle(name)))
 
     def _place(self, name: FileName) -> None:
-        """Add one file to the layout, as a part of a split or as passed over."""
+        """Add one file to the layout, as a part of a split or as passed over.
+
+        A further reference in the source language is neither, and is left out.
+        """
         split = self._family.split_of(name)
         split_of_rows = self._rows_family.split_of(name)
         other_version = self._other_version_of(name)
@@ -297,7 +325,7 @@ class _Sorter:
     def _pass_other_version(self, name: FileName, other: Family) -> None:
         """Pass over a file of another version. Warn if the chosen version lacks its split."""
         split = other.split_of(name)
-        if any(self._family.split_of(rival) == split for rival in self._names):
+        if any(self._family.split_of(file_name) == split for file_name in self._names):
             passed = Passed(f"another version of the corpus than {self._family}")
         else:
             passed = Passed(self._unnamed_reason, surprising=True)
@@ -312,7 +340,11 @@ class _Sorter:
         self._layout.passed[name.path] = Passed(self._unnamed_reason, is_surprising)
 
     def _add_text(self, name: FileName, split: str) -> None:
-        """Take a file as a split's text in one language, unless a plainer name has that part."""
+        """Take a file as a split's text in one language, unless another file is that already.
+
+        The later file is then passed over. If both have plain names, as `val.en` and `dev.en` do,
+        neither can be preferred, and the folder is refused.
+        """
         by_language = self._layout.texts.setdefault(split, {})
         if name.language not in by_language:
             by_language[name.language] = name.path
@@ -345,7 +377,11 @@ class _Sorter:
 def _apply_manifest_splits(
     layout: Layout, root: Path, languages: list[str], manifest: Manifest
 ) -> None:
-    """Give each split under the key `splits` the files that are named there."""
+    """Give each split under the manifest's `splits` the files that are named there.
+
+    Those replace any files that were found for the split by their names. An entry that is
+    malformed, or whose files are missing, is refused.
+    """
     manifest_path = manifest_file(root)
     for written_name, template in manifest.splits.items():
         is_text = "{lang}" in template
@@ -377,7 +413,10 @@ def _apply_manifest_splits(
 def _apply_manifest_references(
     layout: Layout, root: Path, languages: list[str], manifest: Manifest
 ) -> None:
-    """Give each split under the key `references` those of its files that suit this pair."""
+    """Give each split the further references that the manifest's `references` lists for it.
+
+    Files in another language than the target are passed over. An unknown split is refused.
+    """
     for written_name, templates in manifest.references.items():
         split = canonical(written_name)
         if not layout.has(split, languages[0]):
@@ -400,8 +439,9 @@ def _apply_manifest_references(
 def _is_in_other_language(reference: Path, languages: list[str], has_first_reference: bool) -> bool:
     """Say whether a reference's file name shows that it is not in the target language.
 
-    One manifest serves both directions of a pair. Beside a first reference, only the source's code
-    is taken as a sign, since any other two letters may be a translator's initials.
+    One manifest serves both directions of a pair, so it may list references in either language.
+    If the split has a first reference already, only the source language's code rules a file out,
+    since any other two letters may be a translator's initials.
     """
     name = parse_name(reference)
     if not name or not re.fullmatch(r"[a-z]{2}(_\w+)?", name.language):
@@ -448,7 +488,7 @@ def _missing_file(
 
 
 def _languages_of_split(layout: Layout, candidates: _Candidates, split: str) -> set[str]:
-    """Return the languages that the file names offer for a split, in the pair or not."""
+    """Return every language that the file names offer for a split, to list in an error."""
     languages = set(layout.texts.get(split, {}))
     for name in candidates.names:
         family = name.family
@@ -484,7 +524,7 @@ def _languages_of_test_sets(root: Path, names: list[FileName], manifest: Manifes
             name = parse_name(root / path)
             if name:
                 languages.add(name.language)
-    languages.discard("")  # that of a table
+    languages.discard("")  # the name of a table gives no language
 
     for image_list in root.glob(f"*-*/{COMMUTE_IMAGES}"):
         languages.update(image_list.parent.name.split("-"))

@@ -2,6 +2,10 @@
 
 A split may be cut into several files, called shards, whose rows are joined in order. The module
 `columns` decides which column of a file plays which role.
+
+A split is a training, validation or test set. A role is what a column holds: a language, an image's
+name, a photo's bytes, or the box to crop a photo to. The versions of a sentence are the several
+wordings, such as references, that one row may give. An image list names the image of each row.
 """
 
 from collections.abc import Callable
@@ -65,9 +69,11 @@ class Tables:
         self._check_roles(first_shards[0])
 
     def _check_roles(self, shard: _Shard) -> None:
+        """Refuse a file that lacks a language of the pair, or a column that `corpus.yaml` names."""
         columns.check_training_roles(shard.table, shard.roles, self._languages, self._named)
 
     def _read_shard(self, path: Path) -> _Shard:
+        """Read one file and find the roles of its columns. `_shard` is this method, cached."""
         not_english = [language for language in self._languages if language != "en"]
         other_language = not_english[0] if not_english else "other"
         table, warnings = columns.open_table(path, self._named, other_language)
@@ -76,6 +82,7 @@ class Tables:
         return _Shard(table, columns.find_roles(table, self._languages, self._named))
 
     def _shards(self, split: str) -> list[_Shard]:
+        """Return the files of a split, read and in order, after checking that none is missing."""
         paths = self._files[split]
         _check_shard_numbers(split, paths)
         return [self._shard(path) for path in paths]
@@ -83,7 +90,8 @@ class Tables:
     def sentences(self, split: str, language: str, optional: bool = False) -> list[TextColumn]:
         """Return a split's text in one language: one column, or more for several references.
 
-        If the language is `optional`, a split that has no text in it gives no column.
+        A missing column or an empty cell is refused. But if the language is `optional`, as a test
+        set's references are, a split that has no text at all in that language gives no column.
         """
         shards = self._shards(split)
         versions_by_row: list[list[str]] = []
@@ -111,7 +119,10 @@ class Tables:
         return text_columns
 
     def images(self, split: str) -> list[str] | None:
-        """Return the image list that a split's tables amount to, or None if they name no images."""
+        """Return the image list that a split's tables amount to, or None if they name no images.
+
+        If only some rows name an image, the split is refused.
+        """
         shards = self._shards(split)
         lines_by_shard = [self._image_lines(shard) for shard in shards]
         if not any(map(any, lines_by_shard)):
@@ -184,7 +195,11 @@ def _versions_by_row(shard: _Shard, language: str) -> list[list[str]]:
 
 
 def _version(versions: list[str], number: int) -> str:
-    """Return one of a sentence's references. If it has too few, the first adds no false match."""
+    """Return a sentence's version with this number, or its first version if it has too few.
+
+    Every column of references needs a sentence in every row. A repeat of the first reference fills
+    the gap without giving a translation anything new to match.
+    """
     return versions[number] if number < len(versions) else versions[0]
 
 

@@ -22,8 +22,8 @@ from mmt.errors import InputError
 QUOTED_CELL = re.compile(r'"(?:[^"]|"")*+"')
 CSV_SEPARATORS = ",;\t"
 PARQUET_LIST_LEVELS = re.compile(r"\.list\.(element|item)(?=\.)")
-MAX_NESTING = 4  # of the objects within a row that are opened into columns
-MOST_TITLE_ROWS = 5  # above the header
+MAX_NESTING = 4  # objects within a row are opened into columns down to this depth
+MOST_TITLE_ROWS = 5  # a spreadsheet may have this many rows of titles above its header
 READ_BYTES = 2**20
 NumberedRows = list[tuple[int, list[str]]]  # each row's line number, from 1, and its cells
 
@@ -94,6 +94,7 @@ def _was_quoted_by_a_program(rows: NumberedRows) -> bool:
 
 
 def _unquoted(cell: str) -> str:
+    """Remove the quotation marks that a program put around a cell, and undouble those inside it."""
     if not cell.startswith('"'):
         return cell
     return cell[1:-1].replace('""', '"')
@@ -114,7 +115,10 @@ def comma_separated(path: Path) -> NumberedRows:
 
 
 def _separator_of(text: str) -> str:
-    """Return the commonest separator of the first line that has any. A title has none."""
+    """Return the commonest separator in the first line that has any, or else a comma.
+
+    That need not be the file's first line, since a title above the header has no separator.
+    """
     first_lines = text.split("\n", MOST_TITLE_ROWS + 1)[: MOST_TITLE_ROWS + 1]
     for line in first_lines:
         if any(separator in line for separator in CSV_SEPARATORS):
@@ -155,7 +159,11 @@ def from_rows(path: Path, rows: NumberedRows, names: list[str] | None = None) ->
 
 
 def _from_header_on(rows: NumberedRows) -> NumberedRows:
-    """Drop any title: the first rows, where they fill only one cell or are narrower than most."""
+    """Return the rows from the header on, without any title that a spreadsheet has above it.
+
+    The header is the first row that fills several cells and is as wide as most rows. If none of the
+    first few rows is like that, all the rows are returned.
+    """
     usual_width = statistics.mode(_filled_width(cells) for _, cells in rows)
     for index, (_, cells) in enumerate(rows[: MOST_TITLE_ROWS + 1]):
         filled_cells = [cell for cell in cells if cell.strip()]
@@ -165,7 +173,10 @@ def _from_header_on(rows: NumberedRows) -> NumberedRows:
 
 
 def _filled_width(cells: list[str]) -> int:
-    """Count the cells up to the last one that is not blank."""
+    """Count the cells up to the last one that is not blank.
+
+    A spreadsheet pads a title with empty cells, so the number of cells would not reveal it.
+    """
     width = len(cells)
     while width > 0 and not cells[width - 1].strip():
         width -= 1
@@ -221,7 +232,10 @@ def _flattened(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
 
 
 def parquet(path: Path) -> Table:
-    """Read a Parquet file's list of columns, in which each field of an object is a column too."""
+    """Open a Parquet file as a table, in which each field of an object is a column too.
+
+    Only the names of the columns are read now, since the file may hold gigabytes of photos.
+    """
     from pyarrow import types
 
     with _opened_parquet(path) as file:
@@ -294,7 +308,11 @@ def parquet_values(path: Path, name: str, batch_rows: int = 2**14) -> Iterator[A
 
 
 def _innermost_value(value: Any, path: Path) -> Any:
-    """Take a field's value out of the objects, and the list of one photo, that it lies in."""
+    """Take a field's value out of the objects, and the list of one photo, that it lies in.
+
+    PyArrow returns the column `image.path` as `{"image": {"path": "a.jpg"}}`, and this gives
+    `a.jpg`. A list of several photos is refused.
+    """
     if isinstance(value, dict) and len(value) == 1:
         (inner,) = value.values()
         return _innermost_value(inner, path)

@@ -2,6 +2,8 @@
 
 Each video has ten captions in each language, of which the last five translate each other. The test
 set is not public, so Wu et al. test on the second half of the validation videos, and so do we.
+
+`trial.data_folder` uses `Vatex` in place of the general `Corpus` for such a folder.
 """
 
 import json
@@ -24,10 +26,13 @@ INAPPLICABLE_KEYS = ("splits", "references", "columns", "images", "segmented")  
 
 
 def is_vatex(root: Path) -> bool:
+    """Say whether a data folder holds VaTeX, going by the name of its training file."""
     return any(root.glob("vatex_train*.json"))
 
 
 class _Video(NamedTuple):
+    """One video's id, with all its captions in the two languages of the pair."""
+
     name: str
     captions: list[list[str]]  # those in the source language, then those in the target language
 
@@ -69,6 +74,7 @@ class Vatex:
         return replace(split, images=images)
 
     def _videos_of_split(self, name: str) -> list[_Video]:
+        """Return a split's videos. `val` and `test` are the two halves of the validation file."""
         if name == "train":
             return self._videos("train")
         videos = self._videos("val")
@@ -109,6 +115,7 @@ def _check_videos(videos: list[_Video], path: Path) -> None:
 
 
 def _are_ten_captions(captions: object) -> bool:
+    """Say whether a value from the JSON file is a list of ten captions, none of them blank."""
     if not isinstance(captions, list) or len(captions) != CAPTIONS_PER_VIDEO:
         return False
     return all(is_text(caption) and caption.strip() for caption in captions)

@@ -2,6 +2,8 @@
 
 They have no header. Each row holds an image's id, a box in that image, an English caption of the
 box, and its translation.
+
+`columns.open_table` calls these functions, so that such files need no `corpus.yaml`.
 """
 
 import re
@@ -14,7 +16,7 @@ BOX_CELLS = slice(1, 5)
 HEIGHT = COLUMNS.index("height")
 ENGLISH = COLUMNS.index("en")
 TRANSLATION = len(COLUMNS)
-LEAST_BOX_NUMBERS = 3  # of four, since the height may have lost its tab
+LEAST_BOX_NUMBERS = 3  # and not all four, since the height may have run into the caption
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
 HEIGHT_AND_CAPTION = re.compile(r"(\d+)([^\W\d].*)")
 

@@ -17,14 +17,17 @@ SGML_SEGMENT = re.compile(r"<seg\b[^>]*>(.*?)</seg>", re.DOTALL)
 
 
 def is_wmt(path: Path) -> bool:
+    """Say whether a file to be scored needs this reader, going by its ending."""
     name = path.name.lower().removesuffix(".gz")
     return name.endswith((".xml", ".sgm"))
 
 
 def segments(path: Path, side: str) -> list[list[str]]:
-    """Return the sentences of the side `src`, `ref` or `hyp`: a list for each author.
+    """Return the sources (`src`), references (`ref`) or outputs (`hyp`) that a file holds.
 
-    An author is a translator or a system.
+    There is a list of sentences for each author, which is a translator or a system. An SGML file
+    holds only one side, so `side` is not looked at there. A file is refused if it has no segments,
+    or if its authors have different numbers of them.
     """
     text = read_text(path)
     if ".sgm" in path.name.lower():
