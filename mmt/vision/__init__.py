@@ -1,1 +1,1 @@
-"""The image side of a trial: photos, their features, and the controls that stand in for those."""
+"""Reads photos and their features, and makes the noise and shuffles that stand in for those."""

@@ -2,6 +2,9 @@
 
 Each of those is an `Archive` here, and each file in it a `Member`. So a corpus's photos can be used
 as they were downloaded, and an image list may leave out their folders and endings.
+
+An image list is the file that names the image of each sentence. `photo_sources` searches these
+archives for those names.
 """
 
 import io
@@ -53,6 +56,7 @@ def _normalized(name: str) -> str:
 
 
 def _without_photo_ending(name: str) -> str:
+    """Remove an ending such as `.jpg`. Any other dot belongs to the name, and stays."""
     stem, _, ending = name.rpartition(".")
     return stem if ending.lower() in PHOTO_TYPES else name
 
@@ -68,11 +72,18 @@ class Archive(ABC):
         """List all the files in the archive."""
 
     def version(self, names: list[str]) -> list[Any]:
-        """Return a cache key that changes whenever one of these photos does."""
+        """Return a cache key that changes whenever one of these photos does.
+
+        For an archive that is one file, that file's size and times serve for all its photos.
+        """
         return stamp(self.path)
 
     def find(self, name: str) -> list[Member]:
-        """Return the file with just this path or else, from any subfolder, all that it may mean."""
+        """Return the files that a name from an image list may mean, which may be none or several.
+
+        An exact path wins. Otherwise the name may lack the file's folders or ending, or be its
+        number without the leading zeros.
+        """
         name = _normalized(name)
         if name in self._by_path:
             return [self._by_path[name]]
@@ -115,13 +126,14 @@ class Folder(Archive):
     """Photos that lie as plain files in a folder and its subfolders."""
 
     def members(self) -> Iterator[Member]:
+        """List every file below the folder, under its path from there."""
         for folder, _, file_names in os.walk(self.path):
             for file_name in sorted(file_names):
                 path = Path(folder, file_name)
                 yield Member(path.relative_to(self.path).as_posix(), path.read_bytes)
 
     def find(self, name: str) -> list[Member]:
-        """Try the name as a path first, which spares listing a large folder."""
+        """Find files as `Archive.find` does. A name that is a path needs no listing first."""
         path = self.path / name
         # For a name that is too long, this gives False where `Path.is_file` raises an error.
         if os.path.isfile(path):  # noqa: PTH113
@@ -155,6 +167,7 @@ class Zip(Archive):
     """Photos in a zip file, each of which is unpacked when it is read."""
 
     def members(self) -> list[Member]:
+        """List the entries of the zip file, which stays open so that they can be read later."""
         with _reporting_damage(self.path):
             archive = zipfile.ZipFile(self.path)
 
@@ -200,12 +213,14 @@ class Tar(_InOneFile):
     """Photos in a tar file. A plain one is read in place, and a compressed one is unpacked once."""
 
     def members(self) -> list[Member]:
+        """List the plain files and the hard links of the tar file, each ready to be read."""
         with _reporting_damage(self.path), tarfile.open(self.path) as archive:
             is_compressed = not isinstance(archive.fileobj, io.BufferedReader)
             members = self._unpack(archive) if is_compressed else self._list_in_place(archive)
             return members + _hard_links(archive, members)
 
     def _unpack(self, archive: tarfile.TarFile) -> list[Member]:
+        """Copy the files out of a compressed tar file, which allows no reading at an offset."""
         members = self._copy_to_temporary_file(_files_in_tar(archive))
         stream: Any = archive.fileobj
         while stream.read(READ_BYTES):  # the checksum comes last, and reading it checks it
@@ -213,6 +228,7 @@ class Tar(_InOneFile):
         return members
 
     def _list_in_place(self, archive: tarfile.TarFile) -> list[Member]:
+        """List the files of an uncompressed tar file, each as a span of that file's bytes."""
         file = self._keep_open(self.path.open("rb"))
         members = []
         for entry in archive:
@@ -248,9 +264,11 @@ class InTables(_InOneFile):
         self.photos = photos
 
     def members(self) -> list[Member]:
+        """Copy each distinct photo out of the tables, since Parquet is read only in order here."""
         return self._copy_to_temporary_file(self.photos.distinct())
 
     def version(self, names: list[str]) -> list[Any]:
+        """Return a cache key that changes whenever any table with photos does."""
         return [[stamp(path), column] for path, column in self.photos.columns.items()]
 
 

@@ -1,7 +1,10 @@
 """Feature banks, which hand a model the image features of any sentences that it asks for.
 
-A bank has a row for each sentence. It may read a file, draw noise or look into another bank, and a
-fusion cannot tell which. That is what makes noise and shuffled images fair controls.
+Features are the numbers that a vision network gives for a photo: one pooled vector, or a vector for
+each region or detected object. A bank has a row of them for each sentence. It may read a file, draw
+noise or look into another bank, and a model cannot tell which. That makes for fair controls, which
+are models trained on noise or on other sentences' images, to compare with the model that is trained
+on the right images.
 
 In shapes, N counts rows, R the regions or objects of one image, and F the width of a feature.
 """
@@ -15,10 +18,10 @@ import numpy as np
 from mmt.errors import InputError
 from mmt.support.randomness import stream
 
-BLOCK_VALUES = 2**22  # are read at a time in a pass over all rows
+BLOCK_VALUES = 2**22  # this many values are read at a time in a pass over all rows
 # Noise of up to this many values is kept in memory. That suits a test set, which is read often.
 KEPT_VALUES = 2**28
-NO_LABEL = -1
+NO_LABEL = -1  # the label of padding, where an image has fewer objects than R
 # Each float16 as a float32, by its bits. On features with many zeros, a cast is slower than this.
 _FLOAT32_BY_BITS = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
@@ -35,7 +38,7 @@ class Bank:
             the real ones. Parts go wherever their row goes.
         own: What links a sentence's words to objects. That is each object's likeliest class as
             "labels", or the "links" of a graph file. Only the links stay with the sentence when a
-            control or the audit changes its image.
+            control or a test with wrong images changes its image.
         classes: The words for each of the labels.
     """
 
@@ -60,7 +63,11 @@ class Bank:
 
     @classmethod
     def end_to_end(cls, banks: list["Bank"]) -> "Bank":
-        """Return a bank with the rows of the first of these, then of the second, and so on."""
+        """Return a bank with the rows of the first of these, then of the second, and so on.
+
+        The shuffled control joins the splits like this, since a test sentence may get a training
+        image. When several banks are joined, the links in their `own` are not carried over.
+        """
         first = banks[0]
         if len(banks) == 1:
             return first
@@ -96,7 +103,10 @@ class Bank:
         return np.ascontiguousarray(values, dtype=np.float32)
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """Yield every row in order, a few megabytes at a time."""
+        """Yield every row in order, a few megabytes at a time.
+
+        A pass over all rows uses this, since the features may not fit in memory at once.
+        """
         values_per_row = int(np.prod(self.shape[1:]))
         block_rows = max(1, BLOCK_VALUES // values_per_row)
         for start in range(0, len(self), block_rows):
@@ -134,7 +144,10 @@ class Bank:
         return Bank((*index.shape, *row_shape), read, parts, own, self.classes)
 
     def swapped(self, index: np.ndarray) -> "Bank":
-        """Give sentence i the image of sentence `index[i]`, while it keeps any links of its own."""
+        """Give sentence i the image of sentence `index[i]`, to test a model with wrong images.
+
+        Unlike with `taken`, a sentence keeps its own links between words and objects.
+        """
         return replace(self.taken(index), own=self.own)
 
     def loaded(self) -> "Bank":
@@ -144,6 +157,7 @@ class Bank:
     def averaged(self) -> "Bank":
         """Return a bank in which every row is the mean image, which tells a model nothing.
 
+        A trained model is tested with this, to see how much it depends on the particular image.
         Masks and boxes have no mean, so they come from an image with the median number of regions.
         """
         total = sum(block.sum(0, keepdims=True) for block in self.blocks())
@@ -169,7 +183,10 @@ class Bank:
         return replace(self, read=read, parts=parts)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the mean and the standard deviation of each feature, over all real regions."""
+        """Return the mean and the standard deviation of each feature, over all real regions.
+
+        They serve to standardise features, and to draw noise of the same scale.
+        """
         width = self.shape[-1]
         total = np.zeros(width)
         total_of_squares = np.zeros(width)
@@ -186,13 +203,15 @@ class Bank:
 
 
 def row_hash(row: np.ndarray) -> str:
+    """Return a short hash of one image's features, by which equal images are recognised."""
     return hashlib.sha1(row.data, usedforsecurity=False).hexdigest()[:16]
 
 
 def _mean_classes(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, np.ndarray]:
     """Give every real object the commonest classes of all objects, with their mean probabilities.
 
-    Both arguments, and both results, are (N, R, classes kept for each object).
+    These are the classes of the mean image in `Bank.averaged`. Both arguments, and both results,
+    are (N, R, classes kept for each object).
     """
     kept_count = labels.shape[-1]
     is_real = probabilities[..., :1] > 0  # (N, R, 1)
@@ -214,8 +233,9 @@ def noise(
 ) -> Bank:
     """Return Gaussian features of this shape, as a control for the real ones of these images.
 
-    They depend only on an image's name and the seed. So, like real features, they are the same in
-    every epoch, and for every sentence of that image.
+    `images` names the image of each row, and `shape` is that of one row. The values depend only on
+    an image's name and the seed. So, like real features, they are the same in every epoch, and for
+    every sentence of that image.
     """
 
     def read(rows: np.ndarray) -> np.ndarray:
@@ -237,7 +257,10 @@ def noise(
 
 
 def _keeping_rows(bank: Bank) -> Bank:
-    """Return a bank that reads each row only once, when it is first asked for."""
+    """Return a bank that reads each row only once, when it is first asked for.
+
+    `noise` uses this, so that it need not draw the same values again at every reading.
+    """
     values = np.empty(bank.shape, np.float32)
     is_kept = np.zeros(len(bank), bool)
 
@@ -251,7 +274,7 @@ def _keeping_rows(bank: Bank) -> Bank:
 
 
 def derangement(images: list[str], random: np.random.Generator) -> np.ndarray:
-    """Return for each row a random row that has another image.
+    """Return for each row a random row that has another image, to give sentences wrong images.
 
     The distinct images are permuted, so rows that share an image are given the same wrong one.
     """

@@ -3,6 +3,10 @@
 Many papers' object features are distributed like that. Each line is one image, and holds its
 objects' vectors and boxes in base64. Decoding those is slow, so it is done once, into arrays in the
 user's cache. In shapes, R counts an image's objects, and F is the width of their vectors.
+
+`feature_layouts` calls `from_tsv`. A split is a training, validation or test set, and its image
+list names the image of each sentence. The details of an object are all that is known of it besides
+its vector: that it is real and no padding, its box, and its class.
 """
 
 import base64
@@ -45,7 +49,7 @@ BOX = slice(1, 5)
 LABEL = slice(5, 6)
 PROBABILITY = slice(6, 7)
 DETAIL_COUNT = 7
-NO_CLASS = -1
+NO_CLASS = -1  # the label and the probability of an object whose file gives no classes
 
 
 class _ImageObjects(NamedTuple):
@@ -92,7 +96,10 @@ def from_tsv(folder: Path, images: list[str] | None, split: str) -> FeatureFile 
 
 
 def _make_index(folder: Path, paths: list[Path]) -> list[list[Any]]:
-    """Return for each line its image's name, its number of objects, and their width."""
+    """Return for each line its image's name, its number of objects, and their width.
+
+    This first pass gives the sizes of the cached arrays, and the row of each image in them.
+    """
     say(f"Reading the objects in {folder} (once)")
     return [[line.image, *line.vectors.shape] for line in _read_lines(paths)]
 
@@ -103,7 +110,10 @@ def _write_array(
     values_of: Callable[[_ImageObjects], np.ndarray],
     destination: Path,
 ) -> None:
-    """Write an array with a row for each line of the files, padded with zeros."""
+    """Write a .npy file with a row for each line of the TSV files, padded with zeros.
+
+    `values_of` chooses what to store of a line: its vectors or its details.
+    """
     array = new_array(destination, np.float32, shape)
     for row, line in enumerate(_read_lines(paths)):
         values = values_of(line)
@@ -172,7 +182,10 @@ def _image_key(name: str) -> str:
 
 
 def _rows_of(images: list[str], tsv_names: list[str], folder: Path, split: str) -> list[int] | None:
-    """Return the row in the TSV files of each line's image, or None if they have none of them."""
+    """Return the row in the TSV files of each line's image, or None if they have none of them.
+
+    Refuse TSV files that have only some of the images, or whose names cannot be told apart.
+    """
     row_by_key: dict[str, int] = {}
     for row, name in enumerate(tsv_names):
         first_row = row_by_key.setdefault(_image_key(name), row)

@@ -1,8 +1,9 @@
 """Names the classes of detected objects, and links a sentence's words to the objects they name.
 
 A detector gives each object a label, which is the number of its class. `classes.txt` has a line of
-words for each label, such as `person, man, woman`. A graph fusion needs to know which word refers
-to which object, and gets that as links. A slot is an object's position among those of its image.
+words for each label, such as `person, man, woman`. The model GMNMT builds a graph of words and
+objects, so it needs to know which word refers to which object. It gets that as links. A slot is an
+object's position among those of its image.
 """
 
 from collections import defaultdict
@@ -21,7 +22,7 @@ _LabelsByPhrase = dict[tuple[str, ...], set[int]]
 FILE_NAMES = ("classes.txt", "objects_vocab.txt")  # the second is bottom-up attention's
 MOST_OBJECTS_PER_WORD = 4
 SINGULAR_AND_PLURAL_ENDINGS = ("", "s", "es")
-NO_LINK = -1
+NO_LINK = -1  # pads the slots of a word that names fewer objects than others do
 
 
 def read_classes(folder: Path) -> Classes:
@@ -33,9 +34,10 @@ def read_classes(folder: Path) -> Classes:
 
 
 def check_count(folder: Path, count: int, probabilities: Path) -> None:
-    """Refuse a list of classes that has not one line for each class in a file of probabilities.
+    """Refuse a `classes.txt` that does not have one line for each of a detector's `count` classes.
 
-    A line that was added or lost in editing would give each later class another's words.
+    A line that was added or lost in editing would give each later class the words of another.
+    `probabilities` is the file that has that many classes, and is named in the message.
     """
     classes = read_classes(folder)
     has_too_few = len(classes) < count

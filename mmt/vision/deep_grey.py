@@ -11,14 +11,15 @@ WHITE_IN_16_BITS = 65_535
 
 
 def is_deep_grey(photo: Image.Image) -> bool:
+    """Say whether a photo needs `in_eight_bits` before Pillow can convert it to RGB."""
     return photo.mode.startswith(("I", "F"))  # Pillow's modes for integers and floats
 
 
 def in_eight_bits(photo: Image.Image) -> Image.Image:
     """Scale the levels to 0-255. Pillow would clip them, which leaves a black or white photo.
 
-    The file does not say which level is white, so that is the least of 1, 255 and 65,535 that no
-    pixel exceeds.
+    The file does not say which level is white. So white is taken to be the least of 1, 255 and
+    65,535 that no pixel exceeds. Levels outside that whole range raise a ValueError.
     """
     levels = np.asarray(photo)
     darkest = levels.min()
@@ -38,8 +39,8 @@ def in_eight_bits(photo: Image.Image) -> Image.Image:
 def was_misread(photo: Image.Image) -> bool:
     """Say whether earlier releases turned this photo into other pixels than `in_eight_bits` does.
 
-    They agree only on integers that use the range of 16 bits. For any other deep grey photo, the
-    features and answers that they stored must not be reused.
+    The two agree only on integers that use the range of 16 bits. For any other deep grey photo, the
+    features and translations that those releases stored must not be reused.
     """
     if not is_deep_grey(photo):
         return False

@@ -1,4 +1,8 @@
-"""Finds the objects in photos with the detector DETR, for the fusions that read objects."""
+"""Finds the objects in photos with the detector DETR, for the models that read objects.
+
+`networks` wraps the `Detector`, so that objects are extracted like any other image features. In
+shapes, B counts photos, and R the objects that are kept of each.
+"""
 
 from typing import Any
 
@@ -18,7 +22,11 @@ LEAST_PROBABILITY = 0.5
 
 
 def side_of(origin: dict[str, str]) -> int:
-    """Return the size that photos were resized to, given the record of how a set was extracted."""
+    """Return the side, in pixels, that photos were resized to when stored objects were detected.
+
+    `origin` is the record of that extraction. New photos must be resized alike, or their objects
+    would not compare with the stored ones.
+    """
     return int(origin.get("side", SIDE))
 
 
@@ -26,6 +34,7 @@ class Detector:
     """A pretrained DETR. `classes` names its labels, and `steps` says in words what it does."""
 
     def __init__(self, weights: str, device: torch.device, side: int = SIDE) -> None:
+        """Load DETR from a folder or from the Hugging Face hub, and refuse any other detector."""
         self._processor: Any = hub.load("AutoImageProcessor", weights)
         self._model = hub.trained_model(weights, "AutoModelForObjectDetection").to(device)
         config = self._model.config
@@ -66,6 +75,7 @@ class Detector:
         boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1).clamp(0, 1)
 
         def of_chosen(values: Tensor) -> Tensor:
+            """Select the chosen guesses from (B, Q, width), with zeros for those too unlikely."""
             return values.take_along_dim(chosen[..., None], 1) * mask[..., None]
 
         return {

@@ -4,6 +4,10 @@ A set of features is a folder `features_NAME`, with a file for each split and la
 The set's origin is the network and the weights that made it. Its `extraction.json` records that
 origin, so that features from other weights are never mixed in, and how many rows of each file are
 done. A file ends in `.partial` until its last row is written.
+
+`mmt features` writes through `Extraction`. Other code asks here for a set's origin, so that a model
+is not given features of another network than it was trained on. A split is a training, validation
+or test set, and a trial is one training run. `root` is always the data folder.
 """
 
 from collections.abc import Sequence
@@ -35,7 +39,10 @@ from mmt.vision.stored import feature_folder, feature_path, network_of
 
 
 def recorded_origin(root: Path, name: str) -> dict[str, str] | None:
-    """Return a set's origin as `mmt features` recorded it, or else as `corpus.yaml` gives it."""
+    """Return a set's origin as `mmt features` recorded it, or else as `corpus.yaml` gives it.
+
+    Return None if neither says where the features came from.
+    """
     record = read_extraction(feature_folder(root, name))
     if record:
         return record["origin"]
@@ -46,7 +53,11 @@ def recorded_origin(root: Path, name: str) -> dict[str, str] | None:
 
 
 def named_weights(root: Path, name: str) -> str | None:
-    """Return the weights that `corpus.yaml` gives a set. A path there starts from its folder."""
+    """Return the weights that the user names for a set in `corpus.yaml`, if any.
+
+    A relative path is found from the data folder. Any other value, such as a name on the Hugging
+    Face hub, is returned as it is.
+    """
     weights_by_set = {}
     for set_name, value in read_manifest(root).weights.items():
         weights_by_set[network_of(set_name.lower())] = value
@@ -73,7 +84,10 @@ def describe_origin(network: str, weights: str) -> dict[str, str]:
 
 
 def may_be_same_weights(first: dict[str, str] | None, second: dict[str, str] | None) -> bool:
-    """Return False only if both origins are known, and their weights differ."""
+    """Say whether two origins may have the same weights, so that their features can be mixed.
+
+    The answer is False only if both origins are known, and their weights differ.
+    """
     if not first or not second:
         return True
     if "content" in first and "content" in second:
@@ -111,7 +125,10 @@ class Extraction:
         return feature_folder(self.root, self.name)
 
     def record(self) -> dict[str, Any]:
-        """Return the set's `extraction.json`, or a new one. Refuse a folder of another origin."""
+        """Return the set's `extraction.json`, or a new one. Refuse a folder of another origin.
+
+        Arrays that lie there without a record are of unknown origin, and are refused too.
+        """
         record = read_extraction(self.folder)
         if not record:
             has_foreign_files = any(self.folder.glob("*.npy"))
@@ -140,7 +157,7 @@ class Extraction:
         return place_of(recorded.get("weights", "")) == place_of(self.origin["weights"])
 
     def _image_record(self, photos: Sequence[AnyPhoto]) -> ImageRecord:
-        """Return the record that a file made from these photos gets."""
+        """Return the names and hashes of these photos, which are stored beside their features."""
         key = tuple(photos)
         if key not in self._image_records:
             archives = photos[0].photo_source.archives if isinstance(photos[0], Photo) else []
@@ -152,21 +169,21 @@ class Extraction:
         return self._image_records[key]
 
     def rows_done(self, split: str, photos: Sequence[AnyPhoto]) -> dict[str, int]:
-        """Return how many rows of each layer need not be extracted again.
+        """Return how many rows of each layer are extracted already, so that `run` can resume.
 
-        A file that is gone or cut short, or whose images have changed, has none.
+        The count is 0 for a file that is gone or cut short, or whose photos have changed.
         """
         entries = self.record()["files"]
-        images = self._image_record(photos)
+        image_record = self._image_record(photos)
         rows_by_layer = {}
         for layer in self.layers:
             path = feature_path(self.root, self.name, split, layer)
             entry = entries.get(path.name, {})
-            is_of_this_list = entry.get("images") == names_digest(images.images)
+            is_of_this_list = entry.get("images") == names_digest(image_record.images)
             row_count = entry["rows"] if is_of_this_list else 0
             if row_count != len(photos):
                 path = _partial_path(path)
-            is_intact = is_whole_array(path) and _was_made_from(path, images)
+            is_intact = is_whole_array(path) and _was_made_from(path, image_record)
             rows_by_layer[layer] = row_count if is_intact else 0
         return rows_by_layer
 
@@ -179,19 +196,20 @@ class Extraction:
     ) -> None:
         """Extract what is left of a split. The `warnings` are kept for the trials that read it."""
         rows_done = self.rows_done(split, photos)
-        images = replace(self._image_record(photos), warnings=list(warnings))
+        image_record = replace(self._image_record(photos), warnings=list(warnings))
         record = self._start_record(extractor)
         unfinished_layers = [layer for layer, count in rows_done.items() if count < len(photos)]
         first_row = min((rows_done[layer] for layer in unfinished_layers), default=len(photos))
-        list_digest = names_digest(images.images)
+        list_digest = names_digest(image_record.images)
 
         for start in track(range(first_row, len(photos), BATCH_PHOTOS), f"Batches of {split}"):
             features = features_of(photos[start : start + BATCH_PHOTOS], extractor)
             for layer in unfinished_layers:
                 path = feature_path(self.root, self.name, split, layer)
-                _write_rows(path, start, features[layer], images)
+                _write_rows(path, start, features[layer], image_record)
                 record["files"][path.name] = {
                     "images": list_digest,
+                    # The first release wrote no `ImageRecord`, and its entries lack this mark.
                     "by_name": record_path(path).exists(),
                     "rows": start + len(features[layer]),
                 }
@@ -212,49 +230,51 @@ class Extraction:
         return record
 
 
-def _was_made_from(path: Path, images: ImageRecord) -> bool:
+def _was_made_from(path: Path, present_record: ImageRecord) -> bool:
     """Say whether a file of features was made from these very photos, in this order.
 
     The first release kept no record of the photos, so its files are taken on trust.
     """
     try:
-        record = ImageRecord.beside(path)
+        stored_record = ImageRecord.beside(path)
     except Damaged:
         return False
-    if record is None:
+    if stored_record is None:
         return True
-    return record.images == images.images and not record.changed(images.photos)
+    has_same_names = stored_record.images == present_record.images
+    return has_same_names and not stored_record.changed(present_record.photos)
 
 
 def _partial_path(path: Path) -> Path:
+    """Return where a file of features lies until its last row is written."""
     return path.with_suffix(".partial")
 
 
-def _write_rows(path: Path, start: int, values: np.ndarray, images: ImageRecord) -> None:
+def _write_rows(path: Path, start: int, values: np.ndarray, image_record: ImageRecord) -> None:
     """Write one batch of features. The first batch creates the file, and the last finishes it."""
     partial_path = _partial_path(path)
-    row_count = len(images.images)
+    row_count = len(image_record.images)
     if start == 0:
         partial_path.parent.mkdir(exist_ok=True)
         dtype = np.float32 if values.ndim == 2 else np.float16  # regions fill gigabytes
         new_array(partial_path, dtype, (row_count, *values.shape[1:]))
-        images.write_beside(partial_path)
+        image_record.write_beside(partial_path)
 
     end = start + len(values)
     stored = np.lib.format.open_memmap(partial_path, "r+")
     stored[start:end] = values
     stored.flush()
     if end == row_count:
-        _finish(path, images)
+        _finish(path, image_record)
 
 
-def _finish(path: Path, images: ImageRecord) -> None:
+def _finish(path: Path, image_record: ImageRecord) -> None:
     """Give a complete file its final name and its record.
 
     With the steps in this order, a crash never leaves a file beside the record of another.
     """
     partial_path = _partial_path(path)
-    final_record = replace(images, features=file_digest(partial_path))
+    final_record = replace(image_record, features=file_digest(partial_path))
     path.unlink(missing_ok=True)
     final_record.write_beside(path)
     partial_path.replace(path)

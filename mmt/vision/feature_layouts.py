@@ -6,6 +6,11 @@ docs/features.md lists the layouts for users.
 
 In shapes, N counts lines, R the regions of an image, and F the width of a feature. Pooled features
 are (N, F), and regions are (N, R, F).
+
+A set of features is what one network, such as `resnet`, gave for a corpus's photos. Its kind is
+`pooled` for one vector for each image, or `regions` or `objects` for several. A split is a
+training, validation or test set. A fault is the message about an unusable file. `trial.data_folder`
+and `mmt check` call `find_features`.
 """
 
 import math
@@ -72,11 +77,11 @@ class FeatureQuery:
         return feature_folder(self.root, self.name)
 
     def find(self, pattern: str, split: str = "") -> Path | None:
-        """Look for a file in the set's own folder, and then in the data folder itself."""
+        """Look for a file as `find_in` does: in the set's own folder, then in the data folder."""
         return self.find_in([self.folder, self.root], pattern, split)
 
     def find_in(self, folders: list[Path], pattern: str, split: str) -> Path | None:
-        """Return the first file in these folders that has the pattern's name.
+        """Return the first file in these folders that has the pattern's name, or None.
 
         In the pattern, `{network}` stands for the set, and `{split}` for any name of the split.
         """
@@ -124,7 +129,7 @@ def _read_layout(
             file = layout(query, name)
             if file:
                 _check_shape(file, query.kind, split, files.get("train", file))
-                files[name] = _warning_of_guessed_name(file, name)
+                files[name] = _with_warning_if_guessed(file, name)
             elif name == "train":  # this comes first, and without it the others are of no use
                 break
         except InputError as error:
@@ -151,10 +156,11 @@ def _check_shape(file: FeatureFile, kind: Kind, split: Split, training_file: Fea
 
 
 def _guessed_names(split: str) -> list[str]:
+    """Return the names, such as `test1`, that fairseq's users usually give this test set."""
     return GUESSED_NAMES.get(multi30k_name(split), [])
 
 
-def _warning_of_guessed_name(file: FeatureFile, split: str) -> FeatureFile:
+def _with_warning_if_guessed(file: FeatureFile, split: str) -> FeatureFile:
     """Add a warning to a file that was found only by a name such as `test1`."""
     stem = file.path.stem
     has_guessed_name = any(part in _guessed_names(split) for part in re.split(r"[-_]", stem))
@@ -165,7 +171,10 @@ def _warning_of_guessed_name(file: FeatureFile, split: str) -> FeatureFile:
 
 
 def _plain(query: FeatureQuery, split: str) -> FeatureFile | None:
-    """Find `features/<split>.npy`, the plainest layout of the default set."""
+    """Find `features/<split>.npy`, the plainest layout, which serves only the set `resnet`.
+
+    If pooled features are asked for and the file has regions, their mean is taken.
+    """
     path = query.find_in([query.root / "features"], "{split}.npy", split)
     if not path or query.name != "resnet":
         return None
@@ -188,7 +197,11 @@ def _multi30k(layer: str, query: FeatureQuery, split: str) -> FeatureFile | None
 
 
 def _all_splits_in_one_file(query: FeatureQuery, split: str) -> FeatureFile | None:
-    """Find a split's rows in Wu et al.'s one file, `resnet50-avgpool.npy`."""
+    """Find a split's rows in Wu et al.'s one file, `resnet50-avgpool.npy`.
+
+    If the corpus gives each line's row in that file, those rows are taken. Otherwise the splits are
+    taken to lie end to end. The file holds only pooled features.
+    """
     path = query.find("{network}-avgpool.npy")
     if not path or query.kind != "pooled":
         return None
@@ -207,7 +220,11 @@ def _all_splits_in_one_file(query: FeatureQuery, split: str) -> FeatureFile | No
 
 
 def _span_of_split(whole_file: FeatureFile, query: FeatureQuery, split: str) -> FeatureFile | None:
-    """Return a split's part of a file that holds Multi30k's splits end to end."""
+    """Return a split's part of a file that holds Multi30k's splits end to end.
+
+    Return None if the split is not one of those, or if the file ends before it. Refuse a file whose
+    length does not fit the splits' sizes.
+    """
     name = multi30k_name(split)
     if name not in WU_SPLIT_SIZES:
         return None
@@ -283,6 +300,7 @@ def _from_tokens(path: Path, open_tensor: Callable[[], np.ndarray], kind: Kind) 
 
 
 def _is_square(count: float) -> bool:
+    """Say whether this many regions can form a square grid, as the patches of a photo do."""
     return math.isqrt(int(count)) ** 2 == count
 
 
@@ -330,15 +348,20 @@ def _opened_hdf5(path: Path) -> Iterator[Any]:
 
 
 def _file_for_each_image(query: FeatureQuery, split: str) -> FeatureFile | None:
+    """Find features that lie in one .npy file for each photo or video, in the set's folder."""
     return from_image_files(query.folder, query.splits[split], query.kind)
 
 
 def _objects(query: FeatureQuery, split: str) -> FeatureFile | None:
     """Find detected objects, as arrays or TSV files, with any graph that links them to words."""
-    text = query.splits[split]
+    corpus_split = query.splits[split]
     path = query.find("{split}-{network}-objects.npy", split)
-    file = read_objects(path, text.images) if path else from_tsv(query.folder, text.images, split)
-    if not file or file.shape[0] != len(text):  # the caller refuses a wrong number of rows
+    file = (
+        read_objects(path, corpus_split.images)
+        if path
+        else from_tsv(query.folder, corpus_split.images, split)
+    )
+    if not file or file.shape[0] != len(corpus_split):  # the caller refuses a wrong number of rows
         return file
 
     graph = query.find("{split}.bpe.graph", split)
@@ -347,4 +370,4 @@ def _objects(query: FeatureQuery, split: str) -> FeatureFile | None:
         raise InputError(f"{query.folder} has a graph of {split}, but no train.bpe.graph.")
     if training_graph and not graph:
         raise InputError(f"{query.folder} has a graph of train, but no {split}.bpe.graph.")
-    return with_graph(file, graph, text) if graph else file
+    return with_graph(file, graph, corpus_split) if graph else file

@@ -1,6 +1,7 @@
-"""Downloads Flickr30k's photos for `mmt fetch`. Multi30k's train, val and Test2016 describe them.
+"""Downloads the photos of Flickr30k, which Multi30k's train, val and Test2016 describe.
 
-Their terms allow only non-commercial use, so nothing is downloaded until the user has agreed.
+`mmt fetch` calls this, and so does `mmt-grid` when it finds that the photos are missing. The terms
+of the photos allow only non-commercial use, so nothing is downloaded until the user has agreed.
 """
 
 from collections.abc import Callable
@@ -32,14 +33,18 @@ data set {DATA_SET}."""
 
 
 def lacks_photos(root: Path) -> bool:
-    """Return whether a data folder is the downloaded Multi30k, still without its photos."""
+    """Return whether a data folder is the downloaded Multi30k, still without its photos.
+
+    Only then can `mmt-grid` offer to download the photos.
+    """
     return root.resolve() == multi30k_folder().resolve() and not (root / ARCHIVE).exists()
 
 
 def fetch_with_photos(agrees: Callable[[], bool]) -> bool:
     """Download Multi30k's text and photos into the cache, and return whether they are there.
 
-    `agrees` is called once the terms and the size have been shown, before the download.
+    `agrees` is called once the terms and the size have been shown. If it returns False, so does
+    this function, and nothing is downloaded.
     """
     root = multi30k_folder()
     archive = root / ARCHIVE

@@ -3,6 +3,10 @@
 `<split>.bpe.graph` has a line for each sentence: `IMAGE t-p t-p ...`. Each pair links the subword t
 to the object p, both counted from 0. Those subwords are the authors' own, so the links are moved to
 whole words, which do not depend on how a model cuts them.
+
+GMNMT is a translation model that reads a graph of the source words and the image's objects. An edge
+is one link, and a slot is an object's position among those of its image. A split is a training,
+validation or test set. `feature_layouts` calls `with_graph`.
 """
 
 import re
@@ -23,7 +27,10 @@ PAIR = re.compile(r"(?P<subword>\d{1,9})-(?P<slot>\d{1,9})")
 
 
 def with_graph(file: FeatureFile, path: Path, split: Split) -> FeatureFile:
-    """Return a split's file of objects with the links that the graph file at `path` gives."""
+    """Return a split's file of objects with the links that the graph file at `path` gives.
+
+    A graph whose lines or images do not match those of the split is refused.
+    """
     lines = read_lines(path)
     if len(lines) != len(split):
         raise InputError(f"{path} has {len(lines)} lines, but {split.name} has {len(split)}.")
@@ -44,7 +51,11 @@ def with_graph(file: FeatureFile, path: Path, split: Split) -> FeatureFile:
 
 
 def _read_segmented_source(graph: Path, split: Split) -> list[str]:
-    """Return the source text in the subwords that the graph counts, from a file beside it."""
+    """Return the source text in the subwords that the graph counts, from a file beside it.
+
+    A file such as `train.bpe.en` is accepted only if its subwords join into the split's own
+    sentences. Without such a file, the graph is refused.
+    """
     for path in sorted(graph.parent.iterdir()):
         ends_in_language = len(path.suffix) <= len(".eng")
         if path.stem == graph.stem and ends_in_language:
@@ -58,7 +69,11 @@ def _read_segmented_source(graph: Path, split: Split) -> list[str]:
 
 
 def _parse_edges(pairs: list[str], sentence: str, real_slots: np.ndarray, where: str) -> list[Edge]:
-    """Turn one line's pairs of a subword and an object into pairs of a word and an object."""
+    """Turn one line's pairs of a subword and an object into pairs of a word and an object.
+
+    `sentence` is in the authors' subwords, and `real_slots` are the slots that are no padding. A
+    pair outside either is refused, with `where` naming the line.
+    """
     word_positions = _word_of_each_subword(sentence)
     edges = []
     for pair in pairs:

@@ -3,6 +3,9 @@
 Opening thousands of files for every batch would be slow, so they are gathered once into one array
 in the user's cache. In shapes, R counts regions and F is the width of a feature. Pooled features
 are one vector for each image.
+
+`feature_layouts` calls `from_image_files` for each split, which is a training, validation or test
+set. `kind` says whether pooled features or regions are wanted.
 """
 
 from collections.abc import Callable
@@ -26,7 +29,7 @@ Reader = Callable[[Path, Kind], np.ndarray]  # returns the features in one file
 def from_image_files(folder: Path, split: Split, kind: Kind) -> FeatureFile | None:
     """Gather a split's features from `NAME.npy` files in this folder, or in those just below it.
 
-    Return None if the folder has no such files of this kind.
+    Return None if the split names no images, or if the folder has no such files of this kind.
     """
     if not split.images or not folder.is_dir():
         return None
@@ -88,12 +91,16 @@ def _files_of(folder: Path, split: Split) -> dict[str, Path]:
 
 
 def _has_photo_ending(name: str) -> bool:
+    """Say whether an image's name ends like a photo's, as in `.jpg`. A video's id does not."""
     ending = PurePath(name).suffix.removeprefix(".")
     return ending.lower() in PHOTO_TYPES
 
 
 def _is_video(name: str, shape: tuple[int, ...]) -> bool:
-    """Say whether a file holds frames, as VaTeX's (1, frames, F) do, and not a photo's regions."""
+    """Say whether a file holds a video's frames, as VaTeX's (1, frames, F) do.
+
+    A photo's regions can have the same shape, so the image's name decides between the two.
+    """
     is_list_of_vectors = len(shape) == 2 or (len(shape) == 3 and shape[0] == 1)
     return is_list_of_vectors and not _has_photo_ending(name)
 

@@ -3,6 +3,10 @@
 Each file of features has an `ImageRecord`, which names the photo behind each row. With it a line
 finds its row by name, even after the corpus was reordered, and a changed photo is noticed. Each
 folder of features has an `extraction.json`, which names the network and says how far each file is.
+
+Features are the numbers that a vision network gives for a photo. An image list names the photo of
+each sentence, perhaps with a box to crop it to. `extraction` writes the records, and `row_order`
+reads them.
 """
 
 from dataclasses import asdict, dataclass, field
@@ -31,7 +35,10 @@ class ImageRecord:
 
     @classmethod
     def beside(cls, features: Path) -> Self | None:
-        """Read the record of a file of features. Return None if it has none."""
+        """Read the record that lies beside a file of features. Return None if there is none.
+
+        A damaged record is refused, since its rows could no longer be matched to their images.
+        """
         path = record_path(features)
         if not path.exists():
             return None
@@ -45,6 +52,7 @@ class ImageRecord:
         return record
 
     def write_beside(self, features: Path) -> None:
+        """Store this record next to a file of features, where `beside` will find it."""
         write_json(record_path(features), {"format": FORMAT} | asdict(self))
 
     def changed(self, hashes: list[str]) -> list[str]:
@@ -67,7 +75,10 @@ def record_path(features: Path) -> Path:
 
 
 def names_digest(names: list[str]) -> str:
-    """Return the hash by which `extraction.json` knows an image list. Folders do not enter it."""
+    """Return the hash by which `extraction.json` recognises an image list and its order.
+
+    Only the file names are hashed, so the photos may move to another folder.
+    """
     return digest([PurePath(name).name for name in names])
 
 

@@ -2,6 +2,10 @@
 
 Each is wrapped as an `Extractor`, so that the code that writes features treats them all alike.
 Weights are given as a file, a folder, or the name of a model on the Hugging Face hub.
+
+Features are a pooled vector for the whole photo, or a vector for each region or object. A layer
+names one such output. A set is the stored features of one network, and its origin is the record of
+the network and the weights that made it.
 """
 
 import pickle
@@ -74,12 +78,18 @@ def network_of_weights(name: str, weights: str) -> str:
 
 
 def place_of(weights: str) -> str:
-    """Return the file, folder or hub name that these weights are read from."""
+    """Return the file, folder or hub name that these weights are read from.
+
+    `OFFICIAL` is torchvision's name for its weights, which are fetched from their copy on the hub.
+    """
     return OFFICIAL_ON_THE_HUB if weights == OFFICIAL else weights
 
 
 def revision_of(origin: dict[str, str]) -> int:
-    """Return the `REVISION` that a set was extracted with, given the record of its origin."""
+    """Return the `REVISION` that a set was extracted with, given the record of its origin.
+
+    More photos must be extracted in the same way. A record without a revision is from the first.
+    """
     return int(origin.get("revision", 1))
 
 
@@ -112,6 +122,7 @@ def _resnet(weights: str, device: torch.device) -> Extractor:
     fold_norms(model.to(device).eval())
 
     def forward(pixels: Tensor) -> dict[str, Tensor]:
+        """Run ResNet-50 without its classifier. Return two late grids, and the last one's mean."""
         states = model.conv1(pixels)
         states = model.bn1(states)
         states = model.relu(states)
@@ -163,6 +174,7 @@ def _vision_transformer(weights: str, device: torch.device, revision: int) -> Ex
         return batch["pixel_values"][0]
 
     def forward(pixels: Tensor) -> dict[str, Tensor]:
+        """Return each photo's pooled vector and patches, under the names that their files get."""
         output = model(pixel_values=pixels)
         tokens = output.last_hidden_state  # (B, tokens, width)
         if tokens.ndim != 3:

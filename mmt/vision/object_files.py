@@ -3,6 +3,9 @@
 `NAME-objects.npy` has a vector for each object, as (N images, R slots, F). Images have different
 numbers of objects, so some slots are padding. Files beside it give the parts that describe each
 slot: whether it is real (the mask), its box, and its classes.
+
+F is the width of a vector. A label is the number of a class. `feature_layouts` reads a corpus's
+objects through here, and `mmt translate` reads the file that it is given.
 """
 
 from dataclasses import replace
@@ -23,7 +26,11 @@ PART_DIMENSIONS = {"mask": 2, "boxes": 3, "classes": 3}  # of the array in each 
 
 
 def read_objects(path: Path, images: list[str] | None) -> FeatureFile:
-    """Read `NAME-objects.npy`, with whichever of its mask, boxes and classes lie beside it."""
+    """Read `NAME-objects.npy`, with whichever of its mask, boxes and classes lie beside it.
+
+    `images` names the image of each sentence. If the file has a record of its own images, its rows
+    are put into that order.
+    """
     file = by_name(from_npy(path), images)
     if len(file.shape) != 3:
         raise InputError(f"{path} has shape {file.stored_shape}; objects need (N, R, F).")
@@ -65,7 +72,10 @@ def _map_as_numbers(path: Path) -> np.ndarray:
 
 
 def _likeliest_classes(file: FeatureFile) -> dict[str, np.ndarray]:
-    """Return each object's few likeliest labels and probabilities, a block of images at a time."""
+    """Return each object's few likeliest labels and probabilities, a block of images at a time.
+
+    The file has a probability for every class, which would take much more memory to keep whole.
+    """
     blocks = [likeliest(block) for block in file.bank().blocks()]
     return {
         "labels": np.concatenate([block["labels"] for block in blocks]),
@@ -74,7 +84,11 @@ def _likeliest_classes(file: FeatureFile) -> dict[str, np.ndarray]:
 
 
 def with_parts(file: FeatureFile, parts: dict[str, np.ndarray], folder: Path) -> FeatureFile:
-    """Check the parts that describe a file's objects, and attach them and their classes' names."""
+    """Check the parts that describe a file's objects, and attach them and their classes' names.
+
+    Refuse parts that are not finite, an image without any object, and a label that the list of
+    classes in `folder` lacks. The reader of TSV files ends with this step too.
+    """
     classes = read_classes(folder) if "labels" in parts else ()
     if not all(np.isfinite(array).all() for array in parts.values()):
         raise InputError(f"{file.path}: the boxes or classes of its objects are not all finite.")

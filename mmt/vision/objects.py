@@ -1,8 +1,12 @@
 """Builds the feature banks of detected objects, and of the noise that stands in for them.
 
-Such a bank has a vector for each object, as (N images, R slots, F), and some slots are padding. Its
-`parts` describe each slot: "mask" says whether it is real, "boxes" where it lies, and "labels" and
-"probabilities" give its few likeliest classes.
+A bank hands a model the image features of any sentences. A bank of objects has a vector of width F
+for each object, as (N images, R slots, F), and some slots are padding. Its `parts` describe each
+slot: "mask" says whether it is real, "boxes" where it lies, and "labels" and "probabilities" give
+its few likeliest classes.
+
+The noise control is a model that is trained on random features. Comparing with it shows whether a
+gain comes from what the images show.
 """
 
 from dataclasses import replace
@@ -40,13 +44,16 @@ def described(vectors: Bank, parts: dict[str, np.ndarray], classes: Classes) -> 
 
 
 def from_layers(layers: dict[str, np.ndarray], classes: Classes) -> Bank:
-    """Return a detector's output for some photos as a bank."""
+    """Return a detector's output for new photos as a bank, like that of stored objects."""
     parts = {"mask": layers["mask"], "boxes": layers["boxes"]} | likeliest(layers["classes"])
     return described(Bank.of(layers["objects"]), parts, classes)
 
 
 def with_classes(features: Bank, objects: Bank) -> Bank:
-    """Add the classes that were detected in each image to its features of another kind."""
+    """Add the classes that were detected in each image to its features of another kind.
+
+    This serves a model that reads pooled features or regions, and also the classes of objects.
+    """
     class_parts = {name: objects.parts[name] for name in CLASS_PARTS}
     return replace(features, parts=features.parts | class_parts, classes=objects.classes)
 
@@ -85,8 +92,8 @@ def as_noise(real: Bank, vectors: Bank, training: Bank, images: list[str], seed:
 def nothing_detected(features: Bank, are_objects: bool) -> Bank:
     """Give each image one object of no class, where a model needs objects and there is no detector.
 
-    That serves a model that was trained on noise. `are_objects` says whether `features` are the
-    objects' own vectors, or another kind of features that only needs their classes.
+    A model that was trained on noise can then translate without any photos. `are_objects` says
+    whether `features` are the objects' own vectors, or another kind that only needs their classes.
     """
     image_count = len(features)
     slot_count = features.shape[1] if are_objects else 1

@@ -1,7 +1,8 @@
 """Finds the photo that each line of an image list names, and hashes photos by their content.
 
-A `PhotoSource` searches the folders and archives that hold a corpus's photos. The hashes tell
-whether stored features and answers still belong to the photos that are there now.
+An image list is a file that names the image of each sentence, perhaps with a box to crop it to. A
+`PhotoSource` searches the folders and archives that hold a corpus's photos. The hashes tell whether
+stored features and translations still belong to the photos that are there now.
 """
 
 import io
@@ -63,7 +64,10 @@ class PhotoSource:
         return matches
 
     def read(self, name: str) -> bytes:
-        """Return the bytes of a photo. Refuse a name that fits several files, unless they agree."""
+        """Return the bytes of a photo. Raise FileNotFoundError if no file has this name.
+
+        A name that fits several files is refused, unless all of them have the same bytes.
+        """
         matches = self.find(name)
         if not matches:
             raise FileNotFoundError(name)
@@ -110,6 +114,7 @@ class Photo:
         return self.photo_source.file(self.name)
 
     def read_bytes(self) -> bytes:
+        """Return the bytes of the whole photo, as `Path.read_bytes` does for a photo's path."""
         return self.photo_source.read(self.name)
 
 
@@ -117,7 +122,10 @@ AnyPhoto = Photo | Path
 
 
 def shown_name(photo: AnyPhoto) -> str:
-    """Return a photo's name with any box, as `names.name_and_box` gives it for the photo's line."""
+    """Return a photo's name with any box, by which records and messages identify it.
+
+    For a `Photo`, this is what `names.name_and_box` gives for its line of the image list.
+    """
     if isinstance(photo, Photo):
         return with_box(photo.name, photo.box)
     return photo.name
@@ -151,6 +159,7 @@ def _photo_hash(data: bytes) -> str:
 
 
 def _has_transparent_pixels(photo: Image.Image) -> bool:
+    """Say whether any pixel really is transparent. Many photos have an unused alpha channel."""
     if not photo.has_transparency_data:
         return False
     opacity = np.asarray(photo.convert("RGBA"))[..., 3]

@@ -1,7 +1,9 @@
 """Decodes photos as a person sees them: upright, on white and in RGB.
 
-A line of an image list may give its photo a box, as x, y, width and height in pixels. The photo is
-then cropped to it. Extraction, audits and the report's thumbnails all read photos through here.
+An image list names the photo of each sentence, and a line of it may give a box, as x, y, width and
+height in pixels. The photo is then cropped to that box. The extraction of features, the tests of
+other people's systems and the report's thumbnails all read photos through here. A `path` is a file,
+or a `Photo`, which may lie in an archive.
 """
 
 import base64
@@ -28,11 +30,11 @@ THUMBNAIL_SIZE = (144, 144)
 THUMBNAIL_QUALITY = 70
 # A box overhangs if less than this share of it lies in its photo. A hasty annotator misses by less.
 LEAST_INSIDE = 0.9
-MOST_OVERHANGING = 0.2  # of the boxes. If more overhang, the photos have been resized
+MOST_OVERHANGING = 0.2  # if a larger share of the boxes overhangs, the photos have been resized
 
 
 def read_photo(path: AnyPhoto) -> Image.Image:
-    """Return a photo, cropped to its box if it has one that meets the photo."""
+    """Return a photo, cropped to its box. If it has none, or that lies outside, return it whole."""
     photo = _read_whole_photo(path)
     if isinstance(path, Photo) and path.box:
         corners = _corners_inside(path.box, photo)
@@ -66,7 +68,10 @@ def _read_whole_photo(path: AnyPhoto) -> Image.Image:
 
 
 def _corners_inside(box: Box, photo: Image.Image) -> tuple[int, int, int, int] | None:
-    """Return the left, top, right and bottom of the part of a box in the photo, if there is any."""
+    """Clip a box to the photo, and return its left, top, right and bottom.
+
+    Return None if the box lies wholly outside the photo.
+    """
     x, y, width, height = box
     left = max(x, 0)
     top = max(y, 0)
@@ -89,7 +94,11 @@ def _overhangs(box: Box, photo: Image.Image) -> bool:
 
 
 def check_boxes(paths: Sequence[AnyPhoto]) -> list[str]:
-    """Refuse boxes if many do not fit their photos, and return a warning if only some do not."""
+    """Refuse boxes if many do not fit their photos, and return a warning if only some do not.
+
+    Boxes are in pixels of the original photos. On resized photos they would silently crop the wrong
+    part, and boxes that overhang are the sign of that.
+    """
     boxed = [path for path in dict.fromkeys(paths) if isinstance(path, Photo) and path.box]
     overhanging = []
     for photo in track(boxed, "Checking boxes"):
@@ -123,6 +132,7 @@ def photo_faults(paths: Sequence[AnyPhoto]) -> list[str]:
 
 
 def _fault_of(path: AnyPhoto) -> str | None:
+    """Return the message that says why a photo cannot be read, or None if it can."""
     try:
         _read_whole_photo(path)
     except InputError as error:
@@ -154,6 +164,7 @@ def thumbnails(source: PhotoSource, lines: list[str]) -> list[bytes]:
 
 
 def _thumbnail(photo: Photo) -> bytes:
+    """Return a small JPEG of a photo, or no bytes if it is unreadable, so that a report goes on."""
     file = io.BytesIO()
     with suppress(InputError):
         picture = read_photo(photo)

@@ -4,6 +4,10 @@ Features in the wrong order would train without complaint, and look like an imag
 help. A file from `mmt features` has a record of each row's image, so its rows are found by name.
 Another toolkit's rows can only be taken to follow the lines. For those, the order of the lines is
 noted when the file is first used, and any other order is refused later.
+
+An image list is the file that names the image of each line of a split, which is a training,
+validation or test set. `extraction.json` is what `mmt features` notes about a whole folder of
+features.
 """
 
 from dataclasses import replace
@@ -33,7 +37,9 @@ ORDER_FORMAT = 1
 def by_name(file: FeatureFile, lines: list[str] | None) -> FeatureFile:
     """Return the file with a row for each line of an image list, found by the image's name.
 
-    Without a list, or without a record of the file's images, the rows stay as they are.
+    Without a list, or without a record of the file's images, the rows stay as they are. They also
+    stay if the user has rewritten the file and the list is unchanged. Where the rows are known not
+    to fit the list and cannot be found by name, the file is refused.
     """
     if lines is None:
         return file
@@ -77,7 +83,11 @@ def _rows_of(names: list[str], record: ImageRecord, path: Path) -> list[int]:
 
 
 def _check_list_is_unchanged(path: Path, names: list[str]) -> None:
-    """Refuse a file without a record, if `extraction.json` shows that it is of another list."""
+    """Refuse features from the first release if their image list has changed since.
+
+    Those files have no record of each row's image, so their rows cannot be found by name.
+    `extraction.json` has only a hash of the list that they were made from.
+    """
     extraction = read_extraction(path.parent) or {}
     entry = extraction.get("files", {}).get(path.name)
     if first_release_features_are_stale(entry, names_digest(names), len(names)):
@@ -91,7 +101,9 @@ def _check_list_is_unchanged(path: Path, names: list[str]) -> None:
 def left_behind(features: Path) -> Path | None:
     """Return the image list of a file of features, if that list has changed since the extraction.
 
-    This serves a command that is given the file alone, and takes its rows to follow the lines.
+    Return None if the list is unchanged, or if the file has no record or no list. `mmt translate`
+    may be given the file without a list, and then takes its rows to follow the lines. It uses this
+    to refuse a file whose rows no longer do.
     """
     record = ImageRecord.beside(features)
     if record is None:
@@ -112,7 +124,7 @@ def check_order(split: Split, file: FeatureFile, kept_in: Path | None = None) ->
 
     The first order is noted in the cache, and in the folder `kept_in`, which outlasts the cache.
     """
-    for what, lines in (("image names", split.images), ("sentences", split.source)):
+    for noun, lines in (("image names", split.images), ("sentences", split.source)):
         if not lines:
             continue
         # The lines are sorted for the note's name, so that every order of them finds one note.
@@ -125,7 +137,7 @@ def check_order(split: Split, file: FeatureFile, kept_in: Path | None = None) ->
         conflicting = [str(note) for note in notes if _noted_order(note) not in (None, order)]
         if conflicting:
             raise InputError(
-                f"{file.path.name} was used before with the {what} of {split.name} in another "
+                f"{file.path.name} was used before with the {noun} of {split.name} in another "
                 "order, and one of the two gives sentences the wrong images. Put the lines back "
                 f"or, if the present order is right, remove {' and '.join(conflicting)}."
             )

@@ -1,8 +1,12 @@
 """Works out which lines have the same image, whatever it is called and whichever split it is in.
 
-Two lines have the same image if they agree in its name, in the bytes of its photo, or in its row
-of features. Holding out, noise, shuffles and resampling all take their answer from here. A photo
-that was resized or compressed again is another image.
+A split is a training, validation or test set. Two lines have the same image if they agree in its
+name, in the bytes of its photo, or in its row of features. A photo that was resized or compressed
+again is another image.
+
+The answer matters wherever lines are treated by their image. A copy of a sentence's own image must
+not serve as its wrong image, copies must get the same noise, and the bootstrap must resample their
+lines together.
 """
 
 from collections.abc import Mapping, Sequence
@@ -47,7 +51,11 @@ def names_by_content(names: Sequence[str], *hashes: Sequence[str]) -> list[str]:
 
 
 def with_image_ids(splits: dict[str, Split], files: Mapping[str, FeatureFile]) -> dict[str, Split]:
-    """Return the splits with their images told apart by one set of features, given by split."""
+    """Return the splits with `image_ids` that are equal wherever two lines have the same image.
+
+    `files` has the features of each split, all from one network. The images of a split that has no
+    file there are compared by their names alone.
+    """
     names: list[str] = []
     photo_hashes: list[str] = []
     row_hashes: list[str] = []
@@ -70,7 +78,8 @@ def with_image_ids(splits: dict[str, Split], files: Mapping[str, FeatureFile]) -
 def _recorded_photo_hashes(split: Split, file: FeatureFile | None) -> list[str]:
     """Return the hash of each line's photo where `mmt features` recorded it, and otherwise "".
 
-    The rows alone would not do, since a network rounds differently in batches of different sizes.
+    Comparing rows of features would miss some copies of a photo, since a network rounds
+    differently in batches of different sizes.
     """
     if file is None or file.record is None:
         return [""] * len(split)

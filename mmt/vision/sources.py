@@ -1,10 +1,15 @@
-"""Delivers what the key `features` asks for: a real set of image features, or a control.
+"""Delivers what the setting `features` asks for: a real set of image features, or a control.
 
 A control has the shape of a real set, and says nothing about the sentence. A model that gains as
 much from a control does not gain from seeing the image. `noise` is Gaussian, `matched_noise` has
 the real features' mean and deviation, and `shuffled` gives each sentence another's image.
 
 Pooled features have one vector for each image, and regions and objects have several.
+
+A set is what one vision network, such as `resnet`, gave for a corpus's photos. A split is a
+training, validation or test set. A `Bank` hands a model the features of any sentences of a split. A
+trial is one training run, and its id is a hash of its settings and its data. `trial.data_folder`
+makes each trial's `FeatureSource`.
 """
 
 from dataclasses import dataclass, replace
@@ -53,7 +58,10 @@ def parse_features(value: str) -> tuple[str | None, str]:
 
 
 def format_features(control: str | None, name: str) -> str:
-    """Return the shortest value of `features` that `parse_features` would split into these."""
+    """Return the shortest value of `features` that `parse_features` would split into these.
+
+    Two spellings of one value, such as `noise` and `noise:resnet`, then name the same trial.
+    """
     if control is None:
         return name
     return control if name == "resnet" else f"{control}:{name}"
@@ -117,7 +125,11 @@ class FeatureSource:
         return self.objects is None or self.objects.covers(split)
 
     def has_own(self, split: str) -> bool:
-        """Say whether a split can be given its features, leaving `objects` aside."""
+        """Say whether a split can be given its features, whether or not `objects` covers it.
+
+        Plain noise needs no file, and matched noise needs only the training file, for its scale.
+        Everything else needs the split's own file.
+        """
         if self.kind == "objects":  # even noise keeps the links of a real graph file
             return split in self.files
         if self.control == "noise":
@@ -127,7 +139,11 @@ class FeatureSource:
         return split in self.files
 
     def fingerprint(self, split: str) -> Any:
-        """Return whatever decides a split's features besides the config, for a trial's id."""
+        """Return whatever decides a split's features besides the config, for a trial's id.
+
+        With it, a stored result is not reused once the features have changed. Return None for a
+        split that is not covered.
+        """
         if not self.covers(split):
             return None
         fingerprint = [self._images_fingerprint(split)]
@@ -148,7 +164,8 @@ class FeatureSource:
     def _images_fingerprint(self, name: str) -> Any:
         """Hash the images' names and, where that changes a control, which images are the same.
 
-        Without copies this is the hash of the names alone, which stored trials have in their ids.
+        A copy is one photo under a second name, which a control treats as the same image. Without
+        copies the result is the hash of the names alone, which stored trials have in their ids.
         """
         split = self.corpus[name]
         has_copies = split.image_ids != split.image_names
@@ -158,7 +175,10 @@ class FeatureSource:
         return split.images_digest
 
     def _shares_earlier_images(self, name: str) -> bool:
-        """Say whether a split has an image that a split before it has too."""
+        """Say whether a split has an image that a split before it has too.
+
+        The shuffled control gives such an image the stand-in that it had in the earlier split.
+        """
         earlier_images = set()
         for other in self.files:
             if other == name:
@@ -194,11 +214,13 @@ class FeatureSource:
 
     def _shuffled(self, split: str) -> Bank:
         """Return a split's features with another image's in each row."""
-        names = list(self.files)
-        names = names[: names.index(split) + 1]  # a split never takes an image from a later one
-        image_ids = {name: self.corpus[name].image_ids for name in names}
+        split_names = list(self.files)
+        split_names = split_names[
+            : split_names.index(split) + 1
+        ]  # a split never takes an image from a later one
+        image_ids = {name: self.corpus[name].image_ids for name in split_names}
         rows = shuffled_rows(image_ids, self.seed)[split]
-        banks = [self.files[name].bank() for name in names]
+        banks = [self.files[name].bank() for name in split_names]
         shuffled = Bank.end_to_end(banks).taken(rows)
         return replace(shuffled, own=banks[-1].own)  # a graph's links stay with their sentence
 
@@ -218,8 +240,8 @@ def shuffled_rows(image_ids: dict[str, list[str]], seed: int) -> dict[str, np.nd
         if len({images[row] for row in new_rows}) == 1:  # one new image has no other to swap with
             new_rows = list(range(len(images)))
         if new_rows:
-            random = stream(seed, "shuffled", name)
-            order = derangement([images[row] for row in new_rows], random)
+            generator = stream(seed, "shuffled", name)
+            order = derangement([images[row] for row in new_rows], generator)
             for row, other in zip(new_rows, order, strict=True):
                 stand_in.setdefault(images[row], split_start + new_rows[other])
         rows_by_split[name] = np.array([stand_in[image] for image in images])
@@ -228,6 +250,7 @@ def shuffled_rows(image_ids: dict[str, list[str]], seed: int) -> dict[str, np.nd
 
 
 def image_names(split: Split) -> list[str]:
+    """Return the name of each line's image, by which retrieval finds the distinct images."""
     return split.image_names
 
 
@@ -248,6 +271,7 @@ class Normalizer:
         return cls(method, mean, deviation)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
+        """Return the features at unit length (`l2`), standardised, or as they are (`none`)."""
         if self.method == "l2":
             norms = np.linalg.norm(values, axis=-1, keepdims=True)
             return values / np.maximum(norms, LEAST_NORM)

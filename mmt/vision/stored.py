@@ -3,6 +3,11 @@
 A set of features has a name, such as `resnet` or `vit`, and lies in `features_NAME/`. Its kind is
 `pooled` for one vector for each image, (N, F), or `regions` or `objects` for several, (N, R, F).
 N counts the lines of the split, and F is the width of a feature.
+
+R counts the regions or objects of an image, and a layer is the output of the network that a file
+holds. A split is a training, validation or test set. `feature_layouts` makes a `FeatureFile` of
+each file that it finds. A trial is one training run, whose id is a hash of its settings and its
+data.
 """
 
 from collections.abc import Callable
@@ -36,11 +41,15 @@ def network_of(name: str) -> str:
 
 
 def feature_folder(root: Path, name: str) -> Path:
+    """Return the folder, within the data folder `root`, that holds the set of this name."""
     return root / f"features_{network_of(name)}"
 
 
 def sets_in(root: Path) -> list[str]:
-    """Return the names of the sets of features that a data folder may hold, the default first."""
+    """Return the names of the sets of features that a data folder may hold, the default first.
+
+    `resnet` is always listed, since its files may also lie outside a folder of their own.
+    """
     names = [path.name.removeprefix("features_") for path in sorted(root.glob("features_*"))]
     other_names = [name for name in names if name != "resnet50"]
     return ["resnet", *other_names]
@@ -81,15 +90,18 @@ class FeatureFile:
     chosen_rows: tuple[int, ...] = ()
 
     def bank(self) -> Bank:
-        """Return the features as a model reads them."""
+        """Return the features as a `Bank`, from which a model reads rows as float32."""
         return self.described or Bank(self.shape, self.read)
 
     def assuming(self, what: str) -> "FeatureFile":
-        """Return the file with one more warning about what had to be assumed."""
+        """Return a copy with one more warning for the user about what had to be assumed."""
         return replace(self, assumed=(*self.assumed, f"{self.path}: {what}"))
 
     def taken(self, rows: list[int]) -> "FeatureFile":
-        """Return only these rows of the file, in this order."""
+        """Return only these rows of the file, in this order.
+
+        The rows enter `part`, so that another choice of rows gives the features another hash.
+        """
         bank = self.bank().taken(np.array(rows))
         return replace(
             self,
@@ -100,7 +112,10 @@ class FeatureFile:
         )
 
     def pooled(self) -> "FeatureFile":
-        """Return (N, F, 1, 1), as a pooling layer leaves it, as (N, F), and any other as it is."""
+        """Return features that were stored as (N, F, 1, 1) as (N, F), and others unchanged.
+
+        A pooling layer leaves that shape, which would otherwise be read as a grid of one region.
+        """
         is_grid_of_one = len(self.stored_shape) == 4 and self.shape[1] == 1
         if not is_grid_of_one:
             return self
@@ -131,6 +146,7 @@ class FeatureFile:
 
     @cached_property
     def _digest(self) -> str:
+        """Return the hash of the file's content, and of which part of it these features are."""
         content_hash = file_digest(self.path)
         return digest([content_hash, self.part]) if self.part else content_hash
 
@@ -162,7 +178,8 @@ def holds_numbers(array: Any) -> bool:
 def rows_first(values: np.ndarray) -> np.ndarray:
     """Flatten a batch of grids, with their channels first or last, to (N, R, F).
 
-    An array that has not four dimensions stays as it is.
+    A grid is a convolutional network's output for one image, and each of its cells becomes a
+    region. An array that does not have four dimensions stays as it is.
     """
     if values.ndim != 4:
         return values
@@ -207,4 +224,5 @@ def map_npy(path: Path) -> np.ndarray:
 
 
 def from_npy(path: Path) -> FeatureFile:
+    """Return the features in a .npy file, without loading it. Refuse any other content."""
     return from_map(path, lambda: map_npy(path))
