@@ -20,7 +20,7 @@ class PlugInError(InputError):
 
 
 def described(value: Any) -> str:
-    """Describe a value for a message: an array by its type and shape, and the rest by class."""
+    """Describe a value for an error message: an array by its type and shape, others by class."""
     if value is None:
         return "None"
     if hasattr(value, "shape") and hasattr(value, "dtype"):
@@ -34,24 +34,27 @@ def fault(owner: Any, member: str, problem: str) -> PlugInError:
 
     `owner` is a class or one of its objects.
     """
-    kind = owner if inspect.isclass(owner) else type(owner)
-    file = getattr(inspect.getmodule(kind), "__file__", "")
+    owner_class = owner if inspect.isclass(owner) else type(owner)
+    file = getattr(inspect.getmodule(owner_class), "__file__", "")
     # A method of the user's may be inherited from another of their files.
-    method = getattr(kind, member, None)
+    method = getattr(owner_class, member, None)
     if inspect.isfunction(method) and not method.__module__.startswith("mmt."):
         file = inspect.unwrap(method).__code__.co_filename
-    return PlugInError(f"{file or kind.__module__}: {kind.__name__}.{member} {problem}.")
+    return PlugInError(
+        f"{file or owner_class.__module__}: {owner_class.__name__}.{member} {problem}."
+    )
 
 
 def unexpected(owner: Any, member: str, expected: str, given: Any) -> PlugInError:
-    """Make the error for a method that returned `given`. `expected` describes what it should."""
+    """Make the error for a method that returned `given`, where `expected` says what was due."""
     return fault(owner, member, f"must return {expected}, but gave {described(given)}")
 
 
 def blamed(error: BaseException, plug_ins: Iterable[Component[Any]]) -> PlugInError:
     """Restate an exception at the last line of the plug-ins' code that it passed through.
 
-    If it passed through none, the message names the plug-ins and the function that failed.
+    If the exception passed through no such line, the message names the plug-ins and the function
+    that failed.
     """
     names = []
     files = []

@@ -1,11 +1,12 @@
-"""Reading a plug-in's code once, and running the very text that was read.
+"""Reads a plug-in's code once, and runs the very text that was read.
 
-A plug-in is a user's own class, in a Python file or a package. Its text is part of a trial's id and
-is saved with the model. So that text must be what runs, even if the user edits the files during a
-sweep, or has another version installed when the model is loaded.
+A plug-in is a user's own class, in a Python file or a package. `lookup` loads it through here. Its
+text is hashed into the id of each trial (training run), and is saved with the model. So that text
+must be what runs, even if the user edits the files during an experiment, or has another version
+installed when the model is loaded.
 
-Where an ordinary import would run the same text, it is used. Otherwise the text is written to the
-cache, and imported from that *copy*.
+Where an ordinary import would run the same text, that import is used. Otherwise the text is written
+to the cache, and imported from that *copy*.
 """
 
 import ast
@@ -60,7 +61,10 @@ def _locate(package: str) -> _Location:
 
 
 def installed_files(package: str) -> Files:
-    """Read the Python files of a top-level package or module. None are found if it is missing."""
+    """Read the Python files that an ordinary import of a top-level package or module would find.
+
+    The result is empty if Python does not find it.
+    """
     folders, file = _locate(package)
     if not folders and file and file.endswith(".py"):
         return {f"{package}.py": read_text(Path(file))}
@@ -75,7 +79,8 @@ def installed_files(package: str) -> Files:
 def own_imports(texts: Iterable[str], without: str = "") -> Files:
     """Read the user's own modules that these texts import, directly or through one another.
 
-    That leaves out Python's modules, ours, installed libraries, and the package `without`.
+    Those modules can change a result as the plug-in itself can, so they count as part of its code.
+    Python's modules, ours, installed libraries, and the package `without` are left out.
     """
     own_files: Files = {}
     waiting = list(texts)
@@ -131,7 +136,10 @@ def by_package(files: Files) -> dict[str, Files]:
 
 
 def read_files(folder: Path) -> Files:
-    """Read every Python file below a folder."""
+    """Read every Python file below a folder.
+
+    A saved model's plug-in is read back like this, from where `write_files` put it.
+    """
     files = {}
     for path in sorted(folder.rglob("*.py")):
         files[path.relative_to(folder).as_posix()] = read_text(path)
@@ -139,7 +147,10 @@ def read_files(folder: Path) -> Files:
 
 
 def write_files(folder: Path, files: Files) -> None:
-    """Write the files below a folder, as bytes, so that no line end is translated."""
+    """Write the files below a folder, as bytes, so that no line end is translated.
+
+    The text must come back exactly as it was, since its hash identifies the plug-in.
+    """
     for name, text in files.items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -150,9 +161,10 @@ def write_files(folder: Path, files: Files) -> None:
 
 
 def run_file(path: Path, source: str, imports: Files | None = None) -> types.ModuleType:
-    """Run `source` as the file at `path`, and return its module. The same text is run only once.
+    """Run `source` as the file at `path`, and return its module.
 
-    Where it imports one of the modules in `imports`, the text given there is what runs.
+    Where the source imports one of the modules in `imports`, the text given there is what runs. The
+    same text is run only once in a process, unless a data file that it read has changed since.
     """
     watch()
     # A module may hold what it has read from other files, so it is stale if those have changed.
@@ -168,14 +180,16 @@ def run_file(path: Path, source: str, imports: Files | None = None) -> types.Mod
     return versions[source, copied]
 
 
-def _execute(path: Path, source: str, copied: FrozenFiles) -> types.ModuleType:
+def _execute(path: Path, source: str, copied_files: FrozenFiles) -> types.ModuleType:
     """Run a text in a new module, whose imports of the `copied` files go to a copy of them."""
-    version = digest([source, *copied] if copied else source)
+    version = digest([source, *copied_files] if copied_files else source)
     module = types.ModuleType(FILE_MODULE + version)
     module.__file__ = str(path)
-    if copied:
+    if copied_files:
         # Python looks `__import__` up in a module's own builtins, so no other module is affected.
-        vars(module)["__builtins__"] = vars(builtins) | {"__import__": _copy_of(copied).import_}
+        vars(module)["__builtins__"] = vars(builtins) | {
+            "__import__": _copy_of(copied_files).import_
+        }
     sys.modules[module.__name__] = module
 
     # Have tracebacks quote this text, even once the file has changed.
@@ -189,7 +203,11 @@ def _execute(path: Path, source: str, copied: FrozenFiles) -> types.ModuleType:
 
 
 def run_package(module: str, files: Files) -> types.ModuleType:
-    """Import a module so that `files` are what runs: in the ordinary way, or from a copy."""
+    """Import a module so that `files` are what runs: in the ordinary way, or from a copy.
+
+    `files` is the text of the module's package, as it was read earlier. A failure to import is
+    raised as an InputError.
+    """
     watch(_top_package(module))
     try:
         if _is_installed(files):
@@ -206,7 +224,11 @@ def run_package(module: str, files: Files) -> types.ModuleType:
 
 
 def _is_installed(files: Files) -> bool:
-    """Say whether ordinary imports run these very files, and if so remember that they do."""
+    """Say whether ordinary imports run these very files, and if so remember that they do.
+
+    Python runs a package only once. So after the first match, the remembered text counts, and not
+    what is on the disk by then.
+    """
     for package, package_files in by_package(files).items():
         if package not in _imported and installed_files(package) == package_files:
             _imported[package] = package_files
@@ -259,7 +281,10 @@ class _Copy:
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
-        """Have imports of these packages find the copy for a while, and then restore the others."""
+        """Make imports of these packages find the copy during the block.
+
+        Any modules of the same names that Python had loaded are put back afterwards.
+        """
         displaced = self._remove_from_python()
         sys.modules.update(self.modules)
         sys.meta_path.insert(0, self)
@@ -271,7 +296,11 @@ class _Copy:
             sys.modules.update(displaced)
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        """Find one of these packages in the copy. Python calls this within `in_place`."""
+        """Find one of these packages in the copy, or return None for any other name.
+
+        This is the method of Python's finder protocol. Python calls it while `in_place` has this
+        object on `sys.meta_path`.
+        """
         if name not in self.packages:
             return None
         return PathFinder.find_spec(name, [str(self.folder)])

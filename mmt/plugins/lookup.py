@@ -1,8 +1,13 @@
-"""Finding the class that a key such as `fusion` or `backbone` names.
+"""Finds the class that a setting such as `fusion` or `backbone` names.
 
-The value is one of our shipped names, or it names a *plug-in*, which is a user's own class:
-`FILE.py`, `FILE.py:Class` or `package.module:Class`. The result is a `Component`. It holds the
-class, the code that was read, and an identity that stands for that code in a trial's id.
+Such a setting is called a key. The backbone is the translator, and the fusion is the part that
+brings the image into it. A key's value is the name of a class that ships with this package, or it
+names a *plug-in*, which is a user's own class: `FILE.py`, `FILE.py:Class` or
+`package.module:Class`.
+
+The result is a `Component`. It holds the class, the code that was read, and an identity. That is a
+hash of the code, which enters the id of each trial (training run), so that edited code never reuses
+old results.
 """
 
 import inspect
@@ -66,7 +71,7 @@ def names_file(value: str) -> bool:
 
 @dataclass(frozen=True)
 class Lookup(Generic[Kind]):
-    """Finds the classes for one key."""
+    """Finds the classes for one key. Each kind of component, such as fusions, has one `Lookup`."""
 
     key: str
     base: Any  # the class that a plug-in extends
@@ -76,7 +81,13 @@ class Lookup(Generic[Kind]):
     made: Mapping[str, Callable[[str], type[Kind]]] = field(default_factory=dict)
 
     def find(self, value: str, sources: Sources | None = None) -> Component[Kind]:
-        """Return the component that `value` names. Any code that is read is added to `sources`."""
+        """Return the component that `value` names. Any code that is read is added to `sources`.
+
+        A shipped name is tried first, then `hf:NAME`, then a prefix in `made`, and last a file or a
+        package. Where `sources` has a stand-in for one of the last three, the stand-in is returned
+        and no code runs. That lets a report be rebuilt from the record of a launch (a run of
+        `mmt-grid`).
+        """
         if sources is None:
             sources = {}
         name = value.strip()
@@ -105,7 +116,11 @@ class Lookup(Generic[Kind]):
         return self._in_package(location, member, sources)
 
     def of(self, config: Config) -> Component[Kind]:
-        """Return a config's component for this key, as it was found when the config was made."""
+        """Return a config's component for this key, as it was found when the config was made.
+
+        A new lookup could read files that the user has edited since. So the value is looked up only
+        if the config holds no component for it.
+        """
         value = getattr(config.system, self.key)
         component = config.components.get(self.key)
         if component and component.name == value:
@@ -127,9 +142,11 @@ class Lookup(Generic[Kind]):
         imports = sources[imports_key(path)]
 
         module = run_file(path, source, imports)
-        member, kind = self._choose_class(module, member, str(path))
-        identity = digest([source, kind.__name__, *sorted(imports.values())])
-        return Component(name, kind, identity, source=source, files=imports or None, member=member)
+        member, plug_in_class = self._choose_class(module, member, str(path))
+        identity = digest([source, plug_in_class.__name__, *sorted(imports.values())])
+        return Component(
+            name, plug_in_class, identity, source=source, files=imports or None, member=member
+        )
 
     def _in_package(self, location: str, member: str, sources: Sources) -> Component[Kind]:
         """Load the class `member` from the importable module `location`."""
@@ -147,14 +164,18 @@ class Lookup(Generic[Kind]):
         sources[package] = files
 
         module = run_package(location, files)
-        member, kind = self._choose_class(module, member, location)
-        identity = digest([sorted(files.values()), kind.__name__])
-        return Component(name, kind, identity, files=files, member=member)
+        member, plug_in_class = self._choose_class(module, member, location)
+        identity = digest([sorted(files.values()), plug_in_class.__name__])
+        return Component(name, plug_in_class, identity, files=files, member=member)
 
     def _choose_class(
         self, module: types.ModuleType, member: str, location: str
     ) -> tuple[str, Any]:
-        """Return the plug-in's name and class: `member`, or else the only one in the module."""
+        """Return the plug-in's name and class: `member`, or else the only one in the module.
+
+        Refuse a module in which that class is missing or ambiguous, or has `options` of a wrong
+        type.
+        """
         classes = self._users_classes(module)
         if not classes:
             base_package = self.base.__module__.removesuffix(".base")
@@ -177,7 +198,7 @@ class Lookup(Generic[Kind]):
         return member, classes[member]
 
     def _users_classes(self, module: types.ModuleType) -> dict[str, Any]:
-        """Return the module's subclasses of `base` by name, without those that it has from us."""
+        """Return the module's subclasses of `base` by name, except any that it imports from us."""
         classes = {}
         for name, value in vars(module).items():
             is_subclass = inspect.isclass(value) and issubclass(value, self.base)

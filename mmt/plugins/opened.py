@@ -1,7 +1,9 @@
-"""Noting the files that a plug-in reads besides its code, such as its settings or its weights.
+"""Notes the files that a plug-in reads besides its code, such as its settings or its weights.
 
-A plug-in is a user's own class, in a Python file or a package. A trial stores the hashes of these
-files, so that its result is not reused unasked once one of them has changed.
+A plug-in is a user's own class, in a Python file or a package, and its key is the setting that
+names it, such as `fusion`. A trial, which is one training run, stores the hashes of these files, so
+that its result is not reused unasked once one of them has changed. A file's owner is the user's
+Python file or top-level package whose code opened it.
 
 Python reports each file that it opens to an audit hook. A compiled library such as safetensors or
 h5py does not, so a file also counts if the plug-in's code or one of its options names it.
@@ -30,21 +32,25 @@ STORED_FOLDERS = ("trials", "stages", "retrievers", "orders", "locks")  # in a r
 SYSTEM_FOLDERS = ("/dev", "/etc", "/proc", "/sys", sysconfig.get_path("stdlib"))
 
 # These stand in place of a file's hash.
-ABSENT = "absent"
+ABSENT = "absent"  # there is no such file
 WRITTEN = "written"  # the plug-in's own output, such as a log, which may change freely
-UNKNOWN = "changed since it was read"
+UNKNOWN = "changed since it was read"  # so the hash of what the plug-in read cannot be had
 
 Stamp = tuple[int, int, int] | None  # changes whenever the file does; None if there is no file
 
-# By owner, which is a plug-in's file or a top-level package, each path as it was opened. They are
-# kept for the whole process, since a module may read a file once and use it in many trials.
+# For each owner, the files that it has read, with their stamps then, and those it has written. They
+# are kept for the whole process, since a module may read a file once and use it in many trials.
 _read: dict[str, dict[Path, Stamp]] = defaultdict(dict)
 _written: dict[str, set[Path]] = defaultdict(set)
 _installed_plug_ins: set[str] = set()
 
 
 def watch(package: str | None = None) -> None:
-    """Start noting what users' code opens, and what this package does even if it is installed."""
+    """Start noting the files that users' code opens. Call this before a plug-in's code runs.
+
+    Installed packages are taken for libraries, and are not watched. So a plug-in that comes as a
+    package must be named in `package`.
+    """
     if package:
         _installed_plug_ins.add(package)
     _add_hook()
@@ -84,7 +90,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 def _owner_of(frame: FrameType | None) -> str | None:
     """Return the user's file or package on whose behalf a file is being opened.
 
-    That is the user's code nearest to `frame` on the stack. Returns None if there is none, or if a
+    That is the user's code nearest to `frame` on the stack. Return None if there is none, or if a
     library opens the file for itself.
     """
     while frame:
@@ -117,7 +123,11 @@ def _stamp(path: Path) -> Stamp:
 
 
 def forget_changed_files(owner: str) -> bool:
-    """Forget the files that have changed since their owner read them. Return whether any had."""
+    """Forget the files that have changed since their owner read them. Return whether any had.
+
+    `code.run_file` then runs the plug-in's file afresh, so that it reads the new content. Files
+    that the owner wrote itself do not count.
+    """
     any_changed = False
     for path, stamp in list(_read[owner].items()):
         has_changed = _is_file(path) and _stamp(path) != stamp
@@ -128,7 +138,7 @@ def forget_changed_files(owner: str) -> bool:
 
 
 def _is_file(path: Path) -> bool:
-    """Say whether it is a file. A string in a plug-in's code may be too long to be a path."""
+    """Say whether a path is a file, without failing on a string that is too long to be a path."""
     return _stamp(path) is not None and path.is_file()
 
 
@@ -142,7 +152,11 @@ class PlugInFiles:
     def __init__(
         self, plug_ins: Mapping[str, Component[Any]], options: Iterable[Any], data: Path, out: Path
     ) -> None:
-        """`options` are the values of the plug-ins' keys, and `out` is the results folder."""
+        """Take the plug-ins by their keys, and note their folders and their code files.
+
+        `options` are the values of the plug-ins' own settings, any of which may name a file. `data`
+        is the data folder, and `out` is the results folder.
+        """
         self.plug_ins = {
             key: plug_in for key, plug_in in plug_ins.items() if plug_in.source or plug_in.files
         }
@@ -150,23 +164,27 @@ class PlugInFiles:
         self._out = out
         self._folders = {"{data}": data.absolute()}  # by the label that stands for each in a name
         self._owners: set[str] = set()  # the plug-ins' files and top-level packages
-        self._modules: list[str] = []  # their files, which are part of a trial's id already
+        self._code_files: list[str] = []  # their files, which are part of a trial's id already
         for key, plug_in in self.plug_ins.items():
             file = _file_of(plug_in)
             self._folders[_folder_label(key)] = file.parent
-            self._modules += [str(file), *(plug_in.files or [])]
+            self._code_files += [str(file), *(plug_in.files or [])]
             self._owners.add(str(file))
             for name in plug_in.files or []:
                 package = name.partition("/")[0].removesuffix(".py")
                 self._owners.add(package)
 
     def as_read(self) -> dict[str, str]:
-        """Return the hash of each file that the plug-ins have read so far, or that they name."""
-        hashes = {path: _hash(path) for path in self._named()}
+        """Return the hash of each file that the plug-ins have read so far, or that they name.
+
+        This is what a trial stores. In place of a hash, a file gets WRITTEN if a plug-in wrote it,
+        ABSENT if it was looked for and not found, and UNKNOWN if it has changed since it was read.
+        """
+        hashes = {path: _hash(path) for path in self._named_files()}
         for owner in self._owners:
             for path, stamp in list(_read[owner].items()):
                 is_temporary = stamp is not None and not _is_file(path)
-                if self._counts(path) and not is_temporary:
+                if self._is_input(path) and not is_temporary:
                     hashes[path] = _hash(path) if _stamp(path) == stamp else UNKNOWN
 
         written: set[Path] = set()
@@ -179,14 +197,19 @@ class PlugInFiles:
         return by_name
 
     def as_now(self, recorded: Mapping[str, str]) -> dict[str, str]:
-        """Return today's hash of each recorded file, and of each that the plug-ins name."""
-        hashes = {self._name(path): _hash(path) for path in self._named()}
+        """Return today's hash of each recorded file, and of each that the plug-ins name.
+
+        `recorded` is an earlier result of `as_read`. The caller compares the two, to decide whether
+        a stored result may be reused. A file that was recorded as WRITTEN stays so, and never
+        differs.
+        """
+        hashes = {self._name(path): _hash(path) for path in self._named_files()}
         for name, earlier in recorded.items():
             hashes[name] = WRITTEN if earlier == WRITTEN else _hash(self.path(name))
         return hashes
 
     def path(self, name: str) -> Path:
-        """Return where a recorded file lies today."""
+        """Return where a recorded file lies today, by replacing a label such as `{data}`."""
         folder, _, rest = name.partition("/")
         if folder in self._folders:
             return self._folders[folder] / rest
@@ -200,13 +223,13 @@ class PlugInFiles:
                 return f"{label}/{path.relative_to(folder).as_posix()}"
         return str(path)
 
-    def _counts(self, path: Path) -> bool:
+    def _is_input(self, path: Path) -> bool:
         """Say whether a change to this file should count as a change to the plug-ins' inputs.
 
         That leaves out code that is in the id, libraries, downloads, and what we store ourselves.
         """
         path = path.absolute()
-        if path.as_posix().endswith(tuple(self._modules)):
+        if path.as_posix().endswith(tuple(self._code_files)):
             return False
         if SITES.intersection(path.parts):  # Among libraries, only a plug-in's own package counts.
             return bool(self._owners.intersection(path.parts))
@@ -224,15 +247,23 @@ class PlugInFiles:
 
     @cached_property
     def trees(self) -> dict[str, list[ast.AST]]:
-        """The parsed code of each plug-in, by its key."""
+        """Return the syntax trees of each plug-in's files, by its key.
+
+        They are searched for strings that name files, and by `trial.parts` for our own components
+        that a plug-in builds on.
+        """
         trees: dict[str, list[ast.AST]] = {}
         for key, plug_in in self.plug_ins.items():
             texts = [plug_in.source or "", *(plug_in.files or {}).values()]
             trees[key] = [_parsed(text) for text in texts]
         return trees
 
-    def _named(self) -> Iterator[Path]:
-        """Yield the files that an option names, or that a string in the code names beside it."""
+    def _named_files(self) -> Iterator[Path]:
+        """Yield the existing files that an option names, or a string in a plug-in's code does.
+
+        A string in the code is taken as a path from the plug-in's folder. This finds files that a
+        compiled library opens, which the audit hook never hears of.
+        """
         for path in self._possible_paths():
             if _stamp(path) is None:
                 continue
@@ -241,7 +272,7 @@ class PlugInFiles:
                 # Of a model's folder, transformers opens all but the weights through Python.
                 files += path.glob("*.safetensors")
             for file in files:
-                if file.is_file() and self._counts(file):
+                if file.is_file() and self._is_input(file):
                     yield file
 
     def _possible_paths(self) -> list[Path]:

@@ -2,6 +2,10 @@
 
 An option is declared once here, as an annotated type, and a command gives a parameter that type.
 Nothing here imports torch, so that `--help` and typing errors are answered at once.
+
+A key is one setting, such as `dropout`, which the user gives with `--set`. A plug-in is a part of a
+model in the user's own Python file. To set a stored result aside is to move it away, so that it is
+computed again.
 """
 
 import atexit
@@ -84,7 +88,7 @@ SYSTEM_ERROR_STATUS = 1
 
 
 def new_app(description: str) -> typer.Typer:
-    """Return an empty program with plain help, which also answers to -h."""
+    """Return a Typer program without commands yet, whose help is plain and also answers to -h."""
     return typer.Typer(
         help=description,
         add_completion=False,
@@ -115,7 +119,10 @@ def parse_settings(assignments: list[str] | None) -> dict[str, str]:
 
 
 def if_changed(rerun: bool, reuse: bool, rerun_changed: bool = False) -> IfChanged:
-    """Return what these flags say about stored results whose files have changed."""
+    """Turn the flags into what to do with a stored result whose code or inputs have changed.
+
+    Without any of the flags, the command is to stop. More than one flag is refused.
+    """
     if [rerun, reuse, rerun_changed].count(True) > 1:
         raise InputError("Give only one of --rerun, --rerun-changed and --reuse.")
     if reuse:
@@ -129,7 +136,8 @@ def reruns_now(rerun: bool, out: Path) -> bool:
     """Say whether to obey --rerun, which sets the stored results in `out` aside.
 
     Slurm starts a requeued job again with the same arguments. That job must go on from where it
-    was, and not set its own results aside, so its first start leaves a note.
+    was, and not set its own results aside. So the job's first start writes a note in `out`, and a
+    restart that finds the note gets False.
     """
     job = os.environ.get("SLURM_JOB_ID")
     if not rerun or not job:
@@ -144,7 +152,10 @@ def reruns_now(rerun: bool, out: Path) -> bool:
 
 
 def _use_uploaded_data() -> None:
-    """Make a cluster's folder for uploads the default of --data, once it holds anything."""
+    """Make a cluster's folder for uploads the default of --data, once it holds anything.
+
+    `MMT_UPLOADS` names that folder. A value of `MMT_DATA` that the user has set still wins.
+    """
     uploads = os.environ.get("MMT_UPLOADS")
     if uploads and any(Path(uploads).glob("*")):
         os.environ.setdefault("MMT_DATA", uploads)

@@ -12,7 +12,7 @@ from typing import TypeVar
 from rich.console import Console
 
 Item = TypeVar("Item")
-QUIET_SECONDS = 15  # between two reports of progress. Shorter work reports none
+QUIET_SECONDS = 15  # the least time between two reports of progress, and before the first
 BYTES_BY_UNIT = {"TB": 1e12, "GB": 1e9, "MB": 1e6, "kB": 1e3}
 
 # Markup is off because messages quote users' names and sentences.
@@ -20,12 +20,13 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 
 def say(message: str) -> None:
+    """Print a message for the user on stderr, exactly as it is written."""
     console.print(message)
 
 
 @cache
 def say_once(message: str) -> None:
-    """Print a message, unless this process has printed it in this way before."""
+    """Print a message only the first time that it is given, for a notice that would repeat."""
     say(message)
 
 
@@ -78,12 +79,16 @@ def columns(lines: Sequence[Sequence[str]]) -> str:
 
 
 class Pace:
-    """Says now and then how far some work is. It prints plain lines, which suit log files too."""
+    """Reports the progress of long work now and then, in plain lines that suit log files too."""
 
     def __init__(
         self, label: str, total: int, already: int = 0, shown: Callable[[int], str] = "{:,}".format
     ) -> None:
-        """Start the clock. `already` was done before, and `shown` puts an amount into words."""
+        """Start the clock for work of the size `total`, which `label` names in each report.
+
+        `already` is the amount that was done before, as in a resumed download. `shown` puts an
+        amount into words.
+        """
         self._label = label
         self._total = total
         self._already = already
@@ -92,7 +97,7 @@ class Pace:
         self._last_report_time = self._start_time
 
     def reach(self, done: int) -> None:
-        """Take note that this much of the total is done, and say so if it has been quiet long."""
+        """Print the amount done and the time left, unless the last report is too recent."""
         now = time.monotonic()
         if done <= self._already or now - self._last_report_time <= QUIET_SECONDS:
             return

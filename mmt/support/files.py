@@ -1,7 +1,7 @@
 """Writes files whole or not at all, hashes values and files, and finds the user's cache.
 
-A trial may be killed at any moment, and others read its folder meanwhile. So everything is written
-under a temporary name, and renamed once it is complete.
+A training run may be killed at any moment, and other processes read its folder meanwhile. So
+everything is written under a temporary name, and renamed once it is complete.
 """
 
 import errno
@@ -61,6 +61,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Write a value as readable JSON, whole or not at all."""
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
 
 
@@ -90,7 +91,10 @@ def check_format(path: Path, version: int, newest: int) -> None:
 
 
 def digest(value: Any) -> str:
-    """Return a short hash of anything that JSON can hold. The order of keys does not matter."""
+    """Return a short hash of anything that JSON can hold. The order of keys does not matter.
+
+    The ids of stored results and the names of cached files are made with this.
+    """
     text = json.dumps(value, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:DIGEST_LENGTH]
 
@@ -119,6 +123,7 @@ def file_digest(path: Path) -> str:
 
 
 def _content_digest(path: Path) -> str:
+    """Hash a file by reading all of it, without the cache that `file_digest` keeps."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
 
@@ -144,8 +149,8 @@ def free_bytes(path: Path) -> int:
 def made_once(path: Path, make: Callable[[Path], object]) -> Path:
     """Return the path of a cached file or folder, after `make` has written it if need be.
 
-    A seal beside it holds the hash of what was written. If the content no longer matches that, as
-    after an edit or a cut, it is made again.
+    A file `NAME.seal` beside the path holds the hash of what was written. If the content no longer
+    matches that hash, because it was edited or cut short, `make` writes it again.
     """
     seal = path.with_name(f"{path.name}.seal")
     is_intact = seal.exists() and seal.read_bytes() == _tree_digest(path).encode()

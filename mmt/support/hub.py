@@ -4,6 +4,9 @@ This is the one place that reaches `transformers` and the hub. So it can see to 
 is sent, that no downloaded code runs unless the user trusts it, and that failures become plain
 messages. A `loader` is the name of a class of `transformers`, such as "AutoModel". A `name` is a
 folder, or a model's name on the hub. Both libraries are imported late, since that is slow.
+
+A revision identifies the content of a model: its commit on the hub, or a hash of its folder. An
+adapter, such as a LoRA, is a small set of weights that is trained on top of a base model.
 """
 
 import os
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
     from mmt.support.transfer import RemoteFile
 
 WAIT_SECONDS = 30
-LEAST_WORDS = 10  # in the vocabulary of a real tokeniser
+LEAST_WORDS = 10  # a real tokeniser has at least this many words in its vocabulary
 MOST_LISTED_WEIGHTS = 2
 # By default transformers runs kernels that it fetches, and asks a service to convert weights.
 NO_REMOTE_CODE = {"USE_HUB_KERNELS": "0", "DISABLE_SAFETENSORS_CONVERSION": "true"}
@@ -64,7 +67,10 @@ def _without_remote_code() -> Iterator[None]:
 
 @contextmanager
 def _fetching_model(name: str) -> Iterator[None]:
-    """Guard a block that loads a model, and turn its failure into a message that names it."""
+    """Run a block that loads a model, without telemetry and without code from the hub.
+
+    If the block fails, raise an InputError that names the model and the cause.
+    """
     try:
         with _without_telemetry(), _without_remote_code():
             yield
@@ -111,8 +117,9 @@ def quiet() -> Iterator[None]:
 def load(loader: str, name: str, trust_code: bool = False, **options: Any) -> Any:
     """Load a model, config, tokeniser or processor, with `options` for its `from_pretrained`.
 
-    One that needs code of its own is refused without `trust_code`. The user is never asked, since a
-    worker has no terminal.
+    A model that needs code of its own is refused without `trust_code`. The user is never asked,
+    since a worker process has no terminal. A folder that holds only an adapter is loaded together
+    with its base model.
     """
     base = adapted_base(name)
     if base:
@@ -128,6 +135,7 @@ def load(loader: str, name: str, trust_code: bool = False, **options: Any) -> An
 
 
 def _loads_a_model(loader: str) -> bool:
+    """Say whether a loader gives a network, and not a config, a tokeniser or a processor."""
     return "Model" in loader
 
 
@@ -161,7 +169,10 @@ def _check_tokenizer(name: str, tokenizer: Any) -> None:
 
 
 def adapted_base(name: str) -> str | None:
-    """Return the model that a folder adapts, if it holds only an adapter, as PEFT saves a LoRA."""
+    """Return the name of the base model, if `name` is a folder that holds only an adapter.
+
+    Return None for a whole model or a name on the hub. An adapter that names no base is refused.
+    """
     adapter_config = Path(name, "adapter_config.json")
     # `name` may be any text, and `Path.is_file` would raise an error for one that is too long.
     has_adapter = os.path.isfile(adapter_config)  # noqa: PTH113
@@ -177,7 +188,7 @@ def adapted_base(name: str) -> str | None:
 def _load_adapted(
     loader: str, folder: str, base: str, trust_code: bool, options: dict[str, Any]
 ) -> Any:
-    """Load a part of an adapter's base model. The model itself gets the adapter merged into it.
+    """Do the work of `load` for an adapter: load from its base, and merge it into a model.
 
     A tokeniser or processor that was saved beside the adapter is used in place of the base's.
     """
@@ -209,8 +220,8 @@ def trained_model(
 ) -> Any:
     """Load a model in float32 for inference, and refuse one whose files lack some of its weights.
 
-    `transformers` would fill those at random. Weights whose names start with one of `unused` may be
-    missing.
+    `transformers` would silently fill the missing weights at random. Only weights whose names
+    start with one of `unused` may be missing.
     """
     model, loading_info = load(loader, name, trust_code, output_loading_info=True, **options)
     missing = sorted(key for key in loading_info["missing_keys"] if not key.startswith(unused))
@@ -234,7 +245,11 @@ def untrained_model(config: Any, loader: str) -> Any:
 
 
 def revision_of(name: str) -> str:
-    """Return what identifies a model's present content: its commit, or a hash of its folder."""
+    """Return what identifies a model's present content: its commit, or a hash of its folder.
+
+    Results are stored with this, so that they are not reused for another version of the model. For
+    an adapter, the hash covers its base model too.
+    """
     folder = Path(name)
     if not folder.is_dir():
         return _ask_for_commit(name, None)
@@ -278,7 +293,7 @@ _remembered_commit = cache(_ask_for_commit)
 
 
 def at_revision(name: str, revision: str) -> dict[str, Any]:
-    """Return the options that make `load` take this revision. A folder has only the one."""
+    """Return the options that make `load` take this revision. A local folder needs none."""
     return {} if Path(name).is_dir() else {"revision": revision}
 
 
@@ -292,7 +307,10 @@ def weights_file(name: str) -> Path:
 
 @contextmanager
 def _fetching_dataset(name: str) -> Iterator[None]:
-    """Guard a block that asks the hub about a data set, and turn its failure into a message."""
+    """Run a block that asks the hub about a data set, without telemetry.
+
+    If the block fails, raise an InputError that names the data set and the cause.
+    """
     with _without_telemetry():
         try:
             yield
@@ -314,7 +332,10 @@ def dataset_files(name: str, revision: str | None) -> tuple[str, list[str]]:
 
 
 def large_dataset_file(name: str, commit: str, file: str) -> "RemoteFile":
-    """Return the address of a data set's large file, with the size and hash that the hub lists."""
+    """Return the address of a data set's large file, with the size and hash that the hub lists.
+
+    With those, `transfer.download` can resume the download and check the result.
+    """
     from huggingface_hub import HfApi, hf_hub_url
 
     from mmt.support.transfer import RemoteFile

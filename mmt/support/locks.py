@@ -1,8 +1,11 @@
-"""Locks between processes. The system frees one when its holder dies, so none goes stale.
+"""Locks between processes, which keep two of them from making the same result at once.
 
-On Linux they are record locks. An NFS client turns `flock` into one, but the server's own
-processes do not, and the two kinds do not see each other. They belong to the open file and not to
-the process, so they hold between threads too. On macOS `flock` is both already.
+The operating system frees a lock when its holder dies, so no lock goes stale.
+
+On Linux these are record locks, and not `flock` locks. On a folder that is shared by NFS, a
+client's `flock` becomes a record lock while the server's own does not, so the two would not block
+each other. The record locks are of the kind that belongs to an open file (OFD) and not to a
+process, so they hold between threads too. On macOS, `flock` has neither problem, and is used.
 """
 
 import errno
@@ -41,8 +44,12 @@ def _lock_file(path: Path) -> Path:
     return Path(lock_folder) / digest(str(path.resolve()))
 
 
-def _try_to_set(file: IO[bytes], kind: int) -> bool:
-    """Take or release a file's lock without waiting. Return False if another holder prevents it."""
+def _try_lock_operation(file: IO[bytes], kind: int) -> bool:
+    """Take or release a file's lock without waiting. Return False if another holder prevents it.
+
+    `kind` is `LOCK_EX` or `LOCK_SH` to take the lock, and `LOCK_UN` to release it. A file system
+    that has no locks is refused.
+    """
     try:
         if sys.platform == "linux":
             # The fields are the kind, the origin, the start, the length (0 is all) and a process.
@@ -63,13 +70,14 @@ def _try_to_set(file: IO[bytes], kind: int) -> bool:
 
 
 def is_held(path: Path) -> bool:
-    """Say whether a live process holds this lock.
+    """Say whether a live process holds this lock, which shows that its work is still running.
 
-    Asking writes nothing. It takes a shared lock, so two that ask at once do not see each other.
+    The check writes nothing. It briefly takes a shared lock, so two processes that check at once do
+    not mistake each other for the holder. A lock file that is missing or unusable gives False.
     """
     try:
         with _lock_file(path).open("rb") as file:
-            return not _try_to_set(file, fcntl.LOCK_SH)
+            return not _try_lock_operation(file, fcntl.LOCK_SH)
     except (OSError, InputError):
         return False
 
@@ -78,12 +86,12 @@ def is_held(path: Path) -> bool:
 def locked(path: Path, waiting: str = "") -> Iterator[None]:
     """Wait for the lock at `path`, and hold it during the block.
 
-    If another holds it, the message `waiting` is printed once.
+    If another process or thread holds the lock, the message `waiting` is printed once.
     """
     path = _lock_file(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
-        while not _try_to_set(file, fcntl.LOCK_EX):
+        while not _try_lock_operation(file, fcntl.LOCK_EX):
             if waiting:
                 say(waiting)
                 waiting = ""
@@ -91,4 +99,4 @@ def locked(path: Path, waiting: str = "") -> Iterator[None]:
         try:
             yield
         finally:
-            _try_to_set(file, fcntl.LOCK_UN)  # a forked child may still have the file open
+            _try_lock_operation(file, fcntl.LOCK_UN)  # a forked child may still have the file open

@@ -1,4 +1,8 @@
-"""Finds the paths that stand inside a key's value or inside a message."""
+"""Finds the file paths that stand inside the value of a setting, or inside a message.
+
+Reports use this to shorten or hide the folders of the user's machine. Some settings also name
+several files, joined by `+`.
+"""
 
 import os
 import re
@@ -11,7 +15,10 @@ PATH_VALUE = re.compile(r"(\w+:)?(?P<path>/(?!/).*)")  # such as /data/a.txt, or
 
 
 def absolute_path_of(value: object) -> Path | None:
-    """Return the absolute path that a key's value is, after any prefix such as `hf:`, or None."""
+    """Return the absolute path that a setting's value holds, after any prefix such as `hf:`.
+
+    Return None for any other value, such as a number, a name or a relative path.
+    """
     if not isinstance(value, str):
         return None
     match = PATH_VALUE.fullmatch(value)
@@ -38,7 +45,7 @@ def split_paths(joined: str, folder: Path = Path()) -> list[Path]:
 
 
 def _parts_in_first_path(parts: list[str], folder: Path) -> int:
-    """Return the most leading parts that together name an existing file, or 1 if none do."""
+    """Return how many leading parts, at most, together name an existing file, or 1 if none do."""
     for count in range(len(parts), 1, -1):
         # For a name that is too long, this gives False where `Path.is_file` raises an error.
         if os.path.isfile(_path_of(parts[:count], folder)):  # noqa: PTH113
@@ -47,5 +54,6 @@ def _parts_in_first_path(parts: list[str], folder: Path) -> int:
 
 
 def _path_of(parts: list[str], folder: Path) -> Path:
+    """Join pieces that were split at `+` into one path again, which starts from `folder`."""
     name = "+".join(parts).strip()
     return folder / Path(name).expanduser()

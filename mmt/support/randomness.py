@@ -1,7 +1,7 @@
-"""Derives a separate stream of random numbers from a trial's seed for each purpose.
+"""Derives a separate stream of random numbers for each purpose from a training run's seed.
 
-What one purpose draws then never shifts the draws of another. So one seed gives every fusion the
-same backbone to start from, and the same batches.
+The draws for one purpose then never shift the draws for another. So models that differ only in how
+they use the image start from the same translator weights, and get the same batches.
 """
 
 import numpy as np

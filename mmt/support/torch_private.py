@@ -1,7 +1,7 @@
 """Wraps every private part of torch that the project uses, each with a public way to fall back on.
 
-They only save time or memory. So a version of torch that lacks one gives the same results, and an
-upgrade of torch needs a look at this file alone.
+The private parts only save time or memory. So a version of torch that lacks one of them gives the
+same results, and an upgrade of torch needs a look at this file alone. Most callers are in `speed/`.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,10 @@ from torch.nn import functional as F
 
 
 def private(module: str, *names: str) -> Any:
-    """Return the attribute at this path within a module, or None if this torch lacks it."""
+    """Return a nested attribute of a module, or None if this version of torch lacks it.
+
+    `private("torch", "ops", "mkldnn")` gives `torch.ops.mkldnn`.
+    """
     try:
         attribute = import_module(module)
         for name in names:
@@ -47,7 +50,10 @@ def onednn_linear(values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor
 
 
 def may_have_hooks(tensor: Tensor) -> bool:
-    """Say whether a hook may be waiting for a tensor's gradient, which a fast path could bypass."""
+    """Say whether a hook may be waiting for a tensor's gradient, which a fast path could bypass.
+
+    If this version of torch gives no way to tell, the answer is True, which is the safe one.
+    """
     return bool(getattr(tensor, "_backward_hooks", True))
 
 

@@ -1,6 +1,7 @@
 """Downloads one large file, so that a cut connection costs only what had not yet arrived.
 
-The hub's own client discards a partial file when its process ends, so it cannot do this.
+`vision.flickr30k` fetches its archive of photos with this. The Hugging Face hub's own client would
+not do, since it discards a partial file when its process ends.
 """
 
 import hashlib
@@ -33,7 +34,10 @@ def bytes_left(remote: RemoteFile, path: Path) -> int:
 
 
 def download(remote: RemoteFile, path: Path) -> None:
-    """Download a file, going on from any earlier try. `path` exists only once it is checked."""
+    """Download a file, going on from any earlier try, and check its checksum.
+
+    `path` appears only once the check has passed. A corrupt download is removed and refused.
+    """
     partial = _partial(path)
     if _size(partial):
         say(f"Going on from the {disk_size(_size(partial))} that came before.")
@@ -52,7 +56,10 @@ def download(remote: RemoteFile, path: Path) -> None:
 
 
 def _receive_all(remote: RemoteFile, partial: Path) -> None:
-    """Ask for the rest again after each cut, for as long as every try gets further."""
+    """Fill the partial file, asking for the rest again after each cut connection.
+
+    Give up with an InputError as soon as one request brings nothing new.
+    """
     pace = Pace("Downloading", remote.size, already=_size(partial), shown=disk_size)
     while _size(partial) < remote.size:
         size_before = _size(partial)
@@ -100,4 +107,5 @@ def _partial(path: Path) -> Path:
 
 
 def _size(path: Path) -> int:
+    """Return how many bytes a file has, or 0 if it does not exist yet."""
     return path.stat().st_size if path.exists() else 0

@@ -1,4 +1,4 @@
-"""Finds which version of mmt-grid is running, for `--version` and for the record of a trial."""
+"""Finds which version of mmt-grid is running, for `--version` and to store with each result."""
 
 import json
 import subprocess
@@ -16,7 +16,10 @@ def _installed_package() -> metadata.Distribution | None:
 
 @cache
 def commit() -> str | None:
-    """Return the commit of the checkout, or of the repository that the package came from."""
+    """Return the commit of the checkout, or of the repository that the package came from.
+
+    Return None if neither is known, as for a package that was installed from a wheel.
+    """
     if (CHECKOUT / ".git").exists():
         return _commit_of_checkout()
     package = _installed_package()

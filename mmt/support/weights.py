@@ -19,7 +19,7 @@ FORMAT = 1
 
 
 def write_weights(path: Path, weights: dict[str, Tensor], **notes: str) -> None:
-    """Write tensors, whole or not at all. `read_with_notes` gives the notes back."""
+    """Write tensors, whole or not at all. `notes` are texts for `read_with_notes` to give back."""
     metadata = {"format": str(FORMAT), "crc32": _checksum(weights)} | notes
     with replacing(path) as temporary:
         temporary.write_bytes(save(weights, metadata))
@@ -36,7 +36,11 @@ def _checksum(weights: dict[str, Tensor]) -> str:
 
 
 def read_with_notes(path: Path, remedy: str = "") -> tuple[dict[str, Tensor], dict[str, str]]:
-    """Return a file's tensors and notes. Refuse a damaged file, with `remedy` as the advice."""
+    """Return a file's tensors and notes. Refuse a damaged file, with `remedy` as the advice.
+
+    The notes are the texts that were given to `write_weights`, with the format and the checksum. A
+    file of a newer format is refused too.
+    """
     try:
         with safe_open(path, framework="pt") as file:
             notes = file.metadata() or {}
