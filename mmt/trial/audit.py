@@ -1,7 +1,12 @@
-"""The trial that trains nothing: it questions a given system with each kind of image.
+"""The trial that trains nothing: it tests whether a finished system uses its images.
 
-The system's *answers* are stored where a training trial keeps its stage, and all audits of that
-system share them. The trial's own folder has the scores that follow from those answers.
+Such an *audit* makes *calls* to the system, each about one sentence with the right image, a wrong
+one, a blank, noise or none. The *answers* are stored where a training trial keeps a stage of its
+training, and all audits of that system share them. The trial's own folder has the scores that
+follow from those answers. A *doubt* is a reply that is scored, but may be no translation.
+
+`mmt audit` and the grid, which runs many trials, use `AuditTrial` through the methods of `Trial`
+and `StoredAnswers` in `base.py`. To *set aside* stored work is to move it out of the way.
 """
 
 import math
@@ -58,12 +63,16 @@ class AuditInputs(Inputs):
         return raw_form_warnings(self.data, self.config.system.pair)
 
     def feature_sets(self) -> list[tuple[DataFolder, str, Files]]:
+        """List the stored features that a model of ours is given, so that they are checked.
+
+        The list is empty for any other system, and where the user has named photos in their place.
+        """
         trained = None if self._is_given_photos else self._system.trained_config()
         return feature_sets(trained, self.data) if trained else []
 
 
 class AuditTrial(Trial[AuditConfig]):
-    """One system that is taken as it comes, on the held-out sets of one corpus."""
+    """The audit of one finished system, on the validation and test sets of one corpus."""
 
     def __init__(self, config: AuditConfig, data: DataFolder) -> None:
         super().__init__(config, data.whole)
@@ -79,7 +88,7 @@ class AuditTrial(Trial[AuditConfig]):
 
     @cached_property
     def identity(self) -> Identity:
-        """Its id. Its one stage is the folder of the system's answers."""
+        """The trial's id. In place of a stage of training, it lists the folder of answers."""
         hashes = {audited.name: audited.content_hashes() for audited in self.sets}
         draws = [self.config.system.audit_shuffles, self.config.audit.audit_seed]
         mask = self.data.mask(self.config).to_json()
@@ -95,6 +104,7 @@ class AuditTrial(Trial[AuditConfig]):
 
     @property
     def facts(self) -> dict[str, Any]:
+        """The settings that tell this audit from others, for listings of the stored trials."""
         options = self.config.audit
         keys = ["pair", "mask", "audit_shuffles", "audit_seed", "audit_splits", *options.deciding]
         if options.audit_limit:
@@ -118,7 +128,7 @@ class AuditTrial(Trial[AuditConfig]):
 
     @cached_property
     def sets(self) -> list[AuditedSet]:
-        """The test sets that it covers, each with the images that the system is shown."""
+        """The audited splits, each with the images that the system is shown."""
         features = self._usable_features()
         as_written = self.data.raw_splits(self.config.system.pair)
         mask = self.data.mask(self.config)
@@ -129,17 +139,21 @@ class AuditTrial(Trial[AuditConfig]):
         return sets
 
     def _chosen_splits(self) -> list[Split]:
-        """Return the splits that `audit_splits` names. Refuse one that cannot be scored."""
+        """Return the splits that `audit_splits` names, which by default are all but training.
+
+        A split that has no references, or that the mask does not cover, cannot be scored. Naming
+        such a split is refused.
+        """
         without_mask = self.data.unmasked(self.config)
         usable = {}
         for name, split in self.data.splits(self.config.system.pair).items():
             if split.target and name not in without_mask:
                 usable[name] = split
 
-        named = self.config.audit.audit_splits
+        requested_names = self.config.audit.audit_splits
         wanted = usable.keys() - {"train"}
-        if named != "all":
-            wanted = {name.strip() for name in named.split("+")}
+        if requested_names != "all":
+            wanted = {name.strip() for name in requested_names.split("+")}
         if missing := wanted - usable.keys():
             raise unknown("split with references", min(missing), usable)
         return [split for name, split in usable.items() if name in wanted]
@@ -152,7 +166,11 @@ class AuditTrial(Trial[AuditConfig]):
         return self.data.photo_source(self.config.system.pair)
 
     def _usable_features(self) -> FeatureSource | None:
-        """Return the corpus's stored features, if the system is a model of ours that reads them."""
+        """Return the corpus's stored features, if the system is a model of ours that reads them.
+
+        Return None for any other system, if the user has named photos, or if the stored features
+        came from another vision network than the model's. The audit then starts from the photos.
+        """
         trained = self.system.trained_config()
         if trained is None or self.config.audit.audit_photos:
             return None
@@ -173,6 +191,7 @@ class AuditTrial(Trial[AuditConfig]):
         return [audited.questions for audited in self.sets]
 
     def _calls(self, hardware: Hardware) -> list[Call]:
+        """List the calls about all the audited sets, whether or not they have stored answers."""
         calls: list[Call] = []
         for questions in self.questions(hardware):
             calls += questions
@@ -183,15 +202,16 @@ class AuditTrial(Trial[AuditConfig]):
 
     @property
     def answers(self) -> StoredAnswers:
+        """This trial itself, which has the methods of `StoredAnswers`."""
         return self
 
     def calls_left(self, store: Store, hardware: Hardware) -> int:
-        """Count its calls that have no stored answer."""
+        """Count the calls that have no stored answer, for `mmt audit --dry-run`."""
         stored = Answers(self._answers_folder(store))
         return len(stored.missing(self._calls(hardware)))
 
     def paid_calls(self, store: Store) -> int:
-        """Count the calls that are left, if they may cost money."""
+        """Count the calls that are left, so that the grid can warn of their cost. 0 if free."""
         return self.calls_left(store, choose("cpu")) if self.system.is_paid else 0
 
     def check_answers(self, store: Store, hardware: Hardware) -> None:
@@ -205,9 +225,10 @@ class AuditTrial(Trial[AuditConfig]):
             set_aside_answers(self.system, self._calls(hardware), store)
 
     def set_aside_outdated(self, store: Store, hardware: Hardware) -> bool:
-        """Set its result aside unless today's scoring of the stored answers gives the same.
+        """Set the stored result aside, unless today's scoring of the answers gives the same.
 
-        Returns whether the result went.
+        A result whose answers are no longer all stored is set aside too. Returns whether the result
+        was set aside, which is false for a trial that has not finished.
         """
         folder = store.trial(self.identity.trial)
         if folder.status() != Status.DONE:
@@ -232,7 +253,7 @@ class AuditTrial(Trial[AuditConfig]):
         return bool(store.cached(self._scoring_key(answers, result), score_again))
 
     def _scoring_key(self, answers: Answers, result: Mapping[str, Any]) -> list[Any]:
-        """Return all that decides whether a result follows from the answers."""
+        """Return the cache key of `_follows_from`, which holds all that decides its outcome."""
         figures = [result.get(part) for part in ("scores", "failures", "doubts")]
         libraries = [metadata.version(library) for library in SCORING_LIBRARIES]
         code = [code_versions()["source"], libraries]
@@ -243,6 +264,7 @@ class AuditTrial(Trial[AuditConfig]):
     def run(
         self, store: Store, folder: TrialFolder, hardware: Hardware, origin: Provenance
     ) -> Result:
+        """Make the calls that have no answer yet, score all answers, and store the outputs."""
         origin.add(pretrained=self.system.revisions, given=self.sets[0].conditions.given)
         questions = self.questions(hardware)
         warnings = check_boxes(self._photos())
@@ -254,6 +276,7 @@ class AuditTrial(Trial[AuditConfig]):
             ask_all(answers, questions, ProgressLog(folder).share_done)
 
         result, scored = self._score(answers)
+        # Note that this result follows from the answers, so the next run need not score again.
         store.cached(self._scoring_key(answers, result), lambda: np.array(True))
         write_outputs(folder, scored, [audited.split for audited in self.sets])
         result["warnings"] += warnings
@@ -302,7 +325,8 @@ class AuditTrial(Trial[AuditConfig]):
         add_scores(result, scored)
         return result, scored
 
-    # On the contrastive set of a space
+    # On a contrastive set, whose ambiguous sentences each have a correct and an incorrect
+    # translation. A *hit* is a sentence on which the system prefers the correct one.
 
     def audit_on(self, contrastive: ContrastiveSet) -> "AuditTrial":
         """Return the audit of the same system on a contrastive set."""
@@ -318,6 +342,7 @@ class AuditTrial(Trial[AuditConfig]):
     def contrastive_hits(
         self, contrastive: ContrastiveSet, store: Store, folder: TrialFolder
     ) -> tuple[np.ndarray, list[str]]:
+        """Ask the system about a contrastive set, and return each line's hit and any warnings."""
         hits, warnings = self.audit_on(contrastive)._ask_for_hits(store)
         return hits, [f"{self.config.audit.label}: {warning}" for warning in warnings]
 

@@ -3,6 +3,12 @@
 A *trial* is one run of one system with one seed, on one data folder. It ends in a folder of scores
 and translations, named after its id. `mmt.trial.kinds` lists the kinds of trial, and
 `mmt.trial.run` takes any of them through the same steps.
+
+A *system* is one choice of all the settings, or *keys*, but the seed. The *grid* is `mmt-grid`,
+which runs all the trials that a YAML file, a *space*, lists. A *plug-in* is a user's own code for a
+part of the model. To *set aside* stored work is to move it out of the way, so that it is made
+again. A *contrastive set* gives ambiguous sentences, each with an image, a correct translation and
+an incorrect one.
 """
 
 from abc import ABC, abstractmethod
@@ -74,12 +80,19 @@ class Trial(ABC, Generic[OwnConfig]):
     @property
     @abstractmethod
     def identity(self) -> Identity | None:
-        """Its id and those of its stages. It has none while its features are absent."""
+        """The ids under which the trial and its stages are stored.
+
+        This is None while the trial's image features are absent, since their hashes enter the ids.
+        """
 
     @property
     @abstractmethod
     def facts(self) -> dict[str, Any]:
-        """Its settings, in a form that can be read without its plug-ins or this release's keys."""
+        """The settings that identify the trial's system, with hashes of any code of the user's.
+
+        They are stored with the trial, so that listings can name and group stored trials without
+        loading their plug-ins or knowing this release's keys.
+        """
 
     def outline(self) -> dict[str, Any]:
         """Return what is known of it before it runs, for `mmt train --dry-run`."""
@@ -107,12 +120,15 @@ class Trial(ABC, Generic[OwnConfig]):
     # What it has stored
 
     def parts(self, store: Store) -> list[Part]:
-        """List the folders of its work that record the files which made them. Its own is last."""
+        """List the folders of the trial's work, with the trial's own folder last.
+
+        Each folder records the files that made it, and `reuse.py` checks those before any reuse.
+        """
         return []
 
     @property
     def answers(self) -> StoredAnswers | None:
-        """Its stored answers, if it calls a system that is taken as it comes."""
+        """The stored answers of an audit, which only calls a finished system. None for others."""
         return None
 
     def set_aside_outdated(self, store: Store, hardware: Hardware) -> bool:
@@ -141,9 +157,11 @@ class Trial(ABC, Generic[OwnConfig]):
 
 
 def mask_facts(mask: str) -> dict[str, str]:
-    """Return the hash of the files that a mask names, as one of a trial's facts.
+    """Return the hash of the files that a mask names, as an entry of `Trial.facts`.
 
-    A mask's value holds only the files' paths, which do not tell two lists of words apart.
+    A mask hides source words, and may list them or their positions in files. The value of the key
+    `mask` holds only those files' paths, which do not tell two lists of words apart. The dict is
+    empty for a mask that names no file.
     """
     if not mask_files(mask):
         return {}

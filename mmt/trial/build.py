@@ -1,7 +1,9 @@
-"""From a config and a data folder to an untrained translator, its features and its trainer.
+"""Builds an untrained translator, its image features and its trainer, from a trial's config.
 
-A *codec* turns sentences into subword ids and back. A *bank* holds one split's image features.
-Real trials, rehearsals of a plug-in and timings all build their models here, so they agree.
+A *trial* is one training run. Real trials, checks of a user's plug-in and estimates of time all
+build their models here, so they agree. The *backbone* is the translation network, the *fusion*
+brings the image into it, and the *objective* is what training optimises. A *codec* turns sentences
+into subword ids and back. A *bank* holds one split's image features. A *mask* hides source words.
 """
 
 import os
@@ -79,7 +81,7 @@ def assemble(
     """
     codec = learn_codec(config, folder)
     mask = folder.mask(config)
-    source = folder.features(config)
+    feature_source = folder.features(config)
     shape = feature_shape(config, folder)
     sizes = Sizes.of(codec, shape)
     if cause := too_large(count_parameters(config, sizes)):
@@ -91,8 +93,9 @@ def assemble(
     normalizer = Normalizer()
     origin = None  # the network and the weights that the features came from
     training_images = None
-    if source and config.images:
-        banks = source.banks(None if fusion.own_image == "always" else ["train"])
+    if feature_source and config.images:
+        wanted_splits = None if fusion.own_image == "always" else ["train"]  # None means all
+        banks = feature_source.banks(wanted_splits)
         normalizer = Normalizer.fit(config.images.feature_norm, banks["train"])
         _, feature_set = parse_features(config.images.features)
         origin = recorded_origin(folder.root, feature_set)
@@ -107,6 +110,7 @@ def assemble(
         detector = _detector(config, folder, training_images.classes)
     manifest = folder.manifest_of(config.system.pair)
     is_cased = manifest.cased or codec.is_raw
+    # Subword marks in the input are joined, unless the corpus is known not to be cut into subwords.
     joins_subwords = manifest.segmented is not False
     translator = Translator(
         config,
@@ -125,7 +129,10 @@ def assemble(
 
 
 def _detector(config: Config, folder: DataFolder, classes: tuple[str, ...]) -> Detector | None:
-    """Describe the detector that found the objects, so that the model can use it on new photos."""
+    """Describe the detector that found the objects, so that the model can use it on new photos.
+
+    Returns None if the origin of the objects was not recorded.
+    """
     origin = recorded_origin(folder.root, objects_of(config.fusion))
     if not origin:
         return None
@@ -135,7 +142,11 @@ def _detector(config: Config, folder: DataFolder, classes: tuple[str, ...]) -> D
 def make_trainer(
     translator: Translator, splits: dict[str, Split], banks: dict[str, Bank], hardware: Hardware
 ) -> Trainer:
-    """Encode the training and validation text, and set up what trains the translator on it."""
+    """Encode the training and validation text, and set up what trains the translator on it.
+
+    Training pairs that are blank or too long are left out. A sentence of any other split that is
+    too long for the model is refused.
+    """
     config = translator.config
     for name, split in splits.items():
         if name != "train":
@@ -175,7 +186,8 @@ def _check_subwords(translator: Translator, split: Split) -> None:
 class _SkippingNormalDraws(TorchFunctionMode):
     """Turns `normal_` into nothing, for a model that is built without values just to be counted.
 
-    Drawing values for such tensors would cost torch two seconds of imports.
+    The first call of `normal_` on a tensor without values makes torch import further modules, which
+    takes two seconds.
     """
 
     def __torch_function__(
@@ -189,7 +201,9 @@ class _SkippingNormalDraws(TorchFunctionMode):
 def count_parameters(config: Config, sizes: Sizes) -> int:
     """Count the trained parameters of the model and of its objective's own networks.
 
-    If it can, it allocates none of them, so that a model too large for memory can be refused.
+    The networks are first built on torch's `meta` device, which allocates nothing, so that a model
+    too large for memory can be refused. If that fails, they are built for real. Sizes that overflow
+    torch's integers are refused.
     """
 
     def count() -> int:
@@ -197,14 +211,17 @@ def count_parameters(config: Config, sizes: Sizes) -> int:
         helpers = objective_of(config).helpers(model)
         return trained_parameters(model) + sum(map(trained_parameters, helpers.values()))
 
-    with torch.random.fork_rng([]):
+    # Building draws weights. The CPU's random state is restored, so that counting changes no run.
+    with torch.random.fork_rng(devices=[]):
         try:
             with torch.device("meta"), _SkippingNormalDraws():
                 return count()
         except Exception as error:
             if "overflow" in str(error).lower():
                 raise InputError("The model is too large for torch to describe.") from None
-        return count()  # a plug-in may need real values, such as pretrained weights, to start
+        # Any other error may mean that a plug-in needs real values, such as pretrained weights.
+        # A true bug is raised again by this second attempt.
+        return count()
 
 
 def too_large(parameters: int) -> str | None:

@@ -1,8 +1,10 @@
-"""Estimating how much of a GPU's memory a trial needs, so that several trials can share a card.
+"""Estimates how much of a GPU's memory a training run, or *trial*, needs.
 
-The estimate is rough. It comes from what the backbone and the fusion state about themselves, and
-from the sizes of the batches and the features. A *share* is a fraction of one card. If a trial
-still runs out of memory, the grid tries it again with a larger share.
+The grid, which schedules the trials, uses this to put several on one GPU, or *card*. A *share* is a
+fraction of one card. The estimate is rough. It comes from what the translation network (the
+*backbone*) and its image module (the *fusion*) state about themselves, and from the sizes of the
+batches and the features. If a trial still runs out of memory, the grid tries it again with a larger
+share.
 """
 
 import math
@@ -56,9 +58,10 @@ class Need:
 
 
 def larger_share(share: float) -> float | None:
-    """Return the share with which to retry a trial that ran out of memory.
+    """Return the share with which the grid retries a trial that ran out of memory.
 
-    It is at least half as large again, up to the whole card. None if the trial had the whole card.
+    The new share is at least half as large again, up to the whole card. Returns None if the trial
+    already had the whole card.
     """
     if share >= 1:
         return None
@@ -81,15 +84,17 @@ def need_of(config: Config, data: DataFolder | None = None) -> Need:
 
     working = least_share * USUAL_CARD * TEXT_ONLY_FILL * max(1, batch_tokens / USUAL_BATCH)
     working *= fusion.relative_cost
-    source = None if data is None else data.features(config)
-    if source is None:
+    feature_source = None if data is None else data.features(config)
+    if feature_source is None:
         return Need(least_share, working, resident=0)
 
-    values_per_image = sum(math.prod(part.shape) for part in (source, source.objects) if part)
+    values_per_image = sum(
+        math.prod(part.shape) for part in (feature_source, feature_source.objects) if part
+    )
     working += BATCH_COPIES * batch_sentences * values_per_image * BATCH_VALUE_BYTES
 
     resident_images = 0
-    for name, split in source.corpus.items():
+    for name, split in feature_source.corpus.items():
         # Some fusions read a sentence's own image only in training.
         if name == "train" or fusion.own_image == "always":
             resident_images += len(split)

@@ -1,6 +1,11 @@
 """What `mmt check` finds out: what a data folder holds, and everything that is wrong with it.
 
 A trial stops at its first fault. This goes on, so that the user can mend all of them at once.
+
+A *trial* is one training run, and the user describes it with settings, or *keys*. A *fault* would
+stop the trial, and a *warning* would not. A *fusion* is the part of a model that brings the image
+into the translation network, the *backbone*. A *plug-in* is a user's own code for such a part, and
+a *trainer* is a user's own training program. A *pair* is two languages, such as `en-de`.
 """
 
 import tempfile
@@ -48,16 +53,20 @@ class Survey:
 
 
 def check(folder: DataFolder, settings: dict[str, Any]) -> Survey:
-    """Check a data folder for the trial that the user's keys, `settings`, ask for."""
+    """Check a data folder for the trial that the user's keys, `settings`, ask for.
+
+    This is the body of `mmt check`. If the user named no language pair and the folder lacks the
+    default one, a pair that the folder has is checked, with a warning.
+    """
     survey = Survey()
     pair = config_to_train(settings).system.pair
     if "pair" not in map(str.lower, settings):
-        usual = pair
-        pair = folder.own_pair(usual)
-        if pair != usual:
+        default_pair = pair
+        pair = folder.own_pair(default_pair)
+        if pair != default_pair:
             settings = settings | {"pair": pair}
             survey.warnings.append(
-                f"There is no {usual}, so {pair} was checked: --set pair={pair}."
+                f"There is no {default_pair}, so {pair} was checked: --set pair={pair}."
             )
 
     _Checker(folder, pair, settings, survey).check_all()
@@ -152,16 +161,22 @@ class _Checker:
             self._try_plug_ins()
 
     def _config_of_each_fusion(self) -> dict[str, Config]:
-        """Resolve the user's keys with their own fusion, and with each of ours that fits."""
+        """Return a config for each built-in fusion that suits the backbone, and the user's own.
+
+        The configs are by the fusion's name, and all have the user's other keys. They let `mmt
+        check` say which fusions can run on this folder's features. They also give the name of the
+        set of features where the user's own config is text-only.
+        """
         config = self.config
         keys = self.model_keys
-        if "fusion" in config.plug_ins:  # a shipped fusion would refuse the plug-in's options
-            own_options = {key.lower() for key in vars(config.fusion)}
+        if "fusion" in config.plug_ins:  # a built-in fusion would refuse the plug-in's options
+            own_options = {key.lower() for key in vars(config.fusion)}  # the fusion's options
             keys = {key: value for key, value in keys.items() if key.lower() not in own_options}
-        backbone = config.components["backbone"].kind
+        backbone_class = config.components["backbone"].kind
         configs = {}
         for name, fusion in FUSIONS.items():
-            if not fusion.unfit(backbone):
+            suits_backbone = not fusion.unfit(backbone_class)
+            if suits_backbone:
                 configs[name] = resolve(keys | {"fusion": name})
         configs[config.system.fusion] = config
         return configs
@@ -186,7 +201,11 @@ class _Checker:
         self._note_uses_of_features(query, files)
 
     def _note_uses_of_features(self, query: FeatureQuery, files: dict[str, FeatureFile]) -> None:
-        """Note what each file of a set was read as, and mark the records beside it as known."""
+        """Note what each file of features was read as, for the list of files that is printed.
+
+        The files that only describe those features are marked as known, with an empty text, so that
+        they are not listed as passed over.
+        """
         folder = feature_folder(query.root, query.name)
         for split, file in files.items():
             # A file that we gathered into the cache stands for the user's folder of small ones.
@@ -203,7 +222,7 @@ class _Checker:
             self.uses[folder / EXTRACTION] = ""
 
     def _check_pretrained_model(self) -> None:
-        """Report a pretrained backbone that lacks the pair's languages, or too many letters."""
+        """Report a pretrained backbone that does not know the pair, or lacks too many letters."""
         backbone = self.config.components["backbone"].kind
         try:
             if backbone.base_revision():

@@ -1,8 +1,11 @@
-"""The contrastive set that `mmt contrast` or a space's `contrastive:` names.
+"""Reads the contrastive set that `mmt contrast`, or an experiment's `contrastive:`, names.
 
 Such a set has ambiguous sentences, each with an image, a translation that fits the image and one
-that does not. It is read like any other corpus, so CoMMuTE's layout and DejaVu's both serve. This
-module finds its text and its images, and scores the models that were trained here on it.
+that does not. It is read like any other corpus, so the layouts of CoMMuTE and DejaVu, two published
+sets, both serve. This module finds the set's text and images, and scores on it the model of a
+finished training run, or *trial*. A line's *hit* is 1 if the model prefers the translation that
+fits, 0 if it does not, and ½ for a tie. A *pair* is two languages, and a *bank* holds image
+features.
 """
 
 from pathlib import Path
@@ -56,7 +59,11 @@ class ContrastiveSet:
         return self._data_folders[pair]
 
     def split(self, pair: str) -> Split:
-        """Return the folder's contrastive test set. Refuse a folder that has none, or several."""
+        """Return the one split of this pair's folder that is contrastive.
+
+        The other methods take their sentences and image names from it. A folder that has no such
+        split, or several, is refused.
+        """
         splits = self._data_folder(pair).splits(pair).values()
         contrastive = [split for split in splits if is_contrastive(split)]
         if not contrastive:
@@ -92,6 +99,7 @@ class ContrastiveSet:
         return PhotoSource.at([photos] if photos.exists() else [])
 
     def _image_names(self, pair: str) -> list[str]:
+        """Return the name of each line's photo. Refuse a set that has no list of those."""
         names = self.split(pair).images
         if names is None:
             raise InputError(
@@ -116,7 +124,7 @@ class ContrastiveSet:
 
         That is a `.npy` file of features beside the text, or else the place of the photos. It is
         None if the trial's model reads no real image as it translates. `data` is the corpus that
-        the trial trains on.
+        the trial trains on. The grid also calls this before training, so that a lack shows early.
         """
         fusion = fusion_of(config).kind
         if config.images is None or fusion.own_image != "always":
@@ -128,7 +136,7 @@ class ContrastiveSet:
         pair = config.system.pair
         prefix = "" if feature_set == "resnet" else f"{feature_set}-"
         features_file = self.folder(pair) / f"{prefix}{fusion.reads}.npy"
-        # While the corpus's own features are still to be extracted, there is nothing to check by.
+        # The set is checked against the corpus's own features, which may not be extracted yet.
         can_check = not data.missing_features(config)
         if features_file.is_file() and not self.images:
             if can_check:
@@ -174,7 +182,7 @@ class ContrastiveSet:
         return store.cached(key, compute)
 
     def _image_hashes(self, pair: str, place: Path | None) -> list[str]:
-        """Return what identifies the images that `images_for` found at this place."""
+        """Return what identifies the images at `place`, so that new images are scored anew."""
         if place is None:
             return []
         if is_features_file(place):

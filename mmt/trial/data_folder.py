@@ -1,8 +1,13 @@
 """A data folder: the text, features and photos that it holds for a trial, and what it lacks.
 
-Trials read all their data through one `DataFolder`, which remembers what it has read. A *pair* is
-two languages, such as `en-de`. A *set* of features has a name, such as `resnet`, and a *kind*:
-pooled, regions or objects.
+A *trial* is one run of one system. Trials read all their data through one `DataFolder`, which
+remembers what it has read. A *pair* is two languages, such as `en-de`. *Raw* text is cased and
+untokenised. A *mask* hides source words. The *manifest* is the folder's `corpus.yaml`.
+
+A *set* of image features has a name, such as `resnet`, and a *kind*: pooled, regions or objects. A
+*fusion* is the part of a model that reads them. A *control* is noise or shuffled images that a
+trial is given in place of the real ones. Lines with the same *image id* show the same image, even
+under different names.
 """
 
 import difflib
@@ -56,6 +61,7 @@ class DataFolder:
     """A corpus with its images. Each file is read once, so make a new one to see changes."""
 
     def __init__(self, root: Path) -> None:
+        """Read the manifest, and set up the cached readers. No text or feature is read yet."""
         self.root = root.expanduser().resolve()
         self.whole = self  # the same folder with nothing held out of its training split
         self._is_vatex = vatex.is_vatex(self.root)
@@ -63,7 +69,8 @@ class DataFolder:
         # Each set of features that `files` has found, by its pair, its name and its kind.
         self.opened: dict[tuple[str, str, Kind], dict[str, FeatureFile]] = {}
 
-        # Each of these is a method below, with a cache that lives only as long as this folder.
+        # Each of these is a method below, with a cache that lives only as long as this folder. So
+        # callers use `splits`, for example, and never `_splits` itself.
         self.corpus: Callable[[str], Corpus | vatex.Vatex] = cache(self._corpus)
         self.splits: Callable[[str], dict[str, Split]] = cache(self._splits)
         self.identified: Callable[[str], dict[str, Split]] = cache(self._identified)
@@ -92,7 +99,11 @@ class DataFolder:
         return self.corpus(pair).manifest
 
     def own_pair(self, usual: str) -> str:
-        """Choose a pair for a command that was given none: the usual one, if the corpus has it."""
+        """Choose a pair for a command that was given none.
+
+        That is the default pair, `usual`, if the corpus has it, and otherwise the likeliest pair
+        among the corpus's languages. A corpus in which no pair is found is refused.
+        """
         try:
             self.corpus(usual)
         except MissingLanguage as error:
@@ -131,7 +142,10 @@ class DataFolder:
         return with_seen_rows(splits)
 
     def text(self, config: Config) -> dict[str, Split]:
-        """Return the splits that a trial trains and is scored on, in the form its model reads."""
+        """Return the splits that a trial trains and is scored on, in the form its model reads.
+
+        A pretrained model gets raw text. A test set that the mask does not cover is left out.
+        """
         pair = config.system.pair
         self.check_trainable(pair)
         reads_raw_text = backbone_of(config).kind.codec.is_raw
@@ -174,7 +188,10 @@ class DataFolder:
         return {name: split for name, (split, _) in self._as_written(pair).items()}
 
     def without_raw_form(self, pair: str) -> list[str]:
-        """Count the lines whose raw form is unknown, in phrases such as `12 in train.de`."""
+        """Count the lines whose raw form is unknown, in phrases such as `12 in train.de`.
+
+        The phrases go into a warning for the systems that read raw text.
+        """
         phrases = []
         for _, lacking in self._as_written(pair).values():
             phrases += lacking
@@ -189,7 +206,11 @@ class DataFolder:
     # Which lines have which images
 
     def _files(self, pair: str, name: str, kind: Kind) -> dict[str, FeatureFile]:
-        """Find a set's file for each split that has one. The dict is empty if the set is absent."""
+        """Find a set's file for each split that has one. The dict is empty if the set is absent.
+
+        Faulty files are refused. So is an absent set whose name looks like a misspelt usual one,
+        since a trial would otherwise wait for features that the user never meant.
+        """
         files, faults = find_features(FeatureQuery(self.root, name, kind, self.splits(pair)))
         if faults:
             raise InputError("\n".join(faults))
@@ -205,9 +226,11 @@ class DataFolder:
         return with_image_ids(self.splits(pair), self.files(pair, name, kind))
 
     def _identified(self, pair: str) -> dict[str, Split]:
-        """Return the splits with their images told apart, for what all trials must agree on.
+        """Return the splits with their image ids, as all trials on this corpus must see them.
 
-        The first usable set of features decides, so that a further set changes no stored trial.
+        These ids decide, for example, which images are held out of training. The first usable set
+        of features gives them, so that adding a further set changes no stored trial. Without any
+        features, the splits are returned as they are.
         """
         first = self._first_feature_set(pair)
         return self._with_image_ids(pair, *first) if first else self.splits(pair)
@@ -221,9 +244,10 @@ class DataFolder:
         return None
 
     def without_images(self, pair: str) -> set[str]:
-        """Name the splits that have no images although training has, so that no verdict uses them.
+        """Name the splits that have no images although training has.
 
-        The first usable set of features decides, or before there is one, the photos.
+        No comparison of systems can use them, so they do not count towards `min_test_sentences`.
+        The first usable set of features decides or, before there is one, the photos do.
         """
         splits = self.splits(pair)
         if first := self._first_feature_set(pair):
@@ -238,9 +262,10 @@ class DataFolder:
     # For fusions that retrieve images from the training set
 
     def _captions(self, pair: str) -> list[tuple[int, str]]:
-        """List what a retriever learns from, each caption with its image's row in training.
+        """List the captions from which a retriever learns to find a sentence's images.
 
-        They are Multi30k's further English captions, or else the training sentences themselves.
+        Each comes with its image's row in the training split. They are Multi30k's further English
+        captions, or else the training sentences themselves.
         """
         train = self.splits(pair)["train"]
         extra = extra_captions(self.root, train) if pair.startswith("en-") else []
@@ -295,7 +320,10 @@ class DataFolder:
         return PhotoSource.at(places)
 
     def changed_photos(self, pair: str, record: ImageRecord) -> list[str]:
-        """Name the images whose photo has changed since the features of this record were made."""
+        """Name the images whose photo has changed since the features of this record were made.
+
+        Such features are stale, and `inputs.py` refuses them. Without photos, the list is empty.
+        """
         photo_source = self.photo_source(pair, tuple(record.places))
         if not photo_source:
             return []
@@ -314,7 +342,11 @@ class DataFolder:
             return []
 
     def _recorded_places(self) -> tuple[str, ...]:
-        """Return where the photos were when the first of the opened features were extracted."""
+        """Return where the photos were when the first of the opened features were extracted.
+
+        The report can then show photos that lie outside the data folder. The tuple is empty if no
+        opened file has such a record.
+        """
         for files in self.opened.values():
             for file in files.values():
                 if file.record:
@@ -357,7 +389,10 @@ class DataFolder:
         return replace(features, objects=replace(objects, corpus=features.corpus))
 
     def training_data(self, config: Config, shared: Path = Path()) -> TrainingData:
-        """Gather what a fusion may prepare itself from. `shared` keeps what trials share of it."""
+        """Gather the data from which a fusion prepares itself, as by training a retriever.
+
+        `shared` is the folder that stores such work for all trials.
+        """
         mask = self.mask(config)
         real_features = self.features(config, real=True)
         folder, pair = self.pictured(config)

@@ -1,4 +1,9 @@
-"""The time and the share of a GPU that a trial takes. The grid schedules and estimates by these."""
+"""The time and the share of a GPU that a trial, which is one run of one system, takes.
+
+The grid, which runs many trials, asks each for its `Demands`. It uses them to start costly trials
+first, to put several on one GPU (a *card*), and for `--estimate`. Training has one or more
+*stages*, and trials that begin alike train their first stage only once.
+"""
 
 from mmt.backbones import backbone_of
 from mmt.config import Config
@@ -26,11 +31,14 @@ class Demands:
         return self._card_share
 
     def cost(self, sharers: int = 1) -> float:
-        """Guess its time, relative to other trials'. `sharers` trials share its first stage."""
+        """Guess the trial's time, relative to that of other trials.
+
+        `sharers` is the number of trials that share its first stage, and so split that cost.
+        """
         return 1
 
     def time(self, store: Store, hardware: Hardware) -> Timing | None:
-        """Measure a little of its work, or return None if that cannot be done."""
+        """Time a little of the trial's work, for `--estimate`. None if that cannot be done."""
         return None
 
 
@@ -43,9 +51,11 @@ class ModelDemands(Demands):
         self._data = data
 
     def card_share(self, card_bytes: float) -> float:
+        """Estimate the share from the model, the size of its batches and its features."""
         return need_of(self._config, self._data).share(card_bytes)
 
     def cost(self, sharers: int = 1) -> float:
+        """Guess the number of updates, and multiply it by the relative cost of one."""
         config = self._config
         objective = objective_of(config)
         updates = UPDATES_PER_EPOCH * objective.cost()

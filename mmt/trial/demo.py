@@ -57,7 +57,7 @@ CLASS_PROBABILITY = 0.9
 
 
 class Scene(NamedTuple):
-    """What one image shows. Each field is the number of a choice, as among `PEOPLE`."""
+    """What one image shows. Each field is the index of a choice, as among `PEOPLE`."""
 
     person: int
     female: int  # 0 or 1, which English does not show
@@ -159,6 +159,7 @@ def detect(scenes: list[Scene], purpose: str) -> dict[str, np.ndarray]:
     boxes = np.sort(random.random((*mask.shape, 4)))  # sorted, so that right and bottom are larger
 
     def arranged(values: np.ndarray) -> np.ndarray:
+        """Put (scenes, slots, width) values in the drawn order, with zeros in empty slots."""
         in_order = np.take_along_axis(values, order[..., None], 1)
         return (in_order * mask[..., None]).astype(np.float32)
 
@@ -171,7 +172,11 @@ def detect(scenes: list[Scene], purpose: str) -> dict[str, np.ndarray]:
 
 
 def write_world(root: Path, sizes: dict[str, int] = SIZES) -> Path:
-    """Write the world as a data folder with this many lines in each split, and return its path."""
+    """Write the synthetic corpus as a data folder, and return its path.
+
+    `sizes` has the number of lines of each split. The grid's demo runs on this folder, so that a
+    newcomer gets a result without downloading anything.
+    """
     with replacing(root) as folder:
         write_text(folder / "README.txt", __doc__)
         for split, count in sizes.items():

@@ -1,7 +1,8 @@
 """Turns a data folder's photos into a set of features, for `mmt features` and for the grid.
 
-The command calls `extract_features`. The grid asks `to_extract` which set a trial lacks, and runs
-`extract_set` for it before the trial. A set's origin is the network and the weights that make it.
+The command calls `extract_features`. The *grid* runs many training runs, or *trials*. It asks
+`to_extract` which set a trial lacks, and runs `extract_set` for that set before the trial. A set
+has a name, such as `resnet`, and its *origin* is the vision network and the weights that make it.
 The files themselves are written by `vision.extraction`.
 """
 
@@ -41,7 +42,7 @@ MOST_LISTED_FAULTS = 50
 
 @dataclass(frozen=True)
 class FeatureSet:
-    """A set of features for the grid to extract. The fields' names are those in its note."""
+    """A set of features for the grid to extract. The fields' names are stored in its `note`."""
 
     root: str  # of the data folder that has the photos
     pair: str
@@ -53,15 +54,19 @@ class FeatureSet:
 
     @property
     def note(self) -> Path:
-        """Return the file that marks this set as unfinished while the grid extracts it.
+        """The file that marks this set as unfinished while the grid extracts it.
 
-        Without that, trials would take a set that was cut short before its test split for a whole.
+        Without the mark, a set whose extraction stopped before the test split would look complete.
         """
         return feature_folder(Path(self.root), self.name) / f"unfinished-{self.kind}.json"
 
 
 def origin_of(root: Path, name: str) -> dict[str, str] | None:
-    """Return the origin that a set has, or is given in `corpus.yaml`, or is named after."""
+    """Return the network and the weights with which to extract the set of this name.
+
+    They are those that are recorded for the set, as in `corpus.yaml`, or else the defaults of the
+    network that the set is named after. Returns None if neither is known.
+    """
     recorded = recorded_origin(root, name)
     if recorded:
         return recorded
@@ -71,6 +76,7 @@ def origin_of(root: Path, name: str) -> dict[str, str] | None:
 
 
 def _region_layers(network: str) -> dict[str, str]:
+    """Return the layer of this network that each value of --regions stands for."""
     return RESNET_REGIONS if network == "resnet" else TRANSFORMER_REGIONS
 
 
@@ -113,7 +119,11 @@ def _unfinished_set(root: Path) -> FeatureSet | None:
 
 
 def _obstacle(feature_set: FeatureSet, folder: DataFolder) -> str | None:
-    """Say why the grid must not extract a set, in words that can follow "since", or return None."""
+    """Say why the grid must not extract a set, or return None if it may.
+
+    The words can follow "since". Either the new files would be mixed with files that came from
+    elsewhere, or the weights to use are unknown.
+    """
     name = feature_set.name
     was_extracted_here = read_extraction(feature_folder(folder.root, name))
     if not was_extracted_here and any(
@@ -198,6 +208,7 @@ def extract_features(
 
     @cache
     def load_network() -> Extractor:
+        """Load the vision network at the first need, which a complete set never has."""
         torch_device = prepare(device, "float32").device
         return load_extractor(
             network, origin["weights"], torch_device, revision_of(recorded), side_of(recorded)
@@ -239,9 +250,10 @@ def _layers_to_write(network: str, regions: str | None) -> list[str]:
 def _extract_split(
     extraction: Extraction, split: str, photos: list[Photo], load_network: Callable[[], Extractor]
 ) -> list[str]:
-    """Extract what is left of one split or, if any of its photos is unreadable, list those.
+    """Extract the features of one split's remaining photos, and return an empty list.
 
-    The network is loaded only if there is something to extract.
+    If any of those photos is unreadable, extract nothing and return the lines of a message that
+    lists them. The network is loaded only if there is something to extract.
     """
     done_count = min(extraction.rows_done(split, photos).values())
     faults = photo_faults(photos[done_count:])

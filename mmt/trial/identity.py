@@ -1,8 +1,12 @@
-"""The id of a trial that trains one of our models, and the ids of its stages.
+"""Works out the id of a trial that trains one of our models, and the ids of its stages.
+
+A *trial* is one training run, and a *stage* is one part of its training, such as likelihood
+training before reinforcement learning. A *plug-in* is a user's own code for a part of either.
+`TrainingTrial` calls `identify`.
 
 An id is a hash of all that decides a result, and stored work is found by it. So what enters these
-hashes, in which order and under which names, is frozen. Something new may enter only where it has
-a value that no release could give it.
+hashes, in which order and under which names, is frozen. Something new may enter only where it has a
+value that no release could give it.
 """
 
 from typing import Any
@@ -22,33 +26,37 @@ HASHED_OTHERWISE = {"fusion", "mask", "objective", "min_test_sentences"}
 
 
 def identify(config: Config, folder: DataFolder) -> Identity | None:
-    """Work out a trial's ids. Return None while its features are absent, since they count too."""
+    """Work out a trial's ids. Return None while its image features, which enter them, are
+    absent.
+    """
     folder.check_trainable(config.system.pair)
     if folder.missing_features(config):
         return None
-    data = _data_hashes(config, folder)
+    data_hashes = _data_hashes(config, folder)
     plug_ins = _training_plug_ins(config)
 
     # Each stage's id is a hash of the one before it, so it covers all earlier training.
-    trained: Any = _start_of_training(config, folder, data)
+    training_so_far: Any = _start_of_training(config, folder, data_hashes)
     stage_ids: list[str] = []
     for stage in stages_of(config):
         settings = stage.settings()
         is_shared_by_all_objectives = not stage_ids and objective_of(config).after_mle
         if not is_shared_by_all_objectives:
             settings = settings | plug_ins
-        trained = digest([trained, stage.name, stage.revision, settings])
-        stage_ids.append(trained)
+        training_so_far = digest([training_so_far, stage.name, stage.revision, settings])
+        stage_ids.append(training_so_far)
 
-    deciding = [trained, EVALUATION_REVISION, config.decoding.hashed(), data]
+    deciding = [training_so_far, EVALUATION_REVISION, config.decoding.hashed(), data_hashes]
     # These count only where there are any, so that earlier trials keep their ids.
     for addition in (plug_ins, _copies(config, folder), _scored_in_new_form(config, folder)):
         if addition:
             deciding.append(addition)
-    return Identity(digest(deciding), stage_ids, data)
+    return Identity(digest(deciding), stage_ids, data_hashes)
 
 
-def _start_of_training(config: Config, folder: DataFolder, data: dict[str, Any]) -> dict[str, Any]:
+def _start_of_training(
+    config: Config, folder: DataFolder, data_hashes: dict[str, Any]
+) -> dict[str, Any]:
     """Gather what every stage depends on: the model, the recipe, and the data that it learns from.
 
     The test sets are left out, so that a new one reuses the training.
@@ -67,7 +75,7 @@ def _start_of_training(config: Config, folder: DataFolder, data: dict[str, Any])
         ],
         "images": config.images and config.images.hashed(),
         "training": config.training.hashed(),
-        "data": [data["train"], data["val"]],
+        "data": [data_hashes["train"], data_hashes["val"]],
         # Any fusion may add something here. The name is from when only retrievers did.
         "retriever": fusion.kind.data_identity(config.fusion, training_data),
     }
@@ -78,9 +86,10 @@ def _start_of_training(config: Config, folder: DataFolder, data: dict[str, Any])
 
 
 def _copies(config: Config, folder: DataFolder) -> dict[str, list[str]]:
-    """Return the images of each scored split that has one image under several names.
+    """Return the image ids of each scored split that has one image under several names.
 
-    They decide which wrong images its sentences are given, and nothing in training.
+    They decide which wrong images the split's sentences are tested with, and nothing in training.
+    So they enter the trial's id, and not the ids of its stages.
     """
     copies = {}
     for name, split in folder.text(config).items():
@@ -122,21 +131,24 @@ def _training_plug_ins(config: Config) -> dict[str, Any]:
 
 def _data_hashes(config: Config, folder: DataFolder) -> dict[str, Any]:
     """Return, by split, the hashes of the text and of the features that the trial reads."""
-    data: dict[str, Any] = {}
+    hashes: dict[str, Any] = {}
     for name, split in folder.splits(config.system.pair).items():
-        data[name] = {"text": split.text_digest}
+        hashes[name] = {"text": split.text_digest}
     for name, split in folder.text(config).items():
         if split.scored_as:  # a pretrained model reads the raw form of the text
-            data[name]["raw"] = split.text_digest
+            hashes[name]["raw"] = split.text_digest
 
-    source = folder.features(config)
-    if source is None:
-        return data
+    feature_source = folder.features(config)
+    if feature_source is None:
+        return hashes
     own_image = fusion_of(config).kind.own_image
-    splits_with_images = list(data) if own_image == "always" else ["train"]
+    splits_with_images = list(hashes) if own_image == "always" else ["train"]
     for name in splits_with_images:
-        data[name]["features"] = source.fingerprint(name)
+        hashes[name]["features"] = feature_source.fingerprint(name)
     if own_image == "never":  # it retrieves images from a pool, which may be another corpus's
         pictured, pair = folder.pictured(config)
-        data["train"]["pool"] = [source.corpus["train"].text_digest, pictured.held_out(pair)]
-    return data
+        hashes["train"]["pool"] = [
+            feature_source.corpus["train"].text_digest,
+            pictured.held_out(pair),
+        ]
+    return hashes

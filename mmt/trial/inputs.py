@@ -1,8 +1,12 @@
-"""Checking a trial's text and features before it runs.
+"""Checks the text and the image features of a trial, which is one run of a system, before it
+runs.
 
 A *fault* would make the result wrong, and stops the trial. A *warning* is told to the user, and is
 stored with the result. `Inputs` gathers both for one trial, and `mmt check` calls the functions
 below it for a whole data folder.
+
+A *mask* hides source words, so that a model needs the image. *Raw* text is cased and untokenised. A
+*pair* is two languages, and a *scored split* is any but training.
 """
 
 import re
@@ -73,14 +77,20 @@ class Inputs:
 
     @property
     def has_real_features(self) -> bool:
-        """Whether the real features are here. Noise can run without them, in a usual shape."""
+        """Whether the real features are here, or the trial needs none.
+
+        A trial that trains on noise can run without them, so `missing_features` does not say this.
+        """
         if self._feature_reader is None:
             return True
         real = self.data.whole.features(self._feature_reader, real=True)
         return real is None or real.covers("train")
 
     def to_extract(self) -> tuple[FeatureSet | None, str | None]:
-        """Return the next set to extract from photos, and why the trial cannot run yet, if so."""
+        """Return the next set of features for the grid to extract, and why the trial must wait.
+
+        Either may be None, as `extraction.to_extract` describes.
+        """
         if self._feature_reader is None:
             return None, None
         return to_extract(self._feature_reader, self.data.whole)
@@ -133,15 +143,18 @@ class ModelInputs(Inputs):
 
     @property
     def _splits(self) -> dict[str, Split]:
+        """The corpus's splits. A corpus that cannot be trained on is refused."""
         self.data.check_trainable(self.config.system.pair)
         return self.data.splits(self.config.system.pair)
 
     def text_faults(self) -> list[str]:
+        """List the splits that copy training, and the languages that the model cannot spell."""
         validates = not self.config.trains_nothing
         faults = overlap_faults(self.data, self._splits, validates)
         return faults + letter_faults(self._unknown_letters)
 
     def text_warnings(self) -> list[str]:
+        """Warn of sentences and images that training has too, and of text that is read badly."""
         config = self.config
         lines = overlap_warnings(self._splits)
         lines += [unknown.message for unknown in self._unknown_letters]
@@ -225,7 +238,8 @@ def repeated_image_warnings(splits: dict[str, Split]) -> list[str]:
 def overlap_faults(data: DataFolder, splits: dict[str, Split], validates: bool = True) -> list[str]:
     """Return a fault for each split that is largely a copy of the training set.
 
-    With `validates`, a model is chosen on the validation set, so a copy of that is a fault too.
+    With `validates`, a model is chosen on the validation set, so a test set that copies validation
+    is a fault too. Nothing is a fault if `corpus.yaml` allows the overlap.
     """
     if data.manifest.overlap:
         return []
@@ -234,16 +248,16 @@ def overlap_faults(data: DataFolder, splits: dict[str, Split], validates: bool =
         consequences["val"] = "a model would be tested on the sentences that it was chosen on"
 
     faults = []
-    for other, consequence in consequences.items():
+    for original, consequence in consequences.items():
         for name, split in splits.items():
-            if name in ("train", other):
+            if name in ("train", original):
                 continue
-            rows = repeated_pairs(split, splits[other])
+            rows = repeated_pairs(split, splits[original])
             if is_too_many(rows, split):
                 faults.append(
-                    f"{len(rows):,} of the {len(split):,} sentences in {name} are in {other} too, "
-                    f"with the same translation, so {consequence}. Remove them from {other} or, if "
-                    f"that is meant, write `overlap: true` in {MANIFEST}."
+                    f"{len(rows):,} of the {len(split):,} sentences in {name} are in {original} "
+                    f"too, with the same translation, so {consequence}. Remove them from "
+                    f"{original} or, if that is meant, write `overlap: true` in {MANIFEST}."
                 )
     return faults
 
@@ -267,7 +281,11 @@ class UnknownLetters(NamedTuple):
 
 
 def unknown_letters(config: Config, data: DataFolder) -> list[UnknownLetters]:
-    """Find, on a sample of each side, the letters that a pretrained model cannot read or write."""
+    """Find, on a sample of each side, the letters that a pretrained model cannot read or write.
+
+    The list has an entry for each language that has such letters. It is empty for a model that is
+    trained from scratch.
+    """
     backbone = backbone_of(config).kind
     if not backbone.base_revision():  # any other model learns its vocabulary from the corpus
         return []
@@ -325,7 +343,9 @@ def feature_faults(
 ) -> list[str]:
     """Return a fault for each file of features that would give a sentence the wrong image.
 
-    The order of each file's rows is also noted in `store`, so that a later change of it is seen.
+    Either the file's rows are out of order, or its photos have changed since it was extracted. The
+    order of each file's rows is also noted in `store`, so that a later change of that order is
+    seen.
     """
     faults = []
     for name, file in files.items():

@@ -28,7 +28,8 @@ MOST_LISTED = 30  # names for one reason
 def inventory(root: Path, uses: dict[Path, str], passed: dict[Path, str]) -> list[str]:
     """Return a line for each file that was read, and one for each reason why others were not.
 
-    `uses` says what files were read as, and `passed` holds the reasons that the readers know.
+    `uses` says what each file was read as, and an empty text there keeps a known file out of the
+    listing. `passed` holds the reasons for which the corpus's readers passed files over.
     """
     lines = [f"Read {_short_name(path, root)}: {use}" for path, use in uses.items() if use]
 
@@ -49,7 +50,10 @@ def inventory(root: Path, uses: dict[Path, str], passed: dict[Path, str]) -> lis
 
 
 def _entries(folder: Path, folders_in_use: set[Path]) -> Iterator[Path]:
-    """Yield a folder's files, with those of its subfolders in use. Any other is yielded whole."""
+    """Yield a folder's files, and those of each subfolder in which something is used.
+
+    Any other subfolder is yielded as one entry, so that a folder of photos takes only one name.
+    """
     for path in sorted(folder.iterdir()):
         if path in folders_in_use:
             yield from _entries(path, folders_in_use)

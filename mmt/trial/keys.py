@@ -1,7 +1,10 @@
-"""What each key means, which values it takes and what its default is. `mmt keys` shows this.
+"""Describes each *key*, or setting that a user can give: its meaning, its values and its
+default.
 
-It is all read from the classes that define the keys, so it cannot fall behind them. A *setting*
-here is text such as `backbone=lstm`, which brings keys of its own or changes others' defaults.
+`mmt keys` shows this. It is all read from the classes that define the keys, so it cannot fall
+behind them. A *component* is a backbone (the translation network), a fusion (its image module) or a
+training objective, and a *plug-in* is a component in a user's own file. A *setting* here is text
+such as `backbone=lstm`, which brings keys of its own or changes the defaults of others.
 """
 
 from collections.abc import Mapping
@@ -95,15 +98,18 @@ def _groups_of_keys(given: Mapping[str, Any]) -> list[tuple[str | None, type[Opt
 
 
 def _new_entry(name: str, meaning: str, field: FieldInfo) -> Key:
+    """Begin a key's entry from its field. `describe_keys` adds what depends on other settings."""
     default = None if field.is_required() else field.get_default(call_default_factory=True)
-    return Key(name, meaning, _describe_values(name, field), default, {}, [])
+    values = _describe_values(name, field)
+    return Key(name, meaning, values, default, other_defaults={}, applies_to=[])
 
 
 @cache
 def _defaults_by_setting() -> dict[str, dict[str, Any]]:
-    """Resolve each shipped component alone, and then each backbone with each objective.
+    """Return the default of every key under each setting of our own components.
 
-    A component brings its paper's recipe, so only resolving it shows the defaults that hold.
+    Each component is resolved alone, and then each backbone with each objective. A component brings
+    its paper's training settings, so only resolving it shows the defaults that hold.
     """
     choices = []
     for key, components in SHIPPED.items():

@@ -5,6 +5,11 @@
 | `audit=SYSTEM`  | `AuditConfig`   | `AuditTrial`      | questions a system as it comes      |
 | `trainer=FILE`  | `TrainerConfig` | `OwnTrainerTrial` | runs a user's own training program  |
 | neither         | `Config`        | `TrainingTrial`   | trains one of our models            |
+
+A *trial* is one run of one system. *Keys* are its settings, and `given` holds those that the user
+typed. A *plug-in* is a user's own code for a part of a model, and may bring keys of its own. The
+commands call these functions, and so does the *grid*, which runs all the trials that a YAML file, a
+*space*, lists. `sources` remembers the users' files that have been read, so each is read once.
 """
 
 import os
@@ -64,6 +69,7 @@ def resolve_trial(
 
 
 def _is_set(key: str, given: Mapping[str, Any]) -> bool:
+    """Say whether the user gave this key any value but `none`, which is its default."""
     return str(given.get(key, "none")).strip().lower() != "none"
 
 
@@ -83,15 +89,20 @@ def _trainer_config(given: Mapping[str, Any], sources: Sources) -> TrainerConfig
 
 
 def trainer_config_of(given: Mapping[str, Any]) -> TrainerConfig:
-    """Resolve the keys of jobs that users run themselves, and which so need name no trainer."""
+    """Resolve the keys of `mmt controls`, whose jobs users run themselves with any trainer."""
     known = KEYS | AUDIT_KEYS | TRAINER_KEYS | set(filter(is_passed_on, given))
     return TrainerConfig.of(spelled_as(given, known))
 
 
 def contrastive_keys(data: str, images: str | None, weights: str | None) -> dict[str, str]:
-    """Return the keys that tell a trial of a space's contrastive set before it runs.
+    """Return the keys that name a contrastive set, which the grid adds to a space's trials.
 
-    A user's trainer must score the set during its run. The other kinds drop these keys.
+    Such a set tests whether a model picks the translation that fits the image. Our own models are
+    loaded after training to score it, so their trials drop these keys. The model of a user's
+    trainer cannot be loaded, so the trainer must score the set during its run.
+
+    `data` is the set's folder, and `images` that of its photos. `weights` names the weights of the
+    vision network for those photos. That need not be a path, so it is passed on as it is.
     """
     keys = {"trainer_contrastive": str(Path(data).resolve())}
     if images:
@@ -102,7 +113,10 @@ def contrastive_keys(data: str, images: str | None, weights: str | None) -> dict
 
 
 def restore_trial(flat: Mapping[str, Any], sources: Sources | None = None) -> TrialConfig:
-    """Rebuild a config from the keys that a trial stores."""
+    """Rebuild a config from its flat dict of keys, as the grid's workers receive it.
+
+    Only an audit lacks the key `fusion`, and only our own models have the key `backbone`.
+    """
     if "fusion" not in flat:
         return AuditConfig.of(flat)
     if "trainer" in flat and "backbone" not in flat:  # a plug-in may have an option of that name
@@ -111,11 +125,14 @@ def restore_trial(flat: Mapping[str, Any], sources: Sources | None = None) -> Tr
 
 
 def kind_of(config: TrialConfig) -> type[Trial[Any]]:
+    """Return the class of trial that runs this config. The grid asks it for a system's traits."""
     return KINDS[type(config)]
 
 
 def trial_of(config: TrialConfig, data: DataFolder) -> Trial[Any]:
-    return kind_of(config)(config, data)
+    """Make the trial that runs this config on this data folder. Nothing is read yet."""
+    trial_class = kind_of(config)
+    return trial_class(config, data)
 
 
 def trial_to_train(given: Mapping[str, Any], root: Callable[[], Path]) -> Trial[Any]:
@@ -151,12 +168,15 @@ def keys_of_our_model(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def config_to_train(given: Mapping[str, Any]) -> Config:
-    """Resolve `keys_of_our_model`."""
+    """Return the config of a model of ours that reads the data which the `given` keys ask for."""
     return resolve(keys_of_our_model(given))
 
 
 def trials_to_try(given: Mapping[str, Any], data: DataFolder) -> list[OwnTrainerTrial]:
-    """List the trials with which `mmt check` tries a user's trainer: with images, and text-only."""
+    """List the trials with which `mmt check` tries a user's trainer: with images, and text-only.
+
+    The list is empty if the keys name no trainer, and has one trial if they ask for text-only.
+    """
     configs = [resolve_trial(given)]
     if not isinstance(configs[0], TrainerConfig):
         return []
@@ -166,7 +186,10 @@ def trials_to_try(given: Mapping[str, Any], data: DataFolder) -> list[OwnTrainer
 
 
 def unused_keys(given: Mapping[str, Any], config: TrialConfig) -> set[str]:
-    """Return the given keys that do not apply to the trial, or change nothing beside its others."""
+    """Return the given keys that do not apply to the trial, or that its other keys make idle.
+
+    The user is warned of these, since a setting that is silently ignored would mislead.
+    """
     idle = idle_keys(config) if isinstance(config, Config) else set()
     for options in config.sections():
         idle |= options.without_effect(given)
@@ -188,5 +211,9 @@ def overruled_keys(given: Mapping[str, Any], config: TrialConfig) -> list[str]:
 
 
 def former_forms(config: TrialConfig) -> list[Mapping[str, str]]:
-    """List the keys with which a trial is as each earlier release ran it, the latest first."""
+    """List the keys that give this trial's model the form that each earlier release gave it.
+
+    The latest release comes first. With these keys, the grid finds the trials that such a release
+    stored. Only the fusions of our own models have earlier forms.
+    """
     return list(fusion_of(config).kind.former_forms) if isinstance(config, Config) else []

@@ -1,6 +1,10 @@
 """What to do with the work that early releases stored, when a trial is about to reuse it.
 
-`mmt.store.migrations` reads their formats. What is here needs a model or a plug-in to be run:
+A *trial* is one training run. Its work is stored in *parts*: a folder for each *stage* of training,
+and one for the result. To *set aside* a part is to move it away, so that it is made again. A
+*control* is noise or shuffled images in place of the real ones, and a *plug-in* is a user's code.
+
+`mmt.store.migrations` reads the early formats. What is here needs a model or a plug-in to be run:
 
 - The first three releases kept no record of the files that made a result, so there is none to
   compare with today's.
@@ -44,7 +48,10 @@ LEAKING_AUDIT = "its wrong images kept the edges of the real one"
 
 
 class UnrecordedWork:
-    """Judges those of a trial's stored parts that have no record of the files that made them."""
+    """Judges those of a trial's stored parts that have no record of the files that made them.
+
+    `reuse.py` turns to this class where it finds no record to compare today's files with.
+    """
 
     def __init__(self, trial: Trial[Any], store: Store, hardware: Hardware) -> None:
         self._trial = trial
@@ -70,7 +77,11 @@ class UnrecordedWork:
 
     @cached_property
     def _plug_ins_that_fail(self) -> list[str]:
-        """Run the plug-ins on a few sentences. If that fails, say that their files are unknown."""
+        """Run the plug-ins on a few sentences, so that the files which they open become known.
+
+        The list is empty if that works. Otherwise it has a phrase for each plug-in, which the user
+        is shown among the changed files.
+        """
         try:
             self._trial.check_plugins(self._store, self._hardware)
         except InputError:

@@ -1,9 +1,13 @@
 """The *parts* in which a trial's work is stored, and the files that make each.
 
-A part is a folder: a retriever's, a stage's, or the trial's own. A trial's id covers its keys and
-its data. It cannot cover our own code, or every upgrade would train everything again, nor the files
-that a user's code reads. So each part keeps a *record* of those files' hashes, which
-`mmt.trial.reuse` holds against today's before the part is used again.
+A *trial* is one training run, and a *stage* is one step of its training. A part is a folder: that
+of an image retriever, that of a stage, or the trial's own. A trial's id covers its settings and its
+data. It cannot cover our own code, or every upgrade would train everything again, nor the files
+that a user's code, a *plug-in*, reads. So each part keeps a *record* of those files' hashes, which
+`mmt.trial.reuse` compares with today's hashes before the part is used again.
+
+A record is a list of `Makers`, each of which is one version of those files. It gains a version
+whenever the part is found, or declared by the user, to be valid for changed files too.
 """
 
 from collections.abc import Iterable, Mapping
@@ -53,7 +57,7 @@ class Part:
     signs_of_work: list[Path]  # it holds work if any of these exists
     modules: list[str]  # ours that make it, with all that they import
     files: UsersFiles | None
-    unused: tuple[str, ...] = ()  # components that do not count for being in a table of names
+    unused: tuple[str, ...] = ()  # modules that do not count if only a table of names imports them
     without: tuple[str, ...] = ()  # modules that are imported only to make another part
 
     @property
@@ -62,18 +66,26 @@ class Part:
 
     @cached_property
     def code(self) -> dict[str, str]:
-        """Today's hash of each of our files that makes it."""
+        """Today's hash of each of our source files that makes this part."""
         return code_behind(self.modules, self.unused, self.without)
 
     def begin_record(self, earlier: "Part | None") -> None:
-        """Record that today's files make it, as do the user's that made the `earlier` part."""
+        """Start this part's record, as its work begins, with the hashes of today's code.
+
+        The part builds on the `earlier` one, so it inherits the user's files from that record.
+        """
         inherited = read_makers(earlier.folder) if earlier else []
         opened = inherited[-1].opened if inherited else {}
         write_makers(self.folder, [Makers.of(self.code, opened)])
         self.add_opened_files()
 
     def add_opened_files(self) -> None:
-        """Add to its record the files that the user's code has read by now."""
+        """Add the files that the user's code has read by now to the latest version in the
+        record.
+
+        A plug-in may open a file at any point of a run. Without its hash, the part would be reused
+        after that file had changed. Nothing is done if the part has no user's code, or no record.
+        """
         if self.files is None:
             return
         recorded = read_makers(self.folder)
@@ -83,7 +95,11 @@ class Part:
         opened = dict(latest.opened)
         for name, file_hash in self.files.as_read().items():
             # The first hash stays, so that an edit in the middle of a run shows at the next one.
-            if opened.get(name, UNKNOWN) == UNKNOWN or file_hash == WRITTEN:
+            # Two marks can stand in place of a hash. UNKNOWN, for a file that changed before it
+            # could be hashed, is no hash worth keeping. WRITTEN, for the code's own output such as
+            # a log, replaces any hash, since such a file may change freely.
+            has_no_hash = opened.get(name, UNKNOWN) == UNKNOWN
+            if has_no_hash or file_hash == WRITTEN:
                 opened[name] = file_hash
         if opened != latest.opened:
             write_makers(self.folder, [*older, replace(latest, opened=opened)])
@@ -112,6 +128,7 @@ class RecordingWatcher:
     inner: Watcher  # which is told of the training too
 
     def epoch_done(self, history: list[Row]) -> None:
+        """Record the files that were opened in this epoch, and pass the trainer's news on."""
         self.stage.add_opened_files()
         self.inner.epoch_done(history)
 
@@ -125,6 +142,7 @@ class Parts:
     def __init__(
         self, config: Config, data: DataFolder, store: Store, trial_id: str, stage_ids: list[str]
     ) -> None:
+        """Describe each stage's folder and the trial's own, with the modules that make each."""
         self._config = config
         self._data = data
         self._store = store
@@ -155,23 +173,26 @@ class Parts:
         if retriever_id is None:
             return [*self.stages, self.trial]
         folder = self._store.retrievers / retriever_id
-        retriever = self._part(folder, [folder], RETRIEVER_MODULES, [])
+        retriever = self._part(folder, signs=[folder], modules=RETRIEVER_MODULES, keys=[])
         return [retriever, *self.stages, self.trial]
 
     def _part(self, folder: Path, signs: list[Path], modules: list[str], keys: list[str]) -> Part:
-        """Describe a part that these modules make, with the components that these keys name."""
+        """Describe a part that is made by these modules, and by the components that `keys` name.
+
+        The keys are such as `backbone` and `fusion`. The part holds work if any of `signs` exists.
+        """
         components = [self._config.components[key].kind for key in keys]
         modules = [*modules, *_modules_of(components)]
         files = self._files_of_plug_ins(keys)
         if not files.plug_ins:
-            return Part(folder, signs, modules, None, unused=SHIPPED_MODULES)
+            return Part(folder, signs, modules, files=None, unused=SHIPPED_MODULES)
         for trees in files.trees.values():  # a plug-in may build on any of our components
             for tree in trees:
                 modules += imported_names(tree)
         return Part(folder, signs, modules, files)
 
     def _files_of_plug_ins(self, keys: list[str]) -> PlugInFiles:
-        """Return the files that are read by those of these keys' components that are plug-ins."""
+        """Return the files that plug-ins read, for those of these keys that name a plug-in."""
         config = self._config
         plug_ins = {key: config.plug_ins[key] for key in keys if key in config.plug_ins}
         option_values: list[Any] = []  # any of them may name a file

@@ -1,7 +1,10 @@
-"""Trying a plug-in on a few sentences, so that its mistakes show before anything long starts.
+"""Tries a plug-in on a few sentences, so that its mistakes show before anything long starts.
 
-A plug-in is a user's own fusion, backbone, objective or reward. A mistake that would crash a trial
-or falsify its result is an error. One that only leaves a part without effect is a warning.
+A *plug-in* is a user's own backbone (the translation network), fusion (the module that brings the
+image in), training objective or reward. A *stage* is one part of training. A mistake that would
+crash a training run, or *trial*, or falsify its result is an error. One that only leaves a part
+without effect is a warning. `mmt check` and the trials themselves call this module. Throughout,
+`shared` is the folder in which trials keep the image retrievers that they share.
 """
 
 import tempfile
@@ -60,7 +63,10 @@ def check_plugin(config: Config, data: DataFolder, shared: Path, hardware: Hardw
 
 
 def warnings_to_store(config: Config, data: DataFolder, shared: Path) -> list[str]:
-    """Return the warnings about a trial's plug-ins, to be stored with its result. Never fails."""
+    """Return the warnings about a trial's plug-ins, to be stored with its result.
+
+    The plug-ins are tried on the CPU. If that fails, the list is empty and nothing is raised.
+    """
     if not config.plug_ins:
         return []
     cpu = Hardware(torch.device("cpu"))
@@ -144,7 +150,7 @@ def _untrained_losses(fusion: Fusion, stage: Stage, epoch: Row) -> list[str]:
 
 
 def _unknown_recipe_keys(config: Config) -> list[str]:
-    """Warn of each name in a plug-in's `recipes`, its defaults for other keys, that is no key."""
+    """Warn of each unknown setting in a plug-in's `recipes`, which hold its defaults."""
     known_keys = KEYS | config.flat().keys()
     warnings = []
     for plug_in in config.plug_ins.values():
@@ -158,20 +164,20 @@ def _unknown_recipe_keys(config: Config) -> list[str]:
 def _idle_parts(trainer: Trainer) -> list[str]:
     """Warn of each part of the fusion that gets no gradient, as after a misspelt method name."""
     model = trainer.translator.model
-    trained = {}
+    trainable = {}
     for name, parameter in model.fusion.named_parameters():
         if parameter.requires_grad:
-            trained[name] = parameter
-    if not trained:
+            trainable[name] = parameter
+    if not trainable:
         return []
 
     batch = trainer.learner.examples.batch(trainer.rows)
     mask = model.real(batch.target)
     loss, _ = model.train().loss(batch, mask, weights=mask)
-    gradients = torch.autograd.grad(loss, list(trained.values()), allow_unused=True)
+    gradients = torch.autograd.grad(loss, list(trainable.values()), allow_unused=True)
 
     idle_parts: list[str] = []
-    for name, gradient in zip(trained, gradients, strict=True):
+    for name, gradient in zip(trainable, gradients, strict=True):
         part = name.split(".")[0]  # the fusion's own attribute that holds the parameter
         if gradient is None and part not in idle_parts:
             idle_parts.append(part)

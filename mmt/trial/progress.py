@@ -1,6 +1,8 @@
-"""A running trial's history and progress, which it writes to its folder and says on the console.
+"""The history and the progress of a running trial, in its folder and on the console.
 
-The grid reads both files while the trial runs, to show its progress and to copy it into MLflow.
+A *trial* is one training run, which may have several *stages*. The grid, which runs many trials,
+reads both files meanwhile, to show each trial's progress and to copy it into MLflow. The trainer
+calls `epoch_done` and `update_done`.
 """
 
 import time
@@ -28,6 +30,7 @@ class ProgressLog:
         self._time_of_first_update = now
 
     def begin_stage(self) -> None:
+        """Start an empty history for the next stage, whose pace is measured afresh."""
         self.histories.append([])
         self._first_update = None
 
@@ -69,7 +72,11 @@ class ProgressLog:
             self.folder.write("progress", {"share": share})
 
     def update_done(self, update: int, expected: int | None) -> None:
-        """Note an update, of the `expected` that the stage may make. Speak if an epoch is long."""
+        """Note that an update is done, out of the `expected` number that the stage may make.
+
+        This writes the trial's progress. If nothing has been printed for a while, as in a long
+        epoch, it also prints the update's number and the time that is left.
+        """
         now = time.monotonic()
         if self._first_update is None:
             self._first_update = update

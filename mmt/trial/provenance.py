@@ -1,8 +1,10 @@
-"""The record of what produced a trial: our code, the libraries, the hardware and the data.
+"""The record of what produced a trial's result: our code, the libraries, hardware and data.
 
-A stage may be trained in several *sittings*, by processes on different machines, and long before
-the trial that reuses it. So each stage keeps a list of its sittings, and a trial's
+A *trial* is one run of one system, and a *stage* is one part of its training, which trials may
+share. A stage may be trained in several *sittings*, by processes on different machines, and long
+before the trial that reuses it. So each stage keeps a list of its sittings, and a trial's
 `provenance.json` tells of all that trained its model, and not only of the process that scored it.
+Reports and `mmt show` read that file.
 """
 
 import platform
@@ -77,9 +79,10 @@ class Provenance:
         self.folder.write("provenance", self._record)
 
     def enter_stage(self, name: str, stage_id: str, is_trained: bool, is_begun: bool) -> None:
-        """Record who has trained a stage, with this process among them unless it is finished.
+        """Record the sittings that have trained a stage, in the stage's folder and the trial's.
 
-        Call this with the stage locked, before any of its training.
+        This process is added to them, unless the stage `is_trained` already. `is_begun` says that
+        the stage has work to resume. Call this with the stage locked, before any of its training.
         """
         path = self.store.stage(stage_id) / "provenance.json"
         sittings = self._earlier_sittings(path) if is_trained or is_begun else []
@@ -91,7 +94,11 @@ class Provenance:
         self.add(**summary, stages=self._sittings_by_stage, scored=self._this_sitting)
 
     def _summary_of_sittings(self) -> dict[str, Any]:
-        """Sum up the sittings of all stages so far, as facts of the trial as a whole."""
+        """Sum up the sittings of all stages so far, as facts of the trial as a whole.
+
+        Differing devices, precisions and code are all listed. The libraries' versions and the
+        number of threads are those of the first sitting.
+        """
         sittings = []
         for of_one_stage in self._sittings_by_stage.values():
             sittings += of_one_stage
@@ -104,7 +111,11 @@ class Provenance:
         return summary
 
     def _earlier_sittings(self, path: Path) -> list[Sitting]:
-        """Read a stage's sittings. If it has no record, the first trial that used it stands in."""
+        """Read the sittings from a stage's record.
+
+        If the record is absent or damaged, the first trial that used the stage stands in as its one
+        sitting. Without such a trial, that sitting's facts are "unknown".
+        """
         try:
             return list(read_versioned(path, FORMAT)["sittings"])
         except (FileNotFoundError, Damaged):

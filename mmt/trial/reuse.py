@@ -1,9 +1,13 @@
-"""Deciding whether stored work may be reused: only if the files that made it are as they were.
+"""Decides whether stored work may be reused: only if the files that made it are as they were.
 
-A trial's work is stored in *parts*, such as its stages, and each records the hashes of the files
-that made it. Nothing short of training again can tell whether an edit changes a result, so the user
-is asked. Between two of our own releases nobody is, since their revisions and stored curves vouch
-for that. Work that must be made again is *set aside*: moved to another folder, and never deleted.
+A *trial* is one run of one system. Its work is stored in *parts*, such as the stages of its
+training, and each part records the hashes of the files that made it. One version of those hashes is
+a `Makers`. `run_trial` and the grid, which runs many trials, call this module before they start.
+
+Nothing short of training again can tell whether an edit changes a result, so the user is asked. The
+user is not asked after an upgrade from one of our releases to another, since a release that changes
+results also changes their ids. Work that must be made again is *set aside*: moved to another
+folder, and never deleted.
 """
 
 from collections.abc import Sequence
@@ -26,7 +30,7 @@ MOST_FILES_SHOWN = 20
 
 
 class StoredWork:
-    """The stored parts of one trial, held against today's files."""
+    """The stored parts of one trial, compared with today's files."""
 
     def __init__(self, trial: Trial[Any], store: Store, hardware: Hardware) -> None:
         self.parts = trial.parts(store)
@@ -57,7 +61,7 @@ class StoredWork:
         return [part.folder for part in self.parts[self.parts.index(first) :]]
 
     def remember(self) -> None:
-        """Record that its parts hold for today's files too, so that the user is not asked again."""
+        """Record that the parts are valid for today's files too, so the user is not asked again."""
         for comparison in self.comparisons:
             today = comparison.today
             if comparison.recorded and comparison.recorded[-1] == today:
@@ -82,10 +86,12 @@ class StoredWork:
 
 def _compare_with(part: Part, recorded: list[Makers], earlier: Makers) -> Comparison:
     """Compare today's files with `earlier`, which is one of the part's `recorded` versions."""
-    code = [name for name, file_hash in part.code.items() if earlier.code.get(name) != file_hash]
-    if code and earlier.is_release:
-        code = edited_files(part.code)  # what differs between two releases is vouched for
-    changed = code_paths(code)
+    changed_code = [
+        name for name, file_hash in part.code.items() if earlier.code.get(name) != file_hash
+    ]
+    if changed_code and earlier.is_release:
+        changed_code = edited_files(part.code)  # what differs between two releases is vouched for
+    changed = code_paths(changed_code)
 
     opened: dict[str, str] = {}
     if part.files:
@@ -102,6 +108,8 @@ def check_stored(
     """Leave only the stored work that these trials may reuse. Return whether any was set aside.
 
     Where files have changed, `if_changed` says whether to stop and ask, to reuse or to run again.
+    Work with a known fault is always set aside. Unless the user said to reuse, an audit also
+    repeats some calls, to see that the audited system still gives its stored answers.
     """
     works = compare_files(trials, store, hardware, if_changed)  # before any call is paid for
     any_was_outdated = False

@@ -1,6 +1,10 @@
 """The steps that every trial goes through: return its stored result, resume it, or start it.
 
 `mmt train`, the Python interface, `mmt audit` and the grid's workers all enter at `run_trial`.
+
+A *trial* is one run of one system with one seed, and the *grid* runs many of them. A *component* is
+a part such as the translation network or the training objective, and a *plug-in* is a component in
+a user's own file. To *set aside* stored work is to move it out of the way.
 """
 
 import time
@@ -67,7 +71,8 @@ def run_trial(
 def _note_who_asked(trial: Trial[Any], folder: TrialFolder, for_grid: bool) -> None:
     """Mark a trial that only the grid has asked for, which `mmt prune --unused` may remove.
 
-    A trial with stored answers is never marked, since those may have been paid for.
+    The mark is removed as soon as a user asks for the trial directly. An audit is never marked,
+    since its stored answers may have been paid for.
     """
     if not for_grid:
         folder.remove("grid")
@@ -107,7 +112,11 @@ def _run(trial: Trial[Any], identity: Identity, store: Store, hardware: Hardware
 
 
 def check_plugins(trials: Iterable[Trial[Any]], store: Store, hardware: Hardware) -> None:
-    """Try the plug-ins of these trials on a few sentences, so that a bug shows before training."""
+    """Try the plug-ins of these trials on a few sentences, so that a bug shows before training.
+
+    Each trial's own `check_plugins` method does the trying, and raises an error for a bug. This
+    function picks the trials that differ, and prints each of their warnings once.
+    """
     to_try = _one_for_each_use_of_a_plug_in(trials)
     if not to_try:
         return
@@ -124,7 +133,11 @@ def check_plugins(trials: Iterable[Trial[Any]], store: Store, hardware: Hardware
 
 
 def _one_for_each_use_of_a_plug_in(trials: Iterable[Trial[Any]]) -> list[Trial[Any]]:
-    """Pick one trial for each setting of a plug-in's options and each component beside it."""
+    """Pick one trial for each distinct combination of components and plug-in options.
+
+    Trials that differ only in other settings, such as the seed, need not all be tried. Trials
+    without a plug-in are left out.
+    """
     by_use: dict[str, Trial[Any]] = {}
     for trial in trials:
         config = trial.config

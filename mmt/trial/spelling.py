@@ -1,4 +1,8 @@
-"""Refusing a mistyped key at once, before the seconds that importing torch takes."""
+"""Refusing a mistyped key at once, before the seconds that importing torch takes.
+
+A *key* is the name of a setting, as in `--set dropout=0.3`. The commands call `check_spelling`
+first of all. A *plug-in* is a user's own code for a part of a model.
+"""
 
 from collections.abc import Iterable
 
@@ -17,7 +21,9 @@ COMPONENT_KEYS = """
     objects retrieved retriever_batch retriever_epochs retriever_rate retriever_width reward
     rollout_sentences rollout_tokens routing_rounds shaping size task_prefix topic_terms width
 """
-SHARED_KEYS = {key for group in SHARED for key in group.model_fields}
+SHARED_KEYS: set[str] = set()
+for group in SHARED:
+    SHARED_KEYS.update(group.model_fields)
 SHIPPED_KEYS = SHARED_KEYS | set(COMPONENT_KEYS.split()) | AUDIT_KEYS | TRAINER_KEYS
 
 

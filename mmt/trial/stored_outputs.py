@@ -1,6 +1,8 @@
-"""Putting what a system gave on each split into its trial's result and folder.
+"""Puts what a system gave on each split into the result and the folder of its run, or *trial*.
 
-Every kind of trial ends with these two steps, so the grid reads them all alike. They need no torch.
+Every kind of trial ends with `add_scores` and `write_outputs`, so that comparisons and reports read
+all kinds alike. Neither needs torch. A sentence's *counts* are the numbers, such as matching
+n-grams, whose sums give a metric's score. They are stored so that the sentences can be resampled.
 """
 
 import numpy as np
@@ -37,6 +39,7 @@ def write_outputs(folder: TrialFolder, scored: dict[str, SplitScores], splits: l
 
 
 def _write_translations(folder: TrialFolder, split: str, outputs: SplitOutputs) -> None:
+    """Store a split's translations with each kind of image, and any untokenised form of them."""
     for images, lines in outputs.translations.items():
         folder.write_hypotheses(split, lines, images)
     if len(outputs.translations) > 1:  # the report quotes the sentences that other images changed
@@ -46,7 +49,11 @@ def _write_translations(folder: TrialFolder, split: str, outputs: SplitOutputs) 
 
 
 def _sentence_figures(split: Split, split_scores: SplitScores) -> SentenceFigures:
-    """Join each sentence's counts with what resampling must know of the sentences."""
+    """Join each sentence's counts with what resampling must know of the sentences.
+
+    That is which lines are resampled together, whose image each line got as its wrong one, and
+    which lines the model has met in training.
+    """
     wrong_rows = split_scores.outputs.wrong_rows
     return SentenceFigures(
         groups=np.array(first_rows(split.groups)),

@@ -1,7 +1,8 @@
-"""Estimating how long a trial will take and how much it will store, for `mmt-grid --estimate`.
+"""Estimates how long a trial will take and how much it will store, for `mmt-grid --estimate`.
 
-A trial trains in one or more *stages*, and then translates and scores its test sets. Here a few
-updates of each stage and the scoring of a few sentences are timed, and scaled up to the whole.
+A *trial* is one training run. It trains in one or more *stages*, and then translates and scores its
+test sets. Here a few updates of each stage and the scoring of a few sentences are timed, and scaled
+up to the whole. A *bank* holds one split's image features.
 """
 
 import math
@@ -141,7 +142,10 @@ def _one_epoch(trainer: Trainer, stage: Stage) -> list[Update]:
 
 
 def _length_of(trainer: Trainer, stage: Stage) -> _StageLength:
-    """Work out a stage's updates and epochs, from whichever of its limits it reaches first."""
+    """Work out a stage's updates and epochs, from whichever of its limits it reaches first.
+
+    A stage without any limit is taken to run for `OPEN_EPOCHS`.
+    """
     updates_per_epoch = len(_one_epoch(trainer, stage))
     limits = []
     if stage.training.max_updates is not None:
@@ -178,7 +182,10 @@ def _stage_seconds(trainer: Trainer, stage: Stage, weight_bytes: int) -> float:
 
 
 def _update_seconds(trainer: Trainer, stage: Stage) -> float:
-    """Time one update of the stage. Its learning rate is zero, so the model stays as it is."""
+    """Return the mean seconds of an update of the stage, from timing a few.
+
+    Their learning rate is zero, so the model stays as it is.
+    """
     networks = trainer.networks(stage)
     optimizers = {}
     for name in stage.trains:
@@ -221,8 +228,8 @@ def _scoring_seconds(trainer: Trainer, splits: dict[str, Split], banks: dict[str
     plain = seconds_per_sentence(with_wrong_images=False)
     extra_for_wrong_images = seconds_per_sentence(with_wrong_images=True) - plain
 
-    scored = [name for name in splits if name != "train"]
-    all_sentences = sum(len(splits[name]) for name in scored)
+    scored_splits = [name for name in splits if name != "train"]
+    all_sentences = sum(len(splits[name]) for name in scored_splits)
     # Only the first test set is also translated with wrong images.
-    first_test_sentences = len(splits[first_test_set(scored)])
+    first_test_sentences = len(splits[first_test_set(scored_splits)])
     return plain * all_sentences + extra_for_wrong_images * first_test_sentences

@@ -1,7 +1,12 @@
-"""A trial that trains one of our own models, and scores it.
+"""The trial that trains one of our own models with one seed, and scores it.
+
+`run.py` and the grid, which runs many trials, use it through the methods that `Trial` in `base.py`
+describes. A model has a *backbone*, which translates, and a *fusion*, which brings the image in. A
+*control* is noise or shuffled images in place of the real ones. A *bank* holds image features.
 
 Training has one or more *stages*, which the objective lists: one for likelihood, and up to three
-for A2C. Each stage has a folder of its own, so trials that begin alike train it only once.
+for actor-critic learning (A2C). Each stage has a folder of its own, so trials that begin alike
+train it only once. A *part* is such a folder, with a record of the files that made its work.
 """
 
 from functools import cached_property
@@ -56,6 +61,10 @@ class TrainingTrial(Trial[Config]):
 
     @classmethod
     def traits(cls, config: Config) -> Traits:
+        """Tell a report how to treat this system. Only one with real images gets a verdict.
+
+        Text-only models and controls are the rivals that such a system must beat.
+        """
         has_real_images = False
         if config.images:
             control, _ = parse_features(config.images.features)
@@ -74,6 +83,10 @@ class TrainingTrial(Trial[Config]):
 
     @cached_property
     def facts(self) -> dict[str, Any]:
+        """The settings that identify the system, with the version of any code that it names.
+
+        They are stored with the trial, so that listings can name and group stored trials.
+        """
         config = self.config
         facts: dict[str, Any] = {}
         for options in config.sections():
@@ -102,7 +115,10 @@ class TrainingTrial(Trial[Config]):
         return [revision for revision in revisions if revision != 1]
 
     def outline(self, codec: Codec | None = None) -> dict[str, Any]:
-        """Return its id, its keys and its model's sizes. `codec` saves learning the subwords."""
+        """Return the trial's id, its settings and its model's sizes, without training.
+
+        A caller that has the subword vocabulary passes it as `codec`, so it is not learned again.
+        """
         config = self.config
         codec = codec or build.learn_codec(config, self.data)
         sizes = Sizes.of(codec, build.feature_shape(config, self.data))
@@ -199,7 +215,10 @@ class TrainingTrial(Trial[Config]):
     def _train(
         self, trainer: Trainer, result: Result, store: Store, parts: list[Part], origin: Provenance
     ) -> Part | None:
-        """Run or resume each stage, until one diverges. Return the last that it reached."""
+        """Run or resume each stage until one diverges, and add what happened to `result`.
+
+        Returns the part of the last stage that was reached.
+        """
         stages = stages_of(self.config)
         assert self.identity is not None
         log = ProgressLog(store.trial(self.identity.trial), len(stages))
@@ -223,7 +242,11 @@ class TrainingTrial(Trial[Config]):
         return reached
 
     def _keep_seen_features(self, translator: Translator, folder: TrialFolder) -> None:
-        """Save a summary of the features with the model, which can then refuse unlike ones."""
+        """Save a summary of the image features beside the model.
+
+        `mmt translate` and audits can then refuse features that came from another vision network. A
+        model that translates without images, or was trained on noise, gets no summary.
+        """
         source = self.data.features(self.config)
         if source and translator.needs_images and source.control != "noise":
             banks = {name: file.bank() for name, file in source.files.items()}
@@ -247,16 +270,18 @@ class TrainingTrial(Trial[Config]):
                 splits.append(split)
 
         # Only one split is translated with wrong images too, since that is slow.
-        audited = first_test_set([split.name for split in splits if split.target])
+        split_for_wrong_images = first_test_set([split.name for split in splits if split.target])
         scored = {}
         for split in splits:
             say(f"Translating {split.name}")
             images = banks.get(split.name)
-            scored[split.name] = evaluate(translator, split, images, split.name == audited)
+            translates_wrongly = split.name == split_for_wrong_images
+            scored[split.name] = evaluate(translator, split, images, translates_wrongly)
         add_scores(result, scored)
         write_outputs(folder, scored, splits)
 
     def check_contrastive_set(self, contrastive: ContrastiveSet) -> None:
+        """Refuse a contrastive set that lacks this model's images, by looking for them now."""
         contrastive.images_for(self.config, self.data)
 
     def contrastive_hits(

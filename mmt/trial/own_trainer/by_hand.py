@@ -1,5 +1,10 @@
 """Writing a trainer's jobs out, for users who run them in their own way and bring the outputs back.
 
+This is the body of `mmt controls`. A *trainer* is a user's own training program, and a *job* is one
+run of it. There are four systems: one with the real images, and three *controls* that get no
+images, noise or shuffled images. `mmt audit` then compares their outputs. The *grid* is `mmt-grid`,
+which would otherwise run these jobs itself, each as a *trial*.
+
 FOLDER/SYSTEM/seed-N/data      as a trial of the grid would give it to the trainer
 FOLDER/SYSTEM/seed-N/out       empty, for the trainer's outputs
 FOLDER/SYSTEM/seed-N/job.sh    calls a trainer on those two
@@ -34,8 +39,8 @@ def write_jobs(given: Mapping[str, str], data: DataFolder, folder: Path, seeds: 
         for system, keys in systems.items():
             config = trainer_config_of(keys | {"seed": str(seed)})
             trials[system, seed] = OwnTrainerTrial(config, data)
-    real = trials[RIGHT, 1]
-    _check(real, given)
+    with_real_images = trials[RIGHT, 1]
+    _check(with_real_images, given)
 
     folder.mkdir(parents=True, exist_ok=True)
     for system, seed in track(list(trials), "Writing jobs"):
@@ -43,13 +48,16 @@ def write_jobs(given: Mapping[str, str], data: DataFolder, folder: Path, seeds: 
             _write_job(trials.pop((system, seed)).job, job_folder)  # which frees its features
 
     commands = []
-    for split in real.job.wrong_sets:
-        commands.append(_audit_command(real.job, split, folder, list(systems)))
+    for split in with_real_images.job.wrong_sets:
+        commands.append(_audit_command(with_real_images.job, split, folder, list(systems)))
     return commands
 
 
 def _keys_of_systems(given: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    """Return the keys of the system with real images, and of each of its three controls."""
+    """Return the settings of the system with real images, and of each of its three controls.
+
+    The user's settings are refused if they name a seed, or are themselves those of a control.
+    """
     if "seed" in given:
         raise InputError("Choose the number of seeds with --seeds, and not with the key `seed`.")
     keys = {"audit_shuffles": "1", **given}
@@ -85,7 +93,7 @@ def _check(trial: OwnTrainerTrial, given: Mapping[str, str]) -> None:
 
 
 def _unseen_rows(split: Split) -> list[int]:
-    """List the rows of a split that a verdict may rest on: those that training does not have."""
+    """List the rows of a split that can be judged fairly: those that training does not have."""
     return sorted(set(range(len(split))) - set(split.seen_rows))
 
 
@@ -144,6 +152,7 @@ def _audit_command(job: Job, split_name: str, folder: Path, systems: list[str]) 
         words.append(f"{flag} {shlex.quote(str(folder / file))}")
 
     def outputs(system: str, pattern: str) -> str:
+        """Return a shell pattern for one system's translations of this set, over all seeds."""
         return f"{shlex.quote(str(folder / system))}/seed-*/out/{shlex.quote(name)}{pattern}.txt"
 
     words += [f"--{system} {outputs(system, '')}" for system in systems]

@@ -1,7 +1,10 @@
-"""A contrastive set, as further test sets for a user's trainer.
+"""Turns a contrastive set into further test sets for a user's own training program, the
+*trainer*.
 
-Each sentence of such a set comes with an image, a correct translation and an incorrect one. Our
-own models are loaded later to score it. A trainer's model cannot be, so it does that in its run.
+Each sentence of such a set comes with an image, a correct translation and an incorrect one. Our own
+models are loaded after training to score it. A trainer's model cannot be loaded, so the trainer
+scores the set during its run, and `job.py` uses this module to give it the set. A *control* is
+noise or shuffled images in place of the real ones.
 """
 
 from dataclasses import replace
@@ -49,14 +52,16 @@ class ContrastiveInputs:
         return hashed_photos(source, self._contrastive.split(self._pair))
 
     def features(self, reader: Config, data: DataFolder, source: FeatureSource) -> SplitFeatures:
-        """Describe its features, with the same control as those of the corpus, `source`.
+        """Describe the set's features, with the same control as the corpus's features, `source`.
 
-        `reader` is the config of a model of ours that reads the same features as the trainer.
+        Noise is drawn. Real features come from a file beside the set's text, or else are extracted
+        from its photos once they are needed. `reader` is the config of a model of ours that reads
+        the same features as the trainer.
         """
         split = Split(CONTRASTIVE, self.sentences.source, target=None, images=None)
         source = replace(source, corpus=source.corpus | {CONTRASTIVE: split})
-        is_drawn = source.control in ("noise", "matched_noise")
-        image_path = None if is_drawn else self._contrastive.images_for(reader, data)
+        is_noise = source.control in ("noise", "matched_noise")
+        image_path = None if is_noise else self._contrastive.images_for(reader, data)
         has_features_file = image_path is not None and image_path.suffix == ".npy"
 
         def load() -> Bank:
@@ -78,7 +83,11 @@ class ContrastiveInputs:
         return SplitFeatures(split.image_ids, fingerprint, load)
 
     def _origin(self, reader: Config, data: DataFolder) -> dict[str, str]:
-        """Return the network and the weights that the corpus's own features came from."""
+        """Return the vision network and the weights that the corpus's own features came from.
+
+        The set's photos must go through the same network. If none is recorded, the weights are
+        those that the user named for the contrastive set.
+        """
         assert reader.images is not None
         name = parse_features(reader.images.features)[1]
         if recorded := recorded_origin(data.root, name):
@@ -87,7 +96,7 @@ class ContrastiveInputs:
         return describe_origin(network_of_weights(name, weights), weights)
 
     def _extracted(self, reader: Config, data: DataFolder, shape: tuple[int, ...]) -> Path:
-        """Return a file with its photos' features, which the user's cache keeps for all trials."""
+        """Return a file with the features of the set's photos, which is cached for all runs."""
         origin = self._origin(reader, data)
 
         def extract(path: Path) -> None:

@@ -1,8 +1,13 @@
-"""The files that a user's trainer depends on besides its own script, which is in the trial's id.
+"""Finds the files that a user's own training program, the *trainer*, depends on besides its
+script.
 
-Stored work is reused only while these files are as they were. We cannot watch what another program
-opens, so a file counts if one of the trainer's options names it, or a word of the script does. The
-scripts among those files are searched in turn, and a folder of code brings all its Python files.
+The script's hash is in the id of the run. The hashes of these other files are *recorded* beside the
+run's stored work, which is reused only while they are as they were. In place of a hash, ABSENT
+marks a file that does not exist, and WRITTEN one that is the trainer's own output.
+
+We cannot watch what another program opens, so a file counts if one of the trainer's options names
+it, or a word of the script does. The scripts among those files are searched in turn, and a folder
+of code brings all its Python files.
 """
 
 import os
@@ -25,7 +30,7 @@ LONGEST_SCRIPT = 10**6  # bytes. A longer file is a compiled program, or was not
 
 
 class TrainerFiles:
-    """The files that one trainer names, in the form that a stored part records them."""
+    """The files that one trainer names. This implements `UsersFiles` of `trial/parts.py`."""
 
     def __init__(self, config: TrainerConfig) -> None:
         self._script = config.script
@@ -53,6 +58,7 @@ class TrainerFiles:
 
     @cached_property
     def _before_the_run(self) -> dict[str, str]:
+        """The hashes of the named files when they are first asked for, before the trainer runs."""
         return self.as_now({})
 
     def path(self, name: str) -> Path:
@@ -61,12 +67,20 @@ class TrainerFiles:
         return self._script.parent / rest if folder == BESIDE else Path(name)
 
     def _name(self, path: Path) -> str:
+        """Return the name under which a file is recorded, which `path` turns back into a path.
+
+        A file in the script's folder is named relative to it, so that the folder can be moved.
+        """
         if path.is_relative_to(self._script.parent):
             return f"{BESIDE}/{path.relative_to(self._script.parent).as_posix()}"
         return str(path)
 
     def _named_files(self) -> list[Path]:
-        """Follow the names in the options and in the script, and in each script that they reach."""
+        """List the files that the options and the script name, or that a script among them
+        names.
+
+        The trainer's own script and the operating system's files are left out.
+        """
         waiting = [self._script]
         waiting += [Path(value) for value in self._options if Path(value).is_absolute()]
         visited = set()

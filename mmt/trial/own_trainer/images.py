@@ -1,7 +1,8 @@
-"""The images that a user's trainer is given, and how they are written into its DATA folder.
+"""The images that a user's own training program, the *trainer*, finds in its input folder, DATA.
 
 They are features or photos. Either may be the real ones, or a *control*: another sentence's image
 (shuffled), or noise. Real images are linked where that is possible, since a corpus has gigabytes.
+`job.py` chooses the images of each run, or *trial*, here, and has them written.
 """
 
 from abc import ABC, abstractmethod
@@ -55,6 +56,7 @@ class SplitFeatures(SplitImages):
     stored: FeatureFile | None = None  # the user's file, if these are its own rows
 
     def write(self, folder: Path, name: str, rows: np.ndarray | None = None) -> None:
+        """Link to the user's own file if it serves as it is, and otherwise write the rows out."""
         path = folder / "features" / f"{name}.npy"
         path.parent.mkdir(exist_ok=True)
         if rows is None and self.stored and _is_usable_as_it_is(self.stored):
@@ -65,7 +67,7 @@ class SplitFeatures(SplitImages):
 
 
 def features_by_split(source: FeatureSource) -> dict[str, SplitImages]:
-    """Describe the features of each split that has any. None is read until it is written."""
+    """Describe the features of each split that has any. They are read only when written."""
     banks = cache(source.banks)
 
     def of_split(name: str) -> SplitFeatures:
@@ -80,7 +82,7 @@ def features_by_split(source: FeatureSource) -> dict[str, SplitImages]:
 
 
 def _is_usable_as_it_is(file: FeatureFile) -> bool:
-    """Say whether the file on disk is already a plain array with one row for each line."""
+    """Say whether a file is a plain float array with a row for each line, so a link will do."""
     is_rearranged = file.part or file.chosen_rows or file.described
     if file.path.suffix != ".npy" or is_rearranged or file.stored_shape != file.shape:
         return False
@@ -108,7 +110,7 @@ class HashedPhoto:
 
     @property
     def key(self) -> list[Any]:
-        """What tells it from every other photo, and from other boxes of the same one."""
+        """What tells this photo from every other, and from other cropped boxes of the same one."""
         return [self.content, self.photo.box]
 
     def place_in(self, folder: Path) -> str:
@@ -169,6 +171,7 @@ class SplitPhotos(SplitImages):
     photos: list[HashedPhoto] | list[NoisePhoto]
 
     def write(self, folder: Path, name: str, rows: np.ndarray | None = None) -> None:
+        """Put the photos into `images/`, and list each line's file name in `image_splits/`."""
         chosen = self.photos if rows is None else [self.photos[row] for row in rows]
         for subfolder in ("images", "image_splits"):
             (folder / subfolder).mkdir(exist_ok=True)

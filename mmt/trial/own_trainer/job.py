@@ -1,7 +1,12 @@
-"""All that a user's trainer is given for one trial: its DATA folder and its environment.
+"""All that a user's own training program, the *trainer*, is given for one run, or *job*.
 
-A trial of the grid runs such a job itself, and `mmt controls` writes jobs out for users who run
-their own. Both go through `Job`, so that a control means the same in each.
+That is its input folder, DATA, and its environment variables. A job has the real images, none, or a
+*control*: noise or shuffled images in their place. A test set may also be repeated with *wrong*
+images, which are other lines' images. A *contrastive set* gives each sentence a correct and an
+incorrect translation to score. A *mask* hides source words, and *raw* text is untokenised.
+
+The grid, which runs whole experiments, runs such a job itself, and `mmt controls` writes jobs out
+for users who run their own. Both go through `Job`, so that a control means the same in each.
 """
 
 from collections.abc import Sequence
@@ -50,7 +55,7 @@ class TextSet:
 
     @property
     def to_score(self) -> bool:
-        """Whether the trainer may write the NLL of its targets."""
+        """Whether the trainer may write the negative log-likelihood of this set's targets."""
         return self.target is not None and self.name != "train"
 
     def taken(self, rows: Sequence[int]) -> "TextSet":
@@ -114,14 +119,14 @@ class Job:
     def images(self) -> dict[str, SplitImages]:
         """The images of each split that has any, and those of the contrastive set."""
         task = self.config.system
-        keys = self.config.images
-        if keys is None:
+        image_options = self.config.images
+        if image_options is None:
             return {}
         if self.feature_reader is None:
             real = dict(real_photos(self.data, task.pair))
             if self.contrastive:
                 real[CONTRASTIVE] = self.contrastive.photos
-            return photos_by_split(real, keys.control, task.seed)
+            return photos_by_split(real, image_options.control, task.seed)
 
         source = self.data.features(self.feature_reader)
         assert source is not None
@@ -132,9 +137,14 @@ class Job:
 
     @property
     def _shuffles(self) -> int:
-        """How often each test set is repeated with wrong images. A control's are all wrong."""
-        keys = self.config.images
-        return keys.audit_shuffles if keys and keys.control is None else 0
+        """How often each test set is repeated with wrong images.
+
+        This is 0 for a text-only job, and for a control, whose images are all wrong already.
+        """
+        image_options = self.config.images
+        return (
+            image_options.audit_shuffles if image_options and image_options.control is None else 0
+        )
 
     # What decides the trainer's outputs
 
@@ -169,7 +179,11 @@ class Job:
     # Its text
 
     def _sides(self, name: str) -> tuple[list[str], list[str]]:
-        """Return a split's sources and targets: as the corpus's files have them, or else raw."""
+        """Return a split's sources and targets, in the form that the trainer is given.
+
+        A corpus that we tokenised ourselves is given as its files have it. Any other is given
+        tokenised or, with `trainer_raw`, as raw text.
+        """
         split = self.splits[name]
         if split.written:
             source, target = split.written
@@ -188,7 +202,11 @@ class Job:
 
     @cached_property
     def own_sets(self) -> dict[str, TextSet]:
-        """By the corpus's name for it, each split with its own images."""
+        """Each split with its own images, by the corpus's name for that split.
+
+        A test set has no targets, so that the trainer cannot see them, and its name starts with
+        `test`. A test set that lacks the images which the trainer needs is left out.
+        """
         sets = {}
         for name in self.splits:
             if name in self.without_images:
@@ -206,13 +224,19 @@ class Job:
 
     @cached_property
     def wrong_sets(self) -> dict[str, list[TextSet]]:
-        """By split, its copies with wrong images. They show whether the model uses the image."""
+        """By split, its copies with wrong images, which show whether the model uses the image.
+
+        The splits are the test sets that have references or, if there is none, validation.
+        """
         with_references = [name for name in self.own_sets if self.splits[name].target]
         tests = [name for name in with_references if name not in ("train", "val")]
         return {name: self._with_wrong_images(self.own_sets[name]) for name in tests or ["val"]}
 
     def _with_wrong_images(self, original: TextSet) -> list[TextSet]:
-        """Copy a set once for each shuffle, so that no line of a copy has its own image."""
+        """Copy a set once for each shuffle, so that no line of a copy has its own image.
+
+        A set without images, or with only one, gets no copies.
+        """
         if original.images is None or len(set(original.images.ids)) < 2:
             return []
         copies = []
@@ -258,7 +282,10 @@ class Job:
     # Handing it over
 
     def write(self, folder: Path, sets: list[TextSet] | None = None) -> None:
-        """Write the DATA folder, whole or not at all. `sets` takes the place of its own."""
+        """Write the DATA folder, whole or not at all.
+
+        `sets` replaces the job's own sets, as when `mmt check` tries a trainer on a few lines.
+        """
         sets = sets or self.sets
         source_language, target_language = self.languages
         with replacing(folder) as temporary:
@@ -276,7 +303,10 @@ class Job:
 
     @property
     def variables(self) -> dict[str, str]:
-        """The environment variables that tell the trainer its task. None names the control."""
+        """The environment variables that tell the trainer its task.
+
+        They do not say whether the images are real or a control.
+        """
         images = "none"
         if self.config.images:
             images = "photos" if self.config.images.are_photos else "features"
@@ -288,7 +318,10 @@ class Job:
 
 
 def _plain_fusion_that_reads(kind: str) -> str:
-    """Name a fusion of ours that reads each sentence's own features of this kind, and no others."""
+    """Name a fusion, or image module, of ours that reads only each sentence's own features.
+
+    `kind` is pooled or regions. `Job.feature_reader` needs such a fusion to stand for the trainer.
+    """
     for name, fusion in FUSIONS.items():
         if fusion.reads == kind and fusion.own_image == "always" and not fusion.reads_classes:
             return name

@@ -1,4 +1,9 @@
-"""The keys of a trial that a user's own training program runs. Reading them needs no torch."""
+"""The settings, or *keys*, of a run of a user's own training program, the *trainer*.
+
+`kinds.py` makes a `TrainerConfig` of a user's keys when they name a trainer. The key `fusion` names
+the image module of our own models, and here says only whether the trainer gets images. A *control*
+is noise or shuffled images in place of the real ones. Reading these keys needs no torch.
+"""
 
 import re
 from collections.abc import Container, Mapping
@@ -41,6 +46,7 @@ class TrainerImages(TrainerRegions):
     audit_shuffles: Annotated[int, Decoding.model_fields["audit_shuffles"]] = 3
 
     def without_effect(self, given: Container[str]) -> set[str]:
+        """Name the keys that change nothing here, for a warning. Photos have no regions."""
         return {"trainer_regions"} if self.are_photos else set()
 
     @property
@@ -107,6 +113,7 @@ class TrainerConfig:
         return {"trainer": self.script.name}
 
     def sections(self) -> list[Options]:
+        """List the groups of keys that this config has, as every kind of config does."""
         return [self.system, self.program, *([self.images] if self.images else [])]
 
     def flat(self) -> dict[str, Any]:

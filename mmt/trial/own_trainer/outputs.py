@@ -1,4 +1,9 @@
-"""Reading what a user's trainer has written into OUT, and refusing what is missing or wrong."""
+"""Reads what a user's own training program, the *trainer*, has written, and refuses any fault.
+
+The trainer reads sets of sentences from its folder DATA. For each, it writes translations into its
+folder OUT, and perhaps each sentence's negative log-likelihood (NLL) too. `trial.py` scores what is
+read here.
+"""
 
 import math
 from dataclasses import dataclass
@@ -79,7 +84,7 @@ def _nll(folder: RunFolder, text_set: TextSet) -> np.ndarray:
 
 
 def _nats_and_tokens(line: str) -> tuple[float, float]:
-    """Read one line of an NLL file. Raise ValueError unless it holds two numbers that can be."""
+    """Read one line of an NLL file. Raise ValueError unless it holds a possible NLL and length."""
     nats, tokens = map(float, line.split())
     if not math.isfinite(nats) or nats < -ROUNDING or tokens < 1 or not tokens.is_integer():
         raise ValueError(line)

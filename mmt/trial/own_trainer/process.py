@@ -1,4 +1,8 @@
-"""Calling a user's trainer, and saying plainly how it failed."""
+"""Calls a user's own training program, the *trainer*, and says plainly how it failed.
+
+The trainer is run as `TRAINER DATA OUT SEED`, where DATA is its input folder and OUT its output
+folder. `trial.py` calls it for a real run, or *trial*, and for `mmt check`.
+"""
 
 import errno
 import os
@@ -50,7 +54,10 @@ class RunFolder:
 
 
 def call_trainer(job: Job, folder: RunFolder, hardware: Hardware, is_check: bool = False) -> None:
-    """Run the trainer on the folder's DATA until it ends, and refuse any end but a success."""
+    """Run the trainer on the folder's DATA until it ends, and refuse any end but a success.
+
+    With `is_check`, the trainer is told through MMT_CHECK that this is only a short try.
+    """
     script = job.config.script
     command = [str(script), str(folder.data), str(folder.out), str(job.config.system.seed)]
     environment = _environment(job, hardware, is_check)
@@ -112,6 +119,7 @@ def _ending_its_processes() -> Iterator[dict[str, str]]:
 
 
 def _why_it_cannot_start(script: Path, error: OSError) -> str:
+    """Explain an error in starting the script, whose own words often point at the wrong cause."""
     if error.errno == errno.ENOEXEC:
         return f"{script} cannot be started. Begin it with a line such as #!/bin/bash."
     if error.errno == errno.ENOENT and script.exists():

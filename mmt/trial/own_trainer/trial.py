@@ -1,4 +1,13 @@
-"""A trial that a user's own program trains. We give it its data, and score what it writes."""
+"""The trial in which a user's own program, the *trainer*, trains one model with one seed.
+
+We write the trainer's input folder, DATA, call it, and score the translations that it writes. It
+may also write each sentence's negative log-likelihood (NLL). A *control* is noise or shuffled
+images in place of the real ones. A *contrastive set* gives each sentence a correct and an incorrect
+translation, and a *hit* is a sentence on which the model prefers the correct one.
+
+`run.py` and the grid, which runs many trials, use this trial through the methods that `Trial` in
+`trial/base.py` describes.
+"""
 
 import shutil
 import tempfile
@@ -85,6 +94,7 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
 
     @classmethod
     def traits(cls, config: TrainerConfig) -> Traits:
+        """Tell a report how to treat this system. Only one with real images gets a verdict."""
         has_real_images = config.images is not None and config.images.control is None
         return Traits(
             phrase="",
@@ -95,6 +105,10 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
 
     @cached_property
     def identity(self) -> Identity | None:
+        """The ids of the trial and of the trainer's run, or None while features are missing.
+
+        The two are apart, so that a change in our scoring does not run the trainer again.
+        """
         if self.inputs.missing_features:
             return None
         run_id = self.job.identity
@@ -102,6 +116,7 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
 
     @cached_property
     def facts(self) -> dict[str, Any]:
+        """The settings that identify the system, with the hash of the trainer's script."""
         config = self.config
         # A contrastive set only adds sets to score, and makes no other system.
         facts = {key: value for key, value in config.flat().items() if "_contrastive" not in key}
@@ -123,7 +138,11 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
         return RunFolder(store.stage(self.job.identity))
 
     def parts(self, store: Store) -> list[Part]:
-        """List the trainer's run and then its scoring, so that new scoring need not train again."""
+        """List the two folders of stored work: that of the trainer's run, and that of its
+        scores.
+
+        Each records the files that made it, so an edit of our scoring does not train again.
+        """
         assert self.identity is not None
         files = TrainerFiles(self.config)
         run = self._run_folder(store)
@@ -147,7 +166,7 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
             is_trained = is_begun and run.finished.exists()
             origin.enter_stage(STAGE, run.path.name, is_trained, is_begun)
             if not is_begun:
-                training.begin_record(None)
+                training.begin_record(earlier=None)
             if not is_trained:
                 self._train(run, training, hardware)
             outputs = read_outputs(self.config.script, self.job.sets, run)
@@ -168,7 +187,10 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
         return origin
 
     def _train(self, run: RunFolder, training: Part, hardware: Hardware) -> None:
-        """Write DATA, and call the trainer on it."""
+        """Write DATA, call the trainer on it, and remove DATA again.
+
+        A script that was edited after the command began is refused, since the id has its old hash.
+        """
         script = self.config.script
         if file_digest(script) != self.config.script_hash:
             raise InputError(f"{script} was edited after the command began. Run it again.")
@@ -184,7 +206,10 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
                 run.out.rmdir()  # if it is empty, no work is stored that an edit could outdate
 
     def try_out(self, hardware: Hardware) -> str:
-        """Run the trainer on a few sentences, and say what it did. A failure keeps its folder."""
+        """Run the trainer on a few sentences for `mmt check`, and return a line on what it did.
+
+        After a failure, the temporary folder is kept, so that the user can read the log.
+        """
         sets = []
         for text_set in self.job.sets:
             count = CHECKED_TRAINING_LINES if text_set.name == "train" else CHECKED_OTHER_LINES
@@ -234,7 +259,10 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
         return split.with_image_ids(images.ids) if images else split
 
     def _score_split(self, split: Split, written: TrainerOutputs) -> SplitScores:
-        """Score one split's translations, with its own images and with wrong ones."""
+        """Score one split's translations, with its own images and with wrong ones.
+
+        A split without references keeps its translations, and gets no scores.
+        """
         text_set = self.job.own_sets[split.name]
         translations = written.translations[text_set.name]
         if split.target is None:
@@ -268,7 +296,11 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
         return lines, joining + converting
 
     def _contrastive_hits(self, outputs: TrainerOutputs) -> np.ndarray:
-        """Judge each sentence by which candidate is likelier, or else is nearer to its output."""
+        """Return each contrastive sentence's hit.
+
+        The model prefers the candidate with the lower NLL a token or, if the trainer wrote no NLL,
+        the candidate that is nearer to its own translation.
+        """
         assert self.job.contrastive is not None
         if outputs.nll:
             return hits_of(mean_of(outputs.nll[INCORRECT]) - mean_of(outputs.nll[CORRECT]))

@@ -29,6 +29,7 @@ def marked_processes(name: str, value: str) -> list[psutil.Process]:
 
 
 def is_alive(process: psutil.Process) -> bool:
+    """Say whether a process still runs. One that has ended but is not yet reaped does not."""
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
