@@ -1,8 +1,9 @@
 """Make an audit's calls, and store each answer as it arrives, so that no call is made twice.
 
-A *call* asks the audited system about one sentence with one image: for a translation, or for the
-likelihood of a given one. Calls may be slow or cost money. So their answers are kept in a file that
-all audits of that system share, under a hash of what was asked.
+An *audit* tests whether a finished system uses its images. A *call* asks that system about one
+sentence with one image: for a translation, or for the negative log-likelihood (NLL) of a given one.
+Calls may be slow or cost money. So their answers are kept in a file that all audits of that system
+share, under a hash of what was asked. `trial/audit.py` and `questions.py` use this module.
 """
 
 import json
@@ -88,7 +89,7 @@ class Answers:
         write_text(self.path, _as_lines(self._known))
 
     def copy_to(self, folder: Path, calls: Iterable[Call]) -> None:
-        """Write the answers to these calls into another folder."""
+        """Write the answers to these calls into another folder, to keep them before `forget`."""
         write_text(folder / ANSWERS, _as_lines({call.key: self[call] for call in calls}))
 
     def _add(self, new_answers: dict[str, Any]) -> None:
@@ -132,7 +133,10 @@ def _as_lines(answers: dict[str, Any]) -> str:
 
 
 def set_aside_answers(system: AuditedSystem, calls: Iterable[Call], store: Store) -> None:
-    """Move the answers to these calls out of the way. Those to other audits' calls stay."""
+    """Move the answers to these calls into another folder, so that `--rerun` asks them again.
+
+    The answers to other audits' calls stay, and nothing is deleted.
+    """
     folder = store.stage(system.identity)
     with store.locked(folder):
         answers = Answers(folder)
@@ -161,9 +165,11 @@ def make_calls(
 
     @lru_cache(max(2, system.parallel))
     def load(picture: Picture | None) -> Any:
+        """Load a picture. Calls come in the order of their pictures, so a small cache serves."""
         return picture.load() if picture else None
 
     def answer(batch: list[Call]) -> None:
+        """Put one batch to the system, as translations or as targets to score."""
         sources = [call.source for call in batch]
         images = [load(call.picture) for call in batch]
         answers: list[Any]
@@ -171,7 +177,7 @@ def make_calls(
             answers = system.translate(sources, images)
         else:
             answers = system.nll(sources, [call.target or "" for call in batch], images)
-        receive({call.key: given for call, given in zip(batch, answers, strict=True)})
+        receive({call.key: returned for call, returned in zip(batch, answers, strict=True)})
 
     with closing(_answer_each(system, answer, batches)) as finished_batches:
         for done, _ in enumerate(track(batches, "Auditing"), 1):

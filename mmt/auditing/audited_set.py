@@ -1,8 +1,13 @@
 """One test set as an audit uses it: which calls it gives rise to, and how their answers score.
 
-Every sentence is translated with its right image, with a wrong one from each shuffle, with a blank
-image, with noise and with none. A system that gives probabilities also scores the reference with
-each of those. `trial/audit.py` has one `AuditedSet` for each split of the corpus.
+An *audit* tests whether a finished system uses its images, and a *call* asks the system about one
+sentence with one image. Every sentence is translated with its right image, with a wrong one from
+each shuffle, with a blank image, with noise and with none. A system that gives probabilities also
+scores the reference with each of those. `trial/audit.py` has one `AuditedSet` for each split.
+
+A *reading* is the translation that was found in a reply, or a failure. A *mask* hides source words.
+*Raw* text is untokenised. In a *contrastive set*, each line also has an incorrect translation, and
+a *hit* is a line on which the system prefers the correct one.
 """
 
 from functools import cached_property
@@ -69,7 +74,10 @@ class AuditedSet:
     # What decides its result
 
     def content_hashes(self) -> dict[str, str]:
-        """Hash its text and its images. These make the trial's id, so they must not change."""
+        """Hash the set's text and images for the audit's id.
+
+        Stored audits are found by that id, so these names and what they hash must not change.
+        """
         hashes = {
             "text": self.split.text_digest,
             "raw text": digest([self._raw_sources, self._raw_references]),
@@ -81,7 +89,7 @@ class AuditedSet:
 
     @property
     def has_copied_images(self) -> bool:
-        """Whether one image stands in it under several names, which changes the shuffles."""
+        """Whether one image has several names in this set, which changes the wrong images."""
         return bool(self.whole.images) and self.conditions.names != self.whole.image_names
 
     # Its calls
@@ -147,18 +155,22 @@ class AuditedSet:
 
     @cached_property
     def _incorrect(self) -> list[str]:
-        """Each line's translation that does not fit its image. Any other set has none."""
+        """Each line's translation that does not fit its image. Empty unless contrastive."""
         if not is_contrastive(self.whole):
             return []
         return incorrect_translations(self.split, self._raw_references)
 
     def contrastive_questions(self) -> Questions:
-        """Return only the calls that contrastive accuracy needs."""
-        every = self.questions
+        """Return only the calls that contrastive accuracy needs, all with the right images.
+
+        A system that gives probabilities scores both translations. Any other system translates.
+        """
+        all_questions = self.questions
         if self.system.scores:
-            scoring = {name: every.scoring[name] for name in (RIGHT, INCORRECT)}
-            return Questions(self.system, every.references, {}, scoring)
-        return Questions(self.system, every.references, {RIGHT: every.translating[RIGHT]}, {})
+            scoring = {name: all_questions.scoring[name] for name in (RIGHT, INCORRECT)}
+            return Questions(self.system, all_questions.references, translating={}, scoring=scoring)
+        translating = {RIGHT: all_questions.translating[RIGHT]}
+        return Questions(self.system, all_questions.references, translating, scoring={})
 
     def contrastive_hits(self, answers: Answers, readings: Readings) -> np.ndarray:
         """Return, for each line, whether the system prefers the correct translation.
@@ -193,11 +205,18 @@ class AuditedSet:
         return self.system.languages[TARGET_SIDE]
 
     def _nll(self, answers: Answers, images: str) -> np.ndarray:
-        """Return the (sentences, 2) nats and tokens of one list of the calls to score."""
+        """Return each sentence's negative log-likelihood and number of tokens, as (sentences,
+        2).
+
+        `images` names the list of calls: a kind of image, or INCORRECT.
+        """
         return np.array([answers[call] for call in self.questions.scoring[images]])
 
     def _outputs(self, answers: Answers, readings: Readings) -> SplitOutputs:
-        """Gather the answers into the form that every kind of trial is scored in."""
+        """Gather the answers into the form that every kind of trial is scored in.
+
+        A set is refused if every call with the right image failed.
+        """
         faults = faults_of(readings[RIGHT])
         if len(faults) == len(self.split):
             raise InputError(

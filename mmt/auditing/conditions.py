@@ -1,6 +1,9 @@
-"""The images that an audited system is shown: each line's own, a blank one, and noise.
+"""The images that a system is shown in an audit: each line's own, a blank one, and noise.
 
-Most systems are shown photos. One of our own models may be given stored features in their place.
+An *audit* tests whether a finished system uses its images, and these are its *conditions*. Most
+systems are shown photos. One of our own models may be given stored features in their place, as a
+*bank* with a row for each line. Each kind of system picks its conditions in its method
+`conditions`.
 """
 
 from collections.abc import Callable
@@ -26,7 +29,7 @@ MOST_NAMED = 5  # missing photos, in a message
 
 @dataclass(frozen=True)
 class Picture:
-    """An image that is loaded only when a call needs it, since most calls may have answers."""
+    """An image that is loaded only when it is needed, since most answers may be stored already."""
 
     key: str  # a hash of its content
     load: Callable[[], Any] = field(compare=False)  # gives a photo, or a row of features
@@ -45,7 +48,8 @@ class ImageConditions:
     def wrong_rows(self, seed: int, shuffle: int) -> np.ndarray:
         """Return, for each line, the line whose image it is given as its wrong one.
 
-        A trial that trains with this seed draws the same, so the two can be compared.
+        A model that is trained here with this seed is tested on the same draw, so the two can be
+        compared.
         """
         return derangement(self.names, stream(seed, "audit", shuffle))
 
@@ -56,15 +60,15 @@ def photo_conditions(photo_source: PhotoSource, lines: list[str], seed: int) -> 
     hashes = photo_source.hashes(lines)
     _check_readable(photos, hashes)
 
-    own = []
+    own_pictures = []
     for photo, content_hash in zip(photos, hashes, strict=True):
         # The name counts too, since a program may look something up by it.
         key = digest([content_hash, shown_name(photo)])
-        own.append(Picture(key, partial(_load_photo, photo)))
+        own_pictures.append(Picture(key, partial(_load_photo, photo)))
     blank = Picture("blank", _grey_photo)
     random_pixels = Picture(f"noise {seed}", partial(_noise_photo, seed))
     names = names_by_content([photo.name for photo in photos], hashes)
-    return ImageConditions(own, names, blank, random_pixels, "photos")
+    return ImageConditions(own_pictures, names, blank, random_pixels, "photos")
 
 
 def _check_readable(photos: list[Photo], hashes: list[str]) -> None:
@@ -110,7 +114,9 @@ def feature_conditions(bank: Bank, names: list[str], content: Any, seed: int) ->
     def load_noise() -> np.ndarray:
         return noise([""], bank.shape[1:], seed, *bank.moments()).whole()[0]
 
-    own = [Picture(digest([content, row]), partial(load_row, row)) for row in range(len(bank))]
+    own_pictures = [
+        Picture(digest([content, row]), partial(load_row, row)) for row in range(len(bank))
+    ]
     blank = Picture(digest([content, "mean"]), load_mean)
     random_features = Picture(digest([content, [seed]]), load_noise)
-    return ImageConditions(own, names, blank, random_features, "features")
+    return ImageConditions(own_pictures, names, blank, random_features, "features")

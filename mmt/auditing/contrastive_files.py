@@ -18,12 +18,16 @@ from mmt.scoring.output_files import FileOptions, read_outputs
 def contrastive_accuracy(
     references: list[Path], incorrect_file: Path, runs: list[Path], options: FileOptions
 ) -> dict[str, Any]:
-    """Return the runs' accuracy with its 95% interval, as `--json` prints it."""
+    """Return the accuracy of the files of translations in `runs`, with its 95% interval.
+
+    `references` holds the one file of correct translations. The dict is what `--json` prints.
+    """
     if len(references) > 1:
         raise InputError("A contrastive set has one file of right translations: give one --ref.")
     files = read_outputs(references, [incorrect_file, *runs], options)
     correct = files.references
-    incorrect, *outputs = (output.lines for output in files.systems)
+    incorrect = files.systems[0].lines
+    outputs = [output.lines for output in files.systems[1:]]
     hits = np.array([hits_by_outputs(lines, correct, incorrect) for lines in outputs])
 
     # The two lines of a pair are not independent. They have the same two translations, swapped.
@@ -40,7 +44,7 @@ def contrastive_accuracy(
 
 
 def describe_accuracy(figures: Mapping[str, Any]) -> str:
-    """Put figures with the keys of `contrastive_accuracy` into a sentence."""
+    """Put a dict like that of `contrastive_accuracy` into a sentence, for `mmt audit` to print."""
     return (
         "Contrastive accuracy, by {judged_by}: {accuracy:.1f}% of {sentences:,} sentences, 95% "
         "interval [{low:.1f}, {high:.1f}]. A system that ignores the image scores 50."

@@ -3,6 +3,10 @@
 An audit shows each photo with several sentences, and those calls come one after another. So the
 model encodes a photo once, and reads the *prefix* that those prompts share (the photo and the
 instruction) once too. A model whose architecture does not allow that takes one sentence at a time.
+
+An *audit* tests whether a finished system uses its images, by calling `translate` and `nll`, which
+`AuditedSystem` describes. NLL is negative log-likelihood. The *vision tower* is the part of the
+model that encodes the photo, and *ids* are those of tokens.
 """
 
 import hashlib
@@ -47,6 +51,7 @@ class VisionLanguageModel(ChatSystem):
     _photo_encoding: Any = None  # what it made of that
 
     def start(self, hardware: Hardware) -> None:
+        """Get ready for calls, with no prefix read yet. The network itself is loaded later."""
         super().start(hardware)
         self.batch = self.options.audit_batch
         # By the hash of the photo, and the ids of the text.
@@ -62,6 +67,7 @@ class VisionLanguageModel(ChatSystem):
 
     @cached_property
     def version(self) -> str:
+        """The revision of the model's files, so that another revision gets answers of its own."""
         return hub.revision_of(self.name)
 
     @property
@@ -69,7 +75,10 @@ class VisionLanguageModel(ChatSystem):
         return {self.name: self.version}
 
     def _load(self, loader: str, **options: Any) -> Any:
-        """Load a part of it with one of transformers' Auto classes, at the hashed revision."""
+        """Load the processor or the network with one of transformers' Auto classes.
+
+        The revision is `version`, so that the answers come from the model that their id names.
+        """
         trust_code = self.options.trust_code
         return hub.load(loader, self.name, trust_code, revision=self.version, **options)
 
@@ -116,6 +125,7 @@ class VisionLanguageModel(ChatSystem):
 
     @property
     def _pad_id(self) -> int:
+        """The id that pads a batch. A tokenizer that has none pads with an end token."""
         pad_id = self.processor.tokenizer.pad_token_id
         return self._end_ids[0] if pad_id is None else pad_id
 
@@ -130,6 +140,7 @@ class VisionLanguageModel(ChatSystem):
 
     @cached_property
     def _special_ids(self) -> set[int]:
+        """The ids of the tokens that mark up a conversation, among which is a reply's end."""
         tokenizer = self.processor.tokenizer
         return {*tokenizer.all_special_ids, *tokenizer.added_tokens_decoder}
 
@@ -167,7 +178,10 @@ class VisionLanguageModel(ChatSystem):
         return self.processor.tokenizer.encode(conversation, add_special_tokens=add_start)
 
     def _prefix_length(self, ids: list[int], photo: Photo) -> int:
-        """Return how many of a conversation's ids are the same whatever its sentence is."""
+        """Return how many of a conversation's ids are the same whatever its sentence is.
+
+        That is found by comparing the conversations for two made-up sentences.
+        """
         with_one_sentence = self._ids(self._conversation("A", photo))
         with_another = self._ids(self._conversation("B", photo))
         shared = min(
@@ -178,7 +192,10 @@ class VisionLanguageModel(ChatSystem):
         return max(1, shared - 1)  # The last may have joined with the sentence's first letters.
 
     def _as_prompt(self, conversation: str, photo: Photo) -> Prompt:
-        """Split a conversation into its prefix, which the model reads only once, and the rest."""
+        """Split a conversation into its prefix, which the model reads only once, and the rest.
+
+        Prefixes take much memory. So only the first few and the latest ones are kept.
+        """
         ids = self._ids(conversation)
         prefix_length = self._prefix_length(ids, photo)
         rest = ids[prefix_length:]
@@ -195,7 +212,10 @@ class VisionLanguageModel(ChatSystem):
     def _batched_prompts(
         self, conversations: list[str], sources: list[str], photos: list[Photo]
     ) -> list[Prompt]:
-        """Return the conversations as prompts for one batch, or none if they must go singly."""
+        """Return the conversations as prompts for one batch.
+
+        The list is empty if the model must take the conversations one at a time.
+        """
         if self.batch == 1 or not all(map(self._takes_batches, sources, photos)):
             return []
         return list(map(self._as_prompt, conversations, photos))
@@ -210,7 +230,11 @@ class VisionLanguageModel(ChatSystem):
         return self._can_batch[has_photo]
 
     def _batch_gives_same_logits(self, source: str, photo: Photo) -> bool:
-        """Check that a padded prompt which continues its prefix gives what it gives alone."""
+        """Say whether a prompt gives the same logits in a batch, after a stored prefix, as
+        alone.
+
+        Batching is only a way to save time, so it is not used where it would change the answers.
+        """
         conversation = self._conversation(source, photo)
         longer = self._conversation(f"{source} {source}", photo)  # which forces the padding
         alone = self.model(**self._inputs(conversation, photo), logits_to_keep=1).logits[0, -1]
@@ -228,6 +252,7 @@ class VisionLanguageModel(ChatSystem):
 
     @torch.no_grad()
     def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
+        """Return the greedy reply to each sentence, in one batch if the model allows that."""
         questions = list(map(self._conversation, sources, images))
         limit = self.options.reply_tokens
         with hub.quiet():
@@ -254,6 +279,7 @@ class VisionLanguageModel(ChatSystem):
 
     @torch.no_grad()
     def nll(self, sources: list[str], targets: list[str], images: list[Any]) -> list[Nll]:
+        """Return the NLL and the number of tokens of each target, as the model's own reply."""
         questions = list(map(self._conversation, sources, images))
         conversations = list(map(self._conversation_with_reply, sources, targets, images))
         spans = list(map(self._reply_span, questions, conversations))
@@ -269,6 +295,7 @@ class VisionLanguageModel(ChatSystem):
     def _logits_one_by_one(
         self, conversations: list[str], photos: list[Photo], spans: list[ReplySpan]
     ) -> Iterator[Tensor]:
+        """Yield the logits at the end of each conversation, for a model that takes no batches."""
         for conversation, photo, span in zip(conversations, photos, spans, strict=True):
             inputs = self._inputs(conversation, photo)
             yield self.model(**inputs, logits_to_keep=span.length + 1).logits[0]
@@ -306,13 +333,14 @@ class VisionLanguageModel(ChatSystem):
 
 def _shared_length(first: list[int], second: list[int]) -> int:
     """Return how many ids at the start of two lists are the same."""
-    for place, (one, other) in enumerate(zip(first, second, strict=False)):
-        if one != other:
+    for place, (first_id, second_id) in enumerate(zip(first, second, strict=False)):
+        if first_id != second_id:
             return place
     return min(len(first), len(second))
 
 
 def _photo_hash(photo: Photo) -> bytes | None:
+    """Hash a photo's size and pixels, to find its stored prefix. None stands for no photo."""
     if photo is None:
         return None
     return hashlib.sha256(repr(photo.size).encode() + photo.tobytes()).digest()

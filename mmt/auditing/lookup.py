@@ -1,4 +1,7 @@
-"""Find the class that runs each kind of audited system, from the key `audit` that names it."""
+"""Find the class that runs the system which an audit tests for its use of images.
+
+The setting `audit` names the system. `AuditTrial` calls `audited_system`.
+"""
 
 from mmt.auditing.hub_model import VisionLanguageModel
 from mmt.auditing.options import AuditConfig, HubModel, OwnModel, Program, Server

@@ -1,8 +1,11 @@
-"""The keys of an audit, which is a trial that questions a given system and trains nothing.
+"""The settings, or *keys*, of an audit, which tests whether a finished system uses its images.
+
+An audit is a kind of *trial*, or run, that trains nothing. It asks the system for translations, and
+stores its *answers*. A *space* is a YAML file that lists the trials of an experiment.
 
 The key `audit` names the system, and its form decides the kind: one of our own models, a program, a
-model from the hub or a chat server. Each kind has a class of keys here. None of this needs torch,
-so that a report can read it.
+model from the Hugging Face hub or a chat server. Each kind has a class of keys here. None of this
+needs torch, so that a report can read it.
 """
 
 import json
@@ -67,23 +70,26 @@ class Audit(Options):
         return named
 
     def without_effect(self, given: Any) -> set[str]:
-        """An audit runs once, whatever seeds its space has."""
+        """Name the keys that change nothing. An audit runs once, whatever seeds its space has."""
         return {"seed"}
 
     @property
     def deciding(self) -> tuple[str, ...]:
-        """The keys that change its answers."""
+        """The keys that change the system's answers, and so enter the id that those are under."""
         return ()
 
     @property
     def reading(self) -> dict[str, Any]:
-        """The keys that change how its answers are read, where they are set."""
+        """The keys that change how the answers are read, with their values, where they are set.
+
+        They enter the trial's id but not that of the answers, so changing them repeats no call.
+        """
         keys = ("audit_extract", "audit_as_is")
         return {key: getattr(self, key) for key in keys if getattr(self, key)}
 
     @property
     def label(self) -> str:
-        """Its name in tables."""
+        """The system's name in tables and messages."""
         return Path(self.audit).name
 
 
@@ -97,7 +103,7 @@ class OwnModel(Audit):
 
     @property
     def label(self) -> str:
-        """The name of its folder, or of its trial's, since all trials call theirs `model`."""
+        """The name of the model's folder, or of its trial's if the folder is just `model`."""
         path = Path(self.audit)
         return path.parent.name if path.name == "model" else path.name
 
@@ -121,6 +127,7 @@ class Prompted(Audit):
     @field_validator("audit_prompt")
     @classmethod
     def _has_its_placeholders(cls, prompt: str) -> str:
+        """Refuse a prompt that has no place for the sentence, or has an unknown placeholder."""
         used = set(PLACEHOLDER.findall(prompt))
         if "source" not in used or not used.issubset(PLACEHOLDERS):
             raise ValueError(
@@ -259,6 +266,7 @@ class AuditConfig:
         return {"audit": self.audit.label, "served_model": ""}
 
     def sections(self) -> list[Options]:
+        """List the groups of keys that this config has, as every kind of config does."""
         return [self.system, self.audit]
 
     def flat(self) -> dict[str, Any]:
@@ -266,4 +274,6 @@ class AuditConfig:
         return vars(self.system) | vars(self.audit)
 
 
-AUDIT_KEYS = {key for options in KINDS.values() for key in options.model_fields}
+AUDIT_KEYS: set[str] = set()  # those of every kind of system
+for options_class in KINDS.values():
+    AUDIT_KEYS.update(options_class.model_fields)

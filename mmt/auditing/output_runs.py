@@ -4,7 +4,9 @@ Each system has a *role*: the model with the right images, or a rival that was t
 on noise or on shuffled images. A *run* is one training seed of a system, and gave one file. Each
 run of the model may also have translated with *wrong* images, once for each shuffle of them.
 
-Nothing here imports torch.
+`mmt audit` hands these runs on for a *verdict*: whether the model gains from its images. A file's
+*counts* are each sentence's numbers, whose sums give a metric's score. A *doubt* is a line that may
+be no translation. Nothing here imports torch.
 """
 
 from dataclasses import dataclass, field
@@ -68,7 +70,9 @@ def read_translation_runs(
 ) -> OutputRuns:
     """Read files of translations, check them as `mmt compare` does, and score each run."""
     _check_distinct(files)
-    paths = [path for of_flag in files.values() for path in of_flag]
+    paths: list[Path] = []
+    for paths_of_flag in files.values():
+        paths += paths_of_flag
     metric_source = source if metric.kind.reads_sources else None
     scored_files = ScoredFiles.read(references, paths, metric_source, [metric], options)
     sides = Sides.of_translations(list(files.values()), scored_files, metric, margin)
@@ -82,8 +86,11 @@ def read_translation_runs(
         pair = source_language + pair
     split = _test_set(scored_files, sources, sides.groups(image_list))
 
+    # The outputs were read in one list, in the order of the flags.
     unassigned = iter(scored_files.outputs)
-    outputs = {flag: [next(unassigned) for _ in of_flag] for flag, of_flag in files.items()}
+    outputs = {}
+    for flag, paths_of_flag in files.items():
+        outputs[flag] = [next(unassigned) for _ in paths_of_flag]
     runs = []
     for role, seed, by_images in track(_by_run(outputs, shuffles), "Scoring each run"):
         runs.append(_translation_run(role, seed, by_images, split, pair))
@@ -99,19 +106,23 @@ def read_score_runs(
     counts = dict(zip(files, sides.counts, strict=True))
     shuffles = _shuffles_per_run(counts)
     blank_lines = [""] * counts[RIGHT].shape[1]
-    split = Split(SPLIT, blank_lines, None, None, content_names=sides.groups(image_list))
+    split = Split(
+        SPLIT, blank_lines, target=None, images=None, content_names=sides.groups(image_list)
+    )
 
     columns = {}
-    for flag, of_flag in counts.items():
+    for flag, counts_of_runs in counts.items():
         names = [str(path.resolve()) for path in files[flag]]
-        if len(names) != len(of_flag):  # A file of COMET's may hold several runs.
-            names = [", ".join(names)] * len(of_flag)
-        columns[flag] = list(zip(names, of_flag, strict=True))
+        if len(names) != len(counts_of_runs):  # A file of COMET's may hold several runs.
+            names = [", ".join(names)] * len(counts_of_runs)
+        columns[flag] = list(zip(names, counts_of_runs, strict=True))
 
     runs = []
     for role, seed, by_images in _by_run(columns, shuffles):
         scored = SplitScores(SplitOutputs(blank_lines), signatures={"score": sides.signatures[0]})
-        with_right, *with_wrong = (column for _, column in by_images.values())
+        columns_of_run = [column for _, column in by_images.values()]
+        with_right = columns_of_run[0]
+        with_wrong = columns_of_run[1:]
         scored.counts["score"] = with_right
         scored.scores["score"] = float(with_right[:, 0].mean())
         if with_wrong:
@@ -119,10 +130,12 @@ def read_score_runs(
             scored.scores["wrong_image_score"] = float(np.array(with_wrong)[..., 0].mean())
         file_names = {images: name for images, (name, _) in by_images.items()}
         runs.append(OutputRun(role, seed, file_names, scored))
-    return OutputRuns(runs, split, "-", sides.scale, sides.signatures[0], [])
+    unknown_pair = "-"
+    return OutputRuns(runs, split, unknown_pair, sides.scale, sides.signatures[0], warnings=[])
 
 
 def _check_distinct(files: FilesByFlag) -> None:
+    """Refuse a flag that names one file twice, which would pass for two runs that agree."""
     check_distinct({f"--{flag}": paths for flag, paths in files.items()})
 
 
@@ -133,7 +146,8 @@ def _shuffles_per_run(counts: dict[str, np.ndarray]) -> int:
     """
     if WRONG not in counts:
         return 0
-    right, wrong = counts[RIGHT], counts[WRONG]
+    right = counts[RIGHT]
+    wrong = counts[WRONG]
     if len(wrong) % len(right):
         raise InputError(
             f"--wrong needs the same number of shuffles for each of the {len(right)} runs in "
@@ -158,7 +172,11 @@ def _shuffles_per_run(counts: dict[str, np.ndarray]) -> int:
 def _by_run(
     by_flag: dict[str, list[Content]], shuffles: int
 ) -> list[tuple[str, int, dict[str, Content]]]:
-    """Regroup the files' contents into runs: each a role, a seed, and contents by their images."""
+    """Regroup the files' contents from flags into runs.
+
+    Each run is a role, a seed, and its contents by the name of their images. Only the runs of
+    --right have wrong images, `shuffles` of them each.
+    """
     runs = []
     for role, contents in by_flag.items():
         if role == WRONG:

@@ -2,6 +2,10 @@
 
 Such a model reads features, and no photos. It is given the corpus's stored features if those came
 from the network that it was trained with, and otherwise features that are extracted as it goes.
+
+An *audit* tests whether a finished system uses its images. It calls the methods that
+`AuditedSystem` describes. A *trial* is the run that trained the model, a `Picture` is an image that
+loads on demand, and a *bank* holds rows of features.
 """
 
 from dataclasses import replace
@@ -47,7 +51,7 @@ def model_folder(path: Path) -> Path:
 
 
 def pair_of(path: Path) -> str:
-    """Return the language pair that a saved model translates, without loading it."""
+    """Return a saved model's language pair without loading it, as `mmt audit`'s default pair."""
     return Description.read(model_folder(path)).config["pair"]
 
 
@@ -85,6 +89,7 @@ class SavedModel(AuditedSystem):
         return translator
 
     def start(self, hardware: Hardware) -> None:
+        """Load the model onto the audit's device, and note whether it can do without images."""
         if hardware.device != self.translator.device:
             self.translator = Translator.load(self.path, hardware.device, self.options.trust_code)
         self.takes_none = not self.translator.needs_images
@@ -98,9 +103,11 @@ class SavedModel(AuditedSystem):
         return has_same_case and not looks_raw(split.source)
 
     def prepared(self, sentence: str, side: int) -> str:
+        """Tokenise and case raw text as the model's training text was."""
         return self.translator.prepared(sentence, side, raw=True)
 
     def trained_config(self) -> Config | None:
+        """Return the config that the model was trained with, or None if it reads no images."""
         return self.translator.config if self.translator.needs_images else None
 
     def takes_features_of(self, origin: dict[str, str] | None) -> bool:
@@ -109,7 +116,11 @@ class SavedModel(AuditedSystem):
     def conditions(
         self, split: Split, photo_source: PhotoSource, features: FeatureSource | None
     ) -> ImageConditions:
-        """Return features to give the model: the corpus's stored ones, or else its photos'."""
+        """Return the features to give the model: the corpus's stored ones, or else its photos'.
+
+        A model that reads no image gets one placeholder for all. Without stored features, a model
+        that does not record its vision network is refused.
+        """
         if not self.translator.needs_images:
             unseen = [UNSEEN] * len(split)
             return ImageConditions(unseen, split.image_names, UNSEEN, UNSEEN, given=None)
@@ -140,6 +151,7 @@ class SavedModel(AuditedSystem):
 
     @cached_property
     def _extractor(self) -> PhotoFeatures:
+        """The model's vision network, which is loaded only once a photo needs it."""
         return PhotoFeatures(self.translator)
 
     def _as_features(self, photo: Picture) -> Picture:

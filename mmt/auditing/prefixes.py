@@ -2,7 +2,8 @@
 
 A prompt's photo and instruction come before its sentence, and are its *prefix*. The model reads a
 prefix once, and its attention keys and values are kept. What is left of each prompt is plain text,
-which any decoder can take in a batch. `hub_model` uses this to make an audit faster.
+which any decoder can take in a batch. `hub_model` uses this to translate and to score many
+sentences with each photo more quickly. Throughout, `pad` is the id of the padding token.
 """
 
 import inspect
@@ -87,7 +88,10 @@ def _joined_cache(prefixes: list[Prefix], length: int) -> Any:
 
 
 def last_logits(model: Any, prompts: list[Prompt], pad: int, count: int) -> Tensor:
-    """Return the predictions after each of the last `count` tokens: (prompts, count, words)."""
+    """Return the predictions after each of the last `count` tokens: (prompts, count, words).
+
+    They give the likelihood of a reply with which each prompt ends.
+    """
     ids, mask, cache = _as_batch(model, prompts, pad)
     cached_tokens = cache.get_seq_length()
     positions = (mask.cumsum(1) - 1).clamp_min(0)  # Padding takes up no position.
@@ -118,6 +122,7 @@ def continuations(
         return torch.isin(ids[:, reply_start:], end_ids).any(1)
 
     def enough_have_ended(ids: Tensor, *_: Any, **__: Any) -> Tensor:
+        """Tell `generate` to stop every row, once a large enough share of them has ended."""
         is_enough = has_ended(ids).float().mean() >= FINISHED_SHARE
         return is_enough.expand(len(ids))
 

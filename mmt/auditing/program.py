@@ -1,6 +1,8 @@
 """Audit a user's Python file, which has a `translate` function and perhaps an `nll` function.
 
-The file can wrap any system. Whatever it returns is checked, so that a mistake in it is named.
+An *audit* tests whether a finished system uses its images, through the methods that `AuditedSystem`
+describes. The file can wrap any system. Its `nll` gives the negative log-likelihood of given
+translations. Whatever the file returns is checked, so that a mistake in it is named.
 """
 
 import math
@@ -31,6 +33,7 @@ class PythonFile(AuditedSystem):
 
     @property
     def version(self) -> str:
+        """A hash of the file's text, so that an edited file does not reuse the old answers."""
         return digest(self.source)
 
     def start(self, hardware: Hardware) -> None:
@@ -44,6 +47,7 @@ class PythonFile(AuditedSystem):
         self.batch = self.options.audit_batch
 
     def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
+        """Call the file's `translate`. Refuse any reply but text, or None for a failed sentence."""
         replies = self._call("translate", sources, images)
         for reply in replies:
             if not isinstance(reply, str | None):
@@ -59,6 +63,7 @@ class PythonFile(AuditedSystem):
         try:
             returned = getattr(self._module, function)(sentences, *further)
         except Exception as error:
+            # The file is described as a plug-in, so that the error points at the user's own line.
             raise blamed(error, [Component(str(self.path), object, "")]) from None
 
         items = returned.tolist() if hasattr(returned, "tolist") else returned

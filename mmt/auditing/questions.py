@@ -1,8 +1,12 @@
 """The calls that make up an audit of one test set, and the translations in their answers.
 
+An *audit* tests whether a finished system uses its images. A *call* asks the system about one
+sentence with one image. `audited_set.py` lists the calls, and `trial/audit.py` has them made.
+
 A chat model's replies may hold more than a translation, or none. So they are *read* before they are
 scored: the translation is taken out of each, and the whole is refused if most carry something else.
-A few sentences are tried first, so that a bad prompt does not cost a whole audit.
+A *failure* is a call without a usable reply. A *doubt* is a reply that is scored, but may be no
+translation. A few sentences are tried first, so that a bad prompt does not cost a whole audit.
 """
 
 import math
@@ -67,7 +71,11 @@ class Questions:
         return [call.source for call in self.translating[RIGHT]]
 
     def read(self, answers: Answers, share: float = MOST) -> Readings:
-        """Return the text of each reply. Refuse them if over `share` carry something else too."""
+        """Return the translation in each reply, or its failure, by the name of the images.
+
+        The replies are refused if more than `share` of them carry other text too, which would spoil
+        their scores. That is not checked for a model of ours, or if the user passed --as-is.
+        """
         options = self.system.options
         extraction = Extraction(options.audit_extract, REPLY_FIELDS)
         readings = {}
@@ -89,7 +97,10 @@ class Questions:
         return f"what {self.system.options.label} replied with {SHOWN_WITH[kind]}"
 
     def doubts(self, readings: Readings) -> Doubts:
-        """Find the replies that are scored, but may be no translations."""
+        """Find the replies that are scored, but may be no translations, such as refusals.
+
+        No verdict is given that depends on those. The replies of our own models raise no doubt.
+        """
         if self.system.only_translates or not readings:
             return {}
         outputs = {}
@@ -100,12 +111,15 @@ class Questions:
         return find_doubts(outputs, self.references, languages, self.sources, is_masked)
 
     def check_first(self, answers: Answers) -> None:
-        """Ask for a few translations, and stop if nearly all fail, before the rest is paid for."""
+        """Ask for a few translations, and stop if nearly all fail, before the rest is paid for.
+
+        This is skipped for our own models, and where the calls ask for no translation.
+        """
         if RIGHT not in self.translating or self.system.only_translates:
             return
         step = math.ceil(len(self.references) / FIRST_CALLS)
         calls = self.translating[RIGHT][::step]
-        sample = Questions(self.system, self.references[::step], {RIGHT: calls}, {})
+        sample = Questions(self.system, self.references[::step], {RIGHT: calls}, scoring={})
         answers.ask(self.system, calls)
         causes = sample._why_not_translated(sample.read(answers, NEARLY_ALL))
         if len(causes) < NEARLY_ALL * len(calls):
@@ -125,7 +139,10 @@ class Questions:
         )
 
     def _why_not_translated(self, readings: Readings) -> Mapping[int, str]:
-        """Give the cause for each row that has no translation with its right image."""
+        """Give the cause for each row whose reply with the right image failed or is empty.
+
+        For a system that costs money, a doubtful reply counts too.
+        """
         causes: dict[int, str] = {}
         for row, reply in enumerate(readings[RIGHT]):
             if isinstance(reply, Failure):
@@ -141,7 +158,7 @@ class Questions:
 def ask_all(
     answers: Answers, by_set: Sequence[Questions], progress: Progress = ignore_progress
 ) -> None:
-    """Make every call that has no answer yet, after trying a few of the largest set."""
+    """Make every call that has no answer yet, after trying a few calls of the largest set."""
     system = by_set[0].system
     calls: list[Call] = []
     for questions in by_set:
@@ -153,7 +170,10 @@ def ask_all(
 
 
 def reading_warnings(readings: Sequence[Readings], doubts: Sequence[Doubts] = ()) -> list[str]:
-    """Say how many replies failed, and how many are doubtful. Both are given for each split."""
+    """Return warnings that count the failed replies and the doubtful ones.
+
+    `readings` and `doubts` each have an entry for each split.
+    """
     replies: list[Reading] = []
     for of_split in readings:
         for with_images in of_split.values():

@@ -1,7 +1,11 @@
 """Find out whether an audited system still gives its stored answers, by asking some again.
 
-Nothing else can tell that a server has another model, or that a program loads another file. The
-calls are repeated in rounds of growing size, so that a clear change shows after few of them.
+An *audit* tests a finished system with many *calls*, each about one sentence and one image, and
+stores the *answers*: translations, or negative log-likelihoods (NLLs). `trial/audit.py` uses this
+module before it reuses them. Nothing else can tell that a server has another model, or that a
+program loads another file. The calls are repeated in rounds of growing size, so that a clear change
+shows after few of them. A system *samples* if it answers at random, and it is *pinned* if only its
+hashed files and our own code decide its answers.
 """
 
 import random
@@ -72,33 +76,41 @@ class Tally:
 def has_changed(system: AuditedSystem, answers: Answers, calls: Iterable[Call]) -> bool:
     """Repeat a sample of the calls that have a stored answer, and say if the system changed."""
     # A failure may have been a passing fault, so its call says nothing about the model.
-    stored = [call for call in distinct(calls) if call in answers]
-    stored = [call for call in stored if not isinstance(answers[call], Failure)]
-    if not stored:
+    answered_calls = [call for call in distinct(calls) if call in answers]
+    answered_calls = [call for call in answered_calls if not isinstance(answers[call], Failure)]
+    if not answered_calls:
         return False
-    sample = random.Random(0).sample(stored, min(len(stored), ENOUGH))
+    sample = random.Random(0).sample(answered_calls, min(len(answered_calls), ENOUGH))
     say(f"{system.options.label}: repeating some calls, to see that their answers still hold.")
 
     tally = Tally()
-    repeated = 0
+    repeated_count = 0
     for end in ROUND_ENDS:
-        if repeated == len(sample):
+        if repeated_count == len(sample):
             break
-        if system.is_paid and repeated and not _is_worth_paying(tally, end, len(stored)):
+        if (
+            system.is_paid
+            and repeated_count
+            and not _is_worth_paying(tally, end, len(answered_calls))
+        ):
             break
-        _repeat(system, answers, sample[repeated:end], tally)
-        repeated = min(end, len(sample))
+        _repeat(system, answers, sample[repeated_count:end], tally)
+        repeated_count = min(end, len(sample))
         if tally.shows_change:
             return True
     # Of a system that always agreed with itself today, one other answer is proof enough.
     if tally.nearer_new and not tally.samples:
         return True
-    say(f"{system.options.label}: {counted(repeated, 'repeated call')} showed no change.")
+    say(f"{system.options.label}: {counted(repeated_count, 'repeated call')} showed no change.")
     return False
 
 
 def _is_worth_paying(tally: Tally, round_end: int, stored_calls: int) -> bool:
-    """Say whether to repeat a server's calls up to `round_end`."""
+    """Say whether to pay for another round, which repeats a server's calls up to `round_end`.
+
+    That is so if the evidence leans to a change, or if the server does not sample and the round is
+    only a small share of what the audit has cost.
+    """
     if tally.leans_to_change:
         return True
     # Where a server samples, a rare change would be lost among its other differences.
@@ -107,12 +119,12 @@ def _is_worth_paying(tally: Tally, round_end: int, stored_calls: int) -> bool:
 
 def _repeat(system: AuditedSystem, answers: Answers, calls: list[Call], tally: Tally) -> None:
     """Make one round of calls again, and add those whose answer differs to the tally."""
-    new = _fresh(system, calls)
-    _check_accepted(system, [new[call.key] for call in calls if answers[call] is not None])
-    differing = [call for call in calls if _distance(answers[call], new[call.key])]
+    new_answers = _fresh(system, calls)
+    _check_accepted(system, [new_answers[call.key] for call in calls if answers[call] is not None])
+    differing = [call for call in calls if _distance(answers[call], new_answers[call.key])]
     draws = [_fresh(system, differing) for _ in range(FURTHER_DRAWS)]
     for call in differing:
-        tally.add(answers[call], new[call.key], [draw[call.key] for draw in draws])
+        tally.add(answers[call], new_answers[call.key], [draw[call.key] for draw in draws])
 
 
 def _fresh(system: AuditedSystem, calls: list[Call]) -> dict[str, Any]:
@@ -123,7 +135,10 @@ def _fresh(system: AuditedSystem, calls: list[Call]) -> dict[str, Any]:
 
 
 def _check_accepted(system: AuditedSystem, answers: list[Any]) -> None:
-    """Stop if a server rejects all that it once answered, which is a fault and no new model."""
+    """Stop if a server rejects every call that it once answered.
+
+    That is a fault, and must not be taken for a new model.
+    """
     if answers and all(getattr(answer, "fault", None) is Fault.REJECTED for answer in answers):
         raise InputError(f"{system.options.audit} rejects every call: {answers[0].detail}")
 
@@ -136,7 +151,10 @@ def _distance(first: Any, second: Any) -> float:
 
 
 def _nll_distance(first: Sequence[float], second: Sequence[float]) -> float:
-    """Return the relative gap between two NLLs, unless it is only rounding."""
+    """Return the relative gap between two NLLs, each of which is its nats and its tokens.
+
+    A gap that is only rounding counts as 0, or as 1 if the numbers of tokens differ.
+    """
     first_nats, first_tokens = first
     second_nats, second_tokens = second
     gap = abs(first_nats - second_nats) / max(first_nats, second_nats, 1)
@@ -146,7 +164,10 @@ def _nll_distance(first: Sequence[float], second: Sequence[float]) -> float:
 
 
 def _reply_distance(first: Reply, second: Reply) -> float:
-    """Return the share of words in which two replies differ. Any two failures are alike."""
+    """Return the share of words in which two replies differ.
+
+    Any two failures are at distance 0, and a failure is at distance 1 from any text.
+    """
     first_text = without_reasoning(first)
     second_text = without_reasoning(second)
     if isinstance(first_text, str) and isinstance(second_text, str):
@@ -161,7 +182,7 @@ def _code_of(system: AuditedSystem) -> Makers:
 
 
 def note_code(system: AuditedSystem, place: Path) -> None:
-    """Record that today's code gives the answers in this folder, if nothing else can change them.
+    """Record that today's code gives the answers in the folder `place`, if the system is pinned.
 
     No call then needs to be repeated until that code is edited.
     """
@@ -170,7 +191,11 @@ def note_code(system: AuditedSystem, place: Path) -> None:
 
 
 def set_aside_changed(system: AuditedSystem, calls: Iterable[Call], store: Store) -> None:
-    """Set a system's stored answers aside if it now gives others. For paid ones, stop and ask."""
+    """Move a system's stored answers out of the way, if it now gives other answers.
+
+    If they were paid for, stop and ask the user instead. A pinned system is not asked again while
+    our code is unchanged.
+    """
     place = store.stage(system.identity)
     label = system.options.label
     if system.is_pinned and read_makers(place) == [_code_of(system)]:

@@ -1,7 +1,9 @@
-"""Turn what an audited system replied into the text to score, or the reason why there is none.
+"""Turn what a system replied in an audit into the text to score, or the reason why there is
+none.
 
-A *reply* is what the system gave. A *reading* is what we make of it: the translation in it, without
-any reasoning or wrapping, or a `Failure`.
+An *audit* asks a finished system for translations, to test whether it uses its images. A *reply* is
+what the system gave. A *reading* is what `questions.py` makes of it: the translation in it, without
+any wrapping or any *reasoning* that a chat model wrote first, or else a `Failure`.
 """
 
 from collections import Counter
@@ -34,7 +36,10 @@ Reading = str | Failure
 
 
 def without_reasoning(reply: Reply) -> Reading:
-    """Return what follows a reply's reasoning. One that never ends its reasoning was cut short."""
+    """Return the text that follows a reply's reasoning, or a failure.
+
+    A missing reply is a failure, and so is a reply whose reasoning never ends, which was cut short.
+    """
     if reply is None:
         return Failure(Fault.EMPTY)
     if isinstance(reply, Failure):

@@ -2,6 +2,9 @@
 
 Several threads make calls at once. They retry a fault that may pass, keep to the server's limits
 together, and tell a request that is rejected for its photo from a server that rejects them all.
+
+An *audit* tests whether a finished system uses its images, through the methods that `AuditedSystem`
+describes. Each *call* is one request, for the translation of one sentence with one photo.
 """
 
 import base64
@@ -54,6 +57,7 @@ class ChatServer(ChatSystem):
     version = None  # Its keys are all that is known of it.
 
     def start(self, hardware: Hardware) -> None:
+        """Set up the state that the calling threads share. No request is sent yet."""
         self.parallel = self.options.parallel_calls
         self._address = self.options.audit
         self._stopped = threading.Event()
@@ -64,10 +68,15 @@ class ChatServer(ChatSystem):
         self._users_fields = json.loads(self.options.request_fields or "{}")
 
     def stop(self) -> None:
+        """Wake the threads that are waiting for their turn, and make them give up."""
         self._stopped.set()
 
     def translate(self, sources: list[str], images: list[Any]) -> list[Reply]:
-        """Ask for one translation. A server's batch is always of one sentence."""
+        """Ask for one translation, since a server's batch is always of one sentence.
+
+        A reply that ran out of tokens, or a request that alone is rejected, gives a `Failure`. Any
+        other fault stops the audit.
+        """
         (source,) = sources
         (photo,) = images
         request = self._request_for(source, photo)
@@ -92,13 +101,17 @@ class ChatServer(ChatSystem):
         return {"messages": [{"role": "user", "content": content}]}
 
     def _check_others_are_accepted(self, status: int) -> None:
-        """Stop the audit if the server rejects every request, and not just the last one."""
-        harmless = self._last_accepted
-        if harmless is None and status == HTTPStatus.FORBIDDEN:
+        """Stop the audit if the server rejects every request, and not just the last one.
+
+        The last accepted request is sent again to find out. If there has been none, a harmless
+        sentence is sent after status 403, and nothing is checked after any other status.
+        """
+        probe = self._last_accepted
+        if probe is None and status == HTTPStatus.FORBIDDEN:
             # The blocked photo may be the first of all, or the only one that is left to ask.
-            harmless = self._request_for(HARMLESS_SENTENCE, None)
-        if harmless:
-            check_succeeded(self._ask(harmless), self._address)
+            probe = self._request_for(HARMLESS_SENTENCE, None)
+        if probe:
+            check_succeeded(self._ask(probe), self._address)
 
     def _reply_in(self, response: requests.Response) -> Reply:
         """Return the reply in a successful response. Refuse one that is not of this protocol."""
@@ -109,7 +122,11 @@ class ChatServer(ChatSystem):
             raise InputError(f"{self._address} gave no chat reply: {quoted(response)}") from None
 
     def _ask(self, request: Request) -> requests.Response:
-        """Send a request, again and again while its fault may pass, and return the response."""
+        """Send a request, and return the first response whose status is not worth a retry.
+
+        After a fault that may pass, all threads wait, for longer each time. A setting that the
+        server complains of is changed. A server that keeps failing stops the audit.
+        """
         tries = 0.0
         while True:
             self._wait_for_turn()
@@ -183,7 +200,10 @@ class ChatServer(ChatSystem):
 
 
 def _reply_of(choice: dict[str, Any]) -> Reply:
-    """Return a choice's text if the server says that it finished, and otherwise the failure."""
+    """Return the text of one of a response's `choices`, if the server says that it finished.
+
+    An unfinished choice gives a `Failure`, and a refusal or a choice without text gives None.
+    """
     message = choice.get("message") or {}
     text = message.get("content")
     if isinstance(text, list):  # Some servers send the text in parts.

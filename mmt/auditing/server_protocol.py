@@ -50,6 +50,10 @@ def _key(address: str) -> str:
 
 
 def _key_header(address: str) -> dict[str, str]:
+    """Return the header that carries this address's API key, in Azure's form or OpenAI's.
+
+    The dict is empty if the user has set no key.
+    """
     key = _key(address)
     if not key:
         return {}
@@ -68,9 +72,10 @@ def send(method: str, address: str, seconds: float, **body: Any) -> requests.Res
 
 
 def status_of(response: requests.Response) -> int:
-    """Return the status that a response stands for.
+    """Return the HTTP status that a response stands for, which decides whether to retry.
 
-    A gateway sends 200 before its model has answered, so a later fault shows only in the body.
+    A gateway sends 200 before its model has answered, so a later fault shows only in the body. An
+    empty body, or an error there without a code that we know, counts as 502, Bad Gateway.
     """
     if response.status_code != HTTPStatus.OK:
         return response.status_code
@@ -122,7 +127,10 @@ def retry_after(response: requests.Response) -> float | None:
 
 
 def only_model(address: str) -> str:
-    """Return the name of the server's model. If it has several, ask the user to choose."""
+    """Return the name of the server's model. If it has several, ask the user to choose.
+
+    `mmt audit` calls this when the user has not set `served_model`.
+    """
     try:
         response = send("GET", endpoint(address, "models"), LISTING_SECONDS)
         check_succeeded(response, address)

@@ -1,7 +1,11 @@
 """What an audit needs from the system that it questions.
 
+An *audit* tests whether a finished system uses its images. It makes *calls*, which ask for
+translations or for the negative log-likelihood (NLL) of given ones, and it stores the *answers*.
+The system's *keys* are its settings.
+
 Each kind of system subclasses `AuditedSystem`: a user's program, a chat server, a vision-language
-model from the hub, and one of our own models.
+model from the Hugging Face hub, and one of our own models.
 """
 
 import re
@@ -55,7 +59,10 @@ class AuditedSystem(ABC):
     @property
     @abstractmethod
     def version(self) -> Any:
-        """Whatever, besides its keys, decides its answers. This is never a path."""
+        """Whatever decides the system's answers besides its keys, such as a hash of its files.
+
+        This is never a path, so that a system can be moved and keep its answers.
+        """
 
     @property
     def identity(self) -> str:
@@ -80,7 +87,7 @@ class AuditedSystem(ABC):
         """Return its reply to each sentence. None or a `Failure` stands where there is none."""
 
     def nll(self, sources: list[str], targets: list[str], images: list[Any]) -> list[Nll]:
-        """Return how unlikely it finds each given translation. Only one that `scores` has this."""
+        """Return the NLL of each given translation. Only a system that sets `scores` has this."""
         raise NotImplementedError
 
     def reads_corpus_text(self, split: Split) -> bool:
@@ -94,11 +101,14 @@ class AuditedSystem(ABC):
         return sentence
 
     def trained_config(self) -> Config | None:
-        """Return the config of one of our own models, whose features may stand for the photos."""
+        """Return the config of a model of ours that reads features, and None for other systems.
+
+        With that config, the audit finds the corpus's stored features, to give in place of photos.
+        """
         return None
 
     def takes_features_of(self, origin: dict[str, str] | None) -> bool:
-        """Say whether it can read features that came from this network and these weights."""
+        """Say whether the system can read features from the network and weights in `origin`."""
         return False
 
     def conditions(
@@ -132,7 +142,10 @@ class ChatSystem(AuditedSystem):
 
 
 def _language_name(code: str, placeholder: str) -> str:
-    """Turn `de` into "German", and `de_ch` into "German (CH)"."""
+    """Turn `de` into "German", and `de_ch` into "German (CH)", for a prompt.
+
+    An unknown code is refused, with a message that names the prompt's `placeholder`.
+    """
     language, _, variant = code.partition("_")
     if language not in LANGUAGE_NAMES:
         raise InputError(f"Name the language '{code}' in the prompt, for {placeholder}.")

@@ -1,7 +1,8 @@
 """Write shuffled copies of a test set's images, for `mmt audit --write-wrong`.
 
-The user translates with each copy in their own toolkit, and brings the outputs back as `--wrong`.
-A copy is a *derangement*: an order in which no line keeps its own image.
+The user translates with each copy in their own toolkit, and brings the outputs back as `--wrong`. A
+model that uses its images does worse with them. A copy is a *derangement*: an order in which no
+line keeps its own image.
 """
 
 from pathlib import Path
@@ -75,7 +76,7 @@ def _image_names(lines: list[str], rows: np.ndarray | None) -> list[str]:
 def _write_rows(path: Path, rows: np.ndarray, order: np.ndarray) -> None:
     """Copy the rows in this order, one at a time, since they may not fit into memory."""
     with replacing(path) as temporary:
-        copy = new_array(temporary, rows.dtype, rows.shape)
+        shuffled_rows = new_array(temporary, rows.dtype, rows.shape)
         for place, row in enumerate(order):
-            copy[place] = rows[row]
-        copy.flush()
+            shuffled_rows[place] = rows[row]
+        shuffled_rows.flush()

@@ -37,4 +37,5 @@ def _before_any_command(version: command_line.Version = False) -> None:
 
 
 def main() -> None:
+    """Run `mmt`. This is the entry point of the installed command."""
     command_line.run(app)

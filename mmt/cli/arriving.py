@@ -51,8 +51,8 @@ class _LineCount:
 def counted_blocks(file: Any, name: str, rows: int, images: Path | None) -> Iterator[list[str]]:
     """Yield the input in blocks of lines, and refuse it unless it has `rows` lines.
 
-    The refusal comes before the first block, unless a pipe's writer pauses before its end.
-    `name` and `images` say in that message which input and which images are meant.
+    The refusal comes before the first block, unless a pipe's writer pauses before its end. The
+    refusal's message calls the input `name`, and names the file of `images`.
     """
     count = _LineCount(name, rows, images)
     if file.seekable():
@@ -71,7 +71,10 @@ def _blocks_of_file(file: Any, count: _LineCount) -> Iterator[list[str]]:
 
 
 def _blocks_of_pipe(file: Any, count: _LineCount) -> Iterator[list[str]]:
-    """Hold a pipe's lines back until it ends, or until its writer waits for an answer."""
+    """Yield a pipe's lines, held back until the pipe ends or its writer waits for an answer.
+
+    Holding them back lets a wrong number of lines be refused before anything is translated.
+    """
     held_back: list[str] = []
     patience = PAUSE_SECONDS
     for lines in arriving_lines(file, count.name):
@@ -88,5 +91,6 @@ def _blocks_of_pipe(file: Any, count: _LineCount) -> Iterator[list[str]]:
 
 
 def _has_more_within(file: Any, seconds: float) -> bool:
+    """Say whether the pipe has more to read, or ends, within this many seconds."""
     readable, _, _ = select.select([file], [], [], seconds)
     return bool(readable)

@@ -1,8 +1,13 @@
 """`mmt audit`: ask whether a system that was trained elsewhere uses its images.
 
 The command has five modes, which its options choose: run a SYSTEM, judge files of translations,
-judge files of scores, score files on a contrastive set, or write wrong images. The first three end
-in the grid's own verdict and report, so this is the one module of `mmt` that imports `grid`.
+judge files of scores, score files on a contrastive set, or write wrong images. *Wrong* images are
+those of other sentences. A *contrastive set* has a correct and an incorrect translation of each
+sentence. *Keys* are the settings that `--set` gives.
+
+The first three modes end in a *verdict* on the system's use of images, and a report. Those come
+from the package `grid`, which runs whole experiments, so this is the one module of `mmt` that
+imports it. Each mode imports its code only when it runs, so that `--help` stays quick.
 """
 
 import json
@@ -52,6 +57,7 @@ DEFAULT_SHUFFLES = 3
 
 
 def _outputs_option(help_text: str) -> Any:
+    """Declare an option that takes several files of a system's outputs."""
     return Option(metavar="HYP...", help=help_text)
 
 
@@ -196,6 +202,7 @@ def _typed_parameters(context: Context) -> list[str]:
 
 
 def _flag_of(parameter: str) -> str:
+    """Return how the user types one of `audit`'s parameters, such as `--text-only`."""
     return UNUSUAL_FLAGS.get(parameter, f"--{parameter.replace('_', '-')}")
 
 
@@ -250,6 +257,10 @@ def _audit_system(
     metric_name: str | None,
     margin: float | None,
 ) -> Printed:
+    """Run the system that `keys` name with right and wrong images, and return the verdict.
+
+    With `dry_run`, only count the calls that this would take.
+    """
     if_changed = command_line.if_changed(rerun, reuse)
     from grid.audit.live import LiveAudit
     from mmt.scoring.scored_files import metric_named
@@ -273,6 +284,7 @@ def _judge_translations(
     out: Path,
     context: Context,
 ) -> Printed:
+    """Score the user's files of translations, which are by flag, and return their verdict."""
     from mmt.auditing.output_runs import read_translation_runs
     from mmt.scoring.scored_files import metric_named
     from mmt.store.folders import Store
@@ -292,18 +304,21 @@ def _judge_scores(
     out: Path,
     context: Context,
 ) -> Printed:
+    """Return the verdict on files that hold a score for each sentence, as `--scores` asks."""
     from mmt.auditing.output_runs import read_score_runs
     from mmt.store.folders import Store
 
     runs = read_score_runs(files, image_list, lower_is_better, margin)
     from grid.audit.files import audit_files
 
+    # Ready-made scores come with no metric of ours, and with no references.
     return audit_files(runs, None, [], _typed_words(context), Store(out))
 
 
 def _score_contrastive_set(
     references: list[Path], incorrect: Path, runs: list[Path], options: "FileOptions"
 ) -> Printed:
+    """Return how often the translations in `runs` are nearer to the correct reference."""
     from mmt.auditing.contrastive_files import contrastive_accuracy, describe_accuracy
 
     figures = contrastive_accuracy(references, incorrect, runs, options)
@@ -313,6 +328,7 @@ def _score_contrastive_set(
 def _write_wrong(
     folder: Path, image_list: Path | None, features: Path | None, shuffles: int
 ) -> Printed:
+    """Write shuffled copies of the images for the user to translate with, and list the files."""
     from mmt.auditing.wrong_copies import write_wrong_copies
 
     written = [str(path) for path in write_wrong_copies(folder, image_list, features, shuffles)]

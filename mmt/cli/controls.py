@@ -1,4 +1,8 @@
-"""`mmt controls`, for users who run their own training jobs."""
+"""`mmt controls`, for users who run their own training jobs.
+
+A *control* is the same model trained with no images, with noise or with shuffled images. A model
+gains from its images only if it beats those. `trial/own_trainer/by_hand.py` writes the jobs.
+"""
 
 from pathlib import Path
 from typing import Annotated
@@ -24,13 +28,13 @@ def controls(
 
     The command prints the `mmt audit` line that gives a verdict on the outputs of those jobs.
     """
-    given = command_line.parse_settings(settings)
+    given_keys = command_line.parse_settings(settings)
     check_data(data)
-    check_spelling(given.items())
+    check_spelling(given_keys.items())
 
     from mmt.trial.data_folder import DataFolder
     from mmt.trial.own_trainer.by_hand import write_jobs
 
-    commands = write_jobs(given, DataFolder(data_root(data)), to.expanduser(), seeds)
+    commands = write_jobs(given_keys, DataFolder(data_root(data)), to.expanduser(), seeds)
     say(f"Run each of {to}/*/seed-*/job.sh with your trainer as its argument. Then run this:")
     print("\n".join(commands))

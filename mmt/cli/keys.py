@@ -1,4 +1,6 @@
-"""`mmt keys`, which explains the keys that `--set` and a space can give."""
+"""`mmt keys`, which explains each *key*: a setting that `--set` or an experiment's file can
+give.
+"""
 
 import json
 import textwrap
@@ -25,11 +27,11 @@ def keys(
 
     With --set fusion=FILE.py, the options of that plug-in are shown too.
     """
-    given = command_line.parse_settings(settings)
+    given_keys = command_line.parse_settings(settings)
 
     from mmt.trial.keys import describe_keys
 
-    entries = describe_keys(given)
+    entries = describe_keys(given_keys)
     if key is not None:
         names = {entry.key for entry in entries}
         entries = [entry for entry in entries if entry.key.lower() == command_line.key_name(key)]

@@ -2,6 +2,10 @@
 
 Each calls the function of its name in `mmt/store/queries.py`, and prints what that returns. That
 module is imported only when a command runs, so that `mmt --help` stays quick.
+
+A *trial* is one run of one system with one seed, and a *system* is one choice of all the other
+settings, or *keys*. A *space* is a YAML file that lists the trials of an experiment. A *stage* is
+one part of a trial's training. *Set-aside* results are those that a rerun moved out of the way.
 """
 
 import json
@@ -45,8 +49,10 @@ def trials(
     """List the stored trials, with their systems and scores."""
     from mmt.store import queries
 
-    wanted = {key: value.split(",") for key, value in command_line.parse_settings(where).items()}
-    summaries = queries.trials(out, wanted, space, sort)[:limit]
+    values_by_key = {
+        key: value.split(",") for key, value in command_line.parse_settings(where).items()
+    }
+    summaries = queries.trials(out, values_by_key, space, sort)[:limit]
     if as_json:
         print(json.dumps(summaries))
         return
@@ -59,17 +65,19 @@ def trials(
 
 def _table_of_trials(summaries: list[dict[str, Any]], sort: str | None) -> str:
     """Lay out trials with their BLEU on each split, and the column that they are sorted by."""
-    wanted = ["id", "status", "system", "seed"]
+    wanted_columns = ["id", "status", "system", "seed"]
     for trial in summaries:
-        wanted += [f"{split}_bleu" for split in trial["scores"]]
-    wanted.append("val_nll")
+        wanted_columns += [f"{split}_bleu" for split in trial["scores"]]
+    wanted_columns.append("val_nll")
     if sort:
-        wanted.append(sort.removeprefix("-").lower())
-    wanted.append("spaces")
+        wanted_columns.append(sort.removeprefix("-").lower())
+    wanted_columns.append("spaces")
 
     rows = [_values_by_column(trial) for trial in summaries]
-    known = {name for row in rows for name in row}
-    header = [name for name in dict.fromkeys(wanted) if name in known]
+    filled_columns: set[str] = set()
+    for row in rows:
+        filled_columns.update(row)
+    header = [name for name in dict.fromkeys(wanted_columns) if name in filled_columns]
     lines = [header]
     for row in rows:
         lines.append([_cell(row.get(name)) for name in header])
@@ -154,26 +162,30 @@ def _table_of_scores(scores: dict[str, dict[str, float]]) -> str:
     """Lay out a trial's main scores, with a row for each split."""
     if not scores:
         return ""
-    known = {name for figures in scores.values() for name in figures}
-    names = [name for name in SHOWN_FIGURES if name in known]
+    stored_names: set[str] = set()
+    for split_scores in scores.values():
+        stored_names.update(split_scores)
+    names = [name for name in SHOWN_FIGURES if name in stored_names]
     lines = [["split", *names]]
-    for split, figures in scores.items():
-        lines.append([split] + [_cell(figures.get(name)) for name in names])
+    for split, split_scores in scores.items():
+        lines.append([split] + [_cell(split_scores.get(name)) for name in names])
     return columns(lines)
 
 
 def _comparison_text(comparison: dict[str, Any]) -> str:
-    """Lay out the comparison of system a with system b, with a line for each metric."""
+    """Lay out what `mmt show --against` prints: system a against system b, in each metric."""
     splits = " + ".join(comparison["splits"])
     lines = [f"a: {comparison['a']}", f"b: {comparison['b']}", f"on {splits}"]
     for metric, decimals in DECIMALS.items():
-        row = comparison.get(metric)
-        if not row:
+        in_metric = comparison.get(metric)
+        if not in_metric:
             continue
-        score_a = f"a {row['a']:.{decimals}f} ({counted(row['runs'][0], 'seed')})"
-        score_b = f"b {row['b']:.{decimals}f} ({row['runs'][1]})"
-        outcome = f"{row['verdict']}. {row['note']}".rstrip()
-        lines.append(f"{metric.upper()}: {score_a}, {score_b}; a - b = {row['text']}: {outcome}")
+        score_a = f"a {in_metric['a']:.{decimals}f} ({counted(in_metric['runs'][0], 'seed')})"
+        score_b = f"b {in_metric['b']:.{decimals}f} ({in_metric['runs'][1]})"
+        outcome = f"{in_metric['verdict']}. {in_metric['note']}".rstrip()
+        lines.append(
+            f"{metric.upper()}: {score_a}, {score_b}; a - b = {in_metric['text']}: {outcome}"
+        )
     lines += [f"Warning: {line}" for line in comparison["warnings"]]
     return "\n".join(lines)
 

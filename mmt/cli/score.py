@@ -1,4 +1,8 @@
-"""`mmt score` and `mmt compare`, which score any toolkit's output files and need no torch."""
+"""`mmt score` and `mmt compare`, which score any toolkit's output files and need no torch.
+
+In `mmt compare`, the two systems are the *sides*, and each file is one training seed of its system.
+A *signature* says exactly how a score was computed.
+"""
 
 import json
 from pathlib import Path
@@ -110,13 +114,18 @@ def compare(
 
 
 def _compare_sides(sides: "Sides", image_list: Path | None, paired: bool) -> "Comparison":
-    """Compare the first side's files with the second's, each file as one seed."""
+    """Compare the first side's files with the second's, each file as one seed.
+
+    Lines that share an image in `image_list` are resampled together. With `paired`, the nth files
+    of the two sides belong together, so the sides must have equally many.
+    """
     from mmt.scoring.bootstrap import Runs
     from mmt.scoring.significance import compare_runs
 
     groups = sides.groups(image_list)
     # Runs have an axis for shuffles of the images, of which each file is just one.
-    first, second = (Runs(counts[:, None], sides.statistic, groups) for counts in sides.counts)
+    runs_of_sides = [Runs(counts[:, None], sides.statistic, groups) for counts in sides.counts]
+    first, second = runs_of_sides
     if paired and len(first) != len(second):
         sizes = f"{len(first)} and {len(second)}"
         raise InputError(f"--paired needs as many files on each side, not {sizes}.")
@@ -127,6 +136,7 @@ def _compare_sides(sides: "Sides", image_list: Path | None, paired: bool) -> "Co
 
 
 def _print_comparison(comparison: "Comparison", sides: "Sides", as_json: bool) -> None:
+    """Print the two scores, their difference with its interval, and the verdict, or else JSON."""
     signature = "; b: ".join(dict.fromkeys(sides.signatures))  # b's only where it differs
     if as_json:
         notes = {"signature": signature, "warnings": sides.warnings}

@@ -1,6 +1,7 @@
 """`mmt train`, which runs one trial, and `mmt check`, which looks over its data beforehand.
 
-Both refuse a mistyped key or folder first, and only then import torch, which takes seconds.
+A *trial* is one training run with its scoring, and *keys* are its settings. Both commands refuse a
+mistyped key or folder first, and only then import torch, which takes seconds.
 """
 
 import json
@@ -33,9 +34,9 @@ def train(
 ) -> None:
     """Run one trial, with no Ray and no MLflow. Run the command again to resume it."""
     if_changed = command_line.if_changed(rerun, reuse, rerun_changed)
-    given = command_line.parse_settings(settings)
+    given_keys = command_line.parse_settings(settings)
     check_data(data)
-    check_spelling(given.items())
+    check_spelling(given_keys.items())
 
     from mmt.speed.hardware import prepare
     from mmt.store.folders import Store
@@ -43,7 +44,7 @@ def train(
     from mmt.trial.kinds import trial_to_train
     from mmt.trial.run import run_trial
 
-    trial = trial_to_train(given, lambda: data_root(data))
+    trial = trial_to_train(given_keys, lambda: data_root(data))
     if dry_run:
         result = trial.outline()
         if lack := trial.inputs.missing_features:
@@ -66,14 +67,14 @@ def check(data: command_line.Data = None, settings: command_line.Settings = None
 
     A plug-in or a trainer that --set names is also tried on a few sentences.
     """
-    given = command_line.parse_settings(settings)
+    given_keys = command_line.parse_settings(settings)
     check_data(data)
-    check_spelling(given.items())
+    check_spelling(given_keys.items())
 
     from mmt.trial.check import check as check_folder
     from mmt.trial.data_folder import DataFolder
 
-    survey = check_folder(DataFolder(data_root(data)), given)
+    survey = check_folder(DataFolder(data_root(data)), given_keys)
     warnings = [f"Warning: {line}" for line in survey.warnings]
     faults = [f"Fault: {line}" for line in survey.faults] or ["No faults."]
     print("\n".join(survey.files + survey.found + warnings + faults))

@@ -2,6 +2,10 @@
 
 `mmt translate` works block by block, so that it can answer a pipe as lines arrive, and can take a
 file of any size. Torch is imported only once the arguments have been checked.
+
+`mmt contrast` scores a model on a *contrastive set*, whose ambiguous sentences each have a
+translation that fits the image and one that does not. A `Bank` holds image features, with a row for
+each line.
 """
 
 import json
@@ -167,7 +171,10 @@ def _write_translations(translations: Iterable["Translation"], as_json: bool) ->
 
 
 def _tell_of_marks(lines: list[str], name: str, translator: "Translator") -> bool:
-    """Tell the user what becomes of input that is cut into subwords. Return whether any line is."""
+    """Tell the user what becomes of input that is cut into subwords, as with `@@`.
+
+    Returns whether any of these lines is cut so, which lets the caller say this only once.
+    """
     marks_by_line = (marks_in([line]) for line in lines)
     marks = next(filter(None, marks_by_line), None)
     if marks and translator.joins_subwords:
