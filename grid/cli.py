@@ -168,7 +168,7 @@ def grid(
         raise typer.BadParameter("--reuse and --rerun-changed are for a command that runs trials.")
 
     from grid.plan.invocation import Invocation
-    from grid.space import Shown
+    from grid.space import ReportChoices
     from grid.tracking import Mirror, database
     from mmt.store.folders import Store
 
@@ -184,7 +184,7 @@ def grid(
 
     device, precision = check_names(device, precision)
     further_metrics = metrics.split(",") if metrics else []
-    shown = Shown(_display_names(names), _column_titles(columns), further_metrics, metric)
+    shown = ReportChoices(_display_names(names), _column_titles(columns), further_metrics, metric)
     flags = _resuming_flags(metrics, metric, precision)
     invocation = Invocation(space, overrides, data, store, shown, flags, rerun)
     if status:

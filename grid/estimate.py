@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from grid.design import Cell
 from grid.launch.cluster import Cluster
 from grid.launch.resources import Request
-from grid.launch.timing import Measured, measure, slots
+from grid.launch.timing import MachineTimings, measure, slots
 from grid.plan.plan import Plan
 from mmt.store.records import Status
 from mmt.support.console import counted, disk_size, duration, listed, say
@@ -70,7 +70,7 @@ class Cost:
     seconds: list[float]  # of each trial
     stored_bytes: int  # of all
     slots: int  # how many trials run side by side
-    measured: Measured
+    measured: MachineTimings
 
     def of(self, trials: int) -> str:
         """Return a sentence on the time and the disk of this many trials."""
@@ -290,7 +290,7 @@ def _side_by_side(seconds: list[float], slot_count: int) -> float:
 
 
 def _reservations(
-    plan: Plan, timed_works: list[TimedWork], scaled_count: int, measured: Measured
+    plan: Plan, timed_works: list[TimedWork], scaled_count: int, measured: MachineTimings
 ) -> list[str]:
     """Say in which ways the real run may differ from the estimate."""
     lines = []

@@ -272,7 +272,7 @@ def _combinations(axes: Axes) -> int:
     return math.prod(len(values) for values in axes.values())
 
 
-class Shown(NamedTuple):
+class ReportChoices(NamedTuple):
     """The choices that a command's flags make about the report. They change no trial."""
 
     names: dict[str, str]  # from --name

@@ -139,7 +139,7 @@ def _first_fault(error: ValidationError, values: Mapping[str, Any]) -> str:
     return f"Bad value {name}={values.get(name)}: {cause}."
 
 
-class System(Options):
+class SystemOptions(Options):
     """The keys that say which model is trained, and on which text."""
 
     pair: Annotated[str, Field(pattern=r"^\w+-\w+$"), BeforeValidator(canonical_pair)] = key(
@@ -234,7 +234,12 @@ class Decoding(Options):
     )
 
 
-SHARED: list[type[Options]] = [System, Images, Training, Decoding]  # by every backbone and fusion
+SHARED: list[type[Options]] = [
+    SystemOptions,
+    Images,
+    Training,
+    Decoding,
+]  # by every backbone and fusion
 
 
 @dataclass(frozen=True)
@@ -304,7 +309,7 @@ class TrialConfig(Protocol):
 class Config:
     """The resolved keys of a trial that trains a model of ours. Unused sections are None."""
 
-    system: System
+    system: SystemOptions
     backbone: Options
     fusion: Options
     images: Images | None

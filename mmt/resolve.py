@@ -25,7 +25,7 @@ from mmt.config import (
     Decoding,
     Images,
     Options,
-    System,
+    SystemOptions,
     Training,
     section,
 )
@@ -86,7 +86,7 @@ def resolve(
     values |= given
     values |= {key: component.name for key, component in components.items()}
 
-    values["mask"] = canonical_mask(section(System, values, ceded).mask)
+    values["mask"] = canonical_mask(section(SystemOptions, values, ceded).mask)
     images = section(Images, values, ceded)
     training = section(Training, values, ceded)
     values["features"] = _canonical_features(images, fusion, values)
@@ -155,7 +155,7 @@ def spelled_as(given: Mapping[str, Any], known: set[str]) -> dict[str, Any]:
 
 def _components(values: Mapping[str, Any], sources: Sources) -> Components:
     """Find the backbone, the fusion and the objective, and the reward if that is a plug-in."""
-    system = section(System, values)
+    system = section(SystemOptions, values)
     components = {}
     for key in ("backbone", "fusion", "objective"):
         components[key] = FINDERS[key](getattr(system, key), sources)
@@ -216,7 +216,7 @@ def _config(values: Mapping[str, Any], components: Components) -> Config:
     ceded = _keys_ceded_to_plug_ins(components)
     options = {key: _options_of(component, values, ceded) for key, component in components.items()}
     return Config(
-        system=section(System, values, ceded),
+        system=section(SystemOptions, values, ceded),
         backbone=options["backbone"],
         fusion=options["fusion"],
         images=section(Images, values, ceded) if components["fusion"].kind.reads else None,

@@ -15,14 +15,14 @@ from mmt.scoring.verdict import Dependence
 LINE_WIDTH = 100
 
 
-class Printed(NamedTuple):
+class AuditAnswer(NamedTuple):
     """What the command prints with `--json`, and without it."""
 
     json: dict[str, Any]
     text: str
 
 
-def report_and_answer(results: Results) -> Printed:
+def report_and_answer(results: Results) -> AuditAnswer:
     """Write the report on a stored audit, and return its one verdict as JSON and as text."""
     report = write_report(results)
     (finding,) = report.findings.verdicts
@@ -35,7 +35,7 @@ def report_and_answer(results: Results) -> Printed:
         paragraphs.append(textwrap.fill(finding.limits, LINE_WIDTH))
 
     page = results.experiment.folder / "report.html"
-    return Printed(_verdict_json(finding) | {"report": str(page)}, "\n\n".join(paragraphs))
+    return AuditAnswer(_verdict_json(finding) | {"report": str(page)}, "\n\n".join(paragraphs))
 
 
 def _verdict_json(finding: Finding) -> dict[str, Any]:

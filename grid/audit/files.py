@@ -17,7 +17,7 @@ from statistics import fmean
 from grid.analysis.experiment import Experiment
 from grid.analysis.measures import as_recorded, measures_of
 from grid.analysis.results import Results
-from grid.audit.answer import Printed, report_and_answer
+from grid.audit.answer import AuditAnswer, report_and_answer
 from grid.design import Arm, Cell, Cells, Design, System
 from grid.records import record
 from grid.space import Space
@@ -33,12 +33,6 @@ from mmt.trial.stored_outputs import add_scores, write_outputs
 
 SCORE = "score"  # the metric's name, where the files hold scores in place of translations
 SCORED_SENTENCES = "the scored sentences"  # what the report then calls the corpus
-PHRASES = {
-    RIGHT: "your model, given the right images",
-    TEXT_ONLY: "your model without images",
-    "noise": "your model, trained on noise in place of images",
-    "shuffled": "your model, trained with each sentence given another's image",
-}
 
 
 def audit_files(
@@ -47,7 +41,7 @@ def audit_files(
     references: list[Path],
     flags: list[str],
     store: Store,
-) -> Printed:
+) -> AuditAnswer:
     """Store the runs, write their report, and return the verdict.
 
     `metric` is None if the files hold scores. `flags` are the words that repeat this command.
@@ -96,7 +90,7 @@ def _systems(outputs: OutputRuns) -> dict[str, System]:
             settings=settings,
             words={"outputs": name},
             name=name,
-            traits=Traits(PHRASES[run.role], judged, own_image, trains=has_controls),
+            traits=Traits(judged, own_image, trains=has_controls),
             # A system is known by its first run, so that a verdict on further seeds of the same
             # model allows for the look at the earlier ones.
             code={"outputs": _content_hash(run, only_right=True)},
@@ -221,7 +215,7 @@ def _design(
     )
 
 
-def _with_signature_and_changes(answer: Printed, outputs: OutputRuns) -> Printed:
+def _with_signature_and_changes(answer: AuditAnswer, outputs: OutputRuns) -> AuditAnswer:
     """Add to the answer how the metric was computed, and what share wrong images changed.
 
     That share of the translations is left out if no run has outputs with wrong images.
@@ -232,4 +226,4 @@ def _with_signature_and_changes(answer: Printed, outputs: OutputRuns) -> Printed
     if shares := [of_run["changed_share"] for of_run in scores if "changed_share" in of_run]:
         added_json["changed_share"] = fmean(shares)
         opening = f"Wrong images changed {fmean(shares):.1%} of the translations. {opening}"
-    return Printed(answer.json | added_json, f"{opening}\n\n{answer.text}")
+    return AuditAnswer(answer.json | added_json, f"{opening}\n\n{answer.text}")

@@ -15,7 +15,7 @@ from typing import Any
 
 import yaml
 
-from grid.audit.answer import Printed, report_and_answer
+from grid.audit.answer import AuditAnswer, report_and_answer
 from grid.plan.plan import Plan
 from grid.space import read_space
 from grid.sweep import record_with_data
@@ -56,17 +56,17 @@ class LiveAudit:
         if self._trial.inputs.hidden_words:
             say(str(self._trial.inputs.hidden_words))
 
-    def count_calls(self) -> Printed:
+    def count_calls(self) -> AuditAnswer:
         """Say how many calls have no stored answer yet, and make none of them.
 
         A user can so learn the size of an audit before it takes any time or money.
         """
         calls = self._trial.calls_left(self._store, self._hardware)
-        return Printed({"calls": calls}, f"It would make {counted(calls, 'call')}.")
+        return AuditAnswer({"calls": calls}, f"It would make {counted(calls, 'call')}.")
 
     def run(
         self, metric: Metric, margin: float | None, rerun: bool, if_changed: IfChanged
-    ) -> Printed:
+    ) -> AuditAnswer:
         """Make the calls that are left, write the report, and return the verdict."""
         store = self._store
         result = run_trial(
@@ -102,7 +102,7 @@ class LiveAudit:
         write_text(path, text)
         return path
 
-    def _with_result(self, answer: Printed, result: dict[str, Any]) -> Printed:
+    def _with_result(self, answer: AuditAnswer, result: dict[str, Any]) -> AuditAnswer:
         """Add the trial's own scores to the verdict, with its accuracy on any contrastive set.
 
         Such a set gives each ambiguous sentence twice, with two images. It is known here by having
@@ -123,7 +123,7 @@ class LiveAudit:
             }
             as_json = accuracy | as_json  # With several such sets, the JSON has the first.
             paragraphs.append(f"{name}: {describe_accuracy(accuracy)}")
-        return Printed(as_json, "\n\n".join([*paragraphs, answer.text]))
+        return AuditAnswer(as_json, "\n\n".join([*paragraphs, answer.text]))
 
 
 def _with_inferred_keys(keys: Keys, data: DataFolder) -> Keys:

@@ -38,7 +38,7 @@ MEASURED = "measured.json"  # in the marker's folder
 
 
 @dataclass(frozen=True)
-class Measured:
+class MachineTimings:
     """The timings of some trials, and the machine that gave them."""
 
     timings: list[Timing | None]  # None if it cannot be timed, or the time ran out
@@ -47,7 +47,7 @@ class Measured:
     is_on_card: bool
 
 
-def measure(plan: Plan, trials: list[Trial[Any]], needed: int, cluster: Cluster) -> Measured:
+def measure(plan: Plan, trials: list[Trial[Any]], needed: int, cluster: Cluster) -> MachineTimings:
     """Time the first `needed` trials, and as many of the others as the time budget allows.
 
     They are timed on a worker if there is a cluster, and otherwise in this process.
@@ -87,7 +87,7 @@ def _resources(cluster: Cluster) -> Resources:
 
 def _measure_here(
     trials: list[Trial[Any]], needed: int, store: Store, hardware: Hardware
-) -> Measured:
+) -> MachineTimings:
     """Time a few updates of each trial in this process, which is the driver or a worker.
 
     The first `needed` trials are always timed, since the estimate scales the others from them. A
@@ -98,12 +98,14 @@ def _measure_here(
     for index, trial in enumerate(track(trials, "Timing")):
         is_timed = index < needed or time.monotonic() < deadline
         timings.append(trial.demands.time(store, hardware) if is_timed else None)
-    return Measured(timings, hardware.name, hardware.precision, hardware.device.type == "cuda")
+    return MachineTimings(
+        timings, hardware.name, hardware.precision, hardware.device.type == "cuda"
+    )
 
 
 def _measure_on_worker(
     plan: Plan, trials: list[Trial[Any]], needed: int, cluster: Cluster
-) -> Measured:
+) -> MachineTimings:
     """Have one of the cluster's workers time the trials, and read what it found."""
     resources = _resources(cluster)
     check_feasible(resources, cluster.nodes())
@@ -124,7 +126,7 @@ def _measure_on_worker(
             raise InputError(f"The worker could not time the trials: {cause}")
         stored = read_json(marker / MEASURED)
     timings = [Timing(**timing) if timing else None for timing in stored.pop("timings")]
-    return Measured(timings, **stored)
+    return MachineTimings(timings, **stored)
 
 
 def time_job(parameters: dict[str, str]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from grid.space import Shown, read_space
+from grid.space import ReportChoices, read_space
 from mmt.data.readers.download import data_root
 from mmt.store.folders import Store
 from mmt.support.files import cache_folder, made_once
@@ -30,7 +30,7 @@ class Invocation:
     overrides: dict[str, list[str]]  # the keys given with `--set`
     data: Path | None  # None unless the user named a data folder
     store: Store
-    shown: Shown
+    shown: ReportChoices
     flags: list[str]  # any other words that a command needs in order to resume this one
     rerun: bool
 

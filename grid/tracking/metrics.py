@@ -63,7 +63,7 @@ def points(trial: StoredTrial, epochs_logged: int) -> list[Point]:
     MLflow ignores a point that it already has, so logging the same one again is harmless.
     """
     history = trial.folder.history_if_whole()
-    epochs = curve(history, trial.finished)
+    epochs = curve(history, trial.result)
     milliseconds = start_time(trial)
     new_points = []
     for stored_row, epoch in zip(history, epochs, strict=True):

@@ -26,7 +26,7 @@ from mmt.config import (
     Options,
     Positive,
     Rate,
-    System,
+    SystemOptions,
     key,
     section,
 )
@@ -47,7 +47,6 @@ class Audit(Options):
     """The keys that every kind of audited system has."""
 
     card_share: ClassVar[float] = 1  # of a GPU, that its trial asks for
-    phrase: ClassVar[str] = "the program"  # before its label, in a report
 
     audit: str = key(
         "none",
@@ -97,7 +96,6 @@ class OwnModel(Audit):
     """The keys of a model that was trained here."""
 
     card_share = 0.25
-    phrase = "the trained model"
 
     trust_code: bool = key(False, TRUST)
 
@@ -139,8 +137,6 @@ class Prompted(Audit):
 class HubModel(Prompted):
     """The keys of a vision-language model that transformers loads."""
 
-    phrase = "the vision-language model"
-
     audit_batch: Positive = key(32, "How many sentences it is given at once.")
     image_tiles: bool = key(False, "Let a model that can do so cut each photo into tiles. Slower.")
     trust_code: bool = key(False, TRUST)
@@ -154,7 +150,6 @@ class Server(Prompted):
     """The keys of a model behind a chat server."""
 
     card_share = 0
-    phrase = "the served chat model"
 
     request_fields: str = key(
         "", 'Further fields of each request, as {"reasoning_effort": "low"}. null removes one.'
@@ -232,7 +227,7 @@ def _server_address(typed: str) -> str:
 class Task(Options):
     """The keys that an audit shares with a trial that trains."""
 
-    pair: Annotated[str, System.model_fields["pair"]] = "en-de"
+    pair: Annotated[str, SystemOptions.model_fields["pair"]] = "en-de"
     mask: str = "none"
     seed: Count = 1
     audit_shuffles: Annotated[int, Decoding.model_fields["audit_shuffles"]] = 3

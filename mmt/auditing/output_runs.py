@@ -18,7 +18,7 @@ import numpy as np
 from mmt.data.corpus import Split
 from mmt.errors import InputError
 from mmt.scoring.doubts import find_doubts
-from mmt.scoring.output_files import FileOptions, Output
+from mmt.scoring.output_files import FileOptions, OutputFile
 from mmt.scoring.scored_files import ScoredFiles, Sides, check_distinct, read_sources
 from mmt.scoring.sentence_metrics import Metric
 from mmt.scoring.significance import Scale
@@ -207,7 +207,7 @@ def _test_set(files: ScoredFiles, sources: list[str], images: list[str] | None) 
 
 
 def _translation_run(
-    role: str, seed: int, by_images: dict[str, Output], split: Split, pair: str
+    role: str, seed: int, by_images: dict[str, OutputFile], split: Split, pair: str
 ) -> OutputRun:
     """Score one run's translations, and note those that may be no translations."""
     languages = pair.split("-")

@@ -26,7 +26,7 @@ from mmt.errors import InputError
 from mmt.speed.hardware import Hardware
 from mmt.support.files import digest, file_digest
 from mmt.translation.likelihood import likelihoods
-from mmt.translation.model_folder import Description
+from mmt.translation.model_folder import ModelDescription
 from mmt.translation.photo_features import PhotoFeatures
 from mmt.translation.seen_features import SeenFeatures
 from mmt.translation.translator import Translator
@@ -52,7 +52,7 @@ def model_folder(path: Path) -> Path:
 
 def pair_of(path: Path) -> str:
     """Return a saved model's language pair without loading it, as `mmt audit`'s default pair."""
-    return Description.read(model_folder(path)).config["pair"]
+    return ModelDescription.read(model_folder(path)).config["pair"]
 
 
 class SavedModel(AuditedSystem):

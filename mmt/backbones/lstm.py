@@ -21,7 +21,7 @@ from mmt.speed.attention import attend, padding_bias
 from mmt.speed.dropout import Dropout
 from mmt.speed.linear import Linear
 from mmt.speed.output_loss import OutputLayer
-from mmt.speed.recurrence import Cell, UnbiasedLinear, repeating
+from mmt.speed.recurrence import FastLstmCell, UnbiasedLinear, repeating
 from mmt.speed.sinks import Embedding
 
 INITIAL_RANGE = 0.1  # every weight starts within this of zero
@@ -101,7 +101,7 @@ class Lstm(Backbone):
         self.forwards = nn.LSTM(width, width // 2, batch_first=True)
         self.backwards = nn.LSTM(width, width // 2, batch_first=True)
         self.target_embedding = Embedding(target_words, width)
-        self.cell = Cell(2 * width, width)
+        self.cell = FastLstmCell(2 * width, width)
         self.keys = nn.ModuleList([Linear(width, width, bias=False)])  # one for each memory
         self.combine = UnbiasedLinear(2 * width, width)
         self.output: Any = None if headless else nn.Linear(width, target_words)

@@ -25,7 +25,6 @@ from mmt.store.code import Makers
 from mmt.store.source_files import code_behind
 from mmt.support.files import digest
 from mmt.vision.banks import Bank
-from mmt.vision.sources import image_names
 from mmt.vision.training_data import TrainingData
 
 RETRIEVER_REVISION = 1  # Raise it when pre-training gives other results.
@@ -56,7 +55,7 @@ def build_pool(options: Options, data: TrainingData, delivered: Bank, device: to
     `delivered` has the features of each training row, as the model is to receive them.
     """
     splits = data.real.corpus if data.real else data.folder.splits(data.pair)
-    names = image_names(splits["train"])
+    names = splits["train"].image_names
     rows = _retrievable_rows(names, data)
     first_positions, image_of_caption = distinct_images([names[row] for row in rows])
     image_rows = rows[first_positions]  # one training row for each image of the pool
@@ -113,7 +112,7 @@ def _retriever(
 
 def _with_validation(retriever: Retriever, val: Split, images: Bank, mask: Mask) -> Retriever:
     """Attach the validation sentences and their images, on which recall is measured."""
-    image_rows, image_of_sentence = distinct_images(image_names(val))
+    image_rows, image_of_sentence = distinct_images(val.image_names)
     masked = [mask.apply(sentence) for sentence in val.source]
     vectors = retriever.encoder.encode(masked)
     return replace(retriever, held_out=HeldOut(vectors, images[image_rows], image_of_sentence))

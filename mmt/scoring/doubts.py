@@ -47,7 +47,7 @@ class Doubt(StrEnum):
     UNRELATED = "had an odd length or little to do with their sentence"
 
 
-class Output(NamedTuple):
+class SentenceOutput(NamedTuple):
     """A text that was given for one sentence, with any of the images."""
 
     row: int
@@ -97,13 +97,13 @@ def find_doubts(
 
 def _check_each_sentence(
     columns: Columns, references: Sequence[str], may_guess: bool
-) -> tuple[dict[Output, Doubt], list[Output]]:
+) -> tuple[dict[SentenceOutput, Doubt], list[SentenceOutput]]:
     """Run the quick checks, which need only one sentence's outputs and its reference.
 
     Returns the doubts that they raise, and the outputs that share few words with their references.
     """
-    doubts: dict[Output, Doubt] = {}
-    far_outputs: list[Output] = []
+    doubts: dict[SentenceOutput, Doubt] = {}
+    far_outputs: list[SentenceOutput] = []
     for row, reference in enumerate(references):
         words_by_text = {}
         for column in columns:
@@ -114,14 +114,14 @@ def _check_each_sentence(
 
         for text, words in words_by_text.items():
             if not text:
-                doubts[Output(row, text)] = Doubt.EMPTY
+                doubts[SentenceOutput(row, text)] = Doubt.EMPTY
                 continue
             if not may_guess and _has_odd_length(text, reference):
-                doubts[Output(row, text)] = Doubt.UNRELATED
+                doubts[SentenceOutput(row, text)] = Doubt.UNRELATED
             if not _are_mostly_in(words, reference_words):
-                far_outputs.append(Output(row, text))
+                far_outputs.append(SentenceOutput(row, text))
         for text in _with_remarks(words_by_text, columns[0][row], reference_words):
-            doubts[Output(row, text)] = Doubt.REMARK
+            doubts[SentenceOutput(row, text)] = Doubt.REMARK
     return doubts, far_outputs
 
 
@@ -166,15 +166,17 @@ def _with_remarks(
     return with_remarks
 
 
-def _unrelated(far: list[Output], columns: Columns, references: Sequence[str]) -> list[Output]:
+def _unrelated(
+    far: list[SentenceOutput], columns: Columns, references: Sequence[str]
+) -> list[SentenceOutput]:
     """Find the outputs unrelated to their sentence, where another image gave a real translation.
 
     A system that is simply poor has no such better output, and so raises no doubt.
     """
 
-    def alternatives_to(output: Output) -> list[Output]:
+    def alternatives_to(output: SentenceOutput) -> list[SentenceOutput]:
         texts = {column[output.row] for column in columns} - {output.text}
-        return [Output(output.row, text) for text in texts if text]
+        return [SentenceOutput(output.row, text) for text in texts if text]
 
     with_alternatives = [output for output in far if alternatives_to(output)]
     relatedness = _relatedness(with_alternatives, references)
@@ -194,8 +196,8 @@ def _unrelated(far: list[Output], columns: Columns, references: Sequence[str]) -
 
 
 def _stock(
-    far: list[Output], columns: Columns, references: Sequence[str], sources: Sequence[str]
-) -> list[Output]:
+    far: list[SentenceOutput], columns: Columns, references: Sequence[str], sources: Sequence[str]
+) -> list[SentenceOutput]:
     """Find stock replies: texts that are given for many sources, and fit those only by chance.
 
     This finds a refusal in any language, without a list of phrases.
@@ -206,21 +208,23 @@ def _stock(
             if text in rows_by_text:
                 rows_by_text[text].add(row)
 
-    samples: dict[str, list[Output]] = {}  # a few of the places where each repeated text stands
-    sampled: list[Output] = []
+    samples: dict[
+        str, list[SentenceOutput]
+    ] = {}  # a few of the places where each repeated text stands
+    sampled: list[SentenceOutput] = []
     for text, rows in rows_by_text.items():
         if len(rows) < MANY_SOURCES:
             continue
         distinct_rows = _one_row_for_each_source(rows, sources)
         if len(distinct_rows) >= MANY_SOURCES:
-            samples[text] = [Output(row, text) for row in _spread(distinct_rows)]
+            samples[text] = [SentenceOutput(row, text) for row in _spread(distinct_rows)]
             sampled += samples[text]
 
     relatedness = _relatedness(sampled, references)
     stock = []
     for text, sample in samples.items():
         if np.mean([relatedness[output] for output in sample]) < LEAST_RELATED:
-            stock += [Output(row, text) for row in rows_by_text[text]]
+            stock += [SentenceOutput(row, text) for row in rows_by_text[text]]
     return stock
 
 
@@ -236,7 +240,9 @@ def _one_row_for_each_source(rows: set[int], sources: Sequence[str]) -> list[int
     return list(row_by_words.values())
 
 
-def _relatedness(outputs: list[Output], references: Sequence[str]) -> dict[Output, float]:
+def _relatedness(
+    outputs: list[SentenceOutput], references: Sequence[str]
+) -> dict[SentenceOutput, float]:
     """Return each output's chrF, less what it scores against other sentences' references.
 
     Any text in the right language shares some characters with a reference, and that part says
@@ -261,8 +267,8 @@ def _spread(rows: Sequence[int], count: int = CHANCE_ROWS) -> Sequence[int]:
 
 
 def _in_other_language(
-    far: list[Output], references: Sequence[str], languages: Sequence[str]
-) -> list[Output]:
+    far: list[SentenceOutput], references: Sequence[str], languages: Sequence[str]
+) -> list[SentenceOutput]:
     """Find the outputs in the source's language, English or Chinese, where the reference is not.
 
     Return [] if the target language is unknown to the identifier, or if it misjudges too many of

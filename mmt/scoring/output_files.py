@@ -64,24 +64,24 @@ class FileOptions:
     as_is: bool = False  # what most lines of one side carry is meant to be scored
 
 
-class Output(NamedTuple):
+class OutputFile(NamedTuple):
     """The sentences of one file, whether translations or references."""
 
     path: Path
     lines: list[str]
     steps: tuple[str, ...] = ()  # what was done to the file's text, for a signature
 
-    def then(self, changed: Changed) -> "Output":
+    def then(self, changed: Changed) -> "OutputFile":
         """Return this file with changed lines, and with the steps that changed them added."""
         lines, steps = changed
-        return Output(self.path, lines, self.steps + steps)
+        return OutputFile(self.path, lines, self.steps + steps)
 
 
 class Outputs(NamedTuple):
     """References and translations, all in one form and ready to be scored."""
 
     references: References
-    systems: list[Output]
+    systems: list[OutputFile]
     language: str  # empty if it is unknown
     warnings: list[str]
 
@@ -126,7 +126,7 @@ def read_outputs(
 
 def _read_as_written(
     reference_files: list[Path], paths: list[Path], options: FileOptions
-) -> tuple[list[Output], list[Output]]:
+) -> tuple[list[OutputFile], list[OutputFile]]:
     """Return the references and the outputs, each with one line for each sentence."""
     of_references = _extraction("--extract-ref", options.extract_ref, REFERENCE_FIELDS)
     of_outputs = _extraction("--extract", options.extract, OUTPUT_FIELDS)
@@ -138,7 +138,7 @@ def _read_as_written(
     return texts[: len(references)], texts[len(references) :]
 
 
-def _check_only_translations(references: list[Output], outputs: list[Output]) -> None:
+def _check_only_translations(references: list[OutputFile], outputs: list[OutputFile]) -> None:
     """Refuse files in which most lines carry something else too, such as a score or a label."""
     check_no_extras(
         [Side(str(text.path), text.lines) for text in outputs],
@@ -148,7 +148,7 @@ def _check_only_translations(references: list[Output], outputs: list[Output]) ->
     )
 
 
-def _joined(first: Output, further: list[Output]) -> References:
+def _joined(first: OutputFile, further: list[OutputFile]) -> References:
     """Join the files of references, with each step that was taken on any of them."""
     steps: list[str] = []
     for text in [first, *further]:
@@ -169,7 +169,7 @@ def _extraction(flag: str, named: str | None, usual_fields: tuple[str, ...]) -> 
         raise InputError(f"Bad value of {flag}: {error}.") from None
 
 
-def _aligned(references: list[Output], outputs: list[Output]) -> list[Output]:
+def _aligned(references: list[OutputFile], outputs: list[OutputFile]) -> list[OutputFile]:
     """Return the references and then the outputs, with one line for each sentence.
 
     Refuse a file that is all blank, a line that is too long, and references that end before the
@@ -189,7 +189,7 @@ def _aligned(references: list[Output], outputs: list[Output]) -> list[Output]:
     return [text._replace(lines=lines) for text, lines in zip(texts, columns, strict=True)]
 
 
-def _check_references(references: Output) -> list[str]:
+def _check_references(references: OutputFile) -> list[str]:
     """Refuse references in which fairseq replaced words. Return a warning of any blank lines."""
     path = references.path
     lines = references.lines
@@ -206,7 +206,7 @@ def _check_references(references: Output) -> list[str]:
     ]
 
 
-def _in_form_of(references: Output, text: Output, language: str) -> Output:
+def _in_form_of(references: OutputFile, text: OutputFile, language: str) -> OutputFile:
     """Bring a file into the references' form.
 
     Refuse a file whose form cannot be undone: one that is lower-cased where the references are not,
@@ -227,7 +227,7 @@ def _in_form_of(references: Output, text: Output, language: str) -> Output:
     return text
 
 
-def _form_warnings(references: Output, texts: list[Output], language: str) -> list[str]:
+def _form_warnings(references: OutputFile, texts: list[OutputFile], language: str) -> list[str]:
     """Warn of each file that `--no-normalize` leaves in another form than the references."""
     wanted = References(references.lines)
     warnings = []
@@ -249,14 +249,14 @@ def _tokenizing_rules(references: list[str]) -> str:
     return "fr" if len(ELISION.findall(text)) > len(CLITIC.findall(text)) else "en"
 
 
-def _references(path: Path, extraction: Extraction) -> list[Output]:
+def _references(path: Path, extraction: Extraction) -> list[OutputFile]:
     """Read a file of references. One of WMT's may hold those of several translators."""
     if is_wmt(path):
-        return [Output(path, sentences) for sentences in segments(path, "ref")]
+        return [OutputFile(path, sentences) for sentences in segments(path, "ref")]
     return [_extracted(path, _sentences(path, letters="T"), extraction)]
 
 
-def _translations(path: Path, extraction: Extraction) -> Output:
+def _translations(path: Path, extraction: Extraction) -> OutputFile:
     """Read one system's file of translations."""
     if not is_wmt(path):
         return _extracted(path, translations_in(path), extraction)
@@ -287,7 +287,7 @@ def _sentences(path: Path, letters: str) -> list[str]:
     return lines
 
 
-def _extracted(path: Path, lines: list[str], extraction: Extraction) -> Output:
+def _extracted(path: Path, lines: list[str], extraction: Extraction) -> OutputFile:
     """Take the translation out of each line, and tell the user which field or pattern was used.
 
     If any line is JSON with such a field, every line that is not blank must have the same field.
@@ -306,7 +306,7 @@ def _extracted(path: Path, lines: list[str], extraction: Extraction) -> Output:
     changed = sum(line.strip() != text for line, text in zip(lines, translations, strict=True))
     if extraction.pattern and not field:
         say(f"{path}: the pattern changed {changed:,} of {counted(len(lines), 'line')}.")
-    return Output(path, translations, ("extract",) if changed else ())
+    return OutputFile(path, translations, ("extract",) if changed else ())
 
 
 def _by_number(path: Path, letter: str, numbered: list[tuple[int, str]]) -> list[str]:

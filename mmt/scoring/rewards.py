@@ -24,7 +24,7 @@ END_WORD = "\n"  # closes a finished sentence and every reference. No real word 
 Scorer = Callable[[list[str], list[str]], Iterator[float]]
 
 
-class Matches:
+class NgramMatches:
     """Counts the n-grams of a growing sequence that match a reference, for n from 1 to `orders`.
 
     An n-gram matches at most as often as the reference has it.
@@ -55,7 +55,7 @@ def bleu(words: list[str], reference: list[str]) -> Iterator[float]:
 
     The end of the sentence counts as a word, and one is added to each order's matches and total.
     """
-    matches = Matches(reference, orders=4)
+    matches = NgramMatches(reference, orders=4)
     for length, word in enumerate(words, 1):
         matches.add(word)
         precisions = []
@@ -69,7 +69,7 @@ def bleu(words: list[str], reference: list[str]) -> Iterator[float]:
 def chrf(words: list[str], reference: list[str]) -> Iterator[float]:
     """Yield each prefix's chrF, as sacreBLEU's: up to six characters, with recall counted twice."""
     characters = "".join(reference).strip()
-    matches = Matches(characters, orders=6)
+    matches = NgramMatches(characters, orders=6)
     for word in words:
         for character in word.strip():
             matches.add(character)

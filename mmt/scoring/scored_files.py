@@ -22,7 +22,7 @@ from mmt.errors import InputError
 from mmt.scoring.bootstrap import Statistic
 from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.metrics import METRICS, Score, mean_of, with_steps
-from mmt.scoring.output_files import FileOptions, Output, language_of, read_outputs, read_scores
+from mmt.scoring.output_files import FileOptions, OutputFile, language_of, read_outputs, read_scores
 from mmt.scoring.sentence_metrics import (
     Metric,
     applies,
@@ -71,7 +71,7 @@ class ScoredFiles:
     """Files of translations, in the form of their references."""
 
     references: References
-    outputs: list[Output]
+    outputs: list[OutputFile]
     sources: list[str]  # empty unless a metric reads them
     pair: str  # a language that is unknown is empty, as in "-de"
     warnings: list[str]
@@ -104,7 +104,7 @@ class ScoredFiles:
             prepare_scores(metric, pair, texts)
         return cls(references, outputs, sources, pair, warnings)
 
-    def counts(self, metric: Metric, output: Output) -> np.ndarray:
+    def counts(self, metric: Metric, output: OutputFile) -> np.ndarray:
         """Return a file's (sentences, C) counts. Refuse a metric that skips every sentence."""
         counts = sentence_counts(metric, self.pair, self.sources, output.lines, self.references)
         if not applies(metric, counts):
@@ -113,7 +113,7 @@ class ScoredFiles:
             )
         return counts
 
-    def score(self, metric: Metric, output: Output) -> Score:
+    def score(self, metric: Metric, output: OutputFile) -> Score:
         """Return a file's corpus score with its signature.
 
         The metrics in METRICS, such as BLEU, have a standard signature. Any other metric is scored
@@ -126,7 +126,7 @@ class ScoredFiles:
         value, signature = METRICS[metric.name](output.lines, self.references, target_language)
         return Score(value, with_steps(signature, "hyp", output.steps))
 
-    def signature(self, metric: Metric, output: Output) -> str:
+    def signature(self, metric: Metric, output: OutputFile) -> str:
         """Say how a file's score is made, with each step that we took on the text."""
         if metric.name in METRICS:
             return self.score(metric, output).signature

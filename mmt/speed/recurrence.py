@@ -80,7 +80,7 @@ class _OneStep(torch.autograd.Function):
         return values_gradient, link_gradient, None, None
 
 
-class Cell(nn.LSTMCell):
+class FastLstmCell(nn.LSTMCell):
     """An LSTM cell that uses our faster products on a CPU, and torch's fused cell on a GPU."""
 
     repeated: Repeated | None = None  # set within `repeating`
@@ -135,7 +135,7 @@ def repeating(*modules: nn.Module) -> Iterator[None]:
     Put it around the loop over a sentence's steps. It changes nothing for other kinds of layer,
     for frozen ones, outside training, or on a GPU.
     """
-    layers = [module for module in modules if isinstance(module, Cell | UnbiasedLinear)]
+    layers = [module for module in modules if isinstance(module, FastLstmCell | UnbiasedLinear)]
     for layer in layers:
         if torch.is_grad_enabled() and _is_trained_on_cpu(layer):
             layer.repeated = Repeated(layer.repeated_weight())

@@ -118,8 +118,8 @@ def _as_reported(
 
     Return None if no report has compared these runs.
     """
-    results_of_a = [trial.finished for trial in seeds_of_a if trial.finished]
-    results_of_b = [trial.finished for trial in seeds_of_b if trial.finished]
+    results_of_a = [trial.result for trial in seeds_of_a if trial.result]
+    results_of_b = [trial.result for trial in seeds_of_b if trial.result]
     key = _outcome_key(results_of_a, results_of_b)
     for launch in launches:
         try:

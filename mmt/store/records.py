@@ -141,7 +141,6 @@ class Judged(StrEnum):
 class Traits:
     """What a report must know of a system, besides its keys."""
 
-    phrase: str  # says what it is, in plain words
     judged: Judged
     own_image: str  # when it reads the sentence's own image: always, training or never
     trains: bool

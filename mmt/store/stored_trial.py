@@ -29,7 +29,7 @@ class StoredTrial:
     status: Status
     description: Description
     origin: Origin
-    finished: Result | None  # None until it is done or has diverged
+    result: Result | None  # None until it is done or has diverged
 
     @classmethod
     def read(cls, store: Store, trial_id: str) -> Self:
@@ -63,26 +63,26 @@ class StoredTrial:
     @property
     def scores(self) -> dict[str, dict[str, float]]:
         """Its scores, by split and then by figure. A trial that is not done has none."""
-        return self.finished.get("scores", {}) if self.finished else {}
+        return self.result.get("scores", {}) if self.result else {}
 
     @property
     def parameters(self) -> int | None:
         """The number of its model's parameters, which is known once it has ended."""
-        return self.finished.get("parameters") if self.finished else None
+        return self.result.get("parameters") if self.result else None
 
     @property
     def stage_starts(self) -> dict[str, dict[str, Any]]:
         """The figures on validation before each stage but the first, by the stage's name."""
-        return self.finished.get("stage_starts", {}) if self.finished else {}
+        return self.result.get("stage_starts", {}) if self.result else {}
 
     @property
     def warnings(self) -> list[str]:
         """The warnings that were stored with its result, such as about its data."""
-        return self.finished.get("warnings", []) if self.finished else []
+        return self.result.get("warnings", []) if self.result else []
 
     def epochs(self) -> list[Epoch]:
         """Read its learning curve as it stands now. It is empty if the history is damaged."""
-        return curve(self.folder.history_if_whole(), self.finished)
+        return curve(self.folder.history_if_whole(), self.result)
 
     def records(self) -> dict[str, dict[str, Any]]:
         """Return its `config`, `provenance` and `result` as JSON objects, for showing them whole.
@@ -95,7 +95,7 @@ class StoredTrial:
         except InputError:
             config = {}
             provenance = {}
-        return {"config": config, "provenance": provenance, "result": dict(self.finished or {})}
+        return {"config": config, "provenance": provenance, "result": dict(self.result or {})}
 
     @cached_property
     def facts(self) -> dict[str, Any]:
@@ -119,7 +119,7 @@ class StoredTrial:
         """
         history = self.folder.history_if_whole()
         in_training = sum(row.get("seconds") or 0 for row in history)
-        in_last_command = self.finished.get("seconds", 0) if self.finished else 0
+        in_last_command = self.result.get("seconds", 0) if self.result else 0
         return max(in_training, in_last_command)
 
     @property
@@ -162,9 +162,9 @@ class StoredTrial:
             "commit": self.origin.commit,
         }
         figures.update(self.config)
-        if self.finished:
+        if self.result:
             figures["parameters"] = self.parameters
-            figures["seconds"] = self.finished.get("seconds")
+            figures["seconds"] = self.result.get("seconds")
         figures.update(flat_scores(self.scores))
         figures["id"] = self.id
         figures["status"] = self.status

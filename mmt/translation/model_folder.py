@@ -36,7 +36,7 @@ RUN_ONLY_TO_TRAIN = ("objective", "reward")
 StoredMask = tuple[int | None, list[str]] | tuple[None, list[str], dict[str, list[tuple[str, int]]]]
 
 
-class Detector(BaseModel):
+class DetectorRecord(BaseModel):
     """The object detector that a model's training objects came from, to use on new photos too."""
 
     weights: str
@@ -44,7 +44,7 @@ class Detector(BaseModel):
     side: int = SIDE  # pixels that a photo is scaled to
 
 
-class Description(BaseModel):
+class ModelDescription(BaseModel):
     """The content of `model.json`. The first release wrote none of the fields with a default.
 
     Most fields are those of the `Translator` of the same name.
@@ -58,7 +58,7 @@ class Description(BaseModel):
     origin: dict[str, str] | None
     cased: bool = False
     joins_subwords: bool = False
-    detector: Detector | None = None
+    detector: DetectorRecord | None = None
     sizes: dict[str, int] = {}  # in bytes, of the folder's other files
 
     @classmethod

@@ -38,8 +38,8 @@ from mmt.support.weights import read_weights, write_weights
 from mmt.translation.model_folder import (
     FORMAT,
     REMEDY,
-    Description,
-    Detector,
+    DetectorRecord,
+    ModelDescription,
     restore_saved,
     save_code,
     sizes_in,
@@ -86,7 +86,7 @@ class Translator:
     origin: dict[str, str] | None = None  # the network of its features, if `mmt features` made them
     cased: bool = False  # its corpus was raw text, so it reads and writes that, with its case
     joins_subwords: bool = False  # it learned from words, so marks such as @@ are not text
-    detector: Detector | None = None  # of its objects, if `mmt features` found them
+    detector: DetectorRecord | None = None  # of its objects, if `mmt features` found them
 
     @property
     def device(self) -> torch.device:
@@ -373,7 +373,7 @@ class Translator:
         """
         if (folder / "model").is_dir():
             folder = folder / "model"
-        stored = Description.read(folder)
+        stored = ModelDescription.read(folder)
         config = config or restore_saved(stored.config, folder, trust_code)
         codec = _read_codec(folder / "vocabulary.json", config)
 

@@ -83,8 +83,7 @@ class AuditTrial(Trial[AuditConfig]):
 
     @classmethod
     def traits(cls, config: AuditConfig) -> Traits:
-        phrase = f"{config.audit.phrase} {config.audit.label}, taken as it comes"
-        return Traits(phrase, Judged.AGAINST_ITSELF, own_image="always", trains=False)
+        return Traits(Judged.AGAINST_ITSELF, own_image="always", trains=False)
 
     @cached_property
     def identity(self) -> Identity:

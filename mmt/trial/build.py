@@ -30,7 +30,7 @@ from mmt.speed.hardware import Hardware
 from mmt.support.console import say
 from mmt.support.randomness import stream_seed
 from mmt.training.trainer import Trainer
-from mmt.translation.model_folder import Detector
+from mmt.translation.model_folder import DetectorRecord
 from mmt.translation.translator import TooManySubwords, Translator
 from mmt.trial.data_folder import DataFolder
 from mmt.vision.banks import Bank
@@ -128,7 +128,9 @@ def assemble(
     return translator, banks
 
 
-def _detector(config: Config, folder: DataFolder, classes: tuple[str, ...]) -> Detector | None:
+def _detector(
+    config: Config, folder: DataFolder, classes: tuple[str, ...]
+) -> DetectorRecord | None:
     """Describe the detector that found the objects, so that the model can use it on new photos.
 
     Returns None if the origin of the objects was not recorded.
@@ -136,7 +138,7 @@ def _detector(config: Config, folder: DataFolder, classes: tuple[str, ...]) -> D
     origin = recorded_origin(folder.root, objects_of(config.fusion))
     if not origin:
         return None
-    return Detector(weights=origin["weights"], classes=classes, side=side_of(origin))
+    return DetectorRecord(weights=origin["weights"], classes=classes, side=side_of(origin))
 
 
 def make_trainer(

@@ -136,7 +136,9 @@ class _Checker:
         survey = self.survey
         survey.warnings += inputs.overlap_warnings(with_seen_rows(self.splits))
         if not survey.faults:
-            survey.warnings += inputs.repeated_image_warnings(self.folder.identified(self.pair))
+            survey.warnings += inputs.repeated_image_warnings(
+                self.folder.splits_with_image_ids(self.pair)
+            )
         survey.faults += inputs.overlap_faults(self.folder, self.splits)
 
     def _check_models(self) -> None:

@@ -73,14 +73,16 @@ class DataFolder:
         # callers use `splits`, for example, and never `_splits` itself.
         self.corpus: Callable[[str], Corpus | vatex.Vatex] = cache(self._corpus)
         self.splits: Callable[[str], dict[str, Split]] = cache(self._splits)
-        self.identified: Callable[[str], dict[str, Split]] = cache(self._identified)
+        self.splits_with_image_ids: Callable[[str], dict[str, Split]] = cache(
+            self._splits_with_image_ids
+        )
         self.files: Callable[[str, str, Kind], dict[str, FeatureFile]] = cache(self._files)
         self.photo_source: Callable[..., PhotoSource] = cache(self._photo_source)
         self.captions: Callable[[str], list[tuple[int, str]]] = cache(self._captions)
         self.captions_digest: Callable[[str], str] = cache(self._captions_digest)
         self.held_out: Callable[[str], list[str]] = cache(self._held_out)
         self._surveyed = cache(self._survey)
-        self._with_image_ids = cache(self._splits_with_image_ids)
+        self._with_image_ids = cache(self._splits_by_feature_set)
         self._as_written = cache(self._read_as_written)
         self._mask = cache(self._read_mask)
         self._other = cache(self._other_folder)
@@ -221,11 +223,11 @@ class DataFolder:
         self.opened[pair, name, kind] = files
         return files
 
-    def _splits_with_image_ids(self, pair: str, name: str, kind: Kind) -> dict[str, Split]:
+    def _splits_by_feature_set(self, pair: str, name: str, kind: Kind) -> dict[str, Split]:
         """Return the splits, knowing from this set of features which lines share an image."""
         return with_image_ids(self.splits(pair), self.files(pair, name, kind))
 
-    def _identified(self, pair: str) -> dict[str, Split]:
+    def _splits_with_image_ids(self, pair: str) -> dict[str, Split]:
         """Return the splits with their image ids, as all trials on this corpus must see them.
 
         These ids decide, for example, which images are held out of training. The first usable set
@@ -276,7 +278,7 @@ class DataFolder:
 
     def _held_out(self, pair: str) -> list[str]:
         """Name the training images that another split has too, which must not be retrieved."""
-        train, *other_splits = self.identified(pair).values()
+        train, *other_splits = self.splits_with_image_ids(pair).values()
         elsewhere = set()
         for split in other_splits:
             elsewhere.update(split.image_ids)

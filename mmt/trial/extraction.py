@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 
-from mmt.config import Config, System
+from mmt.config import Config, SystemOptions
 from mmt.data.corpus import Corpus, image_lists
 from mmt.data.names import image_name
 from mmt.data.text import read_aligned
@@ -26,7 +26,7 @@ from mmt.support.locks import locked
 from mmt.trial.data_folder import DataFolder
 from mmt.vision import objects
 from mmt.vision.detection import side_of
-from mmt.vision.extraction import Extraction, describe_origin, named_weights, recorded_origin
+from mmt.vision.extraction import FeatureExtraction, describe_origin, named_weights, recorded_origin
 from mmt.vision.image_records import read_extraction
 from mmt.vision.networks import DEFAULT_WEIGHTS, Extractor, load_extractor, revision_of
 from mmt.vision.photo_sources import Photo, PhotoSource
@@ -199,7 +199,7 @@ def extract_features(
     origin = describe_origin(network, weights)
     if side:
         origin["side"] = str(side)
-    extraction = Extraction(folder.root, name, origin, _layers_to_write(network, regions))
+    extraction = FeatureExtraction(folder.root, name, origin, _layers_to_write(network, regions))
 
     # A set that was begun earlier goes on as it began, so that all its rows are alike.
     recorded = extraction.record()["origin"]
@@ -248,7 +248,10 @@ def _layers_to_write(network: str, regions: str | None) -> list[str]:
 
 
 def _extract_split(
-    extraction: Extraction, split: str, photos: list[Photo], load_network: Callable[[], Extractor]
+    extraction: FeatureExtraction,
+    split: str,
+    photos: list[Photo],
+    load_network: Callable[[], Extractor],
 ) -> list[str]:
     """Extract the features of one split's remaining photos, and return an empty list.
 
@@ -300,7 +303,7 @@ def _image_lists(folder: DataFolder, pair: str | None) -> tuple[str | None, dict
         lists[split] = read_aligned([path])[0]
 
     try:
-        pair = pair.lower() if pair else folder.own_pair(System().pair)
+        pair = pair.lower() if pair else folder.own_pair(SystemOptions().pair)
         corpus = folder.corpus(pair)
     except InputError:
         if pair or not lists:

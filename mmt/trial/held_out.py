@@ -82,7 +82,7 @@ class HeldOutFolder(DataFolder):
 
         The dict is empty if the test sets are large enough as they are.
         """
-        splits = self.whole.identified(pair)  # with their image ids
+        splits = self.whole.splits_with_image_ids(pair)  # with their image ids
         without_images = self.whole.without_images(pair)
         with_images = {name: split for name, split in splits.items() if name not in without_images}
         going = held_out_rows(with_images, self._wanted)

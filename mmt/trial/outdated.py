@@ -37,7 +37,7 @@ from mmt.translation.likelihood import likelihoods
 from mmt.trial import build
 from mmt.trial.base import Identity, Trial
 from mmt.trial.data_folder import DataFolder
-from mmt.trial.parts import Comparison, Part, code_paths
+from mmt.trial.parts import FileChanges, Part, code_paths
 from mmt.vision.sources import parse_features
 
 NO_RECORD = "mmt-grid's own code (it was not a release then, or left no record of its files)"
@@ -58,7 +58,7 @@ class UnrecordedWork:
         self._store = store
         self._hardware = hardware
 
-    def compare(self, part: Part) -> Comparison:
+    def compare(self, part: Part) -> FileChanges:
         """List as changed every file that cannot be shown to be as it was when it made the part.
 
         An unedited release vouches for our own code. Nothing vouches for what a plug-in reads.
@@ -73,7 +73,7 @@ class UnrecordedWork:
                 if file_hash != WRITTEN:
                     changed.append(f"{part.files.path(name)} (no hash of it was kept)")
         recorded = [Makers(code={}, is_release=True, opened=opened)] if is_release else []
-        return Comparison(part, recorded, Makers.of(part.code, opened), changed)
+        return FileChanges(part, recorded, Makers.of(part.code, opened), changed)
 
     @cached_property
     def _plug_ins_that_fail(self) -> list[str]:

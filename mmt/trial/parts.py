@@ -106,7 +106,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class FileChanges:
     """How the files that made a stored part differ from today's."""
 
     part: Part

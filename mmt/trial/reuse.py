@@ -24,7 +24,7 @@ from mmt.support.command_line import IfChanged
 from mmt.support.console import counted, say, track
 from mmt.trial.base import Trial
 from mmt.trial.outdated import UnrecordedWork
-from mmt.trial.parts import Comparison, Part, code_paths
+from mmt.trial.parts import FileChanges, Part, code_paths
 
 MOST_FILES_SHOWN = 20
 
@@ -37,7 +37,7 @@ class StoredWork:
         self._unrecorded = UnrecordedWork(trial, store, hardware)
 
     @cached_property
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self) -> list[FileChanges]:
         """One comparison for each part that running the trial would reuse, in their order."""
         stored = [part for part in self.parts if part.holds_work]
         has_result = bool(stored) and stored[-1] is self.parts[-1]
@@ -69,7 +69,7 @@ class StoredWork:
             others = [makers for makers in comparison.recorded if makers != today]
             write_makers(comparison.part.folder, [*others, today])
 
-    def _compare(self, part: Part) -> Comparison:
+    def _compare(self, part: Part) -> FileChanges:
         """Compare today's files with a recorded version that they match, or else with the latest.
 
         Any version will do, so that a user who undoes an edit is not asked about it.
@@ -84,7 +84,7 @@ class StoredWork:
         return latest_first[0]
 
 
-def _compare_with(part: Part, recorded: list[Makers], earlier: Makers) -> Comparison:
+def _compare_with(part: Part, recorded: list[Makers], earlier: Makers) -> FileChanges:
     """Compare today's files with `earlier`, which is one of the part's `recorded` versions."""
     changed_code = [
         name for name, file_hash in part.code.items() if earlier.code.get(name) != file_hash
@@ -99,7 +99,7 @@ def _compare_with(part: Part, recorded: list[Makers], earlier: Makers) -> Compar
         for name, file_hash in opened.items():
             if earlier.opened.get(name) != file_hash:
                 changed.append(str(part.files.path(name).absolute()))
-    return Comparison(part, recorded, Makers.of(part.code, opened), changed)
+    return FileChanges(part, recorded, Makers.of(part.code, opened), changed)
 
 
 def check_stored(

@@ -70,7 +70,6 @@ class TrainingTrial(Trial[Config]):
             control, _ = parse_features(config.images.features)
             has_real_images = control is None
         return Traits(
-            phrase="",
             judged=Judged.AGAINST_RIVALS if has_real_images else Judged.NOT,
             own_image=fusion_of(config).kind.own_image,
             trains=not config.trains_nothing,

@@ -5,9 +5,9 @@ The set's origin is the network and the weights that made it. Its `extraction.js
 origin, so that features from other weights are never mixed in, and how many rows of each file are
 done. A file ends in `.partial` until its last row is written.
 
-`mmt features` writes through `Extraction`. Other code asks here for a set's origin, so that a model
-is not given features of another network than it was trained on. A split is a training, validation
-or test set, and a trial is one training run. `root` is always the data folder.
+`mmt features` writes through `FeatureExtraction`. Other code asks here for a set's origin, so that
+a model is not given features of another network than it was trained on. A split is a training,
+validation or test set, and a trial is one training run. `root` is always the data folder.
 """
 
 from collections.abc import Sequence
@@ -108,7 +108,7 @@ def origin_beside(features: Path) -> dict[str, str] | None:
 
 
 @dataclass(frozen=True)
-class Extraction:
+class FeatureExtraction:
     """The making of one set of features in a data folder, a split at a time."""
 
     root: Path

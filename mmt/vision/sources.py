@@ -249,11 +249,6 @@ def shuffled_rows(image_ids: dict[str, list[str]], seed: int) -> dict[str, np.nd
     return rows_by_split
 
 
-def image_names(split: Split) -> list[str]:
-    """Return the name of each line's image, by which retrieval finds the distinct images."""
-    return split.image_names
-
-
 @dataclass(frozen=True)
 class Normalizer:
     """Rescales features as the key `feature_norm` asks: `none`, `l2` or `standardize`."""

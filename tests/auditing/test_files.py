@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import sacrebleu
 
-from grid.analysis.fixed_systems.rule import Measured, judge
+from grid.analysis.fixed_systems.rule import CountsByImage, judge
 from mmt.data.text import read_lines
 from mmt.scoring.bootstrap import Runs
 from mmt.scoring.metrics import bleu_of, mean_of
@@ -60,7 +60,7 @@ def blind_outputs(random, runs, shuffles, sampled, sentences=200):
 
 
 def judged(right, wrong, statistic):
-    measured = Measured(
+    measured = CountsByImage(
         Scale("score", 0.5), Runs(right, statistic), {WRONG: Runs(wrong, statistic)}
     )
     return judge([measured]).verdict

@@ -17,7 +17,7 @@ from mmt.speed.linear import linear
 from mmt.speed.next_words import best_words, draw_words
 from mmt.speed.optimizer import Optimizer
 from mmt.speed.output_loss import OutputLayer, token_losses, weighted_loss
-from mmt.speed.recurrence import Cell, UnbiasedLinear
+from mmt.speed.recurrence import FastLstmCell, UnbiasedLinear
 from mmt.speed.sinks import Embedding
 from tests.toys import toy_trainer, toy_trial
 
@@ -151,7 +151,11 @@ def test_linear(monkeypatch):
 
 
 def test_a_cell_outside_a_loop_equals_that_of_torch(route):
-    cell, values, state = Cell(300, 100), torch.randn(60, 300), tuple(torch.randn(2, 60, 100))
+    cell, values, state = (
+        FastLstmCell(300, 100),
+        torch.randn(60, 300),
+        tuple(torch.randn(2, 60, 100)),
+    )
     torch.testing.assert_close(cell(values, state), torch.nn.LSTMCell.forward(cell, values, state))
 
 
@@ -237,7 +241,7 @@ def test_a_step_has_the_gradient_of_plain_modules(world, monkeypatch, backbone):
     fast = loss()
     torch.autograd.grad(fast, optimizer._parameters[0], retain_graph=True)
     optimizer.accumulate(fast)
-    for kind in (Embedding, Cell, UnbiasedLinear):
+    for kind in (Embedding, FastLstmCell, UnbiasedLinear):
         monkeypatch.setattr(kind, "forward", kind.__base__.forward)
     monkeypatch.setattr(kernels, "_library", lambda _: None)
     expected = torch.cat([g.flatten() for g in torch.autograd.grad(loss(), optimizer._parameters)])

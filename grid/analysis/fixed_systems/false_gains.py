@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from grid.analysis.fixed_systems.rule import Judgement, Measured, judge
+from grid.analysis.fixed_systems.rule import CountsByImage, Judgement, judge
 from mmt.scoring.bootstrap import Runs
 from mmt.scoring.metrics import MATCHES, OUTPUT_LENGTH, REFERENCE_LENGTH, mean_of
 from mmt.scoring.significance import Comparison, Levels, Scale
@@ -27,7 +27,7 @@ USUAL_LEVELS = Levels()
 
 
 def judge_translations(
-    metrics: Sequence[Measured], bleu: Measured, doubtful: Mapping[str, np.ndarray]
+    metrics: Sequence[CountsByImage], bleu: CountsByImage, doubtful: Mapping[str, np.ndarray]
 ) -> Judgement:
     """Judge a system by its metrics, and withhold a verdict that its translations do not bear out.
 
@@ -44,8 +44,8 @@ def judge_translations(
 
 def _cause_of_distrust(
     judgement: Judgement,
-    metrics: Sequence[Measured],
-    bleu: Measured,
+    metrics: Sequence[CountsByImage],
+    bleu: CountsByImage,
     doubtful: Mapping[str, np.ndarray],
 ) -> str | None:
     """Return the first reason why the verdict cannot be trusted, if there is any."""
@@ -65,7 +65,7 @@ class WordCounts:
     Each check returns a clause that says what is wrong, or None if nothing is.
     """
 
-    bleu: Measured
+    bleu: CountsByImage
     rival: str
 
     def unequal_failures(self) -> str | None:
@@ -156,7 +156,7 @@ class WordCounts:
             sides.append(Runs(counts, mean_of, self.bleu.right.groups))
         right, other = sides
         plain_scale = Scale(label="", margin=0)  # This comparison is never shown.
-        return Measured(plain_scale, right, {self.rival: other}).against(self.rival, levels)
+        return CountsByImage(plain_scale, right, {self.rival: other}).against(self.rival, levels)
 
 
 def _shows_gain(comparison: Comparison | None) -> bool:
@@ -169,7 +169,7 @@ def _differ(comparison: Comparison | None) -> bool:
 
 
 def _cause_in_doubtful_outputs(
-    judgement: Judgement, metrics: Sequence[Measured], doubtful: Mapping[str, np.ndarray]
+    judgement: Judgement, metrics: Sequence[CountsByImage], doubtful: Mapping[str, np.ndarray]
 ) -> str | None:
     """Judge again without the doubtful outputs, and return a cause if the verdict then changes.
 

@@ -32,7 +32,7 @@ ADD_BASELINE = "Give --text-only, and also --noise and --shuffled to learn wheth
 
 
 @dataclass(frozen=True)
-class Measured:
+class CountsByImage:
     """A system's counts in one metric: with the right images, and for each rival."""
 
     scale: Scale
@@ -68,7 +68,7 @@ class Judgement:
             self.verdict.cost = None
 
 
-def judge(metrics: Sequence[Measured]) -> Judgement:
+def judge(metrics: Sequence[CountsByImage]) -> Judgement:
     """Judge a fixed system. The first metric decides whether it does better with its image.
 
     Whether it depends on the image is read from NLL if that is among the metrics, since
@@ -96,7 +96,7 @@ def judge(metrics: Sequence[Measured]) -> Judgement:
     )
 
 
-def _deciding_rivals(primary: Measured) -> list[str]:
+def _deciding_rivals(primary: CountsByImage) -> list[str]:
     """List the rivals that the right images must beat: text-only, no image and wrong images.
 
     The first two count only if they were measured. If neither was, a blank image stands in for
@@ -108,7 +108,9 @@ def _deciding_rivals(primary: Measured) -> list[str]:
     return [*baselines, WRONG]
 
 
-def _compare_with(rival: str, metrics: Sequence[Measured], deciding: list[str]) -> list[Comparison]:
+def _compare_with(
+    rival: str, metrics: Sequence[CountsByImage], deciding: list[str]
+) -> list[Comparison]:
     """Compare the right images with one rival, in every metric that it was measured in.
 
     The rivals in `deciding` share the verdict's allowed error. Any other rival is only shown, and
@@ -124,7 +126,7 @@ def _compare_with(rival: str, metrics: Sequence[Measured], deciding: list[str]) 
     return comparisons
 
 
-def _in_metric(comparisons: list[Comparison], metric: Measured) -> Comparison | None:
+def _in_metric(comparisons: list[Comparison], metric: CountsByImage) -> Comparison | None:
     """Pick the comparison in this metric, or return None if it could not be made."""
     for comparison in comparisons:
         if comparison.scale == metric.scale:
@@ -132,7 +134,7 @@ def _in_metric(comparisons: list[Comparison], metric: Measured) -> Comparison | 
     return None
 
 
-def _note_failed_sentences(verdict: Verdict, primary: Measured, rivals: list[str]) -> None:
+def _note_failed_sentences(verdict: Verdict, primary: CountsByImage, rivals: list[str]) -> None:
     """Say how many sentences each comparison lacks. Too many make the verdict incomplete."""
     for rival in rivals:
         is_answered = primary.right.answered & primary.others[rival].answered

@@ -6,8 +6,8 @@ those of retrained copies. Its *verdict* says whether it does better with its im
 together.
 
 A `Measure` is a metric. Its *counts* are its numbers for each sentence, whose sums give the score,
-and a `Measured` holds them for the right images and for every rival. An output is *doubtful* if it
-may be no translation, as a refusal is.
+and a `CountsByImage` holds them for the right images and for every rival. An output is
+*doubtful* if it may be no translation, as a refusal is.
 """
 
 from typing import NamedTuple
@@ -16,7 +16,7 @@ import numpy as np
 
 from grid.analysis.experiment import SeedGroup
 from grid.analysis.fixed_systems.false_gains import judge_translations
-from grid.analysis.fixed_systems.rule import Judgement, Measured, judge
+from grid.analysis.fixed_systems.rule import CountsByImage, Judgement, judge
 from grid.analysis.matchups import Matchup
 from mmt.errors import InputError
 from mmt.scoring.split_scores import RIGHT, images_of_kind
@@ -27,14 +27,14 @@ from mmt.store.sentence_counts import Measure
 RIVALS = {"none": NONE, "wrong": WRONG, "blank": BLANK, "noise": NOISE}
 
 
-class Audit(NamedTuple):
+class FixedSystemVerdict(NamedTuple):
     """The verdict on a fixed system, and its comparisons in the form that the report reads."""
 
     verdict: Verdict
     matchups: dict[str, Matchup]  # by rival
 
 
-def audit_of(group: SeedGroup, text_only: SeedGroup | None) -> Audit:
+def audit_of(group: SeedGroup, text_only: SeedGroup | None) -> FixedSystemVerdict:
     """Judge a finished system in the experiment's primary metric, or else in the first it has.
 
     `text_only` is a model without images that the user has supplied as a further rival. If no
@@ -65,7 +65,7 @@ def audit_of(group: SeedGroup, text_only: SeedGroup | None) -> Audit:
         caveat = f"it has no {primary_scale.label}, so {deciding_scale.label} decides"
         judgement.verdict.caveats.append(caveat)
     _withhold_if_untranslated(judgement, group, metrics[0])
-    return Audit(judgement.verdict, _matchups(judgement, group, text_only, measures))
+    return FixedSystemVerdict(judgement.verdict, _matchups(judgement, group, text_only, measures))
 
 
 class _SentenceReader:
@@ -82,7 +82,7 @@ class _SentenceReader:
         self.is_unseen = group.experiment.counts.unseen(group.folders[0].id, self._splits)
         self._is_kept = self.is_unseen if self.is_unseen.any() else np.ones_like(self.is_unseen)
 
-    def counts_in(self, measure: Measure) -> Measured | None:
+    def counts_in(self, measure: Measure) -> CountsByImage | None:
         """Return one metric's counts with the right images, and for each rival that has them.
 
         Return None if the system lacks this metric with the right images or with wrong ones, since
@@ -99,7 +99,7 @@ class _SentenceReader:
                 others[rival] = runs.on(self._is_kept)
         if WRONG not in others:
             return None
-        return Measured(measure.scale, right.on(self._is_kept), others)
+        return CountsByImage(measure.scale, right.on(self._is_kept), others)
 
     def doubtful(self) -> dict[str, np.ndarray]:
         """Mark, by rival, each sentence that has a doubtful output on either side.
@@ -138,7 +138,9 @@ def _note_trained_sentences(verdict: Verdict, is_unseen: np.ndarray) -> None:
         verdict.caveats.append(f"it leaves out the {share} that are also in training")
 
 
-def _withhold_if_untranslated(judgement: Judgement, group: SeedGroup, primary: Measured) -> None:
+def _withhold_if_untranslated(
+    judgement: Judgement, group: SeedGroup, primary: CountsByImage
+) -> None:
     """Give no verdict on a system that hardly translates, since any image may move its score."""
     bleu_scores = []
     for split in group.splits:

@@ -15,7 +15,7 @@ from pathlib import Path
 from mmt.data.manifest import MANIFEST
 from mmt.data.names import CODES, Box, MissingLanguage
 from mmt.data.readers import table_files, visual_genome
-from mmt.data.readers.table_files import NumberedRows, Table
+from mmt.data.readers.table_files import NumberedRows, TableFile
 from mmt.data.text import is_text
 from mmt.errors import InputError, unknown
 
@@ -56,7 +56,7 @@ class Roles:
 
 def open_table(
     path: Path, named: dict[str, list[str]], other_language: str
-) -> tuple[Table, list[str]]:
+) -> tuple[TableFile, list[str]]:
     """Read a table in any format, and return it with any warnings about how it was read.
 
     `other_language` names the last column of Visual Genome's files, which have no header.
@@ -85,7 +85,7 @@ def _are_given_by_number(named: dict[str, list[str]]) -> bool:
 
 def _table_without_header(
     path: Path, rows: NumberedRows, named: dict[str, list[str]]
-) -> tuple[Table, list[str]]:
+) -> tuple[TableFile, list[str]]:
     """Name the columns 1, 2 and so on. Warn if the first line looks like a header after all."""
     _, first_cells = rows[0]
     names = [str(number) for number in range(1, len(first_cells) + 1)]
@@ -100,7 +100,7 @@ def _table_without_header(
 
 def _visual_genome_table(
     path: Path, rows: NumberedRows, other_language: str
-) -> tuple[Table, list[str]]:
+) -> tuple[TableFile, list[str]]:
     """Name the columns of a Visual Genome file, and repair its known fault with a warning."""
     repaired_lines = visual_genome.restore_missing_tabs(rows)
     table = table_files.from_rows(path, rows, [*visual_genome.COLUMNS, other_language])
@@ -130,7 +130,7 @@ def _language(column: str) -> str:
     return CODES.get(name, name)
 
 
-def find_roles(table: Table, languages: list[str], named: dict[str, list[str]]) -> Roles:
+def find_roles(table: TableFile, languages: list[str], named: dict[str, list[str]]) -> Roles:
     """Find a table's columns for each role. A language that has no column is left out."""
     by_language = {}
     for language in languages:
@@ -155,7 +155,7 @@ def find_roles(table: Table, languages: list[str], named: dict[str, list[str]]) 
     return Roles(by_language, image, photo, box)
 
 
-def _language_columns(table: Table, language: str, named: dict[str, list[str]]) -> list[int]:
+def _language_columns(table: TableFile, language: str, named: dict[str, list[str]]) -> list[int]:
     """Return the columns of a language: those in `corpus.yaml`, or else the one named after it.
 
     The list is empty if there is no such column. If several names suggest the language, the table
@@ -175,7 +175,7 @@ def _language_columns(table: Table, language: str, named: dict[str, list[str]]) 
     return _indices_of(table, candidates)
 
 
-def _indices_of(table: Table, names: list[str]) -> list[int]:
+def _indices_of(table: TableFile, names: list[str]) -> list[int]:
     """Return the index of each of these columns that the table has, whatever its case.
 
     A name that two columns have is refused.
@@ -191,7 +191,7 @@ def _indices_of(table: Table, names: list[str]) -> list[int]:
 
 
 def check_training_roles(
-    table: Table, roles: Roles, languages: list[str], named: dict[str, list[str]]
+    table: TableFile, roles: Roles, languages: list[str], named: dict[str, list[str]]
 ) -> None:
     """Refuse a training table that lacks a language, or a column that `corpus.yaml` names.
 
@@ -221,7 +221,7 @@ def check_training_roles(
 
 
 def no_column(
-    table: Table, language: str, languages: list[str], named: dict[str, list[str]]
+    table: TableFile, language: str, languages: list[str], named: dict[str, list[str]]
 ) -> MissingLanguage:
     """Return the error for a table in which no column has this language.
 
@@ -244,7 +244,7 @@ def no_column(
     )
 
 
-def _its_columns(table: Table) -> str:
+def _its_columns(table: TableFile) -> str:
     """Return a sentence that lists a table's columns, for an error message.
 
     The list is cut short, since a file without a header has whole sentences as its names.
@@ -253,7 +253,7 @@ def _its_columns(table: Table) -> str:
     return f"Its columns are: {', '.join(names)}."
 
 
-def texts(table: Table, index: int) -> list[list[str]]:
+def texts(table: TableFile, index: int) -> list[list[str]]:
     """Return the texts in each cell of a column: none if it is blank, and several for a list."""
     texts_by_row = []
     for row, cell in enumerate(table.column(index)):
@@ -263,7 +263,7 @@ def texts(table: Table, index: int) -> list[list[str]]:
     return texts_by_row
 
 
-def _as_text(value: object, table: Table, row: int) -> str:
+def _as_text(value: object, table: TableFile, row: int) -> str:
     """Return a cell's value as text with single spaces. Refuse any that is no text or number."""
     is_nan = value != value  # pandas writes a gap as NaN
     if value is None or is_nan:
@@ -275,7 +275,7 @@ def _as_text(value: object, table: Table, row: int) -> str:
     return " ".join(value.split())
 
 
-def boxes(table: Table, indices: list[int]) -> list[Box | None]:
+def boxes(table: TableFile, indices: list[int]) -> list[Box | None]:
     """Return each row's box from its four columns, or None where it is incomplete or empty.
 
     A box is x, y, width and height, in pixels.
@@ -293,7 +293,7 @@ def boxes(table: Table, indices: list[int]) -> list[Box | None]:
     return row_boxes
 
 
-def _box_number(text: str, table: Table, row: int) -> int:
+def _box_number(text: str, table: TableFile, row: int) -> int:
     """Return one number of a box, rounded to whole pixels."""
     if not re.fullmatch(BOX_NUMBER, text):
         raise InputError(f"{table.describe_row(row)}: '{text[:40]}' is no number for a box.")

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from mmt.data.cache import remembered, stamp
 from mmt.data.names import image_name
-from mmt.data.readers.table_files import Table, parquet_values
+from mmt.data.readers.table_files import TableFile, parquet_values
 from mmt.support.console import track
 
 BATCH_PHOTOS = 16  # this many photos are read into memory at a time
@@ -44,7 +44,7 @@ class EmbeddedPhotos:
         self.columns: dict[Path, str] = {}  # the column of photos in each file that has any
         self._rows: dict[Path, list[_RowPhoto]] = {}
 
-    def add(self, table: Table, column: str, names: list[str]) -> None:
+    def add(self, table: TableFile, column: str, names: list[str]) -> None:
         """Take in a table's column of photos, with the name that each row gives its photo.
 
         Every photo is hashed, so that `names` can tell different photos of one name apart.

@@ -18,7 +18,7 @@ from mmt.data.readers import columns
 from mmt.data.readers.columns import Roles
 from mmt.data.readers.embedded import EmbeddedPhotos
 from mmt.data.readers.file_names import SHARD
-from mmt.data.readers.table_files import Table, parquet
+from mmt.data.readers.table_files import TableFile, parquet
 from mmt.errors import InputError
 
 
@@ -33,7 +33,7 @@ class TextColumn(NamedTuple):
 class _Shard(NamedTuple):
     """One file of a split, with the role of each of its columns."""
 
-    table: Table
+    table: TableFile
     roles: Roles
 
 
@@ -212,7 +212,7 @@ def _describe_row(shards: list[_Shard], row: int) -> str:
     return shard.table.describe_row(row)
 
 
-def _image_names(table: Table, roles: Roles) -> list[str]:
+def _image_names(table: TableFile, roles: Roles) -> list[str]:
     """Return the name that each row gives its image, or "" where it gives none."""
     if roles.image is None:
         return [""] * len(table.numbers)

@@ -1,4 +1,4 @@
-"""Reads TSV, CSV, JSON Lines and Parquet files into one type, a `Table` of named columns.
+"""Reads TSV, CSV, JSON Lines and Parquet files into one type, a `TableFile` of named columns.
 
 This module knows the file formats, and what spreadsheets and pandas do to them. What the columns
 mean is left to the module `columns`.
@@ -29,7 +29,7 @@ NumberedRows = list[tuple[int, list[str]]]  # each row's line number, from 1, an
 
 
 @dataclass(frozen=True)
-class Table:
+class TableFile:
     """The columns of one file. A column's values are read only when they are asked for."""
 
     path: Path
@@ -130,7 +130,7 @@ def _are_blank(cells: list[str]) -> bool:
     return not "".join(cells).strip()
 
 
-def from_rows(path: Path, rows: NumberedRows, names: list[str] | None = None) -> Table:
+def from_rows(path: Path, rows: NumberedRows, names: list[str] | None = None) -> TableFile:
     """Make a table of the rows of a TSV or CSV file, and refuse any with too few or many cells.
 
     Without `names`, the first row below any title names the columns.
@@ -155,7 +155,7 @@ def from_rows(path: Path, rows: NumberedRows, names: list[str] | None = None) ->
         return [cells[index] for _, cells in rows]
 
     line_numbers = [number for number, _ in rows]
-    return Table(path, names, column, line_numbers)
+    return TableFile(path, names, column, line_numbers)
 
 
 def _from_header_on(rows: NumberedRows) -> NumberedRows:
@@ -183,7 +183,7 @@ def _filled_width(cells: list[str]) -> int:
     return width
 
 
-def json_lines(path: Path) -> Table:
+def json_lines(path: Path) -> TableFile:
     """Read a file with a JSON object on each line or, as some .json files have it, in one list."""
     text = read_text(path)
     if text.lstrip().startswith("["):
@@ -209,7 +209,7 @@ def json_lines(path: Path) -> Table:
     def column(index: int) -> list[Any]:
         return [row.get(names[index]) for row in by_number.values()]
 
-    return Table(path, names, column, list(by_number), unit)
+    return TableFile(path, names, column, list(by_number), unit)
 
 
 def _parse_json(text: str, path: Path, first_line: int) -> Any:
@@ -231,7 +231,7 @@ def _flattened(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield prefix + name, value
 
 
-def parquet(path: Path) -> Table:
+def parquet(path: Path) -> TableFile:
     """Open a Parquet file as a table, in which each field of an object is a column too.
 
     Only the names of the columns are read now, since the file may hold gigabytes of photos.
@@ -256,7 +256,7 @@ def parquet(path: Path) -> Table:
         for field in fields
         if types.is_binary(field.type) or types.is_large_binary(field.type)
     )
-    return Table(path, names, column, range(1, row_count + 1), "row", binary_names)
+    return TableFile(path, names, column, range(1, row_count + 1), "row", binary_names)
 
 
 @contextmanager

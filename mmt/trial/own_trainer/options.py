@@ -11,7 +11,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from mmt.config import AnyCase, Component, Count, Decoding, Images, Options, System, key, section
+from mmt.config import (
+    AnyCase,
+    Component,
+    Count,
+    Decoding,
+    Images,
+    Options,
+    SystemOptions,
+    key,
+    section,
+)
 from mmt.data.masking import canonical_mask
 from mmt.errors import InputError
 from mmt.vision.sources import format_features, parse_features
@@ -24,11 +34,11 @@ OPTION_NAME = re.compile(r"[a-z0-9_]+")  # it must fit in the name of an environ
 class TrainerTask(Options):
     """The keys that a user's trainer shares with our own models."""
 
-    pair: Annotated[str, System.model_fields["pair"]] = "en-de"
+    pair: Annotated[str, SystemOptions.model_fields["pair"]] = "en-de"
     fusion: Annotated[Literal["trainer", "none"], AnyCase] = "trainer"  # `none` is text-only
     seed: Count = 1
     mask: str = "none"
-    min_test_sentences: Annotated[int, System.model_fields["min_test_sentences"]] = 0
+    min_test_sentences: Annotated[int, SystemOptions.model_fields["min_test_sentences"]] = 0
 
 
 class TrainerRegions(Options):

@@ -79,7 +79,7 @@ class TrainerInputs(Inputs):
         config = self._job.config
         lines = overlap_warnings(self._job.splits)
         if config.images:
-            lines += repeated_image_warnings(self.data.identified(config.system.pair))
+            lines += repeated_image_warnings(self.data.splits_with_image_ids(config.system.pair))
         if config.program.trainer_raw:
             lines += raw_form_warnings(self.data, config.system.pair)
         return lines
@@ -97,7 +97,6 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
         """Tell a report how to treat this system. Only one with real images gets a verdict."""
         has_real_images = config.images is not None and config.images.control is None
         return Traits(
-            phrase="",
             judged=Judged.AGAINST_RIVALS if has_real_images else Judged.NOT,
             own_image="always",
             trains=True,

@@ -11,7 +11,7 @@ from grid.analysis.looks import remember_looks
 from grid.analysis.measures import check_primary, recorded_measures
 from grid.analysis.pooled import pooled_scores
 from grid.plan.plan import Plan
-from grid.space import Shown, Space, read_space
+from grid.space import ReportChoices, Space, read_space
 from mmt.errors import InputError
 from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.sentence_metrics import sentence_counts
@@ -58,7 +58,7 @@ def verdict_of(plan):
 
 
 def test_a_model_with_no_gain_in_bleu_can_gain_in_contrastive_accuracy(planted):
-    plan = planted(shown=Shown({}, {}, [], "contrastive:set"))
+    plan = planted(shown=ReportChoices({}, {}, [], "contrastive:set"))
     assert "no scores on the contrastive set" in verdict_of(plan)["sentence"]
     add_hits(plan, {"resnet": 30})
     found = verdict_of(plan)
@@ -127,7 +127,7 @@ def test_hits_are_read_back_only_for_their_own_set(planted):
     assert verdict_of(planted(metric="contrastive", contrastive="set"))["gain"] == "gains"
     assert verdict_of(planted(metric="contrastive", contrastive="other"))["gain"] == "incomplete"
 
-    shown = Shown({}, {}, [], "contrastive:other")
+    shown = ReportChoices({}, {}, [], "contrastive:other")
     with pytest.raises(InputError, match="no scores on the contrastive set"):
         recorded_measures(plan.design, shown.applied_to(plan.space), shown.typed_metrics)
 
@@ -154,9 +154,9 @@ def test_a_test_set_in_pairs_is_scored_by_its_translations():
 
 
 def test_a_chosen_metric_does_not_take_the_margin_of_the_spaces_own(planted):
-    plan = planted(shown=Shown({}, {}, [], "nll"), metric="bleu", margin=3)
+    plan = planted(shown=ReportChoices({}, {}, [], "nll"), metric="bleu", margin=3)
     assert (plan.design.primary, plan.experiment.primary.scale.margin) == ("nll", 0.01)
-    same = planted(shown=Shown({}, {}, [], "BLEU"), metric="bleu", margin=3)
+    same = planted(shown=ReportChoices({}, {}, [], "BLEU"), metric="bleu", margin=3)
     assert same.experiment.primary.scale.margin == 3
 
 
