@@ -15,6 +15,8 @@ PREAMBLE = [
     r"\usepackage{graphicx}",
     r"\setlength{\textwidth}{16cm}\setlength{\columnsep}{0.6cm}\setlength{\oddsidemargin}{0cm}",
     r"\setlength{\textheight}{24.7cm}\setlength{\topmargin}{-1.4cm}",
+    # On a page that holds only tables, they start at the top and not in the middle.
+    r"\makeatletter\setlength{\@fptop}{0pt}\setlength{\@dblfptop}{0pt}\makeatother",
 ]
 FLOATS_BETWEEN_BREAKS = 8  # LaTeX stops if too many floats are waiting for a page
 
@@ -37,24 +39,28 @@ def document(
         main_floats += _floats(table, line_width, environment)
     lines += _with_page_breaks(main_floats)
 
-    appendix_floats = []
+    appendix_floats: list[str] = []
     for table in appendix:
-        appendix_floats += _floats(table, PAGE_WIDTH, "table")
+        heading = "" if appendix_floats else r"\section*{Appendix}"
+        appendix_floats += _floats(table, PAGE_WIDTH, "table", heading)
     if appendix_floats:
-        lines += [r"\onecolumn\appendix", r"\section*{Appendix}"]
+        lines.append(r"\onecolumn\appendix")
         lines += _with_page_breaks(appendix_floats)
 
     body = "\n".join([*lines, r"\end{document}", ""])
     return "\n".join([*PREAMBLE, *latex.declarations(body), body])
 
 
-def _floats(table: Table, line_width: float, environment: str) -> list[str]:
-    """Return a captioned float for each part of the table. Only the first has the whole caption."""
+def _floats(table: Table, line_width: float, environment: str, heading: str = "") -> list[str]:
+    """Return a captioned float for each part of the table. Only the first has the whole caption.
+
+    A `heading` goes inside the first float, or LaTeX might leave it alone on the page before.
+    """
     floats: list[str] = []
     for tabular in tabulars(table, line_width):
         caption = f"{table.title}, continued." if floats else f"{table.title}. {table.caption}"
         lines = [
-            rf"\begin{{{environment}}}[!htbp]",
+            rf"\begin{{{environment}}}[!htbp]" + ("" if floats else heading),
             tabular + rf"\caption{{\raggedright {latex.breakable(caption)}}}",
             rf"\end{{{environment}}}",
         ]

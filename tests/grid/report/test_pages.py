@@ -158,6 +158,7 @@ def test_the_latex_compiles_with_no_overfull_box(folder, tmp_path):
     assert not re.findall("Overfull.*|Float too large.*", log)
     text = subprocess.check_output(["pdftotext", tmp_path / "paper.pdf", "-"], text=True)
     assert "Table 1: Scores" in text.partition("Appendix")[0]
+    assert "Table" in text.partition("Appendix")[2].partition("\f")[0]  # on the heading's page
     assert numbers_in((folder / "tables/scores.tex").read_text()) <= numbers_in(text)
     assert r"\textbf" in (folder / "tables/scores.tex").read_text()
 
