@@ -96,7 +96,8 @@ def answer(finding: Finding) -> Answer:
     verdict = finding.verdict
     meaning = MEANINGS[verdict.gain]
     if verdict.gaps:
-        meaning = f"Nothing can be said while {'; '.join(gap.cause for gap in verdict.gaps)}."
+        causes = listed([gap.cause for gap in verdict.gaps])
+        meaning = f"A gain cannot be judged while {causes}."
     if verdict.dependence in DEPENDENCE:
         meaning += f" {DEPENDENCE[verdict.dependence]}"
 

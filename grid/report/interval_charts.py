@@ -20,6 +20,7 @@ CAPTION = (
     "that lies right of zero shows a gain. The grey band is the margin: a gain within it is too "
     "small to matter."
 )
+HOLLOW_DOTS = "A hollow dot has no bar, since there is too little evidence to tell."
 Labelled = list[tuple[str, Comparison]]
 
 
@@ -27,13 +28,15 @@ def verdict_chart(experiment: Experiment, findings: Findings) -> Chart | None:
     """Draw a panel for each verdict that has comparisons, in the order of the verdicts."""
     display = experiment.space.display
     panels = []
+    every_row: Labelled = []
     for finding in findings.verdicts:
         rows = [(display(rival), row) for rival, row in finding.verdict.rows.items()]
         if rows:
             panels.append(_panel(f"{display(finding.name)}, against:", rows))
+            every_row += rows
     if not panels:
         return None
-    return chart("verdicts", "The gain over each rival", CAPTION, panels)
+    return chart("verdicts", "The gain over each rival", _caption(every_row), panels)
 
 
 def named_chart(experiment: Experiment, findings: Findings) -> Chart | None:
@@ -47,12 +50,20 @@ def named_chart(experiment: Experiment, findings: Findings) -> Chart | None:
             rows_by_name[matchup.label].append((sides, headline[1]))
 
     panels = []
+    every_row: Labelled = []
     for name, rows in rows_by_name.items():
+        every_row += rows
         for start in range(0, len(rows), MAX_INTERVALS):
             panels.append(_panel(name, rows[start : start + MAX_INTERVALS]))
     if not panels:
         return None
-    return chart("comparisons", "The comparisons that the space names", CAPTION, panels)
+    return chart("comparisons", "The comparisons that the space names", _caption(every_row), panels)
+
+
+def _caption(rows: Labelled) -> str:
+    """Explain the dots and bars, and the hollow dots too if any of these rows has one."""
+    has_hollow_dot = any(comparison.too_few for _, comparison in rows)
+    return f"{CAPTION} {HOLLOW_DOTS}" if has_hollow_dot else CAPTION
 
 
 def _panel(title: str, rows: Labelled) -> Panel:

@@ -10,18 +10,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from grid.analysis.experiment import SeedGroup
-from grid.report.methods.statements import TRAINED, Statement, Systems, Topic
-from grid.report.methods.words import span
+from grid.report.methods.statements import TRAINED, Statement, Topic
 
 
-def _seeds_clause(systems: Systems) -> str:
-    counts = [len(system.ended_seeds) for system in systems]
-    if max(counts) == 1:
-        return "we ran training once, with a single random seed"
-    return f"we repeated training with {span(counts, 'random seed')}"
+def seeds_statement(system: SeedGroup) -> Statement:
+    """Say how often a system was trained, for any kind of trial whose seeds we chose.
 
-
-SEEDS = Statement(Topic.SEEDS, _seeds_clause, about=TRAINED)  # for any kind whose seeds we chose
+    Systems with different numbers of seeds are told apart, so that a reader knows which had few.
+    """
+    count = len(system.ended_seeds)
+    clause = f"we repeated training with {count:,} random seeds"
+    if count == 1:
+        clause = "we ran training once, with a single random seed"
+    return Statement(Topic.SEEDS, clause, about=TRAINED)
 
 
 class Account(ABC):

@@ -21,7 +21,7 @@ SECTIONS = {
     "Data": {
         "pair": "Languages",
         "mask": "Hidden source words",
-        "min_test_sentences": "Least test sentences",
+        "min_test_sentences": "Test sentences asked for",
         "merges": "Byte-pair merges",
         "max_training_tokens": "Longest training pair, in tokens",
         "trainer_raw": "Untokenised text",

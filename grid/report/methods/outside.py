@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from grid.report.methods import images
-from grid.report.methods.account import SEEDS, Account
+from grid.report.methods.account import Account, seeds_statement
 from grid.report.methods.corpus import mask_statements
 from grid.report.methods.statements import TRAINED, Statement, Topic
 from grid.report.methods.words import literal, value_text
@@ -49,7 +49,7 @@ class OutsideTrainerAccount(Account):
             Statement(Topic.MODEL, clause, about=self._group),
             *images.image_statements(self.system),
             *images.wrong_image_statements(self.system, images.MODELS),
-            SEEDS,
+            seeds_statement(self.system),
         ]
 
     def outcomes(self) -> dict[str, str]:

@@ -12,8 +12,9 @@ from grid.report.methods.corpus import contrastive_set_name, sets_name
 from grid.report.methods.images import figures_by_split
 from grid.report.methods.statements import Systems, values_of
 from grid.report.methods.words import either, span
+from grid.report.tables import word_for_run
 from mmt.scoring.bootstrap import DRAWS
-from mmt.scoring.verdict import TEXT_ONLY, TOGETHER, TUNED
+from mmt.scoring.verdict import BLANK, NOISE, NONE, TEXT_ONLY, TOGETHER, TUNED, WRONG
 from mmt.store.records import Status
 from mmt.support.console import counted, listed
 
@@ -24,6 +25,10 @@ RIVAL_NAMES = {  # by their labels in a verdict. Any other label reads well as i
     "noise": "the noise control",
     "matched_noise": "the matched-noise control",
     "shuffled": "the shuffled control",
+    NONE: "those with no image",
+    WRONG: "those with other sentences' images",
+    BLANK: "those with a blank image",
+    NOISE: "those with a noise image",
 }
 
 
@@ -102,14 +107,19 @@ def _chose_among_regularisers(findings: Findings) -> bool:
 def verdict_sentences(findings: Findings) -> list[str]:
     """State the rule of each kind of verdict for which anything was compared."""
     sentences = []
-    for finding in findings.verdicts:
-        if finding.verdict.rows:
-            sentences += _rule(finding)
+    compared = [finding for finding in findings.verdicts if finding.verdict.rows]
+    with_trained_rivals = [finding for finding in compared if not finding.system.is_its_own_rival]
+    model = "each multimodal model" if len(with_trained_rivals) > 1 else "the multimodal model"
+    for finding in compared:
+        sentences += _rule(finding, model)
     return list(dict.fromkeys(sentences))
 
 
-def _rule(finding: Finding) -> list[str]:
-    """Say what one verdict compared, in which metric and on which sentences, and by which rule."""
+def _rule(finding: Finding, model: str) -> list[str]:
+    """Say what one verdict compared, in which metric and on which sentences, and by which rule.
+
+    `model` is what the sentence calls a system that has trained rivals.
+    """
     experiment = finding.system.experiment
     scale = next(iter(finding.verdict.rows.values())).scale
     labels = [label for label in finding.verdict.rows if label != TOGETHER]
@@ -120,16 +130,27 @@ def _rule(finding: Finding) -> list[str]:
 
     if finding.system.is_its_own_rival:
         return [
-            f"We compared the right images with {rivals}, {basis}.",
+            f"We compared the scores with the right images against {rivals}, {basis}.",
             "Since no control was retrained, that comparison shows whether a system uses the "
             "image, and not whether the image made it a better translator.",
         ]
     return [
-        f"We compared the multimodal model with {rivals}, {basis}.",
+        f"We compared {model} with {rivals}, {basis}.",
+        *_validation_sentences(finding),
         "We took a model to gain from the image only if it significantly beat every baseline and "
         "control, and to have no gain that matters if its lead over any one of them, or over their "
-        f"mean, was significantly below a margin of {scale.margin:g}.",
+        f"mean, was significantly below a margin of {scale.margin:g} {scale.label}.",
     ]
+
+
+def _validation_sentences(finding: Finding) -> list[str]:
+    """Say why a trained system was judged on its validation set, which a reviewer would ask."""
+    sets = finding.sets
+    if "val" not in sets.splits:
+        return []
+    if sets.validation_choice:
+        return [f"No other set was available, although validation {sets.validation_choice}."]
+    return ["Nothing had been chosen on the validation set, so it could serve as test data."]
 
 
 def contrastive_sentences(results: Results) -> list[str]:
@@ -154,16 +175,22 @@ def interval_sentences(results: Results, findings: Findings) -> list[str]:
     if not comparisons:
         return []
     bootstrap = _bootstrap_phrase(results)
+    run = word_for_run(results.experiment)
+    opening = "Differences were given confidence intervals of at least 95%"
+    left_out = []
+    for lacking in sorted({comparison.too_few for comparison in comparisons} - {""}):
+        things = f"{run}s" if lacking == "seeds" else lacking
+        left_out.append(f"No interval is reported where there were too few {things} to tell.")
     if not over_seeds:
-        return [f"Each difference has a confidence interval of at least 95%, from {bootstrap}."]
+        return [f"{opening}, from {bootstrap}.", *left_out]
 
     interval = (
-        "Each difference has a confidence interval of at least 95%, from a t distribution whose "
-        f"variance joins that between seeds with that of {bootstrap}"
+        f"{opening}, from a t distribution whose variance joins that between {run}s with that of "
+        f"{bootstrap}"
     )
     if len(over_seeds) < len(comparisons):
         interval += ", or from the bootstrap alone where each side had one run"
-    sentences = [f"{interval}."]
+    sentences = [f"{interval}.", *left_out]
     if results.experiment.space.pair_seeds and any(row.paired for row in over_seeds):
         sentences.append("Runs were paired by seed.")
     return sentences + _looks_sentences(results)
@@ -193,7 +220,8 @@ def _looks_sentences(results: Results) -> list[str]:
     planned = results.experiment.design.looks
     if not looked_at or (len(looked_at) == 1 and len(planned) < 2):
         return []
-    seeds = f"{listed([str(count) for count in sorted(looked_at)])} seeds"
+    run = word_for_run(results.experiment)
+    seeds = f"{listed([str(count) for count in sorted(looked_at)])} {run}s"
     if len(planned) > 1:
         seeds += f", of the looks planned at {listed([str(count) for count in planned])}"
     return [

@@ -8,7 +8,7 @@ from typing import Any
 
 from grid.analysis.experiment import SeedGroup
 from grid.report.methods import images, stages
-from grid.report.methods.account import SEEDS, Account
+from grid.report.methods.account import Account, seeds_statement
 from grid.report.methods.backbones import backbone_account
 from grid.report.methods.corpus import mask_statements
 from grid.report.methods.fusions import fusion_group, fusion_statements, fusion_words
@@ -69,7 +69,7 @@ class TrainedAccount(Account):
             statements += images.image_statements(self.system)
             statements += stages.training_statements(self.system)
             statements += images.wrong_image_statements(self.system, images.WITH_A_FUSION)
-            statements.append(SEEDS)
+            statements.append(seeds_statement(self.system))
         if scaling := FEATURE_NORMS.get(self.settings.get("feature_norm", "none")):
             statements.append(Statement(Topic.IMAGES, scaling, about=images.WITH_A_FUSION))
         return [*statements, Statement(Topic.DECODING, self._decoding_clause())]

@@ -69,11 +69,19 @@ def test_a_page_says_nothing_false_of_its_kind(experiments, kind):  # noqa: F811
     assert "English to German" in text.partition("Verdicts")[0]
 
 
+def test_a_page_does_not_promise_the_intervals_that_it_lacks(experiments):  # noqa: F811
+    for kind, lacks_some in [("trained", True), ("audit", False)]:
+        with cheaply():
+            text = seen_in(Report(experiments(kind)).files()["report.html"].decode())
+        for words in ("to tell)", "No interval is reported", "A hollow dot"):
+            assert (words in text) == lacks_some, (kind, words)
+
+
 def test_a_page_of_output_files_speaks_of_runs_and_asks_only_for_what_it_lacks(outputs, mmt):  # noqa: F811
     rates = {role: SEEING[role] for role in ("right", "wrong", "text-only")}
     with cheaply():
         text = seen_in(Path(audited(mmt, *outputs(rates))["report"]).read_text())
     assert "with 5 runs" in text and "by adding --noise and --shuffled" in text
-    false = ["5 seeds", "over seeds", "system seeds", "Its seed", "compare it with a text-only"]
-    false += ["--set", "NLL", *OF_OUR_TRAINING]
+    false = ["5 seeds", "over seeds", "between seeds", "system seeds", "Its seed"]
+    false += ["compare it with a text-only", "--set", "NLL", *OF_OUR_TRAINING]
     assert quotations_of(false, text) == []

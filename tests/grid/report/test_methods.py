@@ -7,7 +7,7 @@ import pytest
 
 from grid.analysis.findings import find
 from grid.records import recorded_results
-from grid.report.methods import Methods
+from grid.report.methods import Methods, procedure
 from grid.report.methods.fusions import FUSION_WORDS
 from grid.report.methods.kinds import account_of
 from mmt.auditing.options import AuditConfig
@@ -35,6 +35,7 @@ TRUE_AND_FALSE = {
             WRONG_IMAGES,
             "with the text-only baseline, the noise control and the shuffled control, in BLEU",
             "between seeds",
+            "a margin of 0.5 BLEU",
         ],
         ["pretrained", "A2C", "mask", "unfinished", "patience", "max_updates", "we chose"],
     ),
@@ -73,7 +74,7 @@ TRUE_AND_FALSE = {
         [
             "We audited the program seeing.py",
             "with another sentence's image (3 random shuffles)",
-            "We compared the right images with no image and wrong images",
+            "the right images against those with no image and those with other sentences' images",
         ],
         [*OF_OUR_TRAINING, "raining", "seeds", "alidation", "text-only", "Precision", "Hardware"],
     ),
@@ -188,6 +189,37 @@ def test_output_files_are_described_as_supplied_and_not_as_trained(world, tmp_pa
     unknown = [*OF_OUR_TRAINING, "seed", "Gaussian", "shuffled", "English", "share an image"]
     assert [words for words in unknown if words in said] == []
     assert "share an image" in paragraph(tmp_path / "grouped", "--image-list", images)
+
+
+def planted_paragraph(tmp_path, world, wanted=lambda cell: True, **space):
+    controlled = {"products": {"fusion": "gated"}, "controls": ["text_only", "noise"]}
+    plan = Sweep(tmp_path, world, **controlled | space, metrics=[]).plan()
+    for cell in filter(wanted, plan.cells):
+        plant(cell, cell.settings.get("features") == "resnet", 1)
+    with cheaply():
+        return methods_of(plan.results()).paragraph
+
+
+def test_the_systems_with_fewer_seeds_are_named(world, tmp_path):
+    def is_wanted(cell):
+        return cell.seed == 1 or "features" in cell.settings
+
+    said = planted_paragraph(tmp_path, world, is_wanted, seeds=[1, 2, 3])
+    assert "For the text-only system, we ran training once" in said
+    assert "For the multimodal systems, we repeated training with 3 random seeds" in said
+
+
+@pytest.mark.parametrize("is_pooled", [True, False])
+def test_a_verdict_on_the_validation_set_says_why_that_is_fair(world, tmp_path, is_pooled):
+    space = {"fixed": TOY | {"max_epochs": 1}, "controls": ["text_only"], "metrics": []}
+    space |= {"products": {"fusion": ["gated", "balanced"]}, "pool_validation": is_pooled}
+    plan = Sweep(tmp_path, world, **space).plan()
+    run_pending(plan)
+    results = plan.results()
+    findings = find(results)
+    for finding in findings.verdicts:
+        said = " ".join(procedure._validation_sentences(finding))
+        assert ("Nothing had been chosen on the validation set" in said) == is_pooled
 
 
 def finished(tmp_path, data, **space):
