@@ -1,9 +1,14 @@
 """Each verdict in words for a reader who knows none of our terms.
 
-The analysis decides a verdict. This module only words it: the answer, the gain that decided it,
-how sure that is, and what to do next. The page, the terminal and MLflow all use these words. A
-verdict is about a model with trained rivals if its finding has a `candidate`, and otherwise about
-a fixed system, of which nothing may be said that implies training.
+A *verdict* says whether a system gains from its image, by comparing it with *rivals* that lack the
+right images. `grid/analysis` decides it, and a `Finding` holds it with its evidence. This module
+only words it: the answer, the gain that decided it, how sure that is, and what to do next. The
+page, the terminal and MLflow all use these words.
+
+A finding with a `candidate` is about a model whose rivals were trained beside it. Any other is
+about a *fixed* system, which was only tested, so its words must not imply training. A verdict's
+`rows` are its comparisons by rival, and its `gaps` are reasons why it cannot be drawn yet. An
+*open* verdict is an inconclusive one, and each *look* is a verdict at some number of seeds.
 """
 
 from collections import Counter
@@ -92,7 +97,7 @@ class Answer:
 
 
 def answer(finding: Finding) -> Answer:
-    """Put one verdict into words."""
+    """Put one verdict into the words that the page shows."""
     verdict = finding.verdict
     meaning = MEANINGS[verdict.gain]
     if verdict.gaps:
@@ -116,7 +121,10 @@ def answer(finding: Finding) -> Answer:
 
 
 def _short(finding: Finding) -> str:
-    """Return the answer in a few words. An open one names what it lacks, if that is plain."""
+    """Return the answer in a few words, such as "Yes".
+
+    An open verdict says instead that it has too few seeds or sentences, if that is why it is open.
+    """
     verdict = finding.verdict
     if verdict.gain == Gain.INCONCLUSIVE:
         if verdict.has_one_seed:
@@ -137,7 +145,11 @@ def _certainty(finding: Finding) -> str:
 
 
 def _reading_of_interval(finding: Finding) -> list[str]:
-    """Return sentences that give the deciding interval, what it shows and what it allows for."""
+    """Return sentences that give the deciding interval, what it shows and what it allows for.
+
+    The deciding interval is that against the rival which best supports the answer. With one seed,
+    or with too little evidence for an interval, the sentences claim no confidence.
+    """
     verdict = finding.verdict
     comparison = verdict.rows[verdict.deciding_rival]
     rival = finding.system.experiment.space.display(verdict.deciding_rival)
@@ -197,17 +209,20 @@ def _next_step(finding: Finding) -> str:
 
 
 def _missing_comparisons(finding: Finding) -> str:
-    """Ask for the retrained rivals that a system has not met, without which it cannot gain."""
+    """Return a clause that asks for the retrained rivals which a system has not been compared with.
+
+    Without those rivals a verdict can only say that the system does better with the right image.
+    """
     rivals = finding.verdict.rows.keys()
-    wanted = []
+    lacking_rivals = []
     controls = []
     if not rivals & set(RETRAINED_BASELINES):
-        wanted.append("a text-only model")
+        lacking_rivals.append("a text-only model")
         controls.append("text_only")
     if not rivals & set(RETRAINED_CONTROLS):
-        wanted.append("copies that were trained on noise and on shuffled images")
+        lacking_rivals.append("copies that were trained on noise and on shuffled images")
         controls += ["noise", "shuffled"]
-    advice = f"compare it with {' and with '.join(wanted)}"
+    advice = f"compare it with {' and with '.join(lacking_rivals)}"
 
     # A system that is audited live cannot be retrained by adding to its command.
     experiment = finding.system.experiment
@@ -217,7 +232,7 @@ def _missing_comparisons(finding: Finding) -> str:
 
 
 def _harder_test(finding: Finding) -> str:
-    """Suggest a test in which a system that gained nothing has more need of its image."""
+    """Suggest, after a verdict of no gain, a test in which the image is needed more."""
     settings = finding.system.settings
     if finding.verdict.dependence == Dependence.ONLY_IN_TRAINING:
         return "To test a model that sees the image as it translates, choose another `fusion`"
@@ -230,7 +245,7 @@ def _harder_test(finding: Finding) -> str:
 
 
 def overall(gains: Sequence[Gain]) -> str:
-    """Return one sentence that counts the answers of several verdicts."""
+    """Count several verdicts' answers in one sentence, which heads the page and MLflow's view."""
     counts = Counter(gains)
     parts = []
     for gain, words in IN_A_COUNT.items():
@@ -287,6 +302,9 @@ def _named_comparison_lines(experiment: Experiment, findings: Findings) -> list[
 
 
 def continuations(findings: Findings) -> list[str]:
-    """Return each distinct command that adds the seeds which an open verdict needs."""
+    """Return each distinct command that adds the seeds which an open verdict needs.
+
+    Several verdicts often need the same command, and the user should see it once.
+    """
     commands = [finding.continuation for finding in findings.verdicts if finding.continuation]
     return list(dict.fromkeys(commands))

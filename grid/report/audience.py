@@ -3,6 +3,9 @@
 The owner of the results folder sees everything. A tracking server belongs to somebody else. It
 never gets a path of this machine, which may hold a login name. It gets sentences only with
 `--share-text`, and since errors and warnings may quote a sentence, they count as sentences.
+
+The report (`page.py`) and the copy of the results in MLflow (`grid/tracking`) pass all that they
+write through an `Audience`. A *trial* is one run of one system.
 """
 
 import re
@@ -58,7 +61,10 @@ class Audience:
         return without_folders(text)
 
     def record(self, value: Any) -> Any:
-        """Return a copy of any JSON value, with its paths cut and its warnings perhaps withheld."""
+        """Return a copy of any JSON value, with its paths cut unless paths may be seen.
+
+        A list under the key "warnings" is also replaced by its count, unless sentences may be seen.
+        """
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, list | tuple):
@@ -71,7 +77,7 @@ class Audience:
         return copy
 
     def table(self, table: Table) -> Table:
-        """Return a copy of a table with its paths cut, in its cells, sections and caption."""
+        """Return a table as the reader may see it, with paths cut from all of its text."""
         if self.gets_paths:
             return table
         rows = []
@@ -87,9 +93,10 @@ class Audience:
         return [f"The report in the results folder has {counted(len(warnings), 'warning')} here."]
 
     def failure(self, failure: Mapping[str, str]) -> dict[str, str]:
-        """Return a failed trial's `cause` and `traceback`.
+        """Return a failed trial's `cause` and `traceback`, with paths cut unless they may be seen.
 
-        If sentences may not be seen, the cause is only the error's type and place.
+        An error's message may quote a sentence. So if sentences may not be seen, the traceback is
+        left out, and the cause is only the error's type and place.
         """
         if self.gets_text or not failure:
             return dict(self.record(failure))
@@ -100,7 +107,10 @@ OWNER = Audience()  # of the results folder
 
 
 def _without_folder(text: str, folder: Path) -> str:
-    """Cut a known folder from the start of each path, and shorten it where it stands alone."""
+    """Cut a known folder from the start of each path, and shorten it where it stands alone.
+
+    The folder is also found in the spelling that it has inside a quoted shell command.
+    """
     # The space makes `shlex` quote the name. Its quotes and the space are then cut off again.
     as_in_command = shlex.quote(f"{folder} ")[1:-2]
     spellings = f"{re.escape(str(folder))}|{re.escape(as_in_command)}"
@@ -139,7 +149,10 @@ def failing_frame(traceback: str) -> Frame | None:
 
 
 def _type_and_place(traceback: str) -> str:
-    """Describe an error by its type, function, file and line, without any of its own words."""
+    """Describe an error by its type, function, file and line.
+
+    The error's own message is left out, since it may quote the corpus.
+    """
     frame = failing_frame(traceback)
     if frame is None:
         return "The cause is recorded in the results folder."

@@ -3,6 +3,11 @@
 A trial translates one split again with each sentence given another sentence's image. Each such
 dealing of the images is a *shuffle*. This module finds the lines that changed, and packs them with
 their photos for `changes.js`, which marks the words that differ, and searches and sorts the list.
+
+A *system* is one choice of all the settings but the seed, and a `SeedGroup` holds its runs. A
+*trial* is one such run, and a `Cell` points to its folder. A system has a *verdict* if it is tested
+for a gain from its image. A *row* is a sentence's index in its split, and `SentenceFigures` are a
+trial's stored measurements of each sentence.
 """
 
 import base64
@@ -72,8 +77,12 @@ class Changes:
 
 
 def changes_of(results: Results, findings: Findings) -> list[Changes]:
-    """Return the changes of each system that has a verdict, the most changed system first."""
-    every = []
+    """Return the changes of each system that has a verdict, the most changed system first.
+
+    They are taken from its first test set. A system is left out if none of its finished runs
+    translated that set with wrong images.
+    """
+    of_each_system = []
     for finding in findings.verdicts:
         system = finding.system
         if not system.done:
@@ -84,12 +93,17 @@ def changes_of(results: Results, findings: Findings) -> list[Changes]:
             continue
         runs = [_read_run(results.experiment, cell, split) for cell in system.done]
         if any(runs):
-            every.append(Changes(system, split, list(filter(None, runs))))
-    return sorted(every, key=lambda changes: -changes.share)
+            of_each_system.append(Changes(system, split, list(filter(None, runs))))
+    return sorted(of_each_system, key=lambda changes: -changes.share)
 
 
 def _read_run(experiment: Experiment, cell: Cell, split: Split) -> Run | None:
-    """Read a finished trial's translations. Return None if it has none with wrong images."""
+    """Read a finished trial's translations with the right images and with each shuffle.
+
+    Return None if those with the right images are absent or outnumber the split's sentences, or if
+    no shuffle has as many. A sentence for which a call to the system failed does not count as
+    changed.
+    """
     assert cell.folder is not None
     right = cell.folder.translations(split.name)
     if not right or len(right) > len(split):
@@ -111,7 +125,11 @@ def _read_run(experiment: Experiment, cell: Cell, split: Split) -> Run | None:
 
 
 def _rise_in_nll(run: Run) -> list[np.ndarray]:
-    """Return, for each shuffle, how much each changed sentence's NLL rose, in nats a token."""
+    """Return, for each shuffle, how much each changed sentence's NLL rose, in nats a token.
+
+    The page sorts the changes by this harm. It is taken for each token, or long sentences would
+    always come first.
+    """
     assert run.figures.nll is not None and run.figures.wrong_nll is not None
     right_nats, tokens = run.figures.nll.T  # each (sentences,)
     rises = []
@@ -123,7 +141,10 @@ def _rise_in_nll(run: Run) -> list[np.ndarray]:
 
 
 def _fall_in_chrf(run: Run, references: list[str]) -> list[np.ndarray]:
-    """Return, for each shuffle, how much each changed sentence's chrF fell."""
+    """Return, for each shuffle, how much each changed sentence's chrF fell.
+
+    This is the measure of harm for a system that gives no probabilities, and so has no NLL.
+    """
 
     def chrf(translations: list[str], rows: list[int]) -> np.ndarray:
         if not rows:
@@ -145,12 +166,14 @@ class _Pool:
     """Holds each distinct text or photo once, so that the page can refer to it by its number."""
 
     def __init__(self) -> None:
-        self._numbers = {"": 0}
+        self._numbers = {"": 0}  # so the number 0 stands for no text, or for `NO_PHOTO`
 
     def number_of(self, content: str) -> int:
+        """Return the number of a text or photo, and add it to the pool if it is new."""
         return self._numbers.setdefault(content, len(self._numbers))
 
     def in_order(self) -> list[str]:
+        """Return all the contents, each at the index that is its number."""
         return list(self._numbers)
 
 
@@ -207,7 +230,10 @@ def _system_data(changes: Changes, texts: _Pool, photos: _Pool) -> dict[str, Any
 
 
 def _sentences(changes: Changes, rows: list[int], texts: _Pool) -> dict[int, list[int]]:
-    """Return each row's whole source, its masked source if any word was hidden, and reference."""
+    """Return, for each row, the pool's numbers of its source, its masked source and its reference.
+
+    The masked source is what the system was given where words were hidden from it, and else empty.
+    """
     split = changes.split
     as_given = changes.system.folders[0].sources(split.name) or split.source
     references = split.references  # Each reading of this property copies every line.
@@ -221,7 +247,11 @@ def _sentences(changes: Changes, rows: list[int], texts: _Pool) -> dict[int, lis
 
 
 def _photo_number(changes: Changes, row: int, photos: _Pool) -> int:
-    """Add a sentence's photo to the pool, if there is one and the system was shown it."""
+    """Add a sentence's photo to the pool, and return its number.
+
+    Return `NO_PHOTO` if no copy of it was kept, or if the system does not see its image as it
+    translates.
+    """
     if changes.system.system.traits.own_image != "always":
         return NO_PHOTO
     path = _photo_path(changes.system, changes.split.name, row)
@@ -238,20 +268,24 @@ def _photo_path(system: SeedGroup, split: str, row: int) -> Path:
 
 
 def keep_photos(results: Results, thumbnails: Callable[[str, str], list[bytes]]) -> None:
-    """Put small copies of the photos that the page shows into the space's folder.
+    """Put a small copy of each photo that the page may show into the experiment's folder.
 
-    The report can then be made again without the data. `thumbnails` returns the photos of a split,
-    given its language pair and its name.
+    `grid/sweep.py` calls this while it has the corpus, so that the report can later be made without
+    it. The photos are all those of the first test set of each system that has a verdict and sees
+    its image as it translates. `thumbnails` returns the photos of a split, given its language pair
+    and its name, with empty bytes where there is none.
     """
     one_system_by_split = {}
-    for system in results.systems:
-        traits = system.system.traits
-        if system.done and traits.judged != Judged.NOT and traits.own_image == "always":
-            one_system_by_split[system.settings["pair"], first_test_set(system.splits)] = system
+    for group in results.systems:
+        traits = group.system.traits
+        gets_verdict = traits.judged != Judged.NOT
+        has_finished_runs = bool(group.done)
+        if has_finished_runs and gets_verdict and traits.own_image == "always":
+            one_system_by_split[group.settings["pair"], first_test_set(group.splits)] = group
 
-    for (pair, split), system in one_system_by_split.items():
+    for (pair, split), group in one_system_by_split.items():
         for row, photo in enumerate(thumbnails(pair, split)):
-            path = _photo_path(system, split, row)
+            path = _photo_path(group, split, row)
             is_there = path.is_file() and path.read_bytes() == photo
             if photo and not is_there:
                 with replacing(path) as temporary:

@@ -1,4 +1,12 @@
-"""The report's line charts: scores against each swept or tuned key, and the curves of training."""
+"""The report's line charts: scores against each swept or tuned key, and the curves of training.
+
+`Report` calls `line_charts`, and `lines.py` does the drawing. A *system* is one choice of all the
+settings but the seed, and a `SeedGroup` holds its runs. A *key* is one setting. It is *swept* if
+the experiment reports a system for each of its values, and *tuned* if one value is chosen on
+validation. A *family* is the systems that differ only in the key on the x axis, and so make one
+line. A run's *history* has its measurements after each epoch, and a *stage* is one phase of
+training, such as reinforcement after likelihood training.
+"""
 
 import re
 from collections import defaultdict
@@ -76,7 +84,10 @@ def _file_name(text: str) -> str:
 
 
 def _under_test(families: Families) -> set[str]:
-    """Return the lines whose systems get a verdict. They are drawn over their rivals' lines."""
+    """Return the names of the lines whose systems are tested for a gain from the image.
+
+    These lines are drawn over those of the baselines and controls, so that they are never hidden.
+    """
     names = set()
     for name, family in families.items():
         if any(system.system.traits.judged != Judged.NOT for system in family):
@@ -85,6 +96,7 @@ def _under_test(families: Families) -> set[str]:
 
 
 def _has_several_seeds(lines: Iterable[Line]) -> bool:
+    """Return whether any point averages several seeds, which the caption must then explain."""
     return any(max(map(len, line.values())) > 1 for line in lines)
 
 
@@ -99,8 +111,9 @@ def _swept_charts(
 ) -> list[Chart]:
     """Draw the primary metric against one key, with a chart for each split.
 
-    A line joins the systems that differ only in that key. One that has only a single value of the
-    key is a point beside the others' lines.
+    A line joins the systems that differ only in that key. A family with a single value of the key
+    is drawn as a point, and there is no chart if every family is such a point. `of_systems` has the
+    systems' colours, which their families take over.
     """
     design = experiment.design
     families: dict[str, list[SeedGroup]] = defaultdict(list)
@@ -139,7 +152,11 @@ def _swept_charts(
 
 
 def _lines_against(key: str, families: Families, split: str, metric: str) -> dict[str, Line]:
-    """Return each family's scores by the value of a key. Of two at one value, the last counts."""
+    """Return each family's scores on a split, by the value of a key.
+
+    Where two systems of a family have the same value, the later one is taken. The tuning charts
+    sort each family so that this is the better one.
+    """
     lines: dict[str, Line] = defaultdict(dict)
     for name, family in families.items():
         for system in family:
@@ -181,7 +198,11 @@ def _tuning_charts(results: Results, systems: list[SeedGroup], of_systems: Layou
 
 
 def _tuning_layout(families: Families, systems: list[SeedGroup], of_systems: Layout) -> Layout:
-    """Give each tuned system the colour that it has in the other charts, once all are in them."""
+    """Return the colours and panels for the tuning charts.
+
+    Once every tuned system has final runs, each keeps the colour that it has in the other charts.
+    Until then the colours are dealt afresh.
+    """
     first_finished: dict[str, list[str]] = {}
     for system in systems:
         design = system.experiment.design
@@ -193,7 +214,7 @@ def _tuning_layout(families: Families, systems: list[SeedGroup], of_systems: Lay
 
 
 def _training_charts(systems: list[SeedGroup], layout: Layout) -> list[Chart]:
-    """Draw each figure that training recorded, by epoch."""
+    """Draw a chart by epoch for each quantity, such as validation NLL, that training recorded."""
     stages = {system.name: stage_starts(system) for system in systems}
     foremost = _under_test({system.name: [system] for system in systems})
     charts = []
@@ -202,9 +223,9 @@ def _training_charts(systems: list[SeedGroup], layout: Layout) -> list[Chart]:
         for line in lines.values():
             if key == "valid_nll" and len(line) > 3:
                 line.pop(0, None)  # The untrained model's NLL would flatten the rest.
-        up, _ = MEANINGS.get(key, ("loss", ""))
+        y_label, _ = MEANINGS.get(key, ("loss", ""))
         plot = Plot(
-            title, "epoch", up, lines, is_log=key == GATE_KEY, stages=stages, foremost=foremost
+            title, "epoch", y_label, lines, is_log=key == GATE_KEY, stages=stages, foremost=foremost
         )
         if drawn := panels(plot, layout):
             charts.append(chart(_file_name(key), title, _curve_caption(key, plot, systems), drawn))
@@ -212,7 +233,10 @@ def _training_charts(systems: list[SeedGroup], layout: Layout) -> list[Chart]:
 
 
 def _curve_titles(systems: list[SeedGroup]) -> dict[str, str]:
-    """Return the title for each figure that may have a curve, a fusion's own losses among them."""
+    """Return the title of each quantity that may have a curve, by its key in the history.
+
+    A fusion, the part of a model that brings in the image, may record extra losses of its own.
+    """
     recorded: set[str] = set()
     for system in systems:
         for epoch in system.epochs:
@@ -245,7 +269,7 @@ def _curve_caption(key: str, plot: Plot, systems: list[SeedGroup]) -> str:
 
 
 def curve_of(system: SeedGroup, figure: str) -> Line:
-    """Return every seed's value of one figure of the history, by epoch."""
+    """Return every seed's value of one quantity of the history, by epoch. `papers/` uses it too."""
     line: Line = defaultdict(list)
     for epoch in system.epochs:
         if figure in epoch.figures:

@@ -1,7 +1,11 @@
-"""The page's explanations of its own terms.
+"""The page's explanations of its own terms, which `template.html` prints beside what they explain.
 
-Each is given only if the experiment has the thing that it explains. So the page of a system that
-was not trained here never speaks of seeds, training or a text-only model.
+An explanation is given only if the experiment has the thing that it explains. So the page of a
+system that was not trained here never speaks of seeds, training or a text-only model.
+
+A *verdict* says whether a system gains from its image, by comparing it with *rivals* that lack the
+right images. A finding has a `candidate` if those rivals were trained for the purpose. A `Matchup`
+compares two sides in every metric, and its `headline` is the comparison that the page shows.
 """
 
 from collections.abc import Iterable
@@ -39,19 +43,22 @@ class Definitions:
 
     @property
     def outcome_measures(self) -> list[Measure]:
-        """The metrics that head the verdicts' columns: the primary one, BLEU and NLL, if known."""
+        """The metrics that get a column beside each verdict: the primary one, BLEU and NLL.
+
+        A metric is left out if no comparison was made in it.
+        """
         matchups: list[Matchup] = list(self._findings.named)
         for finding in self._findings.verdicts:
             matchups += finding.matchups.values()
-        measured = []
+        with_comparisons = []
         for name in dict.fromkeys([self._experiment.primary.name, "bleu", "nll"]):
             if any(matchup.headline(name) for matchup in matchups):
-                measured.append(self._experiment.measures[name])
-        return measured
+                with_comparisons.append(self._experiment.measures[name])
+        return with_comparisons
 
     @property
     def trial(self) -> str:
-        """What a trial is."""
+        """The explanation of the word "trial", in terms that are true of this experiment."""
         if self._experiment.is_of_files:
             return "A trial is one run of one system, whose outputs were given as a file."
         if any(map(has_seeds, self._results.systems)):
@@ -86,7 +93,7 @@ class Definitions:
 
     @property
     def of_intervals(self) -> str:
-        """How to read the differences, their intervals and the words beside them."""
+        """The paragraph on how to read differences and intervals, or "" if nothing was compared."""
         if not self.outcome_measures:
             return ""
         primary = self._experiment.primary.scale
@@ -111,7 +118,7 @@ class Definitions:
     def of_scores(self, table: Table) -> str:
         """Return what the sets, the metrics and the other columns of the table of scores mean."""
         sentences = []
-        is_trained = any(system.system.traits.trains for system in self._results.systems)
+        is_trained = any(group.system.traits.trains for group in self._results.systems)
         if is_trained and any(column.heading == "val" for column in table.columns):
             sentences.append("“val” is the validation set, which settings may be chosen on.")
 

@@ -1,8 +1,10 @@
 """Drawing a chart of several panels with Matplotlib, for the page and for a paper.
 
 Each panel becomes an SVG of its own, so that a narrow screen can stack them. The whole chart also
-becomes one SVG and one PDF. Panels state their own sizes, in inches, and are placed by those,
-since Matplotlib's automatic layout would take most of a large report's time.
+becomes one SVG and one PDF. Panels state their own sizes, in inches, and are placed by those, since
+Matplotlib's automatic layout would take most of a large report's time.
+
+The other chart modules make the `Panel`s, and call `chart`.
 """
 
 import io
@@ -76,7 +78,10 @@ def wrapped(text: str, width: int = CHARACTERS) -> str:
 
 
 def chart(name: str, title: str, caption: str, panels: Sequence[Panel], across: int = 2) -> Chart:
-    """Draw the panels in rows of `across`, and return them as SVG and PDF."""
+    """Draw the panels in rows of `across`, and return them as SVG and PDF.
+
+    `name` is that of the chart's files. The title and the caption are printed by the page.
+    """
     boxes, width, height = _arranged(panels, across)
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser has more fonts.

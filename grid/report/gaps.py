@@ -1,6 +1,10 @@
 """The trials that a report lacks, and why: they are running, waiting, failed or damaged.
 
 The page, `mmt-grid --status` and the end of a sweep all tell of them in these words.
+
+A *trial* is one run of one system with one seed. A `Cell` is a trial that the experiment asks for,
+whether or not it has run. A cell is *waiting* if the image features that it needs are missing. An
+`Audience` says whether the reader may see paths and sentences.
 """
 
 from collections import Counter, defaultdict
@@ -14,7 +18,7 @@ from mmt.store.records import Status
 from mmt.store.stored_trial import StoredTrial
 from mmt.support.console import counted
 
-# The launch's own command starts a trial in any of these states again.
+# Repeating the experiment's command starts a trial in any of these states again.
 RESUMABLE = {Status.PENDING, Status.STOPPED, Status.FAILED, Status.WAITING}
 MEANINGS = {  # each follows a number of trials
     Status.RUNNING: "still running",
@@ -50,12 +54,12 @@ def states(results: Results) -> CellsByState:
 
 
 def word(state: Status) -> str:
-    """Return the word or two for a state in a line of counts."""
+    """Return the word or two for a state in the line of counts that `mmt-grid --status` prints."""
     return MEANINGS[state] if state == Status.PENDING else state
 
 
 def missing(cells_by_state: CellsByState, audience: Audience = OWNER) -> list[Missing]:
-    """Group the trials that are not done by their cause, as this audience may be told of it."""
+    """Group the trials that are not done by their cause, for the page's "What is missing"."""
     counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)  # of each system
     for state, cells in cells_by_state.items():
         if state == Status.DONE:
@@ -72,7 +76,10 @@ def missing(cells_by_state: CellsByState, audience: Audience = OWNER) -> list[Mi
 
 
 def _cause_and_location(cell: Cell, state: Status, audience: Audience) -> tuple[str, str]:
-    """Return why a trial is not done, and for a failed one a sentence with the file and line."""
+    """Return why a trial is not done, and a sentence with the file and line at which it failed.
+
+    That sentence is "" unless the trial failed and the audience may see its traceback.
+    """
     if state == Status.WAITING:
         return f"waiting: {cell.missing_features}", ""
     if not (state == Status.FAILED and cell.folder):

@@ -1,4 +1,9 @@
-"""Charts of comparisons: each gain as a dot, with its interval as a bar, beside the margin."""
+"""Charts of comparisons: each gain as a dot, with its interval as a bar, beside the margin.
+
+`Report` calls `verdict_chart` and `named_chart`. A *verdict* says whether a system gains from its
+image, by comparing it with *rivals* that lack the right images. The *margin* is the least gain that
+matters. The *space*, the experiment's YAML file, may name further comparisons.
+"""
 
 from collections import defaultdict
 
@@ -25,12 +30,17 @@ Labelled = list[tuple[str, Comparison]]
 
 
 def verdict_chart(experiment: Experiment, findings: Findings) -> Chart | None:
-    """Draw a panel for each verdict that has comparisons, in the order of the verdicts."""
+    """Draw a panel for each verdict that has comparisons, in the order of the verdicts.
+
+    Return None if no verdict has any. The page relies on that order to put each panel beside its
+    verdict.
+    """
     display = experiment.space.display
     panels = []
     every_row: Labelled = []
     for finding in findings.verdicts:
-        rows = [(display(rival), row) for rival, row in finding.verdict.rows.items()]
+        by_rival = finding.verdict.rows
+        rows = [(display(rival), comparison) for rival, comparison in by_rival.items()]
         if rows:
             panels.append(_panel(f"{display(finding.name)}, against:", rows))
             every_row += rows
@@ -40,7 +50,10 @@ def verdict_chart(experiment: Experiment, findings: Findings) -> Chart | None:
 
 
 def named_chart(experiment: Experiment, findings: Findings) -> Chart | None:
-    """Draw the comparisons that the space names, with a panel or more for each name."""
+    """Draw the comparisons that the space names, with a panel or more for each name.
+
+    Return None if none of them has a result yet.
+    """
     display = experiment.space.display
     rows_by_name: dict[str, Labelled] = defaultdict(list)
     for matchup in findings.named:
@@ -73,6 +86,7 @@ def _panel(title: str, rows: Labelled) -> Panel:
     scale = comparisons[0].scale
 
     def draw(axes: Axes) -> None:
+        """Draw the margin's band and the line at zero, then the intervals and their labels."""
         axes.axvspan(-scale.margin, scale.margin, color=MARGIN_COLOUR, linewidth=0)
         axes.axvline(0, color="black", linewidth=0.8)
         for position, comparison in enumerate(comparisons):

@@ -1,9 +1,12 @@
 """A `Table` as LaTeX that fits a paper at a readable size. It needs booktabs and graphicx.
 
 LaTeX cannot tell us how wide a table is, so widths are estimated here, in points, for 10-point
-Computer Modern. That is `\\small` in an 11-point paper, and it is wider than Times. A table that
-is too wide first wraps its columns of text, and is then split into several, each of which repeats
-the columns that name the rows. A table that is too long is split by rows.
+Computer Modern. That is `\\small` in an 11-point paper, and it is wider than Times. A table that is
+too wide first wraps its columns of text, and is then split into several, each of which repeats the
+columns that name the rows. A table that is too long is split by rows.
+
+`page.py` saves each table as a file of its own, and `paper.py` puts them all into `paper.tex`. A
+`Number` is a cell that holds a score with its deviation, interval and marks of significance.
 """
 
 import math
@@ -66,6 +69,7 @@ def tabulars(table: Table, line_width: float = PAGE_WIDTH) -> list[str]:
 
 
 def _text_width(text: str) -> float:
+    """Estimate the width of a text in points, from the rough width of each letter."""
     return sum(LETTER_WIDTHS.get(letter, USUAL_LETTER_WIDTH) for letter in text)
 
 
@@ -86,7 +90,7 @@ def _small_text(number: Number) -> str:
 
 
 def _holds_text(table: Table, index: int) -> bool:
-    """Return whether a column has no figure in it, so that its cells may wrap."""
+    """Return whether a column holds only text and no number, so that its cells may wrap."""
     return all(cell is None or isinstance(cell, str) for cell in table.cells_of(index))
 
 
@@ -121,7 +125,10 @@ def _total(widths: list[float]) -> float:
 
 
 def _fitted_widths(table: Table, line_width: float) -> list[float]:
-    """Narrow the widest columns of text until the table fits the line, or they can give no more."""
+    """Return the columns' widths, with the widest columns of text narrowed to fit the line.
+
+    No column is narrowed below `NARROWEST_TEXT`, so the table may still be too wide.
+    """
     widths = _natural_widths(table)
     text_columns = [index for index in range(len(widths)) if _holds_text(table, index)]
     widest_text = max((widths[index] for index in text_columns), default=0)
@@ -137,7 +144,11 @@ def _fitted_widths(table: Table, line_width: float) -> list[float]:
 
 
 def _split_by_columns(table: Table, line_width: float) -> list[Table]:
-    """Split a table into parts that each fit the line, and repeat the rows' names in each."""
+    """Split a table into parts that each fit the line, and repeat the rows' names in each.
+
+    The names are the columns of text before the first column of numbers. A part may be a little too
+    wide, since `_tabular` can shrink it.
+    """
     indices = list(range(len(table.columns)))
     with_figures = [index for index in indices if not _holds_text(table, index)]
     name_columns = max(1, min(with_figures, default=1))
@@ -182,12 +193,16 @@ def _lines_taken(cell: object, width: float) -> int:
 
 
 def _tabular(table: Table, widths: list[float], title_width: float) -> str:
-    """Return one `tabular`. It is measured in a box, and shrinks if the line is still too short."""
-    wraps = []
+    """Return one `tabular` with columns of these widths.
+
+    The widths are only estimates. So LaTeX measures the table in a box, and shrinks it if it is
+    wider than the line.
+    """
+    is_column_wrapped = []
     for width, natural_width in zip(widths, _natural_widths(table), strict=True):
-        wraps.append(width < natural_width)
+        is_column_wrapped.append(width < natural_width)
     column_types = ""
-    for width, is_wrapped in zip(widths, wraps, strict=True):
+    for width, is_wrapped in zip(widths, is_column_wrapped, strict=True):
         column_types += f"p{{{width:.0f}pt}}" if is_wrapped else "l"
 
     lines = [
@@ -197,7 +212,7 @@ def _tabular(table: Table, widths: list[float], title_width: float) -> str:
         *_heading_lines(table),
         _row(_label(table, index) for index in range(len(table.columns))),
         r"\midrule",
-        *_body_lines(table, wraps, title_width),
+        *_body_lines(table, is_column_wrapped, title_width),
         r"\bottomrule",
         r"\end{tabular}}%",
         r"\noindent\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\box0}\else\box0\fi\par}",
@@ -206,6 +221,7 @@ def _tabular(table: Table, widths: list[float], title_width: float) -> str:
 
 
 def _row(cells: Iterable[str]) -> str:
+    """Join cells, which are already LaTeX, into one row of a `tabular`."""
     # `\raggedright` in a row's last cell changes the meaning of the usual `\\`.
     return " & ".join(cells) + r" \tabularnewline"
 
@@ -235,7 +251,7 @@ def _label(table: Table, index: int) -> str:
     return rf"\begin{{tabular}}[b]{{@{{}}l@{{}}}}{stacked}\end{{tabular}}"
 
 
-def _body_lines(table: Table, wraps: list[bool], title_width: float) -> list[str]:
+def _body_lines(table: Table, is_column_wrapped: list[bool], title_width: float) -> list[str]:
     """Return the rows, each section under its title."""
     lines: list[str] = []
     for title, rows in table.sections():
@@ -246,7 +262,7 @@ def _body_lines(table: Table, wraps: list[bool], title_width: float) -> list[str
         for row in rows:
             # A paper's row is about the row above it, so it does not repeat that row's name.
             cells = ["", *row.cells[1:]] if row.is_quoted else row.cells
-            lines.append(_row(map(_cell, cells, wraps)))
+            lines.append(_row(map(_cell, cells, is_column_wrapped)))
     return lines
 
 
@@ -266,16 +282,16 @@ def _cell(cell: object, is_wrapped: bool) -> str:
                 rf"\raggedright\hangindent{HANGING_INDENT}pt\relax {latex.breakable(shown(cell))}"
             )
         return latex.escaped(shown(cell))
-    source = _figure(cell.value_text)
+    source = _with_minus_signs(cell.value_text)
     if cell.is_best:
         source = rf"\textbf{{{source}}}"
     if cell.marks:
         source += f"$^{{{cell.marks.translate(MARKS)}}}$"
     if small_text := _small_text(cell):
-        source += rf"{{\scriptsize{{}}{_figure(small_text)}}}"
+        source += rf"{{\scriptsize{{}}{_with_minus_signs(small_text)}}}"
     return source
 
 
-def _figure(text: str) -> str:
-    """Return figures as LaTeX, with true minus signs in place of hyphens."""
+def _with_minus_signs(text: str) -> str:
+    """Return text with numbers in it as LaTeX, with true minus signs in place of hyphens."""
     return latex.escaped(MINUS_SIGN.sub("\N{MINUS SIGN}", text))

@@ -3,6 +3,9 @@
 A `Plot` holds the values, a `Layout` says which lines share a panel and how each looks, and
 `panels` turns the two into `Panel`s for `drawing.chart`. The systems of one experiment often have
 nearly the same curve, so a line that runs under another is drawn wider, and shows on both sides.
+
+`charts.py` and `papers/figures.py` make the plots. A *system* is one choice of all the settings
+(*keys*) but the seed, and a line has a value for each of its seeds at each x.
 """
 
 import math
@@ -20,7 +23,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from grid.report.drawing import CHARACTERS, LINE, Panel, wrapped
 
 MAX_LINES = 7  # in a panel
-PARTING_KEYS = ("pair", "backbone", "mask", "objective", "size", "fusion", "features")
+# Too many lines for one panel are split by the first of these keys in which they differ.
+SPLITTING_KEYS = ("pair", "backbone", "mask", "objective", "size", "fusion", "features")
 COLOURS = (
     "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#222222", "#e69f00",
     "#56b4e9", "#7b3fa0", "#8c8c8c", "#8c510a", "#a6b821", "#c2183b",
@@ -35,6 +39,8 @@ SIDE_STEP = 0.03  # between the points of two lines at one x, so that their bars
 LONGEST_TICK = 22  # characters
 TICK_CHARACTERS = 44  # that fit along the axis. More are slanted
 AXES_HEIGHT = 1.85  # inches
+MANY_DECADES = 2.2  # a log axis that spans more has ticks only at powers of ten
+FEW_DECADES = 0.9  # one that spans less has evenly spaced ticks
 GREY = "#555555"
 
 Line = dict[Any, list[float]]  # each x with the value of every seed
@@ -46,7 +52,10 @@ class Layout:
     """Which lines share a panel, and the colour of each. It holds for every chart that uses it."""
 
     def __init__(self, settings: Settings, display: Callable[[str], str]) -> None:
-        """`display` gives the text that a legend shows for a line's name."""
+        """Deal the lines into panels, and give each line a style.
+
+        `display` gives the text that a legend shows for a line's name.
+        """
         self.settings = settings
         self.display = display
         self.groups = _in_panels(list(settings), settings)
@@ -56,7 +65,11 @@ class Layout:
                 self._style_numbers[name] = len(self._style_numbers)
 
     def of_families(self, families: Mapping[str, list[str]]) -> "Layout":
-        """Return a layout for lines that each join several of these, and look like the first."""
+        """Return a layout for lines that each join several of this layout's systems.
+
+        `families` has the systems of each new line. The line takes the colour and marker of its
+        first system, so that the reader can follow a system from chart to chart.
+        """
         first_members = {family: names[0] for family, names in families.items()}
         settings = {family: self.settings[name] for family, name in first_members.items()}
         layout = Layout(settings, self.display)
@@ -79,13 +92,13 @@ def _in_panels(names: list[str], settings: Settings) -> list[list[str]]:
     pairs = {settings[name].get("pair") for name in names}
     if len(names) <= MAX_LINES and len(pairs) < 2:
         return [names]
-    key, kinds = _first_parting(names, settings)
+    key, alike_lines = _split_by_first_difference(names, settings)
     if key is None:
         return [names[start : start + MAX_LINES] for start in range(0, len(names), MAX_LINES)]
 
     groups: list[list[str]] = []
-    for kind in kinds:
-        for group in _in_panels(kind, settings):
+    for alike in alike_lines:
+        for group in _in_panels(alike, settings):
             can_join = groups and key != "pair" and len(groups[-1]) + len(group) <= MAX_LINES
             if can_join:
                 groups[-1] += group
@@ -94,9 +107,14 @@ def _in_panels(names: list[str], settings: Settings) -> list[list[str]]:
     return groups
 
 
-def _first_parting(names: list[str], settings: Settings) -> tuple[str | None, list[list[str]]]:
-    """Return the first key in which these lines differ, and the lines that have each value."""
-    for key in [*PARTING_KEYS, *settings[names[0]]]:
+def _split_by_first_difference(
+    names: list[str], settings: Settings
+) -> tuple[str | None, list[list[str]]]:
+    """Return the first key in which these lines differ, and the lines that have each value.
+
+    Return None and no lines if they all have the same settings.
+    """
+    for key in [*SPLITTING_KEYS, *settings[names[0]]]:
         names_by_value = defaultdict(list)
         for name in names:
             names_by_value[str(settings[name].get(key))].append(name)
@@ -128,7 +146,10 @@ class Plot:
         return {x: value for x, value in medians.items() if value > 0}
 
     def heights(self, name: str) -> dict[Any, float]:
-        """Return those points as the axis spaces them, which on a log scale is by logarithm."""
+        """Return a line's points as the axis spaces them, which on a log scale is by logarithm.
+
+        These tell how close two lines look, and where a marker lies between two points.
+        """
         centres = self.centres(name)
         return {x: math.log10(value) for x, value in centres.items()} if self.is_log else centres
 
@@ -232,7 +253,10 @@ def _covers(front: Mapping[Any, float], back: Mapping[Any, float], near: float) 
 
 
 def _draw_curves(axes: Axes, plot: Plot, styles: dict[str, Style]) -> None:
-    """Draw each line by epoch. Its few markers stand where no other line's do."""
+    """Draw each line by epoch, with a band for its seeds if the scale is logarithmic.
+
+    A line has only a few markers, which are staggered so that no other line's markers cover them.
+    """
     for number, (name, style) in enumerate(styles.items()):
         centres = plot.centres(name)
         xs = sorted(centres)
@@ -310,9 +334,9 @@ def _set_y_scale(axes: Axes, plot: Plot) -> None:
         axes.set_yscale("log")
         low, high = axes.get_ylim()
         decades = math.log10(high) - math.log10(low)
-        if decades > 2.2:
+        if decades > MANY_DECADES:
             locator = LogLocator(subs=(1,), numticks=7)
-        elif decades > 0.9:  # Powers of ten alone would be too few.
+        elif decades > FEW_DECADES:  # Powers of ten alone would be too few.
             locator = LogLocator(subs=(1, 2, 5), numticks=7)
         axes.yaxis.set_minor_formatter(NullFormatter())
         axes.minorticks_off()

@@ -1,7 +1,12 @@
-"""A space's report: its tables, charts and methods as files, and `report.html`, which holds them.
+"""An experiment's report: its tables, charts and methods, and `report.html`, which holds them all.
 
-`Report` gathers what the other modules of this package make, and `template.html` lays it out. The
-end of a command saves `Report.files()` in the space's folder, and MLflow gets a copy of them.
+`Report` gathers what the other modules of this package make, and `template.html` lays it out.
+`grid/summary.py` saves `Report.files()` at the end of a command, and MLflow gets a copy.
+
+A *space* is the YAML file that lists the experiment's systems, and a *trial* is one run of one
+system. A *verdict* says whether a system gains from its image, and a `Finding` is a verdict with
+its evidence. An *exhibit* is a published paper's table or figure, filled with our results. An
+`Audience` says whether the reader may see this machine's paths and the corpus's sentences.
 """
 
 import json
@@ -40,19 +45,21 @@ class Report:
     def __init__(self, results: Results) -> None:
         """Compute any missing scores and draw the verdicts.
 
-        The launch must be recorded first, since what needed the data is read from its folder.
+        The caller must first have recorded this launch of the grid in the space's folder. The
+        report reads no corpus, and takes its sentences and photos from that record.
         """
         self.results = results
         self.experiment = results.experiment
         finished: list[str] = []
-        for system in results.systems:
-            finished += [folder.id for folder in system.folders]
+        for group in results.systems:
+            finished += [folder.id for folder in group.folders]
         self.experiment.counts.score_ahead(finished, self.experiment.measures.values())
         self.findings = find(results)
         self.warnings = results.warnings
 
     @cached_property
     def methods(self) -> Methods:
+        """The paragraph and the appendix that tell a paper's reader how the experiment was run."""
         return Methods(self.results, self.findings)
 
     @cached_property
@@ -93,18 +100,25 @@ class Report:
 
     @cached_property
     def _verdict_chart(self) -> Chart | None:
+        """The chart of each verdict's intervals, or None if nothing has been compared."""
         return interval_charts.verdict_chart(self.experiment, self.findings)
 
     @cached_property
     def _named_chart(self) -> Chart | None:
+        """The chart of the further comparisons that the space asks for by name, if any."""
         return interval_charts.named_chart(self.experiment, self.findings)
 
     @cached_property
     def _line_charts(self) -> list[Chart]:
+        """The curves of training, and the scores against each setting that was varied."""
         return charts.line_charts(self.results)
 
     def files(self, audience: Audience = OWNER) -> dict[str, bytes]:
-        """Return each file's content, by its path in the folder. The page holds all the others."""
+        """Return the content of each of the report's files, by its path in the space's folder.
+
+        `report.html` is made last, since it embeds the other files as downloads and so can be sent
+        alone.
+        """
         files = {}
         for name, text in self._text_files(audience).items():
             files[name] = audience.text(text).encode()
@@ -122,7 +136,11 @@ class Report:
         }
 
     def _text_files(self, audience: Audience) -> dict[str, str]:
-        """Return the text of every file but the page and the figures."""
+        """Return the text of every file but the page and the figures.
+
+        CSV files keep our own names for the systems, so that scripts can rely on them. LaTeX files
+        get the names that the user chose.
+        """
         exhibit_tables = self._exhibit_tables(audience)
         for_csv = self.methods.tables | self.tables | exhibit_tables
         for_latex = {}
@@ -149,7 +167,10 @@ class Report:
         return texts
 
     def _shown_verdicts(self) -> list[ShownVerdict]:
-        """Pair each verdict with its words and with its panel of the verdicts' chart."""
+        """Pair each verdict with its words and with its panel of the verdicts' chart.
+
+        The chart has no panel for a verdict without comparisons, so such a verdict gets None.
+        """
         panels = iter(self._verdict_chart.panels if self._verdict_chart else [])
         shown = []
         for finding in self.findings.verdicts:

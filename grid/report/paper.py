@@ -24,7 +24,11 @@ FLOATS_BETWEEN_BREAKS = 8  # LaTeX stops if too many floats are waiting for a pa
 def document(
     methods: str, tables: Sequence[Table] = (), appendix: Sequence[Table] = (), command: str = ""
 ) -> str:
-    """Return the whole file: the methods, the command that ran the experiment, and the tables."""
+    """Return the whole file: the methods, the command that ran the experiment, and the tables.
+
+    `Report` saves it as `paper.tex`. `tables` follow the methods, each in one column if it fits
+    there and else across both. The `appendix` tables come after those, on pages of one column.
+    """
     lines = [r"\begin{document}", r"\raggedright\raggedbottom"]
     if methods:
         lines += [r"\section*{Methods}", latex.breakable(methods), ""]

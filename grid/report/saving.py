@@ -1,8 +1,8 @@
-"""Putting a report's files into its space's folder, with nothing of the user's lost.
+"""Putting a report's files into the experiment's folder, with nothing of the user's lost.
 
-A user may edit `paper.tex` or a table in place, and a report is made again at every command. So
-`written.json` records the hash of each file as we wrote it, and a file with any other content is
-taken to be the user's.
+`grid/summary.py` makes the report again at the end of every command, and a user may have edited
+`paper.tex` or a table in place since the last one. So `written.json`, the *record*, has the hash of
+each file as we wrote it, and a file with any other content is taken to be the user's.
 """
 
 import hashlib
@@ -28,8 +28,10 @@ Hashes = dict[str, list[str]]  # by a file's path in the folder, each content th
 def save_report(folder: Path, files: Mapping[str, bytes], keeps_last: bool = False) -> None:
     """Write the files, and remove those that we wrote before and no longer make.
 
-    A file that the user has edited stays, and ours goes beside it. With `keeps_last`, the whole
-    of the last report is copied into `earlier/` first.
+    A file that the user has edited stays, and ours goes beside it. The exceptions are
+    `READ_BY_COMMANDS` and a folder with no record, where the old file is copied into `earlier/` and
+    replaced. With `keeps_last`, the whole of the last report is copied there first. The caller asks
+    for that when the last report has trials that the new one lacks.
     """
     written = _read_record(folder)
     edited, to_replace = _files_not_ours(folder, files, written)
@@ -67,7 +69,10 @@ def _files_not_ours(
 
 
 def _replace_files(folder: Path, files: Mapping[str, bytes], written: Hashes) -> None:
-    """Write the new files and remove our old ones, so that the record is true at every moment."""
+    """Write the new files and remove our old ones, so that the record is true at every moment.
+
+    An old file is removed only if the user has not edited it.
+    """
     new_hashes = {name: [_hash(content)] for name, content in files.items()}
 
     # If the command is stopped half-way, each file may have its old or its new content.
@@ -84,14 +89,20 @@ def _replace_files(folder: Path, files: Mapping[str, bytes], written: Hashes) ->
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Write files by their paths in a folder. Each appears only once it is whole."""
+    """Write files by their paths in a folder. Each appears only once it is whole.
+
+    The copy of the report for MLflow is written with this too, into a temporary folder.
+    """
     for name, content in files.items():
         with replacing(folder / name) as temporary:
             temporary.write_bytes(content)
 
 
 def read_report(folder: Path) -> dict[str, bytes]:
-    """Return the report's files as they stand in the folder, by their paths there."""
+    """Return the report's files as they stand in the folder, by their paths there.
+
+    MLflow is given these files, and `save_report` copies them when it keeps the last report.
+    """
     files = {}
     for pattern in PATTERNS:
         for path in folder.glob(pattern):
@@ -128,6 +139,7 @@ def _is_ours_or_absent(path: Path, our_hashes: list[str]) -> bool:
 
 
 def _hash(content: bytes) -> str:
+    """Return the short hash by which the record knows a file's content."""
     return hashlib.sha256(content).hexdigest()[:HASH_LENGTH]
 
 
@@ -152,4 +164,5 @@ def _read_record(folder: Path) -> Hashes:
 
 
 def _write_record(folder: Path, hashes: Hashes) -> None:
+    """Save the hashes by which the next command will tell our files from edited ones."""
     write_json(folder / RECORD, {"format": FORMAT, "files": hashes})

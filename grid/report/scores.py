@@ -1,7 +1,12 @@
 """The tables of each system's scores: a narrow one for a paper, and wide ones for the page.
 
-A cell is the mean and standard deviation over a system's seeds. A *pooled* score is one on all
-the sets that the system's verdict is drawn on, taken together as one set.
+`Report` asks `Scores` for them. A *system* is one choice of all the settings but the seed, and a
+`SeedGroup` holds its runs. A cell is the mean and standard deviation over a system's seeds. A
+`Measure` is a metric.
+
+A *verdict* says whether a system gains from its image, and rests on the system's *judged* sets. A
+*pooled* score is one on all those sets, taken together as one set. The *gate* is the learned weight
+that some models give their image, and a *mask* hides source words from a model.
 """
 
 from collections import defaultdict
@@ -40,10 +45,10 @@ Record = dict[Column | str, Number | str | None]  # a row, as `Table.of` takes i
 
 
 class Score(NamedTuple):
-    """A system's figure, and what it was measured on. Two compare only if that is the same."""
+    """A system's score, and what it was measured on. Scores are ranked only if that is the same."""
 
     number: Number
-    basis: Hashable
+    basis: Hashable  # the sets, the number of sentences and, for NLL, the tokens of each
 
 
 class Scores:
@@ -92,7 +97,11 @@ class Scores:
         return replace(table, title="Every metric, on each split", caption=self._caption(table))
 
     def _with_chosen_columns(self) -> Table:
-        """Return the columns that `--column` or the space names, under the titles given there."""
+        """Return the columns that `--column` or the experiment names, under the titles given.
+
+        An unknown name is left out, with a warning once any run has finished. Until then no column
+        of scores exists.
+        """
         whole = Table.of(self._wide_record(system, every_metric=True) for system in self.systems)
         index_by_name = {name.lower(): index for index, name in enumerate(whole.names)}
         titles = {0: ""}  # by index. The systems' names always come first
@@ -118,7 +127,7 @@ class Scores:
         return record
 
     def _paper_measures(self) -> list[Measure]:
-        """Return the verdict's metric and one more, which is all that a paper's column holds."""
+        """Return the verdict's metric and at most one more, so that the table fits a column."""
         measures = self.experiment.measures
         second_choices = [measures.get("bleu"), *self._further_measures(), measures.get("nll")]
         for measure in second_choices:
@@ -129,7 +138,7 @@ class Scores:
         return [self.experiment.primary]
 
     def _further_measures(self) -> list[Measure]:
-        """Return the metrics besides BLEU and NLL, which every trial records by itself."""
+        """Return the metrics other than BLEU and NLL. Those two are the ones that trials record."""
         measures = self.experiment.measures.values()
         return [measure for measure in measures if measure.name not in RECORDED]
 
@@ -141,7 +150,10 @@ class Scores:
         return names.pop() if len(names) == 1 else POOLED
 
     def _wide_record(self, system: SeedGroup, every_metric: bool) -> Record:
-        """Return a system's row of the wide table. `every_metric` adds all that can be chosen."""
+        """Return a system's row of the wide table.
+
+        `every_metric` adds every column that a user may choose with `--column`.
+        """
         experiment = self.experiment
         record: Record = {"system": system.name, self._runs: seeds_done(system)}
         is_pooled = any(len(sets.splits) > 1 for sets in self._judged.values())
@@ -175,7 +187,12 @@ class Scores:
         return list(splits)
 
     def _scores_on_split(self, system: SeedGroup, split: str, every_metric: bool) -> Record:
-        """Return the cells under one split's heading. Few splits get every metric, to save room."""
+        """Return a system's cells under one split's heading.
+
+        Each split has BLEU, the verdict's metric and any contrastive accuracy. To save room, only
+        the first test set has the further metrics and only validation has NLL, unless
+        `every_metric` is set.
+        """
         measures = self.experiment.measures
         shown = [measures.get("bleu"), self.experiment.primary]
         if every_metric or split == first_test_set(self._splits()):
@@ -203,7 +220,10 @@ class Scores:
         return replace(bleu, beside=f"({published})", further=further)
 
     def _cost_of_wrong_images(self, system: SeedGroup) -> Number | None:
-        """Return how much a system's NLL rises when each sentence is given another's image."""
+        """Return how much a system's NLL rises when it is given other sentences' images.
+
+        This shows whether the system depends on its image. Return None if it was not measured.
+        """
         splits = self._judged[system].splits
         nll = self.experiment.measures.get("nll")
         if not splits or nll is None:
@@ -232,12 +252,17 @@ class Scores:
     # Their cells. In each of these, `splits=None` stands for the sentences of the verdict.
 
     def _cell(self, system: SeedGroup, measure: Measure, splits: Splits | None) -> Number | None:
-        """Return a system's score, in bold if it is the best, and marked against text-only."""
+        """Return a system's score as a cell, or None if the system has no such score.
+
+        The cell is bold if it is the best of its column, and has a mark if it differs significantly
+        from that of the text-only model. `splits=None` stands for the sentences of the verdict.
+        """
         score = self._score(system, measure, splits)
         if score is None:
             return None
         column = [self._score(other, measure, splits) for other in self._by_task[_task(system)]]
-        is_best = _is_best(score, list(filter(None, column)), measure.scale.higher_is_better)
+        scored = list(filter(None, column))
+        is_best = _is_best(score, scored, measure.scale.higher_is_better)
 
         marks = ""
         if matchup := self._against_text_only.get(system.system.id):
@@ -249,7 +274,11 @@ class Scores:
     def _compute_score(
         self, system: SeedGroup, measure: Measure, splits: Splits | None
     ) -> Score | None:
-        """Return a system's score on one whole split, or on the sentences of its verdict."""
+        """Return a system's score on one split, or with `splits=None` on its verdict's sets.
+
+        Return None if the system has no such score. Callers use the cached `_score`, since each
+        cell is ranked against its whole column.
+        """
         if splits is None:
             splits = self._judged[system].in_metric(measure).splits
             # As a verdict does, this leaves out any test sentence that is also in training.
@@ -309,7 +338,11 @@ class Scores:
         return sentences
 
     def _notes_for_caption(self, table: Table) -> list[str]:
-        """Return the number of seeds and the notes, where the table has no column for them."""
+        """Return the sentences that the narrow table's caption needs in place of further columns.
+
+        They give the number of seeds, say whether sentences seen in training are left out, and add
+        each system's notes.
+        """
         sentences = []
         counts = {len(system.done) for system in self.systems if system.done and has_seeds(system)}
         if counts and self._runs not in table.names:

@@ -1,8 +1,14 @@
-"""A space's tables of trials, comparisons, tuning, rewards and contrastive accuracy.
+"""An experiment's tables of trials, comparisons, tuning, rewards and contrastive accuracy.
 
-The tables of scores are in `scores.py`. Each function returns a `Table`, which has no rows if the
+`Report` calls these, and `scores.py` has the tables of scores. A table has no rows if the
 experiment has nothing of its kind. Systems go by our own names here, and the report applies any
 names that the user chose.
+
+A *system* is one choice of all the settings but the seed, and a `SeedGroup` holds its runs. A
+*trial* is one such run, a `Cell` is a planned trial, and a *key* is one setting. The *space* is the
+YAML file that lists the systems. A *verdict* says whether a system gains from its image. A
+`Matchup` compares a system with one rival in every metric, and its `headline` is the sets and the
+comparison to show for one metric. `CONTRASTIVE_MEANING` explains contrastive sets.
 """
 
 from collections import defaultdict
@@ -42,7 +48,10 @@ REWARD_FIGURES = {"perplexity": "perplexity", "reward": "sentence reward", "bleu
 
 
 def has_seeds(system: SeedGroup) -> bool:
-    """Return whether it makes sense to speak of a system's seeds. A fixed system has none."""
+    """Return whether it makes sense to speak of a system's seeds.
+
+    It does not for a system that was only tested once, such as a downloaded model.
+    """
     return system.system.traits.trains or system.planned > 1
 
 
@@ -52,7 +61,7 @@ def word_for_run(experiment: Experiment) -> str:
 
 
 def seeds_done(system: SeedGroup) -> Number | None:
-    """Return a cell such as "3 of 4" for a system that has seeds."""
+    """Return a cell such as "3 of 4" for the finished seeds, or None if there are no seeds."""
     if not has_seeds(system):
         return None
     planned = system.planned
@@ -69,7 +78,11 @@ def mark_of(comparison: Comparison) -> str:
 
 
 def mixtures(system: SeedGroup, systems: list[SeedGroup]) -> list[str]:
-    """Return a note for each way in which a system's runs differ, or differ from most systems'."""
+    """Return a note for each way in which a system's runs differ from each other or from most.
+
+    The ways are the code, the precision and the device. Each can move a score, so a table warns of
+    them. `systems` are all those in the table.
+    """
     notes = ["seeds ran on different code"] if system.mixes_code else []
     for fact in ("precision", "device"):
         values = system.trained_with(fact)
@@ -83,7 +96,7 @@ def mixtures(system: SeedGroup, systems: list[SeedGroup]) -> list[str]:
 
 
 def _most_common(systems: list[SeedGroup], fact: str) -> list[str]:
-    """Return the precisions or devices that most systems ran with."""
+    """Return the values of `fact`, "precision" or "device", that most systems ran with."""
     recorded = [tuple(system.trained_with(fact)) for system in systems]
     return list(mode(values for values in recorded if values))
 
@@ -107,7 +120,10 @@ def trials(results: Results, findings: Findings) -> Table:
 
 
 def _trial_record(experiment: Experiment, cell: Cell) -> dict[str, Any]:
-    """Return one trial's row of `results.csv`, without its pooled scores."""
+    """Return one trial's row of `results.csv`, without its pooled scores.
+
+    A trial that is unfinished, or that served only for tuning, gets no further metrics.
+    """
     result = cell.folder.result_if_whole() if cell.folder else {}
     scores = result.get("scores", {})
     record: dict[str, Any] = {"id": cell.id, "name": cell.name, "status": cell.status()}
@@ -145,13 +161,13 @@ def tuning(results: Results) -> Table:
     """Return the validation score of each setting that was tried, and say which were chosen."""
     records = []
     for search in results.tunings.values():
-        for setting in search.tried:
-            record: dict[str, Any] = {"system": setting.system.name, "seeds": seeds_done(setting)}
-            if setting.done:
-                measure = setting.tuning_measure
-                values = setting.values("val", measure.name)
+        for group in search.tried:
+            record: dict[str, Any] = {"system": group.system.name, "seeds": seeds_done(group)}
+            if group.done:
+                measure = group.tuning_measure
+                values = group.values("val", measure.name)
                 record[f"val {measure.scale.label}"] = Number.of_seeds(values, measure.scale.digits)
-            record["chosen"] = "yes" if setting is search.chosen else ""
+            record["chosen"] = "yes" if group is search.chosen else ""
             records.append(record)
     return Table.of(records, "Tuning", "The settings that each system chose from, on validation.")
 
@@ -183,7 +199,11 @@ def contrastive(results: Results) -> Table:
 
 
 def _contrastive_accuracies(system: SeedGroup) -> dict[str, Number]:
-    """Return a system's accuracy on each contrastive set, by the set's name."""
+    """Return a system's accuracy on each contrastive set, by the set's name.
+
+    There are three sources: the set that the space names, an accuracy that the trials recorded for
+    a split, and one that is computed from a split's translations.
+    """
     experiment = system.experiment
     accuracies = {}
     named_set = experiment.space.contrastive
@@ -205,7 +225,11 @@ def _contrastive_accuracies(system: SeedGroup) -> dict[str, Number]:
 
 
 def _accuracy_by_outputs(system: SeedGroup, split: str) -> Number | None:
-    """Return the accuracy that a system's translations of a split show, if that is a metric."""
+    """Return the contrastive accuracy of a system's translations of a split, with its interval.
+
+    This serves a system that gives no probabilities. Return None if the experiment lacks that
+    metric, or if the system has no scores in it on this split.
+    """
     measure = system.experiment.measures.get(CONTRASTIVE)
     runs = system.runs(measure, (split,)) if measure else None
     if runs is None:
@@ -227,7 +251,10 @@ def _is_above_chance(accuracy: Number) -> str:
 
 
 def rewards(results: Results) -> Table:
-    """Return the columns of Qian et al.'s Tables 1 and 2, if any system learned from a reward."""
+    """Return each system's perplexity, reward and BLEU, as in Qian et al.'s Tables 1 and 2.
+
+    The table is empty unless some finished system was trained by reinforcement, from a reward.
+    """
     finished = [system for system in results.systems if system.done]
     if not any("reward" in system.settings for system in finished):
         return Table([], [])
@@ -318,6 +345,7 @@ def _verdicts_caption(matchups: list[Matchup], measures: list[Measure]) -> str:
 
 
 def _distinct(words: Iterable[str]) -> str:
+    """List words in a phrase such as "a, b and c", each word once."""
     return listed(list(dict.fromkeys(words)))
 
 
@@ -342,8 +370,11 @@ def comparisons(experiment: Experiment, findings: Findings) -> Table:
 
 
 def comparisons_to_read(experiment: Experiment, findings: Findings) -> Table:
-    """Return every comparison as a reader wants it: a section for each pair of systems, a row for
-    each metric, and a column for each set of sentences."""
+    """Return every comparison laid out for the page and for LaTeX. CSV gets `comparisons`.
+
+    It has a section for each pair of systems, a row for each metric, and a column for each set of
+    sentences.
+    """
     display = experiment.space.display
     records = []
     sections = []

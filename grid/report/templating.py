@@ -1,7 +1,8 @@
-"""Setting up Jinja for `template.html`, so that all text on the page is escaped and may be read.
+"""Setting up Jinja for `template.html`, the report's page. `Report` in `page.py` renders it.
 
-Every value that the template prints passes through the page's `Audience` first. So no part of the
-template has to remember to hide a path from a tracking server.
+All text is escaped, since names and sentences come from users. Each plain string that the template
+prints also passes through the page's `Audience`, which cuts this machine's paths out of a copy that
+goes to an MLflow server. So no part of the template has to remember to hide a path.
 """
 
 import base64
@@ -22,9 +23,14 @@ BETWEEN_BACKTICKS = re.compile("`([^`]+)`")
 
 
 def page_template(audience: Audience) -> jinja2.Template:
-    """Return the page's template, with its filters, for one audience."""
+    """Return the page's template, with its filters, for one audience.
+
+    The audience does not see values that are already HTML (`Markup`). So the filter `with_code`,
+    which makes HTML, gives its text to the audience first.
+    """
 
     def for_audience(value: object) -> object:
+        """Return a value that is about to be printed, without paths that the reader may not see."""
         is_plain_text = isinstance(value, str) and not isinstance(value, Markup)
         return audience.text(str(value)) if is_plain_text else value
 
@@ -51,7 +57,7 @@ def page_template(audience: Audience) -> jinja2.Template:
 
 
 def _data_address(content: str | bytes, name: str) -> Markup:
-    """Return an address that holds a file's whole content, so that the page needs no other file."""
+    """Return a `data:` URL with a file's whole content, so that the page needs no other file."""
     media_type = MEDIA_TYPES.get(Path(name).suffix, "text/plain")
     raw = content.encode() if isinstance(content, str) else content
     return Markup(f"data:{media_type};base64,{base64.b64encode(raw).decode()}")

@@ -63,7 +63,7 @@ WORD_PIECE = re.compile(r"[^_=/|:]{1,9}[_=/|:]?|.")  # a few characters, up to a
 
 def escaped(text: str) -> str:
     """Return prose as LaTeX, with straight double quotes turned into opening and closing ones."""
-    return _translated(_with_curly_quotes(text), IN_PROSE)
+    return _with_replacements(_with_curly_quotes(text), IN_PROSE)
 
 
 def breakable(text: str) -> str:
@@ -81,18 +81,21 @@ def _with_curly_quotes(text: str) -> str:
     return OPENING_QUOTE.sub("“", text).replace('"', "”")
 
 
-def _translated(text: str, replacements: dict[int, str]) -> str:
+def _with_replacements(text: str, replacements: dict[int, str]) -> str:
     """Replace each special character, and keep two hyphens from joining into a dash."""
     return HYPHEN_BEFORE_HYPHEN.sub("-{}", text.translate(replacements))
 
 
 def _with_breaks(text: str, replacements: dict[int, str]) -> str:
-    """Translate text word by word, and allow a line to end inside each long word."""
+    """Turn text into LaTeX word by word, and allow a line to end inside each long word.
+
+    LaTeX cannot hyphenate a path or a signature, which would otherwise run past the margin.
+    """
     words = []
     for word in text.split():
         pieces = WORD_PIECE.findall(word) if len(word) > LONGEST_WHOLE_WORD else [word]
-        translated = [_translated(piece, replacements) for piece in pieces]
-        words.append(r"\allowbreak{}".join(translated))
+        as_latex = [_with_replacements(piece, replacements) for piece in pieces]
+        words.append(r"\allowbreak{}".join(as_latex))
     return " ".join(words)
 
 

@@ -1,8 +1,11 @@
 """A table of text and numbers, which the terminal, the report's page, CSV and LaTeX all show.
 
-A cell is text, a plain number, None (an empty cell) or a `Number`, which is a figure together
-with its deviation, interval and marks. This module writes a table as plain text and as CSV.
+A cell is text, a plain number, None (an empty cell) or a `Number`, which is a figure together with
+its deviation, interval and marks. This module writes a table as plain text and as CSV.
 `grid/report/latex_table.py` writes it as LaTeX, and the report's template as HTML.
+
+A *system*, whose name usually starts a row, is one model and recipe of an experiment. A *figure*
+here is a number, never a picture.
 """
 
 import csv
@@ -41,7 +44,10 @@ class Number:
 
     @classmethod
     def of_seeds(cls, values: Sequence[float], digits: int = 2, **style: Any) -> "Number | None":
-        """Return the mean and standard deviation of the seeds' values, or None if none is given."""
+        """Return the mean and standard deviation of the seeds' values, or None if there are none.
+
+        A single value has no deviation. `style` gives any other fields, such as `unit`.
+        """
         if not values:
             return None
         deviation = stdev(values) if len(values) > 1 else None
@@ -80,7 +86,11 @@ class Number:
         return " ".join(part for part in parts if part)
 
     def csv_parts(self) -> dict[str, CsvValue]:
-        """Return its unrounded parts, by what each adds to the name of the column."""
+        """Return the unrounded parts of the figure, each of which gets a column in CSV.
+
+        A key is what the part adds to the column's name, such as "sd". The value itself has the key
+        "".
+        """
         parts: dict[str, CsvValue] = {"": self.factor * self.value}
         if self.deviation is not None:
             parts["sd"] = self.factor * self.deviation
@@ -179,6 +189,8 @@ class Table:
         """Return the table with each system's name replaced by what `display` makes of it.
 
         The names are in the first column, and in the second too if that is labelled `AGAINST`.
+
+        The report uses this to show the names that a user chose with `--name`.
         """
         name_columns = 2 if self.names[1:2] == [AGAINST] else 1
         rows = []
@@ -188,7 +200,10 @@ class Table:
         return replace(self, rows=rows)
 
     def headings(self) -> list[tuple[str, int]]:
-        """Return each heading with the number of columns under it, or [] if there is no heading."""
+        """Return each heading with the number of columns under it, or [] if there is no heading.
+
+        Neighbouring columns without a heading count as one heading, the empty one.
+        """
         if not any(column.heading for column in self.columns):
             return []
         neighbours = groupby(self.columns, lambda column: column.heading)
@@ -220,11 +235,15 @@ class Table:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         for line in zip(*csv_columns, strict=True):
-            writer.writerow(map(_inert, line))
+            writer.writerow(map(_safe_for_spreadsheet, line))
         return text.getvalue()
 
     def _csv_columns(self, index: int) -> list[list[CsvValue]]:
-        """Split one column into a CSV column for each part that any of its cells has."""
+        """Split one column into a CSV column for each part that any of its cells has.
+
+        Each CSV column starts with its name. A figure that is quoted from a paper is text, so it
+        gives both its leading number and the text as printed.
+        """
         has_numbers = any(isinstance(cell, Number) for cell in self.cells_of(index))
         parts_of_rows = []
         suffixes: dict[str, None] = {"": None}
@@ -248,7 +267,7 @@ class Table:
 
 
 def shown(cell: object) -> str:
-    """Return the text of any cell."""
+    """Return the text of any cell, as the terminal, the page and LaTeX show it."""
     if cell is None:
         return ""
     if isinstance(cell, float):
@@ -257,14 +276,17 @@ def shown(cell: object) -> str:
 
 
 def leading_number(printed: str) -> float | None:
-    """Return the number that a paper's figure starts with, such as 41.53 of "41.53 (+0.08)"."""
+    """Return the number that a paper's figure starts with, such as 41.53 of "41.53 (+0.08)".
+
+    CSV files need it as a bare number. Return None if the text does not start with one.
+    """
     match = LEADING_NUMBER.match(printed)
     if match is None:
         return None
     return float(match[0].replace(",", ""))
 
 
-def _inert(value: CsvValue) -> CsvValue:
+def _safe_for_spreadsheet(value: CsvValue) -> CsvValue:
     """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
     if isinstance(value, str) and value.startswith(FORMULA_STARTS):
         return f"'{value}"

@@ -3,6 +3,10 @@
 They say only what happened. Each kind of trial gives an account of its own finished runs
 (`account.py`), `statements.py` joins those accounts, and `procedure.py` adds how the systems were
 compared. The report's page takes its words for the corpus and for each system from here too.
+
+A *system* is one choice of all the settings but the seed, and a *trial* is one run of it. The kinds
+of trial are our own training, a user's training program, an audit of a finished model, and files of
+outputs. A *mask* hides source words from a system.
 """
 
 from collections import Counter
@@ -33,13 +37,8 @@ class Methods:
 
     @cached_property
     def subject(self) -> Subject:
-        """The corpus, the languages and the mask."""
+        """The corpus, the languages and the mask, which head the report's page."""
         return Subject.of(self._experiment)
-
-    @property
-    def any_trained(self) -> bool:
-        """Whether any system is trained, so that seeds and validation may be spoken of."""
-        return any(system.system.traits.trains for system in self._results.systems)
 
     def phrase(self, system: SeedGroup) -> str:
         """Say what a system is, in a noun phrase. It need not have a finished run."""
@@ -87,8 +86,8 @@ class Methods:
         sentences += by_topic.pop(Topic.MASK)
         if len(results.systems) > 1:
             sentences.append(self._overview())
-        for topic, said in by_topic.items():
-            sentences += said
+        for topic, of_topic in by_topic.items():
+            sentences += of_topic
             if topic == Topic.SEEDS:
                 sentences += procedure.diverged_sentences(results)
                 sentences += procedure.tuning_sentences(results, self._findings)
@@ -99,7 +98,7 @@ class Methods:
         return " ".join(sentences)
 
     def _overview(self) -> str:
-        """Say how many systems have results, and how they came about."""
+        """Say how many systems have results, and how those systems came about."""
         finished = len(self._accounts)
         planned = len(self._results.systems)
         systems = counted(finished, "system")
@@ -114,7 +113,10 @@ class Methods:
         return f"We evaluated {systems}, {'each ' if finished > 1 else ''}{role}."
 
     def _software(self) -> str:
-        """Name this program's version and BLEU's signature. The appendix has the rest."""
+        """Return the sentence with this program's version and sacreBLEU's signature for BLEU.
+
+        The signature is left to the appendix unless all the systems have the same one.
+        """
         versions = provenance.versions(self._accounts).get("mmt-grid", [])
         program = f"mmt-grid {listed(versions)}".strip()
         signatures = provenance.signatures(self._experiment, self._systems).get("BLEU", [])

@@ -1,4 +1,10 @@
-"""What the methods ask of each kind of trial: an account of its own runs.
+"""What the report's methods section asks of each kind of trial: an account of its own runs.
+
+A *system* is one choice of all the settings but the seed, and a `SeedGroup` holds its runs. A
+*trial* is one such run, such as a training or an audit. `Methods` joins the systems' accounts into
+a paragraph and an appendix. A `Statement` is a clause for the paragraph, in which `{key}` stands
+for a setting's value. A *group* is a phrase such as "the LSTM {systems}", with which a sentence
+says which systems it is about.
 
 An account reads only what trials store: their settings, results, histories and provenance. So it
 needs no torch, no data and no plug-in, and it serves the trials of earlier releases as it does
@@ -28,7 +34,7 @@ def seeds_statement(system: SeedGroup) -> Statement:
 class Account(ABC):
     """What one system was, and what was done with it.
 
-    `phrase` is also asked of a system that has no finished run. Nothing else is.
+    Only `phrase` may be asked of a system that has no finished run.
     """
 
     def __init__(self, system: SeedGroup) -> None:
@@ -52,11 +58,11 @@ class Account(ABC):
 
     @abstractmethod
     def groups(self) -> list[str]:
-        """List the groups that it belongs to, such as "the LSTM {systems}", best-known first."""
+        """List the groups that the system is in, such as "the LSTM {systems}", best-known first."""
 
     @abstractmethod
     def statements(self) -> list[Statement]:
-        """List what the paragraph should say of it."""
+        """List what the methods' paragraph should say of the system."""
 
     @property
     def seeds(self) -> str:
@@ -73,7 +79,7 @@ class Account(ABC):
 
     @property
     def packages(self) -> tuple[str, ...]:
-        """The packages whose versions bear on its results. For any kind, those that score it."""
+        """The packages whose versions the appendix gives. Every kind has those that score it."""
         return ("mmt-grid", "python", "numpy", "sacrebleu")
 
     def environment(self) -> dict[str, list[str]]:

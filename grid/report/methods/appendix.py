@@ -2,6 +2,12 @@
 
 A setting is listed unless its system's account says that it had no effect. So a new key, or an
 option of a plug-in, appears here without any change to this file.
+
+`Methods.tables` calls this module. A *system* is one choice of all the settings but the seed, and a
+`SeedGroup` holds its runs. A *key* is the name of a setting, and it is *swept* if it differs among
+the systems. An *account* (see `account.py`) is what one system tells the report's methods section
+about itself. `Groups` finds a short name for several systems, and a *natural* group is one such as
+the LSTMs.
 """
 
 from collections import defaultdict
@@ -179,7 +185,11 @@ def settings_table(accounts: Sequence[Account], groups: Groups) -> Table:
 
 
 def _setting_cells(key: str, systems: Systems, groups: Groups) -> list[tuple[str, str]]:
-    """Return the value and whom it applies to, for each row of one key."""
+    """Return the table's rows for one key, each as a value and the systems that it applies to.
+
+    The second cell is empty if the value applies to all. If no short names fit the systems, there
+    is one row with every value, which points to the table of systems.
+    """
     parts = _parts_with_one_value(key, systems, groups)
     if parts is None:
         return [(either(values_of(key, systems)), "see the table of systems")]
@@ -207,7 +217,11 @@ def software_table(accounts: Sequence[Account]) -> Table:
 
 
 def systems_table(accounts: Sequence[Account], groups: Groups) -> Table:
-    """Tabulate what each system is, the settings that are its own, and how its runs went."""
+    """Tabulate what each system is, the settings that are its own, and how its runs went.
+
+    A system's own settings are those for which the table of settings could only list all the
+    values.
+    """
     own_settings: dict[SeedGroup, list[str]] = defaultdict(list)
     for key, systems in _systems_by_key(accounts).items():
         if _parts_with_one_value(key, systems, groups) is None:

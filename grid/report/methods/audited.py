@@ -1,4 +1,11 @@
-"""The account of an audited system: one that was not trained here, and is only given images."""
+"""The account of an audited system: one that was not trained here, and is only given images.
+
+An *account* (see `account.py`) is what one system tells the report's methods section about itself.
+The system may be a saved model of ours, a user's program, a model from the Hugging Face hub or a
+chat server. `mmt audit` has it translate with right, wrong, blank and noise images. A `Statement`
+is a clause for the paragraph, in which `{key}` stands for a setting's value. A *group* is a phrase
+such as "the LSTM {systems}", with which a sentence says which systems it is about.
+"""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -26,7 +33,7 @@ STAND_INS = {
     None: ("a blank image", "a noise image"),  # an earlier release did not record which
 }
 # These say how the calls are made, and change no answer.
-PLUMBING = {
+CALLING_KEYS = {
     "audit_batch",
     "audit_photos",
     "call_seconds",
@@ -47,7 +54,10 @@ class AuditAccount(Account):
 
     @cached_property
     def _kind(self) -> type[Audit]:
-        """The class of its options, told from its keys, since its files may be gone by now."""
+        """The class of the audit's options, which says what kind of system this is.
+
+        It is told from the names of the settings, since the system's files may be gone by now.
+        """
         if "served_model" in self.settings:
             return Server
         if "audit_prompt" in self.settings:
@@ -71,6 +81,7 @@ class AuditAccount(Account):
         return [AUDITED, self._name]
 
     def statements(self) -> list[Statement]:
+        """Name the system, and describe its prompt, any limit on sentences, and its images."""
         statements = mask_statements(self.settings["mask"], trains=False)
         statements.append(Statement(Topic.MODEL, f"we audited {literal(self._name)}", self._name))
         if "audit_prompt" in self.settings:
@@ -85,6 +96,7 @@ class AuditAccount(Account):
         return statements
 
     def _prompt_clause(self) -> str:
+        """Quote the prompt of a chat or vision-language model, and give the limit on a reply."""
         prompt = literal(quoted(self.settings["audit_prompt"]))
         clause = f"the prompt was {prompt}, and a reply had at most {{reply_tokens}} tokens"
         # A server is asked for temperature 0, but may refuse that, and nothing records it.
@@ -119,7 +131,8 @@ class AuditAccount(Account):
         return self.system.origins[0].given
 
     def idle_keys(self) -> set[str]:
-        idle = set(PLUMBING)
+        """Return the settings that had no effect, and the one with a server's address."""
+        idle = set(CALLING_KEYS)
         if not self._is_limited:
             idle.add("audit_limit")
         if not self.settings.get("audit_as_is"):
@@ -135,7 +148,9 @@ class AuditAccount(Account):
 
     @property
     def packages(self) -> tuple[str, ...]:
+        """The packages whose versions the appendix gives, with torch only if we ran the model."""
         return (*super().packages, "torch") if self._runs_here else super().packages
 
     def environment(self) -> dict[str, list[str]]:
+        """Name the hardware, but only if we ran the model and so know it."""
         return {"Hardware": self.system.trained_with("device")} if self._runs_here else {}

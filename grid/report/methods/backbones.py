@@ -1,4 +1,11 @@
-"""Each backbone's account of itself: what the translator was, and how it read its text."""
+"""Each backbone's account of itself: what the translator was, and how it read its text.
+
+A *backbone* is the translator itself, without the *fusion* that brings in the image.
+`TrainedAccount` uses these classes to describe a system in the report's methods. A `Statement` is a
+clause for the paragraph, in which `{key}` stands for a setting's value. A *group* is a phrase such
+as "the LSTM {systems}", with which a sentence says which systems it is about. An *idle* key is a
+setting that had no effect, which the appendix leaves out.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,7 +23,10 @@ ADAPTATIONS = {  # by the value of `adapt`
 
 
 class BackboneAccount:
-    """The account of a plug-in backbone, of which we know only the file. Ours say more."""
+    """The account of a user's own backbone, of which we know only the file.
+
+    It is also the base class of the shipped backbones' accounts, which say more.
+    """
 
     role = "trained with a translator of our own"  # see `Account.role`
 
@@ -35,13 +45,16 @@ class BackboneAccount:
         return f"the {{systems}} built on {self.name}"
 
     def statements(self) -> list[Statement]:
+        """Return what the methods' paragraph says of the translator."""
         # A plug-in may load pretrained weights or bring a tokeniser, and nothing records that.
         return [self._statement(f"the translator was the one defined in {literal(self.name)}")]
 
     def idle_keys(self) -> set[str]:
+        """Return the settings that have no effect with this backbone."""
         return set()
 
     def _statement(self, clause: str) -> Statement:
+        """Make a statement that needs no prefix if every system with this backbone makes it."""
         return Statement(Topic.MODEL, clause, about=self.group)
 
     def _tokens(self) -> str:
@@ -59,6 +72,7 @@ class TransformerAccount(BackboneAccount):
     group = "the Transformer {systems}"
 
     def statements(self) -> list[Statement]:
+        """Give the Transformer's layers, widths, heads, dropout and tokens in one clause."""
         layers = "{layers} encoder and {layers} decoder layers"
         if self.settings["layers"] == 1:
             layers = "one encoder and one decoder layer"
@@ -111,11 +125,13 @@ class PretrainedAccount(BackboneAccount):
         return self.settings["adapt"] == "none" and self.settings["fusion"] == "none"
 
     def statements(self) -> list[Statement]:
+        """Name the model in one clause, and say in another how it was adapted, if at all."""
         translator = f"the pretrained translator was {literal(self.name)}, with its own tokeniser"
         adaptation = AS_RELEASED if self.is_untouched else ADAPTATIONS[self.settings["adapt"]]
         return [self._statement(translator), self._statement(adaptation)]
 
     def idle_keys(self) -> set[str]:
+        """Return `merges`, since the model has its own tokeniser, and other unused keys."""
         idle = {"merges"}
         if self.settings["adapt"] != "lora":
             idle.add("lora_rank")

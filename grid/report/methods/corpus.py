@@ -2,6 +2,10 @@
 
 A well-known corpus is recognised by its text, wherever its folder lies and whatever that is called.
 Any other has the `name` of its `corpus.yaml`, and without one we can only quote its folder's name.
+
+A *pair* is a source and a target language, such as `en-de`. A *mask* hides source words, so that a
+model needs the image. A *system* is one choice of all the settings but the seed. A *contrastive
+set* has each ambiguous sentence twice, with images that call for different translations.
 """
 
 from collections.abc import Iterable, Sequence
@@ -89,6 +93,7 @@ def contrastive_set_name(folder: str, sources: Iterable[Sequence[str]]) -> str:
 
 
 def _recognised(experiment: Experiment) -> Corpus | None:
+    """Return the well-known corpus that every language pair of the experiment is from, if any."""
     for known in KNOWN_CORPORA:
         if all(_is_known(known, experiment, pair) for pair in experiment.texts):
             return known.corpus
@@ -96,7 +101,10 @@ def _recognised(experiment: Experiment) -> Corpus | None:
 
 
 def _is_known(known: KnownCorpus, experiment: Experiment, pair: str) -> bool:
-    """Say whether both languages of a pair are this corpus's, with all of its training text."""
+    """Say whether both languages of a pair are this corpus's, with all of its training text.
+
+    A subset of a corpus has the same opening, and must not be reported under the corpus's name.
+    """
     split = experiment.texts[pair].get(known.split)
     if split is None or split.target is None:
         return False
@@ -178,7 +186,11 @@ def mask_statements(mask: str, trains: bool) -> list[Statement]:
 
 
 def held_out_sentence(experiment: Experiment) -> str:
-    """Say what was taken from the training set to be tested on, or return "" if nothing was."""
+    """Say what was taken from the training set to be tested on, or return "" if nothing was.
+
+    The setting `min_test_sentences` asks for such a set. The page and the terminal show this
+    sentence.
+    """
     sizes = set()
     for splits in experiment.sizes.values():
         if HELD_OUT_SET in splits:
@@ -213,10 +225,12 @@ def data_sentences(experiment: Experiment, systems: Systems) -> list[str]:
 
 
 def _sizes(experiment: Experiment, pair: str, systems: Systems) -> str:
-    """Give the size of each split that these systems used."""
+    """Give the size of each split that these systems used, as in "29,000 training sentences"."""
     sizes = experiment.sizes[pair]
-    scored = {split for system in systems for split in system.splits}
-    any_trained = any(system.system.traits.trains for system in systems)
+    scored: set[str] = set()
+    for group in systems:
+        scored.update(group.splits)
+    any_trained = any(group.system.traits.trains for group in systems)
     parts = []
     for split, size in sizes.items():
         if split == "train" and any_trained:
@@ -243,6 +257,7 @@ class Subject:
 
     @classmethod
     def of(cls, experiment: Experiment) -> "Subject":
+        """Gather an experiment's subject. It needs no finished run."""
         corpus = corpus_of(experiment)
         return cls(
             corpus=corpus.name,
@@ -261,6 +276,7 @@ class Subject:
 
 
 def _mask_clause(experiment: Experiment) -> str:
+    """Say for the page's heading which source words are hidden, or return "" if none are."""
     masks = {system.settings["mask"] for system in experiment.design.systems.values()}
     if masks == {"none"}:
         return ""

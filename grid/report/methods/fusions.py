@@ -1,4 +1,10 @@
-"""Each fusion's account of itself: how the image reaches the translator."""
+"""The words with which the report describes each fusion: how the image reaches the translator.
+
+A *fusion* is the part of a model that brings in the image, and the setting `fusion` names a shipped
+one or a user's file. `TrainedAccount` calls this module. A `Statement` is a clause for the
+paragraph, in which `{key}` stands for a setting's value. A *group* is a phrase such as "the LSTM
+{systems}", with which a sentence says which systems it is about.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -96,7 +102,10 @@ def fusion_words(settings: Mapping[str, Any]) -> FusionWords:
 
 
 def _concat_mlp_clause(settings: Mapping[str, Any]) -> str:
-    """Describe `concat_mlp`, which is Qian et al.'s model only in today's form, on the LSTM."""
+    """Describe the fusion `concat_mlp`, whose workings depend on its form and on the translator.
+
+    Only the form `first_state` on the LSTM is our reading of Qian et al., so only that cites them.
+    """
     form = settings.get("mlp_form", "literal")  # the first release had no other, and no such key
     if form != "first_state":
         return (

@@ -3,6 +3,13 @@
 A system is trained on its sentences' own images, on none, or on a *control*: noise, or the images
 in shuffled order. That is not the *test with wrong images*, in which a model that has been trained
 is given other sentences' images. Our own trials and outside trainers share all of these.
+
+The accounts of those two kinds of trial call this module for the report's methods. A *system* is
+one choice of all the settings but the seed, and a `SeedGroup` holds its runs. Its setting
+`features` names its images or its control, and a text-only system lacks it. A system with
+*retrieval* finds training images for itself, and never reads a sentence's own. A `Statement` is a
+clause for the paragraph, in which `{key}` stands for a setting's value. A *group* is a phrase such
+as "the LSTM {systems}", with which a sentence says which systems it is about.
 """
 
 from grid.analysis.experiment import SeedGroup
@@ -74,6 +81,7 @@ def image_groups(system: SeedGroup) -> list[str]:
 
 
 def _control_group(control: str) -> str:
+    """Return the group of the systems with one control, such as "the noise {systems}"."""
     return f"the {control.replace('_', '-')} {{systems}}"
 
 
@@ -96,7 +104,10 @@ def image_statements(system: SeedGroup) -> list[Statement]:
 
 
 def _text_only_statement(system: SeedGroup) -> Statement:
-    """Call a text-only system a baseline only if the space gives the same translator images too."""
+    """Describe a system that had no images.
+
+    It is called a baseline only if the experiment also gives images to the same translator.
+    """
     for other in system.experiment.design.systems.values():
         is_alike = all(other.settings.get(key) == system.settings.get(key) for key in TRANSLATOR)
         if is_alike and "features" in other.settings:
@@ -120,12 +131,15 @@ def _source_clause(system: SeedGroup, feature_set: str) -> str:
 
 
 def figures_by_split(system: SeedGroup) -> dict[str, SentenceFigures]:
-    """Return the sentence-level figures of a system's first run, which show what it was given."""
+    """Return the measurements of each sentence in a system's first run, by split.
+
+    Which of them exist shows which tests the system was really given.
+    """
     return system.experiment.counts.figures(system.folders[0].id)
 
 
 def count_shuffles(system: SeedGroup) -> int:
-    """Count how often a system was scored with wrong images. 0 if it never was."""
+    """Count the shuffles of wrong images that a system was scored with, which may be 0."""
     for figures in figures_by_split(system).values():
         for counts in (figures.wrong_bleu, figures.wrong_nll):
             if counts is not None:
@@ -146,6 +160,7 @@ def wrong_image_statements(system: SeedGroup, tested: str) -> list[Statement]:
 
 
 def _wrong_images_clause(systems: Systems) -> str:
+    """Word the test with wrong images for systems that read each sentence's own image."""
     return (
         "to test whether a trained multimodal model depends on the image, we gave each sentence "
         f"another sentence's image {_shuffles_and_measures(systems)}"
@@ -153,6 +168,7 @@ def _wrong_images_clause(systems: Systems) -> str:
 
 
 def _wrong_retrieved_clause(systems: Systems) -> str:
+    """Word the test with wrong images for systems that retrieve their images."""
     return (
         "to test whether a trained multimodal model depends on the image, we replaced each "
         f"retrieved image with another training image {_shuffles_and_measures(systems)}"
@@ -163,20 +179,21 @@ def _shuffles_and_measures(systems: Systems) -> str:
     """Say how often the images were shuffled, and what all these systems were then scored on."""
     experiment = systems[0].experiment
     figures = [figures_by_split(system) for system in systems]
-    translated = []
-    measured = []
+    sets_with_translations = []
+    sets_with_nll = []
     for split in figures[0]:
         of_split = [by_split.get(split) for by_split in figures]
         if all(counts and counts.wrong_bleu is not None for counts in of_split):
-            translated.append(split)
+            sets_with_translations.append(split)
         if all(counts and counts.wrong_nll is not None for counts in of_split):
-            measured.append(split)
+            sets_with_nll.append(split)
 
     clause = f"({span(map(count_shuffles, systems), 'random shuffle')})"
     changes = []
-    if translated:
-        changes.append(f"the translations' scores on {literal(sets_name(experiment, translated))}")
-    if measured:
+    if sets_with_translations:
+        sets = literal(sets_name(experiment, sets_with_translations))
+        changes.append(f"the translations' scores on {sets}")
+    if sets_with_nll:
         changes.append("the negative log-likelihood (NLL) of the references")
     if changes:
         clause += f" and measured the change in {' and in '.join(changes)}"

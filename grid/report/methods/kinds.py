@@ -1,6 +1,8 @@
 """The one place where the methods choose among the kinds of trial, as `mmt.trial.kinds` does.
 
-That module needs torch, which a report must do without. A new kind of trial adds its account here.
+That module needs torch, which a report must do without. A *trial* is one run of a system, such as a
+training or an audit. An *account* (see `account.py`) is what one system tells the report's methods
+section about itself. A new kind of trial adds its account here.
 """
 
 from grid.analysis.experiment import SeedGroup
@@ -21,7 +23,7 @@ ACCOUNTS: list[type[Account]] = [
 
 
 def account_of(system: SeedGroup) -> Account:
-    """Return a system's account of itself."""
+    """Return the account that suits a system's kind of trial, which its settings show."""
     for kind in ACCOUNTS:
         if kind.is_for(system.settings):
             return kind(system)

@@ -2,6 +2,13 @@
 
 Each sentence rests on a tuning that has chosen or a comparison that was computed, so an unfinished
 experiment claims neither before it has them.
+
+`Methods.paragraph` joins these sentences. A *system* is one choice of all the settings but the
+seed, and a `SeedGroup` holds its runs. A *verdict* says whether a system gains from its image, by
+comparing it with *rivals*: a text-only baseline, and *controls* that were trained on meaningless
+images. A verdict's `rows` are those comparisons. A system that was only tested is *its own rival*,
+with other images. A *look* is a verdict at some number of seeds. A *contrastive set* has each
+ambiguous sentence twice, with images that call for different translations.
 """
 
 from grid.analysis.experiment import SeedGroup
@@ -14,6 +21,7 @@ from grid.report.methods.statements import Systems, values_of
 from grid.report.methods.words import either, span
 from grid.report.tables import word_for_run
 from mmt.scoring.bootstrap import DRAWS
+from mmt.scoring.significance import Comparison
 from mmt.scoring.verdict import BLANK, NOISE, NONE, TEXT_ONLY, TOGETHER, TUNED, WRONG
 from mmt.store.records import Status
 from mmt.support.console import counted, listed
@@ -62,8 +70,10 @@ def tuning_sentences(results: Results, findings: Findings) -> list[str]:
     chosen = [tuning for tuning in results.tunings.values() if tuning.chosen]
     chosen_systems = {tuning.chosen.system for tuning in chosen if tuning.chosen}
     # Plain text-only keeps its listed settings, beside its tuned copy.
-    if count := sum(system.system in chosen_systems for system in finished):
-        tried = [group for tuning in chosen for group in tuning.tried]
+    if count := sum(group.system in chosen_systems for group in finished):
+        tried: list[SeedGroup] = []
+        for tuning in chosen:
+            tried += tuning.tried
         whose = "each system" if count == len(finished) else f"{count} of the systems"
         searches = [_search(key, tried) for key in experiment.design.tuned]
         sentences.append(
@@ -92,7 +102,11 @@ def _search(key: str, tried: Systems) -> str:
 
 
 def _chose_among_regularisers(findings: Findings) -> bool:
-    """Say whether a side of any verdict is the best of several weight decays or dropouts."""
+    """Say whether a side of any verdict is the best of several weight decays or dropouts.
+
+    The methods must then admit that choice. An *arm* is one setting of those two, and a family is
+    the arms of one model or rival.
+    """
     for finding in findings.verdicts:
         if finding.candidate is None or not finding.verdict.rows:
             continue
@@ -170,8 +184,10 @@ def contrastive_sentences(results: Results) -> list[str]:
 
 def interval_sentences(results: Results, findings: Findings) -> list[str]:
     """Say how the intervals of the comparisons that were computed came about."""
-    comparisons = [row for matchup in findings.every for row in matchup.outcomes.values()]
-    over_seeds = [row for row in comparisons if max(row.runs) > 1]
+    comparisons: list[Comparison] = []
+    for matchup in findings.every:
+        comparisons += matchup.outcomes.values()
+    over_seeds = [comparison for comparison in comparisons if max(comparison.runs) > 1]
     if not comparisons:
         return []
     bootstrap = _bootstrap_phrase(results)
@@ -191,7 +207,7 @@ def interval_sentences(results: Results, findings: Findings) -> list[str]:
     if len(over_seeds) < len(comparisons):
         interval += ", or from the bootstrap alone where each side had one run"
     sentences = [f"{interval}.", *left_out]
-    if results.experiment.space.pair_seeds and any(row.paired for row in over_seeds):
+    if results.experiment.space.pair_seeds and any(comparison.paired for comparison in over_seeds):
         sentences.append("Runs were paired by seed.")
     return sentences + _looks_sentences(results)
 
@@ -206,6 +222,7 @@ def _bootstrap_phrase(results: Results) -> str:
 
 
 def _has_related_sentences(system: SeedGroup) -> bool:
+    """Say whether any set has sentences that share an image or a source, and so resample as one."""
     for figures in figures_by_split(system).values():
         if figures.groups is not None and len(set(figures.groups)) < len(figures.groups):
             return True
@@ -213,7 +230,10 @@ def _has_related_sentences(system: SeedGroup) -> bool:
 
 
 def _looks_sentences(results: Results) -> list[str]:
-    """Say that the error rate allows for looking at the results as seeds were added, if it does."""
+    """Say that the error rate allows for looking at the results as seeds were added.
+
+    Return no sentence if there was no look, or a single one with no other planned.
+    """
     looked_at = set()
     for candidate in results.candidates:
         looked_at |= {len(look.seeds) for look in candidate.looks if look.seeds}

@@ -1,4 +1,10 @@
-"""Say where an experiment's results came from: its data, dates, hardware, software and code."""
+"""Say where an experiment's results came from: its data, dates, hardware, software and code.
+
+The report's page and the appendix of its methods show these, so that a reader can repeat the
+experiment. An *account* (see `account.py`) is what one system tells the report's methods section
+about itself. A system's `origins` hold what each of its runs (*trials*) recorded of its
+environment.
+"""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -46,6 +52,7 @@ def environment(accounts: Sequence[Account]) -> dict[str, list[str]]:
 
 
 def _pretrained_parts(account: Account) -> list[str]:
+    """List the pretrained models that a system's runs loaded, each with its revision."""
     parts = []
     for trial in account.system.origins:
         for name, revision in trial.pretrained.items():
@@ -55,8 +62,10 @@ def _pretrained_parts(account: Account) -> list[str]:
 
 def commits(systems: Systems) -> list[str]:
     """List the commits of mmt-grid that had a part in the trials."""
-    used = {full for system in systems for full in system.trained_with("commit")}
-    return sorted(full[:SHORT_HASH] for full in used)
+    full_hashes: set[str] = set()
+    for system in systems:
+        full_hashes.update(system.trained_with("commit"))
+    return sorted(full_hash[:SHORT_HASH] for full_hash in full_hashes)
 
 
 def origin(experiment: Experiment, accounts: Sequence[Account]) -> dict[str, str]:
@@ -76,7 +85,7 @@ def origin(experiment: Experiment, accounts: Sequence[Account]) -> dict[str, str
 
 
 def _days(systems: Systems) -> str:
-    """Return the day on which the trials began, or the first and the last such day."""
+    """Return the day on which the trials began, or the first and last such day, or ""."""
     days = set()
     for system in systems:
         for trial in system.origins:

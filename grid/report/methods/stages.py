@@ -1,7 +1,15 @@
-"""Each stage of training's account of itself, from the history that its runs wrote.
+"""Describe a system's training for the report's methods, from the history that its runs wrote.
 
-The settings say what a stage was allowed to do, and the history says what it did. A run may end
-before its warm-up does, or never reach its limit on updates, and the methods tell that.
+The settings say what training was allowed to do, and the *history*, with a row for each epoch, says
+what it did. A run may end before its warm-up does, or never reach its limit on updates, and the
+methods tell that. `TrainedAccount` calls this module.
+
+A *stage* is one phase of training: likelihood, and then for reinforcement learning (A2C) the critic
+alone and both networks jointly. A *system* is one choice of all the settings but the seed, and a
+`SeedGroup` holds its runs. A `Statement` is a clause for the paragraph, in which `{key}` stands for
+a setting's value. A *group* is a phrase such as "the LSTM {systems}", with which a sentence says
+which systems it is about. Each `_..._clause` function words one statement for all the systems that
+make it.
 """
 
 from collections.abc import Mapping
@@ -59,10 +67,12 @@ class StageRun:
 
     @property
     def halved_rate(self) -> bool:
+        """Whether the learning rate changed. Only stages that can halve the rate ask this."""
         return len(set(self.rates)) > 1
 
     @property
     def epochs_to_average(self) -> int:
+        """The number of last epochs whose weights could be averaged. A short run has fewer."""
         return min(self.settings["average_last"], self.epochs)
 
 
@@ -83,6 +93,10 @@ def stage_runs(system: SeedGroup) -> dict[str, list[StageRun]]:
 def _stage_run(
     system: SeedGroup, result: Result, rows: list[dict[str, Any]], updates_before: int
 ) -> StageRun:
+    """Sum up one seed's rows of the history for one stage.
+
+    `updates_before` is the number of updates in the earlier stages, which the rows also count.
+    """
     last = rows[-1]
     compared_average = "averaged_nll" in last
     kept_weights = result.get("weights", {}).get(last["stage"], "")
@@ -97,7 +111,11 @@ def _stage_run(
 
 
 def _runs_of(stage: str, systems: Systems) -> list[StageRun]:
-    return [run for system in systems for run in stage_runs(system).get(stage, [])]
+    """List what every seed of these systems did in one stage."""
+    runs = []
+    for system in systems:
+        runs += stage_runs(system).get(stage, [])
+    return runs
 
 
 def _length(runs: list[StageRun]) -> str:
@@ -130,6 +148,7 @@ def objective_group(system: SeedGroup) -> str:
 
 
 def _has_plug_in_objective(system: SeedGroup) -> bool:
+    """Say whether a user's own file defined the training, whose details we then cannot describe."""
     return system.settings["objective"] not in ("mle", "a2c")
 
 
@@ -137,6 +156,7 @@ def _has_plug_in_objective(system: SeedGroup) -> bool:
 
 
 def _likelihood_statements(system: SeedGroup, runs: list[StageRun]) -> list[Statement]:
+    """Describe likelihood training: the optimiser, the schedule and any averaging of weights."""
     schedules = {
         "inverse_sqrt": _inverse_sqrt_clause,
         "linear": _linear_clause,
@@ -213,6 +233,7 @@ def _warm_up_clause(systems: Systems, decay: str) -> str:
 
 
 def _plateau_clause(systems: Systems) -> str:
+    """Describe the schedule that halves the rate, or a constant rate if no run ever halved it."""
     if not any(run.halved_rate for run in _runs_of(LIKELIHOOD, systems)):
         return "the learning rate stayed at {learning_rate}"
     return (
@@ -222,6 +243,10 @@ def _plateau_clause(systems: Systems) -> str:
 
 
 def _averaging_clause(systems: Systems) -> str:
+    """Say whether the runs ended with the mean weights of their last epochs.
+
+    A run keeps its last epoch's weights instead if those are better on validation.
+    """
     runs = _runs_of(LIKELIHOOD, systems)
     averaged = [run for run in runs if run.epochs_to_average > 1 and run.kept_average]
     epochs = span((run.epochs_to_average for run in averaged or runs), "epoch")
@@ -240,11 +265,13 @@ def _averaging_clause(systems: Systems) -> str:
 
 
 def _critic_clause(systems: Systems) -> str:
+    """Describe the stage in which only the critic, which predicts the reward, was trained."""
     epochs = span((run.epochs for run in _runs_of(CRITIC, systems)), "epoch")
     return f"a critic was then trained alone for {epochs}, at a learning rate of {{critic_rate}}"
 
 
 def _joint_statements(system: SeedGroup) -> list[Statement]:
+    """Describe the stage in which the model learned from a reward, and name that reward."""
     reward = value_text("reward", system.settings["reward"])
     reward_clause = f"the reward was {literal(REWARDS.get(reward, quoted(reward)))}"
     return [
@@ -254,6 +281,7 @@ def _joint_statements(system: SeedGroup) -> list[Statement]:
 
 
 def _joint_clause(systems: Systems) -> str:
+    """Say how long the model was trained by reinforcement, and at what learning rate."""
     runs = _runs_of(JOINT, systems)
     clause = (
         f"the model was then trained with advantage actor-critic (A2C) for {_length(runs)}, on one "
@@ -277,7 +305,10 @@ def _plug_in_statements(system: SeedGroup) -> list[Statement]:
 
 
 def _whole_length_clause(systems: Systems) -> str:
-    last_rows = [history[-1] for system in systems for history in system.histories if history]
+    """Say how long training lasted over all stages, for an objective of the user's own."""
+    last_rows = []
+    for system in systems:
+        last_rows += [history[-1] for history in system.histories if history]
     epochs = span((row["epoch"] for row in last_rows), "epoch")
     updates = span((row["update"] for row in last_rows), "update")
     return f"training lasted {epochs} ({updates}) in all"
@@ -295,7 +326,11 @@ def stage_lengths(system: SeedGroup) -> str:
 
 
 def idle_training_keys(system: SeedGroup) -> set[str]:
-    """Return the keys of training that never came into play in any of a system's runs."""
+    """Return the keys of training that never came into play in any of a system's runs.
+
+    The appendix leaves these settings out. Return none if there is no history, or if the objective
+    is a plug-in, which may use any key.
+    """
     runs = stage_runs(system)
     if not runs or _has_plug_in_objective(system):  # then we cannot tell
         return set()
@@ -310,6 +345,7 @@ def idle_training_keys(system: SeedGroup) -> set[str]:
 
 
 def _idle_schedule_keys(settings: Mapping[str, Any], runs: list[StageRun]) -> set[str]:
+    """Return the keys of the other schedules, and the key of halving if no run halved its rate."""
     if settings["schedule"] != "plateau":
         return {"halve_from_epoch"}
     idle = {"initial_rate", "warmup_updates"}
@@ -327,7 +363,9 @@ def _idle_limits(settings: Mapping[str, Any], runs: Mapping[str, list[StageRun]]
         return idle
     if not any(run.reached_max_epochs for run in runs[LIKELIHOOD]):
         idle.add("max_epochs")
-    every_run = [run for of_stage in runs.values() for run in of_stage]
+    every_run = []
+    for of_stage in runs.values():
+        every_run += of_stage
     if not any(run.reached_max_updates for run in every_run):
         idle.add("max_updates")
     return idle

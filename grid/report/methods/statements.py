@@ -3,6 +3,10 @@
 Each system makes `Statement`s, such as "translations came from beam search of width {beam}". A
 statement that all the systems make becomes a plain sentence. One that only some make is prefixed
 with who they are: "For the LSTM systems, ...". So no system's setting is stated for another.
+
+A *system* is one choice of all the settings but the seed, and a `SeedGroup` holds its runs. A *key*
+is one setting, and it is *swept* if it differs among the experiment's systems. Each system's
+*account* (see `account.py`) supplies its statements and its groups, and `Methods` calls `joined`.
 """
 
 from collections import defaultdict
@@ -56,6 +60,7 @@ class Statement:
     variant: Hashable = None
 
     def template(self, systems: Systems) -> str:
+        """Return the clause for these systems, with `{key}` still in place of each value."""
         return self.words if isinstance(self.words, str) else self.words(systems)
 
 
@@ -78,6 +83,7 @@ class Groups:
                     self._swept[f"the {{systems}} with {key}={value}"].add(system)
 
     def are_exactly(self, group: str, systems: Systems) -> bool:
+        """Say whether a natural group consists of these systems and no others."""
         return self._natural.get(group) == set(systems)
 
     def are_natural(self, parts: Iterable[Systems]) -> bool:
@@ -85,7 +91,10 @@ class Groups:
         return all(set(part) in self._natural.values() for part in parts)
 
     def name(self, systems: Systems) -> str | None:
-        """Name these systems and no others. Return None if that would take too many words."""
+        """Return a phrase for just these systems, such as "the LSTM systems" or "all but ...".
+
+        Return None if that would take more than `MOST_NAMED` names.
+        """
         names = self._names(systems)
         others = [system for system in self._natural[ALL] if system not in systems]
         if len(names) > 1 and self.are_natural([others]):
@@ -112,14 +121,14 @@ def joined(
     statements_of_system: Mapping[SeedGroup, Sequence[Statement]], groups: Groups
 ) -> dict[Topic, list[str]]:
     """Return the sentences of each topic, in which every statement stands once."""
-    speakers: dict[Statement, list[SeedGroup]] = defaultdict(list)
+    systems_by_statement: dict[Statement, list[SeedGroup]] = defaultdict(list)
     for system, statements in statements_of_system.items():
         for statement in statements:
-            speakers[statement].append(system)
+            systems_by_statement[statement].append(system)
 
     # By topic and then by prefix, so that what the same systems say stands together.
     clauses: dict[Topic, dict[str, list[str]]] = {topic: defaultdict(list) for topic in Topic}
-    for statement, systems in speakers.items():
+    for statement, systems in systems_by_statement.items():
         for part in _parts_to_tell_apart(statement, systems, groups):
             prefix = _prefix(statement, part, groups)
             clauses[statement.topic][prefix].append(_filled(statement.template(part), part))
@@ -130,8 +139,9 @@ def joined(
 def _parts_to_tell_apart(statement: Statement, systems: Systems, groups: Groups) -> list[Systems]:
     """Split the systems by the values that they put into a statement, where that reads better.
 
-    It does for natural groups, such as the LSTMs and the Transformers. Otherwise the systems stay
-    together, and the sentence lists the values, as in "weight decay 0 or 0.1".
+    It reads better if the parts are a few natural groups, such as the LSTMs and the Transformers.
+    Otherwise the systems stay together, and the sentence lists the values, as in "weight decay 0 or
+    0.1".
     """
     parts = split_by_values(_keys_in(statement.template(systems)), systems)
     return parts if len(parts) <= MOST_PARTS and groups.are_natural(parts) else [systems]
@@ -172,11 +182,15 @@ def values_of(key: str, systems: Systems) -> list[str]:
 
 
 def _keys_in(template: str) -> list[str]:
+    """List the settings whose values a template asks for."""
     return [key for _, key, _, _ in Formatter().parse(template) if key]
 
 
 def _sentences(clauses_by_prefix: Mapping[str, list[str]]) -> list[str]:
-    """Make sentences of one topic's clauses. Those with one prefix share a sentence, and so it."""
+    """Make sentences of one topic's clauses.
+
+    Clauses with the same prefix share one sentence, so that the prefix is said once.
+    """
     sentences = []
     for prefix, clauses in clauses_by_prefix.items():
         if prefix:

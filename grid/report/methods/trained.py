@@ -1,6 +1,10 @@
 """The account of a system that our own trainer made, or of a pretrained one taken as released.
 
-It joins the accounts of the system's backbone, its fusion, its images and its stages of training.
+An *account* (see `account.py`) is what one system tells the report's methods section about itself.
+This one joins what is said of the system's *backbone* (the translator), its *fusion* (the part that
+brings in the image), its images and its stages of training. A `Statement` is a clause for the
+paragraph, in which `{key}` stands for a setting's value. A *group* is a phrase such as "the LSTM
+{systems}", with which a sentence says which systems it is about.
 """
 
 from collections.abc import Mapping
@@ -37,13 +41,15 @@ class TrainedAccount(Account):
 
     @property
     def phrase(self) -> str:
+        """A noun phrase for the page, with the backbone, fusion, images and objective."""
         if not self.trains:
             return f"{self.backbone.phrase}, as it was released"
         fusion = fusion_words(self.settings).phrase
-        given = images.given_phrase(self.system)
-        return f"{self.backbone.phrase} {fusion}{given}{self._objective_phrase()}"
+        what_it_is_given = images.given_phrase(self.system)
+        return f"{self.backbone.phrase} {fusion}{what_it_is_given}{self._objective_phrase()}"
 
     def _objective_phrase(self) -> str:
+        """Return the end of the phrase, which names any objective other than plain likelihood."""
         objective = value_text("objective", self.settings["objective"])
         shipped = {"mle": "", "a2c": ", and trained further by reinforcement (A2C)"}
         return shipped.get(objective, f", and trained with the objective in {objective}")
@@ -53,6 +59,7 @@ class TrainedAccount(Account):
         return self.backbone.role
 
     def groups(self) -> list[str]:
+        """List the system's groups: by training, backbone, images, objective and fusion."""
         if not self.trains:
             return [self.backbone.group, UNTRAINED]
         groups = [TRAINED, self.backbone.group, *images.image_groups(self.system)]
@@ -62,6 +69,7 @@ class TrainedAccount(Account):
         return groups
 
     def statements(self) -> list[Statement]:
+        """Describe the system. Of one that was not trained, say nothing that implies training."""
         statements = mask_statements(self.settings["mask"], self.trains)
         statements += self.backbone.statements()
         if self.trains:
@@ -75,6 +83,7 @@ class TrainedAccount(Account):
         return [*statements, Statement(Topic.DECODING, self._decoding_clause())]
 
     def _decoding_clause(self) -> str:
+        """Say how translations were searched for. Greedy search has no width to give."""
         if self._is_greedy:
             return "translations came from greedy search"
         return (
@@ -87,6 +96,7 @@ class TrainedAccount(Account):
         return self.settings["beam"] == 1
 
     def idle_keys(self) -> set[str]:
+        """Return the settings that had no effect on these runs, which the appendix leaves out."""
         idle = self.backbone.idle_keys()
         if self.trains:
             idle |= stages.idle_training_keys(self.system)
@@ -99,6 +109,7 @@ class TrainedAccount(Account):
         return idle
 
     def outcomes(self) -> dict[str, str]:
+        """Give the appendix a trained system's seeds, parameters and length of training."""
         if not self.trains:
             return {}
         parameters = span(result["parameters"] for result in self.system.results)
@@ -110,6 +121,7 @@ class TrainedAccount(Account):
 
     @property
     def packages(self) -> tuple[str, ...]:
+        """The packages whose versions the appendix gives, with subword-nmt only if it was used."""
         learned_subwords = self.settings["merges"] and "merges" not in self.backbone.idle_keys()
         of_training = ("torch", "subword-nmt") if learned_subwords else ("torch",)
         return super().packages + of_training

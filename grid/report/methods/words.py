@@ -1,4 +1,7 @@
-"""Put numbers, settings and lists into the words that the methods use for them."""
+"""Put numbers, settings and lists into words, for the methods section of the report.
+
+A *key* is the name of a setting. A *template* is a clause in which `{key}` stands for its value.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,7 +11,11 @@ from mmt.support.paths import absolute_path_of
 
 
 def value_text(key: str, value: object) -> str:
-    """Return a setting's value as a reader should see it. A path is cut to its file's name."""
+    """Return a setting's value as a paper should print it.
+
+    A path is cut to its file's name, since the folders are those of the author's machine. The key
+    `mask`, which hides source words, may name several files of words or positions.
+    """
     if value is None:
         return "none"
     if isinstance(value, bool):
@@ -64,5 +71,8 @@ def literal(text: str) -> str:
 
 
 def sentence(clause: str) -> str:
-    """Make a sentence of a clause, which must begin with one of our words and not a name."""
+    """Make a sentence of a clause.
+
+    Its first letter becomes a capital, so the clause must not begin with a name that a user gave.
+    """
     return f"{clause[0].upper()}{clause[1:]}."

@@ -1,7 +1,9 @@
-"""The two papers' own tables and figures, filled with our results.
+"""The tables and figures of Wu et al. (2021) and Qian et al. (2018), filled with our results.
 
-`grid/papers/exhibits.yaml` describes each such *exhibit*. `matching.py` finds the stored systems
-that stand for the paper's, and `tables.py` and `figures.py` lay them out.
+An *exhibit* is a published paper's table or figure, as `grid/papers/exhibits.yaml` describes it. It
+names the *spaces*, or experiment files, whose reports show it. `Report` calls `exhibits`.
+`matching.py` finds our stored systems that stand for the paper's, and `tables.py` and `figures.py`
+lay them out.
 """
 
 from collections import defaultdict
@@ -42,7 +44,11 @@ class Exhibits:
 
 
 def exhibits(results: Results) -> Exhibits:
-    """Fill in each exhibit that belongs to this experiment's space. Most spaces have none."""
+    """Fill in each exhibit that belongs to this experiment's space. Most spaces have none.
+
+    An exhibit that needs a metric which was not computed is left out or shown in part, with a hint
+    on how to add that metric.
+    """
     stored = StoredSystems(results)
     filled_in = Exhibits()
     titles_by_lacking_metric = defaultdict(list)
@@ -66,5 +72,5 @@ def exhibits(results: Results) -> Exhibits:
 
 def _lacking_metrics(exhibit: Exhibit, matches: Matches) -> set[str]:
     """Return the metrics that the exhibit's columns show, and that the report was not asked for."""
-    places = [exhibit.place(column) for column in exhibit.columns]
-    return {place.figure for place in places if matches.lacks_metric(place)}
+    of_columns = [exhibit.place(column) for column in exhibit.columns]
+    return {place.figure for place in of_columns if matches.lacks_metric(place)}

@@ -1,4 +1,10 @@
-"""Draw one of a paper's figures from our results: a panel for each column, a line for each row."""
+"""Draw one of a paper's figures from our results: a panel for each column, a line for each row.
+
+`Curves` describes the figure, and an `Axis` is one of its rows or columns. A *place* says what to
+plot for a row and a column: which of the paper's systems, on which language pair, and which
+quantity (its `figure`). `Matches` finds our system that stands for the paper's. `Exhibits.add`
+calls `drawn`.
+"""
 
 from collections import Counter, defaultdict
 
@@ -18,7 +24,7 @@ def drawn(name: str, figure: Curves, matches: Matches) -> Chart | None:
     if not plot_of_column:
         return None
 
-    layout = Layout({row.label: {} for row in figure.rows}, str)
+    layout = Layout({row.label: {} for row in figure.rows}, display=str)
     every_panel = []
     for plot in plot_of_column.values():
         every_panel += panels(plot, layout)
@@ -30,6 +36,7 @@ def drawn(name: str, figure: Curves, matches: Matches) -> Chart | None:
 
 def plots(figure: Curves, matches: Matches) -> tuple[dict[Axis, Plot], list[LabelledMatch]]:
     """Return the plot of each column that has any line, and the systems in those plots."""
+    # A figure with `values` has a setting on its x axis. Any other has the epoch.
     plot_column = _against_key if figure.values else _by_epoch
     plot_of_column = {}
     shown = []
@@ -42,13 +49,17 @@ def plots(figure: Curves, matches: Matches) -> tuple[dict[Axis, Plot], list[Labe
 
 
 def _title(column: Axis) -> str:
+    """Return a panel's title: its column's section and label, as far as it has them."""
     return ", ".join(filter(None, [column.section, column.label]))
 
 
 def _against_key(
     figure: Curves, column: Axis, matches: Matches
 ) -> tuple[Plot, list[LabelledMatch]]:
-    """Plot a score against a key such as weight decay, with another system for each point."""
+    """Plot a score against a setting such as weight decay, with a system for each point.
+
+    Return the plot and the systems in it, whose departures from the paper the caption must tell.
+    """
     lines: dict[str, Line] = defaultdict(dict)
     shown = []
     for row in figure.rows:
@@ -65,7 +76,10 @@ def _against_key(
 
 
 def _by_epoch(figure: Curves, column: Axis, matches: Matches) -> tuple[Plot, list[LabelledMatch]]:
-    """Plot a figure of the training history, such as the gate, with one system for each line."""
+    """Plot a quantity that training recorded, such as the gate, with one system for each line.
+
+    Return the plot and the systems in it, whose departures from the paper the caption must tell.
+    """
     matched = []
     for row in figure.rows:
         place = figure.place(row, column)
@@ -88,7 +102,10 @@ def _by_epoch(figure: Curves, column: Axis, matches: Matches) -> tuple[Plot, lis
 
 
 def _start_of_second_stage(systems: list[LabelledMatch]) -> int:
-    """Return the earliest epoch at which any of these systems began a later stage, or else 0."""
+    """Return the earliest epoch at which any of these systems began a second phase of training.
+
+    A figure of reinforcement learning starts there. Return 0 if no system had such a phase.
+    """
     starts: list[int] = []
     for labelled in systems:
         starts += stage_starts(labelled.match.system)

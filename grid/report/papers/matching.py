@@ -1,8 +1,13 @@
 """Find which of our stored systems stands for each system of a paper's table or figure.
 
-The paper's system is named by its *words*, such as `fusion=gated`, which stand for a whole recipe.
-One of ours *matches* if it is the same kind of system. Its *departures* are the settings in which
-it still differs from that recipe (see `grid/papers/recipes.py`), and the caption must tell them.
+Such a table or figure is an *exhibit*, and a `Place` says what one of its cells shows. A *system*
+is one choice of all the settings but the seed, and a `SeedGroup` holds its runs. A *space* is the
+YAML file of an experiment, and a *launch* is one run of a space.
+
+The paper's system is named by its *words*, such as `fusion=gated`, which stand for a *recipe*: all
+the settings that the paper used. A system of ours *matches* if it is the same kind of system. Its
+*departures* are the settings in which it still differs from that recipe (see
+`grid/papers/recipes.py`), and the caption must tell them.
 """
 
 from collections import defaultdict
@@ -40,7 +45,10 @@ class StoredSystems:
         self._of_space = cache(self._read_space)
 
     def others(self, spaces: list[str]) -> list[SeedGroup]:
-        """List the usable systems of these spaces and of their quick forms, but not of this one."""
+        """List the usable systems of these spaces and of their quick forms, but not of this space.
+
+        A system is usable if it has a finished run on the same text as this experiment.
+        """
         systems = []
         for name in spaces:
             if name != self.space:
@@ -56,7 +64,11 @@ class StoredSystems:
         return systems
 
     def _read_launch(self, launch: Launch) -> list[SeedGroup]:
-        """List a launch's systems that have a finished seed, on this experiment's very text."""
+        """List a launch's systems that have a finished seed, on this experiment's very text.
+
+        A launch that cannot be read gives none, with a message, so that it does not stop this
+        report.
+        """
         experiment = self.experiment
         pairs_with_our_text = [
             pair
@@ -91,13 +103,16 @@ class Match:
         return name
 
     def values(self, place: Place) -> list[float]:
-        """Return the figure that a cell shows, for each finished seed or once for them all."""
+        """Return the values behind one cell: a score or a time for each finished seed.
+
+        A count of parameters or a setting is the same for all seeds, and is returned once.
+        """
         system = self.system
         if place.figure == "parameters":
             return [result["parameters"] for result in system.results[:1]]
         if place.figure == "seconds":
             return self._seconds_an_epoch(place.stage)
-        if not place.split:  # It is one of the system's keys.
+        if not place.split:  # The cell shows one of the system's settings.
             return [system.settings[place.figure]]
         return system.values(self.split(place.split), place.figure)
 
@@ -133,12 +148,15 @@ class Matches:
         self._own_departures = self._departures_of_own_systems()
 
     def _departures_of_own_systems(self) -> list[Departures]:
-        """List each way in which this experiment's finished systems depart from the exhibit's."""
+        """List how each of this experiment's finished systems departs from the paper's recipe.
+
+        `_nearest` takes a system from another space only if its departures are in this list.
+        """
         recipes = {self.exhibit.recipe_of(words) for words in self.exhibit.systems()}
         departures = []
-        for system in self._stored.own:
-            if system.done:
-                by_recipe = system.system.departures
+        for group in self._stored.own:
+            if group.done:
+                by_recipe = group.system.departures
                 departures += [by_recipe[recipe] for recipe in recipes if recipe in by_recipe]
         return departures
 
@@ -159,10 +177,10 @@ class Matches:
         """List those of these systems that are of this recipe's kind, with runs on this pair."""
         recipe = self.exhibit.recipe_of(words)
         matches = []
-        for system in systems:
-            departures = system.system.departures.get(recipe)
-            if departures is not None and system.done and system.settings["pair"] == pair:
-                matches.append(Match(system, departures))
+        for group in systems:
+            departures = group.system.departures.get(recipe)  # None if it is of another kind
+            if departures is not None and group.done and group.settings["pair"] == pair:
+                matches.append(Match(group, departures))
         return matches
 
     def lacks_metric(self, place: Place) -> bool:
@@ -178,8 +196,9 @@ class Matches:
             notes.append(f"The corpus, {corpus}, is not the paper's, so its figures do not apply.")
         common = _shared([match.departures for _, match in shown])
         if common:
+            differences = _departures_text(common)
             notes.append(
-                f"The recipe is not the paper's, so its figures do not apply: {_said(common)}."
+                f"The recipe is not the paper's, so its figures do not apply: {differences}."
             )
 
         systems = list(dict.fromkeys(match.system for _, match in shown))
@@ -199,14 +218,17 @@ class Matches:
             key: value for key, value in match.departures.items() if key not in common
         }
         if own_departures:
-            remarks.append(f"not the paper's recipe, with {_said(own_departures)}")
+            remarks.append(f"not the paper's recipe, with {_departures_text(own_departures)}")
         if match.system.experiment is not self.experiment:
             remarks.append(f"from the space {match.system.experiment.space.name}")
         return remarks + mixtures(match.system, systems)
 
 
 def _shared(of_each_system: list[Departures]) -> Departures:
-    """Return the departures that every system has, with the same value."""
+    """Return the departures that every system has, with the same value.
+
+    The caption tells these once, and not for each system.
+    """
     shared = {}
     for key, value in of_each_system[0].items():
         if all(key in other and other[key] == value for other in of_each_system):
@@ -214,5 +236,6 @@ def _shared(of_each_system: list[Departures]) -> Departures:
     return shared
 
 
-def _said(departures: Departures) -> str:
+def _departures_text(departures: Departures) -> str:
+    """List departures for a caption, each as its setting and our value."""
     return ", ".join(worded(key, value) for key, value in departures.items())

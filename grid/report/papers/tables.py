@@ -1,6 +1,12 @@
 """Fill in a paper's tables: its scores, with the published row under each of ours, and its samples.
 
 A row or a column for which we have no result is left out, and the caption says what is missing.
+
+Such a table is an *exhibit*, which `Numbers` or `Samples` describes, and `Exhibits.add` calls
+`numbers` or `samples`. An `Axis` is one of its rows or columns. A `Place` says what a cell shows:
+which of the paper's systems, on which language pair and split, and which quantity (its `figure`). A
+`Match` is our system that stands for the paper's, and its *departures* are the settings in which it
+differs. A `Rival` is a row against which the others are tested for significance.
 """
 
 import re
@@ -31,7 +37,7 @@ PUBLISHED_MARKS = re.compile("[†*]")
 
 @dataclass
 class Filled:
-    """A cell that has a figure of ours."""
+    """A cell for which we have a result, with the system that gave it."""
 
     place: Place
     match: Match
@@ -42,7 +48,10 @@ FilledCells = dict[tuple[Axis, Axis], Filled]  # by row and column
 
 
 def numbers(exhibit: Numbers, matches: Matches) -> Table | None:
-    """Fill in a table of figures, or return None if we have none of the figure that it is about."""
+    """Fill in a table of numbers, with a caption that says how our systems differ from the paper's.
+
+    Return None if we can fill no cell, or none with the quantity that the table is about.
+    """
     filled: FilledCells = {}
     for row, column in product(exhibit.rows, exhibit.every_column()):
         if cell := _filled(exhibit.place(row, column), matches):
@@ -78,7 +87,10 @@ def numbers(exhibit: Numbers, matches: Matches) -> Table | None:
 
 
 def _filled(place: Place, matches: Matches) -> Filled | None:
-    """Return our figure for one cell, if we have it, with any difference that belongs beside it."""
+    """Return our result for one cell, or None if we have no such system or no such result.
+
+    If the place names a system to subtract (`minus`), the difference stands beside the result.
+    """
     match = matches.of(place.system, place.pair)
     if match is None:
         return None
@@ -119,15 +131,19 @@ def _published(cell: Filled, exhibit: Numbers) -> str:
 
 
 def _has_published_marks(lines: list[Row]) -> bool:
+    """Say whether a quoted row has the paper's marks of significance, which need a note."""
     for line in lines:
-        figures = line.cells[2:]  # after the label and the source
-        if line.is_quoted and any(PUBLISHED_MARKS.search(text or "") for text in figures):
+        printed_cells = line.cells[2:]  # after the label and the source
+        if line.is_quoted and any(PUBLISHED_MARKS.search(text or "") for text in printed_cells):
             return True
     return False
 
 
 def _labelled(filled: FilledCells) -> list[LabelledMatch]:
-    """List the system of each cell, under the label of whichever axis names the systems."""
+    """List the system of each cell, under the label by which the caption's notes can name it.
+
+    That is its row's label if the rows are systems, and else its column's.
+    """
     shown = []
     for (row, column), cell in filled.items():
         label = row.label if row.system else column.label
@@ -139,7 +155,10 @@ def _labelled(filled: FilledCells) -> list[LabelledMatch]:
 
 
 def _mark_significance(exhibit: Numbers, matches: Matches, cells: list[Filled]) -> str:
-    """Mark the cells of the systems that read images, and return what the marks mean."""
+    """Mark the cells of the systems that read images, and return the caption's words on the marks.
+
+    The cells are changed in place. Return "" if no system could be tested.
+    """
     meanings = []
     for rival in exhibit.rivals:
         if _mark_against(rival, exhibit, matches, cells):
@@ -159,7 +178,10 @@ def _mark_significance(exhibit: Numbers, matches: Matches, cells: list[Filled]) 
 
 
 def _mark_against(rival: Rival, exhibit: Numbers, matches: Matches, cells: list[Filled]) -> bool:
-    """Test each system that reads images against one row, and say whether any could be tested."""
+    """Test each system that reads images against one row, and say whether any could be tested.
+
+    The cells get their marks in place. The tests of one language pair are corrected together.
+    """
     rival_words = next(row.system for row in exhibit.rows if row.label == rival.row)
     any_tested = False
     for pair in exhibit.pairs:
