@@ -57,9 +57,9 @@ def dealt_verdicts(runs: Resampled) -> dict[str, Any]:
 
 def deviations(groups: list[SeedGroup]) -> dict[str, float]:
     """As in `calibration.World`, from the seeds that every arm has."""
-    shared = set.intersection(*({cell.seed for cell in group.done} for group in groups))
+    shared = set.intersection(*({cell.seed for cell in group.done_cells} for group in groups))
     arms = [
-        resampled(group.only(cell for cell in group.done if cell.seed in shared))
+        resampled(group.only(cell for cell in group.done_cells if cell.seed in shared))
         for group in groups
     ]
     pairs = list(combinations(arms, 2))
@@ -88,11 +88,11 @@ def main() -> None:
     overrides = {key: [value] for key, value in parse_settings(given.set).items()}
     overrides["seed"] = [str(seed + 1) for seed in range(SEEDS)]
     plan = Plan(read_space("audit-quick"), overrides, DataFolder(given.data), Store(given.out))
-    groups = [group for group in plan.results().systems if len(group.done) > 2]
+    groups = [group for group in plan.results().systems if len(group.done_cells) > 2]
     if len(groups) > 1:
         print(Table.of([deviations(groups)]).text())
     for group in groups:
-        if "features" not in group.settings and len(group.done) >= 2 * ARMS:
+        if "features" not in group.settings and len(group.done_cells) >= 2 * ARMS:
             print(Table.of([dealt_verdicts(resampled(group))]).text())
 
 

@@ -104,16 +104,16 @@ class Candidate:
         without tuning is then added as well, and a best value at the edge of those tried adds a
         warning.
         """
-        # A side can choose an arm once any of its seeds has scores, which `done` lists.
-        rival_choices = [arm for arm in rival_arms if arm.runs.done] or rival_arms
+        # A side can choose an arm once any of its seeds has scores, which `done_cells` lists.
+        rival_choices = [arm for arm in rival_arms if arm.runs.done_cells] or rival_arms
         rival_regularisers = {arm.regularisers for arm in rival_choices}
-        model_choices = [arm for arm in model_arms if arm.runs.done]
+        model_choices = [arm for arm in model_arms if arm.runs.done_cells]
         shared = [arm for arm in model_choices if arm.regularisers in rival_regularisers]
         model = best_of(shared or model_arms)
         rival = best_of(rival_arms)
         self.groups += [arm.runs for arm in rival_arms]
 
-        if rival.runs.done:
+        if rival.runs.done_cells:
             self._note_unequal_choice(label, len(model_choices), len(shared), len(rival_choices))
             if awaited := count_awaited(rival_arms):
                 share = f"{awaited} of its {len(rival_arms)} settings"
@@ -123,7 +123,7 @@ class Candidate:
         if label == TEXT_ONLY and had_a_choice:
             # Text-only then counts twice, which shows how much of a lead tuning alone explains.
             self._add_plain_text_only(model, rival_arms)
-            if rival.runs.done and len(rival_arms) > 1:
+            if rival.runs.done_cells and len(rival_arms) > 1:
                 groups = [arm.runs for arm in rival_choices]
                 self.warnings += edge_warnings(label, rival.runs, groups, REGULARISERS)
             self.opponents[TUNED] = Opponents(model.runs, rival.runs)
@@ -171,7 +171,7 @@ def count_awaited(arms: list[ArmRuns]) -> int:
 
     While there are any, a side's best setting may still change, which the verdict must say.
     """
-    awaited = [arm for arm in arms if not arm.runs.done and not arm.runs.has_ended]
+    awaited = [arm for arm in arms if not arm.runs.done_cells and not arm.runs.has_ended]
     return len(awaited)
 
 

@@ -87,7 +87,7 @@ class ContrastiveScores:
         """
         finished = []
         for group in systems:
-            finished += group.done
+            finished += group.done_cells
         return [cell for cell in finished if cell.id not in self._scored_now]
 
     def add(self, cell: Cell, sources: list[str], hits: np.ndarray, warnings: list[str]) -> None:

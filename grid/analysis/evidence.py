@@ -165,7 +165,7 @@ def _obstacles(candidate: Candidate, sets: JudgedSets) -> list[Gap]:
     advice = advice_for(model.experiment)
     if candidate.obstacle:
         return [Gap(candidate.obstacle)]
-    if not model.done:
+    if not model.done_cells:
         return [Gap(f"the model {_why_no_seed(model)}")]
 
     named_by_trials = []
@@ -210,8 +210,10 @@ class _LearningTest:
         """Return a system's finished runs that learned. All count if it has no BLEU to judge by."""
         bleus = self._bleu_of_runs(group)
         if not bleus:
-            return group.done
-        return [cell for cell, bleu in zip(group.done, bleus, strict=True) if bleu >= self.floor]
+            return group.done_cells
+        return [
+            cell for cell, bleu in zip(group.done_cells, bleus, strict=True) if bleu >= self.floor
+        ]
 
     def _bleu_of_runs(self, group: SeedGroup) -> list[float]:
         """Return each run's mean BLEU over the splits.
@@ -237,7 +239,9 @@ def _opponents_that_count(evidence: Evidence) -> dict[str, Opponents]:
     planned = evidence.candidate.opponents
     model = evidence.candidate.system
     verdict = evidence.verdict
-    finished_rivals = [opponents.rival for opponents in planned.values() if opponents.rival.done]
+    finished_rivals = [
+        opponents.rival for opponents in planned.values() if opponents.rival.done_cells
+    ]
     learning_test = _LearningTest(finished_rivals, evidence.sets.shared)
 
     evidence.has_learned = bool(learning_test.learned(model))
@@ -254,7 +258,7 @@ def _opponents_that_count(evidence: Evidence) -> dict[str, Opponents]:
     counted = {}
     described = set()  # Plain and tuned text-only may be one system, which is described once.
     for label, (model_setting, rival) in planned.items():
-        if not rival.done:
+        if not rival.done_cells:
             verdict.gaps.append(Gap(f"{label} {_why_no_seed(rival)}"))
             continue
         if learned := learning_test.learned(rival):
@@ -267,15 +271,15 @@ def _opponents_that_count(evidence: Evidence) -> dict[str, Opponents]:
 
 def _seed_caveats(label: str, group: SeedGroup, test: _LearningTest) -> list[str]:
     """Return a clause for a system's seeds that diverged, are missing, or never learned."""
-    missing = group.planned - len(group.done) - group.diverged
-    unlearned = len(group.done) - len(test.learned(group))
+    missing = group.planned - len(group.done_cells) - group.diverged
+    unlearned = len(group.done_cells) - len(test.learned(group))
     of_all = f"of {group.planned} seeds of {label}"
     caveats = []
     if group.diverged:
         caveats.append(f"{group.diverged} {of_all} diverged")
     if missing:
         caveats.append(f"{missing} {of_all} are missing")
-    if unlearned == len(group.done):
+    if unlearned == len(group.done_cells):
         caveats.append(f"{label} never learned")
     elif unlearned:
         caveats.append(f"{unlearned} {of_all} never learned")
@@ -299,7 +303,7 @@ def _compare(evidence: Evidence, counted: dict[str, Opponents], primary_only: bo
 
     to_compare = {label: (model, [rival]) for label, (model, rival) in counted.items()}
     # The rivals' mean is known better than any one of them, so it often bounds a gain sooner.
-    all_have_several_seeds = all(len(side.done) > 1 for side in all_sides)
+    all_have_several_seeds = all(len(side.done_cells) > 1 for side in all_sides)
     if len(model_settings) == 1 and len(rivals) > 1 and all_have_several_seeds:
         to_compare[TOGETHER] = (model_settings[0], rivals)
 

@@ -125,7 +125,7 @@ class SeedGroup:
 
     experiment: Experiment
     cells: list[Cell]
-    done: list[Cell]  # those that have scores
+    done_cells: list[Cell]  # those that have scores
     ended_seeds: list[int]  # of those that are done or have diverged
 
     def only(self, done: Iterable[Cell]) -> "SeedGroup":
@@ -153,7 +153,7 @@ class SeedGroup:
         return self.system.traits
 
     @property
-    def is_its_own_rival(self) -> bool:
+    def is_fixed_system(self) -> bool:
         """Whether the system is only audited, so that it is compared with itself on other images.
 
         Such a system is called *fixed*. No rivals were trained for it.
@@ -170,7 +170,7 @@ class SeedGroup:
     @property
     def diverged(self) -> int:
         """The number of its seeds whose training diverged."""
-        return len(self.ended_seeds) - len(self.done)
+        return len(self.ended_seeds) - len(self.done_cells)
 
     @property
     def has_ended(self) -> bool:
@@ -182,11 +182,11 @@ class SeedGroup:
         """Whether the system cannot run yet, because its image features are missing."""
         return bool(self.cells[0].missing_features)
 
-    # What its finished seeds stored. Each list has an entry for each of `done`.
+    # What its finished seeds stored. Each list has an entry for each of `done_cells`.
 
     @cached_property
     def folders(self) -> list[TrialFolder]:
-        return [cell.folder for cell in self.done if cell.folder]
+        return [cell.folder for cell in self.done_cells if cell.folder]
 
     @cached_property
     def results(self) -> list[Result]:

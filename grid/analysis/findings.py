@@ -143,7 +143,7 @@ def find(results: Results) -> Findings:
     """Draw every verdict that a space's trials allow, and make its other comparisons."""
     verdicts = [_against_rivals(candidate, results) for candidate in results.candidates]
     for arm, group in results.by_arm.items():
-        if group.is_its_own_rival:
+        if group.is_fixed_system:
             text_only_arm = results.experiment.design.arms[arm].text_only
             verdicts.append(_against_itself(group, results.by_arm.get(text_only_arm or "")))
 
@@ -228,13 +228,13 @@ def _adaptation(candidate: Candidate, results: Results) -> Matchup | None:
         return None
     adapted = opponents.rival
     is_pretrained = bool(adapted.traits.untouched)
-    if not (is_pretrained and adapted.traits.trains and adapted.done):
+    if not (is_pretrained and adapted.traits.trains and adapted.done_cells):
         return None
     for group in results.systems:
         has_same_task = all(
             group.settings.get(key) == adapted.settings.get(key) for key in SAME_TASK
         )
-        if group.done and has_same_task and not group.traits.trains:
+        if group.done_cells and has_same_task and not group.traits.trains:
             return match(ADAPTING, adapted, [group], Levels(), peers=candidate.sides)
     return None
 
@@ -250,7 +250,7 @@ def _against_itself(group: SeedGroup, text_only: SeedGroup | None) -> Finding:
     metric.
     """
     warnings = trial_warnings([group])
-    if not group.done:
+    if not group.done_cells:
         verdict = Verdict(gaps=[Gap("the audit has not ended", "Run the space again")])
         return Finding(group.name, group, verdict, warnings=warnings, limits=FIXED_SYSTEM_LIMITS)
 

@@ -77,14 +77,14 @@ def judged_sets(groups: Iterable[SeedGroup]) -> JudgedSets:
     no test set at all, validation is returned even if something was chosen on it, and
     `has_only_validation` then says so. The result is empty if no run has finished.
     """
-    finished = [group for group in groups if group.done]
+    finished = [group for group in groups if group.done_cells]
     if not finished:
         return JudgedSets()
     experiment = finished[0].experiment
     shared, left_out, featureless = _sort_sets(finished)
 
     # A fixed system, which is only audited, was not trained here and chose nothing on validation.
-    are_fixed = all(group.is_its_own_rival for group in finished)
+    are_fixed = all(group.is_fixed_system for group in finished)
     wants_validation = experiment.space.pool_validation or are_fixed
     choice = ""
     would_use_validation = "val" in judged_splits(shared, with_validation=wants_validation)

@@ -157,10 +157,10 @@ def _with_partners(groups: Sequence[SeedGroup]) -> tuple[list[SeedGroup], bool]:
     takes the luck of training out of the difference.
     """
     by_seed = groups[0].experiment.space.pair_seeds
-    kept_cells, paired = pair_runs([group.done for group in groups], by_seed)
+    kept_cells, paired = pair_runs([group.done_cells for group in groups], by_seed)
     kept = []
     for group, cells in zip(groups, kept_cells, strict=True):
-        kept.append(group if cells == group.done else group.only(cells))
+        kept.append(group if cells == group.done_cells else group.only(cells))
     return kept, paired
 
 

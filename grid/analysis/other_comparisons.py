@@ -27,7 +27,7 @@ class OtherComparisons:
 
     def __init__(self, results: Results, of_verdicts: list[Matchup]) -> None:
         self._results = results
-        self._finished = {arm: group for arm, group in results.by_arm.items() if group.done}
+        self._finished = {arm: group for arm, group in results.by_arm.items() if group.done_cells}
         self._known: dict[SystemIds, Matchup] = {}  # each either way round
         self.every: list[Matchup] = []  # with each pair of systems once
         self._remember(of_verdicts)

@@ -36,7 +36,7 @@ def pooled_scores(results: Results, findings: Findings) -> dict[str, PooledScore
         splits = judged.get(group.system) or judged_sets(results.peers(group)).splits
         if not splits:
             continue
-        for cell in group.done:
+        for cell in group.done_cells:
             assert cell.id is not None
             pooled[cell.id] = PooledScores(splits, _scores_of_run(group.only([cell]), splits))
     return pooled

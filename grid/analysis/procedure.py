@@ -224,10 +224,10 @@ class Procedure:
         candidate = Candidate(name, key, best_of(model_arms).runs)
         for model in model_arms:
             candidate.groups.append(model.runs)
-            if model.runs.done:
+            if model.runs.done_cells:
                 candidate.settings += len(model.arm.choices)
         awaited = count_awaited(model_arms)
-        if candidate.system.done and awaited:
+        if candidate.system.done_cells and awaited:
             candidate.caveats.append(
                 f"{awaited} of the model's {len(model_arms)} settings are missing"
             )

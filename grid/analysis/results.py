@@ -84,7 +84,7 @@ class Results:
         peers = []
         for other in self.systems:
             has_same_pair = other.settings["pair"] == group.settings["pair"]
-            if has_same_pair and other.is_its_own_rival == group.is_its_own_rival:
+            if has_same_pair and other.is_fixed_system == group.is_fixed_system:
                 peers.append(other)
         return peers
 

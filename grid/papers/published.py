@@ -39,7 +39,7 @@ SENTENCES = {  # in each split of the papers' corpora
 NO_SPLIT = "model"  # the column of a figure that belongs to no split, such as a count of parameters
 
 
-class Printed(NamedTuple):
+class PublishedFigure(NamedTuple):
     """A published figure."""
 
     paper: str
@@ -68,7 +68,7 @@ def lines() -> list[dict[str, str]]:
     return list(csv.DictReader(text.splitlines()))
 
 
-def figures(experiment: Experiment, system: System) -> dict[tuple[str, str], Printed]:
+def figures(experiment: Experiment, system: System) -> dict[tuple[str, str], PublishedFigure]:
     """Return the published figures that apply to a system, by the figure's name and our split's.
 
     A figure applies if the system has its corpus, language pair and recipe, and the split has as
@@ -88,7 +88,7 @@ def figures(experiment: Experiment, system: System) -> dict[tuple[str, str], Pri
             continue
         for split, column in columns.items():
             if line.get(column):
-                applicable[line["figure"], split] = Printed(line["paper"], line[column])
+                applicable[line["figure"], split] = PublishedFigure(line["paper"], line[column])
     return applicable
 
 

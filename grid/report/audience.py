@@ -124,7 +124,7 @@ def _without_folder(text: str, folder: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Frame:
+class TracebackFrame:
     """A place in a traceback."""
 
     file: str
@@ -133,7 +133,7 @@ class Frame:
     statement: str  # the first line of the code there
 
 
-def failing_frame(traceback: str) -> Frame | None:
+def failing_frame(traceback: str) -> TracebackFrame | None:
     """Return the place that a user should look at to find why a trial failed.
 
     That is the last one outside the installed libraries, such as a line of their own plug-in, or
@@ -142,7 +142,7 @@ def failing_frame(traceback: str) -> Frame | None:
     frames = []
     for file, line, function, code in FRAME.findall(traceback):
         statement = code.strip().partition("\n")[0]
-        frames.append(Frame(file, line, function, statement))
+        frames.append(TracebackFrame(file, line, function, statement))
     outside_libraries = [frame for frame in frames if "site-packages" not in frame.file]
     candidates = outside_libraries or frames
     return candidates[-1] if candidates else None

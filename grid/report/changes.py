@@ -84,16 +84,16 @@ def changes_of(results: Results, findings: Findings) -> list[Changes]:
     """
     of_each_system = []
     for finding in findings.verdicts:
-        system = finding.system
-        if not system.done:
+        group = finding.system
+        if not group.done_cells:
             continue
-        splits = results.experiment.texts.get(system.settings["pair"], {})
-        split = splits.get(first_test_set(system.splits))
+        splits = results.experiment.texts.get(group.settings["pair"], {})
+        split = splits.get(first_test_set(group.splits))
         if not split:
             continue
-        runs = [_read_run(results.experiment, cell, split) for cell in system.done]
+        runs = [_read_run(results.experiment, cell, split) for cell in group.done_cells]
         if any(runs):
-            of_each_system.append(Changes(system, split, list(filter(None, runs))))
+            of_each_system.append(Changes(group, split, list(filter(None, runs))))
     return sorted(of_each_system, key=lambda changes: -changes.share)
 
 
@@ -252,7 +252,7 @@ def _photo_number(changes: Changes, row: int, photos: _Pool) -> int:
     Return `NO_PHOTO` if no copy of it was kept, or if the system does not see its image as it
     translates.
     """
-    if changes.system.system.traits.own_image != "always":
+    if changes.system.traits.own_image != "always":
         return NO_PHOTO
     path = _photo_path(changes.system, changes.split.name, row)
     if not path.is_file():
@@ -260,11 +260,11 @@ def _photo_number(changes: Changes, row: int, photos: _Pool) -> int:
     return photos.number_of(base64.b64encode(path.read_bytes()).decode())
 
 
-def _photo_path(system: SeedGroup, split: str, row: int) -> Path:
+def _photo_path(group: SeedGroup, split: str, row: int) -> Path:
     """Return where a sentence's small photo is kept. Its name changes if the split's text does."""
-    text_digest = system.experiment.digests[system.settings["pair"]].get(split)
+    text_digest = group.experiment.digests[group.settings["pair"]].get(split)
     line = row + 1
-    return system.experiment.folder / "photos" / f"{digest([text_digest, line])}.jpg"
+    return group.experiment.folder / "photos" / f"{digest([text_digest, line])}.jpg"
 
 
 def keep_photos(results: Results, thumbnails: Callable[[str, str], list[bytes]]) -> None:
@@ -277,9 +277,9 @@ def keep_photos(results: Results, thumbnails: Callable[[str, str], list[bytes]])
     """
     one_system_by_split = {}
     for group in results.systems:
-        traits = group.system.traits
+        traits = group.traits
         gets_verdict = traits.judged != Judged.NOT
-        has_finished_runs = bool(group.done)
+        has_finished_runs = bool(group.done_cells)
         if has_finished_runs and gets_verdict and traits.own_image == "always":
             one_system_by_split[group.settings["pair"], first_test_set(group.splits)] = group
 

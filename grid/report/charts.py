@@ -16,7 +16,7 @@ from itertools import pairwise
 from grid.analysis.experiment import Experiment, SeedGroup
 from grid.analysis.results import Results
 from grid.report.drawing import Chart, chart
-from grid.report.lines import Layout, Line, Plot, panels
+from grid.report.lines import Line, PanelLayout, Plot, panels
 from mmt.store.records import EXTRA_LOSS, Judged
 
 GATE_KEY = "gate_mean"  # in a trial's history
@@ -66,15 +66,17 @@ Families = Mapping[str, list[SeedGroup]]  # the systems that one line joins, by 
 def line_charts(results: Results) -> list[Chart]:
     """Draw all the line charts of an experiment. A system has one colour in all of them."""
     experiment = results.experiment
-    systems = [system for system in results.systems if system.done]
-    layout = Layout({system.name: system.settings for system in systems}, experiment.space.display)
+    systems = [group for group in results.systems if group.done_cells]
+    layout = PanelLayout(
+        {group.name: group.settings for group in systems}, experiment.space.display
+    )
 
     charts = []
     for key in experiment.design.varying:
         if key not in COMPARED_KEYS and key not in experiment.design.tuned:
             charts += _swept_charts(key, systems, experiment, layout)
     charts += _tuning_charts(results, systems, layout)
-    trained = [system for system in systems if system.system.traits.trains]
+    trained = [group for group in systems if group.traits.trains]
     return charts + _training_charts(trained, layout)
 
 
@@ -90,7 +92,7 @@ def _under_test(families: Families) -> set[str]:
     """
     names = set()
     for name, family in families.items():
-        if any(system.system.traits.judged != Judged.NOT for system in family):
+        if any(group.traits.judged != Judged.NOT for group in family):
             names.add(name)
     return names
 
@@ -100,14 +102,14 @@ def _has_several_seeds(lines: Iterable[Line]) -> bool:
     return any(max(map(len, line.values())) > 1 for line in lines)
 
 
-def _x_of(system: SeedGroup, key: str) -> object:
+def _x_of(group: SeedGroup, key: str) -> object:
     """Return a system's value of a key as a place on an axis: a number, or else text."""
-    value = system.settings[key]
+    value = group.settings[key]
     return value if type(value) in (int, float) else str(value)
 
 
 def _swept_charts(
-    key: str, systems: list[SeedGroup], experiment: Experiment, of_systems: Layout
+    key: str, systems: list[SeedGroup], experiment: Experiment, of_systems: PanelLayout
 ) -> list[Chart]:
     """Draw the primary metric against one key, with a chart for each split.
 
@@ -117,17 +119,17 @@ def _swept_charts(
     """
     design = experiment.design
     families: dict[str, list[SeedGroup]] = defaultdict(list)
-    for system in systems:
-        if key in system.settings:
-            families[design.name_without(system.system, [key, *design.tuned])].append(system)
+    for group in systems:
+        if key in group.settings:
+            families[design.name_without(group.system, [key, *design.tuned])].append(group)
 
     members = {}
     splits: dict[str, None] = {}
     has_line = False
     for name, family in families.items():
-        members[name] = [system.name for system in family]
+        members[name] = [group.name for group in family]
         splits |= dict.fromkeys(family[0].splits)
-        has_line |= len({_x_of(system, key) for system in family}) > 1
+        has_line |= len({_x_of(group, key) for group in family}) > 1
     if not has_line:
         return []
     layout = of_systems.of_families(members)
@@ -166,7 +168,9 @@ def _lines_against(key: str, families: Families, split: str, metric: str) -> dic
     return dict(lines)
 
 
-def _tuning_charts(results: Results, systems: list[SeedGroup], of_systems: Layout) -> list[Chart]:
+def _tuning_charts(
+    results: Results, systems: list[SeedGroup], of_systems: PanelLayout
+) -> list[Chart]:
     """Draw, for each tuned key, the best validation score that each system had at each value."""
     design = results.experiment.design
     families = {}
@@ -174,7 +178,7 @@ def _tuning_charts(results: Results, systems: list[SeedGroup], of_systems: Layou
     for tuning in results.tunings.values():
         name = design.name_without(tuning.tried[0].system, design.tuned)
         families[name] = sorted(tuning.tried, key=SeedGroup.merit)  # so that the best is the last
-        finished += [setting for setting in tuning.tried if setting.done]
+        finished += [setting for setting in tuning.tried if setting.done_cells]
     if not finished:
         return []
     layout = _tuning_layout(families, systems, of_systems)
@@ -197,23 +201,25 @@ def _tuning_charts(results: Results, systems: list[SeedGroup], of_systems: Layou
     return charts
 
 
-def _tuning_layout(families: Families, systems: list[SeedGroup], of_systems: Layout) -> Layout:
+def _tuning_layout(
+    families: Families, systems: list[SeedGroup], of_systems: PanelLayout
+) -> PanelLayout:
     """Return the colours and panels for the tuning charts.
 
     Once every tuned system has final runs, each keeps the colour that it has in the other charts.
     Until then the colours are dealt afresh.
     """
     first_finished: dict[str, list[str]] = {}
-    for system in systems:
-        design = system.experiment.design
-        first_finished.setdefault(design.name_without(system.system, design.tuned), [system.name])
+    for group in systems:
+        design = group.experiment.design
+        first_finished.setdefault(design.name_without(group.system, design.tuned), [group.name])
     if families.keys() <= first_finished.keys():
         return of_systems.of_families({name: first_finished[name] for name in families})
     settings = {name: family[0].settings for name, family in families.items()}
-    return Layout(settings, of_systems.display)
+    return PanelLayout(settings, of_systems.display)
 
 
-def _training_charts(systems: list[SeedGroup], layout: Layout) -> list[Chart]:
+def _training_charts(systems: list[SeedGroup], layout: PanelLayout) -> list[Chart]:
     """Draw a chart by epoch for each quantity, such as validation NLL, that training recorded."""
     stages = {system.name: stage_starts(system) for system in systems}
     foremost = _under_test({system.name: [system] for system in systems})
@@ -268,19 +274,19 @@ def _curve_caption(key: str, plot: Plot, systems: list[SeedGroup]) -> str:
     return " ".join(sentences)
 
 
-def curve_of(system: SeedGroup, figure: str) -> Line:
+def curve_of(group: SeedGroup, figure: str) -> Line:
     """Return every seed's value of one quantity of the history, by epoch. `papers/` uses it too."""
     line: Line = defaultdict(list)
-    for epoch in system.epochs:
+    for epoch in group.epochs:
         if figure in epoch.figures:
             line[epoch.epoch].append(epoch.figures[figure])
     return line
 
 
-def stage_starts(system: SeedGroup) -> dict[int, str]:
+def stage_starts(group: SeedGroup) -> dict[int, str]:
     """Return the name of each later stage of training, by the epoch after which it began."""
     starts = {}
-    for history in system.histories:
+    for history in group.histories:
         for last, first in pairwise(history):
             if first.get("stage") != last.get("stage"):
                 starts[last["epoch"]] = first.get("stage", "")

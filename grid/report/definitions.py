@@ -97,7 +97,7 @@ class Definitions:
         if not self.outcome_measures:
             return ""
         primary = self._experiment.primary.scale
-        has_several_runs = any(len(system.done) > 1 for system in self._results.systems)
+        has_several_runs = any(len(group.done_cells) > 1 for group in self._results.systems)
         luck = "both training and the test sentences" if has_several_runs else "the test sentences"
         reasons = ["where a gain is bounded by any one of several rivals"]
         if any(finding.candidate for finding in self._findings.verdicts):
@@ -118,7 +118,7 @@ class Definitions:
     def of_scores(self, table: Table) -> str:
         """Return what the sets, the metrics and the other columns of the table of scores mean."""
         sentences = []
-        is_trained = any(group.system.traits.trains for group in self._results.systems)
+        is_trained = any(group.traits.trains for group in self._results.systems)
         if is_trained and any(column.heading == "val" for column in table.columns):
             sentences.append("“val” is the validation set, which settings may be chosen on.")
 

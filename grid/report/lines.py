@@ -1,6 +1,6 @@
 """Line charts of any number of systems: a few related ones to a panel, each in its own colour.
 
-A `Plot` holds the values, a `Layout` says which lines share a panel and how each looks, and
+A `Plot` holds the values, a `PanelLayout` says which lines share a panel and how each looks, and
 `panels` turns the two into `Panel`s for `drawing.chart`. The systems of one experiment often have
 nearly the same curve, so a line that runs under another is drawn wider, and shows on both sides.
 
@@ -48,7 +48,7 @@ Style = dict[str, Any]  # Matplotlib's arguments for one line
 Settings = Mapping[str, Mapping[str, Any]]  # each line's keys, by its name
 
 
-class Layout:
+class PanelLayout:
     """Which lines share a panel, and the colour of each. It holds for every chart that uses it."""
 
     def __init__(self, settings: Settings, display: Callable[[str], str]) -> None:
@@ -64,7 +64,7 @@ class Layout:
             for name in group:
                 self._style_numbers[name] = len(self._style_numbers)
 
-    def of_families(self, families: Mapping[str, list[str]]) -> "Layout":
+    def of_families(self, families: Mapping[str, list[str]]) -> "PanelLayout":
         """Return a layout for lines that each join several of this layout's systems.
 
         `families` has the systems of each new line. The line takes the colour and marker of its
@@ -72,7 +72,7 @@ class Layout:
         """
         first_members = {family: names[0] for family, names in families.items()}
         settings = {family: self.settings[name] for family, name in first_members.items()}
-        layout = Layout(settings, self.display)
+        layout = PanelLayout(settings, self.display)
         for family, name in first_members.items():
             layout._style_numbers[family] = self._style_numbers[name]
         return layout
@@ -154,7 +154,7 @@ class Plot:
         return {x: math.log10(value) for x, value in centres.items()} if self.is_log else centres
 
 
-def panels(plot: Plot, layout: Layout) -> list[Panel]:
+def panels(plot: Plot, layout: PanelLayout) -> list[Panel]:
     """Return a panel for each of the layout's groups that has a line in this plot."""
     groups = []
     for group in layout.groups:
@@ -168,7 +168,7 @@ def panels(plot: Plot, layout: Layout) -> list[Panel]:
     return drawn
 
 
-def _panel(title: str, plot: Plot, names: list[str], layout: Layout) -> Panel:
+def _panel(title: str, plot: Plot, names: list[str], layout: PanelLayout) -> Panel:
     """Return one panel of these lines, with room under it for their legend."""
     labels = [wrapped(layout.display(name), CHARACTERS - 6) for name in names]
     xs = _x_values(plot, names)
@@ -214,7 +214,7 @@ def _x_values(plot: Plot, names: list[str]) -> list[Any]:
     return sorted(distinct) if are_numbers else list(distinct)
 
 
-def _styles(plot: Plot, names: list[str], layout: Layout) -> dict[str, Style]:
+def _styles(plot: Plot, names: list[str], layout: PanelLayout) -> dict[str, Style]:
     """Return how to draw each line, such that none is hidden by those in front of it."""
     heights = {name: plot.heights(name) for name in names}
     highest = max(max(line.values()) for line in heights.values())

@@ -44,7 +44,7 @@ WRONG_IMAGES_COST = "wrong images cost, in NLL"
 Record = dict[Column | str, Number | str | None]  # a row, as `Table.of` takes it
 
 
-class Score(NamedTuple):
+class SystemScore(NamedTuple):
     """A system's score, and what it was measured on. Scores are ranked only if that is the same."""
 
     number: Number
@@ -102,13 +102,13 @@ class Scores:
         An unknown name is left out, with a warning once any run has finished. Until then no column
         of scores exists.
         """
-        whole = Table.of(self._wide_record(system, every_metric=True) for system in self.systems)
+        whole = Table.of(self._wide_record(group, every_metric=True) for group in self.systems)
         index_by_name = {name.lower(): index for index, name in enumerate(whole.names)}
         titles = {0: ""}  # by index. The systems' names always come first
         for name, title in self.experiment.space.columns.items():
             if name.lower() in index_by_name:
                 titles[index_by_name[name.lower()]] = title
-            elif any(system.done for system in self.systems):
+            elif any(group.done_cells for group in self.systems):
                 say(f"Warning: {unknown('column', name, index_by_name)} It is left out.")
 
         columns = []
@@ -118,12 +118,12 @@ class Scores:
 
     # Their rows
 
-    def _narrow_record(self, system: SeedGroup) -> Record:
+    def _narrow_record(self, group: SeedGroup) -> Record:
         """Return a system's scores on the sentences of its verdict, in two metrics at most."""
-        record: Record = {"system": system.name}
+        record: Record = {"system": group.name}
         for measure in self._paper_measures():
             column = Column(measure.scale.label, self._judged_heading(measure))
-            record[column] = self._cell(system, measure, None)
+            record[column] = self._cell(group, measure, None)
         return record
 
     def _paper_measures(self) -> list[Measure]:
@@ -149,34 +149,34 @@ class Scores:
             names.update(sets.in_metric(measure).splits)
         return names.pop() if len(names) == 1 else POOLED
 
-    def _wide_record(self, system: SeedGroup, every_metric: bool) -> Record:
+    def _wide_record(self, group: SeedGroup, every_metric: bool) -> Record:
         """Return a system's row of the wide table.
 
         `every_metric` adds every column that a user may choose with `--column`.
         """
         experiment = self.experiment
-        record: Record = {"system": system.name, self._runs: seeds_done(system)}
+        record: Record = {"system": group.name, self._runs: seeds_done(group)}
         is_pooled = any(len(sets.splits) > 1 for sets in self._judged.values())
         for measure in experiment.measures.values():
             column = Column(measure.scale.label, measure.own_set or POOLED)
             if measure.own_set:
-                record[column] = self._cell(system, measure, None)
+                record[column] = self._cell(group, measure, None)
             elif every_metric or measure is experiment.primary:
                 # With one set to judge on, the column would only repeat that set's.
                 is_wanted = is_pooled or every_metric
-                record[column] = self._cell(system, measure, None) if is_wanted else None
+                record[column] = self._cell(group, measure, None) if is_wanted else None
 
         for split in self._splits():
-            record |= self._scores_on_split(system, split, every_metric)
+            record |= self._scores_on_split(group, split, every_metric)
 
-        record[GATE] = _gate(system)
-        record[WRONG_IMAGES_COST] = self._cost_of_wrong_images(system)
-        if system.done:
-            colours = system.values(first_test_set(system.splits), "color_accuracy")
+        record[GATE] = _gate(group)
+        record[WRONG_IMAGES_COST] = self._cost_of_wrong_images(group)
+        if group.done_cells:
+            colours = group.values(first_test_set(group.splits), "color_accuracy")
             record[MASKED_COLOURS] = Number.of_seeds(colours)
         else:
             record[MASKED_COLOURS] = None
-        record["note"] = "; ".join(self._notes(system))
+        record["note"] = "; ".join(self._notes(group))
         return record
 
     def _splits(self) -> list[str]:
@@ -186,7 +186,7 @@ class Scores:
             splits |= dict.fromkeys(system.splits)
         return list(splits)
 
-    def _scores_on_split(self, system: SeedGroup, split: str, every_metric: bool) -> Record:
+    def _scores_on_split(self, group: SeedGroup, split: str, every_metric: bool) -> Record:
         """Return a system's cells under one split's heading.
 
         Each split has BLEU, the verdict's metric and any contrastive accuracy. To save room, only
@@ -202,101 +202,101 @@ class Scores:
 
         record: Record = {}
         for measure in filter(None, shown):
-            cell = self._cell(system, measure, (split,))
+            cell = self._cell(group, measure, (split,))
             if cell and measure.name == "bleu":
-                cell = self._with_published_figure(cell, system, split)
+                cell = self._with_published_figure(cell, group, split)
             record[Column(measure.scale.label, split)] = cell
-        accuracy = Number.of_seeds(system.values(split, "contrastive_accuracy"))
+        accuracy = Number.of_seeds(group.values(split, "contrastive_accuracy"))
         record[Column("contrastive accuracy", split)] = accuracy
         return record
 
-    def _with_published_figure(self, bleu: Number, system: SeedGroup, split: str) -> Number:
+    def _with_published_figure(self, bleu: Number, group: SeedGroup, split: str) -> Number:
         """Put a paper's BLEU beside ours, if the paper had this corpus and recipe."""
-        published = published_bleu(self.experiment, system.system).get(split)
+        published = published_bleu(self.experiment, group.system).get(split)
         if published is None:
             return bleu
         paper, _, figure = published.rpartition(": ")
         further = {"published": leading_number(figure), "published by": paper}
         return replace(bleu, beside=f"({published})", further=further)
 
-    def _cost_of_wrong_images(self, system: SeedGroup) -> Number | None:
+    def _cost_of_wrong_images(self, group: SeedGroup) -> Number | None:
         """Return how much a system's NLL rises when it is given other sentences' images.
 
         This shows whether the system depends on its image. Return None if it was not measured.
         """
-        splits = self._judged[system].splits
+        splits = self._judged[group].splits
         nll = self.experiment.measures.get("nll")
         if not splits or nll is None:
             return None
-        right = system.runs(nll, splits)
-        wrong = system.runs(nll, splits, "wrong")
+        right = group.runs(nll, splits)
+        wrong = group.runs(nll, splits, "wrong")
         if not (right and wrong):
             return None
         return Number(float((wrong.scores - right.scores).mean()), nll.scale.digits)
 
-    def _notes(self, system: SeedGroup) -> list[str]:
+    def _notes(self, group: SeedGroup) -> list[str]:
         """Return what a reader must know before comparing this system's row with the others."""
-        if not system.done:
+        if not group.done_cells:
             return ["no result yet"]
         notes = []
         without_features: set[str] = set()
-        for result in system.results:
+        for result in group.results:
             without_features.update(result["without_features"])
         if without_features:
             notes.append(f"no features for {listed(sorted(without_features))}")
-        failed = sum(sum(system.values(split, "failed_calls")) for split in system.splits)
+        failed = sum(sum(group.values(split, "failed_calls")) for split in group.splits)
         if failed:
             notes.append(f"{failed:,.0f} calls failed, and are left out")
-        return notes + mixtures(system, self.systems)
+        return notes + mixtures(group, self.systems)
 
     # Their cells. In each of these, `splits=None` stands for the sentences of the verdict.
 
-    def _cell(self, system: SeedGroup, measure: Measure, splits: Splits | None) -> Number | None:
+    def _cell(self, group: SeedGroup, measure: Measure, splits: Splits | None) -> Number | None:
         """Return a system's score as a cell, or None if the system has no such score.
 
         The cell is bold if it is the best of its column, and has a mark if it differs significantly
         from that of the text-only model. `splits=None` stands for the sentences of the verdict.
         """
-        score = self._score(system, measure, splits)
+        score = self._score(group, measure, splits)
         if score is None:
             return None
-        column = [self._score(other, measure, splits) for other in self._by_task[_task(system)]]
+        column = [self._score(other, measure, splits) for other in self._by_task[_task(group)]]
         scored = list(filter(None, column))
         is_best = _is_best(score, scored, measure.scale.higher_is_better)
 
         marks = ""
-        if matchup := self._against_text_only.get(system.system.id):
-            compared_on = splits or self._judged[system].in_metric(measure).splits
+        if matchup := self._against_text_only.get(group.system.id):
+            compared_on = splits or self._judged[group].in_metric(measure).splits
             if comparison := matchup.outcomes.get((measure.name, compared_on)):
                 marks = mark_of(comparison)
         return replace(score.number, marks=marks, is_best=is_best)
 
     def _compute_score(
-        self, system: SeedGroup, measure: Measure, splits: Splits | None
-    ) -> Score | None:
+        self, group: SeedGroup, measure: Measure, splits: Splits | None
+    ) -> SystemScore | None:
         """Return a system's score on one split, or with `splits=None` on its verdict's sets.
 
         Return None if the system has no such score. Callers use the cached `_score`, since each
         cell is ranked against its whole column.
         """
         if splits is None:
-            splits = self._judged[system].in_metric(measure).splits
+            splits = self._judged[group].in_metric(measure).splits
             # As a verdict does, this leaves out any test sentence that is also in training.
-            runs = system.unseen_runs(measure, splits) if splits else None
+            runs = group.unseen_runs(measure, splits) if splits else None
             values = runs.scores.tolist() if runs else []
         else:
-            values = system.values(splits[0], measure.name)
-            runs = system.runs(measure, splits) if values else None
+            values = group.values(splits[0], measure.name)
+            runs = group.runs(measure, splits) if values else None
         number = Number.of_seeds(values, measure.scale.digits)
         if number is None:
             return None
         if runs is None:
-            return Score(number, splits)
+            return SystemScore(number, splits)
 
         # `runs.counts` is (runs, shuffles, sentences, C). Of NLL, C is nats and then tokens.
         sentences = runs.counts.shape[2]
         tokens = tuple(runs.counts[0, 0, :, 1]) if measure.scale.is_per_token else ()
-        return Score(number, (splits, sentences, tokens))
+        return SystemScore(number, (splits, sentences, tokens))
 
     # Their captions
 
@@ -327,9 +327,9 @@ class Scores:
     def _meanings_of_pooled(self) -> list[str]:
         """Say which sets are pooled, and for which systems if that is not the same for all."""
         names_by_sets: dict[Splits, list[str]] = defaultdict(list)
-        for system, sets in self._judged.items():
-            if system.done and sets.splits:
-                names_by_sets[sets.splits].append(self.experiment.space.display(system.name))
+        for group, sets in self._judged.items():
+            if group.done_cells and sets.splits:
+                names_by_sets[sets.splits].append(self.experiment.space.display(group.name))
         sentences = []
         for splits, names in names_by_sets.items():
             start = f"For {listed(names)}, the" if len(names_by_sets) > 1 else "The"
@@ -344,7 +344,9 @@ class Scores:
         each system's notes.
         """
         sentences = []
-        counts = {len(system.done) for system in self.systems if system.done and has_seeds(system)}
+        counts = {
+            len(group.done_cells) for group in self.systems if group.done_cells and has_seeds(group)
+        }
         if counts and self._runs not in table.names:
             span = f"{min(counts)} to {max(counts)}" if len(counts) > 1 else str(min(counts))
             whose = "The" if all(map(has_seeds, self.systems)) else "The trained systems'"
@@ -354,20 +356,20 @@ class Scores:
             sentences.append("Test sentences that are also in training are left out.")
         if "note" not in table.names:
             names_by_note: dict[str, list[str]] = defaultdict(list)
-            for system in self.systems:
-                for note in self._notes(system):
-                    names_by_note[note].append(self.experiment.space.display(system.name))
+            for group in self.systems:
+                for note in self._notes(group):
+                    names_by_note[note].append(self.experiment.space.display(group.name))
             for note, names in names_by_note.items():
                 sentences.append(f"For {listed(names)}: {note}.")
         return sentences
 
 
-def _task(system: SeedGroup) -> Hashable:
+def _task(group: SeedGroup) -> Hashable:
     """Return what systems must share for their scores to be ranked: the pair and the mask."""
-    return system.settings["pair"], system.settings.get("mask", "none")
+    return group.settings["pair"], group.settings.get("mask", "none")
 
 
-def _is_best(score: Score, column: Sequence[Score], higher_is_better: bool) -> bool:
+def _is_best(score: SystemScore, column: Sequence[SystemScore], higher_is_better: bool) -> bool:
     """Return whether a score is the best of its column, as rounded for the reader.
 
     Nothing is best if all tie, or if any was measured on other sentences or in other tokens.
@@ -381,12 +383,12 @@ def _is_best(score: Score, column: Sequence[Score], higher_is_better: bool) -> b
     return round(score.number.value, score.number.digits) == best
 
 
-def _gate(system: SeedGroup) -> Number | None:
+def _gate(group: SeedGroup) -> Number | None:
     """Return the median of the seeds' gates on validation, with the least and the greatest.
 
     Seeds' gates differ by powers of ten, so their mean would only show the largest.
     """
-    gates = system.values("val", "gate_mean")
+    gates = group.values("val", "gate_mean")
     if not gates:
         return None
     extremes = {"least": min(gates), "greatest": max(gates)}

@@ -47,12 +47,12 @@ OWN_COLUMNS = ("id", "name", "status", "parameters", "seconds", "gate_mean", "tu
 REWARD_FIGURES = {"perplexity": "perplexity", "reward": "sentence reward", "bleu": "BLEU"}
 
 
-def has_seeds(system: SeedGroup) -> bool:
+def has_seeds(group: SeedGroup) -> bool:
     """Return whether it makes sense to speak of a system's seeds.
 
     It does not for a system that was only tested once, such as a downloaded model.
     """
-    return system.system.traits.trains or system.planned > 1
+    return group.traits.trains or group.planned > 1
 
 
 def word_for_run(experiment: Experiment) -> str:
@@ -60,12 +60,14 @@ def word_for_run(experiment: Experiment) -> str:
     return "run" if experiment.is_of_files else "seed"
 
 
-def seeds_done(system: SeedGroup) -> Number | None:
+def seeds_done(group: SeedGroup) -> Number | None:
     """Return a cell such as "3 of 4" for the finished seeds, or None if there are no seeds."""
-    if not has_seeds(system):
+    if not has_seeds(group):
         return None
-    planned = system.planned
-    return Number(len(system.done), digits=0, beside=f"of {planned}", further={"planned": planned})
+    planned = group.planned
+    return Number(
+        len(group.done_cells), digits=0, beside=f"of {planned}", further={"planned": planned}
+    )
 
 
 def mark_of(comparison: Comparison) -> str:
@@ -77,15 +79,15 @@ def mark_of(comparison: Comparison) -> str:
     return ""
 
 
-def mixtures(system: SeedGroup, systems: list[SeedGroup]) -> list[str]:
+def mixtures(group: SeedGroup, systems: list[SeedGroup]) -> list[str]:
     """Return a note for each way in which a system's runs differ from each other or from most.
 
     The ways are the code, the precision and the device. Each can move a score, so a table warns of
     them. `systems` are all those in the table.
     """
-    notes = ["seeds ran on different code"] if system.mixes_code else []
+    notes = ["seeds ran on different code"] if group.mixes_code else []
     for fact in ("precision", "device"):
-        values = system.trained_with(fact)
+        values = group.trained_with(fact)
         if len(values) > 1:
             notes.append(f"mixes {fact}s: {', '.join(values)}")
         elif values:
@@ -163,7 +165,7 @@ def tuning(results: Results) -> Table:
     for search in results.tunings.values():
         for group in search.tried:
             record: dict[str, Any] = {"system": group.system.name, "seeds": seeds_done(group)}
-            if group.done:
+            if group.done_cells:
                 measure = group.tuning_measure
                 values = group.values("val", measure.name)
                 record[f"val {measure.scale.label}"] = Number.of_seeds(values, measure.scale.digits)
@@ -178,10 +180,10 @@ def contrastive(results: Results) -> Table:
     It is measured on the set that the space names, and on any contrastive test set of the corpus.
     """
     records = []
-    for system in results.systems:
-        for set_name, accuracy in _contrastive_accuracies(system).items():
+    for group in results.systems:
+        for set_name, accuracy in _contrastive_accuracies(group).items():
             record = {
-                "system": system.name,
+                "system": group.name,
                 "set": set_name,
                 "contrastive accuracy": accuracy,
                 "chance": Number(CHANCE_ACCURACY, digits=0),
@@ -189,7 +191,7 @@ def contrastive(results: Results) -> Table:
             }
             records.append(record)
     sources_of_luck = "sentences"
-    if any(len(system.done) > 1 for system in results.systems):
+    if any(len(group.done_cells) > 1 for group in results.systems):
         sources_of_luck = "sentences and in the seeds"
     caption = (
         f"{CONTRASTIVE_MEANING} The brackets give a 95% interval, which allows for luck in the "
@@ -198,40 +200,40 @@ def contrastive(results: Results) -> Table:
     return Table.of(records, "Contrastive accuracy", caption)
 
 
-def _contrastive_accuracies(system: SeedGroup) -> dict[str, Number]:
+def _contrastive_accuracies(group: SeedGroup) -> dict[str, Number]:
     """Return a system's accuracy on each contrastive set, by the set's name.
 
     There are three sources: the set that the space names, an accuracy that the trials recorded for
     a split, and one that is computed from a split's translations.
     """
-    experiment = system.experiment
+    experiment = group.experiment
     accuracies = {}
     named_set = experiment.space.contrastive
-    estimate = experiment.contrastive.interval(system) if experiment.contrastive else None
+    estimate = experiment.contrastive.interval(group) if experiment.contrastive else None
     if named_set and estimate:
         accuracy, low, high = estimate
         accuracies[Path(named_set.data).name] = Number(accuracy, interval=(low, high))
 
-    for split in system.splits:
-        if recorded := Number.of_seeds(system.values(split, "contrastive_accuracy")):
-            lows = system.values(split, "contrastive_low")
-            highs = system.values(split, "contrastive_high")
+    for split in group.splits:
+        if recorded := Number.of_seeds(group.values(split, "contrastive_accuracy")):
+            lows = group.values(split, "contrastive_low")
+            highs = group.values(split, "contrastive_high")
             # A trial's own interval says nothing of the mean of several.
             interval = (lows[0], highs[0]) if len(lows) == 1 else None
             accuracies[split] = replace(recorded, interval=interval)
-        elif by_outputs := _accuracy_by_outputs(system, split):
+        elif by_outputs := _accuracy_by_outputs(group, split):
             accuracies[split] = by_outputs
     return accuracies
 
 
-def _accuracy_by_outputs(system: SeedGroup, split: str) -> Number | None:
+def _accuracy_by_outputs(group: SeedGroup, split: str) -> Number | None:
     """Return the contrastive accuracy of a system's translations of a split, with its interval.
 
     This serves a system that gives no probabilities. Return None if the experiment lacks that
     metric, or if the system has no scores in it on this split.
     """
-    measure = system.experiment.measures.get(CONTRASTIVE)
-    runs = system.runs(measure, (split,)) if measure else None
+    measure = group.experiment.measures.get(CONTRASTIVE)
+    runs = group.runs(measure, (split,)) if measure else None
     if runs is None:
         return None
     # The two lines of a pair are not independent, so they are resampled together.
@@ -255,15 +257,15 @@ def rewards(results: Results) -> Table:
 
     The table is empty unless some finished system was trained by reinforcement, from a reward.
     """
-    finished = [system for system in results.systems if system.done]
-    if not any("reward" in system.settings for system in finished):
+    finished = [group for group in results.systems if group.done_cells]
+    if not any("reward" in group.settings for group in finished):
         return Table([], [])
     records = []
-    for system in finished:
-        record: dict[Column | str, Any] = {"system": system.name}
-        for split in system.splits[:2]:  # validation and the first test set
+    for group in finished:
+        record: dict[Column | str, Any] = {"system": group.name}
+        for split in group.splits[:2]:  # validation and the first test set
             for figure, label in REWARD_FIGURES.items():
-                record[Column(label, split)] = Number.of_seeds(system.values(split, figure))
+                record[Column(label, split)] = Number.of_seeds(group.values(split, figure))
         records.append(record)
     caption = "Perplexity (lower is better), the reward of single sentences, and BLEU."
     return Table.of(records, "Rewards", caption)

@@ -31,7 +31,7 @@ class Methods:
         self._results = results
         self._findings = findings
         self._experiment = results.experiment
-        self._accounts = [account_of(system) for system in results.systems if system.done]
+        self._accounts = [account_of(group) for group in results.systems if group.done_cells]
         self._systems = [account.system for account in self._accounts]
         self._groups = Groups({account.system: account.groups() for account in self._accounts})
 
@@ -40,9 +40,9 @@ class Methods:
         """The corpus, the languages and the mask, which head the report's page."""
         return Subject.of(self._experiment)
 
-    def phrase(self, system: SeedGroup) -> str:
+    def phrase(self, group: SeedGroup) -> str:
         """Say what a system is, in a noun phrase. It need not have a finished run."""
-        return account_of(system).phrase
+        return account_of(group).phrase
 
     @property
     def command(self) -> str:

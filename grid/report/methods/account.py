@@ -19,12 +19,12 @@ from grid.analysis.experiment import SeedGroup
 from grid.report.methods.statements import TRAINED, Statement, Topic
 
 
-def seeds_statement(system: SeedGroup) -> Statement:
+def seeds_statement(group: SeedGroup) -> Statement:
     """Say how often a system was trained, for any kind of trial whose seeds we chose.
 
     Systems with different numbers of seeds are told apart, so that a reader knows which had few.
     """
-    count = len(system.ended_seeds)
+    count = len(group.ended_seeds)
     clause = f"we repeated training with {count:,} random seeds"
     if count == 1:
         clause = "we ran training once, with a single random seed"
@@ -37,9 +37,9 @@ class Account(ABC):
     Only `phrase` may be asked of a system that has no finished run.
     """
 
-    def __init__(self, system: SeedGroup) -> None:
-        self.system = system
-        self.settings = system.settings
+    def __init__(self, group: SeedGroup) -> None:
+        self.system = group
+        self.settings = group.settings
 
     @classmethod
     @abstractmethod
@@ -67,7 +67,7 @@ class Account(ABC):
     @property
     def seeds(self) -> str:
         """The seeds of its finished runs, as a table lists them."""
-        return ", ".join(str(cell.seed) for cell in self.system.done)
+        return ", ".join(str(cell.seed) for cell in self.system.done_cells)
 
     def idle_keys(self) -> set[str]:
         """Return the settings that had no effect on its runs. The appendix lists every other."""

@@ -33,7 +33,7 @@ MULTI30K_SETS = {
 
 
 @dataclass(frozen=True)
-class Corpus:
+class CorpusName:
     """What a corpus is called."""
 
     name: str  # short enough for a title
@@ -46,15 +46,15 @@ class Corpus:
 class KnownCorpus:
     """A corpus that is recognised by the opening of one split, in each of its languages."""
 
-    corpus: Corpus
+    corpus: CorpusName
     split: str
     openings: frozenset[str]  # as `_opening` hashes them
     training_sentences: int | None = None  # if another number would make it another corpus
 
 
-MULTI30K = Corpus("Multi30k", "Multi30k (Elliott et al., 2016)")
-COMMUTE = Corpus("CoMMuTE", "CoMMuTE (Futeral et al., 2023)")
-GENERATED = Corpus(
+MULTI30K = CorpusName("Multi30k", "Multi30k (Elliott et al., 2016)")
+COMMUTE = CorpusName("CoMMuTE", "CoMMuTE (Futeral et al., 2023)")
+GENERATED = CorpusName(
     "the demo's generated corpus",
     "the generated demonstration corpus of mmt-grid",
     is_generated=True,
@@ -74,15 +74,15 @@ KNOWN_CORPORA = [
 ]
 
 
-def corpus_of(experiment: Experiment) -> Corpus:
+def corpus_of(experiment: Experiment) -> CorpusName:
     """Return what the experiment's corpus is called. The user's own name for it comes first."""
     known = _recognised(experiment)
     if name := experiment.corpus_name:
-        return Corpus(name, name, is_generated=known == GENERATED)
+        return CorpusName(name, name, is_generated=known == GENERATED)
     if known:
         return known
     folder = quoted(experiment.data.name)
-    return Corpus(f"the corpus {folder}", f"the corpus {folder}", is_named=False)
+    return CorpusName(f"the corpus {folder}", f"the corpus {folder}", is_named=False)
 
 
 def contrastive_set_name(folder: str, sources: Iterable[Sequence[str]]) -> str:
@@ -92,7 +92,7 @@ def contrastive_set_name(folder: str, sources: Iterable[Sequence[str]]) -> str:
     return f"the contrastive set {quoted(Path(folder).name)}"
 
 
-def _recognised(experiment: Experiment) -> Corpus | None:
+def _recognised(experiment: Experiment) -> CorpusName | None:
     """Return the well-known corpus that every language pair of the experiment is from, if any."""
     for known in KNOWN_CORPORA:
         if all(_is_known(known, experiment, pair) for pair in experiment.texts):
@@ -230,7 +230,7 @@ def _sizes(experiment: Experiment, pair: str, systems: Systems) -> str:
     scored: set[str] = set()
     for group in systems:
         scored.update(group.splits)
-    any_trained = any(group.system.traits.trains for group in systems)
+    any_trained = any(group.traits.trains for group in systems)
     parts = []
     for split, size in sizes.items():
         if split == "train" and any_trained:

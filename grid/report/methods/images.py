@@ -51,31 +51,31 @@ PIXEL_NOISE_CLAUSE = (
 )
 
 
-def given_phrase(system: SeedGroup) -> str:
+def given_phrase(group: SeedGroup) -> str:
     """Return the words that end a system's phrase with what it is given, or "" if nothing."""
-    if "features" not in system.settings:
+    if "features" not in group.settings:
         return ""
-    control, feature_set = parse_features(system.settings["features"])
+    control, feature_set = parse_features(group.settings["features"])
     if control == "noise" and feature_set == PHOTOS:
         return ", given random pixels in place of each photo"
     if control:
         return f", given {CONTROL_PHRASES[control]}"
     if feature_set == PHOTOS:
         return ", given the corpus's photos"
-    if corpus_of(system.experiment).is_generated:
+    if corpus_of(group.experiment).is_generated:
         return ", given the corpus's generated image features"
     return f", given images as {feature_set} features"
 
 
-def image_groups(system: SeedGroup) -> list[str]:
+def image_groups(group: SeedGroup) -> list[str]:
     """List the groups that a trained system belongs to for what it is given."""
-    if "features" not in system.settings:
+    if "features" not in group.settings:
         return [TEXT_ONLY]
-    control, _ = parse_features(system.settings["features"])
+    control, _ = parse_features(group.settings["features"])
     groups = [WITH_A_FUSION, _control_group(control) if control else MODELS]
     if control != "noise":
         groups.append(READERS)
-    if control and system.system.traits.own_image == "never":
+    if control and group.traits.own_image == "never":
         groups.append(RETRIEVING_CONTROLS)
     return groups
 
@@ -85,44 +85,44 @@ def _control_group(control: str) -> str:
     return f"the {control.replace('_', '-')} {{systems}}"
 
 
-def image_statements(system: SeedGroup) -> list[Statement]:
+def image_statements(group: SeedGroup) -> list[Statement]:
     """Say where a trained system's images came from, and which control it is, if any."""
-    if "features" not in system.settings:
-        return [_text_only_statement(system)]
+    if "features" not in group.settings:
+        return [_text_only_statement(group)]
 
-    control, feature_set = parse_features(system.settings["features"])
+    control, feature_set = parse_features(group.settings["features"])
     statements = []
     if control != "noise":  # which reads no image
-        statements.append(Statement(Topic.IMAGES, _source_clause(system, feature_set), READERS))
+        statements.append(Statement(Topic.IMAGES, _source_clause(group, feature_set), READERS))
     if control:
         is_pixel_noise = control == "noise" and feature_set == PHOTOS
         clause = PIXEL_NOISE_CLAUSE if is_pixel_noise else CONTROL_CLAUSES[control]
         statements.append(Statement(Topic.CONTROLS, clause, about=_control_group(control)))
-    if control and system.system.traits.own_image == "never":
+    if control and group.traits.own_image == "never":
         statements.append(Statement(Topic.CONTROLS, RETRIEVAL_CLAUSE, about=RETRIEVING_CONTROLS))
     return statements
 
 
-def _text_only_statement(system: SeedGroup) -> Statement:
+def _text_only_statement(group: SeedGroup) -> Statement:
     """Describe a system that had no images.
 
     It is called a baseline only if the experiment also gives images to the same translator.
     """
-    for other in system.experiment.design.systems.values():
-        is_alike = all(other.settings.get(key) == system.settings.get(key) for key in TRANSLATOR)
+    for other in group.experiment.design.systems.values():
+        is_alike = all(other.settings.get(key) == group.settings.get(key) for key in TRANSLATOR)
         if is_alike and "features" in other.settings:
             clause = "the text-only baseline was the same translator trained without images"
             return Statement(Topic.CONTROLS, clause, about=TEXT_ONLY)
     return Statement(Topic.CONTROLS, "training used the text alone", about=TRAINED)
 
 
-def _source_clause(system: SeedGroup, feature_set: str) -> str:
+def _source_clause(group: SeedGroup, feature_set: str) -> str:
     """Say what stood for an image, as far as the trial recorded it."""
     if feature_set == PHOTOS:
         return "images were given as photos"
-    if corpus_of(system.experiment).is_generated:
+    if corpus_of(group.experiment).is_generated:
         return "the corpus has no photos, so each image was a set of generated feature vectors"
-    origin = system.origins[0].features
+    origin = group.origins[0].features
     if not origin:
         return f"images were given as precomputed {literal(quoted(feature_set))} features"
     network = NETWORKS.get(origin["network"], origin["network"])
@@ -130,31 +130,31 @@ def _source_clause(system: SeedGroup, feature_set: str) -> str:
     return literal(f"images were given as {network} features (weights {weights})")
 
 
-def figures_by_split(system: SeedGroup) -> dict[str, SentenceFigures]:
+def figures_by_split(group: SeedGroup) -> dict[str, SentenceFigures]:
     """Return the measurements of each sentence in a system's first run, by split.
 
     Which of them exist shows which tests the system was really given.
     """
-    return system.experiment.counts.figures(system.folders[0].id)
+    return group.experiment.counts.figures(group.folders[0].id)
 
 
-def count_shuffles(system: SeedGroup) -> int:
+def count_shuffles(group: SeedGroup) -> int:
     """Count the shuffles of wrong images that a system was scored with, which may be 0."""
-    for figures in figures_by_split(system).values():
+    for figures in figures_by_split(group).values():
         for counts in (figures.wrong_bleu, figures.wrong_nll):
             if counts is not None:
                 return len(counts)
     return 0
 
 
-def wrong_image_statements(system: SeedGroup, tested: str) -> list[Statement]:
+def wrong_image_statements(group: SeedGroup, tested: str) -> list[Statement]:
     """Describe the test with wrong images, if a trained system's runs hold its figures.
 
     `tested` is the group that this kind of trial gives the test to.
     """
-    if not count_shuffles(system):
+    if not count_shuffles(group):
         return []
-    if system.system.traits.own_image == "never":
+    if group.traits.own_image == "never":
         return [Statement(Topic.WRONG_IMAGES, _wrong_retrieved_clause, about=tested)]
     return [Statement(Topic.WRONG_IMAGES, _wrong_images_clause, about=tested)]
 

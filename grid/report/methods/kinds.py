@@ -22,9 +22,9 @@ ACCOUNTS: list[type[Account]] = [
 ]
 
 
-def account_of(system: SeedGroup) -> Account:
+def account_of(group: SeedGroup) -> Account:
     """Return the account that suits a system's kind of trial, which its settings show."""
     for kind in ACCOUNTS:
-        if kind.is_for(system.settings):
-            return kind(system)
-    raise NotImplementedError(f"No account is written for the kind of trial of {system.name}.")
+        if kind.is_for(group.settings):
+            return kind(group)
+    raise NotImplementedError(f"No account is written for the kind of trial of {group.name}.")

@@ -59,13 +59,13 @@ class OutputFilesAccount(Account):
 
     def outcomes(self) -> dict[str, str]:
         """Give the appendix the number of runs, since their seeds are unknown."""
-        return {"runs": str(len(self.system.done))}
+        return {"runs": str(len(self.system.done_cells))}
 
 
 def _supplied_clause(systems: Systems) -> str:
     """List in one clause all the systems whose outputs were supplied, each with its runs."""
     supplied = []
-    for system in systems:
-        runs = span([len(system.done)], "run")
-        supplied.append(f"{PHRASES[system.settings['outputs']]} ({runs})")
+    for group in systems:
+        runs = span([len(group.done_cells)], "run")
+        supplied.append(f"{PHRASES[group.settings['outputs']]} ({runs})")
     return f"we scored the outputs of {listed(supplied)}"

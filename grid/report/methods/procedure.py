@@ -63,7 +63,7 @@ def diverged_sentences(results: Results) -> list[str]:
 def tuning_sentences(results: Results, findings: Findings) -> list[str]:
     """Say which settings were chosen on validation, and among which values."""
     experiment = results.experiment
-    finished = [system for system in results.systems if system.done]
+    finished = [system for system in results.systems if system.done_cells]
     metric = finished[0].tuning_measure.scale.label
     sentences = []
 
@@ -111,7 +111,7 @@ def _chose_among_regularisers(findings: Findings) -> bool:
         if finding.candidate is None or not finding.verdict.rows:
             continue
         design = finding.system.experiment.design
-        finished = {group.system.id for group in finding.candidate.groups if group.done}
+        finished = {group.system.id for group in finding.candidate.groups if group.done_cells}
         for arms in design.families.values():
             if sum(bool(finished.intersection(arm.choices)) for arm in arms) > 1:
                 return True
@@ -122,7 +122,7 @@ def verdict_sentences(findings: Findings) -> list[str]:
     """State the rule of each kind of verdict for which anything was compared."""
     sentences = []
     compared = [finding for finding in findings.verdicts if finding.verdict.rows]
-    with_trained_rivals = [finding for finding in compared if not finding.system.is_its_own_rival]
+    with_trained_rivals = [finding for finding in compared if not finding.system.is_fixed_system]
     model = "each multimodal model" if len(with_trained_rivals) > 1 else "the multimodal model"
     for finding in compared:
         sentences += _rule(finding, model)
@@ -142,7 +142,7 @@ def _rule(finding: Finding, model: str) -> list[str]:
     if finding.sets.caveats:
         basis += f" ({'; '.join(finding.sets.caveats)})"
 
-    if finding.system.is_its_own_rival:
+    if finding.system.is_fixed_system:
         return [
             f"We compared the scores with the right images against {rivals}, {basis}.",
             "Since no control was retrained, that comparison shows whether a system uses the "
@@ -215,15 +215,15 @@ def interval_sentences(results: Results, findings: Findings) -> list[str]:
 def _bootstrap_phrase(results: Results) -> str:
     """Name the bootstrap, and say that it drew sentences in groups if any set has such groups."""
     phrase = f"a paired bootstrap over sentences ({DRAWS:,} draws)"
-    for system in results.systems:
-        if system.done and _has_related_sentences(system):
+    for group in results.systems:
+        if group.done_cells and _has_related_sentences(group):
             return f"{phrase}, which kept together the sentences that share an image or a source"
     return phrase
 
 
-def _has_related_sentences(system: SeedGroup) -> bool:
+def _has_related_sentences(group: SeedGroup) -> bool:
     """Say whether any set has sentences that share an image or a source, and so resample as one."""
-    for figures in figures_by_split(system).values():
+    for figures in figures_by_split(group).values():
         if figures.groups is not None and len(set(figures.groups)) < len(figures.groups):
             return True
     return False

@@ -76,22 +76,22 @@ class StageRun:
         return min(self.settings["average_last"], self.epochs)
 
 
-def stage_runs(system: SeedGroup) -> dict[str, list[StageRun]]:
+def stage_runs(group: SeedGroup) -> dict[str, list[StageRun]]:
     """Return what each of a system's seeds did, by the stage's name, in the order of training."""
     runs: dict[str, list[StageRun]] = {}
-    for history, result in zip(system.histories, system.results, strict=True):
+    for history, result in zip(group.histories, group.results, strict=True):
         trained_rows = [row for row in history if row["epoch"]]  # epoch 0 is the untrained model
         updates_before = 0  # a history counts on through the stages
         for stage, rows in groupby(trained_rows, key=lambda row: row["stage"]):
             stage_rows = list(rows)
-            run = _stage_run(system, result, stage_rows, updates_before)
+            run = _stage_run(group, result, stage_rows, updates_before)
             runs.setdefault(stage, []).append(run)
             updates_before += run.updates
     return runs
 
 
 def _stage_run(
-    system: SeedGroup, result: Result, rows: list[dict[str, Any]], updates_before: int
+    group: SeedGroup, result: Result, rows: list[dict[str, Any]], updates_before: int
 ) -> StageRun:
     """Sum up one seed's rows of the history for one stage.
 
@@ -101,7 +101,7 @@ def _stage_run(
     compared_average = "averaged_nll" in last
     kept_weights = result.get("weights", {}).get(last["stage"], "")
     return StageRun(
-        settings=system.settings,
+        settings=group.settings,
         epochs=len(rows),
         updates=last["update"] - updates_before,
         rates=[row["learning_rate"] for row in rows if "learning_rate" in row],
@@ -125,47 +125,47 @@ def _length(runs: list[StageRun]) -> str:
     return f"{epochs} ({updates})"
 
 
-def training_statements(system: SeedGroup) -> list[Statement]:
+def training_statements(group: SeedGroup) -> list[Statement]:
     """Describe each stage that a system's runs went through. Without a history, say nothing."""
-    runs = stage_runs(system)
+    runs = stage_runs(group)
     if not runs:
         return []
-    if _has_plug_in_objective(system):
-        return _plug_in_statements(system)
-    statements = _likelihood_statements(system, runs[LIKELIHOOD])
+    if _has_plug_in_objective(group):
+        return _plug_in_statements(group)
+    statements = _likelihood_statements(group, runs[LIKELIHOOD])
     if CRITIC in runs:
         statements.append(Statement(Topic.FURTHER_TRAINING, _critic_clause))
     if JOINT in runs:
-        statements += _joint_statements(system)
+        statements += _joint_statements(group)
     return statements
 
 
-def objective_group(system: SeedGroup) -> str:
+def objective_group(group: SeedGroup) -> str:
     """Return the group of all the systems that were trained with this one's objective."""
-    objective = value_text("objective", system.settings["objective"])
+    objective = value_text("objective", group.settings["objective"])
     shipped = {"mle": WITHOUT_A2C, "a2c": WITH_A2C}
     return shipped.get(objective, f"the {{systems}} trained with {objective}")
 
 
-def _has_plug_in_objective(system: SeedGroup) -> bool:
+def _has_plug_in_objective(group: SeedGroup) -> bool:
     """Say whether a user's own file defined the training, whose details we then cannot describe."""
-    return system.settings["objective"] not in ("mle", "a2c")
+    return group.settings["objective"] not in ("mle", "a2c")
 
 
 # Likelihood training
 
 
-def _likelihood_statements(system: SeedGroup, runs: list[StageRun]) -> list[Statement]:
+def _likelihood_statements(group: SeedGroup, runs: list[StageRun]) -> list[Statement]:
     """Describe likelihood training: the optimiser, the schedule and any averaging of weights."""
     schedules = {
         "inverse_sqrt": _inverse_sqrt_clause,
         "linear": _linear_clause,
         "plateau": _plateau_clause,
     }
-    batch_size = _batch_size(system.settings)
+    batch_size = _batch_size(group.settings)
     statements = [
         Statement(Topic.TRAINING, _optimiser_clause, TRAINED, variant=batch_size),
-        Statement(Topic.TRAINING, schedules[system.settings["schedule"]], TRAINED),
+        Statement(Topic.TRAINING, schedules[group.settings["schedule"]], TRAINED),
     ]
     if any(run.epochs_to_average > 1 for run in runs):
         statements.append(Statement(Topic.TRAINING, _averaging_clause, TRAINED))
@@ -270,9 +270,9 @@ def _critic_clause(systems: Systems) -> str:
     return f"a critic was then trained alone for {epochs}, at a learning rate of {{critic_rate}}"
 
 
-def _joint_statements(system: SeedGroup) -> list[Statement]:
+def _joint_statements(group: SeedGroup) -> list[Statement]:
     """Describe the stage in which the model learned from a reward, and name that reward."""
-    reward = value_text("reward", system.settings["reward"])
+    reward = value_text("reward", group.settings["reward"])
     reward_clause = f"the reward was {literal(REWARDS.get(reward, quoted(reward)))}"
     return [
         Statement(Topic.FURTHER_TRAINING, _joint_clause),
@@ -295,9 +295,9 @@ def _joint_clause(systems: Systems) -> str:
 # A user's own objective
 
 
-def _plug_in_statements(system: SeedGroup) -> list[Statement]:
+def _plug_in_statements(group: SeedGroup) -> list[Statement]:
     """Say only what every objective shares. Its stages may have any loss, batches and schedule."""
-    file = literal(value_text("objective", system.settings["objective"]))
+    file = literal(value_text("objective", group.settings["objective"]))
     return [
         Statement(Topic.TRAINING, f"training used AdamW and the objective in {file}", TRAINED),
         Statement(Topic.TRAINING, _whole_length_clause, TRAINED),
@@ -317,26 +317,26 @@ def _whole_length_clause(systems: Systems) -> str:
 # The appendix
 
 
-def stage_lengths(system: SeedGroup) -> str:
+def stage_lengths(group: SeedGroup) -> str:
     """Say how long each stage of a system's training lasted, or return "" without a history."""
-    runs = stage_runs(system)
+    runs = stage_runs(group)
     if list(runs) == [LIKELIHOOD]:
         return _length(runs[LIKELIHOOD])
     return "; ".join(f"{stage}: {_length(of_stage)}" for stage, of_stage in runs.items())
 
 
-def idle_training_keys(system: SeedGroup) -> set[str]:
+def idle_training_keys(group: SeedGroup) -> set[str]:
     """Return the keys of training that never came into play in any of a system's runs.
 
     The appendix leaves these settings out. Return none if there is no history, or if the objective
     is a plug-in, which may use any key.
     """
-    runs = stage_runs(system)
-    if not runs or _has_plug_in_objective(system):  # then we cannot tell
+    runs = stage_runs(group)
+    if not runs or _has_plug_in_objective(group):  # then we cannot tell
         return set()
     idle = {"validate_bleu"}  # it only adds a figure to the history
-    idle |= _idle_schedule_keys(system.settings, runs[LIKELIHOOD])
-    idle |= _idle_limits(system.settings, runs)
+    idle |= _idle_schedule_keys(group.settings, runs[LIKELIHOOD])
+    idle |= _idle_limits(group.settings, runs)
     if all(run.epochs < 2 for run in runs[LIKELIHOOD]):
         idle.add("average_last")
     if CRITIC not in runs:

@@ -30,10 +30,10 @@ FEATURE_NORMS = {
 class TrainedAccount(Account):
     """Describes the model, its images, its training and its search."""
 
-    def __init__(self, system: SeedGroup) -> None:
-        super().__init__(system)
+    def __init__(self, group: SeedGroup) -> None:
+        super().__init__(group)
         self.backbone = backbone_account(self.settings)
-        self.trains = system.system.traits.trains
+        self.trains = group.traits.trains
 
     @classmethod
     def is_for(cls, settings: Mapping[str, Any]) -> bool:

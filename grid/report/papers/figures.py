@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from grid.papers.exhibits import Axis, Curves
 from grid.report.charts import MEANINGS, curve_of, stage_starts
 from grid.report.drawing import Chart, chart
-from grid.report.lines import Layout, Line, Plot, panels
+from grid.report.lines import Line, PanelLayout, Plot, panels
 from grid.report.papers.matching import LabelledMatch, Matches
 from mmt.scoring.sentence_metrics import SENTENCE_METRICS
 
@@ -24,7 +24,7 @@ def drawn(name: str, figure: Curves, matches: Matches) -> Chart | None:
     if not plot_of_column:
         return None
 
-    layout = Layout({row.label: {} for row in figure.rows}, display=str)
+    layout = PanelLayout({row.label: {} for row in figure.rows}, display=str)
     every_panel = []
     for plot in plot_of_column.values():
         every_panel += panels(plot, layout)

@@ -84,8 +84,8 @@ class StoredSystems:
         except InputError as error:
             say(f"The papers' tables leave out {launch.folder.name}: {describe(error)}")
             return []
-        finished = [system for system in systems if system.done]
-        return [system for system in finished if system.settings["pair"] in pairs_with_our_text]
+        finished = [group for group in systems if group.done_cells]
+        return [group for group in finished if group.settings["pair"] in pairs_with_our_text]
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ class Matches:
         recipes = {self.exhibit.recipe_of(words) for words in self.exhibit.systems()}
         departures = []
         for group in self._stored.own:
-            if group.done:
+            if group.done_cells:
                 by_recipe = group.system.departures
                 departures += [by_recipe[recipe] for recipe in recipes if recipe in by_recipe]
         return departures
@@ -179,7 +179,7 @@ class Matches:
         matches = []
         for group in systems:
             departures = group.system.departures.get(recipe)  # None if it is of another kind
-            if departures is not None and group.done and group.settings["pair"] == pair:
+            if departures is not None and group.done_cells and group.settings["pair"] == pair:
                 matches.append(Match(group, departures))
         return matches
 

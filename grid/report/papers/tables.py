@@ -120,10 +120,10 @@ def _our_row_and_theirs(exhibit: Numbers, row: Axis, cells: list[Filled | None])
 def _published(cell: Filled, exhibit: Numbers) -> str:
     """Return the paper's figure for a cell as printed, or "" if it does not apply to our system."""
     place = cell.place
-    system = cell.match.system
+    group = cell.match.system
     figure = f"{place.stage} seconds" if place.figure == "seconds" else place.figure
     split = cell.match.split(place.split) or published.NO_SPLIT
-    printed = published.figures(system.experiment, system.system).get((figure, split))
+    printed = published.figures(group.experiment, group.system).get((figure, split))
     if printed is None:
         return ""
     # The same figure may stand in several tables, and only some of those test significance.
@@ -172,7 +172,7 @@ def _mark_significance(exhibit: Numbers, matches: Matches, cells: list[Filled]) 
         "where the mark is doubled. The test counts seeds and sentences, with Holm's correction "
         "over the column."
     )
-    if any(len(cell.match.system.done) == 1 for cell in cells):
+    if any(len(cell.match.system.done_cells) == 1 for cell in cells):
         legend += " With one seed, a mark holds for that model only."
     return legend
 
@@ -225,7 +225,7 @@ def _marked(number: Number, comparison: Comparison, rival: Rival) -> Number:
 def _seeds_sentence(filled: FilledCells) -> str:
     """Say how many seeds stand behind the measured figures. A count of parameters needs none."""
     measured = [cell for cell in filled.values() if cell.place.split or cell.place.stage]
-    counts = {len(cell.match.system.done) for cell in measured}
+    counts = {len(cell.match.system.done_cells) for cell in measured}
     if not counts:
         return ""
     if counts == {1}:

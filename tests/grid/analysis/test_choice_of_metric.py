@@ -174,8 +174,8 @@ def test_pooled_scores_give_the_verdicts_figures(planted):
     matchup = findings.verdicts[0].matchups[TEXT_ONLY]
     splits, row = matchup.headline("bleu")
     for side, score in [(matchup.a, row.a), (matchup.b, row.b)]:
-        assert {pooled[cell.id].splits for cell in side.done} == {splits}
-        of_seeds = [pooled[cell.id].by_column["bleu"] for cell in side.done]
+        assert {pooled[cell.id].splits for cell in side.done_cells} == {splits}
+        of_seeds = [pooled[cell.id].by_column["bleu"] for cell in side.done_cells]
         assert np.mean(of_seeds) == pytest.approx(score)
 
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from grid.report import gaps
 from grid.report.audience import Audience
-from grid.report.lines import Layout, Plot, panels
+from grid.report.lines import PanelLayout, Plot, panels
 from grid.report.scores import Scores
 from mmt.support.table import Column, Number, Row, Table
 from tests.planted import COLLAPSED, cheaply, findings_of, plant, report_on
@@ -104,7 +104,7 @@ def test_the_gates_column_has_the_median_and_the_range(world, tmp_path):
 
 def drawn(plot):
     """Return the axes of a plot's one panel, and its layout."""
-    layout = Layout({name: {} for name in plot.lines}, str)
+    layout = PanelLayout({name: {} for name in plot.lines}, str)
     (panel,) = panels(plot, layout)
     axes = Figure(figsize=(3.3, panel.height), dpi=200).add_axes((0, 0, 1, 1))
     panel.draw(axes)
