@@ -6,7 +6,8 @@ reached, and `--help` or a mistyped flag is answered at once.
 A *space* is a YAML file that lists the systems and seeds of an experiment. A *trial* trains one
 system with one seed, and a *cell* is a trial that the space asks for, whether or not it has run. A
 *plan* has read the space and the data, and so knows each cell's trial. The *mirror* copies the
-results into MLflow.
+results into MLflow. A *sweep* runs the plan's trials, after it has extracted from the photos any
+image features that they lack.
 """
 
 import signal
@@ -330,22 +331,23 @@ def _run(invocation: "Invocation", plan: "Plan", options: RunOptions, mirror: "M
     from grid.summary import summarize
 
     if not options.without_images:
-        missing_images.offer_photos(plan)
+        missing_images.offer_photos(plan)  # asks whether to download Multi30k's, if they are absent
     check_scoring(plan)
     _warn(invocation, plan)
 
     def after_extraction() -> None:
         """Check the plan again, now that the trials which lacked image features have them."""
         check_scoring(plan)
-        _get_ready(plan, options)
+        _check_and_set_aside(plan, options)
 
     # Slurm stops a job with SIGTERM, which should end the sweep as cleanly as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _get_ready(plan, options)
+        _check_and_set_aside(plan, options)
         sweep.run_pending(
             plan, mirror, options.request, options.address, after_extraction, options.if_changed
         )
+        # The record also keeps what a later report could otherwise get only from the data.
         summarize(sweep.record_with_data(plan), mirror)
     except KeyboardInterrupt:
         say("Stopped. Run the same command again, without --rerun, to go on from its checkpoints.")
@@ -356,10 +358,11 @@ def _run(invocation: "Invocation", plan: "Plan", options: RunOptions, mirror: "M
         raise typer.Exit(1)
 
 
-def _get_ready(plan: "Plan", options: RunOptions) -> None:
+def _check_and_set_aside(plan: "Plan", options: RunOptions) -> None:
     """Check the trials that are about to run, and only then set any stored results aside.
 
-    In that order, a `--rerun` that is refused leaves the earlier results where they were.
+    In that order, a `--rerun` that is refused leaves the earlier results where they were. This is
+    called again after features are extracted, since only then are the waiting trials' ids known.
     """
     from grid import missing_images, sweep
     from grid.plan.checks import check_trials

@@ -25,7 +25,7 @@ REGION_OR_SCRIPT = re.compile(r"(?<=[a-z])-([A-Z]{2}|[A-Z][a-z]{3}|\d{3})\b")
 
 
 def _lower(value: Any) -> Any:
-    """Strip and lower-case text before it is checked, and leave any other value to the check."""
+    """Strip and lower-case text, so that case does not matter. Leave other values to pydantic."""
     return value.strip().lower() if isinstance(value, str) else value
 
 

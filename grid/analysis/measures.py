@@ -3,11 +3,11 @@
 A *space* is the YAML file that describes an experiment, and a *launch* is one run of `mmt-grid` on
 it. The launch's *record* holds its `Design`, so that a report can be made later without the data.
 
-A `Measure` is a metric together with its *margin*, the smallest gain that matters. The *primary*
-measure decides the *verdicts*, which say whether a model gains from its image. A metric is
-*shipped* with this project or is a user's *plug-in*, and its *counts* are its numbers for each
-sentence. A *contrastive set* gives each ambiguous sentence twice, with two images, and accuracy on
-it is one more metric.
+A `Measure` is a metric together with its `scale`, which says how its scores are shown and compared,
+and holds its *margin*, the smallest gain that matters. The *primary* measure decides the
+*verdicts*, which say whether a model gains from its image. A metric is *shipped* with this project
+or is a user's *plug-in*, and its *counts* are its numbers for each sentence. A *contrastive set*
+gives each ambiguous sentence twice, with two images, and accuracy on it is one more metric.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -30,13 +30,19 @@ def measures_of(
 ) -> tuple[dict[str, Measure], str]:
     """Return a space's measures by name, and the name of the primary one.
 
-    `more` are further metrics from the command line. `find` gives the measure for a typed name.
+    `more` are further metrics from the command line. `find` gives the measure for a name as the
+    user wrote it. The caller supplies it, since a plan, a stored launch and an audit of files each
+    look metrics up in their own way.
 
     BLEU and NLL are always among the measures, and so is accuracy on any contrastive set. Each gets
     the margin that the space gives it, or else keeps its own.
     """
 
     def measure_named(name: str) -> Measure:
+        """Return the measure for a name, which may be `contrastive` or `contrastive:FOLDER`.
+
+        That one is made from the space's section on its contrastive set, which `find` lacks.
+        """
         if space.contrastive and names_contrastive(name):
             return contrastive_measure(space.contrastive)
         return find(name)

@@ -45,7 +45,7 @@ class Capacity:
         self._has_begun = has_begun
         self._log = AutoscalerLog(logs_folder())
         self._last_asked = time.monotonic() - ASK_SECONDS
-        self._last_said: dict[str, float] = {}  # when each topic was last spoken of
+        self._last_said: dict[str, float] = {}  # when each topic was last printed
         self._full_since: float | None = None
         self._why_hopeless: str | None = None
 

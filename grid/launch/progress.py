@@ -76,7 +76,7 @@ class Progress:
         self._total_work = sum(self._work_of_open_cells.values())
         self._cell_count = len(cells)
         self._tell = tell
-        self._last_spoken = time.monotonic()
+        self._last_printed = time.monotonic()
         self._first_reading: _Reading | None = None
         self._causes_said: dict[Cell, str] = {}
 
@@ -88,9 +88,9 @@ class Progress:
         survey = self._survey()
         seconds_left = self._seconds_left(survey.work_left)
         now = time.monotonic()
-        if not survey.newly_ended and now - self._last_spoken < QUIET_SECONDS:
+        if not survey.newly_ended and now - self._last_printed < QUIET_SECONDS:
             return
-        self._last_spoken = now
+        self._last_printed = now
         ended = self._cell_count - len(self._work_of_open_cells) + survey.failed
         line = f"{ended} of {self._cell_count} trials ended, {survey.running} running"
         if seconds_left:

@@ -121,11 +121,12 @@ def check_feasible(wanted: Resources, nodes: list[Resources]) -> None:
 def longest_first(plan: Plan, cells: list[Cell]) -> list[Cell]:
     """Order the cells so that the round ends soonest, which means starting the longest first.
 
-    Trials that share a first stage train it once. All but one of them would only wait for that,
-    and hold a worker meanwhile, so they go last.
+    A *round* is the trials that are handed to Ray together, and a *stage* is one step of a trial's
+    training. Trials that share a first stage train it once. All but one of them would only wait for
+    that, and hold a worker meanwhile, so they go last.
     """
     by_length = sorted(cells, key=lambda cell: plan.trials[cell].demands.cost(), reverse=True)
-    leaders: dict[str | None, Cell] = {}  # by first stage
+    leaders: dict[str | None, Cell] = {}  # by first stage, which every cell that can run has
     followers = []
     for cell in by_length:
         if cell.first_stage in leaders:

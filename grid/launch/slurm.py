@@ -1,4 +1,4 @@
-"""`--address slurm`: starts a Ray of a Slurm job's own, across the nodes that the job was given.
+"""`--address slurm`: starts a Ray cluster for one Slurm job, across the nodes of that job.
 
 The node that runs the command becomes Ray's head. `srun` starts `slurm_node.py` on each other one.
 
@@ -63,7 +63,9 @@ def _other_nodes() -> list[str]:
 def prepare_head() -> str:
     """Give the job's Ray a secret token, and return the IP address on which its head is to listen.
 
-    The token is needed because the cluster's other users can reach Ray's ports.
+    The token is needed because the cluster's other users can reach Ray's ports. The other nodes
+    inherit it through `srun`. There is at least one of them, since `cluster.py` treats a job of one
+    node as a local run.
     """
     os.environ["RAY_AUTH_MODE"] = "token"
     os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)

@@ -227,17 +227,19 @@ class Mirror:
             runs.set_tags(run, tags_by_trial.get(trial_id, no_verdict))
 
     def _describe_experiment(
-        self, runs: ExperimentRuns, stored: list[verdicts.StoredVerdict], link: str
+        self, runs: ExperimentRuns, stored_verdicts: list[verdicts.StoredVerdict], link: str
     ) -> None:
         """Put the verdicts, and a link to the report, into the experiment's description.
 
-        Where results folders share the experiment, the one that reported first keeps the top, and
-        each other gets one line at the end.
+        MLflow keeps the description in the experiment's tags. Where results folders share the
+        experiment, the verdicts of the one that reported first head the description, and each other
+        folder gets one line at the end. Lines that a user typed are kept.
         """
-        lines = verdicts.description_lines(stored, self._space)
+        lines = verdicts.description_lines(stored_verdicts, self._space)
         headline = lines[0] if lines else ""
         tags = runs.client.get_experiment(runs.experiment_id).tags
-        if notes.reporting_run(tags) in runs.ids_of_others:
+        is_headed_by_another_folder = notes.reporting_run(tags) in runs.ids_of_others
+        if is_headed_by_another_folder:
             line = f"[The report of {notes.text(runs.folder_id)}]({link}). {headline}"
             _tag_experiment(runs, notes.with_guest(tags, runs.folder_id, line))
         else:

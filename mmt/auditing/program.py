@@ -77,7 +77,10 @@ class PythonFile(AuditedSystem):
         return list(items)
 
     def _as_nll(self, answer: Any, target: str) -> Nll:
-        """Check what `nll` gave for one sentence, and add its tokens if it gave a bare number."""
+        """Check what `nll` gave for one sentence, and return it as (nats, number of tokens).
+
+        If it gave a bare number, the tokens are counted from the words of `target`.
+        """
         if isinstance(answer, list | tuple) and len(answer) == 2:
             nats, tokens = answer
         else:

@@ -220,7 +220,11 @@ def _reply_of(choice: dict[str, Any]) -> Reply:
 
 
 def _as_data_url(photo: Image.Image) -> str:
-    """Encode a photo as a JPEG inside a URL, which is how a request carries it."""
+    """Encode a photo as a JPEG inside a URL, which is how a request carries it.
+
+    A copy is first shrunk to at most `LONGEST_SIDE` pixels a side. The photo must be RGB, as those
+    of `read_photo` and the blank and noise images are.
+    """
     small = photo.copy()
     small.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     file = io.BytesIO()

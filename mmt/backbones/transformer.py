@@ -113,7 +113,7 @@ class Projection(Linear):
 
 
 def attention_output(width: int) -> Linear:
-    """Build the layer that follows attention's joined heads, with fairseq's first weights."""
+    """Build the layer that follows attention's joined heads, with fairseq's initial weights."""
     linear = Linear(width, width)
     nn.init.xavier_uniform_(linear.weight)
     nn.init.zeros_(linear.bias)

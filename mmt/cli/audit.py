@@ -57,7 +57,10 @@ DEFAULT_SHUFFLES = 3
 
 
 def _outputs_option(help_text: str) -> Any:
-    """Declare an option that takes several files of a system's outputs."""
+    """Declare an option for files of a system's outputs, which the help calls HYP, for hypotheses.
+
+    It is the parameter's type, `Files`, that lets the option take several.
+    """
     return Option(metavar="HYP...", help=help_text)
 
 

@@ -2,6 +2,7 @@
 
 A *control* is the same model trained with no images, with noise or with shuffled images. A model
 gains from its images only if it beats those. `trial/own_trainer/by_hand.py` writes the jobs.
+A *key* is a setting given with `--set`, and the *verdict* says whether the model gains.
 """
 
 from pathlib import Path
@@ -30,7 +31,7 @@ def controls(
     """
     given_keys = command_line.parse_settings(settings)
     check_data(data)
-    check_spelling(given_keys.items())
+    check_spelling(given_keys.items())  # refuses a mistyped key
 
     from mmt.trial.data_folder import DataFolder
     from mmt.trial.own_trainer.by_hand import write_jobs

@@ -84,11 +84,15 @@ class Manifest(BaseModel):
         return sentence
 
     def prepare_all(self, sentences: list[str], language: str) -> list[str]:
-        """Prepare many sentences. Moses is slow, so a long text's tokens are cached."""
+        """Return each sentence as `prepare` gives it.
+
+        The Moses tokeniser is slow, so a text of at least `CACHED_FROM` lines is cached on disk.
+        """
 
         def prepare_each() -> list[str]:
             return [self.prepare(sentence, language) for sentence in track(sentences, "Tokenising")]
 
+        # Both True and "cased" ask for tokenising.
         needs_moses = self.raw and language not in self.characters
         if not needs_moses or len(sentences) < CACHED_FROM:
             return prepare_each()

@@ -1,6 +1,6 @@
 """Finds and removes the marks that other toolkits leave in text.
 
-Those are the signs that join subwords (`wal@@ king`), control tokens (`</s>`), language tags
+Those are the markers that join subwords (`wal@@ king`), control tokens (`</s>`), language tags
 (`deu_Latn`) and Moses's hyphens (`t @-@ shirt`). A corpus or a system's output that has them must
 become plain words before it is trained on or scored.
 """
@@ -16,7 +16,7 @@ class Marks(NamedTuple):
     sign: str
     step: str  # the name of this joining, in the list of changes that is shown with a score
     pattern: str  # matches a line that is cut in this way
-    least_share: float  # if no more than this share of lines match, the sign is ordinary text
+    least_share: float  # if no more than this share of lines match, `sign` is ordinary text
     join: Callable[[str], str]  # turns one line into words
 
 
@@ -59,11 +59,11 @@ LANGUAGE_TAG = re.compile(
 def marks_in(lines: list[str], *, rare_too: bool = False) -> Marks | None:
     """Return the marks that cut these lines into subwords, or None if they are whole words.
 
-    A sign may also be ordinary text, so it counts only if enough of the lines have it. With
+    A marker may also be ordinary text, so it counts only if enough of the lines have it. With
     `rare_too`, a single `@@` is enough.
     """
     for marks in SUBWORD_MARKS:
-        # Looking for the sign is much quicker than the pattern, and rules out most lines.
+        # Looking for the marker is much quicker than the pattern, and rules out most lines.
         with_sign = [line for line in lines if marks.sign in line]
         marked_count = sum(1 for line in with_sign if re.search(marks.pattern, line))
         least_share = 0 if rare_too and marks is BPE else marks.least_share

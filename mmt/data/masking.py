@@ -30,7 +30,8 @@ WORD_LISTS = {
         kids ladies lady male man men people person teenager teenagers toddler woman women""",
 }
 RAW_WORD = re.compile(r"\w+(?:-\w+)*")
-# Tokens in a list of words whose comma or semicolon separates nothing: &apos;s, 1,000 or a sign.
+# Tokens in a list of words whose comma or semicolon separates nothing: &apos;s, 1,000 or a lone
+# punctuation character.
 WHOLE_TOKEN = re.compile(r"\S*&#?\w+;\w*|\d+(,\d+)+|\W")
 NOTHING_TO_HIDE = "-1"  # in a file of positions
 
@@ -159,7 +160,7 @@ def _listed_words(text: str) -> list[str]:
     """Return the words of a user's list, however it is laid out.
 
     White space, commas or semicolons may separate them, and they may be quoted, as in a Python
-    list. A sign that stands alone is a word too. A comma or semicolon needs its own line for that.
+    list. A lone symbol is a word too. A comma or semicolon needs its own line for that.
     """
     words = []
     for line in text.splitlines():

@@ -100,5 +100,5 @@ def bare_words(sentence: str) -> str:
     for word in sentence.lower().split():
         is_special_token = word.startswith("<")  # such as <mask>
         bare_word = word if is_special_token else SIGNS_AROUND_A_WORD.sub("", word)
-        words.append(bare_word or word)  # a lone sign stays, or the later words would shift
+        words.append(bare_word or word)  # a lone symbol stays, or the later words would shift
     return " ".join(words)

@@ -93,26 +93,27 @@ def _decoded(data: bytes, name: str | Path, first_line: int = 1) -> str:
 
 
 def lines_of(text: str, path: Path) -> list[str]:
-    """Split a file's text into lines.
+    """Split a file's text into lines. Refuse one whose lines end in carriage returns alone.
 
-    Only a line feed ends a line. `str.splitlines` also splits at signs that occur within sentences,
-    which would give every later sentence the wrong image.
+    Only a line feed ends a line. `str.splitlines` also splits at characters that occur within
+    sentences, which would give every later sentence the wrong image. The carriage return of a
+    Windows line end stays on its line. `path` only names the file in the refusal.
     """
     lines = text.split("\n")
     if not lines[-1]:
         lines.pop()
-    inner_returns = sum(line.strip().count("\r") for line in lines)
-    _check_line_ends(inner_returns, len(lines), path)
+    carriage_returns = sum(line.strip().count("\r") for line in lines)
+    _check_line_ends(carriage_returns, len(lines), path)
     return lines
 
 
-def _check_line_ends(inner_returns: int, line_count: int, name: str | Path) -> None:
+def _check_line_ends(carriage_returns: int, line_count: int, name: str | Path) -> None:
     """Refuse a file whose lines end in a carriage return alone.
 
-    `inner_returns` counts the carriage returns inside lines. A stray one is just white space. If
+    `carriage_returns` counts the carriage returns inside lines. A stray one is just white space. If
     there are as many as there are lines, they were meant to end lines.
     """
-    if inner_returns >= max(line_count, 1):
+    if carriage_returns >= max(line_count, 1):
         raise InputError(
             f"{name} ends lines with a carriage return (CR) alone. Save it with LF or CRLF."
         )
@@ -189,7 +190,7 @@ def arriving_lines(file: Any, name: str) -> Iterator[list[str]]:
     one is typed. `name` stands for the file in messages.
     """
     line_count = 0
-    inner_returns = 0
+    carriage_returns = 0
     unfinished = b""  # the start of a line whose end has not come yet
     while True:
         data = _read_available(file, name)
@@ -203,8 +204,8 @@ def arriving_lines(file: Any, name: str) -> Iterator[list[str]]:
         for encoded in encoded_lines:
             line_count += 1
             line = _decoded(encoded, name, line_count)
-            inner_returns += line.strip().count("\r")
-            _check_line_ends(inner_returns, line_count, name)
+            carriage_returns += line.strip().count("\r")
+            _check_line_ends(carriage_returns, line_count, name)
             sentence = " ".join(line.split())
             check_length(sentence, f"{name}, line {line_count}")
             lines.append(sentence)

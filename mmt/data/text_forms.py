@@ -1,13 +1,13 @@
 """Recognises the form that a text is written in, and converts text from one form to another.
 
-A form is a text's case, whether it is tokenised, and which signs it escapes as the Moses tokeniser
-does (`&apos;`). BLEU compares strings, so a system's output must take its references' form before
-it is scored, and a test set must take that of the training text. Each conversion names its steps,
-such as `lc` for lower-casing, and a score's signature lists them.
+A form is a text's case, whether it is tokenised, and which characters it escapes as the Moses
+tokeniser does (`&apos;`). BLEU compares strings, so a system's output must take its references'
+form before it is scored, and a test set must take that of the training text. Each conversion names
+its steps, such as `lc` for lower-casing, and a score's signature lists them.
 
 References are the human translations that an output is scored against. A score's signature is the
-line that says how the score was computed. Raw text is as people write it. A virama is the sign that
-joins two consonants in Indic scripts, which Moses wrongly sets apart.
+line that says how the score was computed. Raw text is as people write it. A virama is the character
+that joins two consonants in Indic scripts, which Moses wrongly sets apart.
 """
 
 import re
@@ -28,7 +28,7 @@ MANY_CAPITALS = 0.2  # and it is cased if at least this share has one
 FEW_TOKENS = 0.02  # up to this share of a vocabulary, tokens with a capital or a stop are ignored
 NEGLIGIBLE_CHANCE = 1e-3
 
-ESCAPES = {  # how Moses writes each of its special signs
+ESCAPES = {  # how Moses writes each of its special characters
     "&": "&amp;",
     "'": "&apos;",
     '"': "&quot;",
@@ -38,14 +38,14 @@ ESCAPES = {  # how Moses writes each of its special signs
     "[": "&#91;",
     "]": "&#93;",
 }
-SIGNS = {escape: sign for sign, escape in ESCAPES.items()}
+SIGNS = {escape: character for character, escape in ESCAPES.items()}
 SPECIAL_TOKEN = re.compile(r"(<unk>|<mask>)")
-# The special tokens come first, so that their brackets are not taken for signs.
+# The special tokens come first, so that their brackets are not taken for characters.
 SIGN_OR_ESCAPE = re.compile("|".join(["<unk>", "<mask>", *SIGNS, *map(re.escape, ESCAPES)]))
 
 SPACED_DANDA = re.compile(" (?=[।॥])")  # the full stop of Indic scripts, which Moses leaves apart
-# Moses puts spaces around a virama, the sign that joins two consonants. From Devanagari to Oriya a
-# word seldom ends in one, so both spaces can go. From Tamil to Sinhala, many words do.
+# Moses puts spaces around a virama, the character that joins two consonants. From Devanagari to
+# Oriya a word seldom ends in one, so both spaces can go. From Tamil to Sinhala, many words do.
 JOINING_VIRAMAS = "\u094d\u09cd\u0a4d\u0acd\u0b4d"
 ENDING_VIRAMAS = "\u0bcd\u0c4d\u0ccd\u0d4d\u0dca"
 VIRAMA = re.compile(f"( ?)([{JOINING_VIRAMAS}{ENDING_VIRAMAS}]) ?")
@@ -119,24 +119,24 @@ def has_spaced_viramas(lines: list[str]) -> bool | None:
 
 
 def escaped_signs(lines: list[str]) -> dict[str, bool]:
-    """Say, for each of Moses's special signs that the text has, whether it is mostly escaped."""
+    """Say, for each of Moses's special characters in the text, whether it is mostly escaped."""
     counts = Counter(SIGN_OR_ESCAPE.findall(" ".join(lines)))
     is_escaped = {}
-    for sign, escape in ESCAPES.items():
-        if counts[escape] or counts[sign]:
-            is_escaped[sign] = counts[escape] > counts[sign]
+    for character, escape in ESCAPES.items():
+        if counts[escape] or counts[character]:
+            is_escaped[character] = counts[escape] > counts[character]
     return is_escaped
 
 
 def with_escapes(line: str, escaped: dict[str, bool]) -> str:
-    """Escape the signs that `escaped` marks True, and unescape those that it marks False."""
+    """Escape the characters that `escaped` marks True, and unescape those that it marks False."""
 
     def rewrite(match: re.Match[str]) -> str:
         as_written = match[0]
-        sign = SIGNS.get(as_written, as_written)
-        if sign not in escaped:
+        character = SIGNS.get(as_written, as_written)
+        if character not in escaped:
             return as_written
-        return ESCAPES[sign] if escaped[sign] else sign
+        return ESCAPES[character] if escaped[character] else character
 
     return SIGN_OR_ESCAPE.sub(rewrite, line)
 
@@ -228,17 +228,17 @@ class Form:
         return text.lines, tuple(text.steps)
 
     def _escapes_unlike(self, lines: list[str]) -> dict[str, bool]:
-        """Return the entries of `escaped` for the signs that these lines write in the other way."""
+        """Return the entries of `escaped` for the characters that these lines write otherwise."""
         escaped_in_lines = escaped_signs(lines)
         unlike = {}
-        for sign, is_escaped in self.escaped.items():
-            if sign in escaped_in_lines and escaped_in_lines[sign] != is_escaped:
-                unlike[sign] = is_escaped
+        for character, is_escaped in self.escaped.items():
+            if character in escaped_in_lines and escaped_in_lines[character] != is_escaped:
+                unlike[character] = is_escaped
         return unlike
 
     def tokenize(self, line: str, language: str) -> str:
         """Tokenise a raw line, with this form's escapes. Its case stays."""
-        # A sign that this form's text never had is escaped if any other sign is.
+        # A character that this form's text never had is escaped if any other character is.
         escapes_any = any(self.escaped.values())
         escapes = dict.fromkeys(ESCAPES, escapes_any) | self.escaped
         return with_escapes(_moses_tokens(line, language), escapes)
@@ -246,7 +246,7 @@ class Form:
     def is_broken_by(self, line: str) -> bool:
         """Say whether one line, judged by itself, is plainly not in this tokenised form.
 
-        The signs are an unexpected capital, punctuation that touches a word, or different escapes.
+        It goes by an unexpected capital, punctuation that touches a word, or different escapes.
         A trained model uses this to decide whether an input line still needs tokenising.
         """
         if not self.has_capitals and line != line.lower():

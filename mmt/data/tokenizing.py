@@ -58,25 +58,25 @@ def _tokenizer(language: str) -> Any:
 
 
 def _set_apart_unless_in_word(match: re.Match[str]) -> str:
-    """Put spaces around the matched sign, unless it is a mark that belongs to a word."""
-    sign = match[0]
-    if match.start() > 0 and _is_mark(sign):
+    """Put spaces around the matched character, unless it is a mark that belongs to a word."""
+    character = match[0]
+    if match.start() > 0 and _is_mark(character):
         previous = match.string[match.start() - 1]
         if previous.isalpha() or _is_mark(previous):
-            return sign
-    return f" {sign} "
+            return character
+    return f" {character} "
 
 
-def _is_mark(sign: str) -> bool:
+def _is_mark(character: str) -> bool:
     """Say whether a character modifies or joins letters, as an accent or a vowel sign does."""
-    return sign in JOINERS or unicodedata.category(sign).startswith("M")
+    return character in JOINERS or unicodedata.category(character).startswith("M")
 
 
 def lower_case(sentence: str, language: str) -> str:
     """Lower-case a sentence, with the dotted and the dotless I of Turkish kept apart."""
     if language in DOTLESS_I_LANGUAGES:
         sentence = sentence.replace("I", "ı")
-    sentence = sentence.replace("İ", "i")  # Python would leave the dot as a sign of its own
+    sentence = sentence.replace("İ", "i")  # Python would leave the dot as a character of its own
     return sentence.lower()
 
 
@@ -103,7 +103,7 @@ def detokenize(sentence: str, language: str) -> str:
 
 
 def unescaped(sentence: str) -> str:
-    """Turn Moses's escapes, such as `&apos;`, back into their signs."""
+    """Turn Moses's escapes, such as `&apos;`, back into their characters."""
     return _moses("MosesDetokenizer", "en").unescape_xml(sentence)
 
 

@@ -124,10 +124,11 @@ class Fusion(nn.Module):
         """
 
     def start_unchanged(self) -> None:
-        """Set the first weights so that a pretrained backbone's output stays as it is.
+        """Let a subclass set its initial weights so that the backbone's output starts unchanged.
 
-        The model calls this only if its backbone is pretrained. A fusion whose random first weights
-        would disturb that backbone overrides it.
+        The model calls this only if its backbone is pretrained. Here it does nothing. A fusion
+        whose random initial weights would disturb that backbone overrides it, and can use `silence`
+        to zero a layer.
         """
 
     def inputs(self, sentences: list[str], images: Bank | None) -> dict[str, Rows]:

@@ -22,7 +22,7 @@ SHORTEST_STATE = 1e-6  # keeps a state of zeros from giving 0 / 0
 
 
 def initialize(form: str, first: nn.Linear, rest: nn.Sequential) -> None:
-    """Set the MLP's first weights, as the releases with these forms did.
+    """Set the MLP's initial weights, as the releases with these forms did.
 
     The weights that carry the text get He's initialisation. In the forms that add the MLP's output
     to the text, the last layer then starts at zero.

@@ -221,9 +221,11 @@ class Model(Network):
         """Return the training loss and the NLL, each summed over the tokens in the (B, T) `mask`.
 
         In the loss, tokens count by their (B, T) `weights`, and the fusion's own losses are added.
+        Those weights are 1 for maximum likelihood, and the advantages in reinforcement learning.
         """
         fused = self.encode(batch)
-        if fused.log_prior is None:
+        # The two branches give `nll` different shapes, but only its sum is used.
+        if fused.log_prior is None:  # The model is no mixture over images.
             loss, nll = self._loss_in_one_pass(fused, batch.target, mask, weights, smoothing)
         else:
             smoothed, nll = self.losses(fused, batch.target, mask, smoothing)

@@ -217,13 +217,18 @@ class ActorCritic(Stage):
         """Return the function that samples one update's rollouts and learns from them."""
 
         def learn_from_rollout(rollout: Rollout) -> Tensor:
+            """Accumulate one rollout's gradients, and return its sums for the log.
+
+            A CUDA graph's arguments must be tensors, so the networks and optimizers are bound here.
+            """
             return self.learn_from(rollout, learner, optimizers)
 
         # Sampling stays outside the CUDA graph, since its length and its rewards need the CPU.
-        learn_from_rollouts = CudaGraphed(learn_from_rollout)
+        graphed_step = CudaGraphed(learn_from_rollout)
 
         def learn(update: Update) -> Tensor:
-            return learn_from_rollouts([(self.roll_out(learner, rows),) for rows in update])
+            # The step runs once for each tuple of arguments, and its results are summed.
+            return graphed_step([(self.roll_out(learner, rows),) for rows in update])
 
         return learn
 

@@ -104,9 +104,10 @@ def _train(
 
 
 def _batches(options: DenseOptions, caption_count: int) -> list[torch.Tensor]:
-    """Return the captions' numbers for every batch of every epoch, shuffled anew in each epoch."""
+    """Return the captions' indices for every batch of every epoch, shuffled anew in each epoch."""
     batches: list[torch.Tensor] = []
     for epoch in range(options.retriever_epochs):
-        order = stream(SEED, "retriever", epoch).permutation(caption_count)
+        generator = stream(SEED, "retriever", epoch)
+        order = generator.permutation(caption_count)
         batches += torch.from_numpy(order).split(options.retriever_batch)
     return batches

@@ -210,7 +210,7 @@ def _in_form_of(references: OutputFile, text: OutputFile, language: str) -> Outp
     """Bring a file into the references' form.
 
     Refuse a file whose form cannot be undone: one that is lower-cased where the references are not,
-    or one whose words were split at each virama, a sign within words in Indic scripts.
+    or one whose words were split at each virama, a character within words in Indic scripts.
     """
     if has_lost_case(text.lines, references.lines):
         raise InputError(
@@ -338,10 +338,10 @@ def language_of(path: Path, lines: list[str]) -> str:
     """
     if language := unspaced_language(lines[:LINES_FOR_SCRIPT]):
         return language
-    _, *endings = path.name.lower().removesuffix(".gz").split(".")
-    for ending in reversed(endings[-2:]):
-        if len(ending) == 2 and ending.isalpha():
-            return ending
+    _, *extensions = path.name.lower().removesuffix(".gz").split(".")
+    for extension in reversed(extensions[-2:]):
+        if len(extension) == 2 and extension.isalpha():
+            return extension
     return ""
 
 

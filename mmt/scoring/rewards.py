@@ -176,7 +176,11 @@ class Reward(SentenceReward):
         return self.prefixes(words, " ".join(reference))[-1]
 
     def prefixes(self, words: list[str], reference: str) -> list[float]:
-        """Override `SentenceReward.prefixes`, to score all prefixes in one pass for each reward."""
+        """Return the score of each prefix of `words`, beginning with 0 for the empty one.
+
+        This overrides the method of `SentenceReward`, to take only one pass for each reward. The
+        weights are not normalised, so a score can exceed 1 if they add up to more than 1.
+        """
         totals = [0.0] * (len(words) + 1)
         reference_words = [*reference.split(), END_WORD]
         for name, weight in self.weights.items():

@@ -22,7 +22,7 @@ from mmt.support.files import digest
 from mmt.support.paths import split_paths
 
 # The translations of each English colour, by language. They are stems, since colours inflect and,
-# in German, join compounds. The lists are model-written.
+# in German, join compounds. A language model wrote the lists.
 STEMS = {
     "black": {"de": ["schwarz"], "fr": ["noir"], "cs": ["čern"]},
     "blue": {"de": ["blau"], "fr": ["bleu"], "cs": ["modr"]},
@@ -166,8 +166,11 @@ def color_accuracy(
 ) -> dict[str, float]:
     """Return the share of the colours hidden by a mask that are translated, and their number.
 
-    A model can learn those only from the image. The names are those of a trial's result, and the
-    dict is empty if the mask hides no colour.
+    A model can learn those only from the image. The dict's keys are those of a trial's result, and
+    the share is from 0 to 1, unlike the metrics above. A colour counts only if `STEMS` has it in
+    this language and the reference translates it. The dict is empty if no colour counts.
+
+    The lines are split at spaces and matched as they are, so the caller must lower-case them.
     """
     hits = []
     for source, hypothesis, reference in zip(sources, hypotheses, references, strict=True):

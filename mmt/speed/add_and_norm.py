@@ -28,10 +28,12 @@ class AddAndNorm(nn.Module):
             return norm(states + self.dropout(change))
 
         kept = None  # The kernel then drops nothing.
-        boost = 1.0
+        dropout_scale = 1.0
         if self.dropout.drops:
-            kept, boost = self.dropout.draw(change)
-        return _AddAndNorm.apply(states, change, norm.weight, norm.bias, kept, boost, norm.eps)
+            kept, dropout_scale = self.dropout.draw(change)
+        return _AddAndNorm.apply(
+            states, change, norm.weight, norm.bias, kept, dropout_scale, norm.eps
+        )
 
 
 class _AddAndNorm(torch.autograd.Function):
@@ -45,10 +47,10 @@ class _AddAndNorm(torch.autograd.Function):
         weight: Tensor,
         bias: Tensor,
         kept: Tensor | None,
-        boost: float,
+        dropout_scale: float,
         epsilon: float,
     ) -> Tensor:
-        """Return the normalised sum. Dropout keeps the values in `kept`, and scales by `boost`."""
+        """Return the normalised sum. Dropout keeps the values marked in `kept`, and scales them."""
         assert states.shape == change.shape
         assert states.dtype == change.dtype == weight.dtype
         out = states.new_empty(states.shape)
@@ -60,26 +62,35 @@ class _AddAndNorm(torch.autograd.Function):
         sizes = (inverse_deviations.numel(), len(weight))  # rows, width
         inputs = (states.contiguous(), change.contiguous(), kept, weight, bias)
         outputs = (out, normalized, inverse_deviations)
-        kernels.call("add_and_norm", out.dtype, *sizes, boost, epsilon, *inputs, *outputs)
+        kernels.call("add_and_norm", out.dtype, *sizes, dropout_scale, epsilon, *inputs, *outputs)
 
         ctx.sizes = sizes
-        ctx.boost = boost
+        ctx.dropout_scale = dropout_scale
         ctx.save_for_backward(normalized, inverse_deviations, kept, weight)
         return out
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        """Return the gradients for the states, the change, the weight and the bias."""
+        """Return the gradients for the states, the sublayer's output, the weight and the bias.
+
+        Autograd cannot see into the C kernel of the forward pass, so a second kernel computes them.
+        """
         upstream = upstream.contiguous()
         states_gradient = torch.empty_like(upstream)
         change_gradient = torch.empty_like(upstream)
         # Each thread adds up its own part of the weight's and the bias's gradients.
         sums_by_thread = torch.zeros(torch.get_num_threads(), 2, upstream.size(-1))
 
-        inputs = (upstream, *ctx.saved_tensors)
+        normalized, inverse_deviations, kept, weight = ctx.saved_tensors
+        inputs = (upstream, normalized, inverse_deviations, kept, weight)
         outputs = (states_gradient, change_gradient, sums_by_thread)
         kernels.call(
-            "add_and_norm_backward", upstream.dtype, *ctx.sizes, ctx.boost, *inputs, *outputs
+            "add_and_norm_backward",
+            upstream.dtype,
+            *ctx.sizes,
+            ctx.dropout_scale,
+            *inputs,
+            *outputs,
         )
 
         weight_gradient, bias_gradient = sums_by_thread.sum(0)

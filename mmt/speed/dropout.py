@@ -30,8 +30,8 @@ class Dropout(nn.Module):
         """Apply dropout, with our own mask while training on a CPU, and otherwise with torch's."""
         if values.is_cuda or not self.drops:
             return F.dropout(values, self.share, self.training)
-        kept, boost = self.draw(values)
-        return values * kept.to(values.dtype) * boost
+        kept, dropout_scale = self.draw(values)
+        return values * kept.to(values.dtype) * dropout_scale
 
     def draw(self, like: Tensor) -> tuple[Tensor, float]:
         """Draw a dropout mask of the shape of `like`, for this module or for a C kernel to apply.

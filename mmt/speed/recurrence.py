@@ -137,7 +137,7 @@ def repeating(*modules: nn.Module) -> Iterator[None]:
     """
     layers = [module for module in modules if isinstance(module, FastLstmCell | UnbiasedLinear)]
     for layer in layers:
-        if torch.is_grad_enabled() and _is_trained_on_cpu(layer):
+        if torch.is_grad_enabled() and _is_trainable_on_cpu(layer):
             layer.repeated = Repeated(layer.repeated_weight())
     try:
         yield
@@ -146,5 +146,6 @@ def repeating(*modules: nn.Module) -> Iterator[None]:
             layer.repeated = None
 
 
-def _is_trained_on_cpu(layer: nn.Module) -> bool:
+def _is_trainable_on_cpu(layer: nn.Module) -> bool:
+    """Say whether all the layer's parameters are on the CPU, and none of them is frozen."""
     return all(parameter.is_cpu and parameter.requires_grad for parameter in layer.parameters())

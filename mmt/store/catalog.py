@@ -21,7 +21,7 @@ from mmt.store.records import Status
 from mmt.store.stored_trial import StoredTrial
 
 MOST_IDS_SHOWN = 5  # when the start of an id is ambiguous
-LOWER_IS_BETTER = ("nll", "perplexity", "_ter", "_p")  # the endings of such scores' names
+LOWER_IS_BETTER = ("nll", "perplexity", "_ter", "_p")  # the suffixes of such scores' names
 
 
 class Catalog:

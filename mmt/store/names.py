@@ -100,7 +100,7 @@ def words_of_systems(
     """
     candidates = [key for key in dict.fromkeys([*MAIN_KEYS, *set_keys]) if key != "seed"]
     varying = _varying([settings for settings, _ in systems], candidates)
-    longer_labels = _labels_that_clash(systems)
+    longer_labels = _longer_labels_by_path(systems)
 
     all_words = []
     for settings, labels in systems:
@@ -165,21 +165,21 @@ def _enough_keys(
     return keys
 
 
-def _labels_that_clash(systems: Sequence[tuple[Facts, Labels]]) -> dict[str, str]:
+def _longer_labels_by_path(systems: Sequence[tuple[Facts, Labels]]) -> dict[str, str]:
     """Return a longer label for each path that has the same label as another path.
 
     A label is usually a file's name, so two files of one name in different folders would otherwise
     give two systems the same name.
     """
     paths_by_label: dict[str, set[str]] = defaultdict(set)
-    for settings, labels in systems:
-        for key in labels.keys() & settings.keys():
-            paths_by_label[labels[key]].add(settings[key])
+    for facts, labels in systems:
+        for key in labels.keys() & facts.keys():
+            paths_by_label[labels[key]].add(facts[key])
 
     clashing: list[str] = []
     for label, paths in paths_by_label.items():
         if label and len(paths) > 1:
-            clashing += paths
+            clashing.extend(paths)
     return {path: _shortest_distinct_end(path, clashing) for path in clashing}
 
 

@@ -1,7 +1,8 @@
 """The record of the latest release's files, by which the package knows that it is unedited.
 
-`python -m mmt.store.release` writes it. That vouches for every result that an earlier release
-stored, so it is a maintainer's last step before a release. See docs/reuse.md.
+`python -m mmt.store.release` writes it. Results that an earlier release stored are reused as long
+as the files behind them match this record. So whoever writes it vouches that today's code would
+give those results too, and it is a maintainer's last step before a release. See docs/reuse.md.
 """
 
 from collections.abc import Mapping
@@ -35,7 +36,7 @@ def edited_files(code: Mapping[str, str]) -> list[str]:
 
 
 def write_record() -> None:
-    """Declare the package, as it is now, to be a release."""
+    """Write each source file's hash to the record, which declares today's code to be a release."""
     lines = [f"{file_hash} {name}\n" for name, file_hash in code_hashes().items()]
     write_text(RECORD, "".join(lines))
     print(f"Recorded {len(lines)} files in {RECORD}")

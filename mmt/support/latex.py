@@ -43,7 +43,7 @@ MATH_SIGNS = {
     "↑": "uparrow", "↓": "downarrow", "⇒": "Rightarrow", "≪": "ll", "≫": "gg", "ℓ": "ell",
     "⋆": "star",
 }  # fmt: skip
-IN_MATH_MODE = {sign: f"$\\{name}$" for sign, name in (GREEK_LETTERS | MATH_SIGNS).items()}
+IN_MATH_MODE = {symbol: f"$\\{name}$" for symbol, name in (GREEK_LETTERS | MATH_SIGNS).items()}
 IN_PROSE = str.maketrans(SPECIAL_CHARACTERS | TYPOGRAPHIC_SIGNS | IN_MATH_MODE)
 # A command must keep its straight quotes. The typewriter font has these at their ASCII codes.
 IN_CODE = IN_PROSE | str.maketrans(

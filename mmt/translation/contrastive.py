@@ -71,5 +71,7 @@ def incorrect_translations(split: Split, correct: list[str]) -> list[str]:
 
 def contrasts_of(split: Split) -> Contrasts:
     """Return the text of a contrastive split as it was written, before any tokenising of ours."""
+    # `written` holds the original source and target if we tokenised them, and is otherwise empty.
+    # A file of incorrect translations is always kept as it was written.
     source, correct = split.written or (split.source, split.target or [])
     return Contrasts(source, correct, incorrect_translations(split, correct))

@@ -102,7 +102,7 @@ def _scored_in_new_form(config: Config, folder: DataFolder) -> list[str]:
     """Name the splits for which earlier releases left a pretrained model's output in a wrong form.
 
     The names give such a trial a new id, so that it is scored again. Either the references have
-    spaces around each virama (a sign of Indic scripts), or they were lower-cased and tokenised
+    spaces around each virama (a character of Indic scripts), or they were lower-cased and tokenised
     without their text showing it.
     """
     names = []

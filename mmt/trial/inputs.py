@@ -53,10 +53,13 @@ class Inputs:
     def __init__(
         self, config: TrialConfig, data: DataFolder, feature_reader: Config | None = None
     ) -> None:
-        """`feature_reader` is a model of ours that reads the features which the trial needs."""
+        """`feature_reader` is the config of a model that reads the features which the trial needs.
+
+        It is None if the trial needs no features.
+        """
         self.config = config
         self.data = data
-        self._feature_reader = feature_reader
+        self._reader_config = feature_reader
 
     def text_faults(self) -> list[str]:
         """List the faults of the text that matter to this kind of trial."""
@@ -68,12 +71,16 @@ class Inputs:
 
     def feature_sets(self) -> list[tuple[DataFolder, str, Files]]:
         """List each set of features that the trial reads, with its data folder and its pair."""
-        return feature_sets(self._feature_reader, self.data) if self._feature_reader else []
+        return feature_sets(self._reader_config, self.data) if self._reader_config else []
 
     @property
     def missing_features(self) -> MissingFeatures | None:
-        """The error that says which features the trial waits for, if it lacks any."""
-        return self.data.missing_features(self._feature_reader) if self._feature_reader else None
+        """The error that says which image features the trial lacks, or None if it lacks none.
+
+        It is returned and not raised, so that the grid can hold this trial back, tell the user why,
+        and run the others.
+        """
+        return self.data.missing_features(self._reader_config) if self._reader_config else None
 
     @property
     def has_real_features(self) -> bool:
@@ -81,9 +88,9 @@ class Inputs:
 
         A trial that trains on noise can run without them, so `missing_features` does not say this.
         """
-        if self._feature_reader is None:
+        if self._reader_config is None:
             return True
-        real = self.data.whole.features(self._feature_reader, real=True)
+        real = self.data.whole.features(self._reader_config, real=True)
         return real is None or real.covers("train")
 
     def to_extract(self) -> tuple[FeatureSet | None, str | None]:
@@ -91,9 +98,9 @@ class Inputs:
 
         Either may be None, as `extraction.to_extract` describes.
         """
-        if self._feature_reader is None:
+        if self._reader_config is None:
             return None, None
-        return to_extract(self._feature_reader, self.data.whole)
+        return to_extract(self._reader_config, self.data.whole)
 
     def check(self, store: Store | None = None) -> None:
         """Refuse inputs that would give a wrong result, whether or not a result is stored."""
@@ -344,8 +351,8 @@ def feature_faults(
     """Return a fault for each file of features that would give a sentence the wrong image.
 
     Either the file's rows are out of order, or its photos have changed since it was extracted. The
-    order of each file's rows is also noted in `store`, so that a later change of that order is
-    seen.
+    order counts as wrong if the file was used before with the same lines in another order. So this
+    also writes: it notes the order at a file's first use, in the cache and in any `store`.
     """
     faults = []
     for name, file in files.items():

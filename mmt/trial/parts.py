@@ -152,7 +152,8 @@ class Parts:
         self.stages: list[Part] = []
         modules = [TRAINING_MODULE]  # it grows, since a stage depends on the code of those before
         for stage, stage_id in zip(stages_of(config), stage_ids, strict=True):
-            # Trials of every objective share the stage of MLE, so their objectives have no say.
+            # Trials of every objective share the stage of maximum likelihood (MLE), so that stage
+            # does not depend on the objective's code.
             is_shared = begins_with_mle and not self.stages
             components = ["backbone", "fusion"] if is_shared else all_components
             modules += _modules_of([type(stage)])
@@ -167,29 +168,36 @@ class Parts:
         self.trial = self._part(folder, [folder / "result.json"], modules, all_components)
 
     def in_order(self) -> list[Part]:
-        """List the parts, with any retriever, so that each is made from those before it."""
+        """List the parts in the order in which they are made: any retriever, stages, the trial.
+
+        A *retriever* finds images for a sentence, if the *fusion*, the model's image module, asks
+        for that. `mmt.trial.reuse` goes through this list. Each part builds on those before it.
+        """
         training_data = self._data.training_data(self._config)
         retriever_id = retriever_identity(self._config.fusion, training_data)
         if retriever_id is None:
             return [*self.stages, self.trial]
         folder = self._store.retrievers / retriever_id
-        retriever = self._part(folder, signs=[folder], modules=RETRIEVER_MODULES, keys=[])
+        retriever = self._part(folder, work_paths=[folder], modules=RETRIEVER_MODULES, keys=[])
         return [retriever, *self.stages, self.trial]
 
-    def _part(self, folder: Path, signs: list[Path], modules: list[str], keys: list[str]) -> Part:
+    def _part(
+        self, folder: Path, work_paths: list[Path], modules: list[str], keys: list[str]
+    ) -> Part:
         """Describe a part that is made by these modules, and by the components that `keys` name.
 
-        The keys are such as `backbone` and `fusion`. The part holds work if any of `signs` exists.
+        The keys are such as `backbone` and `fusion`. The part holds work if any of `work_paths`
+        exists.
         """
         components = [self._config.components[key].kind for key in keys]
         modules = [*modules, *_modules_of(components)]
         files = self._files_of_plug_ins(keys)
         if not files.plug_ins:
-            return Part(folder, signs, modules, files=None, unused=SHIPPED_MODULES)
+            return Part(folder, work_paths, modules, files=None, unused=SHIPPED_MODULES)
         for trees in files.trees.values():  # a plug-in may build on any of our components
             for tree in trees:
                 modules += imported_names(tree)
-        return Part(folder, signs, modules, files)
+        return Part(folder, work_paths, modules, files)
 
     def _files_of_plug_ins(self, keys: list[str]) -> PlugInFiles:
         """Return the files that plug-ins read, for those of these keys that name a plug-in."""

@@ -1,8 +1,8 @@
 """The history and the progress of a running trial, in its folder and on the console.
 
 A *trial* is one training run, which may have several *stages*. The grid, which runs many trials,
-reads both files meanwhile, to show each trial's progress and to copy it into MLflow. The trainer
-calls `epoch_done` and `update_done`.
+reads the history's file and `progress.json` meanwhile, to show each trial's progress and to copy it
+into MLflow. The trainer calls `epoch_done` and `update_done`.
 """
 
 import time
@@ -12,7 +12,8 @@ from mmt.store.folders import TrialFolder
 from mmt.support.console import QUIET_SECONDS, duration, say
 
 PROGRESS_SECONDS = 2  # between two writes of `progress.json`
-SPOKEN = ("valid_nll", "valid_bleu", "valid_reward", "gate_mean", "recall_at_5")  # of each epoch
+# These figures are printed after each epoch.
+SPOKEN = ("valid_nll", "valid_bleu", "valid_reward", "gate_mean", "recall_at_5")
 
 
 class ProgressLog:
@@ -24,7 +25,7 @@ class ProgressLog:
         self.histories: list[list[Row]] = []  # of each stage so far, with a row for each epoch
         now = time.monotonic()
         self._last_written = now
-        self._last_spoken = now
+        self._last_printed = now
         # The first update that this process made in the stage, from which its pace is measured.
         self._first_update: int | None = None
         self._time_of_first_update = now
@@ -63,10 +64,10 @@ class ProgressLog:
             if row.get(figure) is not None:
                 message += f", {figure} {row[figure]:.4g}"
         say(message)
-        self._last_spoken = time.monotonic()
+        self._last_printed = time.monotonic()
 
     def share_done(self, share: float) -> None:
-        """Write down how far the trial is, unless that was done a moment ago."""
+        """Write down the fraction of the trial that is done, unless it was written a moment ago."""
         if time.monotonic() - self._last_written >= PROGRESS_SECONDS:
             self._last_written = time.monotonic()
             self.folder.write("progress", {"share": share})
@@ -82,14 +83,14 @@ class ProgressLog:
             self._first_update = update
             self._time_of_first_update = now
         if update == self._first_update:
-            return
+            return  # The pace is measured from this update, so there is none yet.
         finished_stages = len(self.histories) - 1
         share_of_this_stage = update / expected if expected else 0
         self.share_done((finished_stages + share_of_this_stage) / self.stages)
 
-        if now - self._last_spoken <= QUIET_SECONDS:
+        if now - self._last_printed <= QUIET_SECONDS:
             return
-        self._last_spoken = now
+        self._last_printed = now
         message = f"  update {update:,}"
         if expected:
             seconds_each = (now - self._time_of_first_update) / (update - self._first_update)

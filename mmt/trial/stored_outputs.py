@@ -15,7 +15,10 @@ from mmt.store.records import Result, SentenceFigures, joined_signatures
 
 
 def add_scores(result: Result, scored: dict[str, SplitScores]) -> None:
-    """Add each split's scores to a result, with the signatures that say how they were computed."""
+    """Set a result's `scores`, by split, and its `signatures`, by metric, replacing any it had.
+
+    A signature says how a metric was computed, as sacreBLEU's do.
+    """
     result["scores"] = {}
     signatures = {}
     for name, split_scores in scored.items():

@@ -176,31 +176,35 @@ def _stage_seconds(trainer: Trainer, stage: Stage, weight_bytes: int) -> float:
 
     training = 0.0
     if length.updates:
-        training = length.updates * _update_seconds(trainer, stage)
+        training = length.updates * _seconds_per_update(trainer, stage)
     validations = length.epochs + 1  # There is one before the first epoch too.
     return training + validations * (validating + saving)
 
 
-def _update_seconds(trainer: Trainer, stage: Stage) -> float:
+def _seconds_per_update(trainer: Trainer, stage: Stage) -> float:
     """Return the mean seconds of an update of the stage, from timing a few.
 
-    Their learning rate is zero, so the model stays as it is.
+    Their learning rate is zero, so the model stays as it is. In all else they are made as the
+    trainer makes them, so that they take as long.
     """
     networks = trainer.networks(stage)
     optimizers = {}
     for name in stage.trains:
         optimizers[name] = Optimizer(networks[name], stage.training, trainer.hardware.dtype)
+    # This function accumulates the gradients of one update.
     learn = stage.begin(trainer.learner, optimizers)
 
     def run_update(update: Update) -> None:
         learn(update)
         for optimizer in optimizers.values():
-            optimizer.step(0.0, stage.divisor(trainer.learner.examples, update))
+            # The summed loss is divided by this count, such as that of the update's tokens.
+            divisor = stage.divisor(trainer.learner.examples, update)
+            optimizer.step(0.0, divisor)
 
     seconds: list[float] = []
     with ExitStack() as stack:
         for network in networks.values():
-            network.train(stage.dropout)
+            network.train(stage.dropout)  # `dropout` is whether it is on, and not its rate.
         for optimizer in optimizers.values():
             stack.enter_context(optimizer.working_precision())
 

@@ -1,7 +1,7 @@
 """Finds and reads photos by name in a folder, a zip file, a tar file or Parquet tables.
 
 Each of those is an `Archive` here, and each file in it a `Member`. So a corpus's photos can be used
-as they were downloaded, and an image list may leave out their folders and endings.
+as they were downloaded, and an image list may leave out their folders and extensions.
 
 An image list is the file that names the image of each sentence. `photo_sources` searches these
 archives for those names.
@@ -55,10 +55,10 @@ def _normalized(name: str) -> str:
     return composed(with_slashes).removeprefix("./")
 
 
-def _without_photo_ending(name: str) -> str:
-    """Remove an ending such as `.jpg`. Any other dot belongs to the name, and stays."""
-    stem, _, ending = name.rpartition(".")
-    return stem if ending.lower() in PHOTO_TYPES else name
+def _without_photo_extension(name: str) -> str:
+    """Remove an extension such as `.jpg`. Any other dot belongs to the name, and stays."""
+    stem, _, extension = name.rpartition(".")
+    return stem if extension.lower() in PHOTO_TYPES else name
 
 
 class Archive(ABC):
@@ -81,13 +81,13 @@ class Archive(ABC):
     def find(self, name: str) -> list[Member]:
         """Return the files that a name from an image list may mean, which may be none or several.
 
-        An exact path wins. Otherwise the name may lack the file's folders or ending, or be its
+        An exact path wins. Otherwise the name may lack the file's folders or extension, or be its
         number without the leading zeros.
         """
         name = _normalized(name)
         if name in self._by_path:
             return [self._by_path[name]]
-        return self._by_short_name.get(name) or self._by_number.get(name, [])
+        return self._by_other_name.get(name) or self._by_number.get(name, [])
 
     @cached_property
     def _by_path(self) -> dict[str, Member]:
@@ -95,14 +95,15 @@ class Archive(ABC):
         return {_normalized(member.name): member for member in self.members()}
 
     @cached_property
-    def _by_short_name(self) -> dict[str, list[Member]]:
-        """Return the files by every shorter name that an image list may give them.
+    def _by_other_name(self) -> dict[str, list[Member]]:
+        """Return the files by every other name that an image list may give them.
 
-        `a/b.jpg` is also found as `b.jpg`, `a/b` and `b`, and with the archive's name before it.
+        `a/b.jpg` is also found as `b.jpg`, `a/b` and `b`, and as `photos.zip/a/b.jpg` if
+        that is the archive's name.
         """
         members_by_name = defaultdict(list)
         for path, member in self._by_path.items():
-            for spelling in {path, _without_photo_ending(path)}:
+            for spelling in {path, _without_photo_extension(path)}:
                 parts = [self.path.name, *spelling.split("/")]
                 for start in range(len(parts)):
                     members_by_name["/".join(parts[start:])].append(member)
@@ -116,7 +117,7 @@ class Archive(ABC):
         """
         members_by_number = defaultdict(list)
         for path, member in self._by_path.items():
-            match = PADDED_NUMBER.search(_without_photo_ending(path))
+            match = PADDED_NUMBER.search(_without_photo_extension(path))
             if match:
                 members_by_number[match[1]].append(member)
         return members_by_number

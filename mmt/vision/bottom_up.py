@@ -173,7 +173,7 @@ def _parse_line(values: list[bytes]) -> _ImageObjects:
 def _image_key(name: str) -> str:
     """Return what an image list's name and a TSV file's name for one image have in common.
 
-    That is the name without its folder and ending. COCO's `COCO_val2014_000000000042.jpg` is 42.
+    That is the name without its folder and extension. COCO's `COCO_val2014_000000000042.jpg` is 42.
     """
     file_name = PurePath(image_name(name)).name
     stem = re.sub(r"\.[A-Za-z]{3,4}$", "", file_name)

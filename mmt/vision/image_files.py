@@ -47,12 +47,12 @@ def from_image_files(folder: Path, split: Split, kind: Kind) -> FeatureFile | No
 
     paths = list(path_by_image.values())
     cache_key = [[stamp(path) for path in paths], kind]
-    gathered = remembered_array(noun, cache_key, partial(_gather, paths, read, kind))
+    gathered_path = remembered_array(noun, cache_key, partial(_gather, paths, read, kind))
     row_by_image = {image: row for row, image in enumerate(path_by_image)}
     rows = tuple(row_by_image[image] for image in split.image_names)
-    bank = from_npy(gathered).bank().taken(np.array(rows))
+    bank = from_npy(gathered_path).bank().taken(np.array(rows))
     file = FeatureFile(
-        gathered, bank.shape, bank.read, order=f"{noun} found by their names", chosen_rows=rows
+        gathered_path, bank.shape, bank.read, order=f"{noun} found by their names", chosen_rows=rows
     )
 
     could_be_regions = len(first_shape) == 2 and first_shape[0] > 1
@@ -76,7 +76,7 @@ def _files_of(folder: Path, split: Split) -> dict[str, Path]:
     path_by_image = {}
     missing = []
     for name in dict.fromkeys(split.image_names):
-        without_ending = name.rpartition(".")[0] if _has_photo_ending(name) else name
+        without_ending = name.rpartition(".")[0] if _has_photo_extension(name) else name
         image_file = path_by_stem.get(name) or path_by_stem.get(without_ending)
         if image_file:
             path_by_image[name] = image_file
@@ -90,10 +90,10 @@ def _files_of(folder: Path, split: Split) -> dict[str, Path]:
     return path_by_image
 
 
-def _has_photo_ending(name: str) -> bool:
+def _has_photo_extension(name: str) -> bool:
     """Say whether an image's name ends like a photo's, as in `.jpg`. A video's id does not."""
-    ending = PurePath(name).suffix.removeprefix(".")
-    return ending.lower() in PHOTO_TYPES
+    extension = PurePath(name).suffix.removeprefix(".")
+    return extension.lower() in PHOTO_TYPES
 
 
 def _is_video(name: str, shape: tuple[int, ...]) -> bool:
@@ -102,7 +102,7 @@ def _is_video(name: str, shape: tuple[int, ...]) -> bool:
     A photo's regions can have the same shape, so the image's name decides between the two.
     """
     is_list_of_vectors = len(shape) == 2 or (len(shape) == 3 and shape[0] == 1)
-    return is_list_of_vectors and not _has_photo_ending(name)
+    return is_list_of_vectors and not _has_photo_extension(name)
 
 
 def _numbers_in(path: Path) -> np.ndarray:
@@ -147,7 +147,11 @@ def _read_photo(path: Path, kind: Kind) -> np.ndarray:
 
 
 def _gather(paths: list[Path], read: Reader, kind: Kind, destination: Path) -> None:
-    """Write one array with a row for each of these files, which must all give the same shape."""
+    """Write one array with a row for each of these files, which must all give the same shape.
+
+    One array is much quicker to read than a file for each image. `remembered_array` supplies the
+    `destination` in the cache. The array is mapped from that file, so it need not fit in memory.
+    """
     shape = read(paths[0], kind).shape
     gathered = new_array(destination, np.float32, (len(paths), *shape))
     for row, path in enumerate(track(paths, "Gathering features")):

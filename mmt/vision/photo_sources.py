@@ -179,6 +179,6 @@ def usual_places(root: Path) -> list[Path]:
 
     archives = []
     for pattern in USUAL_PLACES:
-        for ending in ARCHIVE_ENDINGS:
-            archives += sorted(root.glob(pattern + ending))
+        for extension in ARCHIVE_ENDINGS:
+            archives += sorted(root.glob(pattern + extension))
     return archives

@@ -135,7 +135,11 @@ def _in_metric(comparisons: list[Comparison], metric: CountsByImage) -> Comparis
 
 
 def _note_failed_sentences(verdict: Verdict, primary: CountsByImage, rivals: list[str]) -> None:
-    """Say how many sentences each comparison lacks. Too many make the verdict incomplete."""
+    """Add to the verdict how many sentences each comparison lacks, because a run gave no answer.
+
+    That is a caveat if the comparison was still made. Otherwise, as when more than half failed, the
+    rival is not in `verdict.rows`, and it is a gap, which makes the verdict incomplete.
+    """
     for rival in rivals:
         is_answered = primary.right.answered & primary.others[rival].answered
         if is_answered.all():

@@ -1,10 +1,10 @@
-"""What the report's methods section asks of each kind of trial: an account of its own runs.
+"""What the report's methods section asks of each kind of trial: an *account*, or description.
 
 A *system* is one choice of all the settings but the seed, and a `SeedGroup` holds its runs. A
 *trial* is one such run, such as a training or an audit. `Methods` joins the systems' accounts into
 a paragraph and an appendix. A `Statement` is a clause for the paragraph, in which `{key}` stands
-for a setting's value. A *group* is a phrase such as "the LSTM {systems}", with which a sentence
-says which systems it is about.
+for a setting's value. A *group*, unlike a `SeedGroup`, is a phrase such as "the LSTM {systems}",
+with which a sentence says which systems it is about.
 
 An account reads only what trials store: their settings, results, histories and provenance. So it
 needs no torch, no data and no plug-in, and it serves the trials of earlier releases as it does
@@ -38,13 +38,17 @@ class Account(ABC):
     """
 
     def __init__(self, group: SeedGroup) -> None:
+        """Describe the system whose runs `group` holds."""
         self.system = group
         self.settings = group.settings
 
     @classmethod
     @abstractmethod
     def is_for(cls, settings: Mapping[str, Any]) -> bool:
-        """Say whether a system with these settings is of this kind."""
+        """Say whether this class is the one to describe a system with these settings.
+
+        `kinds.account_of` asks each class in turn, and takes the first that says so.
+        """
 
     @property
     @abstractmethod

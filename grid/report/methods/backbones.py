@@ -1,4 +1,4 @@
-"""Each backbone's account of itself: what the translator was, and how it read its text.
+"""Each backbone's *account*, or description: what the translator was, and how it read its text.
 
 A *backbone* is the translator itself, without the *fusion* that brings in the image.
 `TrainedAccount` uses these classes to describe a system in the report's methods. A `Statement` is a
@@ -54,7 +54,10 @@ class BackboneAccount:
         return set()
 
     def _statement(self, clause: str) -> Statement:
-        """Make a statement that needs no prefix if every system with this backbone makes it."""
+        """Make a clause into a statement about the systems with this backbone.
+
+        If it is true of only some of them, the paragraph puts words before it that say which.
+        """
         return Statement(Topic.MODEL, clause, about=self.group)
 
     def _tokens(self) -> str:
@@ -126,6 +129,7 @@ class PretrainedAccount(BackboneAccount):
 
     def statements(self) -> list[Statement]:
         """Name the model in one clause, and say in another how it was adapted, if at all."""
+        # The clause is a template, so `literal` keeps any braces in the name from being filled in.
         translator = f"the pretrained translator was {literal(self.name)}, with its own tokeniser"
         adaptation = AS_RELEASED if self.is_untouched else ADAPTATIONS[self.settings["adapt"]]
         return [self._statement(translator), self._statement(adaptation)]

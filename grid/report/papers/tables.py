@@ -53,18 +53,20 @@ def numbers(exhibit: Numbers, matches: Matches) -> Table | None:
     Return None if we can fill no cell, or none with the quantity that the table is about.
     """
     filled: FilledCells = {}
+    # `every_column` repeats the columns for each language pair that the table has.
     for row, column in product(exhibit.rows, exhibit.every_column()):
         if cell := _filled(exhibit.place(row, column), matches):
             filled[row, column] = cell
-    figures = {cell.place.figure for cell in filled.values()}
-    # A table of scores is not shown for the sake of its counts of parameters alone.
-    if not filled or (exhibit.figure and exhibit.figure not in figures):
+    quantities = {cell.place.figure for cell in filled.values()}
+    # A table of BLEU, say, is left out if we could fill only its column of parameter counts.
+    if not filled or (exhibit.figure and exhibit.figure not in quantities):
         return None
 
     filled_rows = {row for row, _ in filled}
     filled_columns = {column for _, column in filled}
     rows = [row for row in exhibit.rows if row in filled_rows]
     columns = [column for column in exhibit.every_column() if column in filled_columns]
+    # This puts the marks into the cells, and returns the sentence that explains them.
     legend = _mark_significance(exhibit, matches, list(filled.values()))
     lines = []
     for row in rows:
@@ -81,7 +83,7 @@ def numbers(exhibit: Numbers, matches: Matches) -> Table | None:
         *matches.notes(_labelled(filled)),
         _absent_sentence(exhibit, rows),
     ]
-    header = [Column(exhibit.corner), Column("source")]
+    header = [Column(exhibit.corner), Column("source")]  # `corner` heads the rows' labels.
     header += [Column(column.label, column.section) for column in columns]
     return Table(header, lines, exhibit.title, " ".join(filter(None, sentences)))
 

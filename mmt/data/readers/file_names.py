@@ -42,8 +42,8 @@ class Family(NamedTuple):
 
     def __str__(self) -> str:
         """Return the name of the family's training file, as `splits` in `corpus.yaml` takes it."""
-        ending = self.table or "{lang}"
-        return f"{self.prefix}train{self.suffix}.{ending}"
+        extension = self.table or "{lang}"
+        return f"{self.prefix}train{self.suffix}.{extension}"
 
     def middle(self, name: "FileName") -> str:
         """Return the part of a file's stem in which this family has the split's name.
@@ -102,18 +102,18 @@ def parse_name(path: Path) -> FileName | None:
         if match:
             return FileName(path, match["stem"], match["language"], reference=int(match["number"]))
 
-    stem, _, ending = name.rpartition(".")
-    ending = ending.lower()
-    if ending == "txt":  # this may be text, as train.en.txt is, or a table, or neither
+    stem, _, extension = name.rpartition(".")
+    extension = extension.lower()
+    if extension == "txt":  # this may be text, as train.en.txt is, or a table, or neither
         match = STEM_AND_LANGUAGE.fullmatch(stem)
         if match:
             return FileName(path, match["stem"], match["language"])
         if not has_tabs(path):
             return None
-    if ending in FORMATS:
-        return FileName(path, SHARD.sub("", stem), table=ending)
-    if stem and LANGUAGE.fullmatch(ending) and ending not in NOT_TEXT:
-        return FileName(path, stem, language=ending)
+    if extension in FORMATS:
+        return FileName(path, SHARD.sub("", stem), table=extension)
+    if stem and LANGUAGE.fullmatch(extension) and extension not in NOT_TEXT:
+        return FileName(path, stem, language=extension)
     return None
 
 

@@ -293,7 +293,7 @@ class _Sorter:
         if split_of_rows:
             self._layout.rows.setdefault(split_of_rows, name.path)
         elif name.language and name.language not in self._languages:
-            if split or len(name.language) == 2:  # other endings are seldom languages
+            if split or len(name.language) == 2:  # other extensions are seldom languages
                 pair = "-".join(self._languages)
                 self._layout.passed[name.path] = Passed(f"not in a language of {pair}")
         elif other_version:

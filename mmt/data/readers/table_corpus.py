@@ -176,7 +176,8 @@ def _check_shard_numbers(split: str, paths: list[Path]) -> None:
             if match["total"]:
                 totals.add(int(match["total"]))
 
-    has_each_once = totals == {len(paths)} and len(numbers) == len(paths)
+    is_count_as_stated = totals == {len(paths)}  # All names state one total, which is the count.
+    has_each_once = is_count_as_stated and len(numbers) == len(paths)
     if totals and not has_each_once:
         stated_totals = " and ".join(str(total) for total in sorted(totals))
         raise InputError(

@@ -45,7 +45,7 @@ class TableFile:
 
 
 def format_of(path: Path) -> str:
-    """Return a file's ending in lower case, as `tsv` for `train.TSV.gz`."""
+    """Return a file's extension in lower case, as `tsv` for `train.TSV.gz`."""
     unpacked = Path(path.name.removesuffix(".gz"))
     return unpacked.suffix.removeprefix(".").lower()
 

@@ -17,7 +17,7 @@ SGML_SEGMENT = re.compile(r"<seg\b[^>]*>(.*?)</seg>", re.DOTALL)
 
 
 def is_wmt(path: Path) -> bool:
-    """Say whether a file to be scored needs this reader, going by its ending."""
+    """Say whether a file to be scored needs this reader, going by its extension."""
     name = path.name.lower().removesuffix(".gz")
     return name.endswith((".xml", ".sgm"))
 

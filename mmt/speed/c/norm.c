@@ -1,9 +1,9 @@
 // Dropout, the residual sum and layer normalisation.
 
-// `boost` where a value is kept, and 0 where it is dropped. Without a mask all are kept.
-INLINE vector factors(const uint8_t *kept, long at, long count, float boost) {
+// `dropout_scale` where a value is kept, and 0 where it is dropped. Without a mask all are kept.
+INLINE vector factors(const uint8_t *kept, long at, long count, float dropout_scale) {
   VECTOR_OF(uint8_t) bytes = {0};
-  if (!kept) return spread(boost);
+  if (!kept) return spread(dropout_scale);
   memcpy(&bytes, kept + at, count);
 #if defined(__AVX512F__)
   bits ones = (bits)_mm512_cvtepu8_epi32((__m128i)bytes);
@@ -12,11 +12,11 @@ INLINE vector factors(const uint8_t *kept, long at, long count, float boost) {
 #else
   bits ones = __builtin_convertvector(bytes, bits);
 #endif
-  return choose(-ones, spread(boost), spread(0));
+  return choose(-ones, spread(dropout_scale), spread(0));
 }
 
 // `normal` gets the rows before weight and bias, and `scales` their inverse deviations.
-void add_and_norm(long threads, long rows, long width, double boost, double epsilon,
+void add_and_norm(long threads, long rows, long width, double dropout_scale, double epsilon,
                   const real *states, const real *change, const uint8_t *kept, const real *weight,
                   const real *bias, real *out, real *normal, float *scales) {
 #pragma omp parallel for num_threads(threads)
@@ -24,7 +24,8 @@ void add_and_norm(long threads, long rows, long width, double boost, double epsi
     vector row[width / NATIVE + 1], sums = {0}, squares = {0};
     long at = r * width;
     EACH_VECTOR(d, width, {
-      vector added = read_reals(change + at + d, count) * factors(kept, at + d, count, boost);
+      vector added =
+          read_reals(change + at + d, count) * factors(kept, at + d, count, dropout_scale);
       sums += row[d / NATIVE] = read_reals(states + at + d, count) + added;
     });
     float mean = sum_of(sums) / width;
@@ -43,7 +44,8 @@ void add_and_norm(long threads, long rows, long width, double boost, double epsi
 }
 
 // `d_affine` is (threads, 2, width) zeros: each thread's sums for the weight and the bias.
-void add_and_norm_backward(long threads, long rows, long width, double boost, const real *d_out,
+void add_and_norm_backward(long threads, long rows, long width, double dropout_scale,
+                           const real *d_out,
                            const real *normal, const float *scales, const uint8_t *kept,
                            const real *weight, real *d_states, real *d_change, float *d_affine) {
 #pragma omp parallel for num_threads(threads)
@@ -64,7 +66,8 @@ void add_and_norm_backward(long threads, long rows, long width, double boost, co
         vector gradient = d_normal[d / NATIVE] - mean - read_reals(normal + at + d, count) * along;
         gradient *= scale;
         write_reals(d_states + at + d, gradient, count);
-        write_reals(d_change + at + d, gradient * factors(kept, at + d, count, boost), count);
+        write_reals(d_change + at + d,
+                    gradient * factors(kept, at + d, count, dropout_scale), count);
       });
     }
   }

@@ -135,7 +135,11 @@ class TrainerConfig:
 
 
 def is_passed_on(name: str) -> bool:
-    """Say whether a key is one of the trainer's own options, whose meaning we do not know."""
+    """Say whether a key is passed on to the trainer as an environment variable, without being read.
+
+    Such a key is written `trainer.NAME`. In contrast, `trainer` names the program, and keys such as
+    `trainer_contrastive` are ours and say how it is run.
+    """
     return name.lower().startswith(OPTION_PREFIX)
 
 
