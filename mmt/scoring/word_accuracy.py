@@ -15,7 +15,7 @@ from typing import ClassVar, NamedTuple
 from mmt.data import tokenizing
 from mmt.data.masking import MASK, Mask
 from mmt.data.text import composed, letters, read_lines
-from mmt.data.text_forms import is_tokenized
+from mmt.data.text_forms import is_tokenized, lowered
 from mmt.errors import InputError
 from mmt.scoring.sentence_metrics import SentenceMetric
 from mmt.support.files import digest
@@ -170,7 +170,7 @@ def color_accuracy(
     the share is from 0 to 1, unlike the metrics above. A colour counts only if `STEMS` has it in
     this language and the reference translates it. The dict is empty if no colour counts.
 
-    The lines are split at spaces and matched as they are, so the caller must lower-case them.
+    The lines are split at spaces and matched as they are, so they must be lower-cased tokens.
     """
     hits = []
     for source, hypothesis, reference in zip(sources, hypotheses, references, strict=True):
@@ -182,3 +182,13 @@ def color_accuracy(
     if not hits:
         return {}
     return {"color_accuracy": sum(hits) / len(hits), "color_words": len(hits)}
+
+
+def as_color_tokens(lines: list[str], is_raw: bool, language: str) -> list[str]:
+    """Bring translations or references into the form in which `color_accuracy` matches words.
+
+    Raw lines are tokenised too, since a quotation mark would hide the colour word that it touches.
+    """
+    if is_raw:
+        return [tokenizing.tokenize(line, language) for line in lines]
+    return lowered(lines)

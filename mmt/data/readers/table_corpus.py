@@ -181,8 +181,8 @@ def _check_shard_numbers(split: str, paths: list[Path]) -> None:
     if totals and not has_each_once:
         stated_totals = " and ".join(str(total) for total in sorted(totals))
         raise InputError(
-            f"{split} has {len(paths)} files such as {paths[0]}, but their names say that there "
-            f"are {stated_totals}. Give each shard once."
+            f"{split} has {len(paths)} files such as {paths[0]}, and their names say that there "
+            f"are {stated_totals} shards. One is missing or repeated. Give each shard once."
         )
 
 

@@ -24,7 +24,7 @@ from mmt.errors import InputError, damaged
 from mmt.scoring.contrastive import hits_by_outputs, hits_of
 from mmt.scoring.metrics import mean_of
 from mmt.scoring.split_scores import RIGHT, SplitOutputs, SplitScores, score_outputs, wrong_images
-from mmt.scoring.word_accuracy import color_accuracy
+from mmt.scoring.word_accuracy import as_color_tokens, color_accuracy
 from mmt.speed.hardware import Hardware
 from mmt.store.folders import FORMAT, Store, TrialFolder
 from mmt.store.records import HELD_OUT_SET, Judged, Result, Traits
@@ -282,8 +282,10 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
         language = self.job.languages[1]
         scores = score_outputs(outputs, split.references, language)
         if self.config.system.mask != "none":
-            texts = [split.source, outputs.translations[RIGHT], split.references]
-            sources, hypotheses, references = map(lowered, texts)
+            is_raw = split.references.raw
+            sources = lowered(split.source)
+            hypotheses = as_color_tokens(outputs.translations[RIGHT], is_raw, language)
+            references = as_color_tokens(split.references, is_raw, language)
             mask = self.data.mask(self.config)
             scores.scores |= color_accuracy(sources, hypotheses, references, mask, language)
         return scores
