@@ -47,7 +47,7 @@ IN_A_COUNT = {  # each is followed by "for 3", or by "for all"
     Gain.GAINS: "yes",
     Gain.BETTER_WITH_IMAGE: "better with the right image",
     Gain.NO_GAIN: "no",
-    Gain.LOSES: "no, and worse than with no image,",
+    Gain.LOSES: "no (worse than with no image)",
     Gain.INCONCLUSIVE: "not settled",
     Gain.INCOMPLETE: "still to come",
 }
@@ -245,13 +245,16 @@ def _harder_test(finding: Finding) -> str:
 
 
 def overall(gains: Sequence[Gain]) -> str:
-    """Count several verdicts' answers in one sentence, which heads the page and MLflow's view."""
+    """Count several verdicts' answers in one sentence, which heads the page and MLflow's view.
+
+    The commonest answer comes first, because MLflow may show only the start of the sentence.
+    """
     counts = Counter(gains)
     parts = []
-    for gain, words in IN_A_COUNT.items():
+    for gain in sorted(IN_A_COUNT, key=lambda gain: counts[gain], reverse=True):
         if counts[gain]:
             share = "all" if counts[gain] == len(gains) else counts[gain]
-            parts.append(f"{words} for {share}")
+            parts.append(f"{IN_A_COUNT[gain]} for {share}")
     return f"Of {counted(len(gains), 'system')} tested, the answer is {listed(parts)}."
 
 
