@@ -236,7 +236,8 @@ def test_ray_runs_an_audit_beside_trained_systems(painted, commute, tmp_path):
     assert rows == {"text-only seed=1": 50, "text-only seed=2": 50, "painter.py seed=1": 100}
     (run,) = [each for each in sweep.runs() if each.data.tags["system"] == "painter.py"]
     assert run.data.metrics["test_bleu"] > run.data.metrics["test_no_image_bleu"]
-    assert "We compared 2 systems" in sweep.page() and "painter.py, taken as it" in sweep.page()
+    assert "1 trained from scratch and 1 audited as supplied" in sweep.page()
+    assert "We audited the program painter.py" in sweep.page()
 
 
 def test_a_plug_in_keeps_an_option_named_audit(world, tmp_path):
