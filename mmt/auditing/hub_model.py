@@ -333,9 +333,9 @@ class VisionLanguageModel(ChatSystem):
 
 def _shared_length(first: list[int], second: list[int]) -> int:
     """Return how many ids at the start of two lists are the same."""
-    for place, (first_id, second_id) in enumerate(zip(first, second, strict=False)):
+    for position, (first_id, second_id) in enumerate(zip(first, second, strict=False)):
         if first_id != second_id:
-            return place
+            return position
     return min(len(first), len(second))
 
 

@@ -181,11 +181,11 @@ def _by_run(
     for role, contents in by_flag.items():
         if role == WRONG:
             continue
-        for place, content in enumerate(contents):
+        for run_index, content in enumerate(contents):
             by_images = {RIGHT: content}
             for shuffle in range(shuffles if role == RIGHT else 0):
-                by_images[wrong_images(shuffle)] = by_flag[WRONG][place * shuffles + shuffle]
-            runs.append((role, place + 1, by_images))
+                by_images[wrong_images(shuffle)] = by_flag[WRONG][run_index * shuffles + shuffle]
+            runs.append((role, run_index + 1, by_images))
     return runs
 
 
@@ -218,8 +218,10 @@ def _translation_run(
     # The sources may have been masked, so an output that is unrelated to its reference raises no
     # doubt. A rival may then rightly write one sentence for all, so only its blank lines do.
     if role == RIGHT:
-        found = find_doubts(translations, split.references, languages, None, may_guess=True)
-        doubts = {images: list(rows) for images, rows in found.items()}
+        doubts_by_images = find_doubts(
+            translations, split.references, languages, None, may_guess=True
+        )
+        doubts = {images: list(rows) for images, rows in doubts_by_images.items()}
     else:
         doubts = {RIGHT: [row for row, line in enumerate(translations[RIGHT]) if not line]}
     files = {images: str(output.path.resolve()) for images, output in by_images.items()}

@@ -155,7 +155,7 @@ def continuations(
 
 def _up_to_end(reply: list[int], ends: list[int]) -> list[int]:
     """Cut off the padding that follows a reply's first end token."""
-    for place, token in enumerate(reply):
+    for position, token in enumerate(reply):
         if token in ends:
-            return reply[: place + 1]
+            return reply[: position + 1]
     return reply

@@ -196,19 +196,19 @@ def set_aside_changed(system: AuditedSystem, calls: Iterable[Call], store: Store
     If they were paid for, stop and ask the user instead. A pinned system is not asked again while
     our code is unchanged.
     """
-    place = store.stage(system.identity)
+    answers_folder = store.stage(system.identity)
     label = system.options.label
-    if system.is_pinned and read_makers(place) == [_code_of(system)]:
+    if system.is_pinned and read_makers(answers_folder) == [_code_of(system)]:
         return
     try:
-        is_changed = has_changed(system, Answers(place), calls)
+        is_changed = has_changed(system, Answers(answers_folder), calls)
     except InputError as error:
         raise InputError(
             f"{error}\nSo the stored answers of {label} cannot be checked. Add --reuse to let them "
             "stand as they are."
         ) from None
     if not is_changed:
-        note_code(system, place)
+        note_code(system, answers_folder)
         return
     changed = f"{label} no longer gives the answers that are stored"
     if system.is_paid:

@@ -77,6 +77,6 @@ def _write_rows(path: Path, rows: np.ndarray, order: np.ndarray) -> None:
     """Copy the rows in this order, one at a time, since they may not fit into memory."""
     with replacing(path) as temporary:
         shuffled_rows = new_array(temporary, rows.dtype, rows.shape)
-        for place, row in enumerate(order):
-            shuffled_rows[place] = rows[row]
+        for new_row, row in enumerate(order):
+            shuffled_rows[new_row] = rows[row]
         shuffled_rows.flush()
