@@ -22,7 +22,9 @@ from mmt.cli.options import (
     AsIs,
     Extract,
     ExtractRef,
+    HoldsScores,
     Lowercase,
+    LowerIsBetter,
     Normalize,
     Photos,
     Source,
@@ -109,12 +111,8 @@ def audit(
     shuffled: Annotated[
         Files, _outputs_option("The outputs of your model trained on shuffled images.")
     ] = None,
-    scores: Annotated[
-        bool, Option("--scores", help="The files hold a score for each sentence, as COMET's do.")
-    ] = False,
-    lower_is_better: Annotated[
-        bool, Option("--lower-is-better", help="With --scores: a lower score is the better one.")
-    ] = False,
+    scores: HoldsScores = False,
+    lower_is_better: LowerIsBetter = False,
     incorrect: Annotated[
         Path | None,
         Option(help="A contrastive set's incorrect translations. Gives the accuracy of --right."),

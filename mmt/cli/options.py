@@ -72,6 +72,12 @@ LISTS = (  # the options that take several files
     "--noise",
     "--shuffled",
 )
+HoldsScores = Annotated[
+    bool, Option("--scores", help="The files hold a score for each sentence, as COMET's do.")
+]
+LowerIsBetter = Annotated[
+    bool, Option("--lower-is-better", help="With --scores: a lower score is the better one.")
+]
 
 
 class TakingLists(TyperCommand):

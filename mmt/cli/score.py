@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from mmt.cli.options import METRIC_NAMES, AsIs, Extract, ExtractRef, Lowercase, Normalize, Source
+from mmt.cli.options import (
+    METRIC_NAMES,
+    AsIs,
+    Extract,
+    ExtractRef,
+    HoldsScores,
+    Lowercase,
+    LowerIsBetter,
+    Normalize,
+    Source,
+)
 from mmt.errors import InputError
 from mmt.support import command_line
 from mmt.support.console import say
@@ -65,12 +75,8 @@ def compare(
     a: Annotated[list[Path], Option("--a", metavar="HYP...", help="System a, a file a seed.")],
     b: Annotated[list[Path], Option("--b", metavar="HYP...", help="System b, a file a seed.")],
     ref: Annotated[list[Path] | None, Option(metavar="REF...", help="The references.")] = None,
-    scores: Annotated[
-        bool, Option("--scores", help="The files hold a score for each sentence, as COMET's do.")
-    ] = False,
-    lower_is_better: Annotated[
-        bool, Option("--lower-is-better", help="With --scores: a lower score is the better one.")
-    ] = False,
+    scores: HoldsScores = False,
+    lower_is_better: LowerIsBetter = False,
     margin: Annotated[
         float | None,
         Option(min=0, help="The least difference that matters. Default: the metric's own."),
