@@ -15,8 +15,8 @@ from benchmarks.contest import ROOT, new_parser, show
 from grid.plan.plan import Plan
 from grid.space import read_space
 from mmt import api
-from mmt.data.corpus import Split
 from mmt.data.readers.download import data_root
+from mmt.data.split import Split
 from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.demo import write_world

@@ -169,7 +169,7 @@ def grid(
         raise typer.BadParameter("--reuse and --rerun-changed are for a command that runs trials.")
 
     from grid.plan.invocation import Invocation
-    from grid.space import ReportChoices
+    from grid.report_choices import ReportChoices
     from grid.tracking import Mirror, database
     from mmt.store.folders import Store
 
@@ -235,10 +235,10 @@ def _check_modes(modes: list[str], space: str | None, rerun: bool, port: int | N
         raise typer.BadParameter("Name a space with --space.")
 
 
-def _display_names(given: list[str] | None) -> dict[str, str]:
+def _display_names(entries: list[str] | None) -> dict[str, str]:
     """Read each `--name WORD=TEXT`. The word may hold an equals sign, as `dropout=0.1` does."""
     names = {}
-    for assignment in given or []:
+    for assignment in entries or []:
         word, _, text = assignment.rpartition("=")
         names[word.strip()] = text.strip()
     if "" in names:
@@ -246,10 +246,10 @@ def _display_names(given: list[str] | None) -> dict[str, str]:
     return names
 
 
-def _column_titles(given: list[str] | None) -> dict[str, str]:
+def _column_titles(entries: list[str] | None) -> dict[str, str]:
     """Read each `--column NAME=TITLE`. A column with no title gets an empty one."""
     titles = {}
-    for assignment in given or []:
+    for assignment in entries or []:
         name, _, title = assignment.partition("=")
         titles[name.strip()] = title.strip()
     if "" in titles:

@@ -23,7 +23,7 @@ from pydantic import BeforeValidator, create_model
 
 from grid.analysis.measures import as_recorded, measures_of
 from grid.design import Cell, Design
-from grid.plan.designer import Designer, Given
+from grid.plan.designer import Designer, TypedKeys
 from grid.plan.plan import Plan
 from grid.space import Space
 from mmt.backbones.base import Backbone
@@ -66,11 +66,11 @@ PlugInRecord = dict[str, Any]
 class _Format1Designer(Designer):
     """Resolves keys with the defaults that they had when format 1 was written."""
 
-    def resolve(self, given: Given) -> TrialConfig:
+    def resolve(self, typed: TypedKeys) -> TrialConfig:
         """Override `Designer.resolve`, to give a fusion's unset keys their former defaults."""
-        config = super().resolve(given)
+        config = super().resolve(typed)
         defaults = FORMAT_1_DEFAULTS.get(config.flat().get("fusion", ""))
-        return super().resolve(defaults | given) if defaults else config
+        return super().resolve(defaults | typed) if defaults else config
 
 
 def with_design(launch: Launch) -> Launch:
@@ -103,7 +103,7 @@ def _cells_in_design(launch: Launch, designer: Designer, design: Design) -> list
         for system, seed in product(systems, arm.seeds + design.tuning_seeds):
             cell_fields = {"system": system, "seed": seed, "tuning": seed not in arm.seeds}
             spellings = [typed | {"seed": str(seed)} for typed in designer.spellings[system]]
-            for typed in [designer.given(system, seed), *spellings]:
+            for typed in [designer.keys_of(system, seed), *spellings]:
                 fields_by_hash[digest(sorted(typed.items()))] = cell_fields
 
     cells = []
@@ -205,7 +205,7 @@ def former_trials(plan: Plan) -> FormerTrials | None:
 
 def _has_ended_with(plan: Plan, cell: Cell, former_keys: dict[str, str]) -> bool:
     """Say whether the cell's trial has ended in the earlier form that these keys choose."""
-    typed_keys = plan.designer.given(cell.system.id, cell.seed)
+    typed_keys = plan.designer.keys_of(cell.system.id, cell.seed)
     if former_keys.keys() & typed_keys.keys():
         return False  # The user has chosen a form.
     identity = plan.trial_with(cell, former_keys).identity

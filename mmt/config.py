@@ -101,11 +101,11 @@ class Options(BaseModel):
                 values[name] = value
         return values
 
-    def without_effect(self, given: Container[str]) -> set[str]:
+    def without_effect(self, typed_keys: Container[str]) -> set[str]:
         """Return the keys that change nothing, given the values of this section's other keys.
 
-        `given` names the keys that the user has set. A section overrides this method so that the
-        user can be warned of a key that was set in vain.
+        `typed_keys` names the keys that the user has set. A section overrides this method so that
+        the user can be warned of a key that was set in vain.
         """
         return set()
 
@@ -207,7 +207,7 @@ class Training(Options):
     )
     validate_bleu: bool = key(False, "Also translate validation after each epoch, greedily.")
 
-    def without_effect(self, given: Container[str]) -> set[str]:
+    def without_effect(self, typed_keys: Container[str]) -> set[str]:
         """Return the keys that only another `schedule` would read."""
         if self.schedule == "plateau":  # which has no warm-up
             return {"initial_rate", "warmup_updates"}

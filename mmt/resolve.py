@@ -62,7 +62,7 @@ KEYS = set(_fields_of(SHARED + [component.options for component in _SHIPPED]))  
 
 
 def resolve(
-    given: Mapping[str, Any], also_known: Iterable[str] = (), sources: Sources | None = None
+    typed_keys: Mapping[str, Any], also_known: Iterable[str] = (), sources: Sources | None = None
 ) -> Config:
     """Turn a user's keys into a config, and refuse any that are unknown or cannot work together.
 
@@ -70,20 +70,20 @@ def resolve(
     defaults. Keys that do not apply, such as `features` with no fusion, are dropped, as are those
     in `also_known`. `sources` keeps the plug-ins' code, so that it is read only once.
     """
-    components = _components(given, {} if sources is None else sources)
+    components = _components(typed_keys, {} if sources is None else sources)
     own_keys = _fields_of(component.kind.options for component in components.values())
-    given = spelled_as(given, KEYS.union(own_keys, also_known))
+    typed_keys = spelled_as(typed_keys, KEYS.union(own_keys, also_known))
     backbone = components["backbone"]
     fusion = components["fusion"]
     objective = components["objective"]
     if cause := fusion.kind.unfit(backbone.kind):
         raise InputError(f"fusion={fusion.name} cannot apply to backbone={backbone.name}: {cause}.")
 
-    recipe = dict(backbone.kind.recipe(objective.kind.recipe, given))
+    recipe = dict(backbone.kind.recipe(objective.kind.recipe, typed_keys))
     recipe |= fusion.kind.recipes.get(backbone.name, {})
     ceded = _keys_ceded_to_plug_ins(components)
     values = {key: value for key, value in recipe.items() if key not in ceded}
-    values |= given
+    values |= typed_keys
     values |= {key: component.name for key, component in components.items()}
 
     values["mask"] = canonical_mask(section(SystemOptions, values, ceded).mask)
@@ -94,7 +94,7 @@ def resolve(
     if "reward" in objective_options and "reward" not in components:  # so it is one of ours
         values["reward"] = str(Reward(objective_options["reward"]))
     # The user's limit on epochs holds for every stage. A recipe's is meant for MLE alone.
-    if "max_epochs" in given and training.max_epochs:
+    if "max_epochs" in typed_keys and training.max_epochs:
         for key in objective.kind.epoch_keys:
             values[key] = min(objective_options[key], training.max_epochs)
 
@@ -137,17 +137,17 @@ def option_keys(key: str, value: str, sources: Sources | None = None) -> set[str
     return set(plug_in.kind.options.model_fields)
 
 
-def spelled_as(given: Mapping[str, Any], known: set[str]) -> dict[str, Any]:
-    """Return `given` with each key spelled as in `known`, and refuse a key that is not there.
+def spelled_as(typed_keys: Mapping[str, Any], known: set[str]) -> dict[str, Any]:
+    """Return `typed_keys` with each key spelled as in `known`, and refuse a key that is not there.
 
     `--set` lower-cases its keys, and a plug-in's option may have capitals.
     """
     spellings = {key.lower(): key for key in known}
     spellings |= {key: key for key in known}  # an exact match comes first
-    for key in given:
+    for key in typed_keys:
         if key not in spellings:
             raise unknown("key", key, known)
-    return {spellings[key]: value for key, value in given.items()}
+    return {spellings[key]: value for key, value in typed_keys.items()}
 
 
 # The steps of resolving
@@ -283,25 +283,27 @@ def idle_keys(config: Config) -> set[str]:
     return vars(config.training).keys() - {"label_smoothing"}  # which its validation loss has too
 
 
-def overruled(given: Mapping[str, Any], config: Config) -> list[str]:
+def overruled(typed_keys: Mapping[str, Any], config: Config) -> list[str]:
     """Return a warning for each given value that another key overrules."""
-    return _cut_epochs(given, config) + _unread_features(given, config)
+    return _cut_epochs(typed_keys, config) + _unread_features(typed_keys, config)
 
 
-def _cut_epochs(given: Mapping[str, Any], config: Config) -> list[str]:
+def _cut_epochs(typed_keys: Mapping[str, Any], config: Config) -> list[str]:
     """Return a warning for each stage of training whose epochs `max_epochs` has cut short."""
     lines = []
     for key in config.components["objective"].kind.epoch_keys:
         epochs = getattr(config.objective, key)
-        if key in given and float(given[key]) != epochs:
+        if key in typed_keys and float(typed_keys[key]) != epochs:
             limit = config.training.max_epochs
             lines.append(f"max_epochs={limit} limits every stage, so {key} is {epochs}.")
     return lines
 
 
-def _unread_features(given: Mapping[str, Any], config: Config) -> list[str]:
+def _unread_features(typed_keys: Mapping[str, Any], config: Config) -> list[str]:
     """Return a warning if `features` names a set that a fusion of objects does not read."""
-    _, asked = parse_features(str(given.get("features", "resnet")).strip().lower())  # a set's name
+    _, asked = parse_features(
+        str(typed_keys.get("features", "resnet")).strip().lower()
+    )  # a set's name
     if config.images is None or config.components["fusion"].kind.reads != "objects":
         return []
     _, read = parse_features(config.images.features)

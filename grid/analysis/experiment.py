@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from grid.analysis.contrastive import ContrastiveScores
 from grid.design import Cell, Design, System
 from grid.space import Space, is_outdated
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.scoring.bootstrap import Runs
 from mmt.scoring.split_scores import RIGHT
 from mmt.store.code import code_of

@@ -25,7 +25,7 @@ from mmt.auditing.output_runs import CONTROLS, SPLIT, TEXT_ONLY, OutputRun, Outp
 from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.split_scores import RIGHT
 from mmt.store.folders import Store
-from mmt.store.records import Judged, Result, Traits
+from mmt.store.records import Judged, Traits, new_result
 from mmt.store.sentence_counts import Measure
 from mmt.support.files import digest
 from mmt.support.version import commit
@@ -127,19 +127,10 @@ def _stored_cell(
     test_set = [split.text_digest, split.groups]
     trial_id = digest([config, system.code, test_set, _content_hash(run)])
 
-    result = Result(
-        id=trial_id,
-        config=config,
-        vocabulary=0,
-        parameters=0,
-        status="done",
-        scores={},
-        stage_starts={},
-        seconds=0,
-        without_features=[],
-        doubts={SPLIT: run.doubts},
-        warnings=outputs.warnings,
-    )
+    result = new_result(trial_id, config)
+    result["without_features"] = []
+    result["doubts"] = {SPLIT: run.doubts}
+    result["warnings"] = outputs.warnings
     add_scores(result, {SPLIT: run.scored})
     system_identity = config | {"outputs code": system.code["outputs"]}
     provenance = {

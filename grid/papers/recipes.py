@@ -103,14 +103,14 @@ def _readings(recipe: str) -> list[Settings]:
     return readings
 
 
-def _completed(given: dict[str, str]) -> Settings:
-    """Return a reading's full settings: the `given` ones, and the pinned value of every other."""
+def _completed(typed_keys: dict[str, str]) -> Settings:
+    """Return a reading's full settings: the typed keys, and the pinned value of every other."""
     pinned = _pinned()
-    texts = pinned["shared"] | given
+    texts = pinned["shared"] | typed_keys
     for key in SECTIONS:
         # The value so far, such as the backbone's name, picks that section's entry.
         entry = pinned[key].get(texts.get(key), {})
-        texts = texts | entry | given
+        texts = texts | entry | typed_keys
     return {key: _typed(text) for key, text in texts.items()}
 
 

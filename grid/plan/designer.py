@@ -34,7 +34,7 @@ from mmt.trial.kinds import contrastive_keys, kind_of, resolve_trial
 from mmt.vision.sources import CONTROLS, format_features, parse_features
 
 FIRST_TUNING_SEED = 1001  # far from the seeds that verdicts are usually drawn on
-Given = dict[str, str]  # keys with their values, as they were typed
+TypedKeys = dict[str, str]  # keys with their values, as they were typed
 
 
 class Designer:
@@ -48,9 +48,11 @@ class Designer:
         self.space = space
         self.overrides = overrides
         self.sources = sources
-        self.spellings: dict[str, list[Given]] = {}  # by a system's id, the keys that come to it
+        self.spellings: dict[
+            str, list[TypedKeys]
+        ] = {}  # by a system's id, the keys that come to it
         self._configs: dict[frozenset[tuple[str, str]], TrialConfig] = {}  # by the typed keys
-        self._listed: dict[tuple[str, int], Given] = {}  # the space's cells, by system and seed
+        self._listed: dict[tuple[str, int], TypedKeys] = {}  # the space's cells, by system and seed
 
         # One plug-in's option must not be refused as unknown by the space's other systems.
         self._plug_in_keys: set[str] = set()
@@ -73,7 +75,7 @@ class Designer:
 
     # From typed keys to systems
 
-    def resolve(self, typed: Given) -> TrialConfig:
+    def resolve(self, typed: TypedKeys) -> TrialConfig:
         """Return the config that typed keys come to. Each set of keys is resolved only once."""
         cache_key = frozenset(typed.items())
         if cache_key not in self._configs:
@@ -82,7 +84,7 @@ class Designer:
             self._configs[cache_key] = resolve_trial(typed, self._plug_in_keys, self.sources)
         return self._configs[cache_key]
 
-    def given(self, system: str, seed: int) -> Given:
+    def keys_of(self, system: str, seed: int) -> TypedKeys:
         """Return keys, as a user would type them, that give the system of this id with this seed.
 
         The plan resolves them again, perhaps with some changed, to make a cell's trial.
@@ -91,26 +93,26 @@ class Designer:
             return as_listed
         return self.spellings[system][0] | {"seed": str(seed)}
 
-    def _settings(self, typed: Given) -> dict[str, Any]:
+    def _settings(self, typed: TypedKeys) -> dict[str, Any]:
         """Return the resolved value of every key that applies, but for the seed."""
         flat = to_jsonable_python(self.resolve(typed).flat())
         return {key: value for key, value in flat.items() if key != "seed"}
 
-    def _system_id(self, typed: Given) -> str:
+    def _system_id(self, typed: TypedKeys) -> str:
         """Return the hash of the resolved settings, which every spelling of one system shares."""
         return digest(self._settings(typed))
 
-    def _family(self, typed: Given) -> str:
+    def _family(self, typed: TypedKeys) -> str:
         """Return the hash that systems share if they differ only in their regularisers."""
         return digest(_without_regularisers(self._settings(typed)))
 
-    def _add_system(self, typed: Given) -> str:
+    def _add_system(self, typed: TypedKeys) -> str:
         """Add to the design the system that these keys resolve to, and return its id."""
         system = self._system_id(typed)
         self.spellings.setdefault(system, []).append(typed)
         return system
 
-    def _list_with_controls(self, typed: Given) -> None:
+    def _list_with_controls(self, typed: TypedKeys) -> None:
         """List one of the space's cells, and its controls if it reads images."""
         cells = [typed]
         if self.resolve(typed).images:
@@ -120,7 +122,7 @@ class Designer:
             seed = self.resolve(keys).system.seed
             self._listed.setdefault((system, seed), keys)
 
-    def _with_control(self, typed: Given, control: str) -> Given:
+    def _with_control(self, typed: TypedKeys, control: str) -> TypedKeys:
         """Return the keys of one control, such as `text_only`, for a system that reads images.
 
         `text_only` drops the fusion. `untouched` is a pretrained model with no further training.
@@ -163,7 +165,7 @@ class Designer:
             arms[system] = self._make_arm(system, self._fresh_seeds or seeds, tuned_settings)
         return arms
 
-    def _make_arm(self, system: str, seeds: list[int], tuned_settings: list[Given]) -> Arm:
+    def _make_arm(self, system: str, seeds: list[int], tuned_settings: list[TypedKeys]) -> Arm:
         """Make the arm of a listed system, and add the systems that its tuning chooses among."""
         typed = self.spellings[system][0]
         choices = [self._add_system(typed | setting) for setting in tuned_settings]
@@ -180,7 +182,7 @@ class Designer:
             rivals=self._possible_rivals(typed),
         )
 
-    def _possible_rivals(self, typed: Given) -> dict[str, str]:
+    def _possible_rivals(self, typed: TypedKeys) -> dict[str, str]:
         """Return the family of each rival that a system could have, by the rival's label.
 
         Every kind of rival is listed, since a space may run one without naming it in `controls`.
@@ -307,7 +309,7 @@ class Designer:
             variants.append(section.model_copy(update=changed))
         return variants
 
-    def _image_fusion(self, keys: Given) -> str | None:
+    def _image_fusion(self, keys: TypedKeys) -> str | None:
         """Return the fusion that the space's first cell would have with these keys changed.
 
         Return None if that cell would read no images. Resolving makes two spellings comparable.

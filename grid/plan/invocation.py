@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from grid.space import ReportChoices, read_space
+from grid.report_choices import ReportChoices
+from grid.space import read_space
 from mmt.data.readers.download import data_root
 from mmt.store.folders import Store
 from mmt.support.files import cache_folder, made_once

@@ -18,7 +18,7 @@ from grid.analysis.results import Results
 from grid.design import Cell, Cells, System
 from grid.plan.designer import Designer
 from grid.space import Space
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.plugins.lookup import Sources
 from mmt.scoring.metric_lookup import find_metric
 from mmt.store.folders import Store
@@ -201,7 +201,7 @@ class Plan:
         `--estimate` uses it to put noise in place of absent features, and `grid/migrations.py` to
         find the trials of a model's earlier form.
         """
-        typed_keys = self.designer.given(cell.system.id, cell.seed) | keys
+        typed_keys = self.designer.keys_of(cell.system.id, cell.seed) | keys
         return trial_of(self.designer.resolve(typed_keys), self.data)
 
     def _make_cell(self, system: System, seed: int, tuning: bool) -> Cell:
@@ -210,7 +210,7 @@ class Plan:
         If the trial's features are absent, the cell takes the trial that an earlier launch finished
         for it, or else says what it waits for.
         """
-        config = self.designer.resolve(self.designer.given(system.id, seed))
+        config = self.designer.resolve(self.designer.keys_of(system.id, seed))
         trial = trial_of(config, self.data)
         identity = trial.identity  # None while it lacks its features
         splits = trial.data.splits(system.settings["pair"])

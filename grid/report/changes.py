@@ -23,8 +23,8 @@ from grid.analysis.findings import Findings
 from grid.analysis.results import Results
 from grid.design import Cell
 from grid.report.tables import has_seeds, word_for_run
-from mmt.data.corpus import Split
 from mmt.data.masking import MASK
+from mmt.data.split import Split
 from mmt.scoring.sentence_metrics import sentence_chrf
 from mmt.store.records import Judged, SentenceFigures, first_test_set
 from mmt.store.sentence_counts import image_names_of

@@ -19,8 +19,8 @@ from mmt.auditing.conditions import ImageConditions, Picture
 from mmt.auditing.questions import Questions, Readings
 from mmt.auditing.replies import Failure, counted_causes, faults_of, texts_of
 from mmt.auditing.system import AuditedSystem
-from mmt.data.corpus import Split
 from mmt.data.masking import Mask
+from mmt.data.split import Split
 from mmt.data.text_forms import (
     Changed,
     as_plain_words,

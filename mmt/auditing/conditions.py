@@ -43,7 +43,7 @@ class ImageConditions:
     names: list[str]  # of each line's image. Lines with the same name share an image
     blank: Picture
     noise: Picture
-    given: str | None  # "photos" or "features". None for a model that reads no image
+    image_form: str | None  # "photos" or "features". None for a model that reads no image
 
     def wrong_rows(self, seed: int, shuffle: int) -> np.ndarray:
         """Return, for each line, the line whose image it is given as its wrong one.

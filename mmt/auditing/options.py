@@ -68,7 +68,7 @@ class Audit(Options):
         pattern_in(named)  # which refuses a bad pattern
         return named
 
-    def without_effect(self, given: Any) -> set[str]:
+    def without_effect(self, typed_keys: Any) -> set[str]:
         """Name the keys that change nothing. An audit runs once, whatever seeds its space has."""
         return {"seed"}
 
@@ -243,11 +243,11 @@ class AuditConfig:
     plug_ins: ClassVar[Mapping[str, Component[Any]]] = {}
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "AuditConfig":
+    def of(cls, typed_keys: Mapping[str, Any]) -> "AuditConfig":
         """Check the keys that a user gave, and write each path and the mask in one way."""
-        kind, name = kind_and_name(str(given["audit"]))
-        values = {**given, "audit": name, "audit_photos": ""}
-        if photos := given.get("audit_photos"):
+        kind, name = kind_and_name(str(typed_keys["audit"]))
+        values = {**typed_keys, "audit": name, "audit_photos": ""}
+        if photos := typed_keys.get("audit_photos"):
             values["audit_photos"] = str(Path(photos).expanduser().resolve())
         values["mask"] = canonical_mask(section(Task, values).mask)
         config = cls(section(Task, values), section(kind, values))

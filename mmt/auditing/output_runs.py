@@ -15,7 +15,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.errors import InputError
 from mmt.scoring.doubts import find_doubts
 from mmt.scoring.output_files import FileOptions, OutputFile

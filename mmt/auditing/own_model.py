@@ -20,7 +20,7 @@ from mmt.auditing.conditions import ImageConditions, Picture, feature_conditions
 from mmt.auditing.replies import Reply
 from mmt.auditing.system import AuditedSystem, Nll
 from mmt.config import Config
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.data.tokenizing import looks_raw
 from mmt.errors import InputError
 from mmt.speed.hardware import Hardware
@@ -123,7 +123,7 @@ class SavedModel(AuditedSystem):
         """
         if not self.translator.needs_images:
             unseen = [UNSEEN] * len(split)
-            return ImageConditions(unseen, split.image_names, UNSEEN, UNSEEN, given=None)
+            return ImageConditions(unseen, split.image_names, UNSEEN, UNSEEN, image_form=None)
         if features and features.covers(split.name):
             return self._stored_conditions(split, features)
         if not self.translator.origin:

@@ -17,8 +17,8 @@ from mmt.auditing.conditions import ImageConditions, photo_conditions
 from mmt.auditing.options import PLACEHOLDER, AuditConfig
 from mmt.auditing.replies import Reply
 from mmt.config import Config
-from mmt.data.corpus import Split
 from mmt.data.names import CODES
+from mmt.data.split import Split
 from mmt.data.tokenizing import tokenize
 from mmt.errors import InputError
 from mmt.speed.hardware import Hardware

@@ -120,8 +120,8 @@ class Backbone(nn.Module, ABC):
         return cls.learn_codec(config.backbone, source, target, config.system.merges)
 
     @classmethod
-    def recipe(cls, objective: str, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Return the defaults of other keys, which may follow those that the user has `given`."""
+    def recipe(cls, objective: str, typed_keys: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return the defaults of other keys, which may follow those that the user has typed."""
         return cls.recipes.get(objective, {})
 
     @classmethod

@@ -78,7 +78,7 @@ class PretrainedOptions(Options):
         "", "The model's codes for the pair, as eng_Latn-deu_Latn, where ours do not find them."
     )
 
-    def without_effect(self, given: Container[str]) -> set[str]:
+    def without_effect(self, typed_keys: Container[str]) -> set[str]:
         """Return the keys that change nothing here, so that a user who sets one is warned.
 
         The model has its own tokeniser, so `merges` is always among them.
@@ -97,11 +97,11 @@ class Pretrained(Backbone):
     pinned: ClassVar[str | None]  # the revision that was asked for
 
     @classmethod
-    def recipe(cls, objective: str, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    def recipe(cls, objective: str, typed_keys: Mapping[str, Any]) -> Mapping[str, Any]:
         """Return the defaults of other keys, with a learning rate that follows `adapt`."""
         # If `adapt` is not given, the rate is that of `none`, although LoRA is what runs. Stored
         # trials have that rate in their ids, so it stays.
-        adapt = str(given.get("adapt", "none")).strip().lower()
+        adapt = str(typed_keys.get("adapt", "none")).strip().lower()
         rate = RATES.get(adapt, RATES["lora"])
         return RECIPE | {"learning_rate": rate, "joint_epochs": 2}
 

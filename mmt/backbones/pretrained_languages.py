@@ -35,23 +35,25 @@ class StandardCode(NamedTuple):
     script: str | None
 
 
-def direction(name: str, config: Any, tokenizer: Any, pair: str, given: Direction) -> Direction:
+def direction(
+    name: str, config: Any, tokenizer: Any, pair: str, typed_direction: Direction
+) -> Direction:
     """Return what asks the model `name` for this pair, or refuse a pair that it does not know.
 
-    `config` and `tokenizer` are transformers' own. `given` is what the user has set, and that
-    always counts.
+    `config` and `tokenizer` are transformers' own. `typed_direction` is what the user has set,
+    and that always counts.
     """
     source, target = pair.split("-")
     if config.model_type in ("mbart", "m2m_100"):
         known = _language_tokens(tokenizer)
-        languages = given.codes or (source, target)
+        languages = typed_direction.codes or (source, target)
         codes = tuple(_one_code(name, language, known) for language in languages)
-        return given._replace(codes=codes)
+        return typed_direction._replace(codes=codes)
 
-    if given.codes:
+    if typed_direction.codes:
         raise InputError(f"'{name}' has no language tokens, so language_codes cannot apply.")
-    if given.prefix:
-        return given
+    if typed_direction.prefix:
+        return typed_direction
     if config.model_type == "marian":
         return Direction(_marian_prefix(name, tokenizer, source, target))
     return Direction(_t5_prefix(name, config, source, target))

@@ -53,20 +53,20 @@ class TransformerOptions(Options):
     heads: Positive = key(..., "The number of attention heads.")
     dropout: Share = key(0.3, DROPOUT)
 
-    def without_effect(self, given: Container[str]) -> set[str]:
+    def without_effect(self, typed_keys: Container[str]) -> set[str]:
         """Return `size` if the user has set every key that it would give a default to.
 
         The user is then warned that this setting changes nothing.
         """
-        return {"size"} if all(name in given for name in SIZES["tiny"]) else set()
+        return {"size"} if all(name in typed_keys for name in SIZES["tiny"]) else set()
 
     @model_validator(mode="before")
     @classmethod
-    def fill_from_size(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def fill_from_size(cls, typed_keys: dict[str, Any]) -> dict[str, Any]:
         """Give each key that is not set the value of the named size."""
-        size = str(given.get("size")).strip().lower()
+        size = str(typed_keys.get("size")).strip().lower()
         # An unknown size is refused later, by its own field.
-        return SIZES.get(size, SIZES["tiny"]) | given
+        return SIZES.get(size, SIZES["tiny"]) | typed_keys
 
     @model_validator(mode="after")
     def check_width(self) -> Self:

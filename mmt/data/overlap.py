@@ -7,7 +7,7 @@ that has too many such sentences. A row is the number of a line in its split, co
 
 from dataclasses import replace
 
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 
 # The share of a split's sentence pairs that may be repeats. Short captions repeat by chance: in
 # Hindi Visual Genome, 13% do.

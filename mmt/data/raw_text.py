@@ -10,8 +10,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from mmt.data.corpus import Split
 from mmt.data.references import References
+from mmt.data.split import Split
 from mmt.data.text import composed, letters, read_lines
 from mmt.data.tokenizing import detokenize, looks_tokenized
 

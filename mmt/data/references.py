@@ -34,9 +34,9 @@ class References(list[str]):
         self.steps = steps
 
     @classmethod
-    def of(cls, given: list[str]) -> "References":
+    def of(cls, references: list[str]) -> "References":
         """Wrap a plain list of sentences as `References`, so that a function can accept either."""
-        return given if isinstance(given, References) else cls(given)
+        return references if isinstance(references, References) else cls(references)
 
     @property
     def columns(self) -> list[list[str]]:

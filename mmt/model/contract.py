@@ -5,7 +5,7 @@ call these checks, because a mistake in either part would otherwise surface far 
 broadcast silently. Each check raises an error that names the file, the class and the method. They
 read shapes and never values, so they do not wait for a GPU.
 
-In each check, `owner` is the object whose `method` has returned `given`. A *memory* is a sequence
+In each check, `returned` is what `method` of the object `owner` gave back. A *memory* is a sequence
 of states with its mask, for the decoder to attend over. *Figures* are numbers to log.
 """
 
@@ -25,18 +25,20 @@ from mmt.plugins.blame import fault, unexpected
 FIGURE_NAME = re.compile(r"[\w][\w .-]*")  # MLflow accepts such a name, and it is not a path
 
 
-def check_states(owner: object, method: str, given: Any, shape: tuple[int, ...]) -> None:
+def check_states(owner: object, method: str, returned: Any, shape: tuple[int, ...]) -> None:
     """Refuse anything but a tensor of floats of this shape."""
-    if not (isinstance(given, Tensor) and given.shape == shape and given.is_floating_point()):
-        raise unexpected(owner, method, f"a tensor of floats of shape {tuple(shape)}", given)
+    if not (
+        isinstance(returned, Tensor) and returned.shape == shape and returned.is_floating_point()
+    ):
+        raise unexpected(owner, method, f"a tensor of floats of shape {tuple(shape)}", returned)
 
 
-def check_memory(owner: object, method: str, given: Any, rows: int, width: int) -> None:
+def check_memory(owner: object, method: str, returned: Any, rows: int, width: int) -> None:
     """Refuse anything but a `Memory` of (rows, length, width) states and a mask that fits them."""
-    if not isinstance(given, Memory):
-        raise unexpected(owner, method, "Memory(states, mask)", given)
+    if not isinstance(returned, Memory):
+        raise unexpected(owner, method, "Memory(states, mask)", returned)
 
-    states, mask = given
+    states, mask = returned
     has_three_axes = isinstance(states, Tensor) and states.ndim == 3
     if not (has_three_axes and states.size(0) == rows and states.size(2) == width):
         expected = f"states of shape ({rows}, length, {width}): sentences, positions, width"
@@ -48,12 +50,12 @@ def check_memory(owner: object, method: str, given: Any, rows: int, width: int) 
         raise unexpected(owner, method, expected, mask)
 
 
-def check_fused(fusion: Fusion, given: Any, sentences: int, width: int) -> None:
+def check_fused(fusion: Fusion, returned: Any, sentences: int, width: int) -> None:
     """Refuse a result of the fusion's `forward` that the decoder could not attend over."""
-    if not isinstance(given, Fused):
-        raise unexpected(fusion, "forward", "Fused([Memory(states, mask)])", given)
+    if not isinstance(returned, Fused):
+        raise unexpected(fusion, "forward", "Fused([Memory(states, mask)])", returned)
 
-    memories = given.memories
+    memories = returned.memories
     # A lone Memory is a tuple too.
     is_list = isinstance(memories, list | tuple) and not isinstance(memories, Memory)
     if not is_list or not memories:
@@ -61,7 +63,7 @@ def check_fused(fusion: Fusion, given: Any, sentences: int, width: int) -> None:
 
     # A mixture over K images has a prior over them, and K rows of memory for each sentence.
     rows = sentences
-    prior = given.log_prior
+    prior = returned.log_prior
     if prior is not None:
         if getattr(prior, "ndim", 0) != 2 or len(prior) != sentences:
             raise unexpected(fusion, "forward", f"a log_prior of shape ({sentences}, K)", prior)
@@ -108,16 +110,16 @@ def _check_auxiliary_loss(fusion: Fusion, loss: Any) -> None:
         raise unexpected(fusion, "forward", "`auxiliary` as a tensor of shape ()", loss)
 
 
-def checked_figures(owner: object, method: str, given: Any, taken: set[str]) -> dict[str, Any]:
+def checked_figures(owner: object, method: str, returned: Any, taken: set[str]) -> dict[str, Any]:
     """Return the figures that a component wants logged, as plain numbers that JSON can hold.
 
     A name is refused if MLflow cannot take it, or if it is `taken` by a figure of ours.
     """
-    if not isinstance(given, Mapping):
-        raise unexpected(owner, method, "a dict of names and numbers", given)
+    if not isinstance(returned, Mapping):
+        raise unexpected(owner, method, "a dict of names and numbers", returned)
 
     figures = {}
-    for name, value in given.items():
+    for name, value in returned.items():
         if not isinstance(value, Real):
             raise unexpected(owner, method, f"'{name}' as a plain number (use float())", value)
         if name in taken or not FIGURE_NAME.fullmatch(str(name).replace("/", "_")):

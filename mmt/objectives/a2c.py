@@ -102,7 +102,7 @@ class Reinforcement(Options):
     )
     rollout_sentences: Positive = key(64, "The number of sentences sampled for one update.")
 
-    def without_effect(self, given: Container[str]) -> set[str]:
+    def without_effect(self, typed_keys: Container[str]) -> set[str]:
         """Return `critic_rate` if no epoch trains the critic alone, so that the user is warned."""
         return set() if self.critic_epochs else {"critic_rate"}
 

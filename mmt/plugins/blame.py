@@ -45,9 +45,9 @@ def fault(owner: Any, member: str, problem: str) -> PlugInError:
     )
 
 
-def unexpected(owner: Any, member: str, expected: str, given: Any) -> PlugInError:
-    """Make the error for a method that returned `given`, where `expected` says what was due."""
-    return fault(owner, member, f"must return {expected}, but gave {described(given)}")
+def unexpected(owner: Any, member: str, expected: str, returned: Any) -> PlugInError:
+    """Make the error for a method that returned a wrong value. `expected` says what was due."""
+    return fault(owner, member, f"must return {expected}, but gave {described(returned)}")
 
 
 def blamed(error: BaseException, plug_ins: Iterable[Component[Any]]) -> PlugInError:

@@ -14,8 +14,8 @@ import numpy as np
 import torch
 
 from mmt.config import Options
-from mmt.data.corpus import Split
 from mmt.data.masking import Mask
+from mmt.data.split import Split
 from mmt.errors import InputError
 from mmt.retrieval.bert import bert_identity
 from mmt.retrieval.dense import DenseOptions, HeldOut, Retriever

@@ -15,7 +15,7 @@ from typing import ClassVar
 
 from mmt.data.text_forms import detokenized_if_tokens
 from mmt.errors import InputError
-from mmt.scoring.output_files import read_scores
+from mmt.scoring.score_files import read_scores
 from mmt.scoring.sentence_metrics import SentenceMetric
 from mmt.support.console import counted, say
 from mmt.support.files import file_digest, write_text

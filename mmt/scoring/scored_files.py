@@ -22,7 +22,8 @@ from mmt.errors import InputError
 from mmt.scoring.bootstrap import Statistic
 from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.metrics import METRICS, Score, mean_of, with_steps
-from mmt.scoring.output_files import FileOptions, OutputFile, language_of, read_outputs, read_scores
+from mmt.scoring.output_files import FileOptions, OutputFile, language_of, read_outputs
+from mmt.scoring.score_files import read_scores
 from mmt.scoring.sentence_metrics import (
     Metric,
     applies,

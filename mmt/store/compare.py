@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.errors import Damaged, InputError
 from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.pairing import pair_runs

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any
 
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.errors import Damaged, InputError, damaged, unknown
 from mmt.store.folders import Store
 from mmt.store.on_disk import from_stored, stored_as, to_stored

@@ -92,6 +92,23 @@ class Result(TypedDict):
     doubts: NotRequired[RowsBySplitAndImages]  # where its reply was doubtful, and is scored
 
 
+def new_result(trial_id: str | None, config: dict[str, Any]) -> Result:
+    """Begin a result that has no scores yet, for a trial to fill in.
+
+    The sizes of the vocabulary and of the model stay 0 for a system that does not reveal them.
+    """
+    return Result(
+        id=trial_id,
+        config=config,
+        vocabulary=0,
+        parameters=0,
+        status="done",
+        scores={},
+        stage_starts={},
+        seconds=0,
+    )
+
+
 @dataclass(frozen=True)
 class Description:
     """What a trial is, from its `config.json`. The defaults stand for an absent or damaged file."""

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.errors import Damaged
 from mmt.scoring.bootstrap import Runs, Statistic
 from mmt.scoring.sentence_metrics import (

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.data.tokenizing import looks_tokenized
 from mmt.scoring.contrastive import hits_of
 from mmt.translation.likelihood import likelihoods

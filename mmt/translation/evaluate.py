@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.data.text_forms import Changed, Form, in_references_form, lowered
 from mmt.scoring import metrics
 from mmt.scoring.rewards import reward_of

@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.errors import InputError
 from mmt.support.files import read_versioned, write_json
 from mmt.translation.model_folder import REMEDY

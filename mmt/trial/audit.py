@@ -26,12 +26,12 @@ from mmt.auditing.options import AuditConfig
 from mmt.auditing.questions import Questions, ask_all, reading_warnings
 from mmt.auditing.repeating import note_code, set_aside_changed
 from mmt.auditing.system import AuditedSystem
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.errors import unknown
 from mmt.scoring.split_scores import SplitScores
 from mmt.speed.hardware import Hardware, choose
 from mmt.store.folders import Store, TrialFolder
-from mmt.store.records import Judged, Result, Status, Traits
+from mmt.store.records import Judged, Result, Status, Traits, new_result
 from mmt.support.files import digest
 from mmt.trial.base import Identity, StoredAnswers, Trial, mask_facts
 from mmt.trial.contrastive_set import ContrastiveSet
@@ -264,7 +264,7 @@ class AuditTrial(Trial[AuditConfig]):
         self, store: Store, folder: TrialFolder, hardware: Hardware, origin: Provenance
     ) -> Result:
         """Make the calls that have no answer yet, score all answers, and store the outputs."""
-        origin.add(pretrained=self.system.revisions, given=self.sets[0].conditions.given)
+        origin.add(pretrained=self.system.revisions, given=self.sets[0].conditions.image_form)
         questions = self.questions(hardware)
         warnings = check_boxes(self._photos())
         answers_folder = self._answers_folder(store)
@@ -295,20 +295,12 @@ class AuditTrial(Trial[AuditConfig]):
         doubts = {}
         for audited in self.sets:
             doubts[audited.name] = audited.questions.doubts(readings[audited.name])
-        result = Result(
-            id=self.identity.trial,
-            config=self.config.flat(),
-            vocabulary=0,
-            parameters=self.system.parameters,
-            status="done",
-            scores={},
-            stage_starts={},
-            seconds=0,
-            without_features=[],
-            failures={},
-            doubts={},
-            warnings=reading_warnings(list(readings.values()), list(doubts.values())),
-        )
+        result = new_result(self.identity.trial, self.config.flat())
+        result["parameters"] = self.system.parameters
+        result["without_features"] = []
+        result["failures"] = {}
+        result["doubts"] = {}
+        result["warnings"] = reading_warnings(list(readings.values()), list(doubts.values()))
 
         scored = {}
         for audited in self.sets:

@@ -18,7 +18,7 @@ from torch.overrides import TorchFunctionMode
 
 from mmt.backbones import backbone_of
 from mmt.config import Config
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.data.text import too_long
 from mmt.data.vocabulary import Codec
 from mmt.errors import InputError

@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 
 from mmt.config import Config
-from mmt.data.corpus import Split
 from mmt.data.manifest import manifest_file
 from mmt.data.overlap import with_seen_rows
 from mmt.data.readers.captions import TASK_2
 from mmt.data.readers.layout import ONLY_AUDITED
+from mmt.data.split import Split
 from mmt.errors import InputError
 from mmt.fusions import FUSIONS
 from mmt.fusions.base import objects_of

@@ -15,7 +15,8 @@ import numpy as np
 import torch
 
 from mmt.config import Config
-from mmt.data.corpus import Corpus, Split
+from mmt.data.corpus import Corpus
+from mmt.data.split import Split
 from mmt.errors import InputError
 from mmt.fusions import fusion_of
 from mmt.fusions.base import objects_of

@@ -20,7 +20,7 @@ from pathlib import Path
 
 from mmt.backbones import backbone_of
 from mmt.config import Config, TrialConfig
-from mmt.data.corpus import Corpus, Split
+from mmt.data.corpus import Corpus
 from mmt.data.manifest import Manifest, read_manifest
 from mmt.data.masking import POSITIONS, Mask, read_mask, read_positions
 from mmt.data.names import MissingLanguage
@@ -29,6 +29,7 @@ from mmt.data.raw_text import as_written
 from mmt.data.readers import vatex
 from mmt.data.readers.captions import extra_captions
 from mmt.data.readers.layout import COMMUTE_IMAGES
+from mmt.data.split import Split
 from mmt.errors import InputError, MissingFeatures, unknown
 from mmt.fusions import fusion_of
 from mmt.fusions.base import objects_of

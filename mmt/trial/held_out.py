@@ -11,8 +11,8 @@ from collections import defaultdict
 from functools import cache, lru_cache
 
 from mmt.config import Config
-from mmt.data.corpus import Split
 from mmt.data.overlap import with_seen_rows
+from mmt.data.split import Split
 from mmt.errors import InputError, MissingFeatures
 from mmt.store.records import HELD_OUT_SET
 from mmt.support.files import digest

@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 from mmt.backbones import backbone_of
 from mmt.config import Config, TrialConfig
-from mmt.data.corpus import Split
 from mmt.data.manifest import MANIFEST, manifest_file
 from mmt.data.masking import MASK
 from mmt.data.overlap import copied_from_validation, is_too_many, repeated_pairs
+from mmt.data.split import Split
 from mmt.data.tokenizing import sampled
 from mmt.errors import InputError, MissingFeatures
 from mmt.fusions import fusion_of

@@ -62,11 +62,11 @@ class Key:
     applies_to: list[str]  # the settings that have it; empty if all do
 
 
-def describe_keys(given: Mapping[str, Any]) -> list[Key]:
-    """Describe each of our keys, and those of any plug-in that the `given` keys name."""
+def describe_keys(typed_keys: Mapping[str, Any]) -> list[Key]:
+    """Describe each of our keys, and those of any plug-in that the typed keys name."""
     # Two components may use one name in different meanings, and each then has its own entry.
     entries: dict[tuple[str, str], Key] = {}
-    for setting, options in _groups_of_keys(given):
+    for setting, options in _groups_of_keys(typed_keys):
         for name, field in options.model_fields.items():
             meaning = field.description or "Its plug-in gives no meaning."
             if (name, meaning) not in entries:
@@ -81,7 +81,7 @@ def describe_keys(given: Mapping[str, Any]) -> list[Key]:
     return list(entries.values())
 
 
-def _groups_of_keys(given: Mapping[str, Any]) -> list[tuple[str | None, type[Options]]]:
+def _groups_of_keys(typed_keys: Mapping[str, Any]) -> list[tuple[str | None, type[Options]]]:
     """List each group of keys with the setting that brings it, or None if every model has it."""
     groups: list[tuple[str | None, type[Options]]] = [(None, options) for options in SHARED]
     for key, components in SHIPPED.items():
@@ -92,7 +92,7 @@ def _groups_of_keys(given: Mapping[str, Any]) -> list[tuple[str | None, type[Opt
         groups.append((f"audit={name}", options))
     groups.append(("trainer=FILE", TrainerProgram))
     groups.append(("trainer=FILE", TrainerRegions))
-    for key, plug_in in config_to_train(given).plug_ins.items():
+    for key, plug_in in config_to_train(typed_keys).plug_ins.items():
         groups.append((f"{key}={plug_in.name}", plug_in.kind.options))
     return groups
 

@@ -6,8 +6,8 @@
 | `trainer=FILE`  | `TrainerConfig` | `OwnTrainerTrial` | runs a user's own training program  |
 | neither         | `Config`        | `TrainingTrial`   | trains one of our models            |
 
-A *trial* is one run of one system. *Keys* are its settings, and `given` holds those that the user
-typed. A *plug-in* is a user's own code for a part of a model, and may bring keys of its own. The
+A *trial* is one run of one system. *Keys* are its settings, and `typed_keys` are those that the
+user set. A *plug-in* is a user's own code for a part of a model, and may bring keys of its own. The
 commands call these functions, and so does the *grid*, which runs all the trials that a YAML file, a
 *space*, lists. `sources` remembers the users' files that have been read, so each is read once.
 """
@@ -40,7 +40,7 @@ KINDS: dict[type[Any], type[Trial[Any]]] = {
 
 
 def resolve_trial(
-    given: Mapping[str, Any], also_known: Iterable[str] = (), sources: Sources | None = None
+    typed_keys: Mapping[str, Any], also_known: Iterable[str] = (), sources: Sources | None = None
 ) -> TrialConfig:
     """Turn a user's keys into the config of the kind of trial that they ask for.
 
@@ -50,32 +50,32 @@ def resolve_trial(
         sources = {}
     plug_in_keys = set(also_known)
     for key in PLUG_IN_KEYS:
-        if key in given:
-            plug_in_keys |= option_keys(key, str(given[key]), sources)
-    other_keys = AUDIT_KEYS | TRAINER_KEYS | plug_in_keys | set(filter(is_passed_on, given))
+        if key in typed_keys:
+            plug_in_keys |= option_keys(key, str(typed_keys[key]), sources)
+    other_keys = AUDIT_KEYS | TRAINER_KEYS | plug_in_keys | set(filter(is_passed_on, typed_keys))
 
     # A plug-in may have had an option of either name before we added the key.
-    is_audit = _is_set("audit", given) and "audit" not in plug_in_keys
-    has_trainer = _is_set("trainer", given) and "trainer" not in plug_in_keys
+    is_audit = _is_set("audit", typed_keys) and "audit" not in plug_in_keys
+    has_trainer = _is_set("trainer", typed_keys) and "trainer" not in plug_in_keys
     if is_audit and has_trainer:
         raise InputError("Set `audit` or `trainer`, but not both: an audit trains nothing.")
     if is_audit:
-        return AuditConfig.of(spelled_as(given, KEYS | other_keys))
+        return AuditConfig.of(spelled_as(typed_keys, KEYS | other_keys))
     if has_trainer:
-        return _trainer_config(spelled_as(given, KEYS | other_keys), sources)
-    if str(given.get("fusion")).strip().lower() == "trainer":
+        return _trainer_config(spelled_as(typed_keys, KEYS | other_keys), sources)
+    if str(typed_keys.get("fusion")).strip().lower() == "trainer":
         raise InputError("Name your own training program, as in --set trainer=train.sh.")
-    return resolve(given, other_keys, sources)
+    return resolve(typed_keys, other_keys, sources)
 
 
-def _is_set(key: str, given: Mapping[str, Any]) -> bool:
+def _is_set(key: str, typed_keys: Mapping[str, Any]) -> bool:
     """Say whether the user gave this key any value but `none`, which is its default."""
-    return str(given.get(key, "none")).strip().lower() != "none"
+    return str(typed_keys.get(key, "none")).strip().lower() != "none"
 
 
-def _trainer_config(given: Mapping[str, Any], sources: Sources) -> TrainerConfig:
+def _trainer_config(typed_keys: Mapping[str, Any], sources: Sources) -> TrainerConfig:
     """Resolve the keys of a user's trainer. `sources` keeps the first hash of its script."""
-    script = Path(str(given["trainer"]).strip()).expanduser().resolve()
+    script = Path(str(typed_keys["trainer"]).strip()).expanduser().resolve()
     source_key = f"trainer {script}"
     if source_key not in sources:
         if not os.path.isfile(script):  # noqa: PTH113  (Path's test raises for a very long name)
@@ -85,13 +85,13 @@ def _trainer_config(given: Mapping[str, Any], sources: Sources) -> TrainerConfig
         if not os.access(script, os.R_OK | os.X_OK):
             raise InputError(f"The trainer {script} cannot be run. Allow that with `chmod +rx`.")
         sources[source_key] = file_digest(script)
-    return TrainerConfig.of({**given, "trainer": str(script)}, sources[source_key])
+    return TrainerConfig.of({**typed_keys, "trainer": str(script)}, sources[source_key])
 
 
-def trainer_config_of(given: Mapping[str, Any]) -> TrainerConfig:
+def trainer_config_of(typed_keys: Mapping[str, Any]) -> TrainerConfig:
     """Resolve the keys of `mmt controls`, whose jobs users run themselves with any trainer."""
-    known = KEYS | AUDIT_KEYS | TRAINER_KEYS | set(filter(is_passed_on, given))
-    return TrainerConfig.of(spelled_as(given, known))
+    known = KEYS | AUDIT_KEYS | TRAINER_KEYS | set(filter(is_passed_on, typed_keys))
+    return TrainerConfig.of(spelled_as(typed_keys, known))
 
 
 def contrastive_keys(data: str, images: str | None, weights: str | None) -> dict[str, str]:
@@ -135,15 +135,15 @@ def trial_of(config: TrialConfig, data: DataFolder) -> Trial[Any]:
     return trial_class(config, data)
 
 
-def trial_to_train(given: Mapping[str, Any], root: Callable[[], Path]) -> Trial[Any]:
+def trial_to_train(typed_keys: Mapping[str, Any], root: Callable[[], Path]) -> Trial[Any]:
     """Make the trial of `mmt train`, and say what the user should know of its keys and data.
 
     `root` gives the data folder. It may download one, so it is called once the keys are sound.
     """
-    config = resolve_trial(given)
+    config = resolve_trial(typed_keys)
     if isinstance(config, AuditConfig):
         raise InputError("An audit trains nothing. Run it as `mmt audit SYSTEM`.")
-    for line in key_warnings(given, config):
+    for line in key_warnings(typed_keys, config):
         say(line)
     trial = trial_of(config, DataFolder(root()))
     for line in trial.inputs.describe():
@@ -151,63 +151,63 @@ def trial_to_train(given: Mapping[str, Any], root: Callable[[], Path]) -> Trial[
     return trial
 
 
-def keys_of_our_model(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return keys for a model of ours that reads the same data as the trial that `given` asks for.
+def keys_of_our_model(typed_keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Return keys for a model of ours that reads the same data as the user's trial.
 
     `mmt check` and `mmt keys` describe our models, whichever kind of trial the user names.
     """
-    config = resolve_trial(given)
+    config = resolve_trial(typed_keys)
     if isinstance(config, Config):
         foreign = (AUDIT_KEYS | TRAINER_KEYS) - config.flat().keys()
-        kept = [key for key in given if key not in foreign and not is_passed_on(key)]
-        return {key: given[key] for key in kept}
+        kept = [key for key in typed_keys if key not in foreign and not is_passed_on(key)]
+        return {key: typed_keys[key] for key in kept}
     keys = {"pair": config.system.pair, "mask": config.system.mask}
     if isinstance(config, TrainerConfig) and config.images and not config.images.are_photos:
         keys["features"] = config.images.features
     return keys
 
 
-def config_to_train(given: Mapping[str, Any]) -> Config:
-    """Return the config of a model of ours that reads the data which the `given` keys ask for."""
-    return resolve(keys_of_our_model(given))
+def config_to_train(typed_keys: Mapping[str, Any]) -> Config:
+    """Return the config of a model of ours that reads the data which the typed keys ask for."""
+    return resolve(keys_of_our_model(typed_keys))
 
 
-def trials_to_try(given: Mapping[str, Any], data: DataFolder) -> list[OwnTrainerTrial]:
+def trials_to_try(typed_keys: Mapping[str, Any], data: DataFolder) -> list[OwnTrainerTrial]:
     """List the trials with which `mmt check` tries a user's trainer: with images, and text-only.
 
     The list is empty if the keys name no trainer, and has one trial if they ask for text-only.
     """
-    configs = [resolve_trial(given)]
+    configs = [resolve_trial(typed_keys)]
     if not isinstance(configs[0], TrainerConfig):
         return []
     if configs[0].images:
-        configs.append(resolve_trial({**given, "fusion": "none"}))
+        configs.append(resolve_trial({**typed_keys, "fusion": "none"}))
     return [OwnTrainerTrial(one, data) for one in configs if isinstance(one, TrainerConfig)]
 
 
-def unused_keys(given: Mapping[str, Any], config: TrialConfig) -> set[str]:
+def unused_keys(typed_keys: Mapping[str, Any], config: TrialConfig) -> set[str]:
     """Return the given keys that do not apply to the trial, or that its other keys make idle.
 
     The user is warned of these, since a setting that is silently ignored would mislead.
     """
     idle = idle_keys(config) if isinstance(config, Config) else set()
     for options in config.sections():
-        idle |= options.without_effect(given)
+        idle |= options.without_effect(typed_keys)
     used = {key.lower() for key in config.flat() if key not in idle}
-    return {key for key in given if key.lower() not in used}
+    return {key for key in typed_keys if key.lower() not in used}
 
 
-def key_warnings(given: Mapping[str, Any], config: TrialConfig) -> list[str]:
+def key_warnings(typed_keys: Mapping[str, Any], config: TrialConfig) -> list[str]:
     """Return a line for whatever the user has set that the trial will not do."""
     lines = []
-    if unused := unused_keys(given, config):
+    if unused := unused_keys(typed_keys, config):
         lines.append(f"These keys do not apply to this trial: {', '.join(sorted(unused))}.")
-    return lines + overruled_keys(given, config)
+    return lines + overruled_keys(typed_keys, config)
 
 
-def overruled_keys(given: Mapping[str, Any], config: TrialConfig) -> list[str]:
+def overruled_keys(typed_keys: Mapping[str, Any], config: TrialConfig) -> list[str]:
     """Return a line for each given value that another key takes the place of."""
-    return overruled(given, config) if isinstance(config, Config) else []
+    return overruled(typed_keys, config) if isinstance(config, Config) else []
 
 
 def former_forms(config: TrialConfig) -> list[Mapping[str, str]]:

@@ -17,7 +17,7 @@ import torch
 
 from mmt.config import Config
 from mmt.data.batching import shift_right
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.errors import InputError
 from mmt.fusions.base import Fusion
 from mmt.model import contract, hooks

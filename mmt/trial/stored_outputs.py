@@ -7,8 +7,8 @@ n-grams, whose sums give a metric's score. They are stored so that the sentences
 
 import numpy as np
 
-from mmt.data.corpus import Split
 from mmt.data.names import first_rows
+from mmt.data.split import Split
 from mmt.scoring.split_scores import SplitOutputs, SplitScores
 from mmt.store.folders import TrialFolder
 from mmt.store.records import Result, SentenceFigures, joined_signatures

@@ -19,7 +19,7 @@ import numpy as np
 import torch
 
 from mmt.config import Config, Decoding
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.objectives import stages_of
 from mmt.objectives.base import Stage, Update
 from mmt.speed.hardware import Hardware

@@ -24,7 +24,7 @@ from mmt.objectives.base import Row, Stage
 from mmt.speed import kernels
 from mmt.speed.hardware import Hardware
 from mmt.store.folders import Store, TrialFolder
-from mmt.store.records import HELD_OUT_SET, Judged, Result, Traits, first_test_set
+from mmt.store.records import HELD_OUT_SET, Judged, Result, Traits, first_test_set, new_result
 from mmt.support.console import say
 from mmt.training.averaging import kept_weights
 from mmt.training.cautions import reopened_gates
@@ -197,19 +197,13 @@ class TrainingTrial(Trial[Config]):
     ) -> Result:
         """Begin the result with what is known of the untrained model. Later steps fill it in."""
         outline = self.outline(translator.codec)
-        return Result(
-            id=folder.id,
-            config=outline["config"],
-            vocabulary=outline["vocabulary"],
-            parameters=outline["parameters"],
-            status="done",
-            scores={},
-            stage_starts={},
-            seconds=0,
-            weights={},
-            obstacles=translator.model.fusion.obstacles(banks.get("train")),
-            warnings=warnings_to_store(self.config, self.data, store.retrievers),
-        )
+        result = new_result(folder.id, outline["config"])
+        result["vocabulary"] = outline["vocabulary"]
+        result["parameters"] = outline["parameters"]
+        result["weights"] = {}
+        result["obstacles"] = translator.model.fusion.obstacles(banks.get("train"))
+        result["warnings"] = warnings_to_store(self.config, self.data, store.retrievers)
+        return result
 
     def _train(
         self, trainer: Trainer, result: Result, store: Store, parts: list[Part], origin: Provenance

@@ -25,8 +25,8 @@ from typing import Any
 
 import numpy as np
 
-from mmt.data.corpus import Split
 from mmt.data.names import multi30k_name, spellings
+from mmt.data.split import Split
 from mmt.errors import InputError
 from mmt.vision.bottom_up import from_tsv
 from mmt.vision.graph_files import with_graph

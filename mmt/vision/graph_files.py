@@ -15,8 +15,8 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
-from mmt.data.corpus import Split
 from mmt.data.marks import BPE, joined
+from mmt.data.split import Split
 from mmt.data.text import read_lines
 from mmt.errors import InputError
 from mmt.support.files import digest

@@ -16,8 +16,8 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from mmt.data.cache import new_array, remembered_array, stamp
-from mmt.data.corpus import Split
 from mmt.data.names import PHOTO_TYPES
+from mmt.data.split import Split
 from mmt.errors import InputError
 from mmt.support.console import track
 from mmt.vision.stored import FeatureFile, Kind, from_npy, holds_numbers, map_npy, rows_first

@@ -14,9 +14,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from mmt.data.cache import cache_file
-from mmt.data.corpus import Split, image_lists
+from mmt.data.corpus import image_lists
 from mmt.data.manifest import read_manifest
 from mmt.data.names import name_and_box
+from mmt.data.split import Split
 from mmt.data.text import read_lines
 from mmt.errors import InputError, damaged
 from mmt.store.migrations import current_order_note, first_release_features_are_stale

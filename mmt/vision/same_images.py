@@ -11,8 +11,8 @@ lines together.
 
 from collections.abc import Mapping, Sequence
 
-from mmt.data.corpus import Split
 from mmt.data.names import image_name
+from mmt.data.split import Split
 from mmt.vision.stored import FeatureFile
 
 

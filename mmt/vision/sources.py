@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.errors import MissingFeatures, unknown
 from mmt.support.files import digest
 from mmt.support.randomness import stream

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from mmt.data.corpus import Split
 from mmt.data.masking import Mask
+from mmt.data.split import Split
 from mmt.vision.sources import FeatureSource
 
 

@@ -22,7 +22,8 @@ from mmt.data.names import box_of, image_name
 from mmt.data.text import arriving_lines, read_lines
 from mmt.data.vocabulary import Codec
 from mmt.errors import InputError
-from mmt.scoring.output_files import read_outputs, read_scores
+from mmt.scoring.output_files import read_outputs
+from mmt.scoring.score_files import read_scores
 from mmt.support.files import file_digest
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.inputs import text_warnings as warnings

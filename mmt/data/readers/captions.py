@@ -10,7 +10,7 @@ import html
 import re
 from pathlib import Path
 
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.data.text import read_aligned
 
 TASK_2 = Path("data/task2")

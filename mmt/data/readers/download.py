@@ -37,19 +37,19 @@ class _DownloadRecord(TypedDict):
     sizes: dict[str, int | None]  # of each file in bytes, or None if it has not come yet
 
 
-def data_root(given: Path | None) -> Path:
+def data_root(typed_path: Path | None) -> Path:
     """Return the folder that `--data` means. If it was not given, that is Multi30k's."""
-    return located(given) if given else fetch_multi30k()
+    return located(typed_path) if typed_path else fetch_multi30k()
 
 
-def check_data(given: str | Path | None) -> None:
+def check_data(typed_path: str | Path | None) -> None:
     """Refuse a data folder that does not exist. Commands call this before their slow imports.
 
     A data set on the hub, or no `--data` at all, passes, since that is downloaded later.
     """
-    if not given or str(given).startswith(HUB_PREFIX):
+    if not typed_path or str(typed_path).startswith(HUB_PREFIX):
         return
-    folder = Path(given).expanduser()
+    folder = Path(typed_path).expanduser()
     if not folder.is_dir():
         raise InputError(f"The data folder {folder.resolve()} does not exist.")
 

@@ -12,9 +12,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from mmt.data.corpus import Split, prepared_split
+from mmt.data.corpus import prepared_split
 from mmt.data.manifest import Manifest
 from mmt.data.names import MissingLanguage
+from mmt.data.split import Split
 from mmt.data.text import is_text, read_text
 from mmt.errors import InputError
 

@@ -15,7 +15,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.errors import InputError
 from mmt.support.console import counted, say, track
 from mmt.support.files import replacing
@@ -29,18 +29,20 @@ RIGHT = "right"  # the system with the real images. Each is named after its flag
 EXECUTABLE = 0o755
 
 
-def write_jobs(given: Mapping[str, str], data: DataFolder, folder: Path, seeds: int) -> list[str]:
+def write_jobs(
+    typed_keys: Mapping[str, str], data: DataFolder, folder: Path, seeds: int
+) -> list[str]:
     """Write the jobs of every system and seed. Return the commands that judge their outputs."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder. Name a new one, so nothing is lost.")
-    systems = _keys_of_systems(given)
+    systems = _keys_of_systems(typed_keys)
     trials = {}
     for seed in range(1, seeds + 1):
         for system, keys in systems.items():
             config = trainer_config_of(keys | {"seed": str(seed)})
             trials[system, seed] = OwnTrainerTrial(config, data)
     with_real_images = trials[RIGHT, 1]
-    _check(with_real_images, given)
+    _check(with_real_images, typed_keys)
 
     folder.mkdir(parents=True, exist_ok=True)
     for system, seed in track(list(trials), "Writing jobs"):
@@ -53,14 +55,14 @@ def write_jobs(given: Mapping[str, str], data: DataFolder, folder: Path, seeds: 
     return commands
 
 
-def _keys_of_systems(given: Mapping[str, str]) -> dict[str, dict[str, str]]:
+def _keys_of_systems(typed_keys: Mapping[str, str]) -> dict[str, dict[str, str]]:
     """Return the settings of the system with real images, and of each of its three controls.
 
     The user's settings are refused if they name a seed, or are themselves those of a control.
     """
-    if "seed" in given:
+    if "seed" in typed_keys:
         raise InputError("Choose the number of seeds with --seeds, and not with the key `seed`.")
-    keys = {"audit_shuffles": "1", **given}
+    keys = {"audit_shuffles": "1", **typed_keys}
     images = trainer_config_of(keys).images
     if images is None or images.control:
         raise InputError("Give the keys of the system with real images. The controls follow.")
@@ -73,12 +75,12 @@ def _keys_of_systems(given: Mapping[str, str]) -> dict[str, dict[str, str]]:
     }
 
 
-def _check(trial: OwnTrainerTrial, given: Mapping[str, str]) -> None:
+def _check(trial: OwnTrainerTrial, typed_keys: Mapping[str, str]) -> None:
     """Refuse the data that the grid would refuse, and give the warnings that it would give."""
     if lack := trial.inputs.missing_features:
         raise InputError(f"{lack} For the photos, pass --set features=photos.")
     trial.inputs.check()
-    for line in key_warnings(given, trial.config) + trial.inputs.describe():
+    for line in key_warnings(typed_keys, trial.config) + trial.inputs.describe():
         say(line)
     for split in trial.job.wrong_sets:
         seen = len(trial.job.splits[split].seen_rows)

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from mmt.config import Config
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.errors import InputError
 from mmt.support.console import track
 from mmt.support.files import cache_folder, digest, made_once

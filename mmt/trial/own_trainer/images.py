@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from mmt.data.corpus import Split
 from mmt.data.names import first_rows
+from mmt.data.split import Split
 from mmt.errors import InputError
 from mmt.support.console import track
 from mmt.support.files import digest

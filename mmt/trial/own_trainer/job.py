@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from mmt.config import Config
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.data.text import composed
 from mmt.data.text_forms import Form
 from mmt.errors import InputError

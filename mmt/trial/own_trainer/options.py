@@ -55,7 +55,7 @@ class TrainerImages(TrainerRegions):
     features: Annotated[str, Images.model_fields["features"]] = "resnet"
     audit_shuffles: Annotated[int, Decoding.model_fields["audit_shuffles"]] = 3
 
-    def without_effect(self, given: Container[str]) -> set[str]:
+    def without_effect(self, typed_keys: Container[str]) -> set[str]:
         """Name the keys that change nothing here, for a warning. Photos have no regions."""
         return {"trainer_regions"} if self.are_photos else set()
 
@@ -99,9 +99,9 @@ class TrainerConfig:
     plug_ins: ClassVar[Mapping[str, Component[Any]]] = {}
 
     @classmethod
-    def of(cls, given: Mapping[str, Any], script_hash: str = "") -> "TrainerConfig":
+    def of(cls, typed_keys: Mapping[str, Any], script_hash: str = "") -> "TrainerConfig":
         """Resolve a user's keys, and drop those that are meant for our own models."""
-        values = dict(given)
+        values = dict(typed_keys)
         fusion = str(values.get("fusion", "trainer"))
         if fusion.strip().lower() not in ("trainer", "none"):
             raise InputError(
@@ -111,7 +111,9 @@ class TrainerConfig:
         values["mask"] = canonical_mask(section(TrainerTask, values).mask)
         task = section(TrainerTask, values)
         images = None if task.fusion == "none" else _images_of(values)
-        return cls(task, section(TrainerProgram, values), images, _passed_on(given), script_hash)
+        return cls(
+            task, section(TrainerProgram, values), images, _passed_on(typed_keys), script_hash
+        )
 
     @property
     def script(self) -> Path:
@@ -149,9 +151,9 @@ def _images_of(values: Mapping[str, Any]) -> TrainerImages:
     return section(TrainerImages, {**values, "features": format_features(control, name)})
 
 
-def _passed_on(given: Mapping[str, Any]) -> dict[str, str]:
+def _passed_on(typed_keys: Mapping[str, Any]) -> dict[str, str]:
     """Pick out the trainer's own options, and refuse any that no environment variable can hold."""
-    options = {name.lower(): str(value) for name, value in given.items() if is_passed_on(name)}
+    options = {name.lower(): str(value) for name, value in typed_keys.items() if is_passed_on(name)}
     for name, value in options.items():
         if not OPTION_NAME.fullmatch(name.removeprefix(OPTION_PREFIX)):
             raise InputError(

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from mmt.data.corpus import Split
+from mmt.data.split import Split
 from mmt.data.text_forms import Changed, as_plain_words, in_references_form, lowered
 from mmt.errors import InputError, damaged
 from mmt.scoring.contrastive import hits_by_outputs, hits_of
@@ -27,7 +27,7 @@ from mmt.scoring.split_scores import RIGHT, SplitOutputs, SplitScores, score_out
 from mmt.scoring.word_accuracy import as_color_tokens, color_accuracy
 from mmt.speed.hardware import Hardware
 from mmt.store.folders import FORMAT, Store, TrialFolder
-from mmt.store.records import HELD_OUT_SET, Judged, Result, Traits
+from mmt.store.records import HELD_OUT_SET, Judged, Result, Traits, new_result
 from mmt.support.console import say
 from mmt.support.files import digest, file_digest, write_json
 from mmt.trial.base import Identity, Trial, mask_facts
@@ -230,18 +230,9 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
     def _score(self, outputs: TrainerOutputs, folder: TrialFolder) -> Result:
         """Score each split, and store its translations and figures in the trial's folder."""
         lacking = self.job.without_images
-        result = Result(
-            id=folder.id,
-            config=self.config.flat(),
-            vocabulary=0,
-            parameters=0,
-            status="done",
-            scores={},
-            stage_starts={},
-            seconds=0,
-            without_features=lacking,
-            warnings=[f"{name} has no images, so it is not translated." for name in lacking],
-        )
+        result = new_result(folder.id, self.config.flat())
+        result["without_features"] = lacking
+        result["warnings"] = [f"{name} has no images, so it is not translated." for name in lacking]
         splits = [self._with_image_ids(name) for name in self.job.own_sets if name != "train"]
         scored = {split.name: self._score_split(split, outputs) for split in splits}
         add_scores(result, scored)
