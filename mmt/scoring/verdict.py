@@ -64,7 +64,7 @@ class Gain(StrEnum):
 
 
 class Dependence(StrEnum):
-    """The answer to whether a system depends on its image, as the verdict's sentence begins."""
+    """The answer to whether a system depends on its image, as `verdicts.json` gives it."""
 
     DEPENDS = "depends on the image"
     IGNORES = "ignores the image"
@@ -72,6 +72,14 @@ class Dependence(StrEnum):
     ONLY_IN_TRAINING = "reads no image at test time"
     UNLEARNED = "never learned to translate"
     NOT_AUDITED = "not audited"
+
+    @property
+    def words(self) -> str:
+        """The answer as a verdict's sentence begins."""
+        if self == Dependence.UNCLEAR:
+            # In a sentence, the stored value would be misread as "it does not depend on the image".
+            return "may or may not depend on the image"
+        return self.value
 
 
 class Gap(NamedTuple):
@@ -181,7 +189,7 @@ class Verdict:
     def sentence(self) -> str:
         """The whole verdict in words, to follow the system's name. It has no final full stop."""
         cost = f" ({self.cost.gain_text} over wrong ones)" if self.cost else ""
-        parts = [f"{self.dependence}{cost}; {self._gain_words()}", *self.remarks]
+        parts = [f"{self.dependence.words}{cost}; {self._gain_words()}", *self.remarks]
         if self.caveats:
             distinct_caveats = dict.fromkeys(self.caveats)
             parts.append(f"Note: {'; '.join(distinct_caveats)}")

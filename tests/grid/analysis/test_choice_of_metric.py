@@ -17,7 +17,7 @@ from mmt.errors import InputError
 from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.sentence_metrics import sentence_counts
 from mmt.scoring.significance import Comparison, Levels, Scale, Variance
-from mmt.scoring.verdict import NONE, TEXT_ONLY, WRONG, Verdict
+from mmt.scoring.verdict import NONE, TEXT_ONLY, WRONG, Dependence, Verdict
 from mmt.store.folders import Store
 from mmt.support.randomness import stream
 from mmt.trial.data_folder import DataFolder
@@ -201,6 +201,12 @@ def test_only_retrained_rivals_can_show_a_gain():
     for rivals in [(TEXT_ONLY, WRONG), (NONE, WRONG), (NONE, "noise")]:
         assert verdict(*rivals).gain == "better_with_image"
         assert "gains from it" not in verdict(*rivals).sentence
+
+
+def test_an_unclear_dependence_is_worded_as_open_and_keeps_its_stored_value():
+    verdict = Verdict({TEXT_ONLY: row_of(0, 0.1)}, Dependence.UNCLEAR)
+    assert verdict.sentence.startswith("may or may not depend on the image; ")
+    assert verdict.dependence == "no dependence on the image shown"
 
 
 def test_the_closest_rival_has_the_smallest_gain_and_not_the_lowest_bound():
