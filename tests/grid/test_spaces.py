@@ -33,6 +33,7 @@ def flats(plan):
 CELLS = {
     "regularization": 5 * (2 * 7 + 3 * 4),
     "regularization-quick": 4 * 4,
+    "regularization-text": 5 * 3,
     "model-size": 15,
     "systems": 5 * 2 * 12,
     "systems-objects": 5 * 2 * 3,
