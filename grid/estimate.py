@@ -20,6 +20,7 @@ from grid.launch.cluster import Cluster
 from grid.launch.resources import Request
 from grid.launch.timing import MachineTimings, measure, slots
 from grid.plan.plan import Plan
+from mmt.errors import InputError
 from mmt.store.records import Status
 from mmt.support.console import counted, disk_size, duration, listed, say
 from mmt.support.files import free_bytes
@@ -90,13 +91,12 @@ def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[st
     """Time some of a plan's trials, and return what to tell the user about all that are left."""
     cells = [cell for cell in plan.results().cells if cell.status().can_run or _waits(cell)]
     works = [_work_of(plan, cell) for cell in cells]
-    nothing = [f"{plan.space.name} has no trial to time: that takes 0 hours and no more disk."]
     if not works:
-        return nothing
+        return [f"{plan.space.name} has no trial left to run, so it needs no more time or disk."]
 
     samples, required_count = _samples(works)
     say(f"Timing a few updates of up to {counted(len(samples), 'kind')} of trial")
-    with Cluster(request, address) as cluster:
+    with Cluster(request, address) as cluster:  # With no address, this machine does the timing.
         measured = measure(plan, [sample.trial for sample in samples], required_count, cluster)
         slot_count = slots(cluster, measured.is_on_card)
         machine = "this machine's" if cluster.address is None else "the workers'"
@@ -107,7 +107,7 @@ def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[st
             measured_by_kind[sample.kind] = TimedWork(sample, timing)
     timed_works = _time_all(works, measured_by_kind)
     if not timed_works:
-        return nothing
+        raise InputError(f"There is no estimate, since no trial of {plan.space.name} can be timed.")
 
     seconds, stored_bytes = _totals(plan, timed_works)
     cost = Cost(seconds, stored_bytes, slot_count, measured)
@@ -115,7 +115,7 @@ def estimate_lines(plan: Plan, request: Request, address: str | None) -> list[st
     return [
         *_cost_lines(plan, cost),
         _machine_line(plan, cost, timed_works, machine),
-        *_reservations(plan, timed_works, scaled_count, measured),
+        *_caveats(plan, timed_works, scaled_count, measured),
     ]
 
 
@@ -217,8 +217,8 @@ def _time_all(works: list[Work], measured_by_kind: dict[Keys, TimedWork]) -> lis
             timed_works.append(TimedWork(work, timing))
     if untimed_count := len(works) - len(timed_works):
         say(
-            f"This leaves out {counted(untimed_count, 'trial')} that cannot be timed. Audits and "
-            "your own trainer cannot be."
+            f"This leaves out {counted(untimed_count, 'trial')} that cannot be timed, such as "
+            "audits and the trials of your own trainer."
         )
     return timed_works
 
@@ -289,7 +289,7 @@ def _side_by_side(seconds: list[float], slot_count: int) -> float:
     return max(end_times)
 
 
-def _reservations(
+def _caveats(
     plan: Plan, timed_works: list[TimedWork], scaled_count: int, measured: MachineTimings
 ) -> list[str]:
     """Say in which ways the real run may differ from the estimate."""

@@ -9,9 +9,11 @@ from grid.estimate import estimate_lines
 from grid.launch import timing
 from grid.launch.cluster import Cluster
 from grid.launch.resources import Request
+from mmt.errors import InputError
 from mmt.objectives import stages_of
 from mmt.trial.demands import ModelDemands
 from mmt.trial.timing import Timing
+from tests.planted_trainer import needs_its_image
 from tests.sweeps import Sweep
 from tests.toys import feature_file
 
@@ -50,6 +52,12 @@ def test_when_time_runs_out_the_other_kinds_are_scaled(world, tmp_path, timed, m
     told = "\n".join(estimate_lines(sweep.plan(), Request(device="cpu"), None))
     assert len(timed) == 1 and "scaled the time of 2 trials" in told
     assert "Together they take 1.8 hours" in told  # a quarter, a half and a whole one
+
+
+def test_trials_that_cannot_be_timed_are_not_said_to_take_no_time(world, tmp_path):
+    sweep = Sweep(tmp_path, world, products={"trainer": str(needs_its_image(tmp_path))})
+    with pytest.raises(InputError, match="There is no estimate"):
+        estimate_lines(sweep.plan(), Request(device="cpu"), None)
 
 
 def test_a_clusters_slots_are_its_workers_cards_or_cpus(monkeypatch):
