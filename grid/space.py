@@ -256,13 +256,14 @@ class Space(BaseModel):
         return [{"seed": self.seeds} | self.fixed | axes | replacing for axes in self.products]
 
     def settings(self, overrides: Axes) -> Iterator[dict[str, str]]:
-        """Yield the keys of each cell that the space lists, before controls and tuning."""
+        """Yield the settings of each cell that the space lists. Controls and tuning come later."""
         products = self.axes(overrides)
         count = sum(_combinations(axes) for axes in products)
         if count > MAX_CELLS:
             raise InputError(f"{self.name} has {count:,} cells; the limit is {MAX_CELLS:,}.")
         for axes in products:
-            axes["seed"] = axes.pop("seed")  # Put last, it makes a system's seeds neighbours.
+            # The last key varies fastest, so moving the seed there lists a system's seeds together.
+            axes["seed"] = axes.pop("seed")
             for values in product(*axes.values()):
                 yield dict(zip(axes, values, strict=True))
 

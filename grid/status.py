@@ -85,7 +85,7 @@ def _time_left_or_next_step(results: Results, states: States) -> list[str]:
     sweeps = [
         sweep
         for sweep in running_sweeps(experiment.store)
-        if sweep.space == experiment.space.name and not ids.isdisjoint(sweep.trials)
+        if sweep.space == experiment.space.name and ids.intersection(sweep.trials)
     ]
     if sweeps:
         seconds = max(sweep.seconds_left or 0 for sweep in sweeps)

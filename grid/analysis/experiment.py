@@ -174,7 +174,7 @@ class SeedGroup:
 
     @property
     def has_ended(self) -> bool:
-        """Whether every seed is done or has diverged."""
+        """Whether every seed is done or has diverged. Tuning and further seeds wait for this."""
         return len(self.ended_seeds) == self.planned
 
     @property

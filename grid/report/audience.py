@@ -156,6 +156,7 @@ def _type_and_place(traceback: str) -> str:
     frame = failing_frame(traceback)
     if frame is None:
         return "The cause is recorded in the results folder."
+    # The failing frame may not be the last one, but the error's type always follows the last.
     last_frame = list(FRAME.finditer(traceback))[-1]
     error = ERROR_TYPE.match(traceback, last_frame.end())
     error_type = error[1] if error else "An error"

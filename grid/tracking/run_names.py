@@ -79,16 +79,16 @@ def _tags_of(
     for trial_id, placement in placements.items():
         name = system_names[placement.system_id]
         full_names[trial_id] = f"{name} (tuning)" if placement.is_for_tuning else name
-    starts = run_names(set(full_names.values()))
+    prefixes = run_names(set(full_names.values()))
 
     tags = {}
     for trial_id, placement in placements.items():
-        start = starts[full_names[trial_id]]
+        prefix = prefixes[full_names[trial_id]]
         tags[trial_id] = {
             "system": full_names[trial_id],
             "system_id": placement.system_id,
             "tuning": "true" if placement.is_for_tuning else "",
-            NAME_TAG: f"{start.stem[:LONGEST_STEM]}{start.before_seed}{placement.seed}",
+            NAME_TAG: f"{prefix.stem[:LONGEST_STEM]}{prefix.before_seed}{placement.seed}",
         }
     return tags
 

@@ -97,7 +97,8 @@ class Dccn(WithinTransformer):
         super().__init__(options, width, feature_width)
         self.regions = Routing(options, width, feature_width)
         self.objects = Routing(options, width, width)
-        # Both sides of this gate are visual, so it is no `Gate`, whose statistics would be logged.
+        # Other fusions use `mmt.gate.Gate`, which logs how far the image outweighs the text. This
+        # gate only weighs two visual inputs against each other, so it is a plain layer.
         self.gate = nn.Linear(2 * width, width, bias=False)
 
     def attach(self, backbone: Backbone) -> None:

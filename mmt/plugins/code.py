@@ -271,9 +271,10 @@ class _Copy:
             made_once(self.folder, lambda temporary: write_files(temporary, self.files))
 
     def import_(self, name: str, *arguments: Any, **keywords: Any) -> types.ModuleType:
-        """Stand in for `__import__` in a plug-in's file, and take its own packages from the copy.
+        """Stand in for `__import__` in a plug-in, and take the user's packages from the copy.
 
-        The file may have added to Python's path by now, so an ordinary import is considered again.
+        The copy is not needed if an ordinary import would find the same text. That is checked at
+        each import, since the plug-in may change Python's path as it runs.
         """
         needs_copy = _top_package(name) in self.packages and not _is_installed(self.files)
         with self.in_place() if needs_copy else nullcontext():

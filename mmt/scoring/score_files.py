@@ -48,10 +48,12 @@ def _systems_in(path: Path, lower_is_better: bool) -> list[list[float]]:
 
 
 def _systems_in_json(path: Path, lines: list[str], lower_is_better: bool) -> list[list[float]]:
-    """Read MetricX's JSON, an object a line, or COMET's, one object with a list for each system.
+    """Read each system's scores from the JSON that MetricX or COMET writes.
 
-    MetricX counts errors, so its file is refused without `lower_is_better`, which would turn every
-    comparison round.
+    MetricX writes an object on each line. COMET writes one object, with a list for each system.
+
+    MetricX counts errors, so reading its scores as higher-is-better would reverse every comparison.
+    Its file is therefore refused unless `lower_is_better` is set.
     """
     is_metricx = lines[0].endswith("}") and '"prediction"' in lines[0]
     systems = []

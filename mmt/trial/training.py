@@ -181,11 +181,12 @@ class TrainingTrial(Trial[Config]):
                 f"max_training_tokens={self.config.training.max_training_tokens}."
             )
         last_stage = self._train(trainer, result, store, parts.stages, origin)
+        # The trial records the files that made it, so that a later run can tell if they changed.
         parts.trial.begin_record(last_stage)
         for warning in result["warnings"]:
             say(f"Warning: {warning}")
 
-        if result["status"] == "done":
+        if result["status"] != "diverged":
             translator.save(folder.model)
             self._keep_seen_features(translator, folder)
             self._score(result, translator, banks, folder)

@@ -90,7 +90,7 @@ def as_noise(real: Bank, vectors: Bank, training: Bank, images: list[str], seed:
 
 
 def nothing_detected(features: Bank, are_objects: bool) -> Bank:
-    """Give each image one object of no class, where a model needs objects and there is no detector.
+    """Give each image one placeholder object, for a model that needs objects but has no detector.
 
     A model that was trained on noise can then translate without any photos. `are_objects` says
     whether `features` are the objects' own vectors, or another kind that only needs their classes.
@@ -98,9 +98,9 @@ def nothing_detected(features: Bank, are_objects: bool) -> Bank:
     image_count = len(features)
     slot_count = features.shape[1] if are_objects else 1
     mask = np.zeros((image_count, slot_count), bool)
-    mask[:, 0] = True
+    mask[:, 0] = True  # Attention needs at least one object to attend to.
     boxes = np.zeros((image_count, slot_count, 4), np.float32)
-    probabilities = mask[..., None].astype(np.float32)  # of the one class, which has no name
+    probabilities = mask[..., None].astype(np.float32)  # of the placeholder's nameless class
 
     parts = {"mask": mask, "boxes": boxes} | likeliest(probabilities)
     objects = described(features, parts, classes=("",))

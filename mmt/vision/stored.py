@@ -146,7 +146,7 @@ class FeatureFile:
 
     @cached_property
     def _digest(self) -> str:
-        """Return the hash of the file's content, and of which part of it these features are."""
+        """Return a hash of the file's content, which also covers `part` if that is set."""
         content_hash = file_digest(self.path)
         return digest([content_hash, self.part]) if self.part else content_hash
 

@@ -146,7 +146,10 @@ def is_passed_on(name: str) -> bool:
 
 
 def _images_of(values: Mapping[str, Any]) -> TrainerImages:
-    """Read the keys of the images, with `features` in its one canonical spelling."""
+    """Read the keys of the images, with `features` in its one canonical spelling.
+
+    Two spellings of the same features then give the same trial.
+    """
     control, name = parse_features(section(TrainerImages, values).features)
     return section(TrainerImages, {**values, "features": format_features(control, name)})
 
