@@ -36,7 +36,9 @@ def test_a_running_sweep_is_seen_from_outside_and_its_failure_everywhere(
             (tmp_path / "go").touch()
             assert finished(driver).returncode == 1
         (failed,) = [run for run in sweep.runs() if run.info.status == "FAILED"]
-        assert "CUDA out of memory" in failed.data.tags["mlflow.note.content"]
+        # A server gets the error's type and place, but not its message, which may quote the corpus.
+        note = failed.data.tags["mlflow.note.content"]
+        assert "RuntimeError in before, at unlucky.py" in note and "CUDA out of memory" not in note
         assert any(sweep.client().list_artifacts(r.info.run_id, "report") for r in sweep.runs())
     assert "1 trial failed: RuntimeError: CUDA out of memory" in sweep.page()
     assert "Traceback" in mmt("show", failed.data.tags["trial"], "--out", sweep.out).stdout
