@@ -28,6 +28,6 @@ def test_it_leads_to_a_verdict_and_a_table(world, tmp_path):
         )
         assert done.returncode == 0, done.stderr
     folder = tmp_path / "results/spaces/audit-quick"
-    assert "Ours: " in done.stdout and "8 of 8" in (folder / "report.html").read_text()
-    assert "Ours &" in (folder / "tables/scores.tex").read_text()
+    assert "Ours resnet: " in done.stdout and "8 of 8" in (folder / "report.html").read_text()
+    assert "Ours resnet &" in (folder / "tables/scores.tex").read_text()
     assert "were hidden" not in (folder / "methods.txt").read_text()
