@@ -13,3 +13,5 @@ comparisons:
   Weight decay against text-only:
     a: {fusion: none, weight_decay: 0.1}
     b: {weight_decay: 0}
+names:
+  gated: gated noise
