@@ -301,9 +301,8 @@ def _cut_epochs(typed_keys: Mapping[str, Any], config: Config) -> list[str]:
 
 def _unread_features(typed_keys: Mapping[str, Any], config: Config) -> list[str]:
     """Return a warning if `features` names a set that a fusion of objects does not read."""
-    _, asked = parse_features(
-        str(typed_keys.get("features", "resnet")).strip().lower()
-    )  # a set's name
+    typed_features = str(typed_keys.get("features", "resnet")).strip().lower()
+    _, asked = parse_features(typed_features)  # a set's name
     if config.images is None or config.components["fusion"].kind.reads != "objects":
         return []
     _, read = parse_features(config.images.features)

@@ -48,9 +48,8 @@ class Designer:
         self.space = space
         self.overrides = overrides
         self.sources = sources
-        self.spellings: dict[
-            str, list[TypedKeys]
-        ] = {}  # by a system's id, the keys that come to it
+        # By a system's id, each set of typed keys that resolves to that system.
+        self.spellings: dict[str, list[TypedKeys]] = {}
         self._configs: dict[frozenset[tuple[str, str]], TrialConfig] = {}  # by the typed keys
         self._listed: dict[tuple[str, int], TypedKeys] = {}  # the space's cells, by system and seed
 

@@ -146,9 +146,8 @@ class Plan:
         digests = {}
         sizes = {}
         for pair, folder in self.folders.items():
-            splits = folder.splits_with_image_ids(
-                pair
-            )  # These also say which sentences share an image.
+            # These splits also say which sentences share an image.
+            splits = folder.splits_with_image_ids(pair)
             scored_texts[pair] = {name: split for name, split in splits.items() if name != "train"}
             digests[pair] = _text_digests(splits)
             sizes[pair] = {name: len(split) for name, split in splits.items()}

@@ -27,9 +27,8 @@ FIGURE_NAME = re.compile(r"[\w][\w .-]*")  # MLflow accepts such a name, and it 
 
 def check_states(owner: object, method: str, returned: Any, shape: tuple[int, ...]) -> None:
     """Refuse anything but a tensor of floats of this shape."""
-    if not (
-        isinstance(returned, Tensor) and returned.shape == shape and returned.is_floating_point()
-    ):
+    is_float_tensor = isinstance(returned, Tensor) and returned.is_floating_point()
+    if not (is_float_tensor and returned.shape == shape):
         raise unexpected(owner, method, f"a tensor of floats of shape {tuple(shape)}", returned)
 
 

@@ -82,9 +82,8 @@ class Runs:
     @cached_property
     def resampled(self) -> Resampled:
         """The score of each run on every resample of the sentences."""
-        flat_counts = self.counts.reshape(
-            -1, *self.counts.shape[2:]
-        )  # runs and shuffles in one axis
+        # Runs and shuffles share the first axis.
+        flat_counts = self.counts.reshape(-1, *self.counts.shape[2:])
         by_shuffle = resample(flat_counts, self.statistic, self.groups)
         draws = by_shuffle.draws.reshape(len(self), -1, DRAWS).mean(1)
         return Resampled(self.scores, draws, by_shuffle.sentences)

@@ -208,9 +208,8 @@ def _stock(
             if text in rows_by_text:
                 rows_by_text[text].add(row)
 
-    samples: dict[
-        str, list[SentenceOutput]
-    ] = {}  # a few of the places where each repeated text stands
+    # For each repeated text, a few of the outputs that have it.
+    samples: dict[str, list[SentenceOutput]] = {}
     sampled: list[SentenceOutput] = []
     for text, rows in rows_by_text.items():
         if len(rows) < MANY_SOURCES:

@@ -215,9 +215,8 @@ class FeatureSource:
     def _shuffled(self, split: str) -> Bank:
         """Return a split's features with another image's in each row."""
         split_names = list(self.files)
-        split_names = split_names[
-            : split_names.index(split) + 1
-        ]  # a split never takes an image from a later one
+        # A split never takes an image from a later one.
+        split_names = split_names[: split_names.index(split) + 1]
         image_ids = {name: self.corpus[name].image_ids for name in split_names}
         rows = shuffled_rows(image_ids, self.seed)[split]
         banks = [self.files[name].bank() for name in split_names]

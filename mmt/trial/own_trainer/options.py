@@ -111,9 +111,8 @@ class TrainerConfig:
         values["mask"] = canonical_mask(section(TrainerTask, values).mask)
         task = section(TrainerTask, values)
         images = None if task.fusion == "none" else _images_of(values)
-        return cls(
-            task, section(TrainerProgram, values), images, _passed_on(typed_keys), script_hash
-        )
+        program = section(TrainerProgram, values)
+        return cls(task, program, images, _passed_on(typed_keys), script_hash)
 
     @property
     def script(self) -> Path:
