@@ -26,14 +26,13 @@ from mmt.data.text_forms import (
     as_plain_words,
     detokenized_if_tokens,
     in_references_form,
-    lowered,
 )
 from mmt.data.tokenizing import detokenize, tokenize_cased
 from mmt.errors import InputError
 from mmt.scoring.contrastive import contrastive_scores, hits_by_outputs, hits_of
 from mmt.scoring.metrics import mean_of
 from mmt.scoring.split_scores import RIGHT, SplitOutputs, SplitScores, score_outputs, wrong_images
-from mmt.scoring.word_accuracy import as_color_tokens, color_accuracy
+from mmt.scoring.word_accuracy import color_accuracy_of_text
 from mmt.support.files import digest
 from mmt.translation.contrastive import (
     SOURCE_SIDE,
@@ -257,14 +256,14 @@ class AuditedSet:
         """Score how often the system names a colour that the mask hid from it."""
         answered = outputs.answered(RIGHT)
 
-        def answered_tokens(lines: list[str]) -> list[str]:
-            answered_lines = [lines[row] for row in answered]
-            return as_color_tokens(answered_lines, self.split.references.raw, self._target_language)
+        def answered_lines(lines: list[str]) -> list[str]:
+            return [lines[row] for row in answered]
 
-        return color_accuracy(
-            lowered([self.split.source[row] for row in answered]),
-            answered_tokens(outputs.translations[RIGHT]),
-            answered_tokens(self.split.references),
+        return color_accuracy_of_text(
+            answered_lines(self.split.source),
+            answered_lines(outputs.translations[RIGHT]),
+            answered_lines(self.split.references),
+            self.split.references.raw,
             self._mask,
             self._target_language,
         )

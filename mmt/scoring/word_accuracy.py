@@ -184,6 +184,23 @@ def color_accuracy(
     return {"color_accuracy": sum(hits) / len(hits), "color_words": len(hits)}
 
 
+def color_accuracy_of_text(
+    sources: list[str],
+    translations: list[str],
+    references: list[str],
+    is_raw: bool,
+    mask: Mask,
+    language: str,
+) -> dict[str, float]:
+    """Return `color_accuracy` for another system's text, which may be cased or raw.
+
+    `is_raw` says whether the translations and the references are untokenised.
+    """
+    translation_tokens = as_color_tokens(translations, is_raw, language)
+    reference_tokens = as_color_tokens(references, is_raw, language)
+    return color_accuracy(lowered(sources), translation_tokens, reference_tokens, mask, language)
+
+
 def as_color_tokens(lines: list[str], is_raw: bool, language: str) -> list[str]:
     """Bring translations or references into the form in which `color_accuracy` matches words.
 

@@ -19,12 +19,12 @@ from typing import Any
 import numpy as np
 
 from mmt.data.split import Split
-from mmt.data.text_forms import Changed, as_plain_words, in_references_form, lowered
+from mmt.data.text_forms import Changed, as_plain_words, in_references_form
 from mmt.errors import InputError, damaged
 from mmt.scoring.contrastive import hits_by_outputs, hits_of
 from mmt.scoring.metrics import mean_of
 from mmt.scoring.split_scores import RIGHT, SplitOutputs, SplitScores, score_outputs, wrong_images
-from mmt.scoring.word_accuracy import as_color_tokens, color_accuracy
+from mmt.scoring.word_accuracy import color_accuracy_of_text
 from mmt.speed.hardware import Hardware
 from mmt.store.folders import FORMAT, Store, TrialFolder
 from mmt.store.records import HELD_OUT_SET, Judged, Result, Traits, new_result
@@ -273,12 +273,11 @@ class OwnTrainerTrial(Trial[TrainerConfig]):
         language = self.job.languages[1]
         scores = score_outputs(outputs, split.references, language)
         if self.config.system.mask != "none":
-            is_raw = split.references.raw
-            sources = lowered(split.source)
-            hypotheses = as_color_tokens(outputs.translations[RIGHT], is_raw, language)
-            references = as_color_tokens(split.references, is_raw, language)
+            translations = outputs.translations[RIGHT]
             mask = self.data.mask(self.config)
-            scores.scores |= color_accuracy(sources, hypotheses, references, mask, language)
+            scores.scores |= color_accuracy_of_text(
+                split.source, translations, split.references, split.references.raw, mask, language
+            )
         return scores
 
     def _as_scored(self, translations: list[str], split: Split) -> Changed:
