@@ -26,7 +26,8 @@ from grid.analysis.measures import as_recorded, measures_of
 from grid.analysis.results import Results
 from grid.design import Cell, Cells, Design, System
 from grid.plan.designer import Designer
-from grid.space import Space, read_space
+from grid.space import Space
+from grid.space_files import read_space
 from mmt.scoring.bootstrap import Resampled, Runs, resample
 from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.metrics import mean_of

@@ -18,7 +18,7 @@ from benchmarks.calibration import BLEU
 from grid.analysis.experiment import SeedGroup
 from grid.analysis.judged_sets import judged_sets
 from grid.plan.plan import Plan
-from grid.space import read_space
+from grid.space_files import read_space
 from mmt.scoring.bootstrap import Resampled
 from mmt.scoring.looks import level_at
 from mmt.scoring.significance import compare, pooled_variance

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.contest import ROOT, new_parser, show
 from grid.plan.plan import Plan
-from grid.space import read_space
+from grid.space_files import read_space
 from mmt import api
 from mmt.data.readers.download import data_root
 from mmt.data.split import Split

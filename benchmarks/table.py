@@ -14,7 +14,7 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)
 from benchmarks import decode, train, trial
 from benchmarks.contest import ROOT, new_parser
 from grid.plan.plan import Plan
-from grid.space import read_space
+from grid.space_files import read_space
 from mmt import api
 from mmt.data.readers.download import data_root
 from mmt.speed.hardware import prepare

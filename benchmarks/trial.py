@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.contest import ROOT, contending, on_the_same_cores
-from grid.space import read_space
+from grid.space_files import read_space
 
 QUICK = {key: values[0] for key, values in read_space("audit-quick").fixed.items()}
 PARTS = {  # each without those that it calls

@@ -19,7 +19,8 @@ from typing import TYPE_CHECKING
 from grid.analysis.results import Results
 from grid.plan.invocation import Invocation
 from grid.records import finished_in_report, record, recorded_results
-from grid.space import Space, is_outdated, read_space
+from grid.space import Space
+from grid.space_files import is_outdated, read_space
 from mmt.errors import InputError, describe
 from mmt.plugins.lookup import names_plug_in
 from mmt.store.launches import Launch, read_launch, recorded_launches, set_flags

@@ -19,7 +19,8 @@ from grid.analysis.measures import recorded_measures
 from grid.analysis.results import Results
 from grid.design import Cell, Cells, Design, System
 from grid.papers.recipes import with_current_departures
-from grid.space import Space, write_space
+from grid.space import Space
+from grid.space_files import write_space
 from mmt.store.folders import Store
 from mmt.store.launches import (
     Launch,

@@ -14,7 +14,7 @@ import yaml
 
 from grid.launch.offline import QUIET_MLFLOW, import_mlflow
 from grid.plan.plan import Plan
-from grid.space import read_space
+from grid.space_files import read_space
 from mmt import api
 from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder

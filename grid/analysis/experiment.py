@@ -19,7 +19,8 @@ from typing import Any, NamedTuple
 
 from grid.analysis.contrastive import ContrastiveScores
 from grid.design import Cell, Design, System
-from grid.space import Space, is_outdated
+from grid.space import Space
+from grid.space_files import is_outdated
 from mmt.data.split import Split
 from mmt.scoring.bootstrap import Runs
 from mmt.scoring.split_scores import RIGHT

@@ -17,7 +17,7 @@ import yaml
 
 from grid.audit.answer import AuditAnswer, report_and_answer
 from grid.plan.plan import Plan
-from grid.space import read_space
+from grid.space_files import read_space
 from grid.sweep import record_with_data
 from mmt.auditing.contrastive_files import describe_accuracy
 from mmt.auditing.options import AUDIT_KEYS, AuditConfig, OwnModel, Server, kind_and_name

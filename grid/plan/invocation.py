@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from grid.report_choices import ReportChoices
-from grid.space import read_space
+from grid.space_files import read_space
 from mmt.data.readers.download import data_root
 from mmt.store.folders import Store
 from mmt.support.files import cache_folder, made_once

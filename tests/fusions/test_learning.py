@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from grid.space import read_space
+from grid.space_files import read_space
 from mmt.data.text import read_lines
 from mmt.fusions import FUSIONS
 from mmt.trial.data_folder import DataFolder

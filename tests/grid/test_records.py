@@ -138,7 +138,7 @@ def test_a_report_on_a_copy_plans_nothing_and_imports_no_torch(sweep, tmp_path):
 def test_a_shipped_space_that_has_changed_goes_on_as_it_was(world, tmp_path, mmt_grid, monkeypatch):
     space = {"controls": ["text_only", "noise"], "looks": [2], "bleu_margin": 0.01}
     sweep = Sweep(tmp_path, world, products={"fusion": "gated"}, **space)
-    monkeypatch.setattr("grid.space.SHIPPED", tmp_path)
+    monkeypatch.setattr("grid.space_files.SHIPPED", tmp_path)
     planted = plant_all(sweep.plan(), lambda cell: plant(cell, 0, 1)).cells
     mmt_grid(*sweep.arguments, "--report-only")
     (tmp_path / "toy.yaml").write_text("fixed: {dropout: 0.25}")

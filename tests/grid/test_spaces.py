@@ -7,7 +7,7 @@ import pytest
 
 from grid.plan.plan import Plan
 from grid.plan.warnings import key_warnings
-from grid.space import SHIPPED, read_space
+from grid.space_files import SHIPPED, read_space
 from mmt.data.text import read_lines
 from mmt.errors import InputError
 from mmt.resolve import resolve, restore

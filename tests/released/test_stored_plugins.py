@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from grid.plan.plan import Plan
-from grid.space import read_space
+from grid.space_files import read_space
 from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
 from mmt.trial.run import run_trial

@@ -12,7 +12,8 @@ from grid.analysis.measures import check_primary, recorded_measures
 from grid.analysis.pooled import pooled_scores
 from grid.plan.plan import Plan
 from grid.report_choices import ReportChoices
-from grid.space import Space, read_space
+from grid.space import Space
+from grid.space_files import read_space
 from mmt.errors import InputError
 from mmt.scoring.metric_lookup import find_metric
 from mmt.scoring.sentence_metrics import sentence_counts

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from grid.plan.plan import Plan
-from grid.space import Space, read_space
+from grid.space import Space
+from grid.space_files import read_space
 from mmt.data.text import read_lines
 from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder

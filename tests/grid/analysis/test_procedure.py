@@ -11,7 +11,7 @@ import pytest
 
 from grid.plan.plan import Plan
 from grid.ranges import tuned_settings
-from grid.space import read_space
+from grid.space_files import read_space
 from mmt import api
 from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder

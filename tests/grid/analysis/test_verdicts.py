@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from grid.plan.plan import Plan
-from grid.space import Space, read_space
+from grid.space import Space
+from grid.space_files import read_space
 from mmt.scoring.verdict import TOGETHER
 from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder

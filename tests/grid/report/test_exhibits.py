@@ -19,7 +19,7 @@ from grid.report.paper import document
 from grid.report.papers import exhibits, figures
 from grid.report.papers.matching import Matches, StoredSystems
 from grid.report.scores import Scores
-from grid.space import SHIPPED, read_space
+from grid.space_files import SHIPPED, read_space
 from mmt.scoring import metrics
 from mmt.store.folders import Store
 from mmt.store.launches import read_launch

@@ -11,7 +11,7 @@ from selenium.webdriver.support.select import Select
 
 from grid.plan.plan import Plan
 from grid.report.paper import document
-from grid.space import read_space
+from grid.space_files import read_space
 from mmt.data.masking import Mask
 from mmt.store.folders import Store
 from mmt.trial.data_folder import DataFolder
